@@ -1,0 +1,100 @@
+"""Labels as index arrays, with the users' names kept beside them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxds.errors import InputError
+
+Names = Sequence[Hashable]
+REPEATS = ("share", "all", "first", "last")
+
+
+@jax.tree_util.register_pytree_node_class
+@dataclass(frozen=True, eq=False, repr=False)
+class Annotations:
+    """One entry a label, in row order. `jaxds.read` builds it.
+
+    As a pytree it holds the four arrays and the three sizes. Names, notes and known
+    answers stay behind, so that they never enter a compilation key.
+    """
+
+    task: Any  # (labels,) int32, positions in `tasks`
+    worker: Any  # (labels,) int32, positions in `workers`
+    answer: Any  # (labels,) int32, positions in `classes`
+    share: Any  # (labels,) the part of one vote that each label casts; None where all cast one
+    tasks: Names
+    workers: Names
+    classes: Names
+    repeats: str = "share"  # the rule that gave `share`
+    notes: tuple[str, ...] = ()  # what reading skipped or merged
+    warnings: tuple[str, ...] = ()  # what reading found suspicious
+    gold: Mapping[Hashable, Hashable] = field(default_factory=dict)  # known answers in the source
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The numbers of tasks, workers and classes."""
+        return len(self.tasks), len(self.workers), len(self.classes)
+
+    def __len__(self) -> int:
+        return len(self.task)
+
+    def __repr__(self) -> str:
+        sizes = "{:,} tasks, {:,} workers, {:,} classes".format(*self.shape)
+        return f"Annotations({len(self):,} labels, {sizes})"
+
+    def with_repeats(self, rule: str) -> Annotations:
+        """Say how a worker's repeated answers to a task count.
+
+        They `share` one vote, `all` count, or only the `first` or the `last` does. No row is
+        dropped, so weights in row order stay valid.
+        """
+        if rule not in REPEATS:
+            raise InputError(f"unknown rule for repeats {rule!r}: choose {', '.join(REPEATS)}")
+        if rule == "all" or not self.count_repeats():
+            return replace(self, share=None, repeats=rule)
+        step = -1 if rule == "last" else 1
+        _, first, visit, size = np.unique(
+            self._visits()[::step], return_index=True, return_inverse=True, return_counts=True
+        )
+        share = 1 / size[visit] if rule == "share" else first[visit] == np.arange(len(self))
+        return replace(self, share=share[::step].astype(float), repeats=rule)
+
+    def count_repeats(self) -> int:
+        """The number of labels whose worker had already answered that task."""
+        return int(np.count_nonzero(np.diff(np.sort(self._visits())) == 0))
+
+    def select(self, tasks: Any) -> Annotations:
+        """Keep some tasks, given as a mask or as positions, and every worker and class."""
+        kept = np.arange(len(self.tasks))[tasks]
+        position = np.full(len(self.tasks), -1, np.int32)
+        position[kept] = np.arange(len(kept))
+        if np.count_nonzero(position >= 0) < len(kept):
+            raise InputError("a task is selected twice: to count it twice, use task_weights")
+        rows = np.flatnonzero(position[self.task] >= 0)
+        names = tuple(self.tasks[index] for index in kept)
+        return replace(
+            self,
+            task=position[self.task[rows]],
+            worker=self.worker[rows],
+            answer=self.answer[rows],
+            share=None if self.share is None else self.share[rows],
+            tasks=names,
+            gold={name: self.gold[name] for name in names if name in self.gold},
+        )
+
+    def _visits(self) -> np.ndarray:
+        return np.asarray(self.task, np.int64) * len(self.workers) + np.asarray(self.worker)
+
+    def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[int, int, int]]:
+        return (self.task, self.worker, self.answer, self.share), self.shape
+
+    @classmethod
+    def tree_unflatten(cls, shape: tuple[int, int, int], arrays: Sequence[Any]) -> Annotations:
+        task, worker, answer, share = arrays
+        return cls(task, worker, answer, share, range(shape[0]), range(shape[1]), range(shape[2]))
