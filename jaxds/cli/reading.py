@@ -1,0 +1,120 @@
+"""The command line's reading flags. Importing this loads no numerical library."""
+
+from __future__ import annotations
+
+import argparse
+import csv
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from jaxds.data import Annotations
+
+_PASSED_ON = (
+    "task",
+    "worker",
+    "label",
+    "classes",
+    "repeats",
+    "layout",
+    "missing",
+    "merge",
+    "one_label",
+    "separator",
+    "encoding",
+    "sheet",
+)
+
+
+def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the input files, and the flags that say how to read them."""
+    parser.add_argument(
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="the labels: CSV, TSV, JSON, JSON Lines, Parquet or Excel, compressed or not, or - "
+        "for standard input; several files are read as one",
+    )
+    group = parser.add_argument_group(
+        "reading",
+        "Most files need none of these. A table with a row for each answer (task, worker, label) "
+        "or a column for each worker is recognised, and so are the exports of Mechanical Turk, "
+        "Label Studio, Toloka, Prodigy, Argilla, Appen and peerannot.",
+    )
+    group.add_argument(
+        "--task",
+        metavar="COLUMN",
+        help="the column that says what was labelled; write A,B where it takes two columns",
+    )
+    group.add_argument(
+        "--worker",
+        metavar="COLUMN",
+        help="the column that says who answered; with --layout wide, the workers' columns A,B,C",
+    )
+    group.add_argument(
+        "--label", metavar="COLUMN", help="the column of answers, or the question of an export"
+    )
+    group.add_argument(
+        "--classes",
+        type=_names,
+        metavar="A,B,C",
+        help="the real classes, in order; any other answer is skipped and counted (write "
+        "--classes=-1,0,1 if the first starts with a minus)",
+    )
+    group.add_argument(
+        "--repeats",
+        choices=("share", "all", "first", "last"),
+        help="when a worker answers a task more than once, the answers share one vote (the "
+        "default), all count as independent ratings, or only the first or the last counts",
+    )
+    group.add_argument(
+        "--layout",
+        choices=("long", "wide", "matrix"),
+        help="long has a row for each answer; wide has a row for each task, under a header of "
+        "workers; matrix is wide without a header or task names (default: recognised)",
+    )
+    group.add_argument(
+        "--missing",
+        type=_names,
+        action="extend",
+        metavar="A,B",
+        help="answers that mean 'no answer', such as NA,skip (default: none in a long table, NA "
+        "and the like in a wide one, also -1 in a matrix; --missing '' leaves only empty cells)",
+    )
+    group.add_argument(
+        "--no-merge",
+        dest="merge",
+        action="store_false",
+        help="keep names as typed: Cat is not cat, 1.0 is not 1, and spaces count",
+    )
+    group.add_argument(
+        "--one-label",
+        metavar="LABEL",
+        help="where an answer lists several labels, aggregate this one as yes or no",
+    )
+    group.add_argument(
+        "--separator",
+        metavar="CHARACTER",
+        help="what stands between cells, such as ';', tab or space (default: recognised)",
+    )
+    group.add_argument(
+        "--encoding",
+        metavar="NAME",
+        help="such as cp1251 or shift_jis (default: Unicode, or else Windows-1252)",
+    )
+    group.add_argument(
+        "--sheet",
+        metavar="NAME",
+        help="the sheet of a workbook, by name or number (default: the one that holds labels)",
+    )
+
+
+def read_from_arguments(args: argparse.Namespace) -> Annotations:
+    """Read the files as the flags of `add_reading_arguments` say."""
+    from jaxds.io.read import read
+
+    return read(args.files, **{name: getattr(args, name) for name in _PASSED_ON})
+
+
+def _names(text: str) -> list[str]:
+    """Split at commas as CSV does, so that a name with a comma can be put in double quotes."""
+    return next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))

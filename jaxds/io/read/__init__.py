@@ -1,0 +1,85 @@
+"""Read labels from the files and frames that people have.
+
+Every input goes the same way: `sources` opens it as a `Table` of cells, `layouts` finds the
+`Answers` in that table, and `build` cleans and numbers their names.
+"""
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+from jaxds.data import REPEATS, Annotations
+from jaxds.errors import InputError
+from jaxds.io.read.answers import read_answers
+from jaxds.io.read.build import build, join_sources, with_classes
+from jaxds.io.read.classes import declare
+from jaxds.io.read.layouts import find_answers
+from jaxds.io.read.names import match_names
+from jaxds.io.read.options import Options, as_list
+from jaxds.io.read.sources import open_tables, split
+
+__all__ = ["match_names", "read", "read_answers"]
+
+
+def read(
+    source: Any,
+    *,
+    task: Any = None,
+    worker: Any = None,
+    label: Any = None,
+    classes: Iterable[Hashable] | None = None,
+    repeats: str | None = None,
+    layout: str | None = None,
+    missing: Any = None,
+    merge: bool = True,
+    one_label: Hashable | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+) -> Annotations:
+    """Read labels. What was skipped, merged or assumed is in the result's `notes`.
+
+    Args:
+        source: A path, "-" for standard input, an open file, a pandas or Polars frame, a list
+            of those, an array, (task, worker, label) rows, or `Annotations`.
+        task: The task column, or several that name a task together.
+        worker: The worker column. In a wide table, the columns that are workers.
+        label: The label column, or the question of an export.
+        classes: The classes in order. Other answers are skipped and counted.
+        repeats: How a worker's repeated answers to a task count: they "share" one vote (the
+            default), "all" count, or only the "first" or the "last" does.
+        layout: "long" (a row an answer), "wide" (a row a task, under a header of workers) or
+            "matrix" (a row a task, with no names). By default it is recognised.
+        missing: The answers that mean no answer, besides an empty cell. They replace the
+            defaults of wide tables (NA and the like) and of matrices (also -1).
+        merge: Whether spellings such as "Cat" and "cat", or 1 and 1.0, are one class, and
+            spaces around a name are dropped.
+        one_label: For answers that list several labels, the one to aggregate as yes or no.
+        separator: The character between the cells of a text file. By default it is recognised.
+        encoding: The encoding of a text file, where it is not Unicode or Windows-1252.
+        sheet: The sheet of a workbook, by name or by number from 1.
+
+    Raises:
+        InputError: The input is damaged or ambiguous. The message says where, and what to do.
+    """
+    if repeats is not None and repeats not in REPEATS:
+        raise InputError(f"unknown rule for repeats {repeats!r}: choose {', '.join(REPEATS)}")
+    options = Options(
+        task=task,
+        worker=worker,
+        label=label,
+        layout=layout,
+        classes=declare(classes),
+        missing=None if missing is None else tuple(as_list(missing)),
+        merge=merge,
+        one_label=one_label,
+        separator=separator,
+        encoding=encoding,
+        sheet=sheet,
+    )
+    if isinstance(source, Annotations):
+        data = source if classes is None else with_classes(source, options)
+        return data if repeats is None else data.with_repeats(repeats)
+    sources = split(source)
+    several = len(sources) > 1
+    parts = [find_answers(open_tables(one, options), options, several) for one in sources]
+    return build(join_sources(parts), options).with_repeats(repeats or "share")

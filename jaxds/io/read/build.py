@@ -1,0 +1,206 @@
+"""From the answers of one or more tables to `Annotations`."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from jaxds.data import Annotations
+from jaxds.errors import InputError
+from jaxds.io.read.classes import find_classes, stray_warnings
+from jaxds.io.read.coded import Coded, concatenate, is_tidy
+from jaxds.io.read.names import id_key, match_names, trim
+from jaxds.io.read.options import Options
+from jaxds.io.read.table import Answers
+from jaxds.io.read.wording import count, flag, listing, show
+
+
+def join_sources(parts: Sequence[Answers]) -> Answers:
+    """Put the answers of several files end to end."""
+    if len(parts) == 1:
+        return parts[0]
+    if unnamed := [part.source for part in parts if part.positional]:
+        raise InputError(
+            f"{unnamed[0]} does not name its tasks, so its rows cannot be matched with those of "
+            "the other files. Add a task column, or join the files first."
+        )
+    starts = np.cumsum([0] + [len(part.task.codes) for part in parts])
+    places = [part.where for part in parts]
+
+    def where(row: int) -> str:
+        at = int(np.searchsorted(starts, row, side="right")) - 1
+        return places[at](row - starts[at])
+
+    return Answers(
+        f"{parts[0].source} with {count(len(parts) - 1, 'other file')}",
+        concatenate([part.task for part in parts]),
+        concatenate([part.worker for part in parts]),
+        concatenate([part.label for part in parts]),
+        where,
+        gold=[pair for part in parts for pair in part.gold],
+        wide=all(part.wide for part in parts),
+        notes=[f"{part.source}: {note}" for part in parts for note in part.notes],
+        warnings=[f"{part.source}: {warning}" for part in parts for warning in part.warnings],
+    )
+
+
+def build(answers: Answers, options: Options) -> Annotations:
+    """Clean the names, drop the rows without an answer, and number what is left."""
+    _note_empty(answers)
+    label = find_classes(answers, options)
+    kept = label.filled
+    if not kept.any():
+        raise InputError(" ".join([f"{answers.source} holds no answers.", *answers.notes]))
+    task = _ids(answers, "task", kept, options)
+    worker = _ids(answers, "worker", kept, options)
+    if not kept.all():
+        label = label.take(kept)
+    if options.classes is None:
+        answers.warnings += stray_warnings(label, worker)
+    gold = _gold(answers, task.values, label.values)
+    return Annotations(
+        task.codes,
+        worker.codes,
+        label.codes,
+        None,
+        tuple(task.values),
+        tuple(worker.values),
+        tuple(label.values),
+        notes=tuple(answers.notes),
+        warnings=tuple(answers.warnings),
+        gold=gold,
+    )
+
+
+def with_classes(data: Annotations, options: Options) -> Annotations:
+    """Declare the classes of data that was read before."""
+    if tuple(data.classes) == options.classes:
+        return data
+    answers = Answers(
+        "the data",
+        Coded(np.asarray(data.task), list(data.tasks)),
+        Coded(np.asarray(data.worker), list(data.workers)),
+        Coded(np.asarray(data.answer), list(data.classes)),
+        lambda row: f"the data, row {row}",
+        gold=list(data.gold.items()),
+        wide=True,
+        positional=_is_positional(data),
+        notes=list(data.notes),
+        warnings=[warning for warning in data.warnings if "--classes" not in warning],
+    )
+    rebuilt = build(answers, options)
+    if len(rebuilt) == len(data):
+        return replace(rebuilt, share=data.share, repeats=data.repeats)
+    return rebuilt.with_repeats(data.repeats)
+
+
+def _is_positional(data: Annotations) -> bool:
+    """Whether the tasks are row numbers, which callers match to their own rows."""
+    return all(str(name) == str(row) for row, name in enumerate(data.tasks))
+
+
+def _note_empty(answers: Answers) -> None:
+    empty = ~answers.label.filled
+    if not empty.any():
+        return
+    blank = int((empty & ~answers.task.filled & ~answers.worker.filled).sum())
+    if blank:
+        answers.notes.append(f"Skipped {count(blank, 'empty row')}.")
+    if unanswered := int(empty.sum()) - blank:
+        answers.notes.append(f"Skipped {count(unanswered, 'empty answer')}.")
+
+
+def _ids(answers: Answers, role: str, kept: np.ndarray, options: Options) -> Coded:
+    """The tasks or the workers of the kept rows."""
+    ids: Coded = getattr(answers, role)
+    if (orphans := kept & ~ids.filled).any():
+        row, others = int(orphans.argmax()), int(orphans.sum()) - 1
+        raise InputError(
+            f"{answers.where(row)}: the answer {show(answers.label.at(row))} has no {role}"
+            + f" (nor do {others:,} more)" * (others > 0)
+            + f". Fill in the {role} or delete the row, or choose another column with "
+            f"{flag(role, 'COLUMN')}."
+        )
+    if options.merge:
+        ids = _merge_ids(answers, ids, role)
+        _warn_of_twins(answers, ids.values, role)
+    if not kept.all():
+        ids = ids.take(kept)
+    uses = ids.counts()
+    if idle := [ids.values[at] for at in np.flatnonzero(uses == 0)]:
+        stays = answers.positional and role == "task"
+        outcome = "no label" if role == "task" else "no confusion matrix"
+        answers.notes.append(
+            f"{count(len(idle), role)} {'has' if len(idle) == 1 else 'have'} no answer, and so "
+            f"{outcome}: {listing(idle)}."
+        )
+        if stays:
+            return ids
+    if answers.wide:
+        return ids.keep(np.flatnonzero(uses)) if idle else ids
+    return ids if _in_order(ids) else ids.compact()
+
+
+def _in_order(ids: Coded) -> bool:
+    """Whether every name is used, and each first appears after all those before it."""
+    highest = np.maximum.accumulate(ids.codes)
+    return highest[0] == 0 and np.count_nonzero(highest[1:] != highest[:-1]) + 1 == len(ids.values)
+
+
+def _merge_ids(answers: Answers, ids: Coded, role: str) -> Coded:
+    if is_tidy(ids.values):
+        return ids
+    first: dict[str, Any] = {}
+    merged = ids.map(lambda name: first.setdefault(id_key(name), trim(name)))
+    if changed := [name for name in ids.values if first[id_key(name)] != name]:
+        answers.notes.append(
+            f"Tidied the spelling of {count(len(changed), f'{role} name')}, such as "
+            f"{show(changed[0])} to {show(first[id_key(changed[0])])}. To keep names as typed, "
+            "use --no-merge (merge=False in Python)."
+        )
+    return merged
+
+
+def _warn_of_twins(answers: Answers, names: list[Any], role: str) -> None:
+    """Ids in two letter cases may be one person, but generated keys differ so by design."""
+    if set(map(type, names)) != {str}:
+        return
+    text = "".join(names)
+    if text in (text.lower(), text.upper()) or len(set(map(str.lower, names))) == len(names):
+        return
+    groups = defaultdict(list)
+    for name in names:
+        groups[name.lower()].append(name)
+    twins = [group for group in groups.values() if len(group) > 1]
+    answers.warnings.append(
+        f"Found {count(len(twins), f'{role} name')} in more than one letter case, such as "
+        f"{listing(twins[0])}. Ids are compared letter for letter, so these count as different "
+        f"{role}s. If they are the same, spell them alike."
+    )
+
+
+def _gold(answers: Answers, tasks: list[Any], classes: list[Any]) -> dict[Hashable, Hashable]:
+    """Keep the known answers that are a class and do not contradict each other."""
+    if not answers.gold:
+        return {}
+    names, values = zip(*answers.gold, strict=True)
+    known: dict[int, set[int]] = defaultdict(set)
+    matches = match_names(names, tasks, labels=False), match_names(values, classes, labels=True)
+    for task, answer in zip(*matches, strict=True):
+        if task >= 0:
+            known[task].add(answer)
+    gold = {
+        tasks[task]: classes[min(found)]
+        for task, found in known.items()
+        if len(found) == 1 and min(found) >= 0
+    }
+    if gold:
+        answers.notes.append(f"Found known answers for {count(len(gold), 'task')}.")
+    if unusable := [tasks[task] for task in known if tasks[task] not in gold]:
+        answers.warnings.append(
+            f"Left out the known answers of {count(len(unusable), 'task')}, which contradict "
+            f"each other or are not among the classes: {listing(unusable)}."
+        )
+    return gold

@@ -1,0 +1,244 @@
+"""Turn the answers as typed into classes."""
+
+import ast
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from jaxds.errors import InputError
+from jaxds.io.read.coded import EMPTY, Coded
+from jaxds.io.read.limits import MAX_CLASSES
+from jaxds.io.read.names import id_key, label_key, match_names, number, plain, trim
+from jaxds.io.read.options import Options, as_list
+from jaxds.io.read.table import Answers
+from jaxds.io.read.wording import SHOWN_NAMES, count, flag, join, listing, show
+
+# What spreadsheets, R and pandas write for a gap.
+GAP_WORDS = frozenset({"na", "n/a", "nan", "null", "#n/a", "<na>"})
+# These often mean a gap too, but are just as often an answer.
+_DOUBTFUL_WORDS = GAP_WORDS | {"none", "nil", "missing", "-", "--", "?", "."}
+_SPREADSHEET_ERROR = re.compile(r"#(div/0!|value!|ref!|name\?|num!|null!|spill!)")
+# No class has this many spellings, so beyond it free text is refused without a look at each.
+_SPELLINGS_A_CLASS = 10
+# An answer is a stray if one worker alone gave it and a typical class is this much commoner.
+_STRAY_RATIO = 10
+_LONGEST_LIST = 10_000  # characters; longer text is not tried as a list of labels
+_NO_MERGE = "--no-merge (merge=False in Python)"
+
+
+def declare(classes: Any) -> tuple[Hashable, ...] | None:
+    """Check the classes that the user declared."""
+    if classes is None:
+        return None
+    names = [
+        plain(name) for name in as_list(classes.split(",") if type(classes) is str else classes)
+    ]
+    if isinstance(classes, set | frozenset):
+        names.sort(key=_order)
+    if not names or any(name is None or trim(name) == "" for name in names):
+        raise InputError("the declared classes must not be empty: write them as A,B,C")
+    if len(names) > MAX_CLASSES:
+        raise InputError(f"{len(names):,} classes are declared, and the limit is {MAX_CLASSES:,}")
+    for key in (id_key, plain):  # Python also takes True for 1
+        if twice := [name for name, uses in Counter(map(key, names)).items() if uses > 1]:
+            raise InputError(f"the class {show(twice[0])} is declared twice")
+    return tuple(trim(name) if isinstance(name, str) else name for name in names)
+
+
+def find_classes(answers: Answers, options: Options) -> Coded:
+    """Code the answers by class, emptying those to skip. Adds its notes to `answers`."""
+    label = answers.label.keep(np.flatnonzero(answers.label.counts()))
+    if options.classes is None and options.one_label is None:
+        _check_size(answers, label, MAX_CLASSES * _SPELLINGS_A_CLASS)
+    if options.missing:
+        gaps = match_names(label.values, options.missing, labels=options.merge) >= 0
+        _note_skipped(answers, label, gaps, "marked as missing")
+        label = label.keep(np.flatnonzero(~gaps))
+    if options.one_label is not None:
+        label = _one_label(answers, label, options.one_label)
+    label = _single_labels(answers, label)
+    if options.classes is not None:
+        return _declared(answers, label, options)
+    if options.merge:
+        label = _merged(answers, label)
+    _check_size(answers, label, MAX_CLASSES)
+    label = label.keep(
+        np.array(sorted(range(len(label.values)), key=lambda at: _order(label.values[at])), int)
+    )
+    _note_gap_words(answers, label)
+    return label
+
+
+def stray_warnings(label: Coded, worker: Coded) -> list[str]:
+    """Name the rare answers that only one worker gave: typos, or a model's error messages."""
+    uses = label.counts()
+    ranked = np.sort(uses)
+    typical = ranked[np.searchsorted(np.cumsum(ranked), uses.sum() / 2)]  # the median answer's
+    rare = (uses > 0) & (uses * _STRAY_RATIO <= typical)
+    if not rare.any() or len(worker.values) < 2:
+        return []
+    rows = np.flatnonzero(rare[label.codes])
+    givers = np.unique(label.codes[rows].astype(np.int64) << 32 | worker.codes[rows])
+    classes, first, sizes = np.unique(givers >> 32, return_index=True, return_counts=True)
+    strays = [
+        f"{show(label.values[at])} ({'once' if uses[at] == 1 else count(uses[at], 'time')}, "
+        f"by worker {show(worker.values[giver & 0xFFFFFFFF])})"
+        for at, giver in zip(classes[sizes == 1], givers[first[sizes == 1]], strict=True)
+    ]
+    if not strays:
+        return []
+    return [
+        f"Found {count(len(strays), 'stray answer')}, rare and given by one worker only: "
+        f"{join(strays[:SHOWN_NAMES], len(strays))}. Each counts as a class. To skip them, "
+        f"declare the real classes with {flag('classes', 'A,B,C')}."
+    ]
+
+
+def parts(value: Any) -> tuple[Any, ...]:
+    """The labels in one answer: a list may also come as the text of a JSON or Python list."""
+    if isinstance(value, tuple):
+        return value
+    if isinstance(value, str) and re.match(r"""\s*(\[\s*["'\]]|\{\s*["']choices)""", value):
+        for parse in (json.loads, ast.literal_eval):
+            try:
+                found = (
+                    parse(value)
+                    if len(value) <= _LONGEST_LIST and "\\" not in value
+                    else json.loads(value)
+                )
+            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                continue
+            found = found.get("choices") if isinstance(found, dict) else found
+            if isinstance(found, list):
+                return plain(found)
+    return (value,)
+
+
+def _order(name: Any) -> tuple[Any, ...]:
+    """Numbers by value, then words by alphabet."""
+    value = number(name)
+    return (value is None, value or 0, label_key(name), repr(name))
+
+
+def _first_place(answers: Answers, rows: np.ndarray) -> str:
+    return answers.where(int(rows.argmax()))
+
+
+def _check_size(answers: Answers, label: Coded, most: int) -> None:
+    if len(label.values) > most:
+        raise InputError(
+            f"{answers.source} has {len(label.values):,} different answers, such as "
+            f"{show(label.values[-1])}, and the limit is {MAX_CLASSES:,} classes. If these are "
+            f"free text or ids, choose another column with {flag('label', 'COLUMN')}, or keep "
+            f"only the real classes with {flag('classes', 'A,B,C')}."
+        )
+
+
+def _single_labels(answers: Answers, label: Coded) -> Coded:
+    split = [parts(value) for value in label.values]
+    if all(found == (value,) for found, value in zip(split, label.values, strict=True)):
+        return label
+    lists = Coded(label.codes, split)
+    if (several := lists.where(lambda found: len(found) > 1)).any():
+        found = lists.at(int(several.argmax()))
+        raise InputError(
+            f"{_first_place(answers, several)}: an answer holds several labels "
+            f"({listing(found)}), and a task has one true class. Aggregate one label at a time: "
+            f"{flag('one-label', show(found[0]))} turns each answer into yes or no for that label."
+        )
+    single = lists.map(lambda found: found[0] if found and trim(found[0]) != "" else None)
+    if emptied := int((label.filled & ~single.filled).sum()):
+        answers.notes.append(f"Skipped {count(emptied, 'empty answer')}.")
+    return single
+
+
+def _one_label(answers: Answers, label: Coded, wanted: Hashable) -> Coded:
+    key = label_key(wanted)
+    binary = label.map(lambda value: "yes" if key in map(label_key, parts(value)) else "no")
+    if "yes" not in binary.values:
+        seen = dict.fromkeys(part for value in label.values for part in parts(value))
+        raise InputError(
+            f"{answers.source}: no answer holds the label {show(wanted)}. "
+            f"The labels found are {listing(seen)}."
+        )
+    answers.notes.append(f"Read each answer as yes or no for the label {show(wanted)}.")
+    return binary
+
+
+def _declared(answers: Answers, label: Coded, options: Options) -> Coded:
+    classes = list(options.classes or ())
+    positions = match_names(label.values, classes, labels=options.merge)
+    if label.values and (positions == EMPTY).all():
+        raise InputError(
+            f"{answers.source}: no answer is one of the declared classes ({listing(classes)}). "
+            f"The answers found are {listing(label.values)}."
+        )
+    _note_skipped(answers, label, positions == EMPTY, "outside the declared classes")
+    uses = label.counts()
+    _note_merged(
+        answers,
+        [
+            (value, classes[at], uses[old])
+            for old, (value, at) in enumerate(zip(label.values, positions, strict=True))
+            if at != EMPTY
+        ],
+    )
+    return label.recode(positions, classes)
+
+
+def _merged(answers: Answers, label: Coded) -> Coded:
+    """Give all spellings of a class its commonest one."""
+    uses = label.counts().tolist()
+    spellings: dict[str, Counter[Any]] = defaultdict(Counter)
+    for value, times in zip(label.values, uses, strict=True):
+        spellings[label_key(value)][trim(value)] += times
+    # Among equals, lower case comes first, so that the order of the rows decides nothing.
+    names = {
+        key: min(seen, key=lambda name: (-seen[name], len(str(name)), repr(name).swapcase()))
+        for key, seen in spellings.items()
+    }
+    numbers = [key for key, name in names.items() if number(name) is not None]
+    if not any("." in key for key in numbers):  # a gap makes pandas write class 2 as 2.0
+        names |= {key: key for key in numbers if re.search("[.,]", str(names[key]))}
+    changes = [
+        (value, names[label_key(value)], times)
+        for value, times in zip(label.values, uses, strict=True)
+        if len(spellings[label_key(value)]) > 1 or (isinstance(value, str) and trim(value) != value)
+    ]
+    _note_merged(answers, changes)
+    return label.map(lambda value: names[label_key(value)])
+
+
+def _note_merged(answers: Answers, changes: list[tuple[Any, Any, int]]) -> None:
+    changes = [(old, new, times) for old, new, times in changes if old not in (new, str(new))]
+    if changes:
+        shown = [f"{show(old)} as {show(new)} ({times:,})" for old, new, times in changes]
+        answers.notes.append(
+            f"Merged spellings in {count(sum(change[2] for change in changes), 'answer')}: read "
+            f"{join(shown[: 2 * SHOWN_NAMES], len(shown))}. To keep them apart, use {_NO_MERGE}."
+        )
+
+
+def _note_skipped(answers: Answers, label: Coded, skipped: np.ndarray, reason: str) -> None:
+    if skipped.any():
+        uses, positions = label.counts(), np.flatnonzero(skipped)
+        commonest = positions[np.argsort(-uses[positions], kind="stable")][:SHOWN_NAMES]
+        shown = [f"{show(label.values[at])} ({uses[at]:,})" for at in commonest]
+        total = count(int(uses[positions].sum()), "answer")
+        answers.notes.append(f"Skipped {total} {reason}: {join(shown, len(positions))}.")
+
+
+def _note_gap_words(answers: Answers, label: Coded) -> None:
+    for at, name in enumerate(label.values):
+        error = _SPREADSHEET_ERROR.fullmatch(label_key(name))
+        if error or label_key(name) in _DOUBTFUL_WORDS:
+            rows = label.codes == at
+            (answers.warnings if error else answers.notes).append(
+                f"{show(name)} counts as a class ({count(int(rows.sum()), 'answer')}, first at "
+                f"{_first_place(answers, rows)}). If it means no answer, treat it as missing "
+                f"with {flag('missing', show(name))}."
+            )

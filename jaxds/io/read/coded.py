@@ -1,0 +1,131 @@
+"""A column as its distinct values and one code a row, so that cleaning never loops over rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from jaxds.io.read.names import plain, trim
+
+EMPTY = -1
+
+
+@dataclass(frozen=True)
+class Coded:
+    codes: np.ndarray  # (rows,) int32, positions in `values`, or EMPTY
+    values: list[Any]
+
+    @property
+    def filled(self) -> np.ndarray:
+        return self.codes != EMPTY
+
+    def at(self, row: int) -> Any:
+        return None if self.codes[row] == EMPTY else self.values[self.codes[row]]
+
+    def counts(self) -> np.ndarray:
+        """The number of rows that hold each value."""
+        return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
+
+    def where(self, test: Callable[[Any], bool]) -> np.ndarray:
+        """Mark the rows whose value passes a test."""
+        return np.array([*map(test, self.values), False], bool)[self.codes]
+
+    def take(self, rows: np.ndarray) -> Coded:
+        return Coded(self.codes[rows], self.values)
+
+    def recode(self, positions: Sequence[int] | np.ndarray, values: list[Any]) -> Coded:
+        """Send each present value to a position among new values, or to EMPTY."""
+        return Coded(np.append(positions, EMPTY).astype(np.int32)[self.codes], values)
+
+    def map(self, change: Callable[[Any], Any]) -> Coded:
+        """Change each value. Equal results merge, and None empties the cell."""
+        changed = _number(map(change, self.values))
+        return self.recode(changed.codes, changed.values)
+
+    def keep(self, kept: np.ndarray) -> Coded:
+        """Keep the values at these positions, in this order, and empty the other cells."""
+        positions = np.full(len(self.values), EMPTY)
+        positions[kept] = np.arange(len(kept))
+        return self.recode(positions, [self.values[position] for position in kept.tolist()])
+
+    def compact(self) -> Coded:
+        """Drop unused values, and order the others by first appearance."""
+        rows = len(self.codes)
+        first = np.full(len(self.values) + 1, rows, np.int32)
+        np.minimum.at(first, self.codes, np.arange(rows, dtype=np.int32))
+        used = np.flatnonzero(first[:-1] < rows)
+        return self.keep(used[np.argsort(first[used])])
+
+
+def encode(cells: Any) -> Coded:
+    """Code a Polars or pandas series, an array or a list. Blank text and NaN are empty."""
+    if isinstance(cells, Coded):
+        return cells
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
+        cells = pl.Series(cells.astype(cells.dtype.newbyteorder("="), copy=False))
+    if isinstance(cells, pl.Series):
+        coded = _encode_polars(cells)
+    elif hasattr(cells, "factorize"):
+        coded = _encode_pandas(cells)
+    else:
+        coded = _number(map(plain, cells))
+    if is_tidy(coded.values):
+        return coded
+    return coded.map(lambda value: None if trim(value) == "" else plain(value))
+
+
+def is_tidy(values: list[Any]) -> bool:
+    """Tell, at C speed, that millions of distinct names need no cleaning one by one."""
+    kinds = set(map(type, values))
+    if kinds != {str}:
+        return kinds <= {int}
+    return all(values) and all(map(str.isascii, values)) and list(map(str.strip, values)) == values
+
+
+def concatenate(parts: Sequence[Coded]) -> Coded:
+    """Put columns end to end."""
+    if len(parts) == 1:
+        return parts[0]
+    values = _number(value for part in parts for value in part.values)
+    pieces = np.split(values.codes, np.cumsum([len(part.values) for part in parts])[:-1])
+    codes = [part.recode(piece, []).codes for part, piece in zip(parts, pieces, strict=True)]
+    return Coded(np.concatenate(codes), values.values)
+
+
+def count_pairs(left: Coded, right: Coded) -> int:
+    """The number of distinct pairs of values, in the rows where both cells are filled."""
+    pairs = left.codes.astype(np.int64) * len(right.values) + right.codes
+    return pl.Series(pairs[left.filled & right.filled]).n_unique()
+
+
+def _number(values: Iterable[Any]) -> Coded:
+    seen: dict[Any, int] = {None: EMPTY}
+    codes = np.fromiter((seen.setdefault(value, len(seen) - 1) for value in values), np.int32)
+    return Coded(codes, list(seen)[1:])
+
+
+def _encode_pandas(series: Any) -> Coded:
+    try:
+        codes, values = series.factorize()
+    except (TypeError, NotImplementedError):  # cells that hold lists cannot be hashed
+        return _number(map(plain, series.tolist()))
+    return Coded(codes.astype(np.int32), values.tolist())
+
+
+def _encode_polars(series: pl.Series) -> Coded:
+    if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Null):
+        return _number(map(plain, series.to_list()))
+    if series.dtype == pl.Float32:  # widened in binary, 0.1 would become 0.10000000149
+        series = series.cast(pl.String).cast(pl.Float64)
+    frame = series.to_frame("cell").with_row_index("row")
+    first = frame.select(pl.col("row").min().over("cell")).to_series().to_numpy()
+    starts = np.flatnonzero(first == np.arange(len(first), dtype=first.dtype))
+    distinct = series.gather(starts)
+    starts = starts[distinct.is_not_null().to_numpy()]
+    positions = np.full(len(first), EMPTY, np.int32)
+    positions[starts] = np.arange(len(starts))
+    return Coded(positions[first], distinct.drop_nulls().to_list())

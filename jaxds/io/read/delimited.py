@@ -1,0 +1,216 @@
+"""CSV and its relatives. Polars reads regular files; Python's lenient parser reads the rest."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+
+import numpy as np
+import polars as pl
+
+from jaxds.errors import InputError
+from jaxds.io.read.columns import count_roles
+from jaxds.io.read.grid import SAMPLE_ROWS, TITLE_ROWS, find_start, make_table
+from jaxds.io.read.limits import MAX_FIELD_CHARACTERS
+from jaxds.io.read.options import Options
+from jaxds.io.read.table import Table
+from jaxds.io.read.wording import flag
+
+# On a tie the earlier wins: commas also occur in numbers and sentences, tabs hardly ever.
+_SEPARATORS = ("\t", ";", "|", ",")
+_SPELLED_OUT = {"tab": "\t", "\\t": "\t", "space": " "}
+_EXCEL_HINT = re.compile(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(?=[\r\n])')
+_SNIFF_BYTES = 2**18
+_BATCH_ROWS = 100_000  # rows held as Python lists at one time
+
+Body = tuple[pl.DataFrame, Callable[[int], str]]  # the rows below the header, and their lines
+
+
+def read_delimited(data: bytes, source: str, options: Options) -> Table:
+    """Read UTF-8 text as a table of text cells."""
+    separator = _given_separator(options.separator)
+    if hint := _EXCEL_HINT.match(data):
+        data, separator = data[hint.end() :], separator or hint[1].decode()
+    with _large_fields():
+        separator = separator or _sniff(data, options)
+        try:
+            return _read(data, source, separator, options, quoted=True)
+        except _QuoteError:
+            # Many programs write tab-separated text with no quoting, and quotes as they come.
+            if (
+                separator != "\t"
+                or len({line.count(b"\t") for line in data.splitlines() if line}) > 1
+            ):
+                raise
+            return _read(data, source, separator, options, quoted=False)
+
+
+class _QuoteError(InputError):
+    """A quotation mark opens a cell, and nothing closes it properly."""
+
+
+def _read(data: bytes, source: str, separator: str, options: Options, *, quoted: bool) -> Table:
+    head = list(islice(_records(data, source, separator, quoted), SAMPLE_ROWS))
+    sample = [row for _, row in head]
+    start = find_start(sample, source, options)
+    first = start.row + start.header
+    if start.header and _has_row_names(sample[start.row], sample[first:]):
+        sample[start.row] = ["", *sample[start.row]]
+    width = len(sample[start.row]) if start.header else max(map(len, sample[first:]))
+    body = None
+    if quoted and len(head) == SAMPLE_ROWS > first:
+        body = _read_regular(data, separator, head[first][0], width, start.header)
+    if body is None:
+        rows = islice(_records(data, source, separator, quoted), first, None)
+        body = _read_irregular(rows, source, width)
+    return make_table(source, sample, start, *body)
+
+
+@contextmanager
+def _large_fields() -> Iterator[None]:
+    before = csv.field_size_limit(MAX_FIELD_CHARACTERS)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
+
+
+def _given_separator(separator: str | None) -> str | None:
+    if separator is None:
+        return None
+    separator = _SPELLED_OUT.get(separator, separator)
+    if not isinstance(separator, str) or len(separator) != 1 or separator in '"\r\n\0':
+        raise InputError(f"the separator must be one character, 'tab' or 'space': {separator!r}")
+    return separator
+
+
+def _sniff(data: bytes, options: Options) -> str:
+    """Choose the separator that reveals known column names, or else the most even rows."""
+    text = data[:_SNIFF_BYTES].decode(errors="ignore")
+
+    def merit(separator: str) -> tuple[bool, int]:
+        reader = csv.reader(
+            io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True
+        )
+        rows = list(islice(filter(None, reader), SAMPLE_ROWS))
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        named = any(len(row) > 1 and count_roles(row, options) > 1 for row in rows[:TITLE_ROWS])
+        return named, max(widths.values(), default=0)
+
+    present = [separator for separator in _SEPARATORS if separator in text]
+    if len(present) > 1:
+        return max(present, key=merit)
+    return present[0] if present else " " if " " in text.strip() else ","
+
+
+def _records(
+    data: bytes, source: str, separator: str, quoted: bool
+) -> Iterator[tuple[int, list[str]]]:
+    """Yield each row with the line that it starts on."""
+    consumed: list[str] = []
+
+    def lines() -> Iterator[str]:
+        # An extra line at the end makes an unclosed quote on the last line span two.
+        for line in chain(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""), ["\n"]):
+            consumed.append(line)
+            yield line
+
+    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True, quoting=quoting)
+    line = 1
+    try:
+        for row in reader:
+            if len(consumed) > 1:  # leniency here would let a stray quote swallow whole rows
+                spanning = [text.rstrip() + "\n" for text in consumed]
+                list(csv.reader(spanning, delimiter=separator, skipinitialspace=True, strict=True))
+            yield line, row
+            line += len(consumed)
+            consumed.clear()
+    except csv.Error as error:
+        if "limit" in str(error):
+            raise _too_long(f"{source}, line {line:,}") from None
+        raise _QuoteError(
+            f"{source}, line {line:,}: a quotation mark opens a cell and is not closed at the "
+            'end of one. Inside a quoted cell, write a quotation mark twice ("").'
+        ) from None
+
+
+def _too_long(place: str) -> InputError:
+    return InputError(
+        f"{place}: a cell is longer than the limit of {MAX_FIELD_CHARACTERS:,} characters. "
+        "Look for a quotation mark that is not closed, or remove that column."
+    )
+
+
+def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:
+    """R's `write.table` writes a name before each row, and no header cell above them."""
+    rows = [row for row in rows if row]
+    return (
+        len(rows) > 1
+        and all(len(row) == len(header) + 1 for row in rows)
+        and any(row[-1].strip() for row in rows)
+        and len({row[0] for row in rows}) == len(rows)
+    )
+
+
+def _read_regular(data: bytes, separator: str, line: int, width: int, header: bool) -> Body | None:
+    """Read with Polars from a line on, or return None where it would fail or differ."""
+    if not _suits_polars(data, separator):
+        return None
+    try:
+        frame = pl.read_csv(
+            data,
+            has_header=False,
+            separator=separator,
+            skip_lines=line - 1,
+            # One spare column takes the separator that some programs end each row with.
+            schema={str(at): pl.String for at in range(width + 1)},
+            missing_columns="insert",
+        )
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+        return None
+    if frame.drop_in_place(str(width)).str.strip_chars().str.len_bytes().sum():
+        return None
+    if not header and frame.select(pl.all_horizontal(pl.all().is_null()).any()).item():
+        return None  # in a matrix, a blank line is no task but a row of empty cells is one
+    if len(data) > MAX_FIELD_CHARACTERS:
+        longest = frame.select(pl.all().str.len_bytes().max().fill_null(0)).row(0)
+        if max(longest) > MAX_FIELD_CHARACTERS:
+            return None
+    breaks = np.zeros(0, int)  # the row of each line break inside a cell
+    if b'"' in data:
+        inside = pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))
+        breaks = np.repeat(np.arange(frame.height), frame.select(inside).to_series().to_numpy())
+    return frame, lambda row: f"line {line + row + int(np.searchsorted(breaks, row)):,}"
+
+
+def _suits_polars(data: bytes, separator: str) -> bool:
+    """Polars knows neither padding before a quote, nor lone carriage returns."""
+    if separator == " " or not separator.isascii():
+        return False
+    if b"\r" in data and data.count(b"\r") != data.count(b"\r\n"):
+        return False
+    padded = rb'[%b\n] +"(?!")' % re.escape(separator.encode())
+    return b'"' not in data or b' "' not in data or not re.search(padded, data)
+
+
+def _read_irregular(records: Iterator[tuple[int, list[str]]], source: str, width: int) -> Body:
+    schema = {str(at): pl.String for at in range(width)}
+    frames, lines = [pl.DataFrame(schema=schema)], [np.zeros(0, int)]
+    records = ((line, row) for line, row in records if len(row) > 1 or (row and row[0].strip()))
+    while batch := list(islice(records, _BATCH_ROWS)):
+        for line, row in batch:
+            if len(row) > width and any(cell.strip() for cell in row[width:]):
+                raise InputError(
+                    f"{source}, line {line:,}: the row has {len(row)} cells, and the table has "
+                    f"{width} columns. Put a cell that holds the separator in double quotes, or "
+                    f"give the right {flag('separator', 'CHARACTER')}."
+                )
+        rows = [row[:width] + [""] * (width - len(row)) for _, row in batch]
+        frames.append(pl.DataFrame(rows, schema=schema, orient="row"))
+        lines.append(np.array([line for line, _ in batch]))
+    starts = np.concatenate(lines)
+    return pl.concat(frames), lambda row: f"line {starts[row]:,}"

@@ -1,0 +1,158 @@
+"""Find the table in a grid of text, below any title and above any total."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from jaxds.errors import InputError
+from jaxds.io.read.columns import count_roles
+from jaxds.io.read.names import label_key, number, trim
+from jaxds.io.read.options import Options
+from jaxds.io.read.table import Table
+from jaxds.io.read.wording import count, flag, show
+
+SAMPLE_ROWS = 200  # enough for the classes to recur, which tells answers from a header
+TITLE_ROWS = 50  # a header further down is not looked for
+_TOTALS = frozenset({"total", "totals", "grand total", "sum", "average", "mean"})
+
+Row = Sequence[str | None]
+
+
+class Start(NamedTuple):
+    row: int  # the header, or else the first row of data
+    header: bool
+
+
+def find_start(sample: Sequence[Row], source: str, options: Options) -> Start:
+    """Find the header by its names, or else as the fullest row above the answers."""
+    rows = [[trim(cell or "") for cell in row] for row in sample]
+    filled = [at for at, row in enumerate(rows) if any(row)]
+    if not filled:
+        raise InputError(f"{source} is empty.")
+    if options.layout == "matrix":
+        return Start(0, False)
+    roles = {at: count_roles(rows[at], options) for at in filled[:TITLE_ROWS]}
+    best = max(roles, key=roles.__getitem__)
+    if roles[best] >= 2 and not any(
+        map(_recurrence(rows), rows[: best if roles[best] == 2 else 0])
+    ):
+        return Start(best, True)
+    left = min(next(at for at, cell in enumerate(row) if cell) for row in rows if any(row))
+    return _start_by_shape([row[left:] for row in rows], roles, source, options)
+
+
+def make_table(
+    source: str,
+    sample: Sequence[Row],
+    start: Start,
+    body: pl.DataFrame,
+    place: Callable[[int], str],
+) -> Table:
+    """Name the columns of the rows below the header, and drop the rows that are not data."""
+    names: list[Hashable] = [str(at) for at in range(body.width)]
+    if start.header:
+        names = [trim(cell or "") for cell in sample[start.row]][: body.width]
+        names += [""] * (body.width - len(names))
+    table = Table(source, names, body.get_columns(), body.height, place, start.header, text=True)
+    titles = [cell for row in sample[: start.row] if (cell := next(filter(None, row), "").strip())]
+    if titles:
+        table.notes.append(
+            f"Skipped {count(len(titles), 'row')} above the table, starting with {show(titles[0])}."
+        )
+    if start.header and body.height:
+        table = _without_total(_without_headers(table, body), body)
+    return table
+
+
+def _recurrence(rows: Sequence[Sequence[str]]) -> Callable[[Sequence[str]], bool]:
+    """Make a test for rows of answers: most of their cells come again in other rows."""
+    uses = Counter(cell for row in set(map(tuple, rows)) for cell in set(map(str.lower, row)))
+    copies = Counter(map(tuple, rows))
+
+    def recurs(row: Sequence[str]) -> bool:
+        cells = [cell.lower() for cell in row if cell]
+        cells = cells[1:] if len(cells) > 1 and uses[cells[0]] == 1 else cells  # a task's name
+        if len(set(cells)) < len(cells) and copies[tuple(row)] > 1:
+            return True  # unanimous rows, which a repeated header is not
+        return bool(cells) and 2 * sum(uses[cell] > 1 for cell in cells) >= len(cells)
+
+    return recurs
+
+
+def _start_by_shape(
+    rows: list[list[str]], roles: dict[int, int], source: str, options: Options
+) -> Start:
+    recurs = _recurrence(rows)
+    width = len({at for row in rows for at, cell in enumerate(row) if cell and at})
+    above = []
+    for at in roles:
+        if _counts_up(rows[at]) and (roles[at] or not _counts_up(["", *rows[at]])):
+            if roles[at] or _has_task_names(rows[at + 1 :]):
+                return Start(at, True)
+        if recurs(rows[at]) and not (roles[at] and len(set(rows[at])) == len(rows[at])):
+            break
+        above.append(at)
+    # The first cell is not counted: above the task names it is often empty.
+    sizes = {at: sum(map(bool, rows[at][1:])) for at in above}
+    best = max(above, key=lambda at: (sizes[at], roles[at]), default=None)
+    if best is not None and (2 * sizes[best] > width or roles[best] or not width):
+        return Start(best, True)
+    first = next((at for at in roles if at not in above), min(roles))
+    if options.layout == "wide":
+        return Start(first, True)
+    if options.layout is None and rows[first] == [str(at) for at in range(max(width + 1, 3))]:
+        raise InputError(
+            f"{source}: the first row counts up from 0, so it may be a header or answers. "
+            f"Use {flag('layout', 'wide')} if it names the workers, or --layout matrix if not."
+        )
+    return Start(first if above else 0, False)
+
+
+def _counts_up(row: Sequence[str]) -> bool:
+    """Whether the cells after the first number the workers, from 0 or from 1."""
+    cells = list(row[1:])
+    return len(cells) > 1 and any(
+        cells == [str(at + start) for at in range(len(cells))] for start in (0, 1)
+    )
+
+
+def _has_task_names(rows: Sequence[Sequence[str]]) -> bool:
+    names = [row[0] for row in rows if any(row)]
+    return all(names) and len(set(names)) == len(names)
+
+
+def _without_headers(table: Table, body: pl.DataFrame) -> Table:
+    """Drop the copies of the header that joining files leaves."""
+    named = [(at, str(name)) for at, name in enumerate(table.names) if name]
+    if len(named) < 2 or all(number(name) is not None for _, name in named[1:]):
+        return table  # numbered workers: a row of answers can look the same
+    rows = body.to_series(named[1][0]).str.contains(named[1][1], literal=True).arg_true()
+    for at, name in named:
+        rows = rows.filter(body.to_series(at).gather(rows).str.strip_chars(' \t\ufeff"') == name)
+    if rows.is_empty():
+        return table
+    copies = np.zeros(table.height, bool)
+    copies[rows.to_numpy()] = True
+    return table.without(copies, f"Skipped {count(len(rows), 'repeated header row')}.")
+
+
+def _without_total(table: Table, body: pl.DataFrame) -> Table:
+    """Drop a last row of sums, unless its name is also that of an earlier task."""
+    for back, row in enumerate(body.tail(TITLE_ROWS).reverse().iter_rows(), 1):
+        cells = [(at, cell) for at, cell in enumerate(row) if cell and cell.strip()]
+        if not cells:
+            continue
+        (column, name), *sums = cells
+        if (
+            label_key(name).rstrip(":") in _TOTALS
+            and all(number(cell) is not None for _, cell in sums)
+            and (body.to_series(column) == name).sum() == 1
+        ):
+            last = table.height - back
+            note = f"Skipped the row of totals {show(name)} at {table.place(last)}."
+            return table.without(np.arange(table.height) == last, note)
+        break
+    return table

@@ -1,0 +1,104 @@
+"""Tables with one row an answer."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from jaxds.errors import InputError
+from jaxds.io.read import columns
+from jaxds.io.read.coded import Coded, encode
+from jaxds.io.read.names import column_key
+from jaxds.io.read.options import Options
+from jaxds.io.read.table import Answers, Table
+from jaxds.io.read.wording import count, listing, show
+
+
+def read_long(table: Table, options: Options) -> Answers:
+    """Take the task, worker and label from the columns that are named so."""
+    roles = find_roles(table, options)
+    if not roles and len(table.names) == 3 and (options.layout == "long" or not table.header):
+        roles = {role: [position] for position, role in enumerate(columns.ROLES)}
+    if lacking := [role for role in columns.ROLES if role not in roles]:
+        raise columns.absent(table, lacking)
+    answers = gather(table, roles)
+    used = [table.names[at] for role in columns.ROLES for at in roles[role]]
+    rivals = len(table.names) > 3 and any(len(columns.usual(table.names, r)) > 2 for r in roles)
+    if table.header and (rivals or tuple(map(column_key, used)) != columns.ROLES):
+        answers.notes.append(f"Read {describe_roles(table, roles)}.")
+    taken = {at for positions in roles.values() for at in positions}
+    gold = [at for group in columns.usual(table.names, "gold") for at in group if at not in taken]
+    if len(gold) == 1:
+        answers.gold = pairs(answers.task, table.column(gold[0]))
+    return answers
+
+
+def find_roles(table: Table, options: Options) -> dict[str, list[int]]:
+    """The columns of each role that can be filled: the user's choice, else the usual name."""
+    roles = given_roles(table, options)
+    for role in ("worker", "label", "task"):
+        taken = [at for positions in roles.values() for at in positions]
+        if role not in roles and (found := columns.choose(table, role, taken)) is not None:
+            roles[role] = [found]
+    return roles
+
+
+def given_roles(table: Table, options: Options) -> dict[str, list[int]]:
+    """The columns that the user named for each role."""
+    wanted = {role: getattr(options, role) for role in columns.ROLES}
+    roles = {role: columns.named(table, name, role) for role, name in wanted.items()}
+    return {role: positions for role, positions in roles.items() if positions}
+
+
+def gather(table: Table, roles: dict[str, list[int]]) -> Answers:
+    """Lift the columns of the three roles out of a table."""
+    if len(roles["label"]) > 1:
+        raise columns.ambiguous(table, "label", roles["label"])
+    used = [at for role in columns.ROLES for at in roles[role]]
+    if twice := [at for at in used if used.count(at) > 1]:
+        raise InputError(f"{table.source}: column {show(table.names[twice[0]])} has two roles.")
+    task, worker, label = (combine(table, roles[role]) for role in columns.ROLES)
+    return Answers(table.source, task, worker, label, table.locator(), notes=list(table.notes))
+
+
+def combine(table: Table, positions: Sequence[int]) -> Coded:
+    """Make one name of several columns, such as a prompt and the model that answered it."""
+    combined = table.column(positions[0])
+    if len(positions) == 1:
+        return combined
+    parts = [table.column(at) for at in positions]
+    for part in parts[1:]:
+        combined = encode(combined.codes.astype(np.int64) * (table.height + 1) + part.codes)
+    first = np.unique(combined.codes, return_index=True)[1]
+    cells = [[part.at(row) for part in parts] for row in first]
+    return Coded(combined.codes, cells).map(_joined)
+
+
+def describe_roles(table: Table, roles: dict[str, list[int]]) -> str:
+    return ", ".join(
+        f"the {role} from {listing(table.names[at] for at in roles[role])}"
+        for role in columns.ROLES
+    )
+
+
+def pairs(task: Coded, known: Coded) -> list[tuple[Hashable, Hashable]]:
+    """The distinct (task, known answer) pairs of two columns."""
+    size = max(len(known.values), 1)
+    both = (task.codes.astype(np.int64) * size + known.codes)[task.filled & known.filled]
+    return [(task.values[at // size], known.values[at % size]) for at in np.unique(both).tolist()]
+
+
+def skip(answers: Answers, rows: np.ndarray, reason: str) -> None:
+    """Leave out the marked answers, and say how many and why."""
+    if rows.any():
+        answers.notes.append(f"Skipped {count(int(rows.sum()), 'answer')} {reason}.")
+        kept, where = np.flatnonzero(~rows), answers.where
+        answers.task, answers.worker = answers.task.take(kept), answers.worker.take(kept)
+        answers.label = answers.label.take(kept)
+        answers.where = lambda row: where(int(kept[row]))
+
+
+def _joined(cells: list[Hashable]) -> str | None:
+    if all(cell is None for cell in cells):
+        return None
+    # The bar is escaped inside a part, so that different rows never get the same name.
+    return " | ".join("" if cell is None else str(cell).replace("|", r"\|") for cell in cells)

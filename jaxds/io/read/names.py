@@ -1,0 +1,94 @@
+"""When two spellings are the same id, or the same class."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Hashable, Iterable, Mapping
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from jaxds.io.read.options import as_list
+
+# Byte-order marks and zero-width spaces arrive by pasting, and `str.strip` leaves them.
+_INVISIBLE = "\ufeff\u200b\u2060"
+# A decimal comma takes at most two digits, because 1,000 may be a thousand. An exponent needs
+# a point before it, as NumPy writes it, because 1e3 may be a code.
+_NUMBER = re.compile(r"[+-]?(\d{1,40}(,\d{1,2}|\.\d{0,40}(e[+-]?\d{1,2})?)?|\.\d{1,40})", re.ASCII)
+_TRUTH_VALUES = {"true": "1", "false": "0", "1": "true", "0": "false"}
+
+
+def plain(value: Any) -> Any:
+    """Make a cell a hashable Python value: None if it is empty, a tuple if it is a list."""
+    if value is None or type(value) in (str, int, bool):
+        return value
+    if isinstance(value, np.datetime64):
+        return value.astype("datetime64[us]").item()  # in nanoseconds it would become an int
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, float):
+        return None if math.isnan(value) else value
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, set | frozenset):
+        return tuple(sorted(map(plain, value), key=str))
+    if isinstance(value, list | tuple):
+        return tuple(map(plain, value))
+    if isinstance(value, Mapping) or not isinstance(value, Hashable):
+        return str(value)
+    return None if type(value).__name__ in ("NAType", "NaTType") else value
+
+
+def trim(name: Any) -> Any:
+    """Remove the spaces around a text, and the point from a float that is a whole number."""
+    if isinstance(name, str):
+        return name.strip().strip(_INVISIBLE).strip()
+    return int(name) if isinstance(name, float) and name.is_integer() else name
+
+
+def id_key(name: Any) -> str:
+    """Ids are text: only the spaces around them and the encoding of accents do not count."""
+    return unicodedata.normalize("NFC", str(trim(name)))
+
+
+def number(name: Any) -> Decimal | None:
+    """The number that a label spells, if any."""
+    if isinstance(name, float) and math.isfinite(name):
+        return Decimal(repr(name))
+    text = unicodedata.normalize("NFKC", id_key(name)).lower().replace("\u2212", "-")
+    return Decimal(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
+
+
+def label_key(name: Any) -> str:
+    """Labels also ignore letter case, spacing, a final full stop and how a number is written."""
+    if (value := number(name)) is not None:
+        digits = f"{value:f}" if value else "0"
+        return digits.rstrip("0").rstrip(".") if "." in digits else digits
+    text = " ".join(unicodedata.normalize("NFKC", id_key(name)).casefold().split())
+    return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
+
+
+def column_key(name: Any) -> str:
+    """Column names count only by their letters and digits: `Worker ID` is `worker_id`."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(name)).casefold())
+
+
+def match_names(names: Iterable[Any], known: Iterable[Any], *, labels: bool) -> np.ndarray:
+    """Find each name's position in `known`, or -1, by the rules for ids or for labels.
+
+    The closest spelling wins, so `a` and `A` stay apart where both are known.
+    """
+    wanted, targets = list(map(plain, as_list(names))), list(map(plain, as_list(known)))
+    found = np.full(len(wanted), -1, np.int32)
+    for key in (str, id_key, label_key) if labels else (str, id_key):
+        pending = [row for row in np.flatnonzero(found < 0).tolist() if wanted[row] is not None]
+        if not pending:
+            break
+        positions: dict[str, int] = {}
+        for position, spelling in enumerate(map(key, targets)):
+            positions[spelling] = -1 if spelling in positions else position
+        if key is label_key and positions.keys() in ({"0", "1"}, {"false", "true"}):
+            positions |= {_TRUTH_VALUES[word]: at for word, at in positions.items()}
+        found[pending] = [positions.get(key(wanted[row]), -1) for row in pending]
+    return found

@@ -1,0 +1,40 @@
+"""What the user said about the input."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from jaxds.errors import InputError
+
+LAYOUTS = ("long", "wide", "matrix")
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keywords of `read`, which documents them."""
+
+    task: Any = None
+    worker: Any = None
+    label: Any = None
+    layout: str | None = None
+    classes: tuple[Hashable, ...] | None = None
+    missing: tuple[Hashable, ...] | None = None
+    merge: bool = True
+    one_label: Hashable | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    sheet: str | int | None = None
+    known_answers: bool = False  # not a keyword: the table has one class a task, and no workers
+
+    def __post_init__(self) -> None:
+        if self.layout is not None and self.layout not in LAYOUTS:
+            raise InputError(f"unknown layout {self.layout!r}: choose {', '.join(LAYOUTS)}")
+
+
+def as_list(value: Any) -> list[Any]:
+    """Take one name or several."""
+    if value is None:
+        return []
+    if isinstance(value, str | bytes) or not isinstance(value, Iterable):
+        return [value]
+    return list(value.tolist() if hasattr(value, "tolist") else value)

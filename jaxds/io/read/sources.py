@@ -1,0 +1,67 @@
+"""Recognise what kind of thing the user gave, and open it as tables."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import polars as pl
+
+from jaxds.errors import InputError
+from jaxds.io.read import frames
+from jaxds.io.read.files import open_file
+from jaxds.io.read.options import Options
+from jaxds.io.read.records import from_document
+from jaxds.io.read.table import Table
+
+
+def split(source: Any) -> list[Any]:
+    """Separate a list of files or frames into its members. Anything else is one source."""
+    if isinstance(source, Iterator) and not _is_file(source):
+        source = list(source)
+    if isinstance(source, list | tuple) and source and all(map(_is_whole, source)):
+        return list(source)
+    return [source]
+
+
+def open_tables(source: Any, options: Options) -> list[Table]:
+    """Open one source. Only a workbook gives more than one table."""
+    if _is_file(source):
+        return open_file(source, options)
+    return [_from_memory(source, options)]
+
+
+def _is_file(source: Any) -> bool:
+    return (
+        isinstance(source, str | os.PathLike)
+        or callable(getattr(type(source), "read", None))
+        or hasattr(source, "readline")
+    )
+
+
+def _is_whole(source: Any) -> bool:
+    return (
+        isinstance(source, pl.DataFrame | pl.LazyFrame)
+        or frames.is_pandas(source, "DataFrame")
+        or _is_file(source)
+    )
+
+
+def _from_memory(source: Any, options: Options) -> Table:
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        return frames.from_polars(source.lazy().collect())
+    if frames.is_pandas(source, "DataFrame"):
+        return frames.from_pandas(source)
+    if frames.is_pandas(source, "Series"):
+        return frames.from_pandas(source.to_frame("label"))
+    if hasattr(source, "__arrow_c_stream__") and hasattr(source, "schema"):
+        return frames.from_polars(pl.DataFrame(source))
+    if hasattr(source, "__array__"):
+        return frames.from_array(source)
+    if isinstance(source, Mapping):
+        return from_document(source, "the mapping", options)
+    if isinstance(source, Iterable) and not isinstance(source, bytes | bytearray):
+        return from_document(list(source), "the list", options)
+    raise InputError(
+        f"cannot read labels from {type(source).__name__}: give a path, an open file, a frame, "
+        "an array, or (task, worker, label) rows"
+    )

@@ -1,0 +1,37 @@
+"""The small pieces that notes and messages are made of."""
+
+from collections.abc import Iterable, Sequence
+
+SHOWN_NAMES = 5  # enough to recognise the kind; the rest is counted
+SHOWN_COLUMNS = 40  # the user picks from these, and a Mechanical Turk export has over 30
+SHOWN_CHARACTERS = 60  # a name can be a whole paragraph
+
+
+def count(number: int, noun: str) -> str:
+    """Write '1 row' or '2,000 rows'."""
+    ending = "" if number == 1 else "es" if noun.endswith("s") else "s"
+    return f"{number:,} {noun}{ending}"
+
+
+def show(name: object) -> str:
+    """Quote a name on one line, with control characters escaped."""
+    if isinstance(name, str) and len(name) > SHOWN_CHARACTERS:
+        name = name[:SHOWN_CHARACTERS] + "..."
+    return repr(name)
+
+
+def join(parts: Sequence[str], total: int, separator: str = ", ") -> str:
+    """Join the first few of `total` phrases, and count the others."""
+    rest = f" and {total - len(parts):,} more" if total > len(parts) else ""
+    return separator.join(parts) + rest
+
+
+def listing(names: Iterable[object], most: int = SHOWN_NAMES) -> str:
+    """Quote the first few names, and count the others."""
+    names = list(names)
+    return join([show(name) for name in names[:most]], len(names))
+
+
+def flag(name: str, value: str) -> str:
+    """Name an option for both kinds of user."""
+    return f"--{name} {value} ({name.replace('-', '_')}= in Python)"
