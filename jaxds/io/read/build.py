@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxds.data import Annotations
 from jaxds.errors import InputError
-from jaxds.io.read.classes import find_classes, stray_warnings
+from jaxds.io.read.classes import find_classes, parts, stray_warnings
 from jaxds.io.read.coded import Coded, concatenate, is_tidy
 from jaxds.io.read.names import id_key, match_names, trim
 from jaxds.io.read.options import Options
@@ -108,7 +108,7 @@ def _note_empty(answers: Answers) -> None:
     blank = int((empty & ~answers.task.filled & ~answers.worker.filled).sum())
     if blank:
         answers.notes.append(f"Skipped {count(blank, 'empty row')}.")
-    if unanswered := int(empty.sum()) - blank:
+    if unanswered := int((empty & answers.worker.filled).sum()):
         answers.notes.append(f"Skipped {count(unanswered, 'empty answer')}.")
 
 
@@ -133,8 +133,8 @@ def _ids(answers: Answers, role: str, kept: np.ndarray, options: Options) -> Cod
         stays = answers.positional and role == "task"
         outcome = "no label" if role == "task" else "no confusion matrix"
         answers.notes.append(
-            f"{count(len(idle), role)} {'has' if len(idle) == 1 else 'have'} no answer, and so "
-            f"{outcome}: {listing(idle)}."
+            f"{count(len(idle), role)} {'has' if len(idle) == 1 else 'have'} no usable answer, "
+            f"and so {outcome}: {listing(idle)}."
         )
         if stays:
             return ids
@@ -185,7 +185,8 @@ def _gold(answers: Answers, tasks: list[Any], classes: list[Any]) -> dict[Hashab
     """Keep the known answers that are a class and do not contradict each other."""
     if not answers.gold:
         return {}
-    names, values = zip(*answers.gold, strict=True)
+    names = [task for task, _ in answers.gold]
+    values = [found[0] if len(found := parts(value)) == 1 else value for _, value in answers.gold]
     known: dict[int, set[int]] = defaultdict(set)
     matches = match_names(names, tasks, labels=False), match_names(values, classes, labels=True)
     for task, answer in zip(*matches, strict=True):

@@ -86,19 +86,19 @@ def count_roles(cells: Sequence[Any], options: Options) -> int:
 
 def named(table: Table, wanted: Any, role: str) -> list[int]:
     """The columns that the user named: one name, a list, or names joined by commas."""
-    if isinstance(wanted, str) and not _matches(table, wanted):
+    if isinstance(wanted, str) and not matches(table.names, wanted):
         wanted = wanted.split(",")
-    found = []
+    positions = []
     for name in as_list(wanted):
-        matches = _matches(table, name)
-        if len(matches) != 1:
-            problem = "more than one column" if matches else "no column"
+        found = matches(table.names, name)
+        if len(found) != 1:
+            problem = "more than one column" if found else "no column"
             raise InputError(
                 f"{table.source} has {problem} {show(name)}, which was given as the {role}. "
                 + describe(table)
             )
-        found += matches
-    return found
+        positions += found
+    return positions
 
 
 def choose(table: Table, role: str, taken: Iterable[int] = ()) -> int | None:
@@ -125,7 +125,8 @@ def ambiguous(table: Table, role: str, rivals: Iterable[int]) -> InputError:
 
 
 def absent(table: Table, roles: Sequence[str]) -> InputError:
-    flags = ", ".join(flag(role, "COLUMN") for role in roles)
+    flags = ", ".join(f"--{role} COLUMN" for role in roles)
+    flags += f" ({', '.join(f'{role}=' for role in roles)} in Python)"
     wide = f" If each worker has a column, use {flag('layout', 'wide')}." * ("worker" in roles)
     return InputError(
         f"{table.source} has no {' or '.join(roles)} column. {describe(table)} "
@@ -139,10 +140,10 @@ def describe(table: Table) -> str:
     return f"The columns found are {listing(table.names, SHOWN_COLUMNS)}."
 
 
-def _matches(table: Table, wanted: Any) -> list[int]:
+def matches(columns: Sequence[Any], wanted: Any) -> list[int]:
     """Match exactly, then loosely, then as a part: `tone` finds `Answer.tone.label`."""
     key = column_key(wanted)
-    names = list(enumerate(map(str, table.names)))
+    names = list(enumerate(map(str, columns)))
     return (
         [at for at, name in names if name == str(wanted)]
         or [at for at, name in names if key and column_key(name) == key]

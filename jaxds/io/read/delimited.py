@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from jaxds.errors import InputError
-from jaxds.io.read.columns import count_roles
+from jaxds.io.read.columns import count_roles, usual
 from jaxds.io.read.grid import SAMPLE_ROWS, TITLE_ROWS, find_start, make_table
 from jaxds.io.read.limits import MAX_FIELD_CHARACTERS
 from jaxds.io.read.options import Options
@@ -60,9 +60,10 @@ def _read(data: bytes, source: str, separator: str, options: Options, *, quoted:
     if start.header and _has_row_names(sample[start.row], sample[first:]):
         sample[start.row] = ["", *sample[start.row]]
     width = len(sample[start.row]) if start.header else max(map(len, sample[first:]))
+    named = start.header and bool(usual(sample[start.row], "task") or not sample[start.row][0])
     body = None
     if quoted and len(head) == SAMPLE_ROWS > first:
-        body = _read_regular(data, separator, head[first][0], width, start.header)
+        body = _read_regular(data, separator, head[first][0], width, named)
     if body is None:
         rows = islice(_records(data, source, separator, quoted), first, None)
         body = _read_irregular(rows, source, width)
@@ -118,8 +119,8 @@ def _records(
             consumed.append(line)
             yield line
 
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True, quoting=quoting)
+    quote = '"' if quoted else None
+    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True, quotechar=quote)
     line = 1
     try:
         for row in reader:
@@ -156,7 +157,7 @@ def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:
     )
 
 
-def _read_regular(data: bytes, separator: str, line: int, width: int, header: bool) -> Body | None:
+def _read_regular(data: bytes, separator: str, line: int, width: int, named: bool) -> Body | None:
     """Read with Polars from a line on, or return None where it would fail or differ."""
     if not _suits_polars(data, separator):
         return None
@@ -174,8 +175,8 @@ def _read_regular(data: bytes, separator: str, line: int, width: int, header: bo
         return None
     if frame.drop_in_place(str(width)).str.strip_chars().str.len_bytes().sum():
         return None
-    if not header and frame.select(pl.all_horizontal(pl.all().is_null()).any()).item():
-        return None  # in a matrix, a blank line is no task but a row of empty cells is one
+    if not named and frame.select(pl.all_horizontal(pl.all().is_null()).any()).item():
+        return None  # by position, a row of empty cells is a task and a blank line is not
     if len(data) > MAX_FIELD_CHARACTERS:
         longest = frame.select(pl.all().str.len_bytes().max().fill_null(0)).row(0)
         if max(longest) > MAX_FIELD_CHARACTERS:

@@ -59,7 +59,7 @@ def from_array(array: Any, source: str = "the array") -> Table:
         names = list(array.dtype.names)
         return Table(source, names, [array[name].ravel() for name in names], array.size, row_number)
     if np.ma.isMaskedArray(array):
-        array = np.where(np.ma.getmaskarray(array), None, array.data.astype(object))
+        array = np.array(array.tolist(), object)  # None where it is masked
     array = np.asarray(array)
     if array.ndim != 2:
         raise InputError(

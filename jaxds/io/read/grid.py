@@ -89,9 +89,9 @@ def _start_by_shape(
     width = len({at for row in rows for at, cell in enumerate(row) if cell and at})
     above = []
     for at in roles:
-        if _counts_up(rows[at]) and (roles[at] or not _counts_up(["", *rows[at]])):
-            if roles[at] or _has_task_names(rows[at + 1 :]):
-                return Start(at, True)
+        names_tasks = not rows[at][0].isdigit() and _has_task_names(rows[at + 1 :])
+        if _counts_up(rows[at]) and (roles[at] or names_tasks):
+            return Start(at, True)
         if recurs(rows[at]) and not (roles[at] and len(set(rows[at])) == len(rows[at])):
             break
         above.append(at)

@@ -1,9 +1,176 @@
-"""Decide which layout a table has."""
+"""Decide which layout a table has, and say so wherever that took a judgement."""
 
-from jaxds.io.read.long import read_long
+import re
+from dataclasses import replace
+from pathlib import PurePath
+
+import numpy as np
+
+from jaxds.errors import InputError
+from jaxds.io.read import columns
+from jaxds.io.read.coded import Coded, concatenate, count_pairs
+from jaxds.io.read.exports import read_export
+from jaxds.io.read.long import find_roles, read_long
+from jaxds.io.read.names import column_key, trim
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers, Table
+from jaxds.io.read.wide import read_wide
+from jaxds.io.read.wording import flag, listing, show
+
+# Two workers of a matrix can only give as many pairs of answers as there are pairs of classes,
+# while (task, worker) rows seldom repeat: even five ratings of each stay above this share.
+_DISTINCT_PAIRS = 0.2
+_ALIKE = 0.8  # the share of one column's cells found in another, if both hold answers
 
 
 def find_answers(tables: list[Table], options: Options, several: bool) -> Answers:
-    return read_long(tables[0], options)
+    """Read the one table that holds labels. `several` says that there are other files too."""
+    if len(tables) == 1:
+        return _read_table(tables[0], options, several)
+    named = [table for table in tables if columns.count_roles(table.names, options) == 3]
+    found, errors = [], []
+    for table in sorted(named or tables, key=lambda table: -table.height * len(table.names)):
+        try:
+            found.append(_read_table(table, options, several=False))
+        except InputError as error:
+            errors.append(error)
+    if not found:
+        raise InputError(f"{errors[0]} For another sheet, use {flag('sheet', 'NAME')}.")
+    if len(found) > 1:
+        raise InputError(
+            f"the labels could be in {' or in '.join(answers.source for answers in found)}. "
+            f"Choose with {flag('sheet', 'NAME')}."
+        )
+    found[0].notes.insert(0, f"Read {found[0].source}, and none of the other sheets.")
+    return found[0]
+
+
+def _read_table(table: Table, options: Options, several: bool) -> Answers:
+    if not table.height or not table.names:
+        raise InputError(f"{table.source} holds no answers: it has no rows of data.")
+    layout = options.layout or table.layout
+    if layout in ("wide", "matrix"):
+        return _wide(table, replace(options, layout=layout))
+    if (answers := read_export(table, options)) is not None:
+        return answers
+    if not table.header and layout is None:
+        return _read_unnamed(table, options)
+    if options.worker is None and options.label is None and (stacked := _stack_pairs(table)):
+        return read_long(stacked, options)
+    roles = find_roles(table, options)
+    if len(roles) == 3:
+        if layout is None and options.worker is None:
+            _check_not_wide(table, roles)
+    elif several and roles.keys() == {"task", "label"} and _is_one_workers(table, roles):
+        return _read_one_workers(table, options)
+    elif layout is None and options.worker is None and options.label is None:
+        return _wide(table, options, [role for role in columns.ROLES if role not in roles])
+    return read_long(table, options)
+
+
+def _wide(table: Table, options: Options, lacking: list[str] | None = None) -> Answers:
+    answers = read_wide(table, options)
+    if answers is None:
+        raise columns.absent(table, lacking or columns.ROLES)
+    return answers
+
+
+def _read_unnamed(table: Table, options: Options) -> Answers:
+    """Without a header, three columns may be (task, worker, label) or three workers."""
+    if options.label is not None:
+        return read_long(table, options)
+    if len(table.names) == 3 and options.task is None and options.worker is None:
+        if _are_rows(*map(table.column, range(3))):
+            answers = read_long(table, options)
+            answers.notes.append(
+                "Took the three columns as (task, worker, label). If they are three workers, "
+                f"use {flag('layout', 'matrix')}."
+            )
+            return answers
+        table.notes.append(
+            "Took the three columns as a table of tasks by workers. If they are (task, worker, "
+            f"label), use {flag('layout', 'long')}."
+        )
+    return _wide(table, options)
+
+
+def _are_rows(task: Coded, worker: Coded, label: Coded) -> bool:
+    gaps = [~ids.filled | ids.where((-1, "-1").__contains__) for ids in (task, worker)]
+    alike = min(_share_among(task, label), _share_among(worker, label)) >= _ALIKE
+    filled = task.filled & worker.filled
+    if (gaps[0] | gaps[1])[label.filled].any():
+        # One row that lacks its task does not make a matrix of a thousand that have one.
+        return not alike and len(task.values) > 10 * len(label.values) and filled.mean() > _ALIKE
+    pairs = count_pairs(task, worker)
+    if len(task.values) == filled.sum():  # no task comes twice
+        return not alike and _share_among(worker, label) < _ALIKE
+    return pairs == filled.sum() or (not alike and pairs >= _DISTINCT_PAIRS * filled.sum())
+
+
+def _share_among(column: Coded, other: Coded) -> float:
+    """The share of a column's filled cells whose value also occurs in another column."""
+    uses = column.counts()
+    theirs = set(map(trim, other.values))
+    shared = np.array([trim(value) in theirs for value in column.values], bool)
+    return uses[shared].sum() / max(uses.sum(), 1)
+
+
+def _check_not_wide(table: Table, roles: dict[str, list[int]]) -> None:
+    """In `item, expert, model, label` the column `expert` holds answers, not people."""
+    task, worker, label = (table.column(roles[role][0]) for role in columns.ROLES)
+    name = table.names[roles["worker"][0]]
+    if (
+        column_key(name) != "worker"
+        and len(roles["task"]) == 1
+        and len(task.values) == task.filled.sum()
+        and len(worker.values) > 1
+        and min(_share_among(worker, label), _share_among(label, worker)) >= _ALIKE
+    ):
+        raise InputError(
+            f"{table.source}: the column {show(name)} holds the same values as the labels "
+            f"({listing(worker.values)}). If it holds one worker's answers, use "
+            f"{flag('layout', 'wide')}; if it names the workers, use --layout long."
+        )
+
+
+def _stack_pairs(table: Table) -> Table | None:
+    """Turn `task, worker1, label1, worker2, label2` into one row an answer."""
+    slots: dict[str, dict[str, int]] = {"worker": {}, "label": {}}
+    parsed = [re.fullmatch(r"(\D+)(\d+)(\D*)", column_key(name)) for name in table.names]
+    for at, match in enumerate(parsed):
+        for role, found in slots.items():
+            if match and columns.usual([match[1] + match[3]], role):
+                found[match[2]] = at
+    if len(slots["worker"]) < 2 or slots["worker"].keys() != slots["label"].keys():
+        return None
+    numbers, paired = list(slots["worker"]), {at for role in slots for at in slots[role].values()}
+    rows = np.repeat(np.arange(table.height), len(numbers))
+    order = rows + np.tile(np.arange(len(numbers)), table.height) * table.height
+    others = [at for at in range(len(table.names)) if at not in paired]
+    stacked = [
+        concatenate([table.column(found[number]) for number in numbers]).take(order)
+        for found in slots.values()
+    ]
+    return replace(
+        table,
+        names=[*slots, *(table.names[at] for at in others)],
+        cells=stacked + [table.column(at).take(rows) for at in others],
+        height=len(rows),
+        place=lambda row: table.place(row // len(numbers)),
+        notes=[*table.notes, f"Read {len(numbers)} pairs of worker and label columns."],
+    )
+
+
+def _is_one_workers(table: Table, roles: dict[str, list[int]]) -> bool:
+    task = table.column(roles["task"][0])
+    is_file = not table.source.startswith(("the frame", "the file", "standard input"))
+    return is_file and len(task.values) == task.filled.sum()
+
+
+def _read_one_workers(table: Table, options: Options) -> Answers:
+    """Name the worker after the file, where each handed in a file of their own."""
+    name = re.sub(r"(\.\w{2,7})?(\.(gz|bz2|xz|zip))?$", "", str(PurePath(table.source)), count=1)
+    table.names.append("worker")
+    table.cells.append(Coded(np.zeros(table.height, np.int32), [name]))
+    table.notes.append(f"There is no worker column, so the worker is {show(name)}.")
+    return read_long(table, options)

@@ -129,7 +129,7 @@ def _from_mapping(mapping: Mapping[Any, Any], source: str, options: Options, tex
         rows = [
             dict(zip(map(str, mapping["columns"]), row, strict=True)) for row in mapping["data"]
         ]
-        if frames.is_list(index := mapping.get("index")) and len(index) == len(rows):
+        if isinstance(index := mapping.get("index"), list) and len(index) == len(rows):
             rows = [{"": name} | row for name, row in zip(index, rows, strict=True)]
         return from_document(rows, source, options, text=text)  # pandas' orient="split"
     lists = [value for value in values if isinstance(value, list) and value]

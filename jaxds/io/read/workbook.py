@@ -67,7 +67,7 @@ def _check_size(data: bytes, source: str) -> None:
                 extent = _EXTENT.search(member.read(_EXTENT_BYTES))
             if extent and _column_number(extent[1]) * int(extent[2]) > MAX_SHEET_CELLS:
                 raise InputError(
-                    f"{source} has a sheet that reaches to cell {(extent[1] + extent[2]).decode()}, "
+                    f"{source} has a sheet that reaches to {(extent[1] + extent[2]).decode()}, "
                     f"beyond the limit of {MAX_SHEET_CELLS:,} cells. Delete the rows and columns "
                     "outside the table, or save the sheet as CSV."
                 )

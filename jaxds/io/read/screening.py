@@ -1,0 +1,147 @@
+"""Tell the workers' columns of a wide table from the text, notes and sums beside them."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from jaxds.errors import InputError
+from jaxds.io.read import columns
+from jaxds.io.read.classes import GAP_WORDS, parts
+from jaxds.io.read.limits import MAX_CLASSES
+from jaxds.io.read.names import column_key, label_key
+from jaxds.io.read.options import Options
+from jaxds.io.read.table import Table
+from jaxds.io.read.wording import count, flag, listing
+
+# Columns that may hold the same values as the answers, and are not a worker.
+_NOT_WORKERS = re.compile(
+    r"label|(majority|consensus|final|adjudicated|aggregated?)(vote|label|answer|rating)?"
+    r"|total|sum|mean|average|avg|median|mode|count|n|agreement|confidence|difficulty"
+    r"|notes?|remarks?|batch|split|fold|round|group|date|time|timestamp|unnamed\d+"
+)
+
+Uses = dict[int, Counter[str]]  # for each column, how many cells hold each answer
+
+
+@dataclass
+class Screening:
+    workers: list[int]
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def holds_names(table: Table, used: list[int]) -> bool:
+    """Whether the first of these columns names the rows."""
+    first, name = table.column(used[0]), table.names[used[0]]
+    if table.header and (name == "" or column_key(name) == "unnamed0"):
+        return True  # as pandas and R write their index
+    if len(used) < 2 or 2 * len(first.values) < table.height:
+        return False
+    answers = set().union(*_uses(table, used[1:]).values())
+    numbers_rows = len(first.values) == first.filled.sum() > 2 and _counts_rows(first.values)
+    if numbers_rows and table.header and _stem(name) != _stem(table.names[used[1]]):
+        return True
+    return 2 * sum(label_key(value) in answers for value in first.values) < len(first.values)
+
+
+def screen(table: Table, candidates: list[int], options: Options) -> Screening:
+    """Keep the columns that share their values with others, as the answers of workers do."""
+    candidates = [at for at in candidates if table.names[at] != "" or table.column(at).values]
+    uses = _uses(table, [at for at in candidates if not _is_extra(table, at)])
+    spread = Counter(key for column in uses.values() for key in column)
+    sharing = [
+        at
+        for at, column in uses.items()
+        if column and 2 * sum(n for key, n in column.items() if spread[key] > 1) >= column.total()
+    ]
+    if options.layout is None:
+        _check_one_kind(table, uses, sharing)
+    workers = _with_their_like(table, uses, sharing)
+    if options.layout is not None:  # the user said wide, so only free text is left out
+        enough = len(workers) > 1
+        workers |= {at for at in uses if not enough or _recur(uses[at])}
+    elif sum(bool(uses[at]) for at in workers) < 2:
+        return Screening([])
+    if options.layout is None and not table.header and len(workers) < len(candidates):
+        return Screening([])  # more likely a long table without a header
+    return _account(table, uses, candidates, workers)
+
+
+def _uses(table: Table, positions: list[int]) -> Uses:
+    """Count the answers of each column. One with more values than there can be classes has none."""
+    uses: Uses = {}
+    for at in positions:
+        column = table.column(at)
+        if len(column.values) <= 2 * MAX_CLASSES:  # twice, since a class has several spellings
+            uses[at] = Counter()
+            for value, times in zip(column.values, column.counts().tolist(), strict=True):
+                for key in set(map(label_key, parts(value))) - GAP_WORDS:
+                    uses[at][key] += times
+    return uses
+
+
+def _is_extra(table: Table, position: int) -> bool:
+    name = table.names[position]
+    return bool(_NOT_WORKERS.fullmatch(column_key(name)) or columns.usual([name], "task"))
+
+
+def _stem(name: object) -> str:
+    return re.sub(r"\d+", "0", column_key(name))
+
+
+def _counts_rows(values: list[object]) -> bool:
+    return any(
+        list(map(str, values)) == list(map(str, range(start, start + len(values))))
+        for start in (0, 1)
+    )
+
+
+def _recur(column: Counter[str]) -> bool:
+    """Whether a column repeats its values, as answers do and free text does not."""
+    return 2 * len(column) <= column.total()
+
+
+def _with_their_like(table: Table, uses: Uses, sharing: list[int]) -> set[int]:
+    """Add the empty columns, and `rater3` beside `rater1`, whatever they hold."""
+    stems = {at: _stem(table.names[at]) for at in uses}
+    known = {stems[at] for at in sharing} if table.header else set()
+    if not sharing:
+        numbered = Counter(
+            s for s in stems.values() if columns.usual([s.replace("0", "")], "worker")
+        )
+        known = {stem for stem, times in numbered.items() if times > 1}
+    empty = {at for at in uses if not uses[at] and sharing}
+    return {at for at in uses if stems[at] in known} | set(sharing) | empty
+
+
+def _check_one_kind(table: Table, uses: Uses, sharing: list[int]) -> None:
+    """Refuse two sets of columns with nothing in common, such as answers and confidences."""
+    varied = [at for at in sharing if len(uses[at]) > 1 and _recur(uses[at])]
+    if not varied:
+        return
+    reached, outside = set(uses[varied[0]]), sharing
+    while joining := [at for at in outside if not reached.isdisjoint(uses[at])]:
+        reached.update(*(uses[at] for at in joining))
+        outside = sorted(set(outside) - set(joining))
+    if apart := sorted(set(outside) & set(varied)):
+        raise InputError(
+            f"{table.source}: the columns {listing(table.names[at] for at in apart)} share no "
+            f"answer with {listing([table.names[varied[0]]])}. Name the workers' columns with "
+            f"{flag('layout', 'wide')} and {flag('worker', 'A,B,C')}."
+        )
+
+
+def _account(table: Table, uses: Uses, candidates: list[int], workers: set[int]) -> Screening:
+    """Say what was left out, and warn where it might have been a worker."""
+    found = Screening(sorted(workers))
+    left = [at for at in candidates if at not in workers]
+    doubtful = [at for at in left if at in uses and len(uses[at]) < uses[at].total()]
+    others = [at for at in left if at not in doubtful]
+    for group, sentences in ((doubtful, found.warnings), (others, found.notes)):
+        if group:
+            sentences.append(
+                f"Left out {count(len(group), 'column')} that seemed not to be a worker's: "
+                f"{listing(table.names[at] for at in group)}. To choose the columns, use "
+                f"{flag('layout', 'wide')} and {flag('worker', 'A,B,C')}."
+            )
+    return found
