@@ -45,8 +45,13 @@ class Annotations:
         return len(self.task)
 
     def __repr__(self) -> str:
-        sizes = "{:,} tasks, {:,} workers, {:,} classes".format(*self.shape)
-        return f"Annotations({len(self):,} labels, {sizes})"
+        return f"Annotations({self.describe()})"
+
+    def describe(self) -> str:
+        """The sizes, in words."""
+        nouns = ("label", "s"), ("task", "s"), ("worker", "s"), ("class", "es")
+        sizes = zip((len(self), *self.shape), nouns, strict=True)
+        return ", ".join(f"{size:,} {noun}{plural * (size != 1)}" for size, (noun, plural) in sizes)
 
     def with_repeats(self, rule: str) -> Annotations:
         """Say how a worker's repeated answers to a task count.

@@ -5,7 +5,11 @@ class InputError(ValueError):
     """A mistake that the user can mend. The message names the cause and the place."""
 
 
-class TooLargeError(InputError):
+class NotApplicableError(InputError):
+    """The data is sound, but this method cannot fit it."""
+
+
+class TooLargeError(NotApplicableError):
     """The method would need more memory than there is. Raised before allocating it."""
 
 

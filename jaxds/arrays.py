@@ -1,0 +1,67 @@
+"""Array operations that stay finite at zero, and the forms that XLA runs fastest on a CPU."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+Carry = TypeVar("Carry")
+
+# Our indices are valid by construction, and checking each one slows the inner loops.
+_TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+# Floats in one chunk's widest intermediate: it stays in cache, and the loop costs little.
+_CHUNK = 2**16
+# Up to this width a row's sum is written out, so that it fuses with its neighbours.
+_UNROLLED = 12
+
+
+def safe_log(x: ArrayLike) -> Array:
+    """The logarithm, floored so that neither it nor its derivative is infinite at zero."""
+    x = jnp.asarray(x)
+    return jnp.log(jnp.maximum(x, smallest(x)))
+
+
+def smallest(x: Array) -> float:
+    """The smallest value of this dtype that may be squared or inverted."""
+    return float(jnp.finfo(x.dtype).tiny) ** 0.5
+
+
+def divide(numerator: Array, denominator: Array) -> Array:
+    """Divide, with zero for the result and its derivative where the denominator is not positive."""
+    positive = denominator > 0
+    return jnp.where(positive, numerator / jnp.where(positive, denominator, 1), 0)
+
+
+def take_rows(table: Array, rows: Array) -> Array:
+    """`table[rows]`."""
+    return table.at[rows].get(**_TRUSTED)
+
+
+def add_rows(table: Array, rows: Array, terms: Array) -> Array:
+    """`table[rows] += terms`, where rows may repeat."""
+    return table.at[rows].add(terms, **_TRUSTED)
+
+
+def row_sums(table: Array) -> Array:
+    """`table.sum(axis=1)`."""
+    if table.shape[1] > _UNROLLED:
+        return table.sum(axis=1)
+    return sum((table[:, k] for k in range(1, table.shape[1])), table[:, 0])
+
+
+def fold(step: Callable[..., Carry], carry: Carry, columns: tuple[Array, ...], width: int) -> Carry:
+    """Run `carry = step(carry, *chunk)` over chunks of equally long arrays, padded with zeros.
+
+    `width` is the number of floats that `step` makes of one entry. No array of the full length
+    times that width ever exists.
+    """
+    length = len(columns[0])
+    count = -(-length * width // _CHUNK)
+    if count <= 1:
+        return step(carry, *columns)
+    size = -(-length // count)
+    chunks = [jnp.pad(x, (0, count * size - length)).reshape(count, size) for x in columns]
+    return jax.lax.scan(lambda carry, chunk: (step(carry, *chunk), None), carry, chunks)[0]
