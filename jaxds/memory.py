@@ -1,0 +1,28 @@
+"""How much memory this process may use, so that a fit can refuse before it is killed."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_UNKNOWN = 16 * 2**30  # assumed where the system does not tell
+
+
+def memory_limit() -> int:
+    """The least of the machine's memory and the container's and the process's limits, in bytes."""
+    limits = []
+    with suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    with suppress(ImportError):
+        import resource
+
+        limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    return min((limit for limit in limits if limit > 0), default=_UNKNOWN)
+
+
+def gigabytes(size: float) -> str:
+    """A number of bytes, for a message."""
+    return f"{size / 1e9:,.1f} GB"

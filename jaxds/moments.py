@@ -1,0 +1,182 @@
+"""Pairwise co-occurrences: all that the pairwise estimators need to know of the labels."""
+
+from __future__ import annotations
+
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxds.arrays import add_rows, take_rows
+from jaxds.cells import (
+    Cells,
+    check_size,
+    count_cells,
+    count_pairs,
+    list_pairs,
+    merge,
+    number_columns,
+)
+from jaxds.data import Annotations
+from jaxds.model import Params, float_type, implied_pairs, responses, weigh, weigh_labels
+from jaxds.votes import tally_votes
+
+
+class Moments(NamedTuple):
+    """Sparse counts of two workers' answers to the same task. Those of disjoint tasks add up."""
+
+    cells: Cells
+    counts: Array  # (cells,) every pair of labels counts once
+    balanced: Array  # (cells,) a task with n labels gives each of its pairs 1 / (n - 1)
+    votes: Params  # answers counted against the vote, for the start and the regulariser
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of workers and classes."""
+        workers, classes = self.votes.confusion.shape[-3:-1]
+        return workers, classes
+
+    def __add__(self, other: Moments) -> Moments:  # type: ignore[override]
+        """Add the counts of other tasks, which must number workers and classes alike."""
+        if self.shape != other.shape:
+            raise ValueError(
+                f"cannot add moments of (workers, classes) {self.shape} and {other.shape}: "
+                "cut both parts from one table with Annotations.select"
+            )
+        cells, place = merge(self.cells, other.cells, self.shape[1])
+
+        def add(a: Array, b: Array) -> Array:
+            return jax.ops.segment_sum(jnp.concatenate([a, b]), place, len(cells.first))
+
+        votes = jax.tree.map(jnp.add, self.votes, other.votes)
+        return Moments(
+            cells, add(self.counts, other.counts), add(self.balanced, other.balanced), votes
+        )
+
+    def table(self, worker: int, partner: int) -> Array:
+        """The counts of one pair of workers, (worker's answer, partner's answer)."""
+        if worker > partner:
+            return self.table(partner, worker).T
+        classes = self.shape[1]
+        (a, i), (b, j) = divmod(self.cells.first, classes), divmod(self.cells.second, classes)
+        counts = jnp.where((a == worker) & (b == partner), self.counts, 0)
+        return jnp.zeros((classes, classes), counts.dtype).at[i, j].add(counts)
+
+
+def cooccurrence(
+    data: Annotations, weights: ArrayLike | None = None, task_weights: ArrayLike | None = None
+) -> Moments:
+    """Count how often each two workers gave each two answers to one task.
+
+    Args:
+        data: Its indices must be concrete: under `jit`, close over it.
+        weights: One a label, in row order. A pair counts as the product of its two.
+        task_weights: One a task. 2 is the task seen twice.
+
+    Raises:
+        TooLargeError: The cells cannot be fitted in this machine's memory.
+    """
+    if _traced(data.task, data.worker, data.answer):
+        raise TypeError(
+            "cooccurrence needs concrete indices: close over the data, or count outside jit, "
+            "and pass only the weights as arguments"
+        )
+    weights, task_weights = (None if x is None else jnp.asarray(x) for x in (weights, task_weights))
+    votes = tally_votes(data, weights, task_weights)
+    if _traced(weights, task_weights, data.share):
+        cells, (counts, balanced) = _count_traced(data, weights, task_weights)
+    else:
+        cells, exact = _count_concrete(data, weights, task_weights)
+        counts, balanced = jax.device_put([x.astype(votes.prior.dtype) for x in exact])
+    return Moments(cells, counts, balanced, votes)
+
+
+def expected_moments(params: Params, tasks: float = 1e12) -> Moments:
+    """The exact moments of a model, as if every worker had labelled so many tasks.
+
+    At the default size the estimators' pseudo-labels vanish beside the counts.
+    """
+    workers, classes = params.confusion.shape[:2]
+    owner = np.arange(workers * classes) // classes
+    first, second = (x.astype(np.int32) for x in np.nonzero(owner[:, None] < owner))
+    pairs = tasks * implied_pairs(params)
+    counts = pairs[first // classes, second // classes, first % classes, second % classes]
+    # Plain vote shares, unlike squared ones, have an expectation that follows from the pairs.
+    alone = jnp.einsum("mmij->mij", pairs)
+    own = alone.sum(axis=2, keepdims=True) * jnp.eye(classes, dtype=pairs.dtype)
+    agreed = (pairs.sum(axis=1) - alone + own) / workers
+    partners = max(workers - 1, 1)
+    votes = Params(agreed, agreed.sum(axis=(0, 1)) / workers)
+    return Moments(number_columns(first, second, classes), counts, counts / partners, votes)
+
+
+def _balance(depth: Any, xp: ModuleType) -> Any:
+    """1 / (depth - 1), so that a label counts once in all its pairs together.
+
+    Weights can make the depth fall below 2. There the tangent takes over, which is finite.
+    """
+    return xp.where(depth < 2, 3 - depth, 1 / (xp.where(depth < 2, 2, depth) - 1))
+
+
+def _count_concrete(
+    data: Annotations, weights: Any, task_weights: Any
+) -> tuple[Cells, tuple[np.ndarray, np.ndarray]]:
+    """One sparse product in float64, which never lists the pairs of labels."""
+    cast = np.ones(len(data))
+    for factor in (data.share, weights):
+        cast = cast if factor is None else cast * np.asarray(factor)
+    depth = np.bincount(np.asarray(data.task), cast, len(data.tasks))
+    # The imaginary part carries the balanced counts through the same product.
+    both = (1 + 1j * _balance(depth, np)) * (
+        1 if task_weights is None else np.asarray(task_weights)
+    )
+    cells, values = count_cells(data, cast, both)
+    return cells, (values.real, values.imag)
+
+
+def _count_traced(
+    data: Annotations, weights: ArrayLike | None, task_weights: ArrayLike | None
+) -> tuple[Cells, tuple[Array, Array]]:
+    """The same counts in JAX, on every cell that any weights could fill."""
+    tasks, workers, classes = data.shape
+    cells, _ = count_cells(data, np.ones(len(data)), np.ones(tasks))
+    pairs = count_pairs(data)
+    if pairs > workers * classes * (tasks + workers * classes):
+        return cells, _weigh_cells(data, cells, None, weights, task_weights)
+    check_size(pairs, "with traced weights the labels make")
+    return cells, _weigh_cells(data, cells, list_pairs(data, cells), weights, task_weights)
+
+
+@jax.jit
+def _weigh_cells(
+    data: Annotations,
+    cells: Cells,
+    pairs: tuple[Array, Array, Array] | None,
+    weights: ArrayLike | None,
+    task_weights: ArrayLike | None,
+) -> tuple[Array, Array]:
+    """Sum over the listed pairs or, where they outnumber its entries, take a dense product."""
+    tasks, workers, classes = data.shape
+    dtype = float_type(weights, task_weights)
+    cast = weigh_labels(jnp.ones(len(data), dtype), data, weights)
+    balance = _balance(add_rows(jnp.zeros(tasks, dtype), data.task, cast), jnp)
+
+    def count(scale: Array) -> Array:
+        scale = weigh(scale, task_weights, "task")
+        if pairs is None:
+            x = jnp.zeros((tasks, workers * classes), dtype)
+            x = x.at[data.task, responses(data)].add(cast)
+            return jnp.matmul(x.T * scale, x, precision="highest")[cells.first, cells.second]
+        a, b, cell = pairs
+        terms = take_rows(cast * take_rows(scale, data.task), a) * take_rows(cast, b)
+        return add_rows(jnp.zeros(len(cells.first), dtype), cell, terms)
+
+    return count(jnp.ones(tasks, dtype)), count(balance)
+
+
+def _traced(*arrays: object) -> bool:
+    return any(isinstance(array, jax.core.Tracer) for array in arrays)
