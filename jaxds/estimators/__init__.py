@@ -1,0 +1,1 @@
+"""The estimators, one file each. They are pure functions on pytrees."""

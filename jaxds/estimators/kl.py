@@ -1,0 +1,147 @@
+"""MultiSPA-KL: fit A_m diag(d) A_lᵀ to every pair's table, with each column on the simplex."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxds.arrays import add_rows, fold, row_sums, smallest, take_rows
+from jaxds.blocks import above_rank_one, frequencies, number_blocks
+from jaxds.errors import InputError
+from jaxds.estimators.alternating import alternating_round
+from jaxds.methods import SOLVERS
+from jaxds.model import Params, check_shape
+from jaxds.moments import Moments
+from jaxds.solve import MAX_STEPS, Solution, regularised, solve, unrolled
+from jaxds.solve.anderson import multiplicative
+from jaxds.solve.loop import Solver, Statistics
+from jaxds.votes import pseudo_counts, vote_params
+
+SMOOTHING = 8.0
+PAPER_ROUNDS = 10  # as in the authors' code, where stopping early is the only regulariser
+WEIGHTINGS = ("label", "count", "pair")
+# From this share of all possible cells on, matrix products beat gathering the cells.
+_DENSE = 0.25
+
+
+@jax.jit(static_argnames=("solver", "weighting", "paper", "unroll"))
+def fit_kl(
+    moments: Moments,
+    params: Params,
+    *,
+    solver: Any = None,
+    weighting: str | None = None,
+    smoothing: ArrayLike | None = None,
+    target: Params | None = None,
+    tol: ArrayLike | None = None,
+    max_steps: ArrayLike = MAX_STEPS,
+    unroll: int | None = None,
+    paper: bool = False,
+) -> Solution:
+    """Minimise the KL divergence from the observed pairs to the model's, starting at `params`.
+
+    Args:
+        moments: From `cooccurrence`.
+        params: The start, usually `spa(moments)`.
+        solver: "multiplicative" (the default), "mirror", "optax" (L-BFGS) or an optax optimiser.
+        weighting: What counts once: each "label" (the default), each "count" of a pair of labels,
+            or each "pair" of workers.
+        smoothing: Pseudo-labels for each confusion column and for the prior; 8 by default.
+        target: How they are spread; by default as the vote suggests.
+        tol: Stop when a multiplicative update would change no probability by more.
+            By default 1e-10 in float64 and 3e-6 in float32.
+        max_steps: Stop there, with `converged` false.
+        unroll: Take exactly so many rounds, without acceleration, and differentiate through them.
+        paper: The paper's criterion (each pair of rank above 1 counts once; no smoothing) and
+            its 10 rounds, differentiated by unrolling. A round is one multiplicative update or,
+            with "mirror", three line-searched steps on each worker in turn.
+    """
+    check_shape(params, *moments.shape)
+    dtype = jnp.result_type(params.confusion, params.prior, moments.counts)
+    params, target = jax.tree.map(
+        lambda x: x.astype(dtype), (params, target or vote_params(moments.votes))
+    )
+    if smoothing is None:
+        smoothing = 0.0 if paper else SMOOTHING
+    pseudo = pseudo_counts(target, smoothing)
+    counts = _weigh_pairs(moments, weighting or ("pair" if paper else "label"), paper).astype(dtype)
+    statistics = regularised(pair_statistics(moments, counts), pseudo)
+    if not paper and unroll is None:
+        return solve(statistics, params, _find_solver(solver), tol, max_steps)
+    rounds = PAPER_ROUNDS if unroll is None else unroll
+    if solver in (None, "multiplicative"):
+        return unrolled(statistics, params, rounds, tol)
+    if solver == "mirror":
+        update = alternating_round(moments, counts, pseudo, statistics)
+        return unrolled(statistics, params, rounds, tol, update)
+    raise InputError(
+        "a fixed number of rounds (paper, unroll) needs the solver multiplicative or mirror"
+    )
+
+
+def pair_statistics(moments: Moments, counts: Array) -> Statistics:
+    """Σ count · log(model) over the cells, and each count split among the classes."""
+    workers, classes = moments.shape
+    size = workers * classes
+    first, second = moments.cells.first, moments.cells.second
+    floor = smallest(counts)
+
+    def sparse(rows: Array, prior: Array) -> tuple[Array, Array]:
+        weighted = rows * prior
+
+        def add(sums: tuple[Array, Array], a: Array, b: Array, count: Array) -> tuple[Array, Array]:
+            value, mass = sums
+            joint = take_rows(weighted, a) * take_rows(rows, b)
+            model = row_sums(joint) + floor
+            split = joint * (count / model)[:, None]
+            return value + count @ jnp.log(model), add_rows(add_rows(mass, a, split), b, split)
+
+        zeros = jnp.zeros((), rows.dtype), jnp.zeros_like(rows)
+        return fold(add, zeros, (first, second, counts), classes)
+
+    def dense(table: Array, rows: Array, prior: Array) -> tuple[Array, Array]:
+        weighted = rows * prior
+        model = jnp.matmul(weighted, rows.T, precision="highest") + floor
+        pull = jnp.matmul(table / model, rows, precision="highest")
+        return jnp.sum(table * jnp.log(model)) / 2, weighted * pull
+
+    kernel = sparse
+    if 2 * len(counts) >= _DENSE * size**2:
+        table = jnp.zeros((size, size), counts.dtype).at[first, second].set(counts)
+        kernel = partial(dense, table + table.T)
+
+    def statistics(params: Params) -> tuple[Array, Params]:
+        value, mass = kernel(params.confusion.reshape(size, classes), params.prior)
+        # Both workers of a cell got its count, and the prior is due it once.
+        return value, Params(mass.reshape(params.confusion.shape), mass.sum(axis=0) / 2)
+
+    return statistics
+
+
+def _weigh_pairs(moments: Moments, weighting: str, screen: bool) -> Array:
+    if weighting not in WEIGHTINGS:
+        raise InputError(f"unknown weighting {weighting!r}: choose {', '.join(WEIGHTINGS)}")
+    counts = moments.balanced if weighting == "label" else moments.counts
+    if weighting == "pair" or screen:
+        block = number_blocks(moments)
+        counts = frequencies(moments, block) if weighting == "pair" else counts
+        counts = counts * above_rank_one(moments, block) if screen else counts
+    return counts
+
+
+def _find_solver(solver: Any) -> Solver:
+    """Solvers are imported on demand, because their libraries are slow to load."""
+    if solver in (None, "multiplicative"):
+        return multiplicative
+    if solver == "mirror":
+        from jaxds.solve.mirror import mirror
+
+        return mirror
+    if solver == "optax" or hasattr(solver, "update"):
+        from jaxds.solve.softmax import softmax
+
+        return softmax if solver == "optax" else partial(softmax, optimiser=solver)
+    raise InputError(f"unknown solver {solver!r}: choose {', '.join(SOLVERS)}")

@@ -1,0 +1,56 @@
+"""The table of methods. The command line, the experiments and the shared tests all read it.
+
+It imports no JAX, so that `jaxds --help` is quick.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from jaxds.errors import InputError
+
+if TYPE_CHECKING:
+    from jaxds.model import Params
+
+SOLVERS = ("multiplicative", "mirror", "optax")
+
+
+class Estimate(NamedTuple):
+    """What a method returns."""
+
+    params: Params
+    probabilities: Any = None  # (tasks, classes); None for the posterior under `params`
+    converged: Any = True
+    steps: Any = 0
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+class Method(NamedTuple):
+    """A function of the data and of keyword options. It takes those that it has a use for."""
+
+    location: str
+    summary: str
+
+    def load(self) -> Callable[..., Estimate]:
+        """Import the function."""
+        return resolve_name(f"jaxds.{self.location}")
+
+
+METHODS = {
+    "auto": Method("estimators.recipes:run_spa_kl", "the recommended method, which is spa-kl"),
+    "spa": Method("estimators.recipes:run_spa", "MultiSPA: algebraic, with no iteration"),
+    "spa-kl": Method("estimators.recipes:run_spa_kl", "MultiSPA, then the KL fit to the pairs"),
+    "spa-em": Method("estimators.recipes:run_spa_em", "MultiSPA, then Dawid-Skene EM"),
+    "em": Method("estimators.recipes:run_em", "Dawid-Skene EM, started from the vote"),
+    "vote": Method("estimators.recipes:run_vote", "the majority vote"),
+}
+
+
+def find_method(name: str) -> Method:
+    """Look a method up by name."""
+    if name not in METHODS:
+        raise InputError(f"unknown method {name!r}: choose {', '.join(METHODS)}")
+    return METHODS[name]

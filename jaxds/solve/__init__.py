@@ -1,0 +1,86 @@
+"""One way to fit, shared by the KL fit and EM: a loop, its stopping rule and its derivative.
+
+A fit supplies `statistics(params)`: the value of its objective, and the objective's gradient
+times the parameters, which is the mass of labels that each entry explains. Normalising that mass
+is the multiplicative update, and every solver stops where the update no longer moves.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxds.arrays import safe_log
+from jaxds.model import Params, normalise
+from jaxds.solve.implicit import differentiate
+from jaxds.solve.loop import Solver, Statistics, distance
+
+MAX_STEPS = 5000
+# A multiplicative update cannot leave zero, so a start is moved this far inside the simplex.
+_START_FLOOR = 1e-6
+
+
+class Solution(NamedTuple):
+    """Where an iterative fit stopped."""
+
+    params: Params
+    converged: Array  # whether the residual met the tolerance
+    steps: Array
+    residual: Array  # the largest change of a probability in one more multiplicative update
+
+
+def solve(
+    statistics: Statistics,
+    start: Params,
+    solver: Solver,
+    tol: ArrayLike | None,
+    max_steps: ArrayLike,
+) -> Solution:
+    """Iterate to a fixed point. Derivatives are those of that point, never of the loop or start."""
+    tol = tolerance(tol, start)
+    frozen: Statistics = lambda params: jax.lax.stop_gradient(statistics(params))  # noqa: E731
+    found = solver(frozen, interior(jax.lax.stop_gradient(start)), tol, max_steps)
+    params = differentiate(statistics, found.params, found.mass)
+    return Solution(params, found.residual <= tol, found.steps, found.residual)
+
+
+def unrolled(
+    statistics: Statistics,
+    start: Params,
+    steps: int,
+    tol: ArrayLike | None,
+    update: Callable[[Params], Params] | None = None,
+) -> Solution:
+    """Take a fixed number of updates, by default multiplicative, and differentiate through them."""
+    update = update or (lambda params: normalise(statistics(params)[1]))
+    step = jax.checkpoint(lambda params, _: (update(params), None))
+    params, _ = jax.lax.scan(step, interior(start), length=steps)
+    residual = jax.lax.stop_gradient(distance(params, statistics(params)[1]))
+    return Solution(params, residual <= tolerance(tol, start), jnp.asarray(steps), residual)
+
+
+def regularised(statistics: Statistics, pseudo: Params) -> Statistics:
+    """Add pseudo-labels to a criterion, which is a Dirichlet prior on each simplex."""
+
+    def total(params: Params) -> tuple[Array, Params]:
+        value, mass = statistics(params)
+        terms = jax.tree.map(lambda count, x: jnp.sum(count * safe_log(x)), pseudo, params)
+        return value + sum(terms), jax.tree.map(jnp.add, mass, pseudo)
+
+    return total
+
+
+def tolerance(tol: ArrayLike | None, like: Params) -> ArrayLike:
+    """The default is tight enough for finite differences in float64, and attainable in float32."""
+    if tol is not None:
+        return tol
+    return 1e-10 if like.prior.dtype == jnp.float64 else 3e-6
+
+
+def interior(params: Params) -> Params:
+    """Lift entries at zero into the simplex."""
+    return normalise(jax.tree.map(partial(jnp.maximum, _START_FLOOR), params))

@@ -1,0 +1,101 @@
+"""Anderson acceleration of an update that never lowers the objective.
+
+The plain updates crawl along directions that only the regulariser settles. Mixing the last few
+crosses those in a few steps. The mixing is done on square roots of the probabilities, which keeps
+them positive and lets an entry reach zero.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.flatten_util import ravel_pytree
+from jax.typing import ArrayLike
+
+from jaxds.arrays import smallest
+from jaxds.model import Params, normalise, totals
+from jaxds.solve.loop import Statistics, Visit, choose, iterate
+
+# A point's objective, its mass and its successor.
+Update = Callable[[Params], tuple[Array, Params, Params]]
+
+_MEMORY = 8  # updates that are mixed
+_SHORTER = 0.25  # a refused leap is tried once more at this length, before the plain update
+
+
+class Accepted(NamedTuple):
+    """The best point so far."""
+
+    params: Params
+    mass: Params
+    value: Array
+    successor: Array  # flat roots after one plain update
+    move: Array  # that update, each simplex scaled by the root of its mass
+
+
+class History(NamedTuple):
+    accepted: Accepted
+    leap: Array  # the next point to evaluate is the accepted one's successor plus this
+    successors: Array  # (memory, entries) differences between consecutive accepted points
+    moves: Array  # (memory, entries)
+    kept: Array  # points accepted since the memory was cleared
+    refused: Array  # whether the last point was
+
+
+def multiplicative(
+    statistics: Statistics, start: Params, tol: ArrayLike, max_steps: ArrayLike
+) -> Visit:
+    """Split each count among the classes, add up and normalise. It needs no step size."""
+
+    def update(params: Params) -> tuple[Array, Params, Params]:
+        value, mass = statistics(params)
+        return value, mass, normalise(mass)
+
+    return accelerate(update, start, tol, max_steps)
+
+
+def accelerate(update: Update, start: Params, tol: ArrayLike, max_steps: ArrayLike) -> Visit:
+    """Iterate `update`, mixing its last results wherever that does not lower the objective."""
+    flat, unflatten = ravel_pytree(start)
+    rounding = 16 * jnp.finfo(flat.dtype).eps
+
+    def advance(history: History) -> tuple[History, Params, Params]:
+        last = history.accepted
+        params = normalise(unflatten((last.successor + history.leap) ** 2 + smallest(flat)))
+        value, mass, successor = update(params)
+        spread = jax.tree.map(lambda x, total: jnp.broadcast_to(total, x.shape), mass, totals(mass))
+        old, roots, metric = (jnp.sqrt(ravel_pytree(x)[0]) for x in (params, successor, spread))
+        new = Accepted(params, mass, value, roots, (roots - old) * metric)
+        good = (history.kept <= 1) | (value >= last.value - rounding * jnp.abs(last.value))
+
+        slot = (history.kept - 1) % _MEMORY
+        successors, moves = (
+            past.at[slot].set(jnp.where(good, change, past[slot]))
+            for past, change in (
+                (history.successors, new.successor - last.successor),
+                (history.moves, new.move - last.move),
+            )
+        )
+        leap = -_mix(moves, new.move, jnp.arange(_MEMORY) < history.kept) @ successors
+        # Mixing aims at any fixed point. Where it points downhill that is a saddle, so leave it.
+        leap = jnp.where((leap * metric + new.move) @ new.move < 0, -leap, leap)
+
+        retry = good | ~history.refused
+        leap = jnp.where(good, leap, history.leap * _SHORTER * retry)
+        kept = jnp.where(retry, history.kept + good, 1)
+        new = choose(good, new, last)
+        return History(new, leap, successors, moves, kept, ~good), new.params, new.mass
+
+    zeros = jnp.zeros((_MEMORY, len(flat)), flat.dtype)
+    nothing = Accepted(start, start, jnp.zeros((), flat.dtype), jnp.sqrt(flat), zeros[0])
+    history = History(nothing, zeros[0], zeros, zeros, jnp.asarray(0), jnp.asarray(False))
+    return iterate(advance, history, start, tol, max_steps)
+
+
+def _mix(moves: Array, move: Array, valid: Array) -> Array:
+    """The combination of the valid `moves` that comes closest to `move`."""
+    gram = jnp.where(valid & valid[:, None], moves @ moves.T, 0)
+    ridge = jnp.finfo(gram.dtype).eps ** 0.5 * gram.diagonal() + smallest(gram)
+    return jnp.linalg.solve(gram + jnp.diag(ridge), jnp.where(valid, moves @ move, 0))
