@@ -1,0 +1,5 @@
+"""`python -m jaxds`."""
+
+from jaxds.cli import main
+
+raise SystemExit(main())

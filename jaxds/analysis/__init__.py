@@ -1,0 +1,1 @@
+"""What can be learned about the labels and about a fit."""

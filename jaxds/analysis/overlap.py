@@ -1,0 +1,62 @@
+"""Whether the way that tasks were shared out lets the model be identified at all."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from jaxds.data import Annotations
+
+
+def worker_groups(data: Annotations) -> tuple[np.ndarray, np.ndarray]:
+    """Each worker's group of those linked by shared tasks, and whether that group has a check.
+
+    Pairs settle who is wrong only along a cycle of odd length, such as three workers on one task.
+    In a group without one, the workers fall into two sides whose errors cannot be told apart.
+    """
+    tasks, workers, _ = data.shape
+    seen = sparse.csr_array((np.ones(len(data), bool), (data.task, data.worker)), (tasks, workers))
+    task, worker = np.repeat(np.arange(tasks), np.diff(seen.indptr)), seen.indices
+    # Each worker's next two on a task stand for all its partners there: they give the same
+    # groups, and a triangle wherever there are three.
+    links = [(worker[:-gap], worker[gap:], task[:-gap] == task[gap:]) for gap in (1, 2)]
+    a, b = (np.concatenate([link[end][link[2]] for link in links]) for end in (0, 1))
+    # With every link crossing between two copies of the workers, only an odd cycle joins a
+    # worker to its own copy.
+    ends = np.concatenate([a, b]), np.concatenate([b, a]) + workers
+    doubled = sparse.csr_array((np.ones(2 * len(a), bool), ends), (2 * workers, 2 * workers))
+    own, copy = connected_components(doubled, directed=False)[1].reshape(2, workers)
+    return np.unique(np.minimum(own, copy), return_inverse=True)[1], own == copy
+
+
+def identifiability_warnings(data: Annotations) -> list[str]:
+    """Say in plain words where the labels cannot settle the model."""
+    warnings = []
+    used = np.unique(data.answer)
+    if len(used) == 1:
+        warnings.append(
+            f"only one class seen ({data.classes[used[0]]!r}): the model is not identifiable, "
+            "and agreement says nothing about the workers"
+        )
+    active = np.bincount(data.worker, minlength=len(data.workers)) > 0
+    group, checked = (x[active] for x in worker_groups(data))
+    groups, workers = len(np.unique(group)), len(group)
+    doubt = "The matrices and probabilities rest on the vote and are not evidence of accuracy"
+    if workers == 1:
+        warnings.append(f"not identifiable: one worker. {doubt}")
+    elif groups == workers:
+        warnings.append(f"not identifiable: no task has two workers. {doubt}")
+    elif workers == 2:
+        warnings.append(f"not identifiable: two workers, three are needed. {doubt}")
+    else:
+        if groups > 1:
+            warnings.append(
+                f"{groups:,} groups of workers share no task: the model is identifiable only if "
+                "each group is right more often than chance"
+            )
+        if not checked.all():
+            warnings.append(
+                f"not identifiable for {np.count_nonzero(~checked):,} of {workers:,} workers, "
+                "who work alone or only in pairs that no third worker checks. Their matrices "
+                "rest on the vote"
+            )
+    return warnings

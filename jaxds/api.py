@@ -1,0 +1,157 @@
+"""`jaxds.fit`: validate, run a method in float64, and say what a user should know."""
+
+import inspect
+import math
+import warnings
+from numbers import Integral, Real
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxds.analysis.overlap import identifiability_warnings
+from jaxds.analysis.scores import leaders
+from jaxds.data import Annotations
+from jaxds.errors import InputError, JaxdsWarning, TooLargeError
+from jaxds.io.read import read
+from jaxds.memory import gigabytes, memory_limit
+from jaxds.methods import SOLVERS, Method, find_method
+from jaxds.model import Params, posterior
+from jaxds.result import Result
+
+# Copies of the confusion matrices, of the labels by class and of the probabilities that a fit
+# holds at its peak. Most of the first are the solver's history.
+_MATRIX_COPIES, _LABEL_COPIES, _TASK_COPIES = 40, 2, 4
+_REPEATS = {
+    "share": "a worker's answers to a task share one vote (--repeats changes this)",
+    "all": "each counts as a rating of its own, but a worker is never paired with itself",
+    "first": "only a worker's first answer to a task counts",
+    "last": "only a worker's last answer to a task counts",
+}
+
+
+def fit(
+    data: Any,
+    method: str = "auto",
+    *,
+    classes: Any = None,
+    repeats: str | None = None,
+    solver: Any = None,
+    weighting: str | None = None,
+    smoothing: float | None = None,
+    paper: bool = False,
+    tol: float | None = None,
+    max_steps: int | None = None,
+    seed: int = 0,
+) -> Result:
+    """Estimate every task's class and every worker's confusion matrix.
+
+    Args:
+        data: What `jaxds.read` returns or accepts.
+        method: A name in `jaxds.METHODS`.
+        classes: The classes, in order, as for `jaxds.read`.
+        repeats: How a worker's repeated answers count: "share", "all", "first" or "last".
+        solver: For the KL fit: "multiplicative", "mirror", "optax" or an optax optimiser.
+        weighting: For the KL fit, what counts once: each "label", "count" or "pair" of workers.
+        smoothing: Pseudo-labels for each confusion column, in place of the method's default.
+        paper: Use the paper's settings in place of ours.
+        tol: Stop when a step would change no probability by more than this.
+        max_steps: Stop here at the latest, with `converged` false.
+        seed: For methods that draw random numbers.
+
+    Reasons to doubt the result are issued as `JaxdsWarning` and kept in `result.warnings`.
+
+    Raises:
+        InputError: The data or an option is wrong, or the method cannot fit data of this size.
+    """
+    find_method(method)
+    result = run(
+        read(data, classes=classes, repeats=repeats),
+        method,
+        solver=solver,
+        weighting=weighting,
+        smoothing=smoothing,
+        paper=paper,
+        tol=tol,
+        max_steps=max_steps,
+        seed=seed,
+    )
+    for message in result.warnings:
+        warnings.warn(message, JaxdsWarning, stacklevel=2)
+    return result
+
+
+def run(data: Annotations, method: str, **options: Any) -> Result:
+    """`fit` on data already read, leaving the warnings in the result. None is no option."""
+    given = {name: value for name, value in options.items() if value is not None}
+    _check_options(given)
+    _check_size(data)
+    chosen = find_method(method)
+    used = usable_options(chosen, given)
+    with jax.enable_x64(True):
+        estimate = chosen.load()(data, **used)
+        probabilities = estimate.probabilities
+        if probabilities is None:
+            probabilities = posterior(estimate.params, data)
+        probabilities, params = np.array(probabilities), Params(*map(np.array, estimate.params))  # type: ignore[arg-type]
+    converged, steps = bool(estimate.converged), int(estimate.steps)
+
+    notes = [*data.notes, *describe_counting(data, probabilities), *estimate.notes]
+    doubts = [*data.warnings, *identifiability_warnings(data), *estimate.warnings]
+    # These two apply to a whole run, whether or not each method in it has a use for them.
+    ignored = sorted(given.keys() - used.keys() - {"paper", "seed"})
+    doubts += [f"{name} has no effect on the method {method}" for name in ignored]
+    if not converged and used.get("paper"):
+        notes.append(f"the paper's schedule stops after {steps:,} steps, before convergence")
+    elif not converged:
+        doubts.append(
+            f"the fit had not converged after {steps:,} steps: raise the limit (--max-steps) "
+            "or the smoothing (--smoothing)"
+        )
+    return Result(
+        data, method, used, probabilities, params, converged, steps, tuple(notes), tuple(doubts)
+    )
+
+
+def usable_options(method: Method, options: dict[str, Any]) -> dict[str, Any]:
+    """The options that a method has a use for."""
+    accepted = inspect.signature(method.load()).parameters
+    return {name: value for name, value in options.items() if name in accepted}
+
+
+def describe_counting(data: Annotations, probabilities: np.ndarray) -> list[str]:
+    """Notes on repeated answers and on ties."""
+    notes = []
+    if repeated := data.count_repeats():
+        answers = "1 answer is" if repeated == 1 else f"{repeated:,} answers are"
+        notes.append(f"{answers} repeated (same task and worker): {_REPEATS[data.repeats]}")
+    answered = np.bincount(data.task, minlength=len(data.tasks)) > 0
+    if tied := np.count_nonzero(answered & (leaders(probabilities).sum(axis=1) > 1)):
+        tasks = "1 task is" if tied == 1 else f"{tied:,} tasks are"
+        notes.append(f"{tasks} tied: the label is the first of the tied classes")
+    return notes
+
+
+def _check_options(options: dict[str, Any]) -> None:
+    for name in ("smoothing", "tol"):
+        value = options.get(name, 0)
+        if not isinstance(value, Real) or not math.isfinite(value) or value < 0:
+            raise InputError(f"{name} must be a finite number of 0 or more, not {value!r}")
+    for name, least in (("max_steps", 1), ("seed", 0)):
+        value = options.get(name, least)
+        if not isinstance(value, Integral) or not least <= int(value) < 2**31:
+            raise InputError(f"{name} must be a whole number from {least} to 2**31, not {value!r}")
+    solver = options.get("solver", SOLVERS[0])
+    if solver not in SOLVERS and not hasattr(solver, "update"):
+        raise InputError(f"unknown solver {solver!r}: choose {', '.join(SOLVERS)}")
+
+
+def _check_size(data: Annotations) -> None:
+    tasks, workers, classes = data.shape
+    rows = _MATRIX_COPIES * workers * classes + _LABEL_COPIES * len(data) + _TASK_COPIES * tasks
+    if (needed := 8 * rows * classes) > (limit := memory_limit()):
+        raise TooLargeError(
+            f"{workers:,} workers, {classes:,} classes and {len(data):,} labels need about "
+            f"{gigabytes(needed)} of memory where there are {gigabytes(limit)}: merge rare "
+            "classes, or declare those that matter (--classes)"
+        )

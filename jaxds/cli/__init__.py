@@ -1,0 +1,54 @@
+"""The command line. Building the parser imports no JAX: each command imports what it runs."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from jaxds import __version__
+from jaxds.cli import compare, demo, fit
+from jaxds.errors import InputError
+
+COMMANDS = (fit, compare, demo)
+_MISTAKE, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141  # the last two are 128 plus the signal
+
+
+class Parser(argparse.ArgumentParser):
+    """A parser whose errors are one line, like all others."""
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+
+def build_parser() -> Parser:
+    """The parser of all commands."""
+    parser = Parser(
+        prog="jaxds",
+        description="Turn many noisy labels into true labels, probabilities and a confusion "
+        "matrix for each worker.",
+        epilog="Start with `jaxds demo`, then `jaxds fit labels.csv --out results`.",
+    )
+    parser.add_argument("--version", action="version", version=f"jaxds {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in COMMANDS:
+        command.register(commands)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status."""
+    try:
+        args = build_parser().parse_args(argv)
+        args.run(args)
+        sys.stdout.flush()
+    except InputError as error:
+        print(f"jaxds: error: {error}", file=sys.stderr)
+        return _MISTAKE
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes again at exit, which must not fail a second time.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    return 0

@@ -1,0 +1,96 @@
+"""`jaxds compare`."""
+
+from __future__ import annotations
+
+import argparse
+import csv
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from jaxds.cli.options import (
+    add_command,
+    add_fitting_arguments,
+    describe_methods,
+    fitting_options,
+    tell,
+)
+from jaxds.cli.reading import add_reading_arguments, read_from_arguments
+from jaxds.errors import NotApplicableError
+from jaxds.methods import METHODS, find_method
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from jaxds.data import Annotations
+
+_DETAILS = """The table is aligned on a terminal and CSV elsewhere. Seconds include compilation.
+
+example:
+  jaxds compare labels.csv --truth truth.csv --methods vote,em,spa-kl
+"""
+
+
+def register(commands: Any) -> None:
+    summary = "run several methods on the same labels"
+    parser = add_command(commands, "compare", summary, f"{_DETAILS}\n{describe_methods()}")
+    parser.add_argument("--methods", metavar="A,B", help="listed below (default: all)")
+    add_fitting_arguments(parser)
+    add_reading_arguments(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    methods = [name.strip() for name in args.methods.split(",")] if args.methods else list(METHODS)
+    for name in methods:
+        find_method(name)
+    from jaxds.cli.output import read_truth
+
+    data = read_from_arguments(args)
+    truth = read_truth(args.truth, data)
+    tell(data.describe(), notes=data.notes)
+    rows = list(compare(data, truth, methods, fitting_options(args)))
+    if sys.stdout.isatty():
+        print(align(rows))
+    else:
+        csv.writer(sys.stdout, lineterminator="\n").writerows(rows)
+
+
+def compare(
+    data: Annotations, truth: np.ndarray | None, methods: Iterable[str], options: dict[str, Any]
+) -> Iterator[list[str]]:
+    """The header, and a row for each method. Each warning is told once."""
+    from jaxds import api
+    from jaxds.analysis.scores import leaders, score
+
+    scored = [] if truth is None else ["error_%", "log_loss"]
+    header = ["method", *scored, "differs_from_vote_%", "mean_confidence", "seconds", "status"]
+    yield header
+    majority = leaders(api.run(data, "vote").probabilities)
+    told: set[str] = set()
+    for name in methods:
+        began = time.perf_counter()
+        try:
+            result = api.run(data, name, **api.usable_options(find_method(name), options))
+        except NotApplicableError as error:
+            tell(notes=[f"{name}: {error}"])
+            yield [name, *[""] * (len(header) - 2), "not applicable"]
+            continue
+        seconds = time.perf_counter() - began
+        tell(warnings=[warning for warning in result.warnings if warning not in told])
+        told.update(result.warnings)
+        row = [name]
+        if truth is not None:
+            scores = score(result.probabilities, truth)
+            row += [f"{100 * scores.error:.2f}", f"{scores.log_loss:.3f}"]
+        differs = ~(leaders(result.probabilities) & majority).any(axis=1)
+        row += [f"{100 * differs.mean():.2f}", f"{result.confidence.mean():.3f}", f"{seconds:.2f}"]
+        yield [*row, "converged" if result.converged else "not converged"]
+
+
+def align(rows: list[list[str]]) -> str:
+    """Rows as a table for reading: names to the left, the rest to the right."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    lines = ([name.ljust(first), *map(str.rjust, cells, widths)] for name, *cells in rows)
+    return "\n".join("  ".join(line) for line in lines)

@@ -1,0 +1,71 @@
+"""`jaxds demo`."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from jaxds.cli.compare import align
+from jaxds.cli.options import add_command
+
+_TASKS, _WORKERS, _SPAMMERS, _DEPTH = 1000, 20, 6, 5
+_CLASSES = ("cat", "dog", "fox")
+_SHOWN = 3
+
+
+def register(commands: Any) -> None:
+    summary = "fit a small simulated example"
+    parser = add_command(commands, "demo", summary, "example:\n  jaxds demo --out results")
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="also write the results, as fit does"
+    )
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    import jax
+    import numpy as np
+
+    from jaxds import api
+    from jaxds.analysis.scores import score
+    from jaxds.cli.output import check_output, save
+    from jaxds.simulation import random_params, simulate
+
+    check_output(args.out, [])
+    for_crowd, for_labels = jax.random.split(jax.random.key(0))
+    crowd = random_params(for_crowd, _WORKERS, len(_CLASSES), spammers=_SPAMMERS)
+    data, truth = jax.tree.map(np.asarray, simulate(for_labels, crowd, _TASKS, _DEPTH))
+    data = replace(
+        data,
+        tasks=tuple(f"image-{number}" for number in data.tasks),
+        workers=tuple(f"worker-{number}" for number in data.workers),
+        classes=_CLASSES,
+        notes=("these labels are simulated",),
+    )
+    print(f"A simulated example: {data.describe()}.")
+    print(
+        f"{_SPAMMERS} of the workers answer at random. The fit is not told which, nor any truth.\n"
+    )
+
+    result = api.run(data, "auto")
+    scores = score(result.probabilities, truth)
+    print(
+        f"Error of the majority vote: {score(api.run(data, 'vote').probabilities, truth).error:.1%}"
+    )
+    print(f"Error of jaxds:             {scores.error:.1%}\n")
+
+    tasks = [
+        [str(data.tasks[n]), result.labels[n], f"{result.confidence[n]:.3f}", _CLASSES[truth[n]]]
+        for n in range(2 * _SHOWN)
+    ]
+    print(align([["task", "label", "confidence", "truth"], *tasks]), end="\n\n")
+    found, actual = result.params.accuracy, np.asarray(crowd.accuracy)
+    ranked = np.argsort(-found)
+    workers = [
+        [str(data.workers[m]), f"{found[m]:.2f}", f"{actual[m]:.2f}"]
+        for m in (*ranked[:_SHOWN], *ranked[-_SHOWN:])
+    ]
+    print(align([["best and worst", "estimated accuracy", "true accuracy"], *workers]))
+    print("\nOn your own table of task, worker and label: jaxds fit labels.csv --out results")
+    if args.out is not None:
+        save(result, scores, args.out, [])
