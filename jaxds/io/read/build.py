@@ -128,6 +128,8 @@ def _ids(answers: Answers, role: str, kept: np.ndarray, options: Options) -> Cod
         _warn_of_twins(answers, ids.values, role)
     if not kept.all():
         ids = ids.take(kept)
+    if not answers.wide and _in_order(ids):
+        return ids
     uses = ids.counts()
     if idle := [ids.values[at] for at in np.flatnonzero(uses == 0)]:
         stays = answers.positional and role == "task"
@@ -140,7 +142,7 @@ def _ids(answers: Answers, role: str, kept: np.ndarray, options: Options) -> Cod
             return ids
     if answers.wide:
         return ids.keep(np.flatnonzero(uses)) if idle else ids
-    return ids if _in_order(ids) else ids.compact()
+    return ids.compact()
 
 
 def _in_order(ids: Coded) -> bool:
@@ -165,9 +167,10 @@ def _merge_ids(answers: Answers, ids: Coded, role: str) -> Coded:
 
 def _warn_of_twins(answers: Answers, names: list[Any], role: str) -> None:
     """Ids in two letter cases may be one person, but generated keys differ so by design."""
-    if set(map(type, names)) != {str}:
+    try:
+        text = "".join(names)
+    except TypeError:  # not all are text
         return
-    text = "".join(names)
     if text in (text.lower(), text.upper()) or len(set(map(str.lower, names))) == len(names):
         return
     groups = defaultdict(list)

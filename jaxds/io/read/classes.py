@@ -70,6 +70,7 @@ def find_classes(answers: Answers, options: Options) -> Coded:
         np.array(sorted(range(len(label.values)), key=lambda at: _order(label.values[at])), int)
     )
     _note_gap_words(answers, label)
+    _note_near_numbers(answers, label.values)
     return label
 
 
@@ -78,7 +79,7 @@ def stray_warnings(label: Coded, worker: Coded) -> list[str]:
     uses = label.counts()
     ranked = np.sort(uses)
     typical = ranked[np.searchsorted(np.cumsum(ranked), uses.sum() / 2)]  # the median answer's
-    rare = (uses > 0) & (uses * _STRAY_RATIO <= typical)
+    rare = (uses > 0) & ((uses - 0.5) * _STRAY_RATIO <= typical)  # in a small file, 1 against 5
     if not rare.any() or len(worker.values) < 2:
         return []
     rows = np.flatnonzero(rare[label.codes])
@@ -230,6 +231,16 @@ def _note_skipped(answers: Answers, label: Coded, skipped: np.ndarray, reason: s
         shown = [f"{show(label.values[at])} ({uses[at]:,})" for at in commonest]
         total = count(int(uses[positions].sum()), "answer")
         answers.notes.append(f"Skipped {total} {reason}: {join(shown, len(positions))}.")
+
+
+def _note_near_numbers(answers: Answers, classes: list[Any]) -> None:
+    words = [name for name in classes if number(name) is None]
+    odd = [name for name in words if re.search(r"\d", str(name))]
+    if odd and len(classes) - len(words) > len(odd):
+        answers.notes.append(
+            f"The classes are numbers, except {listing(odd)}, read as text and put last. To set "
+            f"the order, use {flag('classes', 'A,B,C')}."
+        )
 
 
 def _note_gap_words(answers: Answers, label: Coded) -> None:

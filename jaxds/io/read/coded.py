@@ -12,6 +12,8 @@ import polars as pl
 from jaxds.io.read.names import plain, trim
 
 EMPTY = -1
+_LONG_COLUMN = 1_000  # rows; a shorter column gains nothing from a table
+_TABLE_ROWS = 4  # entries of that table a row, which keeps it no larger than a column of text
 
 
 @dataclass(frozen=True)
@@ -54,11 +56,7 @@ class Coded:
 
     def compact(self) -> Coded:
         """Drop unused values, and order the others by first appearance."""
-        rows = len(self.codes)
-        first = np.full(len(self.values) + 1, rows, np.int32)
-        np.minimum.at(first, self.codes, np.arange(rows, dtype=np.int32))
-        used = np.flatnonzero(first[:-1] < rows)
-        return self.keep(used[np.argsort(first[used])])
+        return self.keep(_first_appearances(self.codes, len(self.values)))
 
 
 def encode(cells: Any) -> Coded:
@@ -83,7 +81,9 @@ def is_tidy(values: list[Any]) -> bool:
     kinds = set(map(type, values))
     if kinds != {str}:
         return kinds <= {int}
-    return all(values) and all(map(str.isascii, values)) and list(map(str.strip, values)) == values
+    text = "".join(values)
+    is_plain = text.isascii() and "\0" not in text and "\x1a" not in text
+    return is_plain and all(values) and list(map(str.strip, values)) == values
 
 
 def concatenate(parts: Sequence[Coded]) -> Coded:
@@ -121,6 +121,12 @@ def _encode_polars(series: pl.Series) -> Coded:
         return _number(map(plain, series.to_list()))
     if series.dtype == pl.Float32:  # widened in binary, 0.1 would become 0.10000000149
         series = series.cast(pl.String).cast(pl.Float64)
+    if (numbers := _small_integers(series)) is not None:
+        size = int(numbers.max()) + 1
+        order = _first_appearances(numbers, size)
+        positions = np.empty(size, np.int32)
+        positions[order] = np.arange(len(order))
+        return Coded(positions[numbers], pl.Series(order).cast(series.dtype).to_list())
     frame = series.to_frame("cell").with_row_index("row")
     first = frame.select(pl.col("row").min().over("cell")).to_series().to_numpy()
     starts = np.flatnonzero(first == np.arange(len(first), dtype=first.dtype))
@@ -129,3 +135,27 @@ def _encode_polars(series: pl.Series) -> Coded:
     positions = np.full(len(first), EMPTY, np.int32)
     positions[starts] = np.arange(len(starts))
     return Coded(positions[first], distinct.drop_nulls().to_list())
+
+
+def _small_integers(series: pl.Series) -> np.ndarray | None:
+    """The cells as numbers, if they can index a table: that is much faster than hashing."""
+    if len(series) < _LONG_COLUMN or not (series.dtype.is_integer() or series.dtype == pl.String):
+        return None
+    if series.head(1).cast(pl.Int32, strict=False).has_nulls():
+        return None
+    numbers = series.cast(pl.Int32, strict=False)
+    if numbers.has_nulls() or not numbers.is_between(0, _TABLE_ROWS * len(series)).all():
+        return None
+    # Text such as 007 or +7 would not come back as written. It all sorts before 1.
+    cell = pl.first()
+    padded = (cell < "1") & (cell != "0")
+    if series.dtype == pl.String and series.to_frame().select(padded.any()).item():
+        return None
+    return numbers.to_numpy()
+
+
+def _first_appearances(codes: np.ndarray, size: int) -> np.ndarray:
+    """The codes below `size` that occur, in the order that they first do."""
+    first = np.full(size + 1, len(codes), np.int32)  # the last entry takes EMPTY
+    np.minimum.at(first, codes, np.arange(len(codes), dtype=np.int32))
+    return codes[np.sort(first[:-1][first[:-1] < len(codes)])]

@@ -63,7 +63,9 @@ def _read(data: bytes, source: str, separator: str, options: Options, *, quoted:
     named = start.header and bool(usual(sample[start.row], "task") or not sample[start.row][0])
     body = None
     if quoted and len(head) == SAMPLE_ROWS > first:
-        body = _read_regular(data, separator, head[first][0], width, named)
+        body = _read_regular(
+            data, separator, head[first][0], width, max(width, *map(len, sample[first:])), named
+        )
     if body is None:
         rows = islice(_records(data, source, separator, quoted), first, None)
         body = _read_irregular(rows, source, width)
@@ -157,7 +159,9 @@ def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:
     )
 
 
-def _read_regular(data: bytes, separator: str, line: int, width: int, named: bool) -> Body | None:
+def _read_regular(
+    data: bytes, separator: str, line: int, width: int, widest: int, named: bool
+) -> Body | None:
     """Read with Polars from a line on, or return None where it would fail or differ."""
     if not _suits_polars(data, separator):
         return None
@@ -167,14 +171,14 @@ def _read_regular(data: bytes, separator: str, line: int, width: int, named: boo
             has_header=False,
             separator=separator,
             skip_lines=line - 1,
-            # One spare column takes the separator that some programs end each row with.
-            schema={str(at): pl.String for at in range(width + 1)},
+            schema={str(at): pl.String for at in range(widest)},
             missing_columns="insert",
         )
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
         return None
-    if frame.drop_in_place(str(width)).str.strip_chars().str.len_bytes().sum():
-        return None
+    for spare in frame.columns[width:]:  # some programs end each row with a separator
+        if frame.drop_in_place(spare).str.strip_chars().str.len_bytes().sum():
+            return None
     if not named and frame.select(pl.all_horizontal(pl.all().is_null()).any()).item():
         return None  # by position, a row of empty cells is a task and a blank line is not
     if len(data) > MAX_FIELD_CHARACTERS:

@@ -52,6 +52,10 @@ def read_export(table: Table, options: Options) -> Answers | None:
     if len(asked) == 1:  # `tone` means the question, and not the gold or the input named like it
         options = replace(options, label=export.questions[asked[0]])
     roles |= given_roles(table, options)
+    for role in columns.ROLES:  # an export that was edited may have the usual names instead
+        taken = [at for positions in roles.values() for at in positions]
+        if not roles[role] and (found := columns.choose(table, role, taken)) is not None:
+            roles[role] = [found]
     if lacking := [role for role in columns.ROLES if not roles[role]]:
         raise columns.absent(table, lacking)
     answers = gather(table, roles)
@@ -99,7 +103,7 @@ def _questions_among(table: Table, task: str, names: list[str]) -> list[str]:
         > np.unique(tasks.codes[table[name].filled & tasks.filled]).size
     ]
     by_name = [names[at] for group in columns.usual(names, "label")[:1] for at in group]
-    return varying or by_name or names
+    return [name for name in varying if name in by_name] or varying or by_name or names
 
 
 def _mturk(table: Table, options: Options) -> Export | None:
@@ -245,7 +249,7 @@ def _label_studio(table: Table, options: Options) -> Export | None:
 
 def _label_studio_flat(table: Table, options: Options) -> Export | None:
     """JSON-MIN and CSV, where nothing marks the question among the task's own fields."""
-    if not _has(table, "id", "annotator", "annotation_id"):
+    if not _has(table, "id", "annotator", "annotation_id") or _has(table, "task"):
         return None
     fields = [name for name in _starting(table, "") if not _LABEL_STUDIO_FIELDS.fullmatch(name)]
     cancelled = {"marked as cancelled": _rows(table, "was_cancelled", *_TRUE)}

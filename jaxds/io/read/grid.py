@@ -1,5 +1,6 @@
 """Find the table in a grid of text, below any title and above any total."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from jaxds.io.read.wording import count, flag, show
 SAMPLE_ROWS = 200  # enough for the classes to recur, which tells answers from a header
 TITLE_ROWS = 50  # a header further down is not looked for
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "average", "mean"})
+_UNIT = re.compile(r"[-=:–—]+|\[[^\d'\"]*\]|\(\D{2,}\)")
 
 Row = Sequence[str | None]
 
@@ -63,7 +65,7 @@ def make_table(
             f"Skipped {count(len(titles), 'row')} above the table, starting with {show(titles[0])}."
         )
     if start.header and body.height:
-        table = _without_total(_without_headers(table, body), body)
+        table = _without_units(_without_total(_without_headers(table, body), body), body.row(0))
     return table
 
 
@@ -122,6 +124,18 @@ def _counts_up(row: Sequence[str]) -> bool:
 def _has_task_names(rows: Sequence[Sequence[str]]) -> bool:
     names = [row[0] for row in rows if any(row)]
     return all(names) and len(set(names)) == len(names)
+
+
+def _without_units(table: Table, first: Row) -> Table:
+    """Drop a row of units or dashes right below the header, unless those are answers too."""
+    filled = {at: cell for at, cell in enumerate(first[: len(table.names)]) if trim(cell or "")}
+    if not filled or not table.height or not all(_UNIT.fullmatch(trim(c)) for c in filled.values()):
+        return table
+    columns = [table.column(at) for at in filled]
+    if any(np.count_nonzero(column.codes == column.codes[0]) > 1 for column in columns):
+        return table
+    note = f"Skipped the row of units or dashes at {table.place(0)}."
+    return table.without(np.arange(table.height) == 0, note)
 
 
 def _without_headers(table: Table, body: pl.DataFrame) -> Table:

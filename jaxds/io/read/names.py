@@ -11,11 +11,15 @@ import numpy as np
 
 from jaxds.io.read.options import as_list
 
-# Byte-order marks and zero-width spaces arrive by pasting, and `str.strip` leaves them.
-_INVISIBLE = "\ufeff\u200b\u2060"
+# These arrive by pasting, as padding or as DOS's end of file, and `str.strip` leaves them.
+_INVISIBLE = "\ufeff\u200b\u2060\0\x1a"
+# East Asian keyboards type letters and digits in either width.
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+# Terminal colours and Markdown emphasis, which a model's answers come wrapped in.
+_DECORATION = re.compile(r"\x1b\[[\d;]*m|^\*\*(?=\w)|(?<=[\w.])\*\*$")
 # A decimal comma takes at most two digits, because 1,000 may be a thousand. An exponent needs
-# a point before it, as NumPy writes it, because 1e3 may be a code.
-_NUMBER = re.compile(r"[+-]?(\d{1,40}(,\d{1,2}|\.\d{0,40}(e[+-]?\d{1,2})?)?|\.\d{1,40})", re.ASCII)
+# its sign, as programs write it, because 1e3 may be a code.
+_NUMBER = re.compile(r"[+-]?(\d{1,40}(,\d\d?|\.\d{0,40})?|\.\d{1,40})(e[+-]\d\d?)?", re.ASCII)
 _TRUTH_VALUES = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 
@@ -48,8 +52,9 @@ def trim(name: Any) -> Any:
 
 
 def id_key(name: Any) -> str:
-    """Ids are text: only the spaces around them and the encoding of accents do not count."""
-    return unicodedata.normalize("NFC", str(trim(name)))
+    """Ids are text: only outer spaces and how a letter is encoded do not count."""
+    text = str(trim(name))
+    return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_NARROW)
 
 
 def number(name: Any) -> Decimal | None:
@@ -66,6 +71,8 @@ def label_key(name: Any) -> str:
         digits = f"{value:f}" if value else "0"
         return digits.rstrip("0").rstrip(".") if "." in digits else digits
     text = " ".join(unicodedata.normalize("NFKC", id_key(name)).casefold().split())
+    if text.count("**") != 1:  # `p**` beside `p*` is not emphasis
+        text = _DECORATION.sub("", text)
     return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
 
 

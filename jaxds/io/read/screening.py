@@ -47,7 +47,7 @@ def holds_names(table: Table, used: list[int]) -> bool:
 def screen(table: Table, candidates: list[int], options: Options) -> Screening:
     """Keep the columns that share their values with others, as the answers of workers do."""
     candidates = [at for at in candidates if table.names[at] != "" or table.column(at).values]
-    uses = _uses(table, [at for at in candidates if not _is_extra(table, at)])
+    uses = _uses(table, [at for at in candidates if not is_extra(table, at)])
     spread = Counter(key for column in uses.values() for key in column)
     sharing = [
         at
@@ -80,7 +80,7 @@ def _uses(table: Table, positions: list[int]) -> Uses:
     return uses
 
 
-def _is_extra(table: Table, position: int) -> bool:
+def is_extra(table: Table, position: int) -> bool:
     name = table.names[position]
     return bool(_NOT_WORKERS.fullmatch(column_key(name)) or columns.usual([name], "task"))
 

@@ -10,7 +10,7 @@ from jaxds.io.read.coded import Coded, concatenate
 from jaxds.io.read.long import combine, pairs, skip
 from jaxds.io.read.names import label_key, match_names, number
 from jaxds.io.read.options import Options
-from jaxds.io.read.screening import Screening, holds_names, screen
+from jaxds.io.read.screening import Screening, holds_names, is_extra, screen
 from jaxds.io.read.table import Answers, Table
 from jaxds.io.read.wording import count, flag, listing
 
@@ -49,11 +49,20 @@ def read_wide(table: Table, options: Options) -> Answers | None:
 
 
 def _task_column(table: Table, workers: list[int]) -> list[int]:
-    """The column with a usual name, or else a first column that holds names and not answers."""
+    """The column with a usual name, or else one that holds names and not answers."""
     if (found := columns.choose(table, "task", workers)) is not None:
         return [found]
     used = [at for at in range(len(table.names)) if table.column(at).values]
-    return used[:1] if used and used[0] not in workers and holds_names(table, used) else []
+    if used and used[0] not in workers and holds_names(table, used):
+        return used[:1]
+    # Further right, it takes a different value in every row, and a name that is not `notes`.
+    unique = [at for at in used if len(table.column(at).values) == table.height > 2]
+    unique = [at for at in unique if at not in workers and not is_extra(table, at)]
+    if len(unique) == 1 and table.header:
+        return (
+            unique if holds_names(table, unique + [at for at in used if at not in unique]) else []
+        )
+    return []
 
 
 def _names_workers(table: Table, position: int) -> bool:
@@ -113,7 +122,7 @@ def _distinct(names: list[Any]) -> list[Any]:
 
 
 def _note_layout(answers: Answers, table: Table, task: list[int], workers: list[int]) -> None:
-    tasks = "numbered from 0" if not task else "named in the first column"
+    tasks = "numbered from 0" if not task else "named in the column without a header"
     if any(table.names[at] != "" for at in task) and table.header:
         tasks = f"named in {listing(table.names[at] for at in task)}"
     names = listing(answers.worker.values) if table.header else "there is no header"
