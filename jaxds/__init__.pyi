@@ -1,4 +1,5 @@
 # The public interface. `__init__.py` imports each name from here on first use.
+from . import datasets as datasets
 from .api import fit as fit
 from .data import Annotations as Annotations
 from .errors import InputError as InputError

@@ -1,0 +1,85 @@
+"""Ten sets of real crowd labels, from the collection of Li, Rubinstein and Cohn (2019)."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from jaxds.data import Annotations
+from jaxds.datasets.fetch import download, local
+from jaxds.errors import InputError
+
+_COLLECTION = "yuan-li/truth-inference-at-scale"
+_COMMIT = "621789b2d57324d3559dc973b2613d2296d73f55"
+# Each set's folder in the collection, and the study that gathered it. The paper uses the first 5.
+_SETS = {
+    "bluebird": ("SpectralMethodsMeetEM/bluebird", "Welinder et al. 2010"),
+    "dog": ("SpectralMethodsMeetEM/dog", "Zhou et al. 2012"),
+    "rte": ("SpectralMethodsMeetEM/rte", "Snow et al. 2008"),
+    "trec": ("SpectralMethodsMeetEM/trec", "the TREC 2011 crowdsourcing track"),
+    "web": ("SpectralMethodsMeetEM/web", "Zhou et al. 2012"),
+    "cf": ("active-crowd-toolkit/CF", "Venanzi et al. 2015"),
+    "music": ("active-crowd-toolkit/MS", "Rodrigues et al. 2013"),
+    "sp": ("active-crowd-toolkit/SP", "Rodrigues et al. 2013"),
+    "zencrowd": ("active-crowd-toolkit/ZenCrowd_all", "Demartini et al. 2012"),
+    "product": ("crowd_truth_inference/d_jn-product", "Wang et al. 2012"),
+}
+CROWD = tuple(_SETS)
+
+
+class Dataset(NamedTuple):
+    """Labels, and the truth to score against."""
+
+    data: Annotations
+    truth: np.ndarray  # (tasks,) int32, positions in `data.classes`; -1 where unknown
+
+
+def load(name: str) -> Dataset:
+    """Load a set in `CROWD`. Tasks, workers and classes are integers, in rising order.
+
+    Raises:
+        InputError: The name is unknown, or the files are neither at hand nor to be downloaded.
+    """
+    folder = f"{_COLLECTION}/{_COMMIT}/data/{_find(name)[0]}"
+    own = f"{name}/labels.csv", f"{name}/truth.csv"
+    labels_file, truth_file = local(*own) or [
+        download(f"{folder}/{file}", " and ".join(own)) for file in ("label.csv", "truth.csv")
+    ]
+    columns = (np.unique(column, return_inverse=True) for column in _integers(labels_file, 3))
+    names, indices = zip(*columns, strict=True)
+    task, worker, answer = (index.astype(np.int32) for index in indices)
+    tasks, workers, classes = (tuple(values.tolist()) for values in names)
+    data = Annotations(task, worker, answer, None, tasks, workers, classes).with_repeats("share")
+
+    known = dict(_integers(truth_file, 2).T.tolist())
+    if strange := set(known.values()) - set(classes):
+        raise InputError(f"{truth_file} has the class {min(strange)}, which no worker answered")
+    truth = [classes.index(known[task]) if task in known else -1 for task in tasks]
+    return Dataset(data, np.array(truth, np.int32))
+
+
+def crowd_credit(name: str) -> str:
+    """The study behind a set, and the collection that it is taken from."""
+    return (
+        f"{name}: labelled by the crowd workers and experts of {_find(name)[1]}. Taken from "
+        f"github.com/{_COLLECTION} (MIT), commit {_COMMIT[:7]}, without exactly repeated rows."
+    )
+
+
+def _find(name: str) -> tuple[str, str]:
+    if name not in _SETS:
+        raise InputError(f"unknown crowd set {name!r}: choose {', '.join(CROWD)}")
+    return _SETS[name]
+
+
+def _integers(path: Path, width: int) -> np.ndarray:
+    """The columns of a table's distinct rows. The header differs between copies and is skipped."""
+    problem = f"{path} is not a table of {width} columns of whole numbers under a header"
+    try:
+        table = pl.read_csv(path, infer_schema=False, glob=False).cast(pl.Int64)
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise InputError(problem) from error
+    if table.width != width or table.is_empty() or table.null_count().sum_horizontal().item():
+        raise InputError(problem)
+    return table.unique(maintain_order=True).to_numpy().T
