@@ -1,10 +1,12 @@
 """Array operations that stay finite at zero, and the forms that XLA runs fastest on a CPU."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -35,6 +37,26 @@ def divide(numerator: Array, denominator: Array) -> Array:
     return jnp.where(positive, numerator / jnp.where(positive, denominator, 1), 0)
 
 
+def is_traced(*arrays: object) -> bool:
+    """Whether any of these has no concrete value, being an argument of a transformation."""
+    return any(isinstance(array, jax.core.Tracer) for array in arrays)
+
+
+def opaque(tree: Carry) -> Carry:
+    """Hide values from the compiler, which takes minutes to fold sums over closed-over data."""
+    return jax.lax.optimization_barrier(tree)
+
+
+def pack(high: np.ndarray, low: np.ndarray) -> np.ndarray:
+    """One int64 for two indices: their product overflows 32 bits on ordinary jobs."""
+    return np.asarray(high, np.int64) << 32 | np.asarray(low)
+
+
+def stable_order(index: np.ndarray) -> np.ndarray:
+    """A stable argsort. Sorting packed values is several times faster than `np.argsort`."""
+    return np.sort(pack(index, np.arange(len(index)))) & 0xFFFFFFFF
+
+
 def take_rows(table: Array, rows: Array) -> Array:
     """`table[rows]`."""
     return table.at[rows].get(**_TRUSTED)
@@ -42,14 +64,23 @@ def take_rows(table: Array, rows: Array) -> Array:
 
 def add_rows(table: Array, rows: Array, terms: Array) -> Array:
     """`table[rows] += terms`, where rows may repeat."""
-    return table.at[rows].add(terms, **_TRUSTED)
+    return table.at[opaque(rows)].add(terms, **_TRUSTED)
 
 
 def row_sums(table: Array) -> Array:
     """`table.sum(axis=1)`."""
-    if table.shape[1] > _UNROLLED:
-        return table.sum(axis=1)
-    return sum((table[:, k] for k in range(1, table.shape[1])), table[:, 0])
+    return reduce(jnp.add, _columns(table)) if table.shape[1] <= _UNROLLED else table.sum(axis=1)
+
+
+def row_peaks(table: Array) -> Array:
+    """`table.max(axis=1)`."""
+    return (
+        reduce(jnp.maximum, _columns(table)) if table.shape[1] <= _UNROLLED else table.max(axis=1)
+    )
+
+
+def _columns(table: Array) -> list[Array]:
+    return [table[:, k] for k in range(table.shape[1])]
 
 
 def fold(step: Callable[..., Carry], carry: Carry, columns: tuple[Array, ...], width: int) -> Carry:

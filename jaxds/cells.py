@@ -5,12 +5,15 @@ different workers, the lower number first. With X the indicator of responses by 
 are the non-zero entries of XᵀX above its diagonal blocks.
 """
 
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from scipy import sparse
 
+from jaxds.arrays import pack, stable_order
 from jaxds.data import Annotations
 from jaxds.errors import TooLargeError
 from jaxds.memory import gigabytes, memory_limit
@@ -37,7 +40,7 @@ def count_cells(
 ) -> tuple[Cells, np.ndarray]:
     """The cells and entries of Xᵀ diag(task_weights) X, where X holds the labels' weights."""
     tasks, workers, classes = data.shape
-    task, response = np.asarray(data.task), np.asarray(responses(data))
+    task, response = _indices(data)
     _check_deepest_task(data, weights * task_weights[task] != 0)
     right = sparse.csr_array((weights, (task, response)), shape=(tasks, workers * classes))
     left = sparse.csr_array(right.T.multiply(task_weights))
@@ -56,7 +59,7 @@ def count_cells(
 
 def number_columns(first: np.ndarray, second: np.ndarray, classes: int) -> Cells:
     """Complete sorted cells with the numbers of their columns."""
-    order = _order_by(second)
+    order = stable_order(second)
     first_column = np.empty_like(first)
     first_column[order] = _runs(second[order], first[order] // classes)
     return Cells(first, second, first_column, _runs(first, second // classes))
@@ -64,7 +67,7 @@ def number_columns(first: np.ndarray, second: np.ndarray, classes: int) -> Cells
 
 def merge(a: Cells, b: Cells, classes: int) -> tuple[Cells, np.ndarray]:
     """The union of two sets of cells, and the place in it of each cell of `a` and then of `b`."""
-    keys = np.concatenate([_keys(a.first, a.second), _keys(b.first, b.second)])
+    keys = np.concatenate([pack(a.first, a.second), pack(b.first, b.second)])
     keys, place = np.unique(keys, return_inverse=True)
     first, second = (keys >> 32).astype(np.int32), (keys & 0xFFFFFFFF).astype(np.int32)
     return number_columns(first, second, classes), place
@@ -72,7 +75,7 @@ def merge(a: Cells, b: Cells, classes: int) -> tuple[Cells, np.ndarray]:
 
 def list_pairs(data: Annotations, cells: Cells) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Every pair of labels by two workers on one task: its two rows and its cell."""
-    task, response = np.asarray(data.task), np.asarray(responses(data))
+    task, response = _indices(data)
     rows = np.lexsort((response, task)).astype(np.int32)
     later = np.cumsum(np.bincount(task))[task[rows]] - np.arange(len(rows)) - 1
     a = np.repeat(np.arange(len(rows)), later)
@@ -80,7 +83,7 @@ def list_pairs(data: Annotations, cells: Cells) -> tuple[np.ndarray, np.ndarray,
     worker = np.asarray(data.worker)[rows]
     apart = worker[a] != worker[b]
     a, b = rows[a[apart]], rows[b[apart]]
-    cell = np.searchsorted(_keys(cells.first, cells.second), _keys(response[a], response[b]))
+    cell = np.searchsorted(pack(cells.first, cells.second), pack(response[a], response[b]))
     return a, b, cell.astype(np.int32)
 
 
@@ -118,9 +121,10 @@ def _slab_edges(left: sparse.csr_array, right: sparse.csr_array) -> list[int]:
     return [0, *cuts.tolist(), left.shape[0]]
 
 
-def _order_by(index: np.ndarray) -> np.ndarray:
-    """A stable argsort. Sorting packed values is several times faster than `np.argsort`."""
-    return np.sort(_keys(index, np.arange(len(index)))) & 0xFFFFFFFF
+def _indices(data: Annotations) -> tuple[np.ndarray, np.ndarray]:
+    """Each label's task and response, in NumPy even while a caller is being traced."""
+    data = jax.tree.map(np.asarray, replace(data, share=None))
+    return data.task, np.asarray(responses(data))
 
 
 def _runs(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -128,8 +132,3 @@ def _runs(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     changed = np.zeros(len(a), bool)
     changed[1:] = (a[1:] != a[:-1]) | (b[1:] != b[:-1])
     return np.cumsum(changed, dtype=np.int32)
-
-
-def _keys(high: np.ndarray, low: np.ndarray) -> np.ndarray:
-    """One int64 for two indices: their product overflows 32 bits on ordinary jobs."""
-    return np.asarray(high, np.int64) << 32 | np.asarray(low)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxds.arrays import add_rows, row_sums, safe_log, take_rows
+from jaxds.arrays import add_rows, row_peaks, row_sums, safe_log, take_rows
 from jaxds.data import Annotations
 
 
@@ -52,7 +52,7 @@ def posterior(params: Params, data: Annotations, weights: ArrayLike | None = Non
 
     `weights`, one a label, multiply that label's log-likelihood.
     """
-    return infer(params, data, weights)[0]
+    return infer(params.prior, evidence(params, data, weights))[0]
 
 
 @jax.jit
@@ -63,7 +63,9 @@ def log_likelihood(
     task_weights: ArrayLike | None = None,
 ) -> Array:
     """The log-probability of all answers, with the true classes summed out."""
-    return weigh(infer(params, data, weights)[1], task_weights, "task").sum()
+    return weigh(
+        infer(params.prior, evidence(params, data, weights))[1], task_weights, "task"
+    ).sum()
 
 
 @jax.jit
@@ -78,10 +80,10 @@ def ml_labels(params: Params, data: Annotations) -> Array:
     return evidence(params, data).argmax(axis=1)
 
 
-def infer(params: Params, data: Annotations, weights: ArrayLike | None) -> tuple[Array, Array]:
+def infer(prior: Array, evidence: Array) -> tuple[Array, Array]:
     """Each task's posterior and log-likelihood. Log space keeps deep tasks from underflowing."""
-    joint = evidence(params, data, weights) + safe_log(params.prior)
-    peak = jax.lax.stop_gradient(joint.max(axis=1))
+    joint = evidence + safe_log(prior)
+    peak = row_peaks(jax.lax.stop_gradient(joint))
     odds = jnp.exp(joint - peak[:, None])
     total = row_sums(odds)
     return odds / total[:, None], peak + jnp.log(total)

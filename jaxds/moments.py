@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxds.arrays import add_rows, take_rows
+from jaxds.arrays import add_rows, is_traced, take_rows
 from jaxds.cells import (
     Cells,
     check_size,
@@ -80,14 +80,16 @@ def cooccurrence(
     Raises:
         TooLargeError: The cells cannot be fitted in this machine's memory.
     """
-    if _traced(data.task, data.worker, data.answer):
+    if is_traced(data.task, data.worker, data.answer):
         raise TypeError(
             "cooccurrence needs concrete indices: close over the data, or count outside jit, "
             "and pass only the weights as arguments"
         )
-    weights, task_weights = (None if x is None else jnp.asarray(x) for x in (weights, task_weights))
+    weights, task_weights = (
+        np.asarray(x) if isinstance(x, list) else x for x in (weights, task_weights)
+    )
     votes = tally_votes(data, weights, task_weights)
-    if _traced(weights, task_weights, data.share):
+    if is_traced(weights, task_weights, data.share):
         cells, (counts, balanced) = _count_traced(data, weights, task_weights)
     else:
         cells, exact = _count_concrete(data, weights, task_weights)
@@ -176,7 +178,3 @@ def _weigh_cells(
         return add_rows(jnp.zeros(len(cells.first), dtype), cell, terms)
 
     return count(jnp.ones(tasks, dtype)), count(balance)
-
-
-def _traced(*arrays: object) -> bool:
-    return any(isinstance(array, jax.core.Tracer) for array in arrays)

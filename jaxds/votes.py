@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxds.arrays import divide, row_sums
+from jaxds.arrays import divide, opaque, row_sums
 from jaxds.data import Annotations
 from jaxds.model import Params, float_type, normalise, tally, weigh, weigh_labels
 
@@ -30,7 +30,7 @@ def count_votes(data: Annotations, weights: ArrayLike | None, dtype: DTypeLike) 
     """The weighted number of answers of each class to each task."""
     cast = weigh_labels(jnp.ones(len(data), dtype), data, weights)
     counts = jnp.zeros((len(data.tasks), len(data.classes)), dtype)
-    return counts.at[data.task, data.answer].add(cast)
+    return counts.at[opaque(data.task), data.answer].add(cast)
 
 
 @jax.jit(static_argnames=("sharpness", "dtype"))

@@ -1,0 +1,73 @@
+"""Labels laid out for an EM step that stays in cache.
+
+A task's labels are cut into tiles of one width, and whole tasks are packed into blocks of one
+size. A step is then a short loop over blocks, whatever the tasks' depths.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxds.arrays import is_traced, stable_order
+from jaxds.data import Annotations
+
+_WIDEST = 12  # wider tiles compile more slowly and run no faster
+_BLOCK = 2**14  # floats in one block's table of tiles by classes
+
+
+class Tiles(NamedTuple):
+    """The place of each label. An empty place holds the number of labels, one past the last."""
+
+    label: Any  # (blocks, width, tiles)
+    task: Any  # (blocks, tiles); an empty tile holds the number of tasks
+    portion: Any  # (blocks, tiles) 1 / the number of tiles of that task; 0 in an empty tile
+    # (blocks, tiles) the task's number inside its block, or None where each task is one tile
+    local: Any
+
+
+def tile(data: Annotations) -> Tiles:
+    """Lay the labels out by task. Traced indices cannot be sorted here, and make one slow block."""
+    labels, (tasks, _, classes) = len(data), data.shape
+    if is_traced(data.task):
+        return _one_block(data.task, tasks)
+    depth = np.bincount(np.asarray(data.task), minlength=tasks)
+    mean = max(-(-labels // tasks), 1)
+    whole = 0 < depth.max() <= min(_WIDEST, 2 * mean)
+    width = int(depth.max()) if whole else min(mean, _WIDEST)
+    count = -(-depth // width)
+    first = np.cumsum(count) - count
+    # A task goes to the block in which it starts, so a block has room for one task more.
+    total, most = max(int(count.sum()), 1), max(int(count.max()), 1)
+    blocks = max(total // max(_BLOCK // classes, 4 * most), 1)
+    stride = -(-total // blocks)
+    size = stride + (most - 1) * (blocks > 1)
+    block, local = np.divmod(first, stride)
+    start = block * size + local
+
+    place = np.arange(labels) + np.repeat(start * width - (np.cumsum(depth) - depth), depth)
+    label = np.full(blocks * size * width, labels, np.int32)
+    label[place] = stable_order(np.asarray(data.task))
+    task = np.full(blocks * size, tasks, np.int32)
+    task[np.arange(count.sum()) + np.repeat(start - first, count)] = np.repeat(
+        np.arange(tasks), count
+    )
+    task = task.reshape(blocks, size)
+    return Tiles(
+        label=np.ascontiguousarray(label.reshape(blocks, size, width).transpose(0, 2, 1)),
+        task=task,
+        portion=np.append(1 / np.maximum(count, 1), 0)[task],
+        local=None if whole else np.append(local, 0).astype(np.int32)[task],
+    )
+
+
+def _one_block(task: Array, tasks: int) -> Tiles:
+    """Each label as a tile, in row order, with room to number every task."""
+    labels = len(task)
+    padding = 0, max(tasks - labels, 0)
+    portion = jnp.pad(1 / jnp.bincount(task, length=tasks)[task], padding)[None]
+    task = jnp.pad(task, padding)[None]
+    return Tiles(
+        np.arange(task.size, dtype=np.int32).clip(max=labels)[None, None], task, portion, task
+    )
