@@ -154,12 +154,15 @@ def _in_order(ids: Coded) -> bool:
 def _merge_ids(answers: Answers, ids: Coded, role: str) -> Coded:
     if is_tidy(ids.values):
         return ids
-    first: dict[str, Any] = {}
-    merged = ids.map(lambda name: first.setdefault(id_key(name), trim(name)))
-    if changed := [name for name in ids.values if first[id_key(name)] != name]:
+    chosen: dict[str, Any] = {}
+    # The first spelling stays, unless it is an odd encoding of one that also occurs.
+    for name in sorted(map(trim, ids.values), key=lambda name: str(name) != id_key(name)):
+        chosen.setdefault(id_key(name), name)
+    merged = ids.map(lambda name: chosen[id_key(name)])
+    if changed := [name for name in ids.values if chosen[id_key(name)] != name]:
         answers.notes.append(
             f"Tidied the spelling of {count(len(changed), f'{role} name')}, such as "
-            f"{show(changed[0])} to {show(first[id_key(changed[0])])}. To keep names as typed, "
+            f"{show(changed[0])} to {show(chosen[id_key(changed[0])])}. To keep names as typed, "
             "use --no-merge (merge=False in Python)."
         )
     return merged

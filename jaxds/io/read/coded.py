@@ -70,7 +70,7 @@ def encode(cells: Any) -> Coded:
     elif hasattr(cells, "factorize"):
         coded = _encode_pandas(cells)
     else:
-        coded = _number(map(plain, cells))
+        coded = _number(cells if set(map(type, cells)) <= {str, int} else map(plain, cells))
     if is_tidy(coded.values):
         return coded
     return coded.map(lambda value: None if trim(value) == "" else plain(value))

@@ -24,6 +24,7 @@ _SEPARATORS = ("\t", ";", "|", ",")
 _SPELLED_OUT = {"tab": "\t", "\\t": "\t", "space": " "}
 _EXCEL_HINT = re.compile(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(?=[\r\n])')
 _SNIFF_BYTES = 2**18
+_SCAN_BYTES = 2**22  # looked through for quotes at one time
 _BATCH_ROWS = 100_000  # rows held as Python lists at one time
 
 Body = tuple[pl.DataFrame, Callable[[int], str]]  # the rows below the header, and their lines
@@ -193,13 +194,25 @@ def _read_regular(
 
 
 def _suits_polars(data: bytes, separator: str) -> bool:
-    """Polars knows neither padding before a quote, nor lone carriage returns."""
+    """Polars misreads lone carriage returns, and quotes that do not enclose a cell."""
     if separator == " " or not separator.isascii():
         return False
     if b"\r" in data and data.count(b"\r") != data.count(b"\r\n"):
         return False
-    padded = rb'[%b\n] +"(?!")' % re.escape(separator.encode())
-    return b'"' not in data or b' "' not in data or not re.search(padded, data)
+    return b'"' not in data or _quotes_are_regular(data, separator)
+
+
+def _quotes_are_regular(data: bytes, separator: str) -> bool:
+    """Whether quotes pair up, and each pair encloses a whole cell or adjoins the next pair."""
+    text, seen = np.frombuffer(data, np.uint8), 0
+    is_edge = np.isin(np.arange(256), list(f'{separator}\r\n"'.encode()))
+    for start in range(0, len(text), _SCAN_BYTES):
+        quotes = start + np.flatnonzero(text[start : start + _SCAN_BYTES] == ord('"'))
+        opening, closing = quotes[seen % 2 :: 2], quotes[1 - seen % 2 :: 2]
+        if not is_edge[text.take(np.append(opening - 1, closing + 1), mode="clip")].all():
+            return False
+        seen += len(quotes)
+    return seen % 2 == 0
 
 
 def _read_irregular(records: Iterator[tuple[int, list[str]]], source: str, width: int) -> Body:

@@ -82,7 +82,9 @@ def from_columns(mapping: Mapping[Any, Any], source: str) -> Table:
 def from_rows(rows: Sequence[Any], source: str, options: Options) -> Table:
     """Take (task, worker, label) rows, or the rows of a matrix if the user says that it is one."""
     width = len(rows[0]) if is_list(rows[0]) else 0
-    named = any(getattr(options, role) is not None for role in columns.ROLES)
+    named = options.known_answers or any(
+        getattr(options, role) is not None for role in columns.ROLES
+    )
     expected = width if named or options.layout in ("wide", "matrix") else 3
     for at, row in enumerate(rows):
         if not is_list(row) or len(row) != expected:

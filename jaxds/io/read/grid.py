@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -77,8 +78,9 @@ def _recurrence(rows: Sequence[Sequence[str]]) -> Callable[[Sequence[str]], bool
     def recurs(row: Sequence[str]) -> bool:
         cells = [cell.lower() for cell in row if cell]
         cells = cells[1:] if len(cells) > 1 and uses[cells[0]] == 1 else cells  # a task's name
-        if len(set(cells)) < len(cells) and copies[tuple(row)] > 1:
-            return True  # unanimous rows, which a repeated header is not
+        agreeing = len(set(cells)) < len(cells)
+        if agreeing and (copies[tuple(row)] > 1 or None not in map(number, cells)):
+            return True  # workers agree, where a header's names differ
         return bool(cells) and 2 * sum(uses[cell] > 1 for cell in cells) >= len(cells)
 
     return recurs
@@ -89,23 +91,19 @@ def _start_by_shape(
 ) -> Start:
     recurs = _recurrence(rows)
     width = len({at for row in rows for at, cell in enumerate(row) if cell and at})
-    above = []
-    for at in roles:
-        names_tasks = not rows[at][0].isdigit() and _has_task_names(rows[at + 1 :])
-        if _counts_up(rows[at]) and (roles[at] or names_tasks):
-            return Start(at, True)
-        if recurs(rows[at]) and not (roles[at] and len(set(rows[at])) == len(rows[at])):
-            break
-        above.append(at)
-    # The first cell is not counted: above the task names it is often empty.
-    sizes = {at: sum(map(bool, rows[at][1:])) for at in above}
-    best = max(above, key=lambda at: (sizes[at], roles[at]), default=None)
-    if best is not None and (2 * sizes[best] > width or roles[best] or not width):
-        return Start(best, True)
+    above = list(
+        takewhile(lambda at: not recurs(rows[at]) or _is_named(rows[at], roles[at]), roles)
+    )
+    best = max(above, key=lambda at: (_size(rows[at]), roles[at]), default=None)
     first = next((at for at in roles if at not in above), min(roles))
+    numbered = _numbers_workers(rows[first], rows[first + 1 :])
+    if numbered and (best is None or _size(rows[best]) + 1 < _size(rows[first])):
+        return Start(first, True)
+    if best is not None and (roles[best] or _spans(rows[best], width)):
+        return Start(best, True)
     if options.layout == "wide":
         return Start(first, True)
-    if options.layout is None and rows[first] == [str(at) for at in range(max(width + 1, 3))]:
+    if options.layout is None and len(rows[first]) > 2 and _counts_up(rows[first], 0):
         raise InputError(
             f"{source}: the first row counts up from 0, so it may be a header or answers. "
             f"Use {flag('layout', 'wide')} if it names the workers, or --layout matrix if not."
@@ -113,12 +111,33 @@ def _start_by_shape(
     return Start(first if above else 0, False)
 
 
-def _counts_up(row: Sequence[str]) -> bool:
-    """Whether the cells after the first number the workers, from 0 or from 1."""
-    cells = list(row[1:])
-    return len(cells) > 1 and any(
-        cells == [str(at + start) for at in range(len(cells))] for start in (0, 1)
-    )
+def _is_named(row: Sequence[str], roles: int) -> bool:
+    """`subject,1,2,3` is a header, although its numbers come again as ratings."""
+    return roles > 0 and len(set(row)) == len(row)
+
+
+def _size(row: Sequence[str]) -> int:
+    """Count a row's cells without that of the task column, which a header may leave empty."""
+    filled = sum(map(bool, row))
+    has_gap = filled == len(row) - 1 > 1 or not row[0]
+    return filled if has_gap else filled - 1
+
+
+def _spans(row: Sequence[str], width: int) -> bool:
+    """Whether a row covers the table as a header does. R's is one cell short."""
+    return not width or 2 * _size(row) > width or (all(row) and len(row) == width > 1)
+
+
+def _numbers_workers(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether a row such as 0,1,2,3 is a header: tasks are named, or not all are answers."""
+    if len(row) > 2 and (_counts_up(row, 0) or _counts_up(row, 1)):
+        return not set(row) <= set().union(*below)
+    numbered = len(row) > 2 and (_counts_up(row[1:], 0) or _counts_up(row[1:], 1))
+    return numbered and not re.search(r"\d", row[0]) and _has_task_names(below)
+
+
+def _counts_up(cells: Sequence[str], start: int) -> bool:
+    return all(cell == str(at) for at, cell in enumerate(cells, start))
 
 
 def _has_task_names(rows: Sequence[Sequence[str]]) -> bool:

@@ -8,19 +8,15 @@ import numpy as np
 
 from jaxds.errors import InputError
 from jaxds.io.read import columns
-from jaxds.io.read.coded import Coded, concatenate, count_pairs
+from jaxds.io.read.coded import Coded, concatenate
 from jaxds.io.read.exports import read_export
 from jaxds.io.read.long import find_roles, read_long
-from jaxds.io.read.names import column_key, trim
+from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers, Table
+from jaxds.io.read.triples import are_alike, are_rows
 from jaxds.io.read.wide import read_wide
 from jaxds.io.read.wording import flag, listing, show
-
-# Two workers of a matrix can only give as many pairs of answers as there are pairs of classes,
-# while (task, worker) rows seldom repeat: even five ratings of each stay above this share.
-_DISTINCT_PAIRS = 0.2
-_ALIKE = 0.8  # the share of one column's cells found in another, if both hold answers
 
 
 def find_answers(tables: list[Table], options: Options, several: bool) -> Answers:
@@ -80,7 +76,7 @@ def _read_unnamed(table: Table, options: Options) -> Answers:
     if options.label is not None:
         return read_long(table, options)
     if len(table.names) == 3 and options.task is None and options.worker is None:
-        if _are_rows(*map(table.column, range(3))):
+        if are_rows(*map(table.column, range(3))):
             answers = read_long(table, options)
             answers.notes.append(
                 "Took the three columns as (task, worker, label). If they are three workers, "
@@ -94,27 +90,6 @@ def _read_unnamed(table: Table, options: Options) -> Answers:
     return _wide(table, options)
 
 
-def _are_rows(task: Coded, worker: Coded, label: Coded) -> bool:
-    gaps = [~ids.filled | ids.where((-1, "-1").__contains__) for ids in (task, worker)]
-    alike = min(_share_among(task, label), _share_among(worker, label)) >= _ALIKE
-    filled = task.filled & worker.filled
-    if (gaps[0] | gaps[1])[label.filled].any():
-        # One row that lacks its task does not make a matrix of a thousand that have one.
-        return not alike and len(task.values) > 10 * len(label.values) and filled.mean() > _ALIKE
-    pairs = count_pairs(task, worker)
-    if len(task.values) == filled.sum():  # no task comes twice
-        return not alike and _share_among(worker, label) < _ALIKE
-    return pairs == filled.sum() or (not alike and pairs >= _DISTINCT_PAIRS * filled.sum())
-
-
-def _share_among(column: Coded, other: Coded) -> float:
-    """The share of a column's filled cells whose value also occurs in another column."""
-    uses = column.counts()
-    theirs = set(map(trim, other.values))
-    shared = np.array([trim(value) in theirs for value in column.values], bool)
-    return uses[shared].sum() / max(uses.sum(), 1)
-
-
 def _check_not_wide(table: Table, roles: dict[str, list[int]]) -> None:
     """In `item, expert, model, label` the column `expert` holds answers, not people."""
     task, worker, label = (table.column(roles[role][0]) for role in columns.ROLES)
@@ -124,7 +99,8 @@ def _check_not_wide(table: Table, roles: dict[str, list[int]]) -> None:
         and len(roles["task"]) == 1
         and len(task.values) == task.filled.sum()
         and len(worker.values) > 1
-        and min(_share_among(worker, label), _share_among(label, worker)) >= _ALIKE
+        and are_alike(worker, label)
+        and are_alike(label, worker)
     ):
         raise InputError(
             f"{table.source}: the column {show(name)} holds the same values as the labels "

@@ -1,16 +1,24 @@
 """Tables with one row an answer."""
 
+import re
 from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from jaxds.errors import InputError
 from jaxds.io.read import columns
-from jaxds.io.read.coded import Coded, encode
+from jaxds.io.read.coded import Coded, count_pairs, encode
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers, Table
-from jaxds.io.read.wording import count, listing, show
+from jaxds.io.read.wording import count, flag, listing, show
+
+# Columns that often split what the task column names into several things to judge.
+_FACET = re.compile(
+    r"(model|system|criterion|aspect|dimension|metric|question|dataset|document|doc|response)"
+    r"(id|name)?"
+)
+_FINER = 1.5  # a second model doubles the distinct answers; a few corrections do not
 
 
 def read_long(table: Table, options: Options) -> Answers:
@@ -29,7 +37,24 @@ def read_long(table: Table, options: Options) -> Answers:
     gold = [at for group in columns.usual(table.names, "gold") for at in group if at not in taken]
     if len(gold) == 1:
         answers.gold = pairs(answers.task, table.column(gold[0]))
+    if options.task is None:
+        answers.warnings += _finer_tasks(table, answers, taken, used[0])
     return answers
+
+
+def _finer_tasks(table: Table, answers: Answers, taken: set[int], task: Hashable) -> list[str]:
+    """Warn where a judge's repeats are really answers about different models or criteria."""
+    warnings = []
+    for at, name in enumerate(table.names):
+        if at in taken or not _FACET.fullmatch(column_key(name)):
+            continue
+        finer = _crossed(answers.task, table.column(at))
+        if count_pairs(finer, answers.worker) >= _FINER * count_pairs(answers.task, answers.worker):
+            warnings.append(
+                f"Workers answer the same {show(task)} again for another {show(name)}. If those "
+                f"are different tasks, use {flag('task', f'{task},{name}')}."
+            )
+    return warnings
 
 
 def find_roles(table: Table, options: Options) -> dict[str, list[int]]:
@@ -67,7 +92,7 @@ def combine(table: Table, positions: Sequence[int]) -> Coded:
         return combined
     parts = [table.column(at) for at in positions]
     for part in parts[1:]:
-        combined = encode(combined.codes.astype(np.int64) * (table.height + 1) + part.codes)
+        combined = _crossed(combined, part)
     first = np.unique(combined.codes, return_index=True)[1]
     cells = [[part.at(row) for part in parts] for row in first]
     return Coded(combined.codes, cells).map(_joined)
@@ -95,6 +120,11 @@ def skip(answers: Answers, rows: np.ndarray, reason: str) -> None:
         answers.task, answers.worker = answers.task.take(kept), answers.worker.take(kept)
         answers.label = answers.label.take(kept)
         answers.where = lambda row: where(int(kept[row]))
+
+
+def _crossed(left: Coded, right: Coded) -> Coded:
+    """Number the distinct pairs of cells, empty ones included."""
+    return encode(left.codes.astype(np.int64) * (len(right.values) + 1) + right.codes)
 
 
 def _joined(cells: list[Hashable]) -> str | None:

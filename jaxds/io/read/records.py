@@ -1,6 +1,7 @@
 """Tables from nested lists and mappings, whether they come from JSON or from Python."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from jaxds.errors import InputError
@@ -39,25 +40,30 @@ def from_records(
 ) -> Table:
     """Make a row of each record, or of each answer inside it. Nested keys are joined by dots."""
     for at, record in enumerate(records):
-        if not isinstance(record, Mapping):
+        if not isinstance(record, dict | Mapping):
             raise InputError(f"{source}, {place(at)}: expected a record with named fields.")
-    cells: dict[Any, list[Any]] = {}
-    origins: list[int] = []
+    origins, rows = [], []
     for origin, record in unnest(records, lambda row: f"{source}, {place(row)}"):
         try:
-            for name, value in _flatten(record, text):
-                column = cells.setdefault(name, [])
-                column += [None] * (len(origins) - len(column))
-                column[len(origins) :] = [value]
+            rows.append(record if _is_plain(record) else dict(_flatten(record, text)))
         except _LimitError as error:
             raise InputError(f"{source}, {place(origin)}: {error}") from None
         origins.append(origin)
-    for column in cells.values():
-        column += [None] * (len(origins) - len(column))
+    names = dict.fromkeys(chain.from_iterable(rows))
+    cells = {name: [row.get(name) for row in rows] for name in names}
     _join_spellings(cells)
     return Table(
-        source, list(cells), list(cells.values()), len(origins), lambda row: place(origins[row])
+        source, list(cells), list(cells.values()), len(rows), lambda row: place(origins[row])
     )
+
+
+def _is_plain(record: Record) -> bool:
+    """Most records hold only short text, and need no look at each value."""
+    try:
+        text = "".join(record.values())
+    except TypeError:
+        return False
+    return text.isascii() and len(text) <= MAX_FIELD_CHARACTERS
 
 
 class _LimitError(InputError):

@@ -11,6 +11,7 @@ from jaxds.io.read.limits import MAX_CLASSES
 from jaxds.io.read.names import column_key, label_key
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
+from jaxds.io.read.triples import are_rows
 from jaxds.io.read.wording import count, flag, listing
 
 # Columns that may hold the same values as the answers, and are not a worker.
@@ -65,6 +66,19 @@ def screen(table: Table, candidates: list[int], options: Options) -> Screening:
     if options.layout is None and not table.header and len(workers) < len(candidates):
         return Screening([])  # more likely a long table without a header
     return _account(table, uses, candidates, workers)
+
+
+def may_be_long(table: Table, found: Screening) -> bool:
+    """Numbered tasks and workers under unusual names share their values, as answers do."""
+    used = [at for at in range(len(table.names)) if table.column(at).values]
+    used = [at for at in used if not is_extra(table, at)]
+    if not table.header or len(used) < 3 or len({_stem(table.names[at]) for at in used[:3]}) < 3:
+        return False
+    repeating = [at for at in used if 2 * len(table.column(at).values) <= table.height]
+    unexplained = [
+        at for at in repeating if at not in found.workers and table.column(at).filled.all()
+    ]
+    return bool(unexplained) or are_rows(*map(table.column, used[:3]))
 
 
 def _uses(table: Table, positions: list[int]) -> Uses:

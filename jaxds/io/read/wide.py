@@ -10,7 +10,7 @@ from jaxds.io.read.coded import Coded, concatenate
 from jaxds.io.read.long import combine, pairs, skip
 from jaxds.io.read.names import label_key, match_names, number
 from jaxds.io.read.options import Options
-from jaxds.io.read.screening import Screening, holds_names, is_extra, screen
+from jaxds.io.read.screening import Screening, holds_names, is_extra, may_be_long, screen
 from jaxds.io.read.table import Answers, Table
 from jaxds.io.read.wording import count, flag, listing
 
@@ -30,6 +30,8 @@ def read_wide(table: Table, options: Options) -> Answers | None:
         found = screen(table, [at for at in others if at not in gold], options)
     ids = combine(table, task) if task else _row_numbers(table)
     if not found.workers or (options.layout is None and not _one_row_each(ids, found)):
+        return None
+    if options.layout is None and not (task or given or bare) and may_be_long(table, found):
         return None
     answers = _melt(table, ids, found.workers)
     answers.positional = not task
