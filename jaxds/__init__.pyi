@@ -1,5 +1,7 @@
 # The public interface. `__init__.py` imports each name from here on first use.
 from . import datasets as datasets
+from .analysis.dispatch import plan as plan
+from .analysis.identifiability import diagnose as diagnose
 from .api import fit as fit
 from .data import Annotations as Annotations
 from .errors import InputError as InputError

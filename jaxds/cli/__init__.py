@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from jaxds import __version__
-from jaxds.cli import compare, demo, fit
+from jaxds.cli import compare, demo, diagnose, fit, plan
 from jaxds.errors import InputError
 
-COMMANDS = (fit, compare, demo)
+COMMANDS = (fit, compare, diagnose, plan, demo)
 _MISTAKE, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141  # the last two are 128 plus the signal
 
 

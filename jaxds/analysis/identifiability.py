@@ -1,0 +1,225 @@
+"""Whether these labels can identify the model: the paper's conditions, measured on a fit."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxds import api
+from jaxds.analysis.dependence import MIN_SHARED, Dependence, dependent_pairs
+from jaxds.analysis.overlap import identifiability_warnings, worker_groups
+from jaxds.analysis.scattering import Scattering, split_scattering
+from jaxds.data import Annotations
+from jaxds.errors import InputError
+from jaxds.io.read import read
+from jaxds.model import Params
+
+LABELS_A_CLASS = 5  # with fewer checked labels a class, a matrix is mostly its regulariser
+ANCHOR_USES = 10  # an answer that was given less often may look pure by luck
+ILL_CONDITIONED = 10.0  # SPA's bound on the error grows with the square of this
+_SHOWN = 5
+
+
+class Anchor(NamedTuple):
+    """The answer that best gives a class away."""
+
+    worker: Hashable
+    answer: Hashable
+    epsilon: float  # the Euclidean distance of P(truth | that answer) from certainty
+    uses: int
+
+
+class DependentPair(NamedTuple):
+    """Two workers who agree more than the model allows."""
+
+    first: Hashable
+    second: Hashable
+    shared: int
+    agreement: float
+    expected: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnosis:
+    """What `diagnose` found, under the user's names. `print` it for the same in words."""
+
+    data: Annotations
+    groups: list[list[Hashable]]  # workers linked by shared tasks, the largest group first
+    little_overlap: list[Hashable]
+    anchors: dict[Hashable, Anchor | None]  # by class
+    condition: np.ndarray  # (workers,) of each confusion matrix; infinite where it is singular
+    scattering: Scattering  # in the largest group
+    dependent: list[DependentPair]  # the largest gap first
+    tested_pairs: int
+    effective_workers: float
+    warnings: list[str]
+
+    def __repr__(self) -> str:
+        sections = _overlap, _anchors, _conditioning, _scattering, _dependence
+        parts = ("\n  ".join(section(self)) for section in sections)
+        return "\n\n".join([self.data.describe(), *parts])
+
+
+def diagnose(data: Any, params: Params | None = None) -> Diagnosis:
+    """Check what the model needs of the labels. It uses no truth.
+
+    Args:
+        data: What `jaxds.read` returns or accepts.
+        params: The matrices whose anchors, conditioning and scattering are measured. By default
+            EM fits them, with dependent workers taking turns so that no copy passes for an anchor.
+    """
+    data = read(data)
+    _, workers, classes = data.shape
+    dependence = dependent_pairs(data)
+    if params is None:
+        params = _fit_independent(data, dependence)
+    confusion, prior = (np.asarray(x, float) for x in params)
+    if (confusion.shape, prior.shape) != ((workers, classes, classes), (classes,)):
+        raise InputError(f"the parameters are not those of {workers} workers and {classes} classes")
+
+    uses = _checked_uses(data)
+    group, checked = worker_groups(data)
+    answered = np.bincount(data.worker, minlength=workers) > 0
+    groups = sorted(_members(group, answered), key=len, reverse=True)
+    thin = ~checked | (uses.sum(axis=1) < LABELS_A_CLASS * classes)
+    uses[~checked] = 0
+    largest = groups[0][~thin[groups[0]]]
+    telling = confusion * (uses >= ANCHOR_USES)[..., None]
+    return Diagnosis(
+        data=data,
+        groups=[_names(data, members) for members in groups],
+        little_overlap=_names(data, np.flatnonzero(thin)),
+        anchors=dict(zip(data.classes, _best_anchors(data, telling * prior, uses), strict=True)),
+        condition=np.linalg.cond(confusion),
+        scattering=split_scattering(telling[largest]),
+        dependent=[
+            DependentPair(*_names(data, pair[:2]), *pair[2:])  # type: ignore[call-arg,arg-type]
+            for pair in zip(*(column.tolist() for column in dependence[:5]), strict=True)
+        ],
+        tested_pairs=dependence.tested,
+        effective_workers=dependence.effective_workers,
+        warnings=identifiability_warnings(data),
+    )
+
+
+def _fit_independent(data: Annotations, dependence: Dependence) -> Params:
+    if dependence.groups:
+        data = replace(data, share=dependence.independent.astype(float))
+    # One pseudo-label keeps the fit defined, and draws no anchor far from its corner.
+    return api.run(data, "em", smoothing=1.0, tol=1e-6).params
+
+
+def _checked_uses(data: Annotations) -> np.ndarray:
+    """How often each worker gave each answer on a task that another also answered."""
+    tasks, workers, classes = data.shape
+    task, worker = np.asarray(data.task), np.asarray(data.worker)
+    visits = np.unique(task.astype(np.int64) * workers + worker)
+    company = np.bincount(visits // workers, minlength=tasks) > 1
+    responses = (worker * classes + np.asarray(data.answer))[company[task]]
+    return np.bincount(responses, minlength=workers * classes).reshape(workers, classes)
+
+
+def _members(group: np.ndarray, kept: np.ndarray) -> list[np.ndarray]:
+    order = np.flatnonzero(kept)[np.argsort(group[kept], kind="stable")]
+    return np.split(order, np.flatnonzero(np.diff(group[order])) + 1)
+
+
+def _best_anchors(data: Annotations, joint: np.ndarray, uses: np.ndarray) -> list[Anchor | None]:
+    """For each class, the nearest to its corner of the answers that make it the most probable."""
+    workers, answers = np.nonzero(joint.sum(axis=2) > 0)
+    meaning = joint[workers, answers] / joint[workers, answers].sum(axis=1, keepdims=True)
+    pointed = meaning.argmax(axis=1)
+    epsilon = np.linalg.norm(meaning - np.eye(len(data.classes))[pointed], axis=1)
+    anchors: list[Anchor | None] = [None] * len(data.classes)
+    for row in np.argsort(-epsilon):
+        m, j = workers[row], answers[row]
+        anchor = Anchor(data.workers[m], data.classes[j], float(epsilon[row]), int(uses[m, j]))
+        anchors[pointed[row]] = anchor
+    return anchors
+
+
+def _names(data: Annotations, positions: Iterable[int]) -> list[Hashable]:
+    return [data.workers[position] for position in positions]
+
+
+def _some(names: Sequence[object]) -> str:
+    more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
+    return ", ".join(map(repr, names[:_SHOWN])) + more
+
+
+def _overlap(found: Diagnosis) -> list[str]:
+    lines = ["Overlap", *found.warnings]
+    if len(found.groups) == 1:
+        lines.append("all workers form one group, linked by shared tasks")
+    else:
+        lines += [f"a group of {len(group):,}: {_some(group)}" for group in found.groups[:_SHOWN]]
+    thin, least = found.little_overlap, LABELS_A_CLASS * len(found.data.classes)
+    lines.append(
+        f"too little overlap (under {least} labels on shared tasks, or no third worker's check): "
+        + (
+            f"{len(thin):,} of {len(found.data.workers):,} workers, {_some(thin)}"
+            if thin
+            else "none"
+        )
+    )
+    return lines
+
+
+def _anchors(found: Diagnosis) -> list[str]:
+    lines = ["Anchors (epsilon is 0 where an answer gives the class away)"]
+    for name, anchor in found.anchors.items():
+        lines.append(
+            f"class {name!r}: none, as no answer with {ANCHOR_USES} checked uses points to it"
+            if anchor is None
+            else f"class {name!r}: worker {anchor.worker!r} answering {anchor.answer!r}, "
+            f"epsilon {anchor.epsilon:.3f} ({anchor.uses:,} times)"
+        )
+    return lines
+
+
+def _conditioning(found: Diagnosis) -> list[str]:
+    worst = np.argsort(-found.condition, kind="stable")
+    poor = _names(found.data, worst[found.condition[worst] > ILL_CONDITIONED])
+    return [
+        "Conditioning of the confusion matrices (1 is the best)",
+        f"least {found.condition.min():.3g}, median {np.median(found.condition):.3g}",
+        f"above {ILL_CONDITIONED:g}, so that some classes are hardly told apart: "
+        + (f"{len(poor):,} of {len(worst):,} workers, {_some(poor)}" if poor else "none"),
+    ]
+
+
+def _scattering(found: Diagnosis) -> list[str]:
+    lower, upper = found.scattering
+    reach = (
+        f"{lower:.2f} (exact for the estimated matrices and this split)"
+        if found.scattering.exact
+        else f"at least {lower:.2f} (a sufficient check) and at most {upper:.2f} (a necessary one)"
+    )
+    verdict = {
+        True: "the condition holds: the pairs alone fix the model",
+        None: "the bounds leave the condition open",
+        False: "the further below 1, the more a pairwise fit owes to its regulariser",
+    }
+    return [
+        "Scattering (1 is sufficiently scattered; estimates stay below it)",
+        f"two halves of the largest group each reach {reach}",
+        verdict[found.scattering.holds],
+    ]
+
+
+def _dependence(found: Diagnosis) -> list[str]:
+    pairs, workers = found.dependent, sum(map(len, found.groups))
+    if not found.tested_pairs:
+        return ["Independence", f"not tested: no two workers share {MIN_SHARED} tasks"]
+    return [
+        "Independence",
+        f"pairs that agree more than the model allows: {len(pairs):,} of the "
+        f"{found.tested_pairs:,} that share {MIN_SHARED} tasks or more",
+        *(
+            f"{pair.first!r} and {pair.second!r} agree on {pair.agreement:.0%} of "
+            f"{pair.shared:,} tasks, where {pair.expected:.0%} is expected"
+            for pair in pairs[: 4 * _SHOWN]
+        ),
+        f"effective number of independent workers: {found.effective_workers:,.1f} of {workers:,}",
+    ]
