@@ -46,6 +46,18 @@ METHODS = {
     "spa-em": Method("estimators.recipes:run_spa_em", "MultiSPA, then Dawid-Skene EM"),
     "em": Method("estimators.recipes:run_em", "Dawid-Skene EM, started from the vote"),
     "vote": Method("estimators.recipes:run_vote", "the majority vote"),
+    "spectral-em": Method(
+        "baselines.spectral_em:run_spectral_em", "Spectral-D&S: a tensor decomposition, then EM"
+    ),
+    "tensor-admm": Method(
+        "baselines.tensor_admm:run_tensor_admm", "TensorADMM: least squares on triples of workers"
+    ),
+    "kos": Method("baselines.kos:run_kos", "KOS: message passing; takes the classes as ordered"),
+    "eigen-ratio": Method("baselines.eigen_ratio:run_eigen_ratio", "EigenRatio: two classes only"),
+    "ghosh-svd": Method("baselines.ghosh_svd:run_ghosh_svd", "GhoshSVD: two classes only"),
+    "minimax-entropy": Method(
+        "baselines.minimax_entropy:run_minimax_entropy", "minimax entropy: models hard tasks too"
+    ),
 }
 
 

@@ -1,0 +1,1 @@
+"""The methods of other papers, one file each."""

@@ -1,0 +1,57 @@
+"""GhoshSVD (Ghosh, Kale and McAfee, 2011): the signs of the leading singular vector of O."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxds.arrays import divide
+from jaxds.baselines.signs import (
+    TOL,
+    Graph,
+    Scored,
+    check_binary,
+    from_scores,
+    leading_vector,
+    signed_graph,
+)
+from jaxds.data import Annotations
+from jaxds.methods import Estimate
+from jaxds.solve import MAX_STEPS
+
+
+def run_ghosh_svd(
+    data: Annotations, *, paper: bool = False, tol: float = TOL, max_steps: int = MAX_STEPS
+) -> Estimate:
+    check_binary(data, "GhoshSVD")
+    return from_scores(data, ghosh_svd(*signed_graph(data), not paper, tol, max_steps), paper)
+
+
+@jax.jit
+def ghosh_svd(
+    graph: Graph,
+    signs: Array,
+    balance: ArrayLike = True,
+    tol: ArrayLike = TOL,
+    max_steps: ArrayLike = MAX_STEPS,
+) -> Scored:
+    """Score the tasks. `balance` gives every worker's column unit length first.
+
+    That changes nothing where the loads are equal, as the method assumes. Where they are not, it
+    keeps the vector from following the bias of the few busiest workers.
+    """
+
+    def score(signs: Array) -> Scored:
+        length = jnp.sqrt(graph.to_workers(signs**2))
+        scale = jnp.where(balance, divide(jnp.ones_like(length), length), 1)
+        weights, converged, steps = leading_vector(
+            lambda weights: (
+                scale * graph.transposed_times(signs, graph.times(signs, scale * weights))
+            ),
+            graph.group,
+            tol,
+            max_steps,
+        )
+        return Scored(graph.toward_vote(signs, scale * weights), converged, steps)
+
+    return jax.lax.map(score, signs)

@@ -1,0 +1,70 @@
+"""KOS (Karger, Oh and Shah, 2011 and 2013): weigh each worker by agreement with the others."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.ops import segment_max
+from jax.typing import ArrayLike
+
+from jaxds.arrays import divide, take_rows
+from jaxds.baselines.signs import TOL, Graph, Scored, from_scores, leading_vector, signed_graph
+from jaxds.data import Annotations
+from jaxds.methods import Estimate
+from jaxds.solve import MAX_STEPS
+
+ROUNDS = 10  # the messages grow without bound, so the method fixes a count and has no tolerance
+
+
+def run_kos(
+    data: Annotations, *, paper: bool = False, tol: float = TOL, max_steps: int = MAX_STEPS
+) -> Estimate:
+    """Message passing, or with `paper` the spectral form. Both follow the order of the classes."""
+    graph, signs = signed_graph(data)
+    scored = spectral(graph, signs, tol, max_steps) if paper else messages(graph, signs, max_steps)
+    return from_scores(data, scored, paper)
+
+
+@jax.jit
+def messages(graph: Graph, signs: Array, max_steps: ArrayLike = ROUNDS) -> Scored:
+    """Tasks tell each worker what the others think, and workers tell each task how they fared.
+
+    Messages start at 1, the mean of the published random start, so no seed is needed.
+    """
+    group, rounds = graph.group[graph.worker], jnp.minimum(ROUNDS, max_steps)
+
+    def score(signs: Array) -> Scored:
+        def exchange(_: Array, trust: Array) -> Array:
+            opinion = take_rows(graph.to_tasks(signs * trust), graph.task) - signs * trust
+            trust = take_rows(graph.to_workers(signs * opinion), graph.worker) - signs * opinion
+            # A power of two scales exactly, so that what should cancel to zero still does.
+            largest = segment_max(jnp.abs(trust), group, len(graph.group))
+            return divide(trust, take_rows(jnp.ldexp(1.0, jnp.frexp(largest)[1]), group))
+
+        trust = jax.lax.fori_loop(0, rounds, exchange, jnp.ones_like(signs))
+        return Scored(graph.to_tasks(signs * trust), rounds == ROUNDS, rounds)
+
+    return jax.lax.map(score, signs)
+
+
+@jax.jit
+def spectral(
+    graph: Graph, signs: Array, tol: ArrayLike = TOL, max_steps: ArrayLike = MAX_STEPS
+) -> Scored:
+    """The leading left singular vector of O, once each column has lost its mean over all tasks."""
+
+    def score(signs: Array) -> Scored:
+        def centred(weights: Array) -> Array:
+            scores = graph.times(signs, weights)
+            return scores - scores.mean()
+
+        # Centring links every worker to every other, so there is one group.
+        weights, converged, steps = leading_vector(
+            lambda weights: graph.transposed_times(signs, centred(weights)),
+            jnp.zeros_like(graph.group),
+            tol,
+            max_steps,
+        )
+        mostly_positive = weights @ jnp.abs(weights) >= 0
+        return Scored(centred(jnp.where(mostly_positive, weights, -weights)), converged, steps)
+
+    return jax.lax.map(score, signs)

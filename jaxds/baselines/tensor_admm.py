@@ -1,0 +1,176 @@
+"""TensorADMM (Traganitis, Pagès-Zamora and Giannakis, 2018): least squares on three orders.
+
+It fits the model to the answer frequencies of every worker, pair and triple that met. With all
+else fixed, one worker's matrix X, or the prior, minimises ½ tr(X G Xᵀ) − tr(X Bᵀ) on simplices.
+A sweep takes a few ADMM steps on each of those in turn.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+from optax.projections import projection_simplex
+
+from jaxds.arrays import add_rows, take_rows
+from jaxds.baselines.common import floored, largest_trace
+from jaxds.baselines.triples import CHUNK, Listing, Triples, count_triples
+from jaxds.data import Annotations
+from jaxds.methods import Estimate
+from jaxds.model import Params, normalise
+from jaxds.votes import from_vote
+
+# These five are the values of the authors' code.
+PAPER_SWEEPS, PAPER_TOL = 100, 1e-12
+_ADMM_STEPS, _ADMM_TOL = 10, 1e-8
+_PROXIMAL_FLOOR, _PROXIMAL = 1e-7, 1e-2
+SWEEPS, TOL = 300, 1e-6  # the labels have long settled when the loss changes by so little
+
+
+class Sweep(NamedTuple):
+    """Where the fit stands after a sweep."""
+
+    params: Params
+    duals: Params
+    loss: Array
+    proximal: Array  # the weight that holds a block near its last value
+    converged: Array
+    steps: Array
+
+
+def run_tensor_admm(
+    data: Annotations,
+    *,
+    paper: bool = False,
+    seed: int = 0,
+    tol: float | None = None,
+    max_steps: int | None = None,
+) -> Estimate:
+    """From the vote, or with `paper` from random matrices."""
+    triples = count_triples(data)
+    start = _random_start(jax.random.key(seed), *data.shape[1:]) if paper else from_vote(data)
+    usual_tol, sweeps = (PAPER_TOL, PAPER_SWEEPS) if paper else (TOL, SWEEPS)
+    fit = tensor_admm(triples, start, usual_tol if tol is None else tol, max_steps or sweeps)
+    return Estimate(_name_classes(fit.params), None, fit.converged, fit.steps)
+
+
+@jax.jit
+def tensor_admm(
+    triples: Triples, start: Params, tol: ArrayLike = TOL, max_steps: ArrayLike = SWEEPS
+) -> Sweep:
+    """Sweep until the loss changes by less than `tol` of itself. The classes are in no order."""
+    workers, classes = start.confusion.shape[:2]
+
+    def measure(stack: Array, grams: Array) -> tuple[Array, Array]:
+        """G and B of the prior. Each team counts once, under its first worker."""
+
+        def add(worker: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+            gram, pull = _contract(triples, stack, grams, worker, only_later=True)
+            return sums[0] + grams[worker] * gram, sums[1] + jnp.sum(stack[worker] * pull, axis=0)
+
+        return jax.lax.fori_loop(0, workers, add, (0 * grams[0], 0 * start.prior))
+
+    def loss(prior: Array, gram: Array, pull: Array) -> Array:
+        return triples.norm / 2 - prior @ pull + prior @ gram @ prior / 2
+
+    def proximal(loss: Array) -> Array:
+        return _PROXIMAL_FLOOR + _PROXIMAL * loss / triples.norm
+
+    def sweep(last: Sweep) -> Sweep:
+        prior = last.params.prior
+
+        def visit(blocks: tuple[Array, Array], turn: tuple[Array, Array]) -> tuple[tuple, Array]:
+            (stack, grams), (worker, dual) = blocks, turn
+            gram, pull = _contract(triples, stack, grams, worker, only_later=False)
+            gram, pull = gram * jnp.outer(prior, prior), pull * prior
+            matrix, dual = _admm(stack[worker], dual, gram, pull, last.proximal, axis=0)
+            return (stack.at[worker].set(matrix), grams.at[worker].set(matrix.T @ matrix)), dual
+
+        turns = jnp.arange(workers), last.duals.confusion
+        (stack, grams), duals = jax.lax.scan(visit, _stack(last.params.confusion), turns)
+        gram, pull = measure(stack, grams)
+        (prior,), (dual,) = _admm(
+            prior[None], last.duals.prior[None], gram, pull[None], last.proximal, axis=1
+        )
+        new = loss(prior, gram, pull)
+        weight = jnp.where(new < last.loss, proximal(new), last.proximal)
+        # The second term is what rounding leaves of a perfect fit.
+        noise = 16 * classes * jnp.finfo(new.dtype).eps * triples.norm
+        settled = jnp.abs(new - last.loss) <= tol * last.loss + noise
+        return Sweep(
+            Params(stack[:-1], prior), Params(duals, dual), new, weight, settled, last.steps + 1
+        )
+
+    first = loss(start.prior, *measure(*_stack(start.confusion)))
+    duals = jax.tree.map(jnp.zeros_like, start)
+    state = Sweep(start, duals, first, proximal(first), jnp.asarray(False), jnp.asarray(0))
+    return jax.lax.while_loop(lambda at: ~at.converged & (at.steps < max_steps), sweep, state)
+
+
+def _stack(confusion: Array) -> tuple[Array, Array]:
+    """The matrices with the stand-in's after them, and each one's AᵀA."""
+    stack = jnp.concatenate([confusion, jnp.zeros_like(confusion[:1]).at[0, 0].set(1)])
+    return stack, stack.mT @ stack
+
+
+def _contract(
+    triples: Triples, stack: Array, grams: Array, worker: Array, only_later: bool
+) -> tuple[Array, Array]:
+    """A worker's G and B, before the prior scales them, from its partners' matrices."""
+    rows = stack.reshape(-1, stack.shape[-1])
+
+    def over(listing: Listing, add: Callable[..., Array]) -> Array:
+        start, stop = listing.bounds[worker, int(only_later)], listing.bounds[worker, 2]
+
+        def read(turn: Array, total: Array) -> Array:
+            at = start + turn * CHUNK
+            chunk = (jax.lax.dynamic_slice_in_dim(x, at, CHUNK) for x in listing.columns)
+            return add(total, (at + jnp.arange(CHUNK) < stop).astype(total.dtype), *chunk)
+
+        return jax.lax.fori_loop(0, -((start - stop) // CHUNK), read, jnp.zeros_like(grams[0]))
+
+    def add_teams(total: Array, real: Array, a: Array, b: Array) -> Array:
+        return total + jnp.tensordot(real, take_rows(grams, a) * take_rows(grams, b), 1)
+
+    def add_cells(total: Array, real: Array, answer: Array, a: Array, b: Array, x: Array) -> Array:
+        terms = (real * x)[:, None] * take_rows(rows, a) * take_rows(rows, b)
+        return add_rows(total, answer, terms)
+
+    return over(triples.teams, add_teams), over(triples.cells, add_cells)
+
+
+def _admm(
+    start: Array, dual: Array, gram: Array, pull: Array, proximal: Array, axis: int
+) -> tuple[Array, Array]:
+    """A few ADMM steps on one block, whose simplices lie along `axis`."""
+    penalty = jnp.linalg.norm(gram) / len(gram)
+    inverse = jnp.linalg.inv(gram + (proximal + penalty) * jnp.eye(len(gram), dtype=gram.dtype))
+    project = jax.vmap(projection_simplex, 1 - axis, 1 - axis)
+
+    def step(state: tuple) -> tuple:
+        last, dual, _, steps = state
+        free = (pull + proximal * start + penalty * (last + dual)) @ inverse
+        block = project(free - dual)
+        dual += block - free
+        feasible = jnp.sum((block - free) ** 2) < _ADMM_TOL * jnp.sum(block**2)
+        still = jnp.sum((block - last) ** 2) < _ADMM_TOL * jnp.sum(dual**2)
+        return block, dual, feasible & still, steps + 1
+
+    state = start, dual, jnp.asarray(False), 0
+    return jax.lax.while_loop(lambda at: ~at[2] & (at[3] < _ADMM_STEPS), step, state)[:2]
+
+
+@jax.jit(static_argnums=(1, 2))
+def _random_start(key: Array, workers: int, classes: int) -> Params:
+    return normalise(
+        Params(jax.random.uniform(key, (workers, classes, classes)), jnp.ones(classes))
+    )
+
+
+@jax.jit
+def _name_classes(params: Params) -> Params:
+    """One order of the classes for all workers and the prior: that of the largest total trace."""
+    order = largest_trace(params.confusion.sum(axis=0))
+    return floored(Params(params.confusion[:, :, order], params.prior[order]))
