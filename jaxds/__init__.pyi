@@ -6,6 +6,7 @@ from .api import fit as fit
 from .data import Annotations as Annotations
 from .errors import InputError as InputError
 from .errors import JaxdsWarning as JaxdsWarning
+from .errors import NotApplicableError as NotApplicableError
 from .errors import TooLargeError as TooLargeError
 from .estimators.em import fit_em as fit_em
 from .estimators.kl import fit_kl as fit_kl

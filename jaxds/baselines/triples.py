@@ -21,7 +21,7 @@ _MAX_PRODUCTS = 10**10  # counting these takes about a minute
 class Listing(NamedTuple):
     """Entries under each worker in turn, sorted by partners. Each stands under all its workers."""
 
-    columns: tuple[Any, ...]  # padded by one chunk
+    columns: tuple[Any, ...]  # padded by at least one chunk
     bounds: Any  # (workers, 3) its first entry, its first with only later partners, and its end
 
 
@@ -82,7 +82,9 @@ def _join(parts: list[list[np.ndarray]], partners: list[np.ndarray]) -> Listing:
     sizes = np.array([len(partner) for partner in partners])
     earlier = [np.count_nonzero(partner < worker) for worker, partner in enumerate(partners)]
     starts = np.cumsum(sizes) - sizes
-    columns = (np.pad(np.concatenate(column), (0, CHUNK)) for column in zip(*parts, strict=True))
+    # Rounded up to a power of two, so that data of about one size share a compilation.
+    spare = (1 << int(sizes.sum() + CHUNK).bit_length()) - sizes.sum()
+    columns = (np.pad(np.concatenate(column), (0, spare)) for column in zip(*parts, strict=True))
     return Listing(tuple(columns), np.stack([starts, starts + earlier, starts + sizes], axis=1))
 
 
