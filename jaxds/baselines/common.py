@@ -5,12 +5,24 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxds.data import Annotations
-from jaxds.errors import TooLargeError
+from jaxds.errors import NotApplicableError, TooLargeError
 from jaxds.memory import gigabytes, memory_limit
 from jaxds.model import Params, normalise, tally
 from jaxds.votes import vote_params
 
 FLOOR = 1e-6  # as in the authors' code; a zero would let one answer veto a class
+# Three methods do K² to K⁴ operations in their innermost loops: with 100 classes, even a few
+# thousand labels take many minutes.
+MAX_CLASSES = 40
+
+
+def check_classes(data: Annotations, method: str) -> None:
+    """Refuse so many classes that the fit would seem to hang."""
+    if len(data.classes) > MAX_CLASSES:
+        raise NotApplicableError(
+            f"{method} is too slow for more than {MAX_CLASSES} classes, and the data has "
+            f"{len(data.classes):,}. The method em (--method em) can fit this."
+        )
 
 
 def check_memory(needed: float, cause: str) -> None:

@@ -12,7 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxds.arrays import add_rows, take_rows
-from jaxds.baselines.common import check_memory, params_from_beliefs
+from jaxds.baselines.common import check_classes, check_memory, params_from_beliefs
 from jaxds.data import Annotations
 from jaxds.methods import Estimate
 from jaxds.model import weigh_labels
@@ -46,6 +46,7 @@ class Round(NamedTuple):
 def run_minimax_entropy(
     data: Annotations, *, paper: bool = False, tol: float = TOL, max_steps: int | None = None
 ) -> Estimate:
+    check_classes(data, "minimax entropy")
     tasks, _, classes = data.shape
     needed = 8 * _COPIES * (len(data) + tasks) * classes**2
     check_memory(needed, f"{len(data):,} labels with {classes:,}×{classes:,} scores each")

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from jaxds.arrays import divide, fold
-from jaxds.baselines.common import floored, largest_trace
+from jaxds.baselines.common import check_classes, floored, largest_trace
 from jaxds.data import Annotations
 from jaxds.errors import NotApplicableError
 from jaxds.estimators.em import fit_em
@@ -21,7 +21,6 @@ from jaxds.model import Params, tally, weigh_labels
 from jaxds.solve import MAX_STEPS
 
 RESTARTS = POWER_STEPS = 100  # as in the authors' code
-MAX_CLASSES = 40  # the power method takes 6e4 K⁴ operations: seconds here, many minutes at 100
 _VIEWS = np.array([[1, 2, 0], [2, 0, 1], [0, 1, 2]])  # for each group: the two others, and itself
 
 
@@ -37,11 +36,7 @@ def run_spectral_em(
     _, workers, classes = data.shape
     if workers < 3:
         raise NotApplicableError(f"Spectral-D&S needs three workers, and the data has {workers}")
-    if classes > MAX_CLASSES:
-        raise NotApplicableError(
-            f"Spectral-D&S takes time as the fourth power of the number of classes, so it stops "
-            f"at {MAX_CLASSES}, and the data has {classes:,}. The method em can fit this."
-        )
+    check_classes(data, "Spectral-D&S")
     group = deal_groups(data, by_load=not paper)
     start, rank = spectral_start(data, group, jax.random.key(seed), symmetric=not paper)
     if rank == 0:

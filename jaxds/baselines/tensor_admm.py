@@ -15,7 +15,7 @@ from jax.typing import ArrayLike
 from optax.projections import projection_simplex
 
 from jaxds.arrays import add_rows, take_rows
-from jaxds.baselines.common import floored, largest_trace
+from jaxds.baselines.common import check_classes, floored, largest_trace
 from jaxds.baselines.triples import CHUNK, Listing, Triples, count_triples
 from jaxds.data import Annotations
 from jaxds.methods import Estimate
@@ -49,6 +49,7 @@ def run_tensor_admm(
     max_steps: int | None = None,
 ) -> Estimate:
     """From the vote, or with `paper` from random matrices."""
+    check_classes(data, "TensorADMM")
     triples = count_triples(data)
     start = _random_start(jax.random.key(seed), *data.shape[1:]) if paper else from_vote(data)
     usual_tol, sweeps = (PAPER_TOL, PAPER_SWEEPS) if paper else (TOL, SWEEPS)
