@@ -25,7 +25,7 @@ _WITNESSES = 3  # with fewer independent workers, two copies and two experts loo
 _ROUNDS = 3  # of fitting and testing; a third seldom changes the suspects
 _EM_STEPS = 30  # expected agreement settles to well within `MIN_GAP` by then
 _PSEUDO = 0.5  # labels added to each confusion column, so that no answer is impossible
-_SLAB = 2**21  # numbers in the widest intermediate array
+_SLAB = 2**20  # numbers in the widest intermediate array
 
 
 class Dependence(NamedTuple):
@@ -125,7 +125,9 @@ def _above_chance(data: Annotations, rows: np.ndarray) -> tuple[_Pairs, int]:
         kept = (product.data >= MIN_SHARED << 32) & (product.row + start < product.col)
         first, second = product.row[kept] + start, product.col[kept]
         shared, agreed = np.divmod(product.data[kept], 2**32)
-        chance = sum(habit[first] * habit[second] for habit in habits.T)
+        chance = np.zeros(len(first))
+        for habit in habits.T:
+            chance += habit[first] * habit[second]
         pairs = _Pairs(first, second, shared, agreed / shared, chance)
         tested += len(shared)
         found.append(pairs.where(_unlikely(shared, pairs.agreement, chance, tested)))

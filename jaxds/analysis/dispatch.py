@@ -131,7 +131,7 @@ def _improve(teams: np.ndarray, meetings: np.ndarray, rng: np.random.Generator) 
         idle = 0 if gain > 0 else idle + 1
         if gain >= 0:
             excess -= int(gain)
-            leaver, joiner = sample[home, seat], sample[away, place]
+            leaver, joiner = int(sample[home, seat]), int(sample[away, place])
             _replace(teams[rows[home]], seat, joiner, meetings)
             _replace(teams[rows[away]], place, leaver, meetings)
 

@@ -94,8 +94,8 @@ def diagnose(data: Any, params: Params | None = None) -> Diagnosis:
         condition=np.linalg.cond(confusion),
         scattering=split_scattering(telling[largest]),
         dependent=[
-            DependentPair(*_names(data, pair[:2]), *pair[2:])  # type: ignore[call-arg,arg-type]
-            for pair in zip(*(column.tolist() for column in dependence[:5]), strict=True)
+            DependentPair(data.workers[a], data.workers[b], *figures)
+            for a, b, *figures in zip(*(column.tolist() for column in dependence[:5]), strict=True)
         ],
         tested_pairs=dependence.tested,
         effective_workers=dependence.effective_workers,

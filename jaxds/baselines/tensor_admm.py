@@ -22,11 +22,12 @@ from jaxds.methods import Estimate
 from jaxds.model import Params, normalise
 from jaxds.votes import from_vote
 
-# These five are the values of the authors' code.
+# These six are the values of the authors' code.
 PAPER_SWEEPS, PAPER_TOL = 100, 1e-12
 _ADMM_STEPS, _ADMM_TOL = 10, 1e-8
 _PROXIMAL_FLOOR, _PROXIMAL = 1e-7, 1e-2
 SWEEPS, TOL = 300, 1e-6  # the labels have long settled when the loss changes by so little
+RANDOM_STARTS = 3  # the authors take one, but on Dog one in ten stalls at twice the error
 
 
 class Sweep(NamedTuple):
@@ -48,12 +49,17 @@ def run_tensor_admm(
     tol: float | None = None,
     max_steps: int | None = None,
 ) -> Estimate:
-    """From the vote, or with `paper` from random matrices."""
+    """From the vote, or with `paper` from random matrices, keeping the fit of least loss."""
     check_classes(data, "TensorADMM")
-    triples = count_triples(data)
-    start = _random_start(jax.random.key(seed), *data.shape[1:]) if paper else from_vote(data)
+    triples = jax.device_put(count_triples(data))
+    if paper:
+        keys = jax.random.split(jax.random.key(seed), RANDOM_STARTS)
+        starts = [_random_start(key, *data.shape[1:]) for key in keys]
+    else:
+        starts = [from_vote(data)]
     usual_tol, sweeps = (PAPER_TOL, PAPER_SWEEPS) if paper else (TOL, SWEEPS)
-    fit = tensor_admm(triples, start, usual_tol if tol is None else tol, max_steps or sweeps)
+    limits = usual_tol if tol is None else tol, max_steps or sweeps
+    fit = min((tensor_admm(triples, start, *limits) for start in starts), key=lambda fit: fit.loss)
     return Estimate(_name_classes(fit.params), None, fit.converged, fit.steps)
 
 

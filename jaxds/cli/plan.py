@@ -71,7 +71,8 @@ def _describe(rows: Sequence[tuple[Hashable, Hashable]], workers: int) -> None:
         return " to ".join(f"{x:,}" for x in sorted({counts.min(), counts.max()}))
 
     # The answers are unknown. Any two classes will do, as only the overlap is judged.
-    data = Annotations(task, worker, np.arange(len(rows)) % 2, None, *map(range, (*seats.shape, 2)))
+    answer = np.arange(len(rows)) % 2
+    data = Annotations(task, worker, answer, None, range(tasks), range(workers), range(2))
     tell(
         f"workers a task: {span(seats.sum(axis=1))}; tasks a worker: {span(seats.sum(axis=0))}; "
         f"shared tasks a pair: {span(shared)} ({len(met):,} of {pairs:,} pairs meet)",

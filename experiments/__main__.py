@@ -1,0 +1,73 @@
+"""`python -m experiments`: all of the paper's experiments, or some."""
+
+import argparse
+import os
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import jaxds
+from experiments.runner import EXPERIMENTS, Settings, run
+
+_MISTAKE, _INTERRUPTED = 2, 130
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m experiments",
+        description="Reproduce the paper. Run again after an interruption, it goes on from there.",
+        epilog="experiments:\n" + "\n".join(f"  {a:12}{b}" for a, b in EXPERIMENTS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("names", nargs="*", metavar="EXPERIMENT", help="listed below (default: all)")
+    add("--out", type=Path, metavar="DIR", help="default: results, or results/quick")
+    add("--quick", action="store_true", help="tiny sizes, which only show that it all runs")
+    add("--seed", type=int, default=0, metavar="S", help="of the first trial")
+    add("--trials", type=int, metavar="N", help="in place of each experiment's own number")
+    add("--fresh", action="store_true", help="forget what earlier runs finished")
+    add("--methods", metavar="A,B", help="for amt, uci and synthetic, in place of their own")
+    add("--p", type=float, nargs="+", help="for uci and synthetic, the shares of answers kept")
+    add("--encoding", choices=("ordinal", "one-hot"), default="ordinal", help="for uci's features")
+    add("--train-share", type=float, default=0.7, metavar="X", help="of uci's rows (default: 0.7)")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the experiments. One that lacks its data is reported, and the others still run."""
+    parser = build_parser()
+    args = parser.parse_args(argv)
+    names = list(EXPERIMENTS) if args.names in ([], ["all"]) else args.names
+    methods = tuple(args.methods.split(",")) if args.methods else ()
+    for given, known in ((names, EXPERIMENTS), (methods, jaxds.METHODS)):
+        if unknown := [name for name in given if name not in known]:
+            parser.error(f"unknown name {unknown[0]!r}: choose {', '.join(known)}")
+    if not 0 <= args.seed < 2**30 or (args.trials is not None and args.trials < 1):
+        parser.error("--seed must be from 0 to 2**30, and --trials 1 or more")
+    if not all(0 < p <= 1 for p in args.p or ()) or not 0 < args.train_share < 1:
+        parser.error("--p and --train-share are shares between 0 and 1")
+    settings = Settings(
+        args.quick, args.seed, args.trials, methods, args.p or (), args.encoding, args.train_share
+    )
+    folder = args.out or Path("results", "quick" if args.quick else "")
+
+    status = 0
+    for name in names:
+        began = time.perf_counter()
+        try:
+            print(run(name, settings, folder, fresh=args.fresh), flush=True)
+        except (jaxds.InputError, OSError) as error:
+            print(f"{name}: error: {error}", file=sys.stderr)
+            status = _MISTAKE
+        except KeyboardInterrupt:
+            print(f"{name}: interrupted. The same command goes on from here.", file=sys.stderr)
+            return _INTERRUPTED
+        else:
+            took = time.perf_counter() - began
+            print(f"{name}: {took:.0f} s, written into {folder}{os.sep}", file=sys.stderr)
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,49 @@
+"""Simulated labels. Their sizes do not vary between trials, so that each fit compiles once."""
+
+import numpy as np
+
+import jaxds
+
+
+def annotations(
+    task: np.ndarray, worker: np.ndarray, answer: np.ndarray, shape: tuple[int, int, int]
+) -> jaxds.Annotations:
+    """Labels whose names are their positions."""
+    tasks, workers, classes = map(range, shape)
+    task, worker, answer = (np.asarray(column, np.int32) for column in (task, worker, answer))
+    return jaxds.Annotations(task, worker, answer, None, tasks, workers, classes)
+
+
+def keep_share(rng: np.random.Generator, tasks: int, workers: int, share: float) -> np.ndarray:
+    """The (task, worker) of that share of all possible answers, drawn uniformly, as two rows."""
+    kept = rng.choice(tasks * workers, max(1, round(share * tasks * workers)), replace=False)
+    return np.stack(divmod(np.sort(kept), workers))
+
+
+def ask(
+    rng: np.random.Generator, confusion: np.ndarray, tasks: int, visits: np.ndarray
+) -> tuple[jaxds.Annotations, np.ndarray]:
+    """Draw equally likely classes, and an answer for each (task, worker) in `visits`."""
+    workers, _, classes = confusion.shape
+    truth, (task, worker) = rng.integers(classes, size=tasks), visits
+    below = confusion.cumsum(axis=1)[worker, :-1, truth[task]]
+    answer = np.sum(rng.random((len(task), 1)) >= below, axis=1)
+    return annotations(task, worker, answer, (tasks, workers, classes)), truth
+
+
+def where_answered(data: jaxds.Annotations, truth: np.ndarray) -> np.ndarray:
+    """The truth, with -1 for a task that no answer was kept for."""
+    return np.where(np.bincount(data.task, minlength=len(truth)) > 0, truth, -1)
+
+
+def uniform_prior(confusion: np.ndarray) -> jaxds.Params:
+    """These matrices with equally likely classes."""
+    classes = confusion.shape[-1]
+    return jaxds.Params(confusion, np.full(classes, 1 / classes))  # type: ignore[arg-type]
+
+
+def all_cells(data: jaxds.Annotations) -> jaxds.Moments:
+    """The co-occurrences with a count, if only zero, in every cell, so their shape is fixed."""
+    _, workers, classes = data.shape
+    blind = uniform_prior(np.full((workers, classes, classes), 1 / classes))
+    return jaxds.cooccurrence(data) + jaxds.expected_moments(blind, tasks=0.0)

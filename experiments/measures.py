@@ -1,0 +1,47 @@
+"""Fit and score. The truth enters here, after fitting, and nowhere else."""
+
+import time
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+import jaxds
+
+_TIE = 1e-9  # probabilities this close are equal but for rounding
+
+
+def timed_fit(data: jaxds.Annotations, method: str, **options: Any) -> tuple[Any, float]:
+    """The result and its seconds. The result is None where the method refuses such data."""
+    began = time.perf_counter()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", jaxds.JaxdsWarning)
+        try:
+            result = jaxds.fit(data, method, **options)
+        except jaxds.NotApplicableError:
+            result = None
+    return result, time.perf_counter() - began
+
+
+def label_error(probabilities: Any, truth: np.ndarray) -> float:
+    """The error in % on the tasks whose truth is not -1. Tied classes share the point."""
+    known = np.asarray(probabilities)[truth >= 0]
+    tied = known >= known.max(axis=1, keepdims=True) - _TIE
+    return float(100 - 100 * np.mean(tied[np.arange(len(tied)), truth[truth >= 0]] / tied.sum(1)))
+
+
+def match_classes(found: Any, actual: Any) -> tuple[np.ndarray, float]:
+    """One order of the found columns for all these workers, and the paper's MSE under it.
+
+    That is the squared Frobenius error of each matrix over K, averaged over the workers.
+    """
+    found, actual = np.asarray(found), np.asarray(actual)
+    cost = np.square(actual[..., :, None] - found[..., None, :]).sum(axis=1).mean(axis=0)
+    rows, order = linear_sum_assignment(cost)
+    return order, float(cost[rows, order].mean())
+
+
+def entry_error(found: Any, actual: Any) -> float:
+    """The root-mean-square error of the matrices' entries, with the classes as the fit has them."""
+    return float(np.sqrt(np.mean(np.square(np.asarray(found) - np.asarray(actual)))))

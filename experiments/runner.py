@@ -1,0 +1,92 @@
+"""Run an experiment's jobs, keep each finished one, and write the tables and figures.
+
+An experiment is a module with `jobs(settings)`, a list of `functools.partial` objects with plain
+keyword arguments, and `report(frame, folder)`, which draws the figures and returns Markdown. A job
+yields rows of measurements, and its arguments, other than lists, become columns beside them.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import polars as pl
+from tqdm import tqdm
+
+import jaxds
+
+EXPERIMENTS = {
+    "amt": "error and time on the five crowd sets, beside the published",
+    "uci": "ensembles of classifiers on Nursery, Mushroom and Adult",
+    "synthetic": "error of the confusion matrices and of the labels on simulated crowds",
+    "theory": "error against shared tasks and against workers; pairs against triples",
+    "dispatch": "jaxds.plan against random and team-wise dispatch",
+    "ablations": "start, solver, criterion, weighting, regulariser, sparsity and spammers",
+}
+Row = dict[str, Any]
+Job = partial[Iterator[Row]]
+
+
+class Settings(NamedTuple):
+    """The command line's options. Where one is empty, each experiment has its own default."""
+
+    quick: bool = False
+    seed: int = 0
+    trials: int | None = None
+    methods: Sequence[str] = ()
+    shares: Sequence[float] = ()
+    encoding: str = "ordinal"
+    train_share: float = 0.7
+
+    def seeds(self, usual: int) -> range:
+        """One seed a trial. Quick runs take two, the fewest that have a spread."""
+        return range(self.seed, self.seed + (self.trials or (2 if self.quick else usual)))
+
+
+def run(name: str, settings: Settings, folder: Path, *, fresh: bool = False) -> str:
+    """Write NAME.csv, NAME.md and the figures into `folder`, and return the Markdown."""
+    experiment = import_module(f"experiments.{name}")
+    folder.mkdir(parents=True, exist_ok=True)
+    journal = folder / f"{name}.jsonl"
+    if fresh:
+        journal.unlink(missing_ok=True)
+    frame = collect(experiment.jobs(settings), journal)
+    frame.write_csv(folder / f"{name}.csv")
+    text = experiment.report(frame, folder)
+    (folder / f"{name}.md").write_text(text, encoding="utf-8")
+    return text
+
+
+def collect(jobs: Sequence[Job], journal: Path) -> pl.DataFrame:
+    """The rows of all jobs, in float64. Those that the journal holds are not run again."""
+    done = _read_journal(journal)
+    waiting = [job for job in jobs if _key(job) not in done]
+    start = len(jobs) - len(waiting)
+    progress = tqdm(waiting, journal.stem, len(jobs), initial=start, disable=not waiting)
+    with journal.open("a", encoding="utf-8") as file, jax.enable_x64(True):
+        for job in progress:
+            plain = {name: x for name, x in job.keywords.items() if not isinstance(x, list)}
+            done[_key(job)] = rows = [plain | row for row in job()]
+            # The line break comes first, so that a line torn by a kill spoils no later one.
+            print("\n" + json.dumps([_key(job), rows]), end="", file=file, flush=True)
+    rows = [row for job in jobs for row in done[_key(job)]]
+    if not rows:
+        raise jaxds.InputError("none of these methods applies to the data")
+    return pl.DataFrame(rows, infer_schema_length=None)
+
+
+def _key(job: Job) -> str:
+    return json.dumps([jaxds.__version__, job.func.__name__, job.keywords], sort_keys=True)
+
+
+def _read_journal(journal: Path) -> dict[str, list[Row]]:
+    done = {}
+    for line in journal.read_text("utf-8").splitlines() if journal.exists() else ():
+        with suppress(json.JSONDecodeError):
+            key, rows = json.loads(line)
+            done[key] = rows
+    return done

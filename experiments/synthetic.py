@@ -1,0 +1,109 @@
+"""The cases of the authors' generator: error of the confusion matrices and of the labels.
+
+Most of these workers are no better than chance on the diagonal, so the labels alone cannot name
+the classes. Each fit is made without the truth, and then scored under one order of the classes.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from experiments.crowds import ask, keep_share, where_answered
+from experiments.display import dots, panels, save, spread_table
+from experiments.measures import label_error, match_classes, timed_fit
+from experiments.runner import Job, Row, Settings
+
+TASKS, WORKERS, CLASSES = 10_000, 25, 3  # the authors' demo
+SHARES, TRIALS = (0.2, 0.5), 5  # the first share is the demo's; the rest is ours
+CASES = ("perfect", "specialists", "adversary", "competent", "random", "wrong", "spammers")
+METHODS = ("spa", "spa-kl", "spa-em", "spectral-em", "tensor-admm", "em", "kos", "vote")
+CONVERGED = "spa-kl, converged"  # the paper's criterion, with no limit of 10 rounds
+_ROUNDS = 500  # where no class can be told from another, the fit would never settle
+_MEASURES = {
+    "label error, %": ("Error of the labels in %", 1),
+    "mse": ("MSE of the matrices, under one order of the classes", 4),
+    "mse_each": ("MSE with each worker's columns matched to the truth on their own", 4),
+}
+
+
+def jobs(settings: Settings) -> list[Job]:
+    usual = ("spa", "vote") if settings.quick else (*METHODS[:2], CONVERGED, *METHODS[2:])
+    return [
+        partial(
+            measure,
+            case=case,
+            p=share,
+            tasks=TASKS // 10 if settings.quick else TASKS,
+            seed=seed,
+            methods=list(settings.methods or usual),
+        )
+        for share in settings.shares or SHARES[-1 if settings.quick else 0 :]
+        for case in (CASES[3:4] if settings.quick else CASES)
+        for seed in settings.seeds(TRIALS)
+    ]
+
+
+def draw_case(rng: np.random.Generator, case: str) -> np.ndarray:
+    """The confusion matrices. A random column is K uniform draws over their sum."""
+    confusion = rng.random((WORKERS, CLASSES, CLASSES))
+    special, every = rng.permutation(WORKERS), list(np.ndindex(WORKERS, CLASSES))
+
+    def swap_onto_diagonal(worker: int, truth: int, sign: int = 1) -> None:
+        column = confusion[worker, :, truth]
+        extreme = int(np.argmax(sign * column))
+        column[[truth, extreme]] = column[[extreme, truth]]
+
+    if case == "perfect":
+        confusion[special[0]] = np.eye(CLASSES)
+    for truth in range(CLASSES if case in ("specialists", "adversary") else 0):
+        swap_onto_diagonal(special[truth], truth)
+        if case == "adversary":
+            swap_onto_diagonal(special[CLASSES], truth, sign=-1)
+    for worker, truth in every:
+        if case == "competent":
+            swap_onto_diagonal(worker, truth)
+        while case == "wrong" and confusion[worker, :, truth].argmax() == truth:
+            confusion[worker, :, truth] = rng.random(CLASSES)
+    if case == "spammers":
+        confusion[:] = confusion[:, :, :1]
+    return confusion / confusion.sum(axis=1, keepdims=True)
+
+
+def measure(case: str, p: float, tasks: int, seed: int, methods: Sequence[str]) -> Iterator[Row]:
+    rng = np.random.default_rng([seed, CASES.index(case)])
+    actual = draw_case(rng, case)
+    data, truth = ask(rng, actual, tasks, keep_share(rng, tasks, WORKERS, p))
+    for method in methods:
+        if method == CONVERGED:
+            result, _ = timed_fit(
+                data, "spa-kl", weighting="pair", smoothing=0.0, tol=1e-6, max_steps=_ROUNDS
+            )
+        else:
+            result, _ = timed_fit(data, method, paper=True, seed=seed)
+        if result is not None:
+            found = result.params.confusion
+            order, mse = match_classes(found, actual)
+            each = [match_classes(a[None], b[None])[1] for a, b in zip(found, actual, strict=True)]
+            error = label_error(result.probabilities[:, order], where_answered(data, truth))
+            yield {"method": method, "label error, %": error, "mse": mse, "mse_each": np.mean(each)}
+
+
+def report(frame: pl.DataFrame, folder: Path) -> str:
+    lines = ["## Synthetic crowds\n", "Mean ± deviation over the trials.\n"]
+    for (share,), part in frame.partition_by("p", as_dict=True).items():
+        for column, (title, digits) in _MEASURES.items():
+            lines.append(f"### {title}, p = {share}\n")
+            lines.append(spread_table(part, "method", "case", column, digits))
+    first = frame.filter(pl.col("p") == pl.col("p").first())
+    figure, axes = panels(3, height=3.6)
+    for panel, column in zip(axes, _MEASURES, strict=True):
+        dots(panel, first, "method", column, "case")
+    axes[1].set(xscale="log", xlabel="MSE, one order for all")
+    axes[2].set(xscale="log", xlabel="MSE, an order for each worker")
+    figure.legend(
+        *axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=len(CASES)
+    )
+    return "\n".join([*lines, save(figure, folder, "synthetic")])

@@ -1,0 +1,129 @@
+"""The experiments: their quick mode from end to end, resumption, and their measures."""
+
+import gzip
+from functools import partial
+
+import numpy as np
+import polars as pl
+import pytest
+
+import jaxds
+from experiments import amt, runner, synthetic, theory
+from experiments.__main__ import main
+from experiments.least_squares import fit_least_squares
+from experiments.measures import label_error, match_classes
+
+
+@pytest.fixture
+def stand_ins(tmp_path, monkeypatch):
+    """Simulated files under the names of the two real sets that quick mode reads."""
+    rng = np.random.default_rng(0)
+    truth = rng.integers(2, size=60)
+    answers = truth[:, None] ^ (rng.random((60, 12)) < 0.15)
+    labels = "".join(f"{n},{m},{answer}\n" for (n, m), answer in np.ndenumerate(answers))
+    features = rng.integers(3, size=(600, 8))
+    nursery = "".join(
+        ",".join(map(str, [*row, int(row[0] + row[1] > 2)])) + "\n" for row in features
+    )
+    header = "parents,has_nurs,form,children,housing,finance,social,health,class\n"
+    files = {
+        "bluebird/labels.csv": f"task,worker,label\n{labels}".encode(),
+        "bluebird/truth.csv": "".join(
+            f"{n},{y}\n" for n, y in [("a", "b"), *enumerate(truth)]
+        ).encode(),
+        "uci/nursery.csv.gz": gzip.compress((header + nursery).encode()),
+    }
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+    monkeypatch.setenv("JAXDS_DATA", str(tmp_path))
+
+
+@pytest.mark.usefixtures("stand_ins")
+def test_quick_mode_writes_every_table_and_figure(tmp_path):
+    out = tmp_path / "out"
+    assert main(["--quick", "--out", str(out)]) == 0
+    for name in runner.EXPERIMENTS:
+        assert f"![{name}]({name}.png)" in (out / f"{name}.md").read_text("utf-8")
+        assert (out / f"{name}.png").read_bytes().startswith(b"\x89PNG")
+    table = pl.read_csv(out / "amt.csv")
+    assert table["method"].n_unique() == 11
+    assert table["error"].max() < 10
+    errors = dict(pl.read_csv(out / "uci.csv").select("method", "error").iter_rows())
+    assert errors["single best"] <= errors["vote"] < errors["single worst"]
+    assert "(21.29)" in (out / "amt.md").read_text("utf-8")
+
+    before = (out / "amt.csv").read_bytes()  # its timings would differ in a second run
+    assert main(["amt", "--quick", "--out", str(out)]) == 0
+    assert (out / "amt.csv").read_bytes() == before
+
+
+def test_a_run_goes_on_after_an_interruption_and_a_torn_line(tmp_path):
+    calls, journal = [], tmp_path / "squares.jsonl"
+
+    def square(x):
+        calls.append(x)
+        if calls == [0, 1, 2]:
+            raise KeyboardInterrupt
+        yield {"square": x * x}
+
+    jobs = [partial(square, x=x) for x in range(4)]
+    with pytest.raises(KeyboardInterrupt):
+        runner.collect(jobs, journal)
+    journal.write_text(journal.read_text()[:-5])
+    assert runner.collect(jobs, journal).rows() == [(0, 0), (1, 1), (2, 4), (3, 9)]
+    assert runner.collect(jobs[::-1], journal)["square"].to_list() == [9, 4, 1, 0]
+    assert calls == [0, 1, 2, 1, 2, 3]
+
+
+def test_missing_data_and_wrong_options_end_with_a_message(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("JAXDS_DATA", str(tmp_path / "nowhere"))
+    assert main(["amt", "--out", str(tmp_path)]) == 2
+    assert "amt: error: JAXDS_DATA names" in capsys.readouterr().err
+    for arguments in (["nothing"], ["--methods", "guess"], ["--p", "2"], ["--trials", "0"]):
+        with pytest.raises(SystemExit, match="2"):
+            main(arguments)
+
+
+def test_spas_error_falls_as_the_root_of_the_shared_tasks(tmp_path):
+    sizes = theory.SHARED[0], theory.SHARED[-2]
+    jobs = [partial(theory.by_shared_tasks, size=n, seed=s) for n in sizes for s in range(10)]
+    lines = runner.collect(jobs, tmp_path / "journal").partition_by("line")
+    assert [theory.slope(line) for line in lines] == pytest.approx([-0.5, -0.5], abs=0.1)
+
+
+def test_the_measures_on_cases_worked_by_hand():
+    beliefs = np.array([[0.5, 0.5], [0.9, 0.1], [0.2, 0.8], [0.2, 0.8]])
+    assert label_error(beliefs, np.array([0, 0, 0, -1])) == pytest.approx(50)
+    actual = np.stack([np.eye(3), np.eye(3)])
+    order, mse = match_classes(actual[:, :, [1, 2, 0]], actual)
+    assert (order.tolist(), mse) == ([2, 0, 1], 0)
+    assert match_classes(np.full((2, 3, 3), 1 / 3), actual)[1] == pytest.approx(2 / 3)
+
+
+def test_the_synthetic_cases_have_their_defining_property():
+    drawn = {case: synthetic.draw_case(np.random.default_rng(0), case) for case in synthetic.CASES}
+    dominant = {case: matrices.argmax(axis=1) == np.arange(3) for case, matrices in drawn.items()}
+    np.testing.assert_allclose(np.stack(list(drawn.values())).sum(axis=2), 1)
+    assert (drawn["perfect"] == np.eye(3)).all(axis=(1, 2)).sum() == 1
+    assert (drawn["adversary"].argmin(axis=1) == np.arange(3)).all(axis=1).any()
+    assert dominant["specialists"].any(axis=0).all()
+    assert dominant["competent"].all()
+    assert not dominant["wrong"].any()
+    assert set(np.linalg.matrix_rank(drawn["spammers"])) == {1}
+
+
+def test_the_papers_subset_is_the_busiest_workers_in_that_order():
+    data = jaxds.read(np.array([[0, 1, 1, 0], [-1, 0, 1, 1], [-1, -1, 0, -1]]))
+    kept = amt.keep_busiest(data, 2)
+    rows = set(zip(kept.task, kept.worker, kept.answer, strict=True))
+    assert rows == {(0, 0, 1), (1, 0, 1), (2, 0, 0), (0, 1, 1), (1, 1, 0)}
+
+
+def test_least_squares_reproduces_exact_pairs():
+    actual = jaxds.Params(theory.competent(np.random.default_rng(0), 5), np.array([0.2, 0.3, 0.5]))
+    start = jaxds.Params(np.tile(np.eye(3) / 2 + 1 / 6, (5, 1, 1)), np.full(3, 1 / 3))
+    found, converged, _ = fit_least_squares(jaxds.expected_moments(actual, 1e6), start, 500)
+    apart = np.triu_indices(5, 1)
+    assert converged
+    np.testing.assert_allclose(*(jaxds.implied_pairs(x)[apart] for x in (found, actual)), atol=1e-5)
