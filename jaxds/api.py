@@ -3,6 +3,7 @@
 import inspect
 import math
 import warnings
+from collections.abc import Container
 from numbers import Integral, Real
 from typing import Any
 
@@ -18,6 +19,7 @@ from jaxds.memory import gigabytes, memory_limit
 from jaxds.methods import SOLVERS, Method, find_method
 from jaxds.model import Params, posterior
 from jaxds.result import Result
+from jaxds.rules import Rule
 
 # Copies of the confusion matrices, of the labels by class and of the probabilities that a fit
 # holds at its peak. Most of the first are the solver's history.
@@ -36,6 +38,7 @@ def fit(
     *,
     classes: Any = None,
     repeats: str | None = None,
+    start: Any = None,
     solver: Any = None,
     weighting: str | None = None,
     smoothing: float | None = None,
@@ -51,6 +54,7 @@ def fit(
         method: A name in `jaxds.METHODS`.
         classes: The classes, in order, as for `jaxds.read`.
         repeats: How a worker's repeated answers count: "share", "all", "first" or "last".
+        start: Where an iterative fit starts: `Params`, or an earlier result or saved model.
         solver: For the KL fit: "multiplicative", "mirror", "optax" or an optax optimiser.
         weighting: For the KL fit, what counts once: each "label", "count" or "pair" of workers.
         smoothing: Pseudo-labels for each confusion column, in place of the method's default.
@@ -68,6 +72,7 @@ def fit(
     result = run(
         read(data, classes=classes, repeats=repeats),
         method,
+        start=start,
         solver=solver,
         weighting=weighting,
         smoothing=smoothing,
@@ -86,6 +91,8 @@ def run(data: Annotations, method: str, **options: Any) -> Result:
     given = {name: value for name, value in options.items() if value is not None}
     _check_options(given)
     _check_size(data)
+    if hasattr(given.get("start"), "params_for"):
+        given["start"] = given["start"].params_for(data)
     chosen = find_method(method)
     used = usable_options(chosen, given)
     with jax.enable_x64(True):
@@ -94,6 +101,7 @@ def run(data: Annotations, method: str, **options: Any) -> Result:
         if probabilities is None:
             probabilities = posterior(estimate.params, data)
         probabilities, params = np.array(probabilities), Params(*map(np.array, estimate.params))  # type: ignore[arg-type]
+    rule = Rule("vote" if method == "vote" else "posterior")
     converged, steps = bool(estimate.converged), int(estimate.steps)
 
     notes = [*data.notes, *describe_counting(data, probabilities), *estimate.notes]
@@ -108,21 +116,36 @@ def run(data: Annotations, method: str, **options: Any) -> Result:
             f"the fit had not converged after {steps:,} steps: raise the limit (--max-steps) "
             "or the smoothing (--smoothing)"
         )
+    used.pop("start", None)
     return Result(
-        data, method, used, probabilities, params, converged, steps, tuple(notes), tuple(doubts)
+        data,
+        method,
+        used,
+        probabilities,
+        params,
+        rule,
+        converged,
+        steps,
+        tuple(notes),
+        tuple(doubts),
     )
+
+
+def accepted_options(method: Method) -> Container[str]:
+    """The names of a method's arguments."""
+    return inspect.signature(method.load()).parameters
 
 
 def usable_options(method: Method, options: dict[str, Any]) -> dict[str, Any]:
     """The options that a method has a use for."""
-    accepted = inspect.signature(method.load()).parameters
+    accepted = accepted_options(method)
     return {name: value for name, value in options.items() if name in accepted}
 
 
 def describe_counting(data: Annotations, probabilities: np.ndarray) -> list[str]:
     """Notes on repeated answers and on ties."""
     notes = []
-    if repeated := data.count_repeats():
+    if data.repeats in _REPEATS and (repeated := data.count_repeats()):
         answers = "1 answer is" if repeated == 1 else f"{repeated:,} answers are"
         notes.append(f"{answers} repeated (same task and worker): {_REPEATS[data.repeats]}")
     answered = np.bincount(data.task, minlength=len(data.tasks)) > 0

@@ -61,18 +61,23 @@ class Annotations:
         """
         if rule not in REPEATS:
             raise InputError(f"unknown rule for repeats {rule!r}: choose {', '.join(REPEATS)}")
-        if rule == "all" or not self.count_repeats():
+        if rule == "all" or not len(repeated := self._repeated_visits()):
             return replace(self, share=None, repeats=rule)
-        step = -1 if rule == "last" else 1
+        visits = self._visits()
+        # Repeats are usually few, so only the rows of their tasks are ranked.
+        affected = np.zeros(len(self.tasks), bool)
+        affected[repeated // len(self.workers)] = True
+        rows = np.flatnonzero(affected[self.task])[:: -1 if rule == "last" else 1]
         _, first, visit, size = np.unique(
-            self._visits()[::step], return_index=True, return_inverse=True, return_counts=True
+            visits[rows], return_index=True, return_inverse=True, return_counts=True
         )
-        share = 1 / size[visit] if rule == "share" else first[visit] == np.arange(len(self))
-        return replace(self, share=share[::step].astype(float), repeats=rule)
+        share = np.ones(len(self))
+        share[rows] = 1 / size[visit] if rule == "share" else first[visit] == np.arange(len(rows))
+        return replace(self, share=share, repeats=rule)
 
     def count_repeats(self) -> int:
         """The number of labels whose worker had already answered that task."""
-        return int(np.count_nonzero(np.diff(np.sort(self._visits())) == 0))
+        return len(self._repeated_visits())
 
     def select(self, tasks: Any) -> Annotations:
         """Keep some tasks, given as a mask or as positions, and every worker and class."""
@@ -95,6 +100,10 @@ class Annotations:
 
     def _visits(self) -> np.ndarray:
         return np.asarray(self.task, np.int64) * len(self.workers) + np.asarray(self.worker)
+
+    def _repeated_visits(self) -> np.ndarray:
+        visits = np.sort(self._visits())
+        return visits[1:][visits[1:] == visits[:-1]]
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[int, int, int]]:
         return (self.task, self.worker, self.answer, self.share), self.shape

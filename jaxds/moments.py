@@ -119,9 +119,11 @@ def expected_moments(params: Params, tasks: float = 1e12) -> Moments:
 def _balance(depth: Any, xp: ModuleType) -> Any:
     """1 / (depth - 1), so that a label counts once in all its pairs together.
 
-    Weights can make the depth fall below 2. There the tangent takes over, which is finite.
+    Weights can make the depth fall below 2. There its Taylor polynomial takes over, which is
+    finite and joins smoothly enough for second derivatives.
     """
-    return xp.where(depth < 2, 3 - depth, 1 / (xp.where(depth < 2, 2, depth) - 1))
+    short = 2 - depth
+    return xp.where(depth < 2, 1 + short + short**2, 1 / (xp.where(depth < 2, 2, depth) - 1))
 
 
 def _count_concrete(

@@ -10,6 +10,7 @@ from jaxds.analysis.scores import Scores, leaders, score
 from jaxds.data import Annotations
 from jaxds.io.read import read_answers
 from jaxds.model import Params
+from jaxds.rules import Rule
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,6 +22,7 @@ class Result:
     options: dict[str, Any]  # those that were given and that the method used
     probabilities: np.ndarray  # (tasks, classes)
     params: Params
+    rule: Rule  # how further tasks are labelled
     converged: bool
     steps: int
     notes: tuple[str, ...]  # what was done with the data

@@ -49,11 +49,10 @@ def tile(data: Annotations) -> Tiles:
     place = np.arange(labels) + np.repeat(start * width - (np.cumsum(depth) - depth), depth)
     label = np.full(blocks * size * width, labels, np.int32)
     label[place] = stable_order(np.asarray(data.task))
-    task = np.full(blocks * size, tasks, np.int32)
-    task[np.arange(count.sum()) + np.repeat(start - first, count)] = np.repeat(
+    task = np.full((blocks, size), tasks, np.int32)
+    task.reshape(-1)[np.arange(count.sum()) + np.repeat(start - first, count)] = np.repeat(
         np.arange(tasks), count
     )
-    task = task.reshape(blocks, size)
     return Tiles(
         label=np.ascontiguousarray(label.reshape(blocks, size, width).transpose(0, 2, 1)),
         task=task,

@@ -52,7 +52,7 @@ def fit_kl(
         smoothing: Pseudo-labels for each confusion column and for the prior; 8 by default.
         target: How they are spread; by default as the vote suggests.
         tol: Stop when a multiplicative update would change no probability by more.
-            By default 1e-10 in float64 and 3e-6 in float32.
+            By default 1e-12 in float64 and 3e-6 in float32.
         max_steps: Stop there, with `converged` false.
         unroll: Take exactly so many rounds, without acceleration, and differentiate through them.
         paper: The paper's criterion (each pair of rank above 1 counts once; no smoothing) and

@@ -78,7 +78,7 @@ def tolerance(tol: ArrayLike | None, like: Params) -> ArrayLike:
     """The default is tight enough for finite differences in float64, and attainable in float32."""
     if tol is not None:
         return tol
-    return 1e-10 if like.prior.dtype == jnp.float64 else 3e-6
+    return 1e-12 if like.prior.dtype == jnp.float64 else 3e-6
 
 
 def interior(params: Params) -> Params:

@@ -1,0 +1,174 @@
+"""Quick intervals for accuracy and the prior, from the likelihood's curvature.
+
+They go into every `workers.csv` and report, so they are computed in NumPy, with nothing to
+compile. Where the model holds they agree with the delta method of `uncertainty`.
+"""
+
+from collections.abc import Callable
+from statistics import NormalDist
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from jaxds.analysis.overlap import worker_groups
+from jaxds.api import run
+from jaxds.model import responses
+from jaxds.result import Result
+
+# Enough to keep the fit off the boundary, and too little to shift it by much of its error.
+SMOOTHING = 1.0
+_PROBES, _LEAST_PROBES = 32, 4
+_PROBE_FLOATS = 2**22  # probes times classes times labels in one step of the solver
+_TOL, _MAX_STEPS = 1e-3, 300  # the variance's error is about the square of the residual
+
+
+class Interval(NamedTuple):
+    """Arrays of one shape."""
+
+    estimate: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    standard_error: np.ndarray
+
+
+def likelihood_fit(result: Result) -> Result:
+    """EM from `result`, lightly smoothed. It tends to the truth, as the KL fit need not."""
+    return run(result.data, "em", start=result.params, smoothing=SMOOTHING)
+
+
+def wilson(estimate: Any, variance: np.ndarray, trials: Any, level: float) -> Interval:
+    """Wilson's interval for a proportion, at the number of trials that gives this variance.
+
+    That number is capped at the real `trials`, as if the truth were known. So a worker whose
+    three labels all look right gets a wide interval, although the estimate hardly varies.
+    """
+    z2 = NormalDist().inv_cdf((1 + level) / 2) ** 2
+    spread = np.maximum(estimate * (1 - estimate), 0)
+    n = np.where(variance * trials <= spread, trials, spread / np.maximum(variance, 1e-300))
+    centre = (n * estimate + z2 / 2) / (n + z2)
+    half = np.sqrt(z2 * (n * spread + z2 / 4)) / (n + z2)
+    return Interval(
+        estimate, (centre - half).clip(0, 1), (centre + half).clip(0, 1), np.sqrt(variance)
+    )
+
+
+def quick_intervals(result: Result, level: float = 0.95) -> tuple[Interval, Interval]:
+    """Intervals for the true accuracy of each worker, and for the true prior.
+
+    Each is widened to hold the result's own estimate. Where the labels cannot settle the model
+    it runs from 0 to 1.
+    """
+    fitted = likelihood_fit(result)
+    data, params = fitted.data, fitted.params
+    labels = np.bincount(data.worker, data.share, len(data.workers))
+    of_accuracy, of_prior = _variances(fitted, labels)
+    checked = worker_groups(data)[1] & (len(np.unique(data.answer)) > 1)
+    found = (
+        wilson(params.accuracy, of_accuracy, labels * checked, level),
+        wilson(params.prior, of_prior, len(data.tasks) * checked.any(), level),
+    )
+    accuracy, prior = (
+        x._replace(estimate=own, low=np.minimum(x.low, own), high=np.maximum(x.high, own))
+        for x, own in zip(
+            found,
+            (np.asarray(result.params.accuracy), np.asarray(result.params.prior)),
+            strict=True,
+        )
+    )
+    return accuracy, prior
+
+
+def _variances(fitted: Result, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """gᵀ H⁻¹ g for the gradient g of each accuracy and of each class's share.
+
+    One solve serves several quantities: their gradients are added, with alternating signs and
+    scaled to about one standard error each, and each reads its own part of the solution. That
+    neglects their small correlations, and nothing where there are as many probes as workers.
+    """
+    _, workers, classes = fitted.data.shape
+    confusion, prior = map(np.asarray, fitted.params)
+    size = classes * max(len(fitted.data), workers * classes)
+    probes = int(np.clip(_PROBE_FLOATS // size, _LEAST_PROBES, _PROBES))
+    # Gradients are in the logarithms of the probabilities, and the prior is the last row.
+    right = confusion.diagonal(axis1=1, axis2=2) * prior
+    through_prior = right - right.sum(axis=1, keepdims=True) * prior
+    by_worker, by_class = _probes(labels + right.sum(axis=1), probes), _probes(prior, probes)
+    split = by_worker.shape[1]
+    diagonal = np.arange(workers * classes).reshape(workers, classes), np.arange(classes)
+    target = np.zeros((workers * classes + 1, classes, split + by_class.shape[1]))
+    target[(*diagonal, slice(split))] = right[:, :, None] * by_worker[:, None]
+    target[-1, :, split:] = by_class
+
+    solution = _solve_information(fitted, target)
+    by_worker, by_class = (x / (x**2).sum(axis=1, keepdims=True) for x in (by_worker, by_class))
+    moved = np.einsum("mk,mkp->mp", right, solution[diagonal])
+    of_prior = solution[-1, :, split:] @ by_class.T
+    of_accuracy = np.sum(moved[:, :split] * by_worker, axis=1) + np.sum(
+        through_prior * (2 * moved[:, split:] @ by_class.T + through_prior @ of_prior), axis=1
+    )
+    return np.maximum(of_accuracy, 0), np.maximum(of_prior.diagonal(), 0) * prior**2
+
+
+def _probes(size: np.ndarray, probes: int) -> np.ndarray:
+    """Deal quantities out to probes by the rank of `size`, whatever the input's order."""
+    probes = min(probes, len(size))
+    turn, probe = np.divmod(np.argsort(np.argsort(-size.round(9))), probes)
+    return np.eye(probes)[probe] * ((-1.0) ** turn * np.sqrt(size))[:, None]
+
+
+def _solve_information(fitted: Result, target: np.ndarray) -> np.ndarray:
+    """Solve with the observed information on the simplices, by conjugate gradients.
+
+    It is the information that known classes would give, less what the posteriors leave open
+    (Louis, 1982). The first is diagonal and serves as the preconditioner.
+    """
+    data, beliefs = fitted.data, fitted.probabilities[:, :, None]
+    tasks, workers, classes = data.shape
+    share = np.ones(len(data)) if data.share is None else data.share
+    given = sparse.csr_array((share, (data.task, responses(data))), (tasks, workers * classes))
+    given = sparse.hstack([given, np.ones((tasks, 1))], format="csr")
+
+    def apply(matrix: Any, x: np.ndarray) -> np.ndarray:
+        return (matrix @ x.reshape(len(x), -1)).reshape(-1, *x.shape[1:])
+
+    def simplex_sums(x: np.ndarray) -> np.ndarray:
+        columns = x[:-1].reshape(workers, classes, classes, -1).sum(axis=1).repeat(classes, axis=0)
+        return np.concatenate([columns, np.broadcast_to(x[-1].sum(axis=0), x[-1:].shape)])
+
+    point = np.vstack([fitted.params.confusion.reshape(-1, classes), fitted.params.prior])[
+        ..., None
+    ]
+    mass = point * (simplex_sums(apply(given.T, beliefs)) + SMOOTHING)
+
+    def information(x: np.ndarray) -> np.ndarray:
+        scores = apply(given, x)
+        scores -= np.einsum("nk,nkp->np", fitted.probabilities, scores)[:, None]
+        scores *= beliefs
+        return mass * x - apply(given.T, scores)
+
+    def tangent(gradient: np.ndarray) -> np.ndarray:
+        return gradient - point * simplex_sums(gradient)
+
+    return _conjugate_gradients(lambda x: tangent(information(x)), tangent(target), mass)
+
+
+def _conjugate_gradients(
+    matvec: Callable[[np.ndarray], np.ndarray], residual: np.ndarray, diagonal: np.ndarray
+) -> np.ndarray:
+    """SciPy's solver takes one right-hand side at a time. This takes all, along the last axis."""
+
+    def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return np.einsum("rkp,rkp->p", a, b) + 1e-300
+
+    solution, direction = np.zeros_like(residual), residual / diagonal
+    size = first = dot(residual, direction)
+    for _ in range(_MAX_STEPS):
+        image = matvec(direction)
+        step = size / dot(direction, image) * (size > _TOL**2 * first + 1e-100)
+        solution, residual = solution + step * direction, residual - step * image
+        if not step.any():
+            break
+        previous, size = size, dot(residual, residual / diagonal)
+        direction = residual / diagonal + size / previous * direction
+    return solution

@@ -1,0 +1,51 @@
+"""A finished fit as a function of the weights on its labels and tasks."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxds.api import accepted_options
+from jaxds.errors import NotApplicableError
+from jaxds.methods import METHODS, find_method
+from jaxds.model import Params, posterior
+from jaxds.result import Result
+
+UNRELIABLE = (
+    "the fit or the linear solve for its derivative did not converge, so these figures cannot be "
+    "trusted: raise max_steps or the smoothing"
+)
+
+
+class Refit(NamedTuple):
+    params: Params
+    probabilities: Array
+    converged: Array
+
+
+def refit(result: Result) -> Callable[[Array | None, Array | None], Refit]:
+    """The result's method and options, to be traced in `weights` and `task_weights`.
+
+    A fit that ran to convergence restarts at its solution, so that it stays at that optimum.
+    """
+    method = find_method(result.method)
+    if "weights" not in accepted_options(method):
+        able = ", ".join(
+            name for name, other in METHODS.items() if "weights" in accepted_options(other)
+        )
+        raise NotApplicableError(f"the method {result.method} has no derivative: fit with {able}")
+    options = dict(result.options)
+    if "start" in accepted_options(method) and not options.get("paper"):
+        options["start"] = result.params
+
+    def run(weights: Array | None, task_weights: Array | None) -> Refit:
+        estimate = method.load()(result.data, weights, task_weights, **options)
+        probabilities = estimate.probabilities
+        if probabilities is None:
+            probabilities = posterior(estimate.params, result.data, weights)
+        # The paper's schedule is unrolled, so its derivative is exact wherever it stops.
+        converged = jnp.asarray(estimate.converged) | options.get("paper", False)
+        return Refit(estimate.params, probabilities, converged)
+
+    return run
