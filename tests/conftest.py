@@ -1,0 +1,34 @@
+import os
+from pathlib import Path
+
+import jax
+import pytest
+from hypothesis import settings
+
+jax.config.update("jax_enable_x64", True)
+settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=25)
+settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    """Compile each program once for all tests, and for the processes that they start."""
+    if not hasattr(config, "cache"):
+        return
+    folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(config.cache.mkdir("jax")))
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _release_programs():
+    """Thousands of compiled programs would exhaust the process's memory maps."""
+    yield
+    jax.clear_caches()
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    if not os.environ.get("JAXDS_DATA"):
+        pytest.skip("needs the real data sets: set JAXDS_DATA to their folder")
+    return Path(os.environ["JAXDS_DATA"])
