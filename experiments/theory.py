@@ -1,11 +1,12 @@
 """The theory in pictures: more shared tasks help, more workers help, and pairs beat triples."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from matplotlib.ticker import LogLocator
 
 import jaxds
 from experiments.crowds import all_cells, ask, keep_share, uniform_prior
@@ -19,25 +20,23 @@ CROWDS = (10, 20, 40, 80, 160, 320)
 SHARES = (0.05, 0.1, 0.2, 0.4)
 WORKERS = 12  # the authors' rule asks for 8 partners
 SPARSE_TASKS = 5_000
+_QUICK = SHARED[:2], (WORKERS,), SHARES[-1:]
 # For each study, its axis and its title.
 _STUDIES = {
     "shared": ("tasks that each pair shares", "SPA, with perfect anchors"),
-    "workers": ("workers", "SPA on exact moments, random partners"),
+    "workers": ("workers", "SPA on exact moments"),
     "tables": ("share of answers kept, p", "One table of frequencies"),
     "orders": ("share of answers kept, p", "Fits to pairs and to triples"),
 }
 
 
 def jobs(settings: Settings) -> list[Job]:
-    sizes: dict[Callable[..., Iterator[Row]], Sequence[float]]
-    sizes = {by_shared_tasks: SHARED, by_workers: CROWDS, by_order: SHARES}
-    if settings.quick:
-        sizes = {by_shared_tasks: SHARED[:2], by_workers: (WORKERS,), by_order: SHARES[-1:]}
+    shared, crowds, shares = _QUICK if settings.quick else (SHARED, CROWDS, SHARES)
+    seeds = settings.seeds(TRIALS)
     return [
-        partial(study, size=size, seed=seed)
-        for study, values in sizes.items()
-        for size in values
-        for seed in settings.seeds(TRIALS)
+        *(partial(by_shared_tasks, size=size, seed=seed) for size in shared for seed in seeds),
+        *(partial(by_workers, size=size, seed=seed) for size in crowds for seed in seeds),
+        *(partial(by_order, size=size, seed=seed) for size in shares for seed in seeds),
     ]
 
 
@@ -116,7 +115,12 @@ def report(frame: pl.DataFrame, folder: Path) -> str:
         curves(panel, part, "size", "error", "line")
         sizes = part["size"].unique().sort()
         panel.set(xscale="log", yscale="log", xlabel=axis, title=title)
-        panel.set_xticks(sizes, [f"{size:,g}" for size in sizes])
+        panel.set_xticks(
+            sizes, [f"{size / 1000:g}k" if size >= 1000 else f"{size:g}" for size in sizes]
+        )
+        panel.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        panel.yaxis.set_major_formatter("{x:g}")
+        panel.yaxis.set_minor_formatter("")
         panel.set_xticks([], minor=True)
         named = part.with_columns(pl.col("size").map_elements("{:,g}".format, pl.String))
         lines += [

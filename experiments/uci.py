@@ -22,13 +22,16 @@ from experiments.measures import label_error, timed_fit
 from experiments.runner import Job, Row, Settings
 
 SHARES, TRIALS = (1.0, 0.5, 0.2), 5  # ours: the paper's are not known
+# The authors' SPA asks for 8 partners of full rank, which ten classifiers may not offer. So these
+# also run with our settings.
+OURS = ("spa", "spa-kl", "spa-em")
 QUICK_METHODS = ("spa", "vote")
 _RARE = "recommend"  # two rows of Nursery; without them it has the paper's four classes
 
 
 def jobs(settings: Settings) -> list[Job]:
     methods = settings.methods or (QUICK_METHODS if settings.quick else published.METHODS)
-    return [
+    splits = [
         partial(
             measure,
             name=name,
@@ -36,11 +39,14 @@ def jobs(settings: Settings) -> list[Job]:
             encoding=settings.encoding,
             train_share=settings.train_share,
             shares=list(settings.shares or (SHARES[1:2] if settings.quick else SHARES)),
-            methods=list(methods),
         )
         for name in jaxds.datasets.UCI[: 1 if settings.quick else None]
         for seed in settings.seeds(TRIALS)
     ]
+    on_paper = [partial(split, methods=list(methods)) for split in splits]
+    if settings.quick or settings.methods:
+        return on_paper
+    return on_paper + [partial(split, methods=list(OURS), paper=False) for split in splits]
 
 
 def classifiers(seed: int) -> list[Any]:
@@ -82,6 +88,7 @@ def measure(
     train_share: float,
     shares: Sequence[float],
     methods: Sequence[str],
+    paper: bool = True,
 ) -> Iterator[Row]:
     """One split. Rows that no answer is kept for are not scored."""
     answers, truth = ensemble(name, seed, encoding, train_share)
@@ -91,13 +98,15 @@ def measure(
         task, worker = keep_share(rng, *shape[:2], share)
         data = annotations(task, worker, answers[task, worker], shape)
         for method in methods:
-            result, seconds = timed_fit(data, method, paper=True, seed=seed)
+            result, seconds = timed_fit(data, method, paper=paper, seed=seed)
             if result is not None:
                 error = label_error(result.probabilities, where_answered(data, truth))
-                yield {"p": share, "method": method, "error": error, "seconds": seconds}
-    alone = 100 * np.mean(answers != truth[:, None], axis=0)
-    yield {"p": 1.0, "method": "single best", "error": float(alone.min())}
-    yield {"p": 1.0, "method": "single worst", "error": float(alone.max())}
+                title = method if paper else f"{method}, our settings"
+                yield {"p": share, "method": title, "error": error, "seconds": seconds}
+    if paper:
+        alone = 100 * np.mean(answers != truth[:, None], axis=0)
+        yield {"p": 1.0, "method": "single best", "error": float(alone.min())}
+        yield {"p": 1.0, "method": "single worst", "error": float(alone.max())}
 
 
 def report(frame: pl.DataFrame, folder: Path) -> str:
@@ -105,7 +114,7 @@ def report(frame: pl.DataFrame, folder: Path) -> str:
         pl.format("p = {}", "p").alias("p"), pl.col("error").alias("error, %")
     )
     sets = frame.partition_by("name", as_dict=True)
-    figure, axes = panels(len(sets), height=3.6)
+    figure, axes = panels(len(sets), height=4.2)
     lines = ["## Ensembles of classifiers\n", "Error in %, mean ± deviation over the splits.\n"]
     for panel, ((name,), part) in zip(axes, sets.items(), strict=True):
         lines += [f"### {name}\n", spread_table(part, "method", "p", "error")]

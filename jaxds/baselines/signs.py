@@ -79,10 +79,9 @@ def signed_graph(data: Annotations) -> tuple[Graph, np.ndarray]:
     visits, edge = np.unique(visits, return_inverse=True)
     cast = np.bincount(edge * classes + np.asarray(data.answer), data.share, len(visits) * classes)
     below = cast.reshape(-1, classes).cumsum(axis=1, dtype=float).T
-    columns = (
-        jnp.asarray(x, jnp.int32) for x in (*divmod(visits, workers), worker_groups(data)[0])
-    )
-    return Graph(*columns, tasks), below[-1] - 2 * below[:-1]  # type: ignore[call-arg,arg-type]
+    indices = *divmod(visits, workers), worker_groups(data)[0]
+    task, worker, group = jax.device_put([index.astype(np.int32) for index in indices])
+    return Graph(task, worker, group, tasks), below[-1] - 2 * below[:-1]
 
 
 def check_binary(data: Annotations, method: str) -> None:
