@@ -1,0 +1,124 @@
+"""The container of a saved model: a zip of one JSON header and `.npy` arrays, with no pickle."""
+
+import datetime
+import io
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Callable, Hashable, Mapping
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+
+from jaxds import __version__
+from jaxds.errors import InputError
+from jaxds.memory import memory_limit
+
+FORMAT, VERSION = "jaxds-model", 1
+_HEADER = "model.json"
+# Names that JSON has no type for are written as {tag: text}. A datetime is also a date.
+_TAGGED: dict[str, tuple[type, Callable[[str], Hashable]]] = {
+    "datetime": (datetime.datetime, datetime.datetime.fromisoformat),
+    "date": (datetime.date, datetime.date.fromisoformat),
+    "time": (datetime.time, datetime.time.fromisoformat),
+    "decimal": (Decimal, Decimal),
+    "uuid": (UUID, UUID),
+    "float": (float, float),
+}
+# What zipfile, json and NumPy raise on bytes that are not what they expect.
+DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    ArithmeticError,
+    AttributeError,
+    EOFError,
+    LookupError,
+    MemoryError,
+    OSError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
+
+
+def write_archive(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+    """Write the members with a fixed date, so that equal models give equal bytes."""
+    stamped = {"format": FORMAT, "version": VERSION, "written_by": __version__, **header}
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(stamped, indent=1))
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.save(member, np.asarray(array), allow_pickle=False)
+
+
+def read_archive(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The header and the arrays. Checksums are verified; damage raises one of `DAMAGE`."""
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from error
+    foreign = InputError(f"{path} is not a jaxds model: `jaxds fit --out` writes one, model.jaxds")
+    if not b"PK".startswith(content[:2]):
+        raise foreign
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if sum(member.file_size for member in archive.infolist()) > memory_limit():
+            raise ValueError("it unpacks to more than the memory")
+        header = json.loads(archive.read(_HEADER)) if _HEADER in archive.namelist() else {}
+        if header.get("format") != FORMAT:
+            raise foreign
+        if header["version"] > VERSION:
+            raise newer(path, f"format version {header['version']}, and this one reads {VERSION}")
+        if header["version"] != VERSION:
+            raise ValueError("there is no such format version")
+        return header, {
+            name.removesuffix(".npy"): np.lib.format.read_array(io.BytesIO(archive.read(name)))
+            for name in archive.namelist()
+            if name.endswith(".npy")
+        }
+
+
+def newer(path: Path, reason: str) -> InputError:
+    """The refusal of a file from a later release."""
+    return InputError(f"{path} was saved by a newer jaxds ({reason}): upgrade jaxds to load it")
+
+
+def encode_name(name: Any) -> Any:
+    """A name as JSON. One of an unknown type becomes its text, which still matches it."""
+    name = name.item() if isinstance(name, np.generic) else name
+    if isinstance(name, str | int) or (isinstance(name, float) and math.isfinite(name)):
+        return name
+    if isinstance(name, tuple):
+        return [part if part is None else encode_name(part) for part in name]
+    tags = (tag for tag, (kind, _) in _TAGGED.items() if isinstance(name, kind))
+    return {tag: str(name)} if (tag := next(tags, None)) else str(name)
+
+
+def decode_name(value: Any) -> Hashable:
+    """The inverse of `encode_name`."""
+    if isinstance(value, list):
+        return tuple(map(decode_name, value))
+    if isinstance(value, dict):
+        ((tag, text),) = value.items()
+        return _TAGGED[tag][1](text)
+    return value
+
+
+def plain_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """A record of a fit's options for JSON. Gold is counted, and an object is named by its type."""
+    plain = {name: _plain(value) for name, value in options.items() if name != "gold"}
+    if options.get("gold") is not None:
+        plain["gold_tasks"] = int(np.count_nonzero(np.asarray(options["gold"]) >= 0))
+    return plain
+
+
+def _plain(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if type(value) in (list, tuple):
+        return list(map(_plain, value))
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    return value if isinstance(value, str | int | float | None) else type(value).__name__
