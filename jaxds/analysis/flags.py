@@ -52,7 +52,7 @@ def flag_workers(data: Annotations, params: Params, probabilities: np.ndarray) -
 
     missed = record.table.sum(axis=(1, 2)) - record.table.trace(axis1=1, axis2=2)
     constant = ~few & (np.count_nonzero(given, axis=1) == 1) & (missed >= _MISSED)
-    level = _LEVEL / max(np.count_nonzero(~few), 1)
+    level = _LEVEL / max(int(np.sum(~few)), 1)
     skill, error = _skill(record)
     margin = -NormalDist().inv_cdf(level) * error
     judged = ~few & ~constant
@@ -75,7 +75,7 @@ def worker_warnings(data: Annotations, params: Params, probabilities: np.ndarray
     )
     return [
         f"{np.count_nonzero(mask):,} of {count(len(mask), 'worker')} {finding}: "
-        + listing(data.workers[at] for at in np.flatnonzero(mask))
+        + listing(data.workers[at] for at in np.flatnonzero(mask).tolist())
         for mask, finding in zip(flag_workers(data, params, probabilities), findings, strict=True)
         if mask.any()
     ]

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from jaxds import __version__
-from jaxds.cli import compare, demo, diagnose, fit, plan
+from jaxds.cli import compare, demo, diagnose, fit, plan, predict
+from jaxds.cli.progress import INTERRUPTED, exit_on_interrupt
 from jaxds.errors import InputError
 
-COMMANDS = (fit, compare, diagnose, plan, demo)
-_MISTAKE, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141  # the last two are 128 plus the signal
+COMMANDS = (fit, predict, compare, diagnose, plan, demo)
+_MISTAKE, _PIPE_CLOSED = 2, 141  # the second is 128 plus the signal
 
 
 class Parser(argparse.ArgumentParser):
@@ -37,7 +38,9 @@ def build_parser() -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command and return its exit status."""
+    """Run a command and return its exit status. With no `argv`, this is the whole program."""
+    if argv is None:
+        exit_on_interrupt()
     try:
         args = build_parser().parse_args(argv)
         args.run(args)
@@ -46,9 +49,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"jaxds: error: {error}", file=sys.stderr)
         return _MISTAKE
     except KeyboardInterrupt:
-        return _INTERRUPTED
+        return INTERRUPTED
     except BrokenPipeError:
         # Python flushes again at exit, which must not fail a second time.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         return _PIPE_CLOSED
     return 0

@@ -16,6 +16,7 @@ from jaxds.cli.options import (
     fitting_options,
     tell,
 )
+from jaxds.cli.progress import working
 from jaxds.cli.reading import add_reading_arguments, read_from_arguments
 from jaxds.errors import NotApplicableError
 from jaxds.methods import METHODS, find_method
@@ -45,12 +46,15 @@ def run(args: argparse.Namespace) -> None:
     methods = [name.strip() for name in args.methods.split(",")] if args.methods else list(METHODS)
     for name in methods:
         find_method(name)
-    from jaxds.cli.output import read_truth
+    with working("reading"):
+        from jaxds.cli.known import read_gold, read_truth
 
-    data = read_from_arguments(args)
-    truth = read_truth(args.truth, data)
+        data = read_from_arguments(args)
     tell(data.describe(), notes=data.notes)
-    rows = list(compare(data, truth, methods, fitting_options(args)))
+    options = fitting_options(args)
+    if (gold := read_gold(args, data)) is not None:
+        options["gold"] = gold
+    rows = list(compare(data, read_truth(args.truth, data, gold), methods, options))
     if sys.stdout.isatty():
         print(align(rows))
     else:
@@ -68,11 +72,15 @@ def compare(
     header = ["method", *scored, "differs_from_vote_%", "mean_confidence", "seconds", "status"]
     yield header
     majority = leaders(api.run(data, "vote").probabilities)
+    known = {name: options[name] for name in ("gold", "ordered", "prior") if name in options}
     told: set[str] = set()
     for name in methods:
         began = time.perf_counter()
+        # A method that cannot use what the user knows is passed it too, so that it says so.
+        given = api.usable_options(find_method(name), options) | known
         try:
-            result = api.run(data, name, **api.usable_options(find_method(name), options))
+            with working(f"fitting {name}"):
+                result = api.run(data, name, **given)
         except NotApplicableError as error:
             tell(notes=[f"{name}: {error}"])
             yield [name, *[""] * (len(header) - 2), "not applicable"]

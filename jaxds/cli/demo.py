@@ -7,6 +7,7 @@ from typing import Any
 
 from jaxds.cli.compare import align
 from jaxds.cli.options import add_command
+from jaxds.cli.progress import working
 
 _TASKS, _WORKERS, _SPAMMERS, _DEPTH = 1000, 20, 6, 5
 _CLASSES = ("cat", "dog", "fox")
@@ -47,7 +48,8 @@ def run(args: argparse.Namespace) -> None:
         f"{_SPAMMERS} of the workers answer at random. The fit is not told which, nor any truth.\n"
     )
 
-    result = api.run(data, "auto")
+    with working("fitting"):
+        result = api.run(data, "auto")
     scores = score(result.probabilities, truth)
     print(
         f"Error of the majority vote: {score(api.run(data, 'vote').probabilities, truth).error:.1%}"

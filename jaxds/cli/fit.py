@@ -4,14 +4,39 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from jaxds.cli.options import add_command, add_fitting_arguments, describe_methods, fitting_options
+from jaxds.cli.options import (
+    add_command,
+    add_fitting_arguments,
+    describe_methods,
+    fitting_options,
+    input_files,
+)
+from jaxds.cli.progress import working
 from jaxds.cli.reading import add_reading_arguments, read_from_arguments
 from jaxds.methods import find_method
 
-_EXAMPLES = """examples:
+_EXAMPLES = """The input can be as plain as this, or an export of your labelling tool:
+  task,worker,label
+  img1,ann,cat
+  img1,bob,dog
+  img1,eve,cat
+It takes three or more workers on shared tasks to tell who is right.
+
+examples:
   jaxds fit labels.csv > result.csv      task, label, confidence and p_<class>
-  jaxds fit labels.csv --out results     also the workers and their matrices
+  jaxds fit labels.csv --out results     then open results/report.html
+  jaxds fit labels.csv --gold checked.csv --out results
+  jaxds fit grades.xlsx --classes low,medium,high --ordered
   jaxds fit labels.csv --method em --truth truth.csv
+
+files of --out:
+  report.html     which labels to trust, whom to retrain and what to relabel
+  labels.csv      each task's label and probabilities
+  workers.csv     each worker's accuracy, with an interval and flags
+  confusion.csv   each worker's confusion matrix
+  results.xlsx    the tables, safe to open in a spreadsheet
+  model.jaxds     for `jaxds predict` and --start
+  summary.json    sizes, options, agreement, notes and warnings
 """
 
 
@@ -22,6 +47,7 @@ def register(commands: Any) -> None:
         "--method", default="auto", metavar="M", help="listed below (default: auto)"
     )
     parser.add_argument("--out", type=Path, metavar="DIR", help="write all results into a folder")
+    parser.add_argument("--start", metavar="MODEL", help="start the fit from a saved model.jaxds")
     add_fitting_arguments(parser)
     add_reading_arguments(parser)
     parser.set_defaults(run=run)
@@ -29,11 +55,19 @@ def register(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     find_method(args.method)
-    from jaxds import api
-    from jaxds.cli.output import check_output, deliver, read_truth
+    with working("reading"):
+        from jaxds import api
+        from jaxds.cli.known import read_gold, read_truth
+        from jaxds.cli.output import check_output, deliver
+        from jaxds.io.saved import load, model_file
 
-    inputs = [*args.files, *filter(None, [args.truth])]
-    check_output(args.out, inputs)
-    data = read_from_arguments(args)
-    truth = read_truth(args.truth, data)
-    deliver(api.run(data, args.method, **fitting_options(args)), truth, args.out, inputs)
+        args.start = args.start and model_file(args.start)
+        inputs = input_files(args)
+        check_output(args.out, inputs)
+        start = load(args.start) if args.start else None
+        data = read_from_arguments(args)
+    gold = read_gold(args, data)
+    truth = read_truth(args.truth, data, gold)
+    with working(f"fitting {len(data):,} labels"):
+        result = api.run(data, args.method, start=start, gold=gold, **fitting_options(args))
+    deliver(result, truth, args.out, inputs)

@@ -24,10 +24,38 @@ def describe_methods() -> str:
     return "methods:\n" + "\n".join(f"  {name:18}{m.summary}" for name, m in METHODS.items())
 
 
-def add_fitting_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the flags that `fitting_options` reads, and --truth."""
+def add_truth_argument(parser: argparse.ArgumentParser) -> None:
+    """Add --truth."""
     parser.add_argument(
         "--truth", metavar="FILE", help="a table of task and label to score against; never fitted"
+    )
+
+
+def add_fitting_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that `fitting_options` and `read_gold` read, and --truth."""
+    add_truth_argument(parser)
+    known = parser.add_argument_group("what you know already")
+    gold = known.add_mutually_exclusive_group()
+    gold.add_argument(
+        "--gold",
+        metavar="FILE",
+        help="a table of task and label for some tasks; they keep that label, and show the fit "
+        "which workers are right",
+    )
+    gold.add_argument(
+        "--export-gold", action="store_true", help="use the known answers inside the input as gold"
+    )
+    known.add_argument(
+        "--ordered",
+        action="store_true",
+        default=None,
+        help="the classes are grades; unless they are numbers, give their order with --classes",
+    )
+    known.add_argument(
+        "--prior",
+        type=_shares,
+        metavar="P,Q,R",
+        help="the true share of each class, in the order of the classes",
     )
     group = parser.add_argument_group("fitting")
     group.add_argument("--solver", choices=SOLVERS, help=f"for the KL fit (default: {SOLVERS[0]})")
@@ -44,8 +72,21 @@ def add_fitting_arguments(parser: argparse.ArgumentParser) -> None:
 
 def fitting_options(args: argparse.Namespace) -> dict[str, Any]:
     """The fitting flags that were given, as options of `jaxds.fit`."""
-    names = "solver", "smoothing", "paper", "max_steps", "seed"
+    names = "solver", "smoothing", "paper", "max_steps", "seed", "ordered", "prior"
     return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
+def input_files(args: argparse.Namespace) -> list[str]:
+    """Every file that a command reads, none of which may be overwritten."""
+    others = (getattr(args, name, None) for name in ("truth", "gold", "start", "model"))
+    return [*args.files, *filter(None, others)]
+
+
+def _shares(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"write numbers such as 0.9,0.1, not {text!r}") from None
 
 
 def tell(*lines: str, notes: Iterable[str] = (), warnings: Iterable[str] = ()) -> None:

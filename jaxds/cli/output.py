@@ -2,71 +2,137 @@
 
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import polars as pl
 
+from jaxds.analysis.agreement import agreement
 from jaxds.analysis.scores import Scores, score
 from jaxds.cli.options import tell
+from jaxds.cli.progress import working
 from jaxds.data import Annotations
 from jaxds.io import tables
 from jaxds.io.files import Writer, check_targets, write_files
-from jaxds.io.read import read_answers
+from jaxds.io.read.wording import listing
+from jaxds.io.saved import MODEL_FILE, Model
 from jaxds.result import Result
 
-_TABLES = {
-    "labels.csv": tables.labels_table,
-    "workers.csv": tables.workers_table,
-    "confusion.csv": tables.confusion_table,
-}
-_SUMMARY = "summary.json"
+_SUMMARY, _WORKBOOK, _PAGE = "summary.json", "results.xlsx", "report.html"
+_CSV = "labels", "workers", "confusion"
+_SHEETS = "labels", "workers", "classes", "disagreements", "relabel", "copies", "confusion"
+FIT_FILES = (*(f"{name}.csv" for name in _CSV), _SUMMARY, MODEL_FILE, _WORKBOOK, _PAGE)
+PREDICTION_FILES = "predictions.csv", "predictions.xlsx"  # so that they can lie beside a fit's
 _ROWS_AT_A_TIME = 100_000
 
 
-def check_output(folder: Path | None, inputs: Sequence[str]) -> None:
+def check_output(
+    folder: Path | None, inputs: Sequence[str], names: Iterable[str] = FIT_FILES
+) -> None:
     """Refuse a bad --out before the work is done."""
     if folder is not None:
-        check_targets(folder, [*_TABLES, _SUMMARY], inputs)
-
-
-def read_truth(path: str | None, data: Annotations) -> np.ndarray | None:
-    """Read --truth, before the work is done."""
-    return None if path is None else read_answers(path, data, unseen_classes=True)
+        check_targets(folder, names, inputs)
 
 
 def deliver(
     result: Result, truth: np.ndarray | None, folder: Path | None, inputs: Sequence[str]
 ) -> None:
-    """Write the result, and tell the user about it."""
-    scores = None if truth is None else score(result.probabilities, truth)
-    tell(*describe(result, scores), notes=result.notes, warnings=result.warnings)
+    """Write a fit, and tell the user about it."""
+    state = "converged" if result.converged else "stopped"
+    ending = f": {state} after {result.steps:,} steps" if result.steps else ""
+    alpha = agreement(result.data, ordered=bool(result.options.get("ordered")))
+    scores = _announce(result, truth, f"{result.method}{ending}", f"agreement: {alpha}")
     if folder is None:
-        for index, rows in enumerate(tables.labels_table(result).iter_slices(_ROWS_AT_A_TIME)):
-            sys.stdout.buffer.write(rows.write_csv(include_header=index == 0).encode())
+        _print_labels(result)
     else:
         save(result, scores, folder, inputs)
 
 
+def deliver_prediction(
+    result: Result, truth: np.ndarray | None, folder: Path | None, inputs: Sequence[str]
+) -> None:
+    """Write the labels of a saved model, and tell the user about them."""
+    _announce(result, truth, f"labelled by a saved {result.method} model")
+    if folder is None:
+        _print_labels(result, PREDICTION_FILES[1])
+        return
+    table = tables.labels_table(result)
+    workbook, left_out = _workbook({"predictions": table})
+    _write(folder, dict(zip(PREDICTION_FILES, (table.write_csv, workbook), strict=True)), inputs)
+    tell(notes=left_out, warnings=_formula_warnings(result.data, str(folder / PREDICTION_FILES[1])))
+
+
 def save(result: Result, scores: Scores | None, folder: Path, inputs: Sequence[str]) -> None:
     """Write the files of --out."""
-    writers: dict[str, Writer] = {name: make(result).write_csv for name, make in _TABLES.items()}
-    text = json.dumps(tables.summary(result, scores), indent=2, ensure_ascii=False) + "\n"
-    writers[_SUMMARY] = lambda path: path.write_text(text, encoding="utf-8")
-    write_files(folder, writers, inputs)
-    tell(f"wrote {', '.join(writers)} into {folder}")
+    report = result.report
+    formulas = _formula_warnings(result.data, str(folder / _WORKBOOK))
+    with working("judging the workers"):
+        sheets = {name: report.table(name) for name in _SHEETS}
+        told = [*report.headlines(scores), *(f"Warning: {x}" for x in result.warnings)]
+        told += [f"Note: {note}" for note in result.notes]
+    workbook, left_out = _workbook({**sheets, "summary": pl.DataFrame({"summary": told})})
+    facts = tables.summary(result, scores)
+    facts["agreement"] = report.agreement._asdict()
+    facts["notes"] += left_out
+    facts["warnings"] += formulas
+    writers: dict[str, Writer] = {
+        **{f"{name}.csv": sheets[name].write_csv for name in _CSV},
+        _SUMMARY: partial(_write_json, facts),
+        MODEL_FILE: Model.of(result).write,
+        _WORKBOOK: workbook,
+        _PAGE: lambda path: path.write_text(report.html(scores), encoding="utf-8"),
+    }
+    _write(folder, writers, inputs)
+    tell(notes=left_out, warnings=formulas)
+    tell(f"open {folder / _PAGE} to see which labels and workers to trust")
 
 
-def describe(result: Result, scores: Scores | None) -> list[str]:
-    """The summary of a run, as lines."""
-    state = "converged" if result.converged else "stopped"
-    lines = [
-        result.data.describe(),
-        f"{result.method}: {state} after {result.steps:,} steps" if result.steps else result.method,
-    ]
+def _announce(result: Result, truth: np.ndarray | None, *lines: str) -> Scores | None:
+    tell(result.data.describe(), *lines)
+    scores = None if truth is None else score(result.probabilities, truth)
     if scores is not None:
-        lines.append(
+        tell(
             f"error {scores.error:.2%} on {scores.tasks:,} tasks with a truth "
             f"(log loss {scores.log_loss:.3f}, calibration error {scores.calibration_error:.1%})"
         )
-    return lines
+    tell(notes=result.notes, warnings=result.warnings)
+    return scores
+
+
+def _print_labels(result: Result, workbook: str = _WORKBOOK) -> None:
+    data = result.data
+    tell(warnings=_formula_warnings(data, f"the {workbook} of --out DIR", workers=False))
+    for index, rows in enumerate(tables.labels_table(result).iter_slices(_ROWS_AT_A_TIME)):
+        unwritten = memoryview(rows.write_csv(include_header=index == 0).encode())
+        while unwritten:  # an unbuffered stream may take only a part
+            unwritten = unwritten[sys.stdout.buffer.write(unwritten) :]
+
+
+def _formula_warnings(data: Annotations, workbook: str, workers: bool = True) -> list[str]:
+    names = tables.formula_names([*data.classes, *(data.workers if workers else ()), *data.tasks])
+    if not names:
+        return []
+    return [
+        f"the CSV output is verbatim, and a spreadsheet would run {listing(names)} as a formula: "
+        f"in a spreadsheet, open {workbook} instead"
+    ]
+
+
+def _workbook(sheets: dict[str, pl.DataFrame]) -> tuple[Writer, list[str]]:
+    from jaxds.io.spreadsheet import fit_sheets, write_workbook
+
+    fitting, left_out = fit_sheets(sheets)
+    return partial(write_workbook, sheets=fitting), left_out
+
+
+def _write(folder: Path, writers: dict[str, Writer], inputs: Sequence[str]) -> None:
+    with working("writing the results"):
+        write_files(folder, writers, inputs)
+    tell(f"wrote {', '.join(writers)} into {folder}")
+
+
+def _write_json(facts: dict[str, Any], path: Path) -> None:
+    path.write_text(json.dumps(facts, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")

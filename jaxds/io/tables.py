@@ -8,6 +8,7 @@ import polars as pl
 
 from jaxds.analysis.scores import Scores
 from jaxds.data import Names
+from jaxds.io.archive import plain_options
 from jaxds.result import Result
 
 
@@ -17,24 +18,12 @@ def labels_table(result: Result) -> pl.DataFrame:
     known = pl.Series(result.answered)
     values = pl.DataFrame(
         {
-            "label": _text(data.classes).gather(np.maximum(result.positions, 0)),
+            "label": as_text(data.classes).gather(np.maximum(result.positions, 0)),
             "confidence": result.confidence,
             **_by_class(data.classes, result.probabilities),
         }
     )
-    return values.select(_text(data.tasks).alias("task"), pl.when(known).then(pl.all()))
-
-
-def workers_table(result: Result) -> pl.DataFrame:
-    """One row a worker: the number of labels and the estimated accuracy."""
-    data = result.data
-    return pl.DataFrame(
-        {
-            "worker": _text(data.workers),
-            "labels": np.bincount(data.worker, minlength=len(data.workers)),
-            "accuracy": result.params.accuracy,
-        }
-    )
+    return values.select(as_text(data.tasks).alias("task"), pl.when(known).then(pl.all()))
 
 
 def confusion_table(result: Result) -> pl.DataFrame:
@@ -44,8 +33,8 @@ def confusion_table(result: Result) -> pl.DataFrame:
     rows = np.asarray(result.params.confusion).transpose(0, 2, 1).reshape(-1, classes)
     return pl.DataFrame(
         {
-            "worker": _text(data.workers).gather(np.repeat(np.arange(workers), classes)),
-            "truth": _text(data.classes).gather(np.tile(np.arange(classes), workers)),
+            "worker": as_text(data.workers).gather(np.repeat(np.arange(workers), classes)),
+            "truth": as_text(data.classes).gather(np.tile(np.arange(classes), workers)),
             **_by_class(data.classes, rows),
         }
     )
@@ -56,11 +45,11 @@ def summary(result: Result, scores: Scores | None = None) -> dict[str, Any]:
     data = result.data
     facts = {
         "method": result.method,
-        "options": {**result.options, "repeats": data.repeats},
+        "options": {**plain_options(result.options), "repeats": data.repeats},
         "tasks": len(data.tasks),
         "workers": len(data.workers),
         "labels": len(data),
-        "classes": _text(data.classes).to_list(),
+        "classes": as_text(data.classes).to_list(),
         "prior": result.params.prior.tolist(),
         "converged": result.converged,
         "steps": result.steps,
@@ -70,9 +59,24 @@ def summary(result: Result, scores: Scores | None = None) -> dict[str, Any]:
     return facts if scores is None else {**facts, "scores": scores._asdict()}
 
 
+def formula_names(names: Names) -> list[str]:
+    """The names that a spreadsheet would run as a formula on opening a CSV file."""
+    text = as_text(names)
+    text = text.filter(text.str.contains(r"(?s)^\s*[=+@-]."))
+    return text.filter(text.cast(pl.Float64, strict=False).is_finite().ne_missing(True)).to_list()
+
+
+def as_text(names: Iterable[object]) -> pl.Series:
+    """Names as they are written to files."""
+    return pl.Series(list(map(str, names)), dtype=pl.String)
+
+
+def pick(names: Names, positions: np.ndarray) -> pl.Series:
+    """The names at some positions, as text, and null at -1."""
+    return pl.Series(
+        [None if at < 0 else str(names[at]) for at in positions.tolist()], dtype=pl.String
+    )
+
+
 def _by_class(classes: Names, table: np.ndarray) -> dict[str, np.ndarray]:
     return {f"p_{name}": column for name, column in zip(classes, table.T, strict=True)}
-
-
-def _text(names: Iterable[object]) -> pl.Series:
-    return pl.Series(list(map(str, names)), dtype=pl.String)

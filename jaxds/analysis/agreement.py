@@ -1,0 +1,71 @@
+"""How far workers agree, before any model: Krippendorff's alpha, and the tasks that pairs share."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from jaxds.data import Annotations
+
+
+class Agreement(NamedTuple):
+    """Krippendorff's alpha: 1 is perfect agreement, and 0 is what chance gives."""
+
+    alpha: float | None
+    scale: str  # "nominal" or "ordinal"
+    undefined: str | None = None  # why there is no alpha
+
+    def __str__(self) -> str:
+        if self.alpha is None:
+            return f"undefined, because {self.undefined}"
+        return f"{self.alpha:.3f} (Krippendorff's alpha, {self.scale})"
+
+
+def agreement(data: Annotations, *, ordered: bool = False) -> Agreement:
+    """Alpha over the tasks with two workers or more. A worker's repeats make one rating."""
+    scale = "ordinal" if ordered else "nominal"
+    pairs = _coincidences(data)
+    totals = pairs.sum(axis=1)
+    if not totals.any():
+        return Agreement(None, scale, "no task has two workers")
+    if np.count_nonzero(totals) == 1:
+        return Agreement(None, scale, "the answers that can be compared are all of one class")
+    ranks = np.cumsum(totals) - totals / 2
+    distance = np.subtract.outer(ranks, ranks) ** 2 if ordered else 1 - np.eye(len(totals))
+    by_chance = totals @ distance @ totals / (totals.sum() - 1)
+    return Agreement(float(1 - (pairs * distance).sum() / by_chance), scale)
+
+
+def shared_tasks(data: Annotations, workers: np.ndarray) -> np.ndarray:
+    """How many tasks each two of these workers both answered. The diagonal is their own."""
+    tasks, everyone, _ = data.shape
+    place = np.full(everyone, -1)
+    place[workers] = np.arange(len(workers))
+    rows = np.flatnonzero(place[data.worker] >= 0)
+    cells = data.task[rows], place[data.worker[rows]]
+    seen = sparse.csr_array((np.ones(len(rows), bool), cells), (tasks, len(workers))).astype(int)
+    return (seen.T @ seen).toarray()
+
+
+def vote_counts(data: Annotations) -> np.ndarray:
+    """The votes for each class of each task, without the compilation that `votes` needs."""
+    tasks, _, classes = data.shape
+    cells = np.asarray(data.task, np.int64) * classes + data.answer
+    return np.bincount(cells, data.share, tasks * classes).reshape(tasks, classes).astype(float)
+
+
+def _coincidences(data: Annotations) -> np.ndarray:
+    """Pairs of answers by two workers to one task, weighted so that each rating counts once."""
+    data = data.with_repeats("share") if data.repeats == "all" else data
+    counts = vote_counts(data)
+    raters = counts.sum(axis=1).round()
+    weight = np.where(raters > 1, 1 / np.maximum(raters - 1, 1), 0)
+    pairs = counts.T @ (counts * weight[:, None])
+    if data.share is None:
+        return pairs - np.diag(weight @ counts)
+    visits = np.asarray(data.task, np.int64) * len(data.workers) + data.worker
+    cells = np.unique(visits, return_inverse=True)[1], data.answer
+    own = sparse.csr_array(
+        (data.share * np.sqrt(weight[data.task]), cells), (len(data), len(data.classes))
+    )
+    return pairs - (own.T @ own).toarray()

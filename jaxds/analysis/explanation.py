@@ -1,0 +1,41 @@
+"""Why a task got its label: what each answer says for it, against the runner-up."""
+
+import jax
+import numpy as np
+
+from jaxds.data import Annotations
+from jaxds.result import Result
+
+_FLOOR = 1e-12  # keeps the weight of an answer that rules a class out finite
+
+
+def runners_up(result: Result, tasks: np.ndarray) -> np.ndarray:
+    """The second most probable class of these tasks; the label itself if there is no other."""
+    others = result.probabilities[tasks]
+    others[np.arange(len(tasks)), result.positions[tasks]] = -1
+    return others.argmax(axis=1)
+
+
+def answer_weights(result: Result, rows: np.ndarray) -> np.ndarray:
+    """How far each of these answers, alone, moves the log-odds of the label to the runner-up.
+
+    The result's own rule is asked, whatever it is. Under the posterior the weights and the prior's
+    log-odds add up to the task's. Leaving one answer out instead would show nothing on a task
+    that the others settle. For the vote a weight is in votes, as it has no odds.
+    """
+    data = result.data
+    task, classes = data.task[rows], len(data.classes)
+    responses, which = np.unique(
+        data.worker[rows].astype(np.int64) * classes + data.answer[rows], return_inverse=True
+    )
+    worker, answer = np.array(np.divmod(responses, classes), np.int32)
+    # One task for each kind of answer, and a last one with none.
+    own = np.arange(len(responses), dtype=np.int32)
+    alone = Annotations(own, worker, answer, None, range(len(own) + 1), data.workers, data.classes)
+    with jax.enable_x64(True):
+        support = np.asarray(result.rule.apply(result.params, alone))
+    if result.rule.name != "vote":
+        support = np.log(np.maximum(support, _FLOOR))
+    support = support - support[-1]
+    weights = support[which, result.positions[task]] - support[which, runners_up(result, task)]
+    return weights if data.share is None else weights * data.share[rows]

@@ -1,0 +1,49 @@
+"""`jaxds predict`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from jaxds.cli.options import add_command, add_truth_argument, input_files
+from jaxds.cli.progress import working
+from jaxds.cli.reading import add_reading_arguments, read_from_arguments
+from jaxds.errors import InputError
+
+_DETAILS = """Nothing is refitted. A worker that the model has not seen counts as its average
+worker, and an answer of a class that it has not seen is skipped. Both are told.
+To learn from the new labels instead, use `jaxds fit FILE --start MODEL`.
+
+examples:
+  jaxds fit march.csv --out results
+  jaxds predict results/model.jaxds april.csv > april-labels.csv
+"""
+
+
+def register(commands: Any) -> None:
+    parser = add_command(commands, "predict", "label new tasks with a saved model", _DETAILS)
+    parser.add_argument("model", metavar="MODEL", help="a model.jaxds, or the folder that holds it")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="write predictions.csv and predictions.xlsx into a folder",
+    )
+    add_truth_argument(parser)
+    add_reading_arguments(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.classes is not None:
+        raise InputError("--classes does not apply to predict: the model has its own")
+    with working("labelling"):
+        from jaxds.cli.known import read_truth
+        from jaxds.cli.output import PREDICTION_FILES, check_output, deliver_prediction
+        from jaxds.io.saved import load
+
+        inputs = input_files(args)
+        check_output(args.out, inputs, PREDICTION_FILES)
+        model = load(args.model)
+        args.classes = model.classes
+        result = model.label(read_from_arguments(args), repeats=args.repeats)
+    deliver_prediction(result, read_truth(args.truth, result.data), args.out, inputs)

@@ -1,0 +1,78 @@
+"""What to do with a result: which labels to trust, whom to retrain, and what to relabel."""
+
+import html
+import os
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from jaxds.analysis.scores import Scores
+from jaxds.errors import InputError
+from jaxds.io.files import write_file
+from jaxds.io.frames import as_polars
+from jaxds.io.read import match_names
+from jaxds.io.read.wording import show
+from jaxds.report import plots
+from jaxds.report.findings import Findings
+from jaxds.report.page import render
+
+__all__ = ["Report"]
+
+
+class Report(Findings):
+    """`result.report`. Each part is computed when it is first asked for, and then kept.
+
+    The plots need matplotlib. Each draws on `ax`, or on a new figure, and returns the axes.
+    """
+
+    def explain(self, task: Hashable) -> pl.DataFrame:
+        """Each answer to a task, and its weight for the label against the runner-up."""
+        at = _find(task, self.data.tasks, "task")
+        return as_polars(self.answers(np.flatnonzero(self.data.task == at)), self.data)
+
+    def plot_classes(self, ax: Any = None) -> Any:
+        """The share of each class, with its interval."""
+        return plots.class_shares(self.table("classes"), ax)
+
+    def plot_workers(self, ax: Any = None) -> Any:
+        """Each worker's accuracy with its interval, the best first."""
+        return plots.accuracies(self.table("workers"), ax)
+
+    def plot_confusion(self, worker: Hashable | None = None, ax: Any = None) -> Any:
+        """The confusion matrix of one worker, or of the whole crowd."""
+        if worker is None:
+            return plots.confusion(self.crowd, self.data.classes, "All workers", ax)
+        matrix = self.result.params.confusion[_find(worker, self.data.workers, "worker")]
+        return plots.confusion(np.asarray(matrix), self.data.classes, str(worker), ax)
+
+    def plot_overlap(self, ax: Any = None) -> Any:
+        """The tasks that each two of the busiest workers share."""
+        workers, shared = self.overlap
+        return plots.overlap(shared, [self.data.workers[at] for at in workers], ax)
+
+    def html(self, scores: Scores | None = None) -> str:
+        """The whole report as one page that needs no network."""
+        return render(self, scores)
+
+    def save(self, path: str | os.PathLike[str], scores: Scores | None = None) -> None:
+        """Write the page, whole or not at all."""
+        write_file(path, lambda staged: staged.write_text(self.html(scores), encoding="utf-8"))
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles and script apart from the notebook's.
+        return (
+            '<iframe title="jaxds report" sandbox="allow-scripts" '
+            f'style="width:100%;height:720px;border:0" srcdoc="{html.escape(self.html())}">'
+            "</iframe>"
+        )
+
+    def __repr__(self) -> str:
+        return "\n".join(self.headlines())
+
+
+def _find(name: Hashable, names: Any, kind: str) -> int:
+    if (at := int(match_names([name], names, labels=False)[0])) < 0:
+        raise InputError(f"there is no {kind} {show(name)} in the data")
+    return at

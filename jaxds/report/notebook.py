@@ -1,0 +1,45 @@
+"""A result at a glance, for notebooks. It computes nothing that the fit has not."""
+
+from collections.abc import Iterable
+from html import escape
+
+import numpy as np
+
+from jaxds.result import Result
+
+_ROWS = 8
+
+
+def result_html(result: Result) -> str:
+    """The sizes, the warnings and notes, the first labels and the ends of the workers' ranking."""
+    data, accuracy = result.data, np.asarray(result.params.accuracy)
+    tasks = [
+        (task, result.labels[at], f"{result.probabilities[at].max():.3f}")
+        for at, task in enumerate(data.tasks[:_ROWS])
+        if result.answered[at]
+    ]
+    ranked = np.argsort(-accuracy, kind="stable")
+    ends = np.delete(ranked, slice(_ROWS // 2, -_ROWS // 2))
+    workers = [(data.workers[at], f"{accuracy[at]:.3f}") for at in ends.tolist()]
+    told = [f"Warning: {x}" for x in result.warnings] + [f"Note: {x}" for x in result.notes]
+    return (
+        f"<div><p><strong>jaxds {escape(result.method)}</strong>: {data.describe()}</p>"
+        f'{bullets(told)}<div style="display:flex;gap:2em;align-items:start">'
+        f"{_table(('first tasks', 'label', 'confidence'), tasks)}"
+        f"{_table(('best and worst workers', 'accuracy'), workers)}</div>"
+        "<p>More in <code>.to_pandas()</code>, <code>.to_polars()</code> and "
+        "<code>.report</code>.</p></div>"
+    )
+
+
+def bullets(lines: Iterable[str]) -> str:
+    """Text as an HTML list, or nothing."""
+    items = "".join(f"<li>{escape(line)}</li>" for line in lines)
+    return items and f"<ul>{items}</ul>"
+
+
+def _table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
+    def line(cells: Iterable[object], tag: str) -> str:
+        return f"<tr>{''.join(f'<{tag}>{escape(str(cell))}</{tag}>' for cell in cells)}</tr>"
+
+    return f"<table>{line(header, 'th')}{''.join(line(row, 'td') for row in rows)}</table>"
