@@ -1,0 +1,223 @@
+"""Dawid-Skene EM with crowd-kit's interface, start, floors and stopping rule."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax import Array
+from jax.scipy.special import entr
+
+from jaxds.analysis.agreement import vote_counts
+from jaxds.compat.frames import answers, encode, labels_series, probabilities_frame
+from jaxds.data import Annotations
+from jaxds.errors import InputError
+from jaxds.model import Params, posterior, responses, tally
+
+_FLOOR = 1e-10  # under counts and probabilities, as seen in crowd-kit's results
+_LEVELS = ["worker", "label"]
+# From counts (workers, answer, truth) and the mask of answers that each worker gave, to matrices.
+Matrices = Callable[[Any, Any], Array]
+
+
+class _State(NamedTuple):
+    beliefs: Any  # (tasks, classes)
+    counts: Any  # (workers, answer, truth), under those beliefs
+    params: Params
+
+
+def _full(counts: Any, given: Any) -> Array:
+    """A column sums to 1 over the answers that its worker gave at least once."""
+    counts = jnp.where(given[..., None], jnp.maximum(counts, _FLOOR), 0)
+    return counts / counts.sum(axis=1, keepdims=True)
+
+
+def _one_coin(counts: Any, given: Any) -> Array:
+    classes, skill = counts.shape[1], _skills(counts)[:, None, None]
+    matrices = jnp.where(jnp.eye(classes, dtype=bool), skill, (1 - skill) / max(classes - 1, 1))
+    return matrices.clip(_FLOOR, 1 - _FLOOR)
+
+
+def _skills(counts: Any) -> Any:
+    return counts.trace(axis1=1, axis2=2) / counts.sum(axis=(1, 2))
+
+
+@jax.jit(static_argnames="matrices")
+def _maximise(data: Annotations, beliefs: Any, given: Any, matrices: Matrices) -> _State:
+    counts = tally(data, beliefs)
+    return _State(beliefs, counts, Params(matrices(counts, given), beliefs.mean(axis=0)))
+
+
+@jax.jit(static_argnames="matrices")
+def _step(
+    data: Annotations, params: Params, gold: Any, given: Any, matrices: Matrices
+) -> tuple[_State, Array]:
+    """One round of EM, and crowd-kit's loss.
+
+    That is the evidence bound for each label, except that it counts the prior once a label and
+    not once a task. So it can fall, which ends the fit.
+    """
+    beliefs = posterior(params._replace(prior=params.prior.clip(_FLOOR)), data)
+    beliefs = jnp.where(gold.any(axis=1, keepdims=True), gold, beliefs)
+    state = _maximise(data, beliefs, given, matrices)
+    confusion, prior = state.params
+    joint = jnp.log(jnp.where(given[..., None], confusion, 1)) + jnp.log(prior.clip(_FLOOR))
+    floored = beliefs.clip(_FLOOR)
+    bound = (state.counts * joint).sum() + entr(floored).sum()
+    return state._replace(beliefs=floored), bound / len(data)
+
+
+@dataclass(eq=False)
+class DawidSkene:
+    """A confusion matrix for each worker, by EM from the majority vote.
+
+    Args:
+        n_iter: The most rounds of EM.
+        tol: Stop when a round raises `loss_history_` by less than this.
+        initial_error_strategy: What `initial_error` does to the first matrices: "assign" replaces
+            them, "addition" adds to their counts, and None ignores it.
+
+    A fit sets `labels_`, `probas_`, `priors_`, `loss_history_` and `errors_`, which has a row for
+    each worker and answer given, and a column for each true class.
+    """
+
+    n_iter: int = 100
+    tol: float = 1e-5
+    initial_error_strategy: Literal["assign", "addition"] | None = None
+
+    def fit(
+        self,
+        data: pd.DataFrame,
+        true_labels: pd.Series | None = None,
+        initial_error: pd.DataFrame | None = None,
+    ) -> Self:
+        """Fit a frame of task, worker and label.
+
+        `true_labels`, by task, are held fixed. `initial_error` is laid out as `errors_`.
+        """
+        self._fit(data, _full, true_labels, initial_error)
+        return self
+
+    def fit_predict(
+        self,
+        data: pd.DataFrame,
+        true_labels: pd.Series | None = None,
+        initial_error: pd.DataFrame | None = None,
+    ) -> pd.Series:
+        """Fit, and return `labels_`."""
+        return self.fit(data, true_labels, initial_error).labels_
+
+    def fit_predict_proba(
+        self,
+        data: pd.DataFrame,
+        true_labels: pd.Series | None = None,
+        initial_error: pd.DataFrame | None = None,
+    ) -> pd.DataFrame:
+        """Fit, and return `probas_`."""
+        return self.fit(data, true_labels, initial_error).probas_
+
+    def _fit(
+        self,
+        frame: pd.DataFrame,
+        matrices: Matrices,
+        true_labels: pd.Series | None = None,
+        initial_error: pd.DataFrame | None = None,
+    ) -> pd.Series:
+        """Set the attributes, and return each worker's expected share of right answers."""
+        data = encode(answers(frame))
+        self.loss_history_: list[float] = []
+        if not len(data):
+            nothing = pd.Series(index=pd.Index([], "int64"), dtype=float)
+            self.labels_, self.priors_ = nothing.rename("agg_label"), nothing.rename("prior")
+            self.probas_, self.errors_ = pd.DataFrame(), pd.DataFrame()
+            return nothing.rename("skill")
+        data, gold = _with_gold(data, true_labels)
+        votes = vote_counts(data)
+        shares = np.where(gold.any(axis=1, keepdims=True), gold, votes / votes.sum(axis=1)[:, None])
+        rows = pd.unique(responses(data))
+        given = np.isin(np.arange(data.shape[1] * data.shape[2]), rows).reshape(data.shape[1:])
+        with jax.enable_x64(True):
+            on_device = jax.device_put((data, gold, given))
+            state = _maximise(data, shares, given, matrices)
+            if initial_error is not None and self.initial_error_strategy is not None:
+                first = self._first_matrices(data, initial_error, np.asarray(state.counts), given)
+                state = state._replace(params=state.params._replace(confusion=first))
+            state = jax.tree.map(np.array, self._iterate(state, *on_device, matrices=matrices))
+        self._publish(state, data, rows)
+        return pd.Series(_skills(state.counts), data.workers, name="skill")
+
+    def _iterate(self, state: _State, data: Annotations, *fixed: Any, matrices: Matrices) -> _State:
+        previous = -np.inf
+        for _ in range(self.n_iter):
+            state, loss = _step(data, state.params, *fixed, matrices=matrices)
+            self.loss_history_.append(float(loss))
+            if float(loss) - previous < self.tol:
+                break
+            previous = float(loss)
+        return state
+
+    def _first_matrices(
+        self, data: Annotations, initial: pd.DataFrame, counts: np.ndarray, given: np.ndarray
+    ) -> Array:
+        strategy = self.initial_error_strategy
+        if strategy not in ("assign", "addition"):
+            raise InputError(f"initial_error_strategy must be assign or addition, not {strategy!r}")
+        if list(initial.index.names) != _LEVELS:
+            raise InputError(f"initial_error must be indexed by {_LEVELS}")
+        if lacking := [name for name in data.classes if name not in initial.columns]:
+            raise InputError(f"initial_error has no column for the labels {lacking}")
+        everyone = pd.MultiIndex.from_product([data.workers, data.classes])
+        history = initial.reindex(index=everyone, columns=data.classes).to_numpy(float)
+        history = history.reshape(counts.shape)
+        listed = ~np.isnan(history).all(axis=2)
+        if strategy == "assign" and (absent := np.count_nonzero(~listed.any(axis=1))):
+            raise InputError(f'initial_error lacks {absent:,} of the workers: use "addition"')
+        return _full(np.nan_to_num(history) + counts * (strategy == "addition"), given | listed)
+
+    def _publish(self, state: _State, data: Annotations, rows: np.ndarray) -> None:
+        workers, classes = pd.Index(data.workers), pd.Index(data.classes)
+        worker, answer = np.divmod(rows, len(classes))
+        index = pd.MultiIndex.from_arrays([workers.take(worker), classes.take(answer)])
+        confusion, prior = state.params
+        self.errors_ = pd.DataFrame(confusion[worker, answer], index, classes.rename(None))
+        self.priors_ = pd.Series(prior, classes, name="prior")
+        self.probas_ = probabilities_frame(state.beliefs, data)
+        self.labels_ = labels_series(state.beliefs, data)
+
+
+class OneCoinDawidSkene(DawidSkene):
+    """Dawid-Skene with one number a worker: the chance of a right answer, kept in `skills_`.
+
+    Wrong answers are spread evenly. As in crowd-kit, it takes no true labels or initial errors.
+    """
+
+    def fit(self, data: pd.DataFrame) -> Self:  # type: ignore[override]
+        """Fit a frame of task, worker and label."""
+        self.skills_ = self._fit(data, _one_coin)
+        return self
+
+    def fit_predict(self, data: pd.DataFrame) -> pd.Series:  # type: ignore[override]
+        """Fit, and return `labels_`."""
+        return self.fit(data).labels_
+
+    def fit_predict_proba(self, data: pd.DataFrame) -> pd.DataFrame:  # type: ignore[override]
+        """Fit, and return `probas_`."""
+        return self.fit(data).probas_
+
+
+def _with_gold(data: Annotations, true_labels: pd.Series | None) -> tuple[Annotations, np.ndarray]:
+    """One-hot rows for the known tasks. A true label that no worker gave becomes a class."""
+    if true_labels is None:
+        return data, np.zeros((len(data.tasks), len(data.classes)))
+    known = true_labels[true_labels.index.isin(data.tasks)].dropna()
+    classes = pd.Index(data.classes)
+    if len(unseen := known[classes.get_indexer(known) < 0].unique()):
+        classes = classes.append(pd.Index(unseen)).rename("label")
+    if known.groupby(level=0).nunique().gt(1).any():
+        raise InputError("true_labels gives some task two different labels")
+    gold = np.zeros((len(data.tasks), len(classes)))
+    gold[pd.Index(data.tasks).get_indexer(known.index), classes.get_indexer(known)] = 1
+    return replace(data, classes=classes), gold

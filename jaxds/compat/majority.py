@@ -1,0 +1,77 @@
+"""The majority vote, with crowd-kit's interface."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from jaxds.analysis.agreement import vote_counts
+from jaxds.compat.frames import answers, encode, labels_series, probabilities_frame
+from jaxds.errors import InputError
+
+
+@dataclass(eq=False)
+class MajorityVote:
+    """Give each task the label with the most votes, or with the most skill behind it.
+
+    Args:
+        default_skill: The skill of a worker missing from `skills`, if `on_missing_skill="value"`.
+        on_missing_skill: For such a worker: raise an "error", "ignore" them, or use that "value".
+
+    A fit sets `labels_`, `probas_` (the shares of the vote) and `skills_` (how often each worker
+    gave the winning label).
+    """
+
+    default_skill: float | None = None
+    on_missing_skill: str = "error"
+
+    def fit(self, data: pd.DataFrame, skills: pd.Series | None = None) -> Self:
+        """Count a frame of task, worker and label. `skills`, by worker, weight the votes."""
+        frame = answers(data)
+        coded = encode(frame, sort=skills is not None)
+        weights = None if skills is None else self._weights(frame, skills)
+        votes = vote_counts(replace(coded, share=weights))
+        totals = votes.sum(axis=1, keepdims=True)
+        if silent := np.count_nonzero(totals == 0):
+            raise InputError(f"{silent:,} tasks have no worker with a known skill other than 0")
+        self.probas_ = probabilities_frame(votes / totals, coded)
+        if frame.empty:
+            self.labels_ = pd.Series(index=pd.Index([], "int64"), dtype=object, name="agg_label")
+            self.skills_ = pd.Series(index=coded.workers, dtype=float, name="skill")
+            return self
+        self.labels_ = labels_series(votes / totals, coded)
+        won = coded.answer == (votes / totals).argmax(axis=1)[coded.task]
+        # A worker's repeated answers to a task count as one, at their mean.
+        visits = pd.Series(won, name="skill").groupby([coded.worker, coded.task]).mean()
+        self.skills_ = _in_order(visits.groupby(level=0).mean().set_axis(coded.workers))
+        return self
+
+    def fit_predict(self, data: pd.DataFrame, skills: pd.Series | None = None) -> pd.Series:
+        """Fit, and return `labels_`."""
+        return self.fit(data, skills).labels_
+
+    def fit_predict_proba(
+        self, data: pd.DataFrame, skills: pd.Series | None = None
+    ) -> pd.DataFrame:
+        """Fit, and return `probas_`."""
+        return self.fit(data, skills).probas_
+
+    def _weights(self, frame: pd.DataFrame, skills: pd.Series) -> np.ndarray:
+        policy = self.on_missing_skill
+        if policy not in ("error", "ignore", "value"):
+            raise InputError(f"on_missing_skill must be error, ignore or value, not {policy!r}")
+        if (policy == "value") != (self.default_skill is not None):
+            raise InputError('give default_skill and on_missing_skill="value" together, or neither')
+        weights = skills.reindex(frame["worker"]).astype(float)
+        if policy == "error" and weights.hasnans:
+            raise InputError(
+                f"skills lacks {weights.index[weights.isna()].nunique():,} of the workers: add "
+                'them, or set on_missing_skill to "ignore" or "value"'
+            )
+        return weights.fillna(self.default_skill or 0).to_numpy()
+
+
+def _in_order(by_name: pd.Series) -> pd.Series:
+    """Sort as pandas sorts groups, which also works for names of mixed types."""
+    return by_name.groupby(level=0).first()
