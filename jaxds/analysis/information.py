@@ -13,6 +13,7 @@ from scipy import sparse
 
 from jaxds.analysis.overlap import worker_groups
 from jaxds.api import run
+from jaxds.data import Annotations
 from jaxds.model import responses
 from jaxds.result import Result
 
@@ -53,20 +54,29 @@ def wilson(estimate: Any, variance: np.ndarray, trials: Any, level: float) -> In
     )
 
 
+def count_trials(data: Annotations) -> tuple[np.ndarray, int]:
+    """The labels that bear on each worker and the tasks that bear on the prior.
+
+    There are none where the labels cannot settle the model, which gives intervals from 0 to 1.
+    """
+    checked = worker_groups(data)[1] & (len(np.unique(data.answer)) > 1)
+    labels = np.bincount(data.worker, data.share, len(data.workers))
+    return labels * checked, len(np.unique(data.task)) * bool(checked.any())
+
+
 def quick_intervals(result: Result, level: float = 0.95) -> tuple[Interval, Interval]:
     """Intervals for the true accuracy of each worker, and for the true prior.
 
-    Each is widened to hold the result's own estimate. Where the labels cannot settle the model
-    it runs from 0 to 1.
+    Each is widened to hold the result's own estimate.
     """
     fitted = likelihood_fit(result)
     data, params = fitted.data, fitted.params
     labels = np.bincount(data.worker, data.share, len(data.workers))
     of_accuracy, of_prior = _variances(fitted, labels)
-    checked = worker_groups(data)[1] & (len(np.unique(data.answer)) > 1)
+    of_workers, tasks = count_trials(data)
     found = (
-        wilson(params.accuracy, of_accuracy, labels * checked, level),
-        wilson(params.prior, of_prior, len(data.tasks) * checked.any(), level),
+        wilson(params.accuracy, of_accuracy, of_workers, level),
+        wilson(params.prior, of_prior, tasks, level),
     )
     accuracy, prior = (
         x._replace(estimate=own, low=np.minimum(x.low, own), high=np.maximum(x.high, own))

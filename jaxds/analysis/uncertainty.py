@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jaxds.analysis.information import Interval, likelihood_fit, wilson
+from jaxds.analysis.information import Interval, count_trials, likelihood_fit, wilson
 from jaxds.analysis.refit import UNRELIABLE, refit
 from jaxds.errors import InputError, JaxdsWarning
 from jaxds.result import Result
@@ -79,8 +79,8 @@ def intervals(
         variances = map(np.array, ravel_pytree(estimates)[1](variance))
     if not converged:
         warnings.warn(UNRELIABLE, JaxdsWarning, stacklevel=2)
-    labels = np.bincount(data.worker, data.share, workers)
-    trials = labels[:, None, None] * result.params.prior, labels, tasks
+    labels, answered = count_trials(data)
+    trials = labels[:, None, None] * result.params.prior, labels, answered
     confusion, accuracy, prior = (
         wilson(*x, level) for x in zip(estimates, variances, trials, strict=True)
     )
@@ -134,7 +134,6 @@ def _total(function: Callable[[Array], Any], count: int, batch: int) -> Any:
     batches = -(-count // batch)
     indices = jnp.arange(batches * -(-count // batches)).reshape(batches, -1)
 
-    @jax.jit
     def partial_sum(index: Array) -> Any:
         wanted = (index < count).astype(float)
         return jax.tree.map(lambda x: wanted @ x, jax.vmap(function)(index))

@@ -139,9 +139,10 @@ def _project(moments: Moments, counts: Array, smoothing: ArrayLike) -> tuple[lis
 
     def pick_next(state: tuple, step: Array) -> tuple[tuple, Array]:
         lengths, chosen, basis = state
+        # A worker of lower rank, such as a spammer, goes on with columns that add no direction.
         scores = [
-            jnp.where(length > negligible, length + take_rows(telling, anchor), -1)
-            for length, anchor in zip(lengths, anchors, strict=True)
+            ((size > 0) & (pick == classes)) * (length * (length > negligible) + telling[anchor])
+            for length, anchor, size, pick in zip(lengths, anchors, sizes, chosen, strict=True)
         ]
         best = jnp.maximum(*map(lambda s, o: segment_max(s, o, workers), scores, owners))
         # A worker meets each anchor in one column only, so the anchor names the column.
@@ -157,7 +158,8 @@ def _project(moments: Moments, counts: Array, smoothing: ArrayLike) -> tuple[lis
         column = column.reshape(workers, classes) * (winner >= 0)[:, None]
         column = divide(column, column.sum(axis=1, keepdims=True))
         column -= jnp.einsum("mpi,mp->mi", basis, jnp.einsum("mpi,mi->mp", basis, column))
-        unit = divide(column, jnp.linalg.norm(column, axis=1, keepdims=True))
+        squared = jnp.sum(column**2, axis=1, keepdims=True)
+        unit = divide(column, jnp.sqrt(squared) * (squared > negligible))
         lengths = [a - (b * c) ** 2 for a, b, c in zip(lengths, dots(unit), scales, strict=True)]
         chosen = [
             jnp.where(anchor == winner[owner], step, pick)

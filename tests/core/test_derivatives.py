@@ -1,0 +1,171 @@
+import warnings
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from oracle import annotations, crowd, gap, ragged
+
+import jaxds
+from jaxds import datasets
+from jaxds.estimators.kl import pair_statistics
+from jaxds.model import normalise
+from jaxds.solve import implicit
+from jaxds.votes import vote_params
+
+
+def summary(params, data):
+    """A scalar that depends on every parameter."""
+    q = jaxds.posterior(params, data)
+    return jnp.mean(q[:, 0] ** 2 * jnp.linspace(0, 2, len(q), dtype=q.dtype))
+
+
+def kl(data, weights=None, task_weights=None, **options):
+    moments = jaxds.cooccurrence(data, weights, task_weights)
+    return jaxds.fit_kl(moments, jaxds.spa(moments), **options).params
+
+
+def em(data, weights=None, task_weights=None, **options):
+    return jaxds.fit_em(data, jaxds.from_vote(data), weights, task_weights, **options).params
+
+
+def spa(data, weights=None, task_weights=None):
+    return jaxds.spa(jaxds.cooccurrence(data, weights, task_weights))
+
+
+def check(function, point, step=1e-4, rtol=1e-4):
+    """Compare the gradient with central differences along two directions, and return it."""
+    value_and_grad = jax.jit(jax.value_and_grad(function))
+    gradient = value_and_grad(point)[1]
+    for direction in np.random.default_rng(0).normal(size=(2, *np.shape(point))):
+        up, down = (value_and_grad(point + sign * step * direction)[0] for sign in (1, -1))
+        expected = (up - down) / (2 * step)
+        assert abs(expected) > 1e-9
+        np.testing.assert_allclose(np.sum(gradient * direction), expected, rtol=rtol)
+    return np.asarray(gradient)
+
+
+@pytest.mark.parametrize("fit", [kl, em])
+@pytest.mark.parametrize("name", ["simulated", "bluebird", "rte", "dog"])
+def test_gradient_in_the_label_weights(fit, name, request):
+    if name == "simulated":
+        data = ragged().with_repeats("share")
+    else:
+        request.getfixturevalue("data_dir")
+        data = datasets.load(name).data
+
+    def function(weights):
+        return summary(fit(data, weights), data)
+
+    double = check(function, np.ones(len(data)))
+    with jax.enable_x64(False):
+        single = np.asarray(jax.jit(jax.grad(function))(jnp.ones(len(data))))
+    assert single.dtype == np.float32
+    assert single @ double > 0.99 * np.linalg.norm(single) * np.linalg.norm(double)
+
+
+@pytest.mark.parametrize("fit", [kl, em])
+def test_gradient_in_soft_labels_task_weights_and_smoothing(fit):
+    data = crowd(tasks=60)[0]
+
+    def function(x):
+        soft = jaxds.soft_labels(jax.nn.softmax(x[61:].reshape(-1, 3)), data)
+        return summary(fit(soft, None, x[1:61], smoothing=x[0]), soft)
+
+    gradient = check(function, np.r_[3.0, np.ones(60), 2 * np.eye(3)[data.answer].ravel()])
+    assert all(np.abs(part).max() > 1e-5 for part in np.split(gradient, [1, 61]))
+
+
+def test_certain_soft_labels_are_hard_labels():
+    data = crowd(tasks=60)[0]
+    table = np.zeros(data.shape)
+    table[data.task, data.worker, data.answer] = 1
+    assert gap(em(jaxds.soft_labels(table)), em(data)) < 1e-9
+    jax.tree.map(
+        np.testing.assert_allclose,
+        jaxds.cooccurrence(jaxds.soft_labels(table)),
+        jaxds.cooccurrence(data),
+    )
+
+
+def test_gradient_of_spa_and_of_the_papers_schedule():
+    data = crowd()[0]
+    weights = np.random.default_rng(1).uniform(0.5, 1.5, len(data))
+    check(lambda w: summary(spa(data, w), data), weights, step=1e-7)
+    start = jaxds.from_vote(data)
+
+    def paper(w):
+        return summary(jaxds.fit_kl(jaxds.cooccurrence(data, w), start, paper=True).params, data)
+
+    check(paper, weights)
+
+
+def test_every_solver_and_mode_gives_the_derivative_of_jaxopt_and_of_unrolling():
+    data, _, start = crowd(tasks=100)
+    moments = jaxds.cooccurrence(data)
+    point = moments.balanced
+
+    def function(**options):
+        return lambda counts: summary(
+            jaxds.fit_kl(moments._replace(balanced=counts), start, **options).params, data
+        )
+
+    def update(params, counts):
+        mass = pair_statistics(moments, counts)(params)[1]
+        return normalise(jax.tree.map(lambda x, y: x + 8 * y, mass, vote_params(moments.votes)))
+
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        from jaxopt import implicit_diff, linear_solve
+
+    found = jaxds.fit_kl(moments, start).params
+    rule = implicit_diff.custom_fixed_point(update, solve=linear_solve.solve_gmres)
+    fixed = rule(lambda params, counts: params)
+    expected = jax.jit(jax.grad(lambda counts: summary(fixed(found, counts), data)))(point)
+    close = {"atol": 1e-4 * np.abs(expected).max(), "rtol": 0}
+    for options in ({}, {"solver": "mirror"}, {"solver": "optax"}, {"unroll": 1500}):
+        np.testing.assert_allclose(jax.jit(jax.grad(function(**options)))(point), expected, **close)
+    np.testing.assert_allclose(jax.jit(jax.jacfwd(function()))(point), expected, **close)
+
+
+def test_second_derivative():
+    data = crowd(tasks=60)[0]
+    check(jax.grad(lambda smoothing: summary(em(data, smoothing=smoothing), data)), 2.0)
+
+
+@pytest.mark.parametrize("fit", [spa, kl, em])
+def test_no_nan_with_a_lone_worker_an_unused_class_and_empty_cells(fit):
+    rows = [(n, m, n % 2) for n in range(12) for m in range(3)] + [(12, 3, 0)]
+    data = annotations(rows, (14, 5, 3))
+    gradient = jax.jit(jax.grad(lambda w: summary(fit(data, w), data)))
+    weights = np.ones(len(data))
+    assert np.isfinite(gradient(weights)).all()
+    assert np.isfinite(gradient(weights * (data.worker != 1))).all()
+
+
+def test_a_failed_linear_solve_shows(monkeypatch):
+    result = jaxds.fit(crowd(tasks=50)[0], "em")
+    monkeypatch.setattr(implicit, "_MAX_STEPS", 1)
+    jax.clear_caches()
+    with pytest.warns(jaxds.JaxdsWarning, match="did not converge"):
+        found = jaxds.influence(lambda params, _: params.prior[0], result)
+    jax.clear_caches()
+    assert not found.converged
+    assert np.isnan(found.labels).all()
+
+
+@pytest.mark.parametrize("fit", [kl, em])
+def test_vmap_gives_separate_fits_with_one_trace(fit):
+    data = crowd(tasks=100)[0]
+    weights = np.random.default_rng(0).uniform(0.2, 2, (100, len(data)))
+    traces = []
+
+    def one(weights):
+        traces.append(1)
+        return fit(data, weights)
+
+    batched = jax.jit(jax.vmap(one))
+    batched(weights[::-1])
+    together = batched(weights)
+    apart = jax.tree.map(lambda *x: np.stack(x), *(fit(data, row) for row in weights))
+    assert len(traces) == 1
+    assert gap(together, apart) < 1e-9

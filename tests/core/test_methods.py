@@ -1,0 +1,127 @@
+"""What every method in the table owes its users."""
+
+import functools
+import warnings
+
+import jax
+import numpy as np
+import pytest
+from hard_cases import CASES
+from oracle import assert_valid, crowd
+
+import jaxds
+from jaxds.analysis.overlap import worker_groups
+from jaxds.analysis.scores import score
+
+pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
+ORDER_BLIND = ["auto", "spa", "spa-kl", "spa-em", "em", "vote"]
+NOT_IDENTIFIABLE = {
+    "one_worker": "not identifiable: one worker",
+    "one_label_per_task": "not identifiable: no task has two workers",
+    "two_workers": "not identifiable: two workers, three are needed",
+    "one_class": "only one class seen",
+    "disconnected_teams": "6 groups of workers share no task",
+}
+
+
+@functools.cache
+def hard_case(name, seed=0):
+    case = CASES[name](np.random.default_rng([seed, *name.encode()]))
+    return jaxds.read(np.vstack([case["rows"], case["extra"]]), layout="long"), case["truth"]
+
+
+@pytest.mark.parametrize("method", jaxds.METHODS)
+def test_every_method_learns_something_and_repeats_itself(method):
+    data, truth, _ = crowd(classes=2)
+    result, again = jaxds.fit(data, method), jaxds.fit(data, method)
+    assert_valid(result.params)
+    np.testing.assert_allclose(result.probabilities.sum(axis=1), 1)
+    np.testing.assert_array_equal(result.probabilities, again.probabilities)
+    assert score(result.probabilities, truth).error < 0.2
+
+
+@pytest.mark.parametrize(
+    ("method", "paper"), [*((m, False) for m in ORDER_BLIND), ("spa", True), ("spa-kl", True)]
+)
+def test_names_and_order_change_nothing(method, paper):
+    data, _ = jaxds.simulate(jax.random.key(0), crowd(workers=40)[2], 300, 5, skew=1.0)
+    rows = np.c_[data.task, data.worker, data.answer].tolist()
+    rng = np.random.default_rng(0)
+    task, worker, label = (rng.permutation(size).tolist() for size in data.shape)
+    renamed = [(task[n], worker[m], label[j]) for n, m, j in rng.permutation(rows)]
+    assert label != sorted(label)
+    a, b = (jaxds.fit(jaxds.read(x, layout="long"), method, paper=paper) for x in (rows, renamed))
+    tasks = [b.data.tasks.index(task[n]) for n in a.data.tasks]
+    workers = [b.data.workers.index(worker[m]) for m in a.data.workers]
+    np.testing.assert_allclose(b.probabilities[np.ix_(tasks, label)], a.probabilities, atol=1e-6)
+    np.testing.assert_allclose(
+        b.params.confusion[np.ix_(workers, label, label)], a.params.confusion, atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_hard_cases_end_well_in_float32(name):
+    data, _ = hard_case(name)
+    with jax.enable_x64(False):
+        moments = jaxds.cooccurrence(data)
+        start = jaxds.spa(moments)
+        fits = jaxds.fit_kl(moments, start), jaxds.fit_em(data, start)
+        for params in (start, *(fit.params for fit in fits)):
+            assert_valid(params)
+            probabilities = np.asarray(jaxds.posterior(params, data))
+            assert probabilities.dtype == np.float32
+            np.testing.assert_allclose(probabilities.sum(axis=1), 1, atol=1e-5)
+        assert all(fit.converged for fit in fits)
+
+
+@pytest.mark.parametrize("name", [*NOT_IDENTIFIABLE, "control", "unanimous"])
+def test_a_model_that_is_not_identifiable_says_so(name):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        result = jaxds.fit(hard_case(name)[0], "vote")
+    assert [str(x.message) for x in caught if x.category is jaxds.JaxdsWarning] == list(
+        result.warnings
+    )
+    if name in NOT_IDENTIFIABLE:
+        assert any(NOT_IDENTIFIABLE[name] in warning for warning in result.warnings)
+    else:
+        assert not result.warnings
+
+
+def test_only_an_odd_cycle_checks_a_group():
+    pairs = ["ab", "bc", "ca", "de", "ef", "fg", "gd", "h", "ijk"]
+    data = jaxds.read([(task, worker, "x") for task in pairs for worker in task], layout="long")
+    group, checked = worker_groups(data)
+    assert group.tolist() == [0, 0, 0, 1, 1, 1, 1, 2, 3, 3, 3]
+    assert checked.tolist() == [True] * 3 + [False] * 5 + [True] * 3
+
+
+def test_scores_by_hand():
+    probabilities = np.array([[0.5, 0.5], [0.95, 0.05], [0.95, 0.05], [1, 0], [0.2, 0.8]])
+    found = score(probabilities, np.array([0, 0, 1, -1, 2]))
+    loss = -np.log([0.5, 0.95, 0.05, 1e-12]).mean()
+    np.testing.assert_allclose(found, (4, 2.5 / 4, loss, (0 + 0.9 + 0.8) / 4))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method": "best"}, "unknown method 'best': choose auto, spa"),
+        ({"solver": "newton"}, "unknown solver 'newton'"),
+        ({"smoothing": -1}, "smoothing must be"),
+        ({"smoothing": float("nan")}, "smoothing must be"),
+        ({"max_steps": 0}, "max_steps must be"),
+        ({"repeats": "some"}, "repeats"),
+        ({"method": "spa-kl", "weighting": "task"}, "unknown weighting 'task'"),
+        ({"method": "spa-kl", "paper": True, "solver": "optax"}, "multiplicative or mirror"),
+    ],
+)
+def test_a_wrong_option_is_named(options, message):
+    with pytest.raises(jaxds.InputError, match=message):
+        jaxds.fit(crowd()[0], **options)
+
+
+def test_an_early_stop_and_an_unused_option_are_told():
+    result = jaxds.fit(crowd()[0], "em", max_steps=2, solver="mirror")
+    assert not result.converged
+    assert any("not converged after 2 steps" in warning for warning in result.warnings)
+    assert "solver has no effect on the method em" in result.warnings

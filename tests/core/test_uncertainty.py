@@ -1,0 +1,156 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from oracle import annotations, crowd, gap, joint
+from scipy import stats
+
+import jaxds
+from jaxds.analysis import information, uncertainty
+
+
+@pytest.fixture(scope="module")
+def result():
+    return jaxds.fit(crowd(tasks=1500, workers=6, classes=2, depth=3)[0], "spa-kl")
+
+
+@pytest.fixture(scope="module")
+def delta(result):
+    return jaxds.intervals(result)
+
+
+def test_standard_errors_match_the_spread_over_fresh_samples(delta):
+    params = crowd(workers=6, classes=2)[2]
+
+    def refit(key):
+        data, _ = jaxds.simulate(key, params, 1500, 3)
+        found = jaxds.fit_em(data, params, smoothing=1.0, tol=1e-7).params
+        return found.confusion, found.accuracy, found.prior
+
+    samples = jax.lax.map(refit, jax.random.split(jax.random.key(1), 400))
+    assert delta.converged
+    for interval, sample in zip(delta, samples, strict=False):
+        np.testing.assert_allclose(interval.standard_error, sample.std(axis=0), rtol=0.2)
+
+
+def test_bootstrap_and_curvature_agree_with_the_delta_method(result, delta):
+    bootstrap = jaxds.intervals(result, "bootstrap", draws=300)
+    assert bootstrap.converged
+    for a, b in zip(bootstrap[:3], delta, strict=False):
+        np.testing.assert_allclose(a.standard_error, b.standard_error, rtol=0.15)
+    for quick, exact in zip(information.quick_intervals(result), delta[1:3], strict=True):
+        np.testing.assert_allclose(quick.standard_error, exact.standard_error, rtol=0.07)
+        assert ((quick.low <= quick.estimate) & (quick.estimate <= quick.high)).all()
+
+
+@pytest.mark.parametrize(
+    ("exact", "outputs", "rtol"), [(1024, 5, 1e-9), (1024, 50, 1e-9), (4, 50, 0.1)]
+)
+def test_delta_variance_of_a_mean(exact, outputs, rtol, monkeypatch):
+    monkeypatch.setattr(uncertainty, "_EXACT", exact)
+    x = np.random.default_rng(0).normal(size=(30, outputs))
+    variance, _ = uncertainty.delta_variance(
+        lambda w: (w @ x / w.sum(), jnp.array(True)), 30, 4000, 700, jax.random.key(0)
+    )
+    np.testing.assert_allclose(variance, x.var(axis=0) / 30, rtol=rtol)
+
+
+def test_intervals_of_the_fit_surround_its_own_estimate(result, delta):
+    own = jaxds.intervals(result, of="fit")
+    np.testing.assert_array_equal(own.accuracy.estimate, result.params.accuracy)
+    assert (own.accuracy.estimate != delta.accuracy.estimate).all()
+
+
+def test_wilson_matches_scipy_and_never_claims_more_than_the_labels():
+    expected = stats.binomtest(7, 10).proportion_ci(0.9, "wilson")
+    for variance, trials in ((0.021, 1000), (1e-9, 10)):
+        found = information.wilson(np.array(0.7), np.array(variance), trials, 0.9)
+        np.testing.assert_allclose((found.low, found.high), expected)
+
+
+def test_a_lone_worker_has_no_interval():
+    with pytest.warns(jaxds.JaxdsWarning, match="one worker"):
+        result = jaxds.fit(annotations([(n, 0, n % 2) for n in range(50)], (50, 1, 2)), "em")
+    for accuracy in (information.quick_intervals(result)[0], jaxds.intervals(result).accuracy):
+        np.testing.assert_allclose([accuracy.low, accuracy.high], [[0], [1]], atol=1e-12)
+
+
+def test_influence_of_a_task_and_of_a_worker_match_refits(result):
+    found = jaxds.influence(lambda params, _: params.accuracy[0], result)
+    data = result.data
+
+    def slope(labels, tasks):
+        moments = (jaxds.cooccurrence(data, 1 + h * labels, 1 + h * tasks) for h in (1e-3, -1e-3))
+        up, down = (jaxds.fit_kl(m, result.params).params.accuracy[0] for m in moments)
+        return (up - down) / 2e-3
+
+    task, worker = np.arange(1500) == data.task[data.worker == 0][0], data.worker == 2
+    assert found.converged
+    np.testing.assert_allclose(found.tasks[task], slope(0 * worker, task), rtol=1e-4)
+    np.testing.assert_allclose(found.workers[2], slope(worker, 0 * task), rtol=1e-4)
+
+
+def test_methods_without_a_derivative_say_so(result):
+    with pytest.raises(jaxds.InputError, match="kos has no derivative"):
+        jaxds.influence(lambda params, _: params.prior[0], jaxds.fit(result.data, "kos"))
+
+
+def test_log_density_is_likelihood_times_prior_times_jacobian():
+    data, _, params = crowd(tasks=20, workers=3, depth=2)
+    density = jaxds.LogDensity(data)
+    start = density.position(params)
+    assert gap(density.params(start), params) < 1e-12
+
+    @jax.jit
+    @jax.jacfwd
+    def jacobian(position):
+        confusion, prior = density.params(position)
+        return jnp.concatenate([confusion[:, 1:].ravel(), prior[1:]])
+
+    def expected(position):
+        params = jax.tree.map(np.asarray, density.params(position))
+        prior = sum(
+            stats.dirichlet.logpdf(a[:, k], 1 + np.eye(3)[k])
+            for a in params.confusion
+            for k in range(3)
+        )
+        return (
+            np.log(joint(params, data).sum(axis=1)).sum()
+            + prior
+            + np.linalg.slogdet(jacobian(position))[1]
+        )
+
+    other = start + np.random.default_rng(0).normal(size=start.shape)
+    np.testing.assert_allclose(density(other) - density(start), expected(other) - expected(start))
+
+
+def sample_numpyro(density, start):
+    infer = pytest.importorskip("numpyro.infer")
+    chain = infer.MCMC(
+        infer.NUTS(potential_fn=density.potential),
+        num_warmup=200,
+        num_samples=400,
+        progress_bar=False,
+    )
+    chain.run(jax.random.key(0), init_params=start)
+    return chain.get_samples()
+
+
+def sample_blackjax(density, start):
+    blackjax = pytest.importorskip("blackjax")
+    warmup = blackjax.window_adaptation(blackjax.nuts, density)
+    (state, tuning), _ = warmup.run(jax.random.key(0), start, 200)
+    kernel = blackjax.nuts(density, **tuning)
+
+    def step(state, key):
+        return kernel.step(key, state)[0], state.position
+
+    return jax.lax.scan(step, state, jax.random.split(jax.random.key(1), 400))[1]
+
+
+@pytest.mark.parametrize("sample", [sample_numpyro, sample_blackjax])
+def test_samplers_take_the_density_as_it_is(sample, result, delta):
+    density = jaxds.LogDensity(result.data)
+    accuracy = density.params(sample(density, density.position(result.params))).accuracy
+    np.testing.assert_allclose(accuracy.mean(axis=0), delta.accuracy.estimate, atol=0.01)
+    np.testing.assert_allclose(accuracy.std(axis=0), delta.accuracy.standard_error, rtol=0.25)
