@@ -61,7 +61,7 @@ def em_step(quick: bool) -> Iterator[Row]:
         return seconds(fit, 3)
 
     def theirs(steps: int) -> float:
-        return seconds(lambda: DawidSkene(n_iter=steps, tol=-np.inf).fit(frame).priors_.size, 1)
+        return seconds(lambda: DawidSkene(n_iter=steps, tol=-np.inf).fit(frame), 1)
 
     step, peer = (ours(42) - ours(2)) / 40, (theirs(6) - theirs(1)) / 5
     yield {

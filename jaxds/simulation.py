@@ -84,7 +84,9 @@ def _assign(key: Array, tasks: int, workers: int, depth: int, skew: float) -> Ar
     def draw(cuts: tuple[Array, Array], turn: Array) -> tuple[tuple[Array, Array], Array]:
         place, length = cuts  # (tasks, depth) where runs were cut from the line as it is now
         left = ends[-1] - length.sum(axis=1, dtype=jnp.int32)
-        ticket = jax.random.randint(jax.random.fold_in(key, turn), (tasks,), 0, left, jnp.int32)
+        # `randint` favours low numbers in a range this wide.
+        share = jax.random.uniform(jax.random.fold_in(key, turn), (tasks,))
+        ticket = jnp.minimum((share * left).astype(jnp.int32), left - 1)
         skipped = jnp.sum(length * (place <= ticket[:, None]), axis=1, dtype=jnp.int32)
         worker = jnp.searchsorted(ends, ticket + skipped, side="right").astype(jnp.int32)
         place -= tickets[worker, None] * (place > ticket[:, None])
