@@ -3,18 +3,20 @@
 import inspect
 import math
 import warnings
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from numbers import Integral, Real
 from typing import Any
 
 import jax
 import numpy as np
 
+from jaxds.analysis.flags import worker_warnings
 from jaxds.analysis.overlap import identifiability_warnings
 from jaxds.analysis.scores import leaders
 from jaxds.data import Annotations
 from jaxds.errors import InputError, JaxdsWarning, TooLargeError
-from jaxds.io.read import read
+from jaxds.estimators.gold import fix_known
+from jaxds.io.read import match_names, read, read_answers
 from jaxds.memory import gigabytes, memory_limit
 from jaxds.methods import SOLVERS, Method, find_method
 from jaxds.model import Params, posterior
@@ -38,6 +40,8 @@ def fit(
     *,
     classes: Any = None,
     repeats: str | None = None,
+    gold: Any = None,
+    prior: Any = None,
     start: Any = None,
     solver: Any = None,
     weighting: str | None = None,
@@ -54,6 +58,9 @@ def fit(
         method: A name in `jaxds.METHODS`.
         classes: The classes, in order, as for `jaxds.read`.
         repeats: How a worker's repeated answers count: "share", "all", "first" or "last".
+        gold: Known answers: a file, a frame or a mapping from task to class. They fix those tasks,
+            inform the workers' matrices and settle the order of the classes.
+        prior: The classes' known shares, in the order of `data.classes` or as a mapping.
         start: Where an iterative fit starts: `Params`, or an earlier result or saved model.
         solver: For the KL fit: "multiplicative", "mirror", "optax" or an optax optimiser.
         weighting: For the KL fit, what counts once: each "label", "count" or "pair" of workers.
@@ -69,9 +76,12 @@ def fit(
         InputError: The data or an option is wrong, or the method cannot fit data of this size.
     """
     find_method(method)
+    data = read(data, classes=classes, repeats=repeats)
     result = run(
-        read(data, classes=classes, repeats=repeats),
+        data,
         method,
+        gold=None if gold is None else read_answers(gold, data),
+        prior=prior,
         start=start,
         solver=solver,
         weighting=weighting,
@@ -93,6 +103,8 @@ def run(data: Annotations, method: str, **options: Any) -> Result:
     _check_size(data)
     if hasattr(given.get("start"), "params_for"):
         given["start"] = given["start"].params_for(data)
+    if "prior" in given:
+        given["prior"] = _read_prior(given["prior"], data)
     chosen = find_method(method)
     used = usable_options(chosen, given)
     with jax.enable_x64(True):
@@ -100,12 +112,16 @@ def run(data: Annotations, method: str, **options: Any) -> Result:
         probabilities = estimate.probabilities
         if probabilities is None:
             probabilities = posterior(estimate.params, data)
+        probabilities = fix_known(probabilities, used.get("gold"))
         probabilities, params = np.array(probabilities), Params(*map(np.array, estimate.params))  # type: ignore[arg-type]
     rule = Rule("vote" if method == "vote" else "posterior")
     converged, steps = bool(estimate.converged), int(estimate.steps)
 
     notes = [*data.notes, *describe_counting(data, probabilities), *estimate.notes]
+    if "gold" in used:
+        notes.append(f"{np.count_nonzero(used['gold'] >= 0):,} tasks have a known answer")
     doubts = [*data.warnings, *identifiability_warnings(data), *estimate.warnings]
+    doubts += worker_warnings(data, params, probabilities)
     # These two apply to a whole run, whether or not each method in it has a use for them.
     ignored = sorted(given.keys() - used.keys() - {"paper", "seed"})
     doubts += [f"{name} has no effect on the method {method}" for name in ignored]
@@ -167,6 +183,24 @@ def _check_options(options: dict[str, Any]) -> None:
     solver = options.get("solver", SOLVERS[0])
     if solver not in SOLVERS and not hasattr(solver, "update"):
         raise InputError(f"unknown solver {solver!r}: choose {', '.join(SOLVERS)}")
+
+
+def _read_prior(prior: Any, data: Annotations) -> np.ndarray:
+    """One positive share a class, scaled to sum to 1."""
+    classes = ", ".join(map(str, data.classes))
+    problem = InputError(f"the prior needs one positive number for each class ({classes}): {prior}")
+    if isinstance(prior, Mapping):
+        positions = match_names(list(prior), data.classes, labels=True)
+        if sorted(positions) != list(range(len(data.classes))):
+            raise problem
+        prior = np.array(list(prior.values()))[np.argsort(positions)]
+    try:
+        shares = np.asarray(prior, float)
+    except (TypeError, ValueError):
+        raise problem from None
+    if shares.shape != (len(data.classes),) or not (np.isfinite(shares) & (shares > 0)).all():
+        raise problem
+    return shares / shares.sum()
 
 
 def _check_size(data: Annotations) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import reduce
+from itertools import permutations
 from typing import Any, TypeVar
 
 import jax
@@ -18,6 +19,8 @@ _TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices"
 _CHUNK = 2**16
 # Up to this width a row's sum is written out, so that it fuses with its neighbours.
 _UNROLLED = 12
+# Up to here trying every order compiles and runs faster than the Hungarian algorithm.
+_ENUMERATED = 5
 
 
 def safe_log(x: ArrayLike) -> Array:
@@ -81,6 +84,21 @@ def row_peaks(table: Array) -> Array:
 
 def _columns(table: Array) -> list[Array]:
     return [table[:, k] for k in range(table.shape[1])]
+
+
+def best_order(score: Array) -> Array:
+    """For each square matrix of a batch, the row for each column that makes the sum largest."""
+    classes = score.shape[-1]
+    score = jax.lax.stop_gradient(score)
+    if classes <= _ENUMERATED:
+        orders = jnp.array(list(permutations(range(classes))))
+        order = orders[score[:, orders, jnp.arange(classes)].sum(axis=2).argmax(axis=1)]
+    else:
+        from optax.assignment import hungarian_algorithm
+
+        picks, places = jax.vmap(hungarian_algorithm)(-score)
+        order = jnp.put_along_axis(jnp.zeros_like(picks), places, picks, axis=1, inplace=False)
+    return order
 
 
 def fold(step: Callable[..., Carry], carry: Carry, columns: tuple[Array, ...], width: int) -> Carry:

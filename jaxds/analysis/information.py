@@ -35,7 +35,8 @@ class Interval(NamedTuple):
 
 def likelihood_fit(result: Result) -> Result:
     """EM from `result`, lightly smoothed. It tends to the truth, as the KL fit need not."""
-    return run(result.data, "em", start=result.params, smoothing=SMOOTHING)
+    gold = result.options.get("gold")
+    return run(result.data, "em", start=result.params, smoothing=SMOOTHING, gold=gold)
 
 
 def wilson(estimate: Any, variance: np.ndarray, trials: Any, level: float) -> Interval:

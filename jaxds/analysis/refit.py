@@ -8,6 +8,7 @@ from jax import Array
 
 from jaxds.api import accepted_options
 from jaxds.errors import NotApplicableError
+from jaxds.estimators.gold import fix_known
 from jaxds.methods import METHODS, find_method
 from jaxds.model import Params, posterior
 from jaxds.result import Result
@@ -44,6 +45,7 @@ def refit(result: Result) -> Callable[[Array | None, Array | None], Refit]:
         probabilities = estimate.probabilities
         if probabilities is None:
             probabilities = posterior(estimate.params, result.data, weights)
+        probabilities = fix_known(probabilities, options.get("gold"))
         # The paper's schedule is unrolled, so its derivative is exact wherever it stops.
         converged = jnp.asarray(estimate.converged) | options.get("paper", False)
         return Refit(estimate.params, probabilities, converged)

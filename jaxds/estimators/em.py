@@ -12,12 +12,11 @@ from jaxds.model import (
     check_shape,
     float_type,
     infer,
-    normalise,
     responses,
     weigh,
     weigh_labels,
 )
-from jaxds.solve import MAX_STEPS, Solution, regularised, solve, unrolled
+from jaxds.solve import MAX_STEPS, Solution, hold_prior, regularised, solve, unrolled
 from jaxds.solve.anderson import multiplicative
 from jaxds.solve.loop import Statistics
 from jaxds.tiles import Tiles, tile
@@ -35,6 +34,7 @@ def fit_em(
     *,
     smoothing: ArrayLike | None = None,
     target: Params | None = None,
+    prior: ArrayLike | None = None,
     tol: ArrayLike | None = None,
     max_steps: ArrayLike = MAX_STEPS,
     unroll: int | None = None,
@@ -50,10 +50,10 @@ def fit_em(
         smoothing: Pseudo-labels for each confusion column and for the prior; 4 by default.
         paper: The paper's schedule: ten E-steps with a uniform prior and no smoothing.
 
-    `target`, `tol`, `max_steps` and `unroll` are those of `fit_kl`.
+    `target`, `prior`, `tol`, `max_steps` and `unroll` are those of `fit_kl`.
     """
     check_shape(params, *data.shape[1:])
-    settings = smoothing, target, tol, max_steps, unroll, paper
+    settings = smoothing, target, prior, tol, max_steps, unroll, paper
     return _fit_em(data, tile(data), params, weights, task_weights, *settings)
 
 
@@ -66,6 +66,7 @@ def _fit_em(
     task_weights: ArrayLike | None,
     smoothing: ArrayLike | None,
     target: Params | None,
+    prior: ArrayLike | None,
     tol: ArrayLike | None,
     max_steps: ArrayLike,
     unroll: int | None,
@@ -82,14 +83,9 @@ def _fit_em(
         pseudo_counts(target, smoothing),
     )
     if paper:
-        uniform = jnp.full_like(params.prior, 1 / len(params.prior))
-
-        def held(params: Params) -> tuple[Array, Params]:
-            value, mass = statistics(params)
-            return value, mass._replace(prior=uniform)
-
-        rounds = PAPER_UPDATES if unroll is None else unroll
-        return unrolled(held, normalise(params._replace(prior=uniform)), rounds, tol)
+        unroll = PAPER_UPDATES if unroll is None else unroll
+        prior = jnp.full_like(params.prior, 1 / len(params.prior)) if prior is None else prior
+    statistics, params = hold_prior(statistics, params, prior)
     if unroll is not None:
         return unrolled(statistics, params, unroll, tol)
     return solve(statistics, params, multiplicative, tol, max_steps)

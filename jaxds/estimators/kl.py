@@ -15,7 +15,7 @@ from jaxds.estimators.alternating import alternating_round
 from jaxds.methods import SOLVERS
 from jaxds.model import Params, check_shape
 from jaxds.moments import Moments
-from jaxds.solve import MAX_STEPS, Solution, regularised, solve, unrolled
+from jaxds.solve import MAX_STEPS, Solution, hold_prior, regularised, solve, unrolled
 from jaxds.solve.anderson import multiplicative
 from jaxds.solve.loop import Solver, Statistics
 from jaxds.votes import pseudo_counts, vote_params
@@ -36,6 +36,7 @@ def fit_kl(
     weighting: str | None = None,
     smoothing: ArrayLike | None = None,
     target: Params | None = None,
+    prior: ArrayLike | None = None,
     tol: ArrayLike | None = None,
     max_steps: ArrayLike = MAX_STEPS,
     unroll: int | None = None,
@@ -51,6 +52,7 @@ def fit_kl(
             or each "pair" of workers.
         smoothing: Pseudo-labels for each confusion column and for the prior; 8 by default.
         target: How they are spread; by default as the vote suggests.
+        prior: A known class prior, which is then not fitted.
         tol: Stop when a multiplicative update would change no probability by more.
             By default 1e-12 in float64 and 3e-6 in float32.
         max_steps: Stop there, with `converged` false.
@@ -69,6 +71,7 @@ def fit_kl(
     pseudo = pseudo_counts(target, smoothing)
     counts = _weigh_pairs(moments, weighting or ("pair" if paper else "label"), paper).astype(dtype)
     statistics = regularised(pair_statistics(moments, counts), pseudo)
+    statistics, params = hold_prior(statistics, params, prior)
     if not paper and unroll is None:
         return solve(statistics, params, _find_solver(solver), tol, max_steps)
     rounds = PAPER_ROUNDS if unroll is None else unroll

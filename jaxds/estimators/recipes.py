@@ -3,6 +3,7 @@
 Each takes weights and can be traced in them, which influence and intervals rely on.
 """
 
+from functools import partial, wraps
 from typing import Any
 
 import jax.numpy as jnp
@@ -10,7 +11,9 @@ from jax.typing import ArrayLike
 
 from jaxds.arrays import is_traced
 from jaxds.data import Annotations
+from jaxds.estimators import em, kl
 from jaxds.estimators.em import fit_em
+from jaxds.estimators.gold import use_gold
 from jaxds.estimators.kl import fit_kl
 from jaxds.estimators.spa import PAPER_PARTNERS, SMOOTHING, paper_spa, spa
 from jaxds.methods import Estimate
@@ -55,42 +58,28 @@ def run_spa_kl(
     weights: Weights = None,
     task_weights: Weights = None,
     *,
-    paper: bool = False,
     start: Params | None = None,
+    gold: ArrayLike | None = None,
+    prior: ArrayLike | None = None,
     solver: Any = None,
     weighting: str | None = None,
     smoothing: float | None = None,
-    tol: float = TOL,
-    max_steps: int = MAX_STEPS,
-) -> Estimate:
-    moments = cooccurrence(data, weights, task_weights)
-    solution = fit_kl(
-        moments,
-        start or spa(moments, paper=paper),
-        solver=solver,
-        weighting=weighting,
-        smoothing=smoothing,
-        tol=tol,
-        max_steps=max_steps,
-        paper=paper,
-    )
-    return from_solution(solution)
-
-
-def run_spa_em(
-    data: Annotations,
-    weights: Weights = None,
-    task_weights: Weights = None,
-    *,
     paper: bool = False,
-    start: Params | None = None,
-    smoothing: float | None = None,
     tol: float = TOL,
     max_steps: int = MAX_STEPS,
 ) -> Estimate:
-    start = start or spa(cooccurrence(data, weights, task_weights), paper=paper)
-    settings: dict[str, Any] = {"smoothing": smoothing, "tol": tol, "max_steps": max_steps}
-    return run_em(data, weights, task_weights, paper=paper, start=start, **settings)
+    fit = partial(
+        fit_kl, solver=solver, weighting=weighting, paper=paper, tol=tol, max_steps=max_steps
+    )
+    moments = cooccurrence(data, weights, task_weights)
+    start = start or spa(moments, paper=paper)
+    if gold is None:
+        return from_solution(fit(moments, start, smoothing=smoothing, prior=prior))
+    plain = fit(moments, start, smoothing=smoothing).params
+    smoothing = kl.SMOOTHING * (not paper) if smoothing is None else smoothing
+    start, others, pseudo = use_gold(plain, data, gold, weights, task_weights, smoothing)
+    moments = cooccurrence(data, weights, others)
+    return from_solution(fit(moments, start, smoothing=1.0, target=pseudo, prior=prior))
 
 
 def run_em(
@@ -98,16 +87,34 @@ def run_em(
     weights: Weights = None,
     task_weights: Weights = None,
     *,
-    paper: bool = False,
     start: Params | None = None,
+    gold: ArrayLike | None = None,
+    prior: ArrayLike | None = None,
     smoothing: float | None = None,
+    paper: bool = False,
     tol: float = TOL,
     max_steps: int = MAX_STEPS,
 ) -> Estimate:
-    plain = paper or smoothing == 0
-    start = start or from_vote(data, weights, task_weights, smoothing=0.0 if plain else 1.0)
-    settings: dict[str, Any] = {"smoothing": smoothing, "tol": tol, "max_steps": max_steps}
-    return from_solution(fit_em(data, start, weights, task_weights, paper=paper, **settings))
+    fit = partial(fit_em, data, weights=weights, paper=paper, tol=tol, max_steps=max_steps)
+    smoothing = em.SMOOTHING * (not paper) if smoothing is None else smoothing
+    start = start or from_vote(data, weights, task_weights, smoothing=min(smoothing, 1.0))
+    if gold is None:
+        return from_solution(
+            fit(start, task_weights=task_weights, smoothing=smoothing, prior=prior)
+        )
+    plain = fit(start, task_weights=task_weights, smoothing=smoothing).params
+    start, others, pseudo = use_gold(plain, data, gold, weights, task_weights, smoothing)
+    return from_solution(fit(start, task_weights=others, smoothing=1.0, target=pseudo, prior=prior))
+
+
+@wraps(run_em, assigned=())  # it takes the same options
+def run_spa_em(
+    data: Annotations, weights: Weights = None, task_weights: Weights = None, **options: Any
+) -> Estimate:
+    if options.get("start") is None:
+        moments = cooccurrence(data, weights, task_weights)
+        options["start"] = spa(moments, paper=options.get("paper", False))
+    return run_em(data, weights, task_weights, **options)
 
 
 def from_solution(solution: Solution) -> Estimate:

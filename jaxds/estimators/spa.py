@@ -5,7 +5,6 @@ of its confusion matrix, and as one pure column where that response gives the cl
 successive projection algorithm finds those corners among the mixtures.
 """
 
-from itertools import permutations
 from typing import NamedTuple
 
 import jax
@@ -14,7 +13,7 @@ from jax import Array
 from jax.ops import segment_max, segment_sum
 from jax.typing import ArrayLike
 
-from jaxds.arrays import divide, safe_log, take_rows
+from jaxds.arrays import best_order, divide, safe_log, take_rows
 from jaxds.blocks import full_rank, number_blocks, sum_within
 from jaxds.model import Params, normalise
 from jaxds.moments import Moments
@@ -25,8 +24,6 @@ PAPER_PARTNERS = 8  # the authors' code skips a worker with fewer tables of full
 PAPER_FLOOR = 1e-6
 # Columns of equal length are common in counts. The more telling response wins, not the earlier.
 _TIE_BREAK = 1e-9
-# Up to here trying every order compiles and runs faster than the Hungarian algorithm.
-_ENUMERATED = 5
 
 
 class Side(NamedTuple):
@@ -194,17 +191,7 @@ def _meanings(moments: Moments) -> Array:
 
 def _reorder(columns: Array, score: Array) -> Array:
     """Give each worker's picks to the classes so that `score[worker, pick, class]` is largest."""
-    classes = score.shape[-1]
-    score = jax.lax.stop_gradient(score)
-    if classes <= _ENUMERATED:
-        orders = jnp.array(list(permutations(range(classes))))
-        order = orders[score[:, orders, jnp.arange(classes)].sum(axis=2).argmax(axis=1)]
-    else:
-        from optax.assignment import hungarian_algorithm
-
-        picks, places = jax.vmap(hungarian_algorithm)(-score)
-        order = jnp.put_along_axis(jnp.zeros_like(picks), places, picks, axis=1, inplace=False)
-    return jnp.take_along_axis(columns, order[:, None, :], axis=2)
+    return jnp.take_along_axis(columns, best_order(score)[:, None, :], axis=2)
 
 
 def _fit_prior(confusion: Array, votes: Params, smoothing: ArrayLike) -> Array:

@@ -74,6 +74,22 @@ def regularised(statistics: Statistics, pseudo: Params) -> Statistics:
     return total
 
 
+def hold_prior(
+    statistics: Statistics, start: Params, prior: ArrayLike | None
+) -> tuple[Statistics, Params]:
+    """A criterion and a start with which a known prior stays as it is."""
+    if prior is None:
+        return statistics, start
+    known = jnp.asarray(prior, start.prior.dtype)
+
+    def held(params: Params) -> tuple[Array, Params]:
+        value, mass = statistics(params._replace(prior=known))
+        # The divergence from the known prior gives gradient solvers a loss that matches the mass.
+        return value + known @ safe_log(params.prior), mass._replace(prior=known)
+
+    return held, start._replace(prior=known)
+
+
 def tolerance(tol: ArrayLike | None, like: Params) -> ArrayLike:
     """The default is tight enough for finite differences in float64, and attainable in float32."""
     if tol is not None:
