@@ -91,7 +91,7 @@ class Result:
         return score(self.probabilities, read_answers(truth, self.data, unseen_classes=True))
 
     def explain(self, task: Hashable) -> pl.DataFrame:
-        """Why a task got its label: each answer, and its weight against the runner-up."""
+        """Why a task got its label: each answer, and its weight against its rival."""
         return self.report.explain(task)
 
     def to_polars(self, table: str = "labels") -> pl.DataFrame:

@@ -1,23 +1,25 @@
-"""Why a task got its label: what each answer says for it, against the runner-up."""
+"""Why a task got its label: what each answer says for it, against its rival."""
 
 import jax
 import numpy as np
 
+from jaxds.analysis.agreement import vote_counts
+from jaxds.analysis.scores import leaders
 from jaxds.data import Annotations
 from jaxds.result import Result
 
 _FLOOR = 1e-12  # keeps the weight of an answer that rules a class out finite
 
 
-def runners_up(result: Result, tasks: np.ndarray) -> np.ndarray:
-    """The second most probable class of these tasks; the label itself if there is no other."""
-    others = result.probabilities[tasks]
-    others[np.arange(len(tasks)), result.positions[tasks]] = -1
-    return others.argmax(axis=1)
+def rivals(result: Result, tasks: np.ndarray) -> np.ndarray:
+    """The class to explain each label against: the vote's if that is another, or the runner-up."""
+    standing = result.probabilities[tasks] + 2 * leaders(vote_counts(result.data)[tasks])
+    standing[np.arange(len(tasks)), result.positions[tasks]] = -1
+    return standing.argmax(axis=1)
 
 
 def answer_weights(result: Result, rows: np.ndarray) -> np.ndarray:
-    """How far each of these answers, alone, moves the log-odds of the label to the runner-up.
+    """How far each of these answers, alone, moves the log-odds of the label to its rival.
 
     The result's own rule is asked, whatever it is. Under the posterior the weights and the prior's
     log-odds add up to the task's. Leaving one answer out instead would show nothing on a task
@@ -37,5 +39,5 @@ def answer_weights(result: Result, rows: np.ndarray) -> np.ndarray:
     if result.rule.name != "vote":
         support = np.log(np.maximum(support, _FLOOR))
     support = support - support[-1]
-    weights = support[which, result.positions[task]] - support[which, runners_up(result, task)]
+    weights = support[which, result.positions[task]] - support[which, rivals(result, task)]
     return weights if data.share is None else weights * data.share[rows]

@@ -182,7 +182,8 @@ class DawidSkene:
         worker, answer = np.divmod(rows, len(classes))
         index = pd.MultiIndex.from_arrays([workers.take(worker), classes.take(answer)])
         confusion, prior = state.params
-        self.errors_ = pd.DataFrame(confusion[worker, answer], index, classes.rename(None))
+        columns = classes.astype(object) if classes.dtype.kind in "biuf" else classes
+        self.errors_ = pd.DataFrame(confusion[worker, answer], index, columns.rename(None))
         self.priors_ = pd.Series(prior, classes, name="prior")
         self.probas_ = probabilities_frame(state.beliefs, data)
         self.labels_ = labels_series(state.beliefs, data)

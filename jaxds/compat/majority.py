@@ -29,11 +29,14 @@ class MajorityVote:
     def fit(self, data: pd.DataFrame, skills: pd.Series | None = None) -> Self:
         """Count a frame of task, worker and label. `skills`, by worker, weight the votes."""
         frame = answers(data)
+        tasks, weights = frame["task"].nunique(), None
+        if skills is not None:
+            weights = self._weights(frame, skills)
+            frame, weights = frame[~np.isnan(weights)], weights[~np.isnan(weights)]
         coded = encode(frame, sort=skills is not None)
-        weights = None if skills is None else self._weights(frame, skills)
         votes = vote_counts(replace(coded, share=weights))
         totals = votes.sum(axis=1, keepdims=True)
-        if silent := np.count_nonzero(totals == 0):
+        if silent := tasks - np.count_nonzero(totals):
             raise InputError(f"{silent:,} tasks have no worker with a known skill other than 0")
         self.probas_ = probabilities_frame(votes / totals, coded)
         if frame.empty:
@@ -42,9 +45,9 @@ class MajorityVote:
             return self
         self.labels_ = labels_series(votes / totals, coded)
         won = coded.answer == (votes / totals).argmax(axis=1)[coded.task]
-        # A worker's repeated answers to a task count as one, at their mean.
-        visits = pd.Series(won, name="skill").groupby([coded.worker, coded.task]).mean()
-        self.skills_ = _in_order(visits.groupby(level=0).mean().set_axis(coded.workers))
+        by_worker = pd.Series(won, pd.Index(coded.workers).take(coded.worker), name="skill")
+        # An exact repeat votes again, but counts once toward its worker's skill.
+        self.skills_ = by_worker[~frame.duplicated().to_numpy()].groupby(level=0).mean()
         return self
 
     def fit_predict(self, data: pd.DataFrame, skills: pd.Series | None = None) -> pd.Series:
@@ -58,6 +61,7 @@ class MajorityVote:
         return self.fit(data, skills).probas_
 
     def _weights(self, frame: pd.DataFrame, skills: pd.Series) -> np.ndarray:
+        """One a row, and NaN for a worker to ignore."""
         policy = self.on_missing_skill
         if policy not in ("error", "ignore", "value"):
             raise InputError(f"on_missing_skill must be error, ignore or value, not {policy!r}")
@@ -69,9 +73,4 @@ class MajorityVote:
                 f"skills lacks {weights.index[weights.isna()].nunique():,} of the workers: add "
                 'them, or set on_missing_skill to "ignore" or "value"'
             )
-        return weights.fillna(self.default_skill or 0).to_numpy()
-
-
-def _in_order(by_name: pd.Series) -> pd.Series:
-    """Sort as pandas sorts groups, which also works for names of mixed types."""
-    return by_name.groupby(level=0).first()
+        return (weights.fillna(self.default_skill) if policy == "value" else weights).to_numpy()

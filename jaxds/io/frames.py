@@ -12,7 +12,7 @@ from jaxds.io.tables import as_text
 _NAME_COLUMNS = {
     "tasks": ("task",),
     "workers": ("worker", "partner", "alternative"),
-    "classes": ("label", "truth", "answer", "vote", "class", "runner_up"),
+    "classes": ("label", "truth", "answer", "vote", "class", "rival"),
 }
 
 

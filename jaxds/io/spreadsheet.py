@@ -1,18 +1,27 @@
 """Tables as a workbook in which every name is a text cell, so that none runs as a formula."""
 
-from collections.abc import Mapping
+import io
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import polars as pl
 import xlsxwriter
-from xlsxwriter.exceptions import FileCreateError
+from xlsxwriter.utility import xl_col_to_name, xl_range
 
 MAX_ROWS = 2**20 - 1  # of a sheet, under its header
 _MAX_CHARACTERS = 2**15 - 1  # of a cell
-# Cells take about a second for each 200,000. Past this many, only the CSV has all probabilities.
-_MAX_CELLS = 300_000
+_MAX_CELLS = 2_000_000  # a spreadsheet is slow to open more, so the probabilities are left out
+_CELLS_AT_A_TIME = 200_000
 _WIDTHS = 12, 60  # of a column, in characters
+# Markup, and the characters that XML forbids or would change.
+_ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"} | {
+    chr(code): f"_x{code:04X}_"
+    for code in (*range(32), 0xFFFE, 0xFFFF)
+    if chr(code) not in "\t\n\r"
+}
 
 
 def fit_sheets(tables: Mapping[str, pl.DataFrame]) -> tuple[dict[str, pl.DataFrame], list[str]]:
@@ -33,40 +42,65 @@ def fit_sheets(tables: Mapping[str, pl.DataFrame]) -> tuple[dict[str, pl.DataFra
 
 
 def write_workbook(path: Path, sheets: Mapping[str, pl.DataFrame]) -> None:
-    """Write one sheet a table, with a frozen header and filters."""
-    try:
-        with xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": path.parent}) as book:
-            for name, table in sheets.items():
-                _write_sheet(book, name, table)
-    except FileCreateError as error:
-        raise OSError(str(error)) from error
+    """Write one sheet a table, with a frozen header and filters.
+
+    XlsxWriter makes the workbook and the headers. It takes a Python call for each cell, which is
+    most of a minute on a full sheet, so Polars writes the rows into its sheets.
+    """
+    outline = io.BytesIO()
+    with xlsxwriter.Workbook(outline, {"in_memory": True}) as book:
+        styles = [_outline_sheet(book, name, table) for name, table in sheets.items()]
+    bodies = {
+        f"xl/worksheets/sheet{number}.xml": body
+        for number, body in enumerate(zip(sheets.values(), styles, strict=True), 1)
+    }
+    with ZipFile(outline) as source, ZipFile(path, "w", ZIP_DEFLATED, compresslevel=1) as target:
+        for member in source.namelist():
+            content = source.read(member).decode()
+            parts = _fill(content, *bodies[member]) if member in bodies else [content]
+            with target.open(member, "w") as stream:
+                stream.writelines(part.encode() for part in parts)
 
 
-def _write_sheet(book: Any, name: str, table: pl.DataFrame) -> None:
-    sheet = book.add_worksheet(name)
-    bold, plain = book.add_format({"bold": True}), book.add_format()
-    # As a column's format, "@" also keeps a name text when someone edits its cell.
-    text, decimals = (book.add_format({"num_format": code}) for code in ("@", "0.000"))
-
-    def write_text(row: int, column: int, value: str) -> None:
-        value = value[:_MAX_CHARACTERS]
-        if value.startswith("<r>"):  # XlsxWriter would take it for the XML of rich text
-            sheet.write_rich_string(row, column, value[:1], plain, value[1:])
-        else:
-            sheet.write_string(row, column, value)
-
+def _outline_sheet(book: Any, name: str, table: pl.DataFrame) -> list[Any]:
+    """Add a sheet with its header only, and return each column's format."""
+    sheet, bold, styles = book.add_worksheet(name), book.add_format({"bold": True}), []
     for at, column in enumerate(table):
+        # The format "@" keeps a name text even when someone edits its cell.
+        code = "@" if column.dtype == pl.String else "0.000" if column.dtype.is_float() else "0"
+        styles.append(book.add_format({"num_format": code}))
         width = min(max(_WIDTHS[0], len(column.name) + 4, _longest(column) + 2), _WIDTHS[1])
-        style = text if column.dtype == pl.String else decimals if column.dtype.is_float() else None
-        sheet.set_column(at, at, width, style)
+        sheet.set_column(at, at, width, styles[-1])
         sheet.write_string(0, at, column.name, bold)
     sheet.freeze_panes(1, 0)
     sheet.autofilter(0, 0, table.height, table.width - 1)
-    writers = [write_text if kind == pl.String else sheet.write_number for kind in table.dtypes]
-    for row, values in enumerate(table.fill_nan(None).iter_rows(), 1):
-        for at, value in enumerate(values):
-            if value is not None and value != "":
-                writers[at](row, at, value)
+    return styles
+
+
+def _fill(outline: str, table: pl.DataFrame, styles: list[Any]) -> Iterator[str]:
+    """A sheet's XML in pieces, with the table's rows after the header."""
+    head, end, tail = outline.partition("</sheetData>")
+    extent = xl_range(0, 0, table.height, table.width - 1)
+    yield re.sub('<dimension ref="[^"]*"', f'<dimension ref="{extent}"', head)
+    table = table.rename({name: xl_col_to_name(at) for at, name in enumerate(table.columns)})
+    cells = [_cell(column, style.xf_index) for column, style in zip(table, styles, strict=True)]
+    row = pl.concat_str(
+        pl.format('<row r="{}">', "row"), *cells, pl.lit("</row>"), ignore_nulls=True
+    )
+    for rows in table.with_row_index("row", 2).iter_slices(_CELLS_AT_A_TIME // table.width):
+        yield rows.select(row.str.join("")).item()
+    yield end + tail
+
+
+def _cell(column: pl.Series, style: int) -> pl.Expr:
+    """The XML of a column's cells, or null for an empty one. The column is named by its letters."""
+    value, start = pl.col(column.name), f'<c r="{column.name}{{}}" s="{style}"'
+    if column.dtype != pl.String:
+        return pl.format(start + "><v>{}</v></c>", "row", pl.when(value.is_finite()).then(value))
+    # A workbook reads _xHHHH_ as a character code, so text of that form is itself escaped.
+    text = value.str.head(_MAX_CHARACTERS).str.replace_all(r"_(x[0-9A-Fa-f]{4})", "_x005F_$1")
+    inline = ' t="inlineStr"><is><t xml:space="preserve">{}</t></is></c>'
+    return pl.format(start + inline, "row", text.str.replace_many(_ESCAPES))
 
 
 def _longest(column: pl.Series) -> int:

@@ -28,7 +28,7 @@ class Report(Findings):
     """
 
     def explain(self, task: Hashable) -> pl.DataFrame:
-        """Each answer to a task, and its weight for the label against the runner-up."""
+        """Each answer to a task, and its weight for the label against its rival."""
         at = _find(task, self.data.tasks, "task")
         return as_polars(self.answers(np.flatnonzero(self.data.task == at)), self.data)
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from jaxds.analysis.agreement import Agreement, agreement, shared_tasks, vote_counts
 from jaxds.analysis.dependence import Dependence, dependent_pairs
-from jaxds.analysis.explanation import answer_weights, runners_up
+from jaxds.analysis.explanation import answer_weights, rivals
 from jaxds.analysis.flags import flag_workers
 from jaxds.analysis.information import Interval, quick_intervals
 from jaxds.analysis.relabel import Requests, worth_relabelling
@@ -115,7 +115,7 @@ class Findings:
             "answer": pick(data.classes, data.answer[rows]),
             "weight": answer_weights(self.result, rows),
             "label": pick(data.classes, self.result.positions[task]),
-            "runner_up": pick(data.classes, runners_up(self.result, task)),
+            "rival": pick(data.classes, rivals(self.result, task)),
         }
         return pl.DataFrame(table).sort("weight", descending=True, maintain_order=True)
 

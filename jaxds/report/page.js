@@ -149,7 +149,7 @@ function describeTask(task) {
   if (task.label === null) return "This task has no answer, and so no label.";
   if (task.gold) return `The label ${task.label} was given as a known answer.`;
   if (classNames.length === 1) return `The label is ${task.label}, the only class.`;
-  const second = `${task.runner_up} (${percent(task.runner_up_probability)})`;
+  const second = `${task.rival} (${percent(task.rival_probability)})`;
   return `The label is ${task.label} (${percent(task.confidence)}), ahead of ${second}.`;
 }
 
@@ -168,7 +168,7 @@ function showTask(id) {
     { draw: bar },
   ];
   const remarks = [
-    `A weight, in ${content.unit}, is what that answer alone says for the label against the runner-up.`,
+    `A weight, in ${content.unit}, is what that answer alone says for ${task.label} against ${task.rival}.`,
     task.depth > answers.length ? `These are the ${answers.length} heaviest of ${whole(task.depth)} answers.` : "",
     content.followsRule ? "" : "This method has no weights of its own; these come from its confusion matrices.",
   ];

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from jaxds import __version__
-from jaxds.analysis.explanation import answer_weights, runners_up
+from jaxds.analysis.explanation import answer_weights, rivals
 from jaxds.analysis.overlap import worker_groups
 from jaxds.analysis.scores import Scores
 from jaxds.io.tables import pick
@@ -102,11 +102,11 @@ def _explanations(found: Findings, tasks: np.ndarray) -> dict[str, list[Any]]:
     columns = (x[rows[order]].tolist() for x in (data.task, data.worker, data.answer))
     for task, *answer in zip(*columns, weights[order].tolist(), strict=True):
         answers[task].append(answer)
-    second = runners_up(result, tasks)
+    second = rivals(result, tasks)
     table = found.table("labels").select("task", "label", "confidence")[tasks]
     table = table.with_columns(
-        runner_up=pick(data.classes, second),
-        runner_up_probability=pl.Series(result.probabilities[tasks, second]),
+        rival=pick(data.classes, second),
+        rival_probability=pl.Series(result.probabilities[tasks, second]),
         gold=pl.Series(result.is_gold[tasks]),
     )
     return _records(table, tasks) | {
