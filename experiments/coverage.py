@@ -29,9 +29,11 @@ def sample(seed: int, crowd: jaxds.Params, tasks: int, skew: float = 0.0) -> jax
 
 def shown(result: jaxds.Result, truth: jaxds.Params) -> np.ndarray:
     """Whether each worker's interval in `workers.csv` holds the true accuracy."""
-    from jaxds.analysis.information import quick_intervals
-
-    return covers(quick_intervals(result)[0], np.asarray(truth.accuracy))
+    table = result.to_polars("workers").sort("worker")
+    accuracy = np.asarray(truth.accuracy)
+    return (table["accuracy_low"].to_numpy() <= accuracy) & (
+        accuracy <= table["accuracy_high"].to_numpy()
+    )
 
 
 def even_crowd(trials: int) -> Iterator[Row]:

@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import warnings
 from collections.abc import Container, Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -14,13 +13,13 @@ from jaxds.analysis.flags import worker_warnings
 from jaxds.analysis.overlap import identifiability_warnings
 from jaxds.analysis.scores import leaders
 from jaxds.data import Annotations
-from jaxds.errors import InputError, JaxdsWarning, TooLargeError
+from jaxds.errors import InputError, TooLargeError
 from jaxds.estimators.gold import fix_known
 from jaxds.io.read import match_names, read, read_answers
 from jaxds.memory import gigabytes, memory_limit
 from jaxds.methods import SOLVERS, Method, find_method
 from jaxds.model import Params, posterior
-from jaxds.result import Result
+from jaxds.result import Result, issue_warnings
 from jaxds.rules import Rule
 
 # Copies of the confusion matrices, of the labels by class and of the probabilities that a fit
@@ -39,6 +38,7 @@ def fit(
     method: str = "auto",
     *,
     classes: Any = None,
+    ordered: bool = False,
     repeats: str | None = None,
     gold: Any = None,
     prior: Any = None,
@@ -57,6 +57,7 @@ def fit(
         data: What `jaxds.read` returns or accepts.
         method: A name in `jaxds.METHODS`.
         classes: The classes, in order, as for `jaxds.read`.
+        ordered: The classes are grades. The agreement figure then uses their order.
         repeats: How a worker's repeated answers count: "share", "all", "first" or "last".
         gold: Known answers: a file, a frame or a mapping from task to class. They fix those tasks,
             inform the workers' matrices and settle the order of the classes.
@@ -82,6 +83,7 @@ def fit(
         method,
         gold=None if gold is None else read_answers(gold, data),
         prior=prior,
+        ordered=ordered or None,
         start=start,
         solver=solver,
         weighting=weighting,
@@ -91,9 +93,7 @@ def fit(
         max_steps=max_steps,
         seed=seed,
     )
-    for message in result.warnings:
-        warnings.warn(message, JaxdsWarning, stacklevel=2)
-    return result
+    return issue_warnings(result)
 
 
 def run(data: Annotations, method: str, **options: Any) -> Result:
@@ -122,8 +122,8 @@ def run(data: Annotations, method: str, **options: Any) -> Result:
         notes.append(f"{np.count_nonzero(used['gold'] >= 0):,} tasks have a known answer")
     doubts = [*data.warnings, *identifiability_warnings(data), *estimate.warnings]
     doubts += worker_warnings(data, params, probabilities)
-    # These two apply to a whole run, whether or not each method in it has a use for them.
-    ignored = sorted(given.keys() - used.keys() - {"paper", "seed"})
+    # These three apply to a whole run, whether or not each method in it has a use for them.
+    ignored = sorted(given.keys() - used.keys() - {"paper", "seed", "ordered"})
     doubts += [f"{name} has no effect on the method {method}" for name in ignored]
     if not converged and used.get("paper"):
         notes.append(f"the paper's schedule stops after {steps:,} steps, before convergence")
@@ -133,6 +133,11 @@ def run(data: Annotations, method: str, **options: Any) -> Result:
             "or the smoothing (--smoothing)"
         )
     used.pop("start", None)
+    if given.get("ordered"):
+        used["ordered"] = True
+        notes.append(
+            "the agreement uses the order of the classes; the method is the same as without --ordered"
+        )
     return Result(
         data,
         method,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxds.api import accepted_options
+from jaxds.api import accepted_options, usable_options
 from jaxds.errors import NotApplicableError
 from jaxds.estimators.gold import fix_known
 from jaxds.methods import METHODS, find_method
@@ -36,7 +36,7 @@ def refit(result: Result) -> Callable[[Array | None, Array | None], Refit]:
             name for name, other in METHODS.items() if "weights" in accepted_options(other)
         )
         raise NotApplicableError(f"the method {result.method} has no derivative: fit with {able}")
-    options = dict(result.options)
+    options = usable_options(method, result.options)
     if "start" in accepted_options(method) and not options.get("paper"):
         options["start"] = result.params
 
