@@ -1,10 +1,11 @@
 """The command line. Building the parser imports no JAX: each command imports what it runs."""
 
 import argparse
+import errno
 import os
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 from jaxds import __version__
 from jaxds.cli import compare, demo, diagnose, fit, plan, predict
@@ -42,17 +43,33 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         exit_on_interrupt()
     try:
-        args = build_parser().parse_args(argv)
-        args.run(args)
-        sys.stdout.flush()
+        _run(argv)
     except InputError as error:
         print(f"jaxds: error: {error}", file=sys.stderr)
         return _MISTAKE
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
-        # Python flushes again at exit, which must not fail a second time.
-        for stream in (sys.stdout, sys.stderr):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        _discard(sys.stdout, sys.stderr)
         return _PIPE_CLOSED
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        _discard(sys.stdout)
+        print(f"jaxds: error: cannot write the output: {error.strerror}", file=sys.stderr)
+        return _MISTAKE
     return 0
+
+
+def _run(argv: Sequence[str] | None) -> None:
+    try:
+        args = build_parser().parse_args(argv)
+        args.run(args)
+    finally:  # --help ends by raising SystemExit
+        sys.stdout.flush()
+
+
+def _discard(*streams: TextIO) -> None:
+    """Python flushes again at exit, which must not fail a second time."""
+    for stream in streams:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

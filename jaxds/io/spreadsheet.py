@@ -15,6 +15,7 @@ MAX_ROWS = 2**20 - 1  # of a sheet, under its header
 _MAX_CHARACTERS = 2**15 - 1  # of a cell
 _MAX_CELLS = 2_000_000  # a spreadsheet is slow to open more, so the probabilities are left out
 _CELLS_AT_A_TIME = 200_000
+_ZIP64_FROM = 2**28  # bytes of a table whose XML may pass 2 GiB; not every reader takes ZIP64
 _WIDTHS = 12, 60  # of a column, in characters
 # Markup, and the characters that XML forbids or would change.
 _ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"} | {
@@ -58,7 +59,8 @@ def write_workbook(path: Path, sheets: Mapping[str, pl.DataFrame]) -> None:
         for member in source.namelist():
             content = source.read(member).decode()
             parts = _fill(content, *bodies[member]) if member in bodies else [content]
-            with target.open(member, "w") as stream:
+            huge = member in bodies and bodies[member][0].estimated_size() > _ZIP64_FROM
+            with target.open(member, "w", force_zip64=huge) as stream:
                 stream.writelines(part.encode() for part in parts)
 
 

@@ -77,7 +77,7 @@ def _content(found: Findings) -> dict[str, Any]:
 
 def _records(table: pl.DataFrame, ids: np.ndarray | None = None) -> dict[str, list[Any]]:
     """Columns for the script. `id` is a position in the data."""
-    table = table.with_columns(pl.col(pl.Float64).round(4).fill_nan(None))
+    table = table.with_columns(pl.col(pl.Float64).round(6).fill_nan(None))
     if "task" in table.columns:
         table = table.with_columns(pl.col("task").str.head(_CHARACTERS))
     return table.to_dict(as_series=False) | ({} if ids is None else {"id": ids.tolist()})
