@@ -20,7 +20,7 @@ TASKS, WORKERS, CLASSES = 10_000, 25, 3  # the authors' demo
 SHARES, TRIALS = (0.2, 0.5), 5  # the first share is the demo's; the rest is ours
 CASES = ("perfect", "specialists", "adversary", "competent", "random", "wrong", "spammers")
 METHODS = ("spa", "spa-kl", "spa-em", "spectral-em", "tensor-admm", "em", "kos", "vote")
-CONVERGED = "spa-kl, converged"  # the paper's criterion, with no limit of 10 rounds
+CONVERGED = "spa-kl, converged"  # pairs count alike and nothing is smoothed, as in the paper
 _ROUNDS = 500  # where no class can be told from another, the fit would never settle
 _MEASURES = {
     "label error, %": ("Error of the labels in %", 1),
@@ -101,8 +101,9 @@ def report(frame: pl.DataFrame, folder: Path) -> str:
     figure, axes = panels(3, height=3.6)
     for panel, column in zip(axes, _MEASURES, strict=True):
         dots(panel, first, "method", column, "case")
-    axes[1].set(xscale="log", xlabel="MSE, one order for all")
-    axes[2].set(xscale="log", xlabel="MSE, an order for each worker")
+    for panel, order in zip(axes[1:], ("one order for all", "an order for each"), strict=True):
+        panel.set(xscale="log", xlabel=f"MSE, {order}")
+        panel.xaxis.set_minor_formatter("")
     figure.legend(
         *axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=len(CASES)
     )

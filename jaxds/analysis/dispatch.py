@@ -159,6 +159,10 @@ def _replace(team: np.ndarray, seat: np.intp, worker: int, meetings: np.ndarray)
 
 def _names(given: int | Iterable[Hashable], noun: str) -> Sequence[Hashable]:
     if isinstance(given, Integral):
+        if int(given) >= 2**31:
+            raise TooLargeError(
+                f"{given:,} {noun}s are too many for one plan: plan the job in parts"
+            )
         return range(given)
     if isinstance(given, str) or not isinstance(given, Iterable):
         raise InputError(f"give the {noun}s as a whole number or a list of names, not {given!r}")

@@ -84,6 +84,7 @@ def test_the_command_takes_names_and_says_how_even_the_plan_is(tmp_path, capsys)
         ((["a", "b", "a"], 10, 20), "'a' is named twice"),
         (("abc", 10, 20), "list of names"),
         ((10**7, 10, 20), "of memory"),
+        ((3, 10**30, 20), "too many"),
     ],
 )
 def test_an_impossible_request_is_refused(arguments, problem):
