@@ -1,6 +1,7 @@
 """The tables and sentences that the page, the workbook, the plots and the frames all show."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -53,7 +54,11 @@ class Findings:
     @cached_property
     def intervals(self) -> tuple[Interval, Interval]:
         """The 95% intervals of the workers' accuracies and of the classes' shares."""
-        return quick_intervals(self.result)
+        if not len(self.dependence.first):
+            return quick_intervals(self.result)
+        # Copies would vouch for each other, so here they take turns.
+        data = replace(self.data, share=self.dependence.independent.astype(float))
+        return quick_intervals(replace(self.result, data=data))
 
     @cached_property
     def dependence(self) -> Dependence:

@@ -64,7 +64,8 @@ def _heat_map(values: np.ndarray, names: Names, top: float, style: str, ax: Any)
     for row, column in np.argwhere(np.isfinite(values) & (len(names) <= _NUMBERED)):
         value = values[row, column]
         colour = "white" if value > top / 2 else "black"
-        ax.text(column, row, style.format(value), ha="center", va="center", color=colour)
+        size = min(10, 70 / len(names))  # points, so that four digits fit a cell
+        ax.text(column, row, style.format(value), ha="center", va="center", c=colour, size=size)
     return ax
 
 

@@ -47,7 +47,7 @@ def test_each_kind_of_worker_is_flagged_and_no_other(crowd):
     told = worker_warnings(result.data, result.params, result.probabilities)
     assert [int(line.rpartition(" ")[2]) for line in told] == [CONSTANT, SPAMMER, FLIPPER, NEWCOMER]
     for worker, low, high in workers.select("worker", "^accuracy_.*$").iter_rows():
-        assert worker >= 7 or low - 0.02 < crowd[2][worker] < high + 0.02
+        assert worker > 7 or low - 0.02 < crowd[2][worker] < high + 0.02
     assert set(result.to_polars("copies").row(0)[:2]) == {7, COPIER}
 
 
