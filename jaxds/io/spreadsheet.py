@@ -17,6 +17,7 @@ _MAX_CELLS = 2_000_000  # a spreadsheet is slow to open more, so the probabiliti
 _CELLS_AT_A_TIME = 200_000
 _ZIP64_FROM = 2**28  # bytes of a table whose XML may pass 2 GiB; not every reader takes ZIP64
 _WIDTHS = 12, 60  # of a column, in characters
+_TEXT, _REAL, _WHOLE = "@", "0.000", "0"  # the first keeps a name text even when it is edited
 # Markup, and the characters that XML forbids or would change.
 _ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"} | {
     chr(code): f"_x{code:04X}_"
@@ -50,7 +51,9 @@ def write_workbook(path: Path, sheets: Mapping[str, pl.DataFrame]) -> None:
     """
     outline = io.BytesIO()
     with xlsxwriter.Workbook(outline, {"in_memory": True}) as book:
-        styles = [_outline_sheet(book, name, table) for name, table in sheets.items()]
+        # One object a format, as XlsxWriter gives no index to a duplicate.
+        formats = {code: book.add_format({"num_format": code}) for code in (_TEXT, _REAL, _WHOLE)}
+        styles = [_outline_sheet(book, formats, name, table) for name, table in sheets.items()]
     bodies = {
         f"xl/worksheets/sheet{number}.xml": body
         for number, body in enumerate(zip(sheets.values(), styles, strict=True), 1)
@@ -64,13 +67,12 @@ def write_workbook(path: Path, sheets: Mapping[str, pl.DataFrame]) -> None:
                 stream.writelines(part.encode() for part in parts)
 
 
-def _outline_sheet(book: Any, name: str, table: pl.DataFrame) -> list[Any]:
+def _outline_sheet(book: Any, formats: dict[str, Any], name: str, table: pl.DataFrame) -> list[Any]:
     """Add a sheet with its header only, and return each column's format."""
     sheet, bold, styles = book.add_worksheet(name), book.add_format({"bold": True}), []
     for at, column in enumerate(table):
-        # The format "@" keeps a name text even when someone edits its cell.
-        code = "@" if column.dtype == pl.String else "0.000" if column.dtype.is_float() else "0"
-        styles.append(book.add_format({"num_format": code}))
+        code = _TEXT if column.dtype == pl.String else _REAL if column.dtype.is_float() else _WHOLE
+        styles.append(formats[code])
         width = min(max(_WIDTHS[0], len(column.name) + 4, _longest(column) + 2), _WIDTHS[1])
         sheet.set_column(at, at, width, styles[-1])
         sheet.write_string(0, at, column.name, bold)
