@@ -135,9 +135,7 @@ def run(data: Annotations, method: str, **options: Any) -> Result:
     used.pop("start", None)
     if given.get("ordered"):
         used["ordered"] = True
-        notes.append(
-            "the agreement uses the order of the classes; the method is the same as without --ordered"
-        )
+        notes.append("the agreement uses the order of the classes, but --ordered changes no fit")
     return Result(
         data,
         method,

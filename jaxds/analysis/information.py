@@ -19,6 +19,7 @@ from jaxds.result import Result
 
 # Enough to keep the fit off the boundary, and too little to shift it by much of its error.
 SMOOTHING = 1.0
+_FIT_TOL = 1e-6  # far below the width of any interval
 _PROBES, _LEAST_PROBES = 32, 4
 _PROBE_FLOATS = 2**22  # probes times classes times labels in one step of the solver
 _TOL, _MAX_STEPS = 1e-3, 300  # the variance's error is about the square of the residual
@@ -32,11 +33,16 @@ class Interval(NamedTuple):
     high: np.ndarray
     standard_error: np.ndarray
 
+    def around(self, estimate: Any) -> "Interval":
+        """The interval for another estimate of the same thing, widened if need be to hold it."""
+        low, high = np.minimum(self.low, estimate), np.maximum(self.high, estimate)
+        return Interval(estimate, low, high, self.standard_error)
+
 
 def likelihood_fit(result: Result) -> Result:
     """EM from `result`, lightly smoothed. It tends to the truth, as the KL fit need not."""
     gold = result.options.get("gold")
-    return run(result.data, "em", start=result.params, smoothing=SMOOTHING, gold=gold)
+    return run(result.data, "em", start=result.params, smoothing=SMOOTHING, gold=gold, tol=_FIT_TOL)
 
 
 def wilson(estimate: Any, variance: np.ndarray, trials: Any, level: float) -> Interval:
@@ -75,19 +81,10 @@ def quick_intervals(result: Result, level: float = 0.95) -> tuple[Interval, Inte
     labels = np.bincount(data.worker, data.share, len(data.workers))
     of_accuracy, of_prior = _variances(fitted, labels)
     of_workers, tasks = count_trials(data)
-    found = (
-        wilson(params.accuracy, of_accuracy, of_workers, level),
-        wilson(params.prior, of_prior, tasks, level),
+    return (
+        wilson(params.accuracy, of_accuracy, of_workers, level).around(result.params.accuracy),
+        wilson(params.prior, of_prior, tasks, level).around(result.params.prior),
     )
-    accuracy, prior = (
-        x._replace(estimate=own, low=np.minimum(x.low, own), high=np.maximum(x.high, own))
-        for x, own in zip(
-            found,
-            (np.asarray(result.params.accuracy), np.asarray(result.params.prior)),
-            strict=True,
-        )
-    )
-    return accuracy, prior
 
 
 def _variances(fitted: Result, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

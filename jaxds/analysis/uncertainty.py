@@ -75,14 +75,30 @@ def intervals(
     with jax.enable_x64(True):
         batch = max(_BATCH_FLOATS // (classes * max(len(data), workers * classes)), 1)
         variance, fitted = _VARIANCES[method](estimator, tasks, draws, batch, jax.random.key(seed))
-        converged = bool(fitted & jnp.isfinite(variance).all())
-        variances = map(np.array, ravel_pytree(estimates)[1](variance))
+        centres, unflatten = ravel_pytree(estimates)
+        if of == "fit":
+            # Pseudo-labels shift an estimate by about c / tasks. Scaling all tasks' weights
+            # shows c, and so where the estimate is heading.
+            ones = (jnp.ones(tasks),)
+            centres += jax.jvp(estimator, ones, ones, has_aux=True)[1]
+        converged = bool(fitted & jnp.isfinite(variance + centres).all())
+        centres, variances = jax.tree.map(
+            np.array, (unflatten(centres.clip(0, 1)), unflatten(variance))
+        )
     if not converged:
         warnings.warn(UNRELIABLE, JaxdsWarning, stacklevel=2)
     labels, answered = count_trials(data)
-    trials = labels[:, None, None] * result.params.prior, labels, answered
+    # A method's own prior can vary less than the classes' shares do, so it gets no cap.
+    trials = (
+        labels[:, None, None] * result.params.prior,
+        labels,
+        answered * (1 if of == "truth" else tasks),
+    )
     confusion, accuracy, prior = (
-        wilson(*x, level) for x in zip(estimates, variances, trials, strict=True)
+        wilson(centre, variance, count, level).around(estimate)
+        for centre, variance, count, estimate in zip(
+            centres, variances, trials, estimates, strict=True
+        )
     )
     return Intervals(confusion, accuracy, prior, converged)
 

@@ -28,9 +28,13 @@ def test_standard_errors_match_the_spread_over_fresh_samples(delta):
         return found.confusion, found.accuracy, found.prior
 
     samples = jax.lax.map(refit, jax.random.split(jax.random.key(1), 400))
-    assert delta.converged
-    for interval, sample in zip(delta, samples, strict=False):
-        np.testing.assert_allclose(interval.standard_error, sample.std(axis=0), rtol=0.2)
+    # One sample's standard errors are noisy themselves, so five are averaged.
+    others = (jaxds.simulate(jax.random.key(seed), params, 1500, 3)[0] for seed in range(4))
+    found = [delta, *(jaxds.intervals(jaxds.fit(data, "em")) for data in others)]
+    assert all(intervals.converged for intervals in found)
+    for field, sample in enumerate(samples):
+        errors = np.mean([intervals[field].standard_error for intervals in found], axis=0)
+        np.testing.assert_allclose(errors, sample.std(axis=0), rtol=0.15)
 
 
 def test_bootstrap_and_curvature_agree_with_the_delta_method(result, delta):
