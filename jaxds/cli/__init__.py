@@ -10,6 +10,7 @@ from typing import NoReturn, TextIO
 from jaxds import __version__
 from jaxds.cli import compare, demo, diagnose, fit, plan, predict
 from jaxds.cli.progress import INTERRUPTED, exit_on_interrupt
+from jaxds.cli.tuning import collect_less
 from jaxds.errors import InputError
 
 COMMANDS = (fit, predict, compare, diagnose, plan, demo)
@@ -42,6 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. With no `argv`, this is the whole program."""
     if argv is None:
         exit_on_interrupt()
+        collect_less()
     try:
         _run(argv)
     except InputError as error:
@@ -64,6 +66,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: Sequence[str] | None) -> None:
     try:
         args = build_parser().parse_args(argv)
+        args.whole_program = argv is None
         args.run(args)
     finally:  # --help ends by raising SystemExit
         sys.stdout.flush()

@@ -13,6 +13,7 @@ from jaxds.cli.options import (
 )
 from jaxds.cli.progress import working
 from jaxds.cli.reading import add_reading_arguments, read_from_arguments
+from jaxds.cli.tuning import compile_quickly
 from jaxds.methods import find_method
 
 _EXAMPLES = """The input can be as plain as this, or an export of your labelling tool:
@@ -66,6 +67,7 @@ def run(args: argparse.Namespace) -> None:
         check_output(args.out, inputs)
         start = load(args.start) if args.start else None
         data = read_from_arguments(args)
+    compile_quickly(args, data)
     gold = read_gold(args, data)
     truth = read_truth(args.truth, data, gold)
     with working(f"fitting {len(data):,} labels"):

@@ -13,7 +13,7 @@ from jax import Array
 from jax.ops import segment_max, segment_sum
 from jax.typing import ArrayLike
 
-from jaxds.arrays import best_order, divide, safe_log, take_rows
+from jaxds.arrays import add_rows, best_order, divide, safe_log, take_rows
 from jaxds.blocks import full_rank, number_blocks, sum_within
 from jaxds.model import Params, normalise
 from jaxds.moments import Moments
@@ -24,14 +24,6 @@ PAPER_PARTNERS = 8  # the authors' code skips a worker with fewer tables of full
 PAPER_FLOOR = 1e-6
 # Columns of equal length are common in counts. The more telling response wins, not the earlier.
 _TIE_BREAK = 1e-9
-
-
-class Side(NamedTuple):
-    """The cells as one of their two workers sees them."""
-
-    response: Array  # (cells,) the worker's own
-    partner: Array  # (cells,) the partner's response
-    column: Array  # (cells,) the same for the same worker and partner's response
 
 
 class Corners(NamedTuple):
@@ -80,7 +72,7 @@ def paper_spa(moments: Moments) -> tuple[Params, Array]:
     block = number_blocks(moments)
     kept = full_rank(moments, block)
     part = kept / sum_within(jnp.ones_like(moments.counts), block)
-    partners = sum(segment_sum(part, s.response // classes, workers) for s in _sides(moments))
+    partners = sum(segment_sum(part, end // classes, workers) for end in moments.cells[:2])
     usable = jnp.round(partners) >= PAPER_PARTNERS
     counts = find_corners(moments, moments.counts * kept, 0.0).counts
     columns = divide(counts, counts.sum(axis=1, keepdims=True))
@@ -93,93 +85,77 @@ def paper_spa(moments: Moments) -> tuple[Params, Array]:
 def find_corners(moments: Moments, counts: Array, smoothing: ArrayLike) -> Corners:
     """Pick K columns for each worker. Derivatives pass through their counts, not the choice."""
     workers, classes = moments.shape
-    sides = _sides(moments)
-    chosen, anchor = _project(*jax.lax.stop_gradient((moments, counts, smoothing)))
-    # The pick of each cell, or K where its column was not picked, which the sum drops.
+    cells = moments.cells
+    # Every cell twice, as each of its two workers sees it.
+    response = jnp.concatenate([cells.first, cells.second])
+    partner = jnp.concatenate([cells.second, cells.first])
+    column = jnp.concatenate(
+        [cells.first_column, cells.first_column.max() + 1 + cells.second_column]
+    )
+    counts = jnp.tile(counts, 2)
+    pick, anchor = _project(
+        *jax.lax.stop_gradient((moments, response, partner, column, counts, smoothing))
+    )
     picked = jnp.zeros((workers * classes, classes), counts.dtype)
-    for side, pick in zip(sides, chosen, strict=True):
-        picked = picked.at[side.response, pick[side.column]].add(counts, mode="drop")
+    picked = picked.at[response, pick[column]].add(counts, mode="drop")
     return Corners(picked.reshape(workers, classes, classes), anchor)
 
 
-def _project(moments: Moments, counts: Array, smoothing: ArrayLike) -> tuple[list[Array], Array]:
+def _project(
+    moments: Moments,
+    response: Array,
+    partner: Array,
+    column: Array,
+    counts: Array,
+    smoothing: ArrayLike,
+) -> tuple[Array, Array]:
     """K times, take each worker's longest column and project it out of the others.
 
     A column is its counts plus `smoothing` labels spread as the worker's answers in general,
     scaled to sum to 1. Columns are never formed: their lengths follow from sums over cells.
+    The result is each column's turn, or K if it had none, and each worker's anchors.
     """
     workers, classes = moments.shape
-    sides, room = _sides(moments), len(counts)
+    room = min(len(counts), workers * workers * classes) + 2
     usual = moments.votes.confusion.sum(axis=2)
     pseudo = divide(jnp.asarray(smoothing, counts.dtype) * usual, usual.sum(axis=1, keepdims=True))
     telling = _TIE_BREAK * jnp.sum(_meanings(moments) ** 2, axis=1)
-
-    def per_column(side: Side, values: Array) -> Array:
-        return segment_sum(values, side.column, room)
-
-    def of_column(side: Side, values: Array) -> Array:
-        return jnp.zeros(room, values.dtype).at[side.column].set(values)
-
-    owners = [of_column(side, side.response // classes) for side in sides]
-    anchors = [of_column(side, side.partner) for side in sides]
-    sizes = [per_column(side, counts) for side in sides]
-    scales = [divide(size > 0, size + smoothing).astype(counts.dtype) for size in sizes]
-
-    def dots(vectors: Array, extra: Array | float = 0.0) -> list[Array]:
-        """The product of each unscaled column with its worker's vector."""
-        shared = jnp.sum(vectors * pseudo, axis=1)
-        return [
-            per_column(side, counts * (take_rows(vectors.ravel(), side.response) + extra))
-            + take_rows(shared, owner)
-            for side, owner in zip(sides, owners, strict=True)
-        ]
-
-    def pick_next(state: tuple, step: Array) -> tuple[tuple, Array]:
-        lengths, chosen, basis = state
-        # A worker of lower rank, such as a spammer, goes on with columns that add no direction.
-        scores = [
-            ((size > 0) & (pick == classes)) * (length * (length > negligible) + telling[anchor])
-            for length, anchor, size, pick in zip(lengths, anchors, sizes, chosen, strict=True)
-        ]
-        best = jnp.maximum(*map(lambda s, o: segment_max(s, o, workers), scores, owners))
-        # A worker meets each anchor in one column only, so the anchor names the column.
-        winners = [
-            segment_max(jnp.where((score == best[owner]) & (score > 0), anchor, -1), owner, workers)
-            for score, owner, anchor in zip(scores, owners, anchors, strict=True)
-        ]
-        winner = jnp.maximum(jnp.maximum(*winners), -1)
-        column = pseudo.ravel()
-        for side in sides:
-            taken = side.partner == winner[side.response // classes]
-            column = column.at[side.response].add(counts * taken)
-        column = column.reshape(workers, classes) * (winner >= 0)[:, None]
-        column = divide(column, column.sum(axis=1, keepdims=True))
-        column -= jnp.einsum("mpi,mp->mi", basis, jnp.einsum("mpi,mi->mp", basis, column))
-        squared = jnp.sum(column**2, axis=1, keepdims=True)
-        unit = divide(column, jnp.sqrt(squared) * (squared > negligible))
-        lengths = [a - (b * c) ** 2 for a, b, c in zip(lengths, dots(unit), scales, strict=True)]
-        chosen = [
-            jnp.where(anchor == winner[owner], step, pick)
-            for anchor, owner, pick in zip(anchors, owners, chosen, strict=True)
-        ]
-        return (lengths, chosen, basis.at[:, step].set(unit)), winner
-
     # Squared lengths below this are what rounding leaves of a column already projected out.
     negligible = 64 * jnp.finfo(counts.dtype).eps
-    own = jnp.sum(pseudo**2, axis=1)
-    lengths = [
-        (dot - take_rows(own, owner)) * scale**2
-        for dot, owner, scale in zip(dots(2 * pseudo, counts), owners, scales, strict=True)
-    ]
-    unpicked = [jnp.full(room, classes, jnp.int32)] * 2
-    state = lengths, unpicked, jnp.zeros((workers, classes, classes), counts.dtype)
-    (_, chosen, _), winners = jax.lax.scan(pick_next, state, jnp.arange(classes, dtype=jnp.int32))
-    return chosen, winners.T
 
+    owner, anchor = (
+        jnp.zeros(room, jnp.int32).at[column].set(x) for x in (response // classes, partner)
+    )
+    size = segment_sum(counts, column, room)
+    scale = divide((size > 0).astype(size.dtype), size + smoothing)
 
-def _sides(moments: Moments) -> tuple[Side, Side]:
-    first, second, first_column, second_column = moments.cells
-    return Side(first, second, first_column), Side(second, first, second_column)
+    def dots(vectors: Array, extra: Array | float = 0.0) -> Array:
+        """The product of each unscaled column with its worker's vector."""
+        sparse = counts * (take_rows(vectors.ravel(), response) + extra)
+        shared = take_rows(jnp.sum(vectors * pseudo, axis=1), owner)
+        return add_rows(shared, column, sparse)
+
+    def pick_next(state: tuple[Array, Array, Array], turn: Array) -> tuple[tuple, Array]:
+        length, pick, basis = state
+        # A worker of lower rank, such as a spammer, goes on with columns that add no direction.
+        score = length * (length > negligible) + take_rows(telling, anchor)
+        score *= (scale > 0) & (pick == classes)
+        best = (score == take_rows(segment_max(score, owner, workers), owner)) & (score > 0)
+        # A worker meets each anchor in one column only, so the anchor names the column.
+        winner = jnp.full(workers, -1, jnp.int32).at[owner].max(jnp.where(best, anchor, -1))
+        taken = counts * (partner == take_rows(winner, response // classes))
+        corner = add_rows(pseudo.ravel(), response, taken).reshape(workers, classes)
+        corner = divide(corner, corner.sum(axis=1, keepdims=True))
+        corner -= jnp.einsum("mpi,mp->mi", basis, jnp.einsum("mpi,mi->mp", basis, corner))
+        squared = jnp.sum(corner**2, axis=1, keepdims=True)
+        unit = divide(corner, jnp.sqrt(squared) * (squared > negligible))
+        pick = jnp.where(anchor == take_rows(winner, owner), turn, pick)
+        return (length - (dots(unit) * scale) ** 2, pick, basis.at[:, turn].set(unit)), winner
+
+    length = (dots(2 * pseudo, counts) - take_rows(jnp.sum(pseudo**2, axis=1), owner)) * scale**2
+    state = length, jnp.full(room, classes, jnp.int32), jnp.zeros_like(moments.votes.confusion)
+    (_, pick, _), winners = jax.lax.scan(pick_next, state, jnp.arange(classes, dtype=jnp.int32))
+    return pick, winners.T
 
 
 def _meanings(moments: Moments) -> Array:
