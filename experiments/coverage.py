@@ -49,11 +49,10 @@ def even_crowd(trials: int) -> Iterator[Row]:
         em, kl = jaxds.fit(data, "em"), jaxds.fit(data, "spa-kl")
         own = jaxds.intervals(kl, of="fit")
         for name, found, target in (
-            ("em, of='fit'; the truth", jaxds.intervals(em, of="fit"), truth),
+            ("EM, the default for any result; the truth", jaxds.intervals(kl), truth),
             ("spa-kl, of='fit'; its own limit", own, limit),
             ("spa-kl, of='fit'; the truth", own, truth),
-            ("spa-kl, default; the truth", jaxds.intervals(kl), truth),
-            ("em, bootstrap; the truth", jaxds.intervals(em, "bootstrap", draws=50), truth),
+            ("EM, bootstrap; the truth", jaxds.intervals(em, "bootstrap", draws=50), truth),
         ):
             yield {"intervals; target": name} | {
                 field: 100 * covers(getattr(found, field), getattr(target, field)).mean()

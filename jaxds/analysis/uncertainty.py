@@ -19,6 +19,7 @@ from jaxds.result import Result
 # The delta method needs one linear solve for each output or for each task. Past this many it
 # takes `draws` random directions instead.
 _EXACT = 1024
+_LIKELIHOOD = "em", "spa-em"  # the methods whose own limit is the truth
 _BATCH_FLOATS = 2**22  # labels times classes times the solves or refits that run side by side
 
 # Task weights to flat estimates, and whether the fit converged.
@@ -62,6 +63,8 @@ def intervals(
         )
     if not 0 < level < 1 or draws < 2:
         raise InputError(f"level must lie between 0 and 1 and draws be 2 or more: {level}, {draws}")
+    if result.method in _LIKELIHOOD and not result.options.get("paper"):
+        of = "truth"
     if of == "truth":
         result = likelihood_fit(result)
     data, run = result.data, refit(result)
