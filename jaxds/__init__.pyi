@@ -32,6 +32,8 @@ from .simulation import random_params as random_params
 from .simulation import simulate as simulate
 from .soft import soft_labels as soft_labels
 from .solve import Solution as Solution
+from .stream.api import fit_stream as fit_stream
+from .stream.counts import Counts as Counts
 from .votes import from_vote as from_vote
 from .votes import vote as vote
 

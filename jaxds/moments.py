@@ -41,18 +41,25 @@ class Moments(NamedTuple):
         return workers, classes
 
     def __add__(self, other: Moments) -> Moments:  # type: ignore[override]
-        """Add the counts of other tasks, which must number workers and classes alike."""
+        """Add the counts of other tasks, which must number workers and classes alike.
+
+        Concrete sums are NumPy's float64 whatever JAX's precision: float32 stops counting at 2²⁴.
+        """
         if self.shape != other.shape:
             raise ValueError(
                 f"cannot add moments of (workers, classes) {self.shape} and {other.shape}: "
                 "cut both parts from one table with Annotations.select"
             )
         cells, place = merge(self.cells, other.cells, self.shape[1])
+        traced = is_traced(*jax.tree.leaves((self, other)))
 
-        def add(a: Array, b: Array) -> Array:
-            return jax.ops.segment_sum(jnp.concatenate([a, b]), place, len(cells.first))
+        def add(a: Array, b: Array) -> Any:
+            if traced:
+                return jax.ops.segment_sum(jnp.concatenate([a, b]), place, len(cells.first))
+            return np.bincount(place, np.concatenate([a, b]), len(cells.first)).astype(float)
 
-        votes = jax.tree.map(jnp.add, self.votes, other.votes)
+        plus = jnp.add if traced else lambda a, b: np.add(a, b, dtype=float)
+        votes = jax.tree.map(plus, self.votes, other.votes)
         return Moments(
             cells, add(self.counts, other.counts), add(self.balanced, other.balanced), votes
         )

@@ -13,6 +13,7 @@ from jaxds.cli.options import (
 )
 from jaxds.cli.progress import working
 from jaxds.cli.reading import add_reading_arguments, read_from_arguments
+from jaxds.cli.streaming import add_streaming_arguments, fit_streamed
 from jaxds.cli.tuning import compile_quickly
 from jaxds.methods import find_method
 
@@ -51,6 +52,7 @@ def register(commands: Any) -> None:
     parser.add_argument("--start", metavar="MODEL", help="start the fit from a saved model.jaxds")
     add_fitting_arguments(parser)
     add_reading_arguments(parser)
+    add_streaming_arguments(parser)
     parser.set_defaults(run=run)
 
 
@@ -66,6 +68,9 @@ def run(args: argparse.Namespace) -> None:
         inputs = input_files(args)
         check_output(args.out, inputs)
         start = load(args.start) if args.start else None
+    if fit_streamed(args, start):
+        return
+    with working("reading"):
         data = read_from_arguments(args)
     compile_quickly(args, data)
     gold = read_gold(args, data)

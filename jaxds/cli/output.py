@@ -1,11 +1,9 @@
 """Hand a result over: the table to standard output or files to a folder, and a summary."""
 
-import json
 import sys
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,7 +14,7 @@ from jaxds.cli.options import tell
 from jaxds.cli.progress import working
 from jaxds.data import Annotations
 from jaxds.io import tables
-from jaxds.io.files import Writer, check_targets, write_files
+from jaxds.io.files import Writer, check_targets, write_files, write_json
 from jaxds.io.read.wording import listing
 from jaxds.io.saved import MODEL_FILE, Model
 from jaxds.result import Result
@@ -41,10 +39,9 @@ def deliver(
     result: Result, truth: np.ndarray | None, folder: Path | None, inputs: Sequence[str]
 ) -> None:
     """Write a fit, and tell the user about it."""
-    state = "converged" if result.converged else "stopped"
-    ending = f": {state} after {result.steps:,} steps" if result.steps else ""
+    outcome = result.method + ending(result.converged, result.steps)
     alpha = agreement(result.data, ordered=bool(result.options.get("ordered")))
-    scores = _announce(result, truth, f"{result.method}{ending}", f"agreement: {alpha}")
+    scores = _announce(result, truth, outcome, f"agreement: {alpha}")
     if folder is None:
         _print_labels(result)
     else:
@@ -80,7 +77,7 @@ def save(result: Result, scores: Scores | None, folder: Path, inputs: Sequence[s
     facts["warnings"] += formulas
     writers: dict[str, Writer] = {
         **{f"{name}.csv": sheets[name].write_csv for name in _CSV},
-        _SUMMARY: partial(_write_json, facts),
+        _SUMMARY: partial(write_json, facts),
         MODEL_FILE: Model.of(result).write,
         _WORKBOOK: workbook,
         _PAGE: lambda path: path.write_text(report.html(scores), encoding="utf-8"),
@@ -90,14 +87,31 @@ def save(result: Result, scores: Scores | None, folder: Path, inputs: Sequence[s
     tell(f"open {folder / _PAGE} to see which labels and workers to trust")
 
 
-def _announce(result: Result, truth: np.ndarray | None, *lines: str) -> Scores | None:
-    tell(result.data.describe(), *lines)
-    scores = None if truth is None else score(result.probabilities, truth)
+def ending(converged: bool, steps: int) -> str:
+    """How an iterative fit ended, to follow the name of its method."""
+    return f": {'converged' if converged else 'stopped'} after {steps:,} steps" if steps else ""
+
+
+def tell_scores(scores: Scores | None) -> None:
+    """Tell how the labels compare with --truth."""
     if scores is not None:
         tell(
             f"error {scores.error:.2%} on {scores.tasks:,} tasks with a truth "
             f"(log loss {scores.log_loss:.3f}, calibration error {scores.calibration_error:.1%})"
         )
+
+
+def print_bytes(text: bytes) -> None:
+    """Write to standard output."""
+    unwritten = memoryview(text)
+    while unwritten:  # an unbuffered stream may take only a part
+        unwritten = unwritten[sys.stdout.buffer.write(unwritten) :]
+
+
+def _announce(result: Result, truth: np.ndarray | None, *lines: str) -> Scores | None:
+    tell(result.data.describe(), *lines)
+    scores = None if truth is None else score(result.probabilities, truth)
+    tell_scores(scores)
     tell(notes=result.notes, warnings=result.warnings)
     return scores
 
@@ -106,9 +120,7 @@ def _print_labels(result: Result, workbook: str = _WORKBOOK) -> None:
     data = result.data
     tell(warnings=_formula_warnings(data, f"the {workbook} of --out DIR", workers=False))
     for index, rows in enumerate(tables.labels_table(result).iter_slices(_ROWS_AT_A_TIME)):
-        unwritten = memoryview(rows.write_csv(include_header=index == 0).encode())
-        while unwritten:  # an unbuffered stream may take only a part
-            unwritten = unwritten[sys.stdout.buffer.write(unwritten) :]
+        print_bytes(rows.write_csv(include_header=index == 0).encode())
 
 
 def _formula_warnings(data: Annotations, workbook: str, workers: bool = True) -> list[str]:
@@ -132,7 +144,3 @@ def _write(folder: Path, writers: dict[str, Writer], inputs: Sequence[str]) -> N
     with working("writing the results"):
         write_files(folder, writers, inputs)
     tell(f"wrote {', '.join(writers)} into {folder}")
-
-
-def _write_json(facts: dict[str, Any], path: Path) -> None:
-    path.write_text(json.dumps(facts, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")

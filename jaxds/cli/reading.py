@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import csv
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jaxds.data import Annotations
@@ -31,8 +31,8 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
         "files",
         nargs="+",
         metavar="FILE",
-        help="the labels: CSV, TSV, JSON, JSON Lines, Parquet or Excel, compressed or not, or - "
-        "for standard input; several files are read as one",
+        help="the labels: CSV, TSV, JSON, JSON Lines, Parquet or Excel, compressed or not, a "
+        "folder of Parquet parts, or - for standard input; several files are read as one",
     )
     group = parser.add_argument_group(
         "reading",
@@ -112,7 +112,12 @@ def read_from_arguments(args: argparse.Namespace) -> Annotations:
     """Read the files as the flags of `add_reading_arguments` say."""
     from jaxds.io.read import read
 
-    return read(args.files, **{name: getattr(args, name) for name in _PASSED_ON})
+    return read(args.files, **reading_options(args))
+
+
+def reading_options(args: argparse.Namespace) -> dict[str, Any]:
+    """Those flags as keywords of `jaxds.read`."""
+    return {name: getattr(args, name) for name in _PASSED_ON}
 
 
 def _names(text: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""The container of a saved model: a zip of one JSON header and `.npy` arrays, with no pickle."""
+"""How models and counts are saved: a zip of one JSON header and `.npy` arrays, with no pickle."""
 
 import datetime
 import io
@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable, Hashable, Mapping
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
@@ -18,8 +18,20 @@ from jaxds import __version__
 from jaxds.errors import InputError
 from jaxds.memory import memory_limit
 
-FORMAT, VERSION = "jaxds-model", 1
-_HEADER = "model.json"
+
+class Kind(NamedTuple):
+    """What an archive holds."""
+
+    format: str
+    version: int
+    header: str  # the name of the JSON member
+    foreign: str  # what is said of any other file
+
+
+MODEL = Kind(
+    "jaxds-model", 1, "model.json", "a jaxds model: `jaxds fit --out` writes one, model.jaxds"
+)
+COUNTS = Kind("jaxds-counts", 1, "counts.json", "a file of jaxds counts: `Counts.save` writes one")
 # Names that JSON has no type for are written as {tag: text}. A datetime is also a date.
 _TAGGED: dict[str, tuple[type, Callable[[str], Hashable]]] = {
     "datetime": (datetime.datetime, datetime.datetime.fromisoformat),
@@ -45,34 +57,38 @@ DAMAGE = (
 )
 
 
-def write_archive(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+def write_archive(
+    path: Path, header: Mapping[str, Any], arrays: Mapping[str, Any], kind: Kind = MODEL
+) -> None:
     """Write the members with a fixed date, so that equal models give equal bytes."""
-    stamped = {"format": FORMAT, "version": VERSION, "written_by": __version__, **header}
+    stamped = {"format": kind.format, "version": kind.version, "written_by": __version__, **header}
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(stamped, indent=1))
+        archive.writestr(zipfile.ZipInfo(kind.header), json.dumps(stamped, indent=1))
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                 np.save(member, np.asarray(array), allow_pickle=False)
 
 
-def read_archive(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def read_archive(path: Path, kind: Kind = MODEL) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The header and the arrays. Checksums are verified; damage raises one of `DAMAGE`."""
     try:
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
-    foreign = InputError(f"{path} is not a jaxds model: `jaxds fit --out` writes one, model.jaxds")
+    foreign = InputError(f"{path} is not {kind.foreign}")
     if not b"PK".startswith(content[:2]):
         raise foreign
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         if sum(member.file_size for member in archive.infolist()) > memory_limit():
             raise ValueError("it unpacks to more than the memory")
-        header = json.loads(archive.read(_HEADER)) if _HEADER in archive.namelist() else {}
-        if header.get("format") != FORMAT:
+        header = json.loads(archive.read(kind.header)) if kind.header in archive.namelist() else {}
+        if header.get("format") != kind.format:
             raise foreign
-        if header["version"] > VERSION:
-            raise newer(path, f"format version {header['version']}, and this one reads {VERSION}")
-        if header["version"] != VERSION:
+        if header["version"] > kind.version:
+            raise newer(
+                path, f"format version {header['version']}, and this one reads {kind.version}"
+            )
+        if header["version"] != kind.version:
             raise ValueError("there is no such format version")
         return header, {
             name.removesuffix(".npy"): np.lib.format.read_array(io.BytesIO(archive.read(name)))

@@ -17,7 +17,7 @@ from jaxds.io.read.names import match_names
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.sources import open_tables, split
 
-__all__ = ["match_names", "read", "read_answers"]
+__all__ = ["make_options", "match_names", "read", "read_answers"]
 
 
 def read(
@@ -61,15 +61,14 @@ def read(
     Raises:
         InputError: The input is damaged or ambiguous. The message says where, and what to do.
     """
-    if repeats is not None and repeats not in REPEATS:
-        raise InputError(f"unknown rule for repeats {repeats!r}: choose {', '.join(REPEATS)}")
-    options = Options(
+    options = make_options(
+        repeats=repeats,
         task=task,
         worker=worker,
         label=label,
         layout=layout,
-        classes=declare(classes),
-        missing=None if missing is None else tuple(as_list(missing)),
+        classes=classes,
+        missing=missing,
         merge=merge,
         one_label=one_label,
         separator=separator,
@@ -82,4 +81,14 @@ def read(
     sources = split(source)
     several = len(sources) > 1
     parts = [find_answers(open_tables(one, options), options, several) for one in sources]
-    return build(join_sources(parts), options).with_repeats(repeats or "share")
+    return build(join_sources(parts), options).with_repeats(options.repeats)
+
+
+def make_options(
+    *, classes: Any = None, missing: Any = None, repeats: str | None = None, **others: Any
+) -> Options:
+    """Check the keywords of `read`."""
+    if repeats is not None and repeats not in REPEATS:
+        raise InputError(f"unknown rule for repeats {repeats!r}: choose {', '.join(REPEATS)}")
+    gaps = None if missing is None else tuple(as_list(missing))
+    return Options(classes=declare(classes), missing=gaps, repeats=repeats or "share", **others)

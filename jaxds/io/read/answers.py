@@ -1,6 +1,7 @@
 """Tables of known answers: a truth to score against, or gold to fit with."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,8 @@ from jaxds.data import Annotations
 from jaxds.errors import InputError
 from jaxds.io.read import columns, frames
 from jaxds.io.read.classes import GAP_WORDS, parts
-from jaxds.io.read.coded import EMPTY, Coded
-from jaxds.io.read.names import column_key, label_key, match_names
+from jaxds.io.read.coded import EMPTY, Coded, is_tidy
+from jaxds.io.read.names import column_key, id_key, label_key, match_names
 from jaxds.io.read.options import Options
 from jaxds.io.read.sources import open_tables
 from jaxds.io.read.table import Table
@@ -25,8 +26,26 @@ def read_answers(source: Any, data: Annotations, *, unseen_classes: bool = False
     for each task of `data` in order. Tasks that are not in the data are ignored. A class that
     is not in the data is refused, or with `unseen_classes` gets position `len(data.classes)`.
     """
-    table = _open(source, data)
-    table, task, label = _find_columns(table, data)
+    return _place(*_find_columns(_open(source, data), data), data, unseen_classes)
+
+
+def read_named_answers(
+    source: Any, sample: Annotations, *, unseen_classes: bool = False
+) -> pl.DataFrame:
+    """`read_answers` for data of which only a sample is at hand: a `task` key and its `class`."""
+    table = _open(source, sample)
+    if len(table.names) == 1:
+        raise InputError(f"{table.source} has no task column. Give each answer with its task.")
+    table, task, label = _find_columns(table, sample)
+    keys = task.values if is_tidy(task.values) else dict.fromkeys(map(id_key, task.values))
+    data = replace(sample, tasks=list(map(str, keys)))
+    known = {"task": data.tasks, "class": _place(table, task, label, data, unseen_classes)}
+    return pl.DataFrame(known).filter(pl.col("class") != EMPTY)
+
+
+def _place(
+    table: Table, task: Coded, label: Coded, data: Annotations, unseen_classes: bool
+) -> np.ndarray:
     where = table.locator()
     label = label.map(lambda value: found[0] if len(found := parts(value)) == 1 else value or None)
     if (orphans := label.filled & ~task.filled).any():

@@ -14,7 +14,7 @@ from jaxds.io.read.coded import Coded, concatenate, is_tidy
 from jaxds.io.read.names import id_key, match_names, trim
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers
-from jaxds.io.read.wording import count, flag, listing, show
+from jaxds.io.read.wording import SHOWN_NAMES, count, flag, join, listing, show
 
 
 def join_sources(parts: Sequence[Answers]) -> Answers:
@@ -48,17 +48,7 @@ def join_sources(parts: Sequence[Answers]) -> Answers:
 
 def build(answers: Answers, options: Options) -> Annotations:
     """Clean the names, drop the rows without an answer, and number what is left."""
-    _note_empty(answers)
-    label = find_classes(answers, options)
-    kept = label.filled
-    if not kept.any():
-        raise InputError(" ".join([f"{answers.source} holds no answers.", *answers.notes]))
-    task = _ids(answers, "task", kept, options)
-    worker = _ids(answers, "worker", kept, options)
-    if not kept.all():
-        label = label.take(kept)
-    if options.classes is None:
-        answers.warnings += stray_warnings(label, worker)
+    _, task, worker, label = clean(answers, options)
     gold = _gold(answers, task.values, label.values)
     return Annotations(
         task.codes,
@@ -72,6 +62,22 @@ def build(answers: Answers, options: Options) -> Annotations:
         warnings=tuple(answers.warnings),
         gold=gold,
     )
+
+
+def clean(answers: Answers, options: Options) -> tuple[np.ndarray, Coded, Coded, Coded]:
+    """Which rows hold an answer, and their tasks, workers and classes. Adds to the notes."""
+    _note_empty(answers)
+    label = find_classes(answers, options)
+    kept = label.filled
+    if not kept.any():
+        raise InputError(" ".join([f"{answers.source} holds no answers.", *answers.notes]))
+    task = _ids(answers, "task", kept, options)
+    worker = _ids(answers, "worker", kept, options)
+    if not kept.all():
+        label = label.take(kept)
+    if options.classes is None:
+        answers.warnings += stray_warnings(label, worker)
+    return kept, task, worker, label
 
 
 def with_classes(data: Annotations, options: Options) -> Annotations:
@@ -105,10 +111,10 @@ def _note_empty(answers: Answers) -> None:
     empty = ~answers.label.filled
     if not empty.any():
         return
-    blank = int((empty & ~answers.task.filled & ~answers.worker.filled).sum())
+    blank = answers.label.total(empty & ~answers.task.filled & ~answers.worker.filled)
     if blank:
         answers.notes.append(f"Skipped {count(blank, 'empty row')}.")
-    if unanswered := int((empty & answers.worker.filled).sum()):
+    if unanswered := answers.label.total(empty & answers.worker.filled):
         answers.notes.append(f"Skipped {count(unanswered, 'empty answer')}.")
 
 
@@ -116,7 +122,7 @@ def _ids(answers: Answers, role: str, kept: np.ndarray, options: Options) -> Cod
     """The tasks or the workers of the kept rows."""
     ids: Coded = getattr(answers, role)
     if (orphans := kept & ~ids.filled).any():
-        row, others = int(orphans.argmax()), int(orphans.sum()) - 1
+        row, others = int(orphans.argmax()), answers.label.total(orphans) - 1
         raise InputError(
             f"{answers.where(row)}: the answer {show(answers.label.at(row))} has no {role}"
             + f" (nor do {others:,} more)" * (others > 0)
@@ -133,16 +139,21 @@ def _ids(answers: Answers, role: str, kept: np.ndarray, options: Options) -> Cod
     uses = ids.counts()
     if idle := [ids.values[at] for at in np.flatnonzero(uses == 0)]:
         stays = answers.positional and role == "task"
-        outcome = "no label" if role == "task" else "no confusion matrix"
-        answers.notes.append(
-            f"{count(len(idle), role)} {'has' if len(idle) == 1 else 'have'} no usable answer, "
-            f"and so {outcome}: {listing(idle)}."
-        )
+        answers.notes.append(idle_note(role, len(idle), idle))
         if stays:
             return ids
     if answers.wide:
         return ids.keep(np.flatnonzero(uses)) if idle else ids
     return ids.compact()
+
+
+def idle_note(role: str, number: int, names: Sequence[Any]) -> str:
+    """Tell of tasks or workers with no answer, of which `names` are the first."""
+    outcome = "no label" if role == "task" else "no confusion matrix"
+    return (
+        f"{count(number, role)} {'has' if number == 1 else 'have'} no usable answer, "
+        f"and so {outcome}: {join([show(name) for name in names[:SHOWN_NAMES]], number)}."
+    )
 
 
 def _in_order(ids: Coded) -> bool:
@@ -154,18 +165,28 @@ def _in_order(ids: Coded) -> bool:
 def _merge_ids(answers: Answers, ids: Coded, role: str) -> Coded:
     if is_tidy(ids.values):
         return ids
-    chosen: dict[str, Any] = {}
-    # The first spelling stays, unless it is an odd encoding of one that also occurs.
-    for name in sorted(map(trim, ids.values), key=lambda name: str(name) != id_key(name)):
-        chosen.setdefault(id_key(name), name)
-    merged = ids.map(lambda name: chosen[id_key(name)])
+    chosen = choose_spellings(ids.values)
     if changed := [name for name in ids.values if chosen[id_key(name)] != name]:
         answers.notes.append(
-            f"Tidied the spelling of {count(len(changed), f'{role} name')}, such as "
-            f"{show(changed[0])} to {show(chosen[id_key(changed[0])])}. To keep names as typed, "
-            "use --no-merge (merge=False in Python)."
+            tidied_note(role, len(changed), changed[0], chosen[id_key(changed[0])])
         )
-    return merged
+    return ids.map(lambda name: chosen[id_key(name)])
+
+
+def choose_spellings(names: Sequence[Any]) -> dict[str, Any]:
+    """Each id's name, by key: its first spelling, unless that is an odd encoding of a later one."""
+    chosen: dict[str, Any] = {}
+    for name in sorted(map(trim, names), key=lambda name: str(name) != id_key(name)):
+        chosen.setdefault(id_key(name), name)
+    return chosen
+
+
+def tidied_note(role: str, number: int, old: Any, new: Any) -> str:
+    """Tell of changed names of tasks or workers, with one example."""
+    return (
+        f"Tidied the spelling of {count(number, f'{role} name')}, such as {show(old)} to "
+        f"{show(new)}. To keep names as typed, use --no-merge (merge=False in Python)."
+    )
 
 
 def _warn_of_twins(answers: Answers, names: list[Any], role: str) -> None:

@@ -38,7 +38,7 @@ def declare(classes: Any) -> tuple[Hashable, ...] | None:
         plain(name) for name in as_list(classes.split(",") if type(classes) is str else classes)
     ]
     if isinstance(classes, set | frozenset):
-        names.sort(key=_order)
+        names.sort(key=class_order)
     if not names or any(name is None or trim(name) == "" for name in names):
         raise InputError("the declared classes must not be empty: write them as A,B,C")
     if len(names) > MAX_CLASSES:
@@ -52,8 +52,7 @@ def declare(classes: Any) -> tuple[Hashable, ...] | None:
 def find_classes(answers: Answers, options: Options) -> Coded:
     """Code the answers by class, emptying those to skip. Adds its notes to `answers`."""
     label = answers.label.keep(np.flatnonzero(answers.label.counts()))
-    if options.classes is None and options.one_label is None:
-        _check_size(answers, label, MAX_CLASSES * _SPELLINGS_A_CLASS)
+    refuse_free_text(answers.source, label.values, options)
     if options.missing:
         gaps = match_names(label.values, options.missing, labels=options.merge) >= 0
         _note_skipped(answers, label, gaps, "marked as missing")
@@ -65,13 +64,21 @@ def find_classes(answers: Answers, options: Options) -> Coded:
         return _declared(answers, label, options)
     if options.merge:
         label = _merged(answers, label)
-    _check_size(answers, label, MAX_CLASSES)
+    _check_size(answers.source, label.values, MAX_CLASSES)
     label = label.keep(
-        np.array(sorted(range(len(label.values)), key=lambda at: _order(label.values[at])), int)
+        np.array(
+            sorted(range(len(label.values)), key=lambda at: class_order(label.values[at])), int
+        )
     )
     _note_gap_words(answers, label)
     _note_near_numbers(answers, label.values)
     return label
+
+
+def refuse_free_text(source: str, answers: list[Any], options: Options) -> None:
+    """Refuse more different answers than any merging could bring down to the limit."""
+    if options.classes is None and options.one_label is None:
+        _check_size(source, answers, MAX_CLASSES * _SPELLINGS_A_CLASS)
 
 
 def stray_warnings(label: Coded, worker: Coded) -> list[str]:
@@ -119,7 +126,7 @@ def parts(value: Any) -> tuple[Any, ...]:
     return (value,)
 
 
-def _order(name: Any) -> tuple[Any, ...]:
+def class_order(name: Any) -> tuple[Any, ...]:
     """Numbers by value, then words by alphabet."""
     value = number(name)
     return (value is None, value or 0, label_key(name), repr(name))
@@ -129,11 +136,11 @@ def _first_place(answers: Answers, rows: np.ndarray) -> str:
     return answers.where(int(rows.argmax()))
 
 
-def _check_size(answers: Answers, label: Coded, most: int) -> None:
-    if len(label.values) > most:
+def _check_size(source: str, answers: list[Any], most: int) -> None:
+    if len(answers) > most:
         raise InputError(
-            f"{answers.source} has {len(label.values):,} different answers, such as "
-            f"{show(label.values[-1])}, and the limit is {MAX_CLASSES:,} classes. If these are "
+            f"{source} has {len(answers):,} different answers, such as "
+            f"{show(answers[-1])}, and the limit is {MAX_CLASSES:,} classes. If these are "
             f"free text or ids, choose another column with {flag('label', 'COLUMN')}, or keep "
             f"only the real classes with {flag('classes', 'A,B,C')}."
         )
@@ -143,7 +150,7 @@ def _single_labels(answers: Answers, label: Coded) -> Coded:
     split = [parts(value) for value in label.values]
     if all(found == (value,) for found, value in zip(split, label.values, strict=True)):
         return label
-    lists = Coded(label.codes, split)
+    lists = Coded(label.codes, split, label.times)
     if (several := lists.where(lambda found: len(found) > 1)).any():
         found = lists.at(int(several.argmax()))
         raise InputError(
@@ -152,7 +159,7 @@ def _single_labels(answers: Answers, label: Coded) -> Coded:
             f"{flag('one-label', show(found[0]))} turns each answer into yes or no for that label."
         )
     single = lists.map(lambda found: found[0] if found and trim(found[0]) != "" else None)
-    if emptied := int((label.filled & ~single.filled).sum()):
+    if emptied := label.total(label.filled & ~single.filled):
         answers.notes.append(f"Skipped {count(emptied, 'empty answer')}.")
     return single
 
@@ -249,7 +256,7 @@ def _note_gap_words(answers: Answers, label: Coded) -> None:
         if error or label_key(name) in _DOUBTFUL_WORDS:
             rows = label.codes == at
             (answers.warnings if error else answers.notes).append(
-                f"{show(name)} counts as a class ({count(int(rows.sum()), 'answer')}, first at "
+                f"{show(name)} counts as a class ({count(label.total(rows), 'answer')}, first at "
                 f"{_first_place(answers, rows)}). If it means no answer, treat it as missing "
                 f"with {flag('missing', show(name))}."
             )

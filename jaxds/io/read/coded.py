@@ -20,6 +20,7 @@ _TABLE_ROWS = 4  # entries of that table a row, which keeps it no larger than a 
 class Coded:
     codes: np.ndarray  # (rows,) int32, positions in `values`, or EMPTY
     values: list[Any]
+    times: np.ndarray | None = None  # (rows,) in a tally, how many rows each one stands for
 
     @property
     def filled(self) -> np.ndarray:
@@ -30,18 +31,24 @@ class Coded:
 
     def counts(self) -> np.ndarray:
         """The number of rows that hold each value."""
-        return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
+        return np.bincount(self.codes + 1, self.times, len(self.values) + 1)[1:].astype(int)
+
+    def total(self, rows: np.ndarray) -> int:
+        """The number of marked rows."""
+        return int(rows.sum() if self.times is None else self.times[rows].sum())
 
     def where(self, test: Callable[[Any], bool]) -> np.ndarray:
         """Mark the rows whose value passes a test."""
         return np.array([*map(test, self.values), False], bool)[self.codes]
 
     def take(self, rows: np.ndarray) -> Coded:
-        return Coded(self.codes[rows], self.values)
+        return Coded(
+            self.codes[rows], self.values, None if self.times is None else self.times[rows]
+        )
 
     def recode(self, positions: Sequence[int] | np.ndarray, values: list[Any]) -> Coded:
         """Send each present value to a position among new values, or to EMPTY."""
-        return Coded(np.append(positions, EMPTY).astype(np.int32)[self.codes], values)
+        return Coded(np.append(positions, EMPTY).astype(np.int32)[self.codes], values, self.times)
 
     def map(self, change: Callable[[Any], Any]) -> Coded:
         """Change each value. Equal results merge, and None empties the cell."""

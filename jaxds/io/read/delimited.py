@@ -3,10 +3,13 @@
 import csv
 import io
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain, islice
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -28,17 +31,61 @@ _SCAN_BYTES = 2**22  # looked through for quotes at one time
 _BATCH_ROWS = 100_000  # rows held as Python lists at one time
 
 Body = tuple[pl.DataFrame, Callable[[int], str]]  # the rows below the header, and their lines
+Read = TypeVar("Read")
 
 
 def read_delimited(data: bytes, source: str, options: Options) -> Table:
     """Read UTF-8 text as a table of text cells."""
-    separator = _given_separator(options.separator)
+    separator = find_separator(data, options)
     if hint := _EXCEL_HINT.match(data):
-        data, separator = data[hint.end() :], separator or hint[1].decode()
+        data = data[hint.end() :]
+    return _leniently(partial(_read, data, source, separator, options), data, separator)
+
+
+def read_rows(data: bytes, source: str, separator: str, width: int, line: int) -> Body:
+    """Read whole rows from the middle of a file, where they start on `line`."""
+
+    def read(*, quoted: bool) -> Body:
+        def records() -> Iterator[tuple[int, list[str]]]:
+            return _records(data, source, separator, quoted, line)
+
+        widest = max([width, *(len(row) for _, row in islice(records(), SAMPLE_ROWS))])
+        body = _read_regular(data, separator, line, width, widest, True) if quoted else None
+        return body or _read_irregular(records(), source, width)
+
+    return _leniently(read, data, separator)
+
+
+def find_separator(data: bytes, options: Options) -> str:
+    """The user's separator, or that of Excel's first line, or the one that the text suggests."""
+    given, hint = _given_separator(options.separator), _EXCEL_HINT.match(data)
     with _large_fields():
-        separator = separator or _sniff(data, options)
+        return given or (hint[1].decode() if hint else _sniff(data, options))
+
+
+def whole_rows(data: bytes, separator: str) -> int:
+    """The length of the text up to its last line break that is outside a quoted cell."""
+    end = data.rfind(b"\n") + 1
+    if b'"' not in data:
+        return end
+    quotes = data.count(b'"', 0, end)
+    while quotes % 2 and end:
+        end, before = data.rfind(b"\n", 0, data.rfind(b'"', 0, end)) + 1, end
+        quotes -= data.count(b'"', end, before)
+    if end and _quotes_are_regular(data[:end], separator):
+        return end
+    # A quotation mark counts only at the start of a cell, and the others upset the pairing.
+    edge = rb"\r\n" + re.escape(separator.encode())
+    cell = rb' *+"(?:[^"]++|"")*+"[^%s]*+|(?! *")[^%s]*+' % (edge, edge)
+    row = rb"(?:(?:%s)(?:\r|%s))*+(?:%s)\n" % (cell, re.escape(separator.encode()), cell)
+    rows = re.match(rb"(?:%s)*+" % row, data)
+    return rows.end() if rows else 0
+
+
+def _leniently(read: Callable[..., Read], data: bytes, separator: str) -> Read:
+    with _large_fields():
         try:
-            return _read(data, source, separator, options, quoted=True)
+            return read(quoted=True)
         except _QuoteError:
             # Many programs write tab-separated text with no quoting, and quotes as they come.
             if (
@@ -46,7 +93,7 @@ def read_delimited(data: bytes, source: str, options: Options) -> Table:
                 or len({line.count(b"\t") for line in data.splitlines() if line}) > 1
             ):
                 raise
-            return _read(data, source, separator, options, quoted=False)
+            return read(quoted=False)
 
 
 class _QuoteError(InputError):
@@ -64,9 +111,8 @@ def _read(data: bytes, source: str, separator: str, options: Options, *, quoted:
     named = start.header and bool(usual(sample[start.row], "task") or not sample[start.row][0])
     body = None
     if quoted and len(head) == SAMPLE_ROWS > first:
-        body = _read_regular(
-            data, separator, head[first][0], width, max(width, *map(len, sample[first:])), named
-        )
+        line, widest = head[first][0], max(width, *map(len, sample[first:]))
+        body = _read_regular(data, separator, line, width, widest, named, skip=line - 1)
     if body is None:
         rows = islice(_records(data, source, separator, quoted), first, None)
         body = _read_irregular(rows, source, width)
@@ -111,7 +157,7 @@ def _sniff(data: bytes, options: Options) -> str:
 
 
 def _records(
-    data: bytes, source: str, separator: str, quoted: bool
+    data: bytes, source: str, separator: str, quoted: bool, line: int = 1
 ) -> Iterator[tuple[int, list[str]]]:
     """Yield each row with the line that it starts on."""
     consumed: list[str] = []
@@ -124,7 +170,6 @@ def _records(
 
     quote = '"' if quoted else None
     reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True, quotechar=quote)
-    line = 1
     try:
         for row in reader:
             if len(consumed) > 1:  # leniency here would let a stray quote swallow whole rows
@@ -161,9 +206,9 @@ def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:
 
 
 def _read_regular(
-    data: bytes, separator: str, line: int, width: int, widest: int, named: bool
+    data: bytes, separator: str, line: int, width: int, widest: int, named: bool, skip: int = 0
 ) -> Body | None:
-    """Read with Polars from a line on, or return None where it would fail or differ."""
+    """Read with Polars after `skip` lines, or return None where it would fail or differ."""
     if not _suits_polars(data, separator):
         return None
     try:
@@ -171,7 +216,7 @@ def _read_regular(
             data,
             has_header=False,
             separator=separator,
-            skip_lines=line - 1,
+            skip_lines=skip,
             schema={str(at): pl.String for at in range(widest)},
             missing_columns="insert",
         )
@@ -186,11 +231,11 @@ def _read_regular(
         longest = frame.select(pl.all().str.len_bytes().max().fill_null(0)).row(0)
         if max(longest) > MAX_FIELD_CHARACTERS:
             return None
-    breaks = np.zeros(0, int)  # the row of each line break inside a cell
+    breaks: Any = ()  # the row of each line break inside a cell
     if b'"' in data:
         inside = pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))
         breaks = np.repeat(np.arange(frame.height), frame.select(inside).to_series().to_numpy())
-    return frame, lambda row: f"line {line + row + int(np.searchsorted(breaks, row)):,}"
+    return frame, lambda row: f"line {line + row + bisect_left(breaks, row):,}"
 
 
 def _suits_polars(data: bytes, separator: str) -> bool:

@@ -4,6 +4,9 @@ import io
 import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -21,11 +24,17 @@ from jaxds.io.read.wording import listing
 from jaxds.io.read.workbook import is_workbook, read_workbook
 
 _CHUNK_BYTES = 2**24
+_PARQUET = ".parquet", ".parq", ".pq"
 _BZIP2 = re.compile(rb"BZh[1-9]1AY&SY")
 
 
 def open_file(file: Any, options: Options) -> list[Table]:
-    """Read a path, "-" for standard input, or an open file."""
+    """Read a path, a folder of Parquet parts, "-" for standard input, or an open file."""
+    if isinstance(file, str | os.PathLike) and os.path.isdir(os.path.expanduser(file)):
+        with reading_parquet(os.fsdecode(file)):
+            return [
+                frames.from_polars(scan_parquet(os.fsdecode(file)).collect(), os.fsdecode(file))
+            ]
     content, source = _load(file)
     if isinstance(content, str):
         data, encoding = content.encode(errors="replace"), None
@@ -46,23 +55,68 @@ def open_file(file: Any, options: Options) -> list[Table]:
     return [table]
 
 
+def scan_parquet(source: str) -> pl.LazyFrame:
+    """A Parquet file, or a folder of parts. A subfolder such as `worker=ann` gives a column."""
+    path = Path(os.path.abspath(os.path.expanduser(source)))
+    if not path.is_dir():
+        return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    names = [part.relative_to(path) for part in path.rglob("*") if part.suffix in _PARQUET]
+    names = [name for name in names if not any(step[0] in "._" for step in name.parts)]
+    parts = [path / name for name in sorted(names, key=_by_number) if (path / name).is_file()]
+    if not parts:
+        raise InputError(
+            f"{source} is a folder with no Parquet files. Name the files in it instead."
+        )
+    keys = {step.partition("=")[0]: pl.String for step in parts[0].parts[:-1] if "=" in step}
+    own = any("=" in str(name.parent) for name in names)
+    return pl.scan_parquet(
+        parts, glob=False, hive_partitioning=own, hive_schema=keys if own else None
+    )
+
+
+@contextmanager
+def reading_parquet(source: str) -> Iterator[None]:
+    """Turn Polars' errors into one that names the file."""
+    try:
+        yield
+    except (pl.exceptions.SchemaError, pl.exceptions.ColumnNotFoundError) as error:
+        reason = str(error).partition("\n")[0].partition(", hint")[0]
+        raise InputError(
+            f"the parts of {source} differ in their columns ({reason}). Name the files instead."
+        ) from None
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise damaged(source, "Parquet", error) from None
+
+
+def _by_number(path: Path) -> str:
+    """Sort `part.2` before `part.10`."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path))
+
+
 def _load(file: Any) -> tuple[bytes | str, str]:
     is_path = isinstance(file, str | os.PathLike)
     name = os.fsdecode(file) if is_path else getattr(file, "name", None)
     source = name if isinstance(name, str) else "the file"
-    try:
+    source = "standard input" if file == "-" else source
+    with opening(source):
         if file == "-":
-            source = "standard input"
             return getattr(sys.stdin, "buffer", sys.stdin).read(), source
         if not is_path:
             return file.read(), source
         with open(os.path.expanduser(source), "rb") as opened:
             return opened.read(), source
+
+
+@contextmanager
+def opening(source: str) -> Iterator[None]:
+    """Turn the system's errors into one that names the file."""
+    try:
+        yield
+    except InputError:
+        raise
     except FileNotFoundError:
         advice = " Download it first." if "://" in source else ""
         raise InputError(f"{source}: no such file.{advice}") from None
-    except IsADirectoryError:
-        raise InputError(f"{source} is a folder. Name the files in it instead.") from None
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"{source} cannot be read: {reason}.") from None
@@ -70,7 +124,7 @@ def _load(file: Any) -> tuple[bytes | str, str]:
 
 def _unpack(data: bytes, source: str) -> bytes:
     try:
-        stream = _open_packed(data, source)
+        stream = None if is_workbook(data) else open_packed(io.BytesIO(data), source)
         if stream is None:
             return data
         unpacked = io.BytesIO()
@@ -86,26 +140,29 @@ def _unpack(data: bytes, source: str) -> bytes:
     except (InputError, MemoryError):
         raise
     except Exception as error:  # each of the four formats has its own family of errors
-        raise _damaged(source, "compressed", error) from None
+        raise damaged(source, "compressed", error) from None
 
 
-def _open_packed(data: bytes, source: str) -> IO[bytes] | io.BufferedIOBase | None:
+def open_packed(file: IO[bytes], source: str) -> IO[bytes] | io.BufferedIOBase | None:
+    """The unpacked content of a file, or None if it is not compressed."""
+    data = file.read(16)
+    file.seek(0)
     if data.startswith(b"\x1f\x8b"):
         import gzip
 
-        return gzip.open(io.BytesIO(data))
+        return gzip.open(file)
     if _BZIP2.match(data):
         import bz2
 
-        return bz2.open(io.BytesIO(data))
+        return bz2.open(file)
     if data.startswith(b"\xfd7zXZ\0"):
         import lzma
 
-        return lzma.open(io.BytesIO(data))
-    if data.startswith(b"PK\x03\x04") and not is_workbook(data):
+        return lzma.open(file)
+    if data.startswith(b"PK\x03\x04"):
         import zipfile
 
-        archive = zipfile.ZipFile(io.BytesIO(data))
+        archive = zipfile.ZipFile(file)
         names = [name for name in archive.namelist() if not re.search("^__MACOSX/|/$", name)]
         if len(names) != 1:
             raise InputError(f"{source} holds {listing(names)}. Unpack it, and name the files.")
@@ -114,20 +171,18 @@ def _open_packed(data: bytes, source: str) -> IO[bytes] | io.BufferedIOBase | No
 
 
 def _read_parquet(data: bytes, source: str) -> Table:
-    try:
+    with reading_parquet(source):
         return frames.from_polars(pl.read_parquet(io.BytesIO(data)), source)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise _damaged(source, "Parquet", error) from None
 
 
 def _read_numpy(data: bytes, source: str) -> Table:
     try:
         array = np.load(io.BytesIO(data), allow_pickle=False)
     except Exception as error:  # its header is parsed as Python, which fails in many ways
-        raise _damaged(source, "NumPy", error) from None
+        raise damaged(source, "NumPy", error) from None
     return frames.from_array(array, source)
 
 
-def _damaged(source: str, kind: str, error: BaseException) -> InputError:
+def damaged(source: str, kind: str, error: BaseException) -> InputError:
     reason = str(error).partition("\n")[0]
     return InputError(f"{source} is a damaged or incomplete {kind} file ({reason}).")

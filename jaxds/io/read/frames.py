@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,8 @@ from jaxds.io.read.names import plain
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
 from jaxds.io.read.wording import count, flag
+
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 
 def row_number(row: int) -> str:
@@ -25,9 +27,15 @@ def is_pandas(source: Any, kind: str) -> bool:
     return pandas is not None and isinstance(source, getattr(pandas, kind))
 
 
-def from_polars(frame: pl.DataFrame, source: str = "the frame") -> Table:
-    while structs := [name for name, kind in frame.schema.items() if kind == pl.Struct]:
+def flatten(frame: Frame) -> Frame:
+    """Make a column of each nested field, named with dots."""
+    while structs := [name for name, kind in frame.collect_schema().items() if kind == pl.Struct]:
         frame = frame.unnest(structs, separator=".")
+    return frame
+
+
+def from_polars(frame: pl.DataFrame, source: str = "the frame") -> Table:
+    frame = flatten(frame)
     # Parquet files written by pandas keep an unnamed index under this name.
     names: list[Hashable] = ["" if name == "__index_level_0__" else name for name in frame.columns]
     header = names != [f"column_{at}" for at in range(frame.width)]

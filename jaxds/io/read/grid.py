@@ -70,6 +70,15 @@ def make_table(
     return table
 
 
+def continue_table(
+    source: str, header: list[Hashable], body: pl.DataFrame, place: Callable[[int], str], last: bool
+) -> Table:
+    """Later rows of a table with this header. Only the `last` can end in a row of totals."""
+    table = Table(source, header, body.get_columns(), body.height, place, text=True)
+    table = _without_headers(table, body)
+    return _without_total(table, body) if last else table
+
+
 def _recurrence(rows: Sequence[Sequence[str]]) -> Callable[[Sequence[str]], bool]:
     """Make a test for rows of answers: most of their cells come again in other rows."""
     uses = Counter(cell for row in set(map(tuple, rows)) for cell in set(map(str.lower, row)))
@@ -162,7 +171,8 @@ def _without_headers(table: Table, body: pl.DataFrame) -> Table:
     named = [(at, str(name)) for at, name in enumerate(table.names) if name]
     if len(named) < 2 or all(number(name) is not None for _, name in named[1:]):
         return table  # numbered workers: a row of answers can look the same
-    rows = body.to_series(named[1][0]).str.contains(named[1][1], literal=True).arg_true()
+    at, name = named[-1]  # `worker` is a part of every `worker7`, and `label` seldom of a label
+    rows = body.to_series(at).str.contains(name, literal=True).arg_true()
     for at, name in named:
         rows = rows.filter(body.to_series(at).gather(rows).str.strip_chars(' \t\ufeff"') == name)
     if rows.is_empty():

@@ -52,7 +52,7 @@ def _read_table(table: Table, options: Options, several: bool) -> Answers:
     if not table.header and layout is None:
         return _read_unnamed(table, options)
     if options.worker is None and options.label is None and (stacked := _stack_pairs(table)):
-        return read_long(stacked, options)
+        return replace(read_long(stacked, options), roles=None)
     roles = find_roles(table, options)
     if len(roles) == 3:
         if layout is None and options.worker is None:
@@ -149,4 +149,4 @@ def _read_one_workers(table: Table, options: Options) -> Answers:
     table.names.append("worker")
     table.cells.append(Coded(np.zeros(table.height, np.int32), [name]))
     table.notes.append(f"There is no worker column, so the worker is {show(name)}.")
-    return read_long(table, options)
+    return replace(read_long(table, options), roles=None)

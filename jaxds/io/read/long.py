@@ -29,6 +29,7 @@ def read_long(table: Table, options: Options) -> Answers:
     if lacking := [role for role in columns.ROLES if role not in roles]:
         raise columns.absent(table, lacking)
     answers = gather(table, roles)
+    answers.roles = roles
     used = [table.names[at] for role in columns.ROLES for at in roles[role]]
     rivals = len(table.names) > 3 and any(len(columns.usual(table.names, r)) > 2 for r in roles)
     if table.header and (rivals or tuple(map(column_key, used)) != columns.ROLES):

@@ -17,6 +17,7 @@ class Options:
     worker: Any = None
     label: Any = None
     layout: str | None = None
+    repeats: str = "share"
     classes: tuple[Hashable, ...] | None = None
     missing: tuple[Hashable, ...] | None = None
     merge: bool = True

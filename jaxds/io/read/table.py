@@ -62,5 +62,6 @@ class Answers:
     gold: list[tuple[Hashable, Hashable]] = field(default_factory=list)
     wide: bool = False  # tasks and workers keep the order of the rows and the columns
     positional: bool = False  # tasks are row numbers, so those without an answer stay
+    roles: dict[str, list[int]] | None = None  # the columns, where the table is a plain long one
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)

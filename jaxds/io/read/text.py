@@ -24,11 +24,18 @@ _WINDOWS_LETTERS = {
 }
 
 
-def to_utf8(data: bytes, source: str, encoding: str | None) -> tuple[bytes, list[str]]:
-    """Return the text as UTF-8 without a byte-order mark, and a note if that took a guess."""
-    encoding = encoding or _wide_encoding(data)
+def to_utf8(
+    data: bytes, source: str, encoding: str | None, line: int = 1
+) -> tuple[bytes, list[str]]:
+    """Return the text as UTF-8 without a byte-order mark, and a note if that took a guess.
+
+    `line` is where the text starts in its file.
+    """
+    encoding = encoding or wide_encoding(data)
     if encoding:
-        data = _transcode(data, source, encoding)
+        data = _transcode(
+            data, source if line == 1 else f"{source} from line {line:,} on", encoding
+        )
     data = data.removeprefix(codecs.BOM_UTF8)
     sample = data[:_SAMPLE_BYTES]
     if len(_CONTROL.findall(sample)) > max(2, _BINARY_SHARE * len(sample)):
@@ -43,7 +50,7 @@ def to_utf8(data: bytes, source: str, encoding: str | None) -> tuple[bytes, list
     except UnicodeDecodeError as error:
         # Byte by byte, so that a UTF-8 file with one line added in Windows keeps both.
         text = data.decode(errors="surrogateescape").translate(_WINDOWS_LETTERS)
-        line = data.count(b"\n", 0, error.start) + 1
+        line += data.count(b"\n", 0, error.start)
         return text.encode(), [
             f"The text is not UTF-8 (first on line {line:,}), so it was read as Windows-1252. "
             f"If letters look wrong, give its {flag('encoding', 'NAME')}."
@@ -51,7 +58,7 @@ def to_utf8(data: bytes, source: str, encoding: str | None) -> tuple[bytes, list
     return data, []
 
 
-def _wide_encoding(data: bytes) -> str | None:
+def wide_encoding(data: bytes) -> str | None:
     """Recognise UTF-16 and UTF-32 by their mark, or UTF-16 by a zero in every other byte."""
     for mark, encoding in _MARKS:
         if data.startswith(mark):

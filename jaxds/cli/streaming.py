@@ -1,0 +1,117 @@
+"""`jaxds fit` on large input: choose between memory and streaming, and stream."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jaxds.cli.options import fitting_options, input_files, tell
+from jaxds.cli.progress import working
+from jaxds.cli.reading import reading_options
+from jaxds.errors import InputError, TooLargeError
+from jaxds.memory import gigabytes, memory_limit
+
+if TYPE_CHECKING:
+    from jaxds.io.saved import Model
+
+# Up to here a fit in memory needs about 2 GB, and has all methods and the report.
+LARGE_ROWS, LARGE_TEXT = 12_000_000, 2**31
+# The peak of a fit in memory, for a row and for a byte of text, rounded up.
+_BYTES_A_ROW, _COPIES_OF_TEXT = 250, 4
+
+
+def add_streaming_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that `fit_streamed` reads."""
+    group = parser.add_argument_group(
+        "large input",
+        f"A long table of more than {LARGE_ROWS:,} rows of CSV or Parquet is streamed: its rows, "
+        "in any order, pass through temporary files, and memory does not grow with the tasks. "
+        "There is then no report.html and no results.xlsx.",
+    )
+    group.add_argument(
+        "--stream",
+        action=argparse.BooleanOptionalAction,
+        help="stream whatever the size, or never (default: by size)",
+    )
+    group.add_argument(
+        "--spill",
+        type=Path,
+        metavar="DIR",
+        help="where temporary files go (default: the system's folder, or on a cluster with --out)",
+    )
+    group.add_argument(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="stream on the Dask cluster at this address, whose machines share the input and "
+        "--out; the labels are written as labels.parquet",
+    )
+
+
+def fit_streamed(args: argparse.Namespace, start: Model | None) -> bool:
+    """Stream the fit if it should be and can be. Tell whether it was."""
+    from jaxds.io.read.blocks import CannotStream
+    from jaxds.io.read.sizes import Size, exceeds
+
+    on_cluster, limit = args.scheduler is not None, memory_limit()
+    if on_cluster and args.stream is False:
+        raise InputError("--scheduler streams the fit, so it cannot go with --no-stream")
+    if on_cluster and args.out is None:
+        raise InputError("--scheduler needs --out DIR, in a place that all machines share")
+    forced, room = args.stream or on_cluster, Size(limit / _BYTES_A_ROW, limit / _COPIES_OF_TEXT)
+    large = Size(min(LARGE_ROWS, room.rows), min(LARGE_TEXT, room.text))
+    if not forced and (args.stream is False or not exceeds(args.files, large)):
+        return False
+    try:
+        _stream(args, start)
+    except CannotStream as obstacle:
+        if forced:
+            raise
+        if exceeds(args.files, room):
+            raise TooLargeError(
+                f"the input is too large for the {gigabytes(limit)} of memory, and {obstacle}. "
+                "To try it in memory all the same, use --no-stream"
+            ) from None
+        tell(notes=[f"the input is large, and is held in memory: {obstacle}"])
+        return False
+    return True
+
+
+def _stream(args: argparse.Namespace, start: Model | None) -> None:
+    from jaxds.cli import output
+    from jaxds.io.read import make_options
+    from jaxds.io.read.blocks import CannotStream
+    from jaxds.stream.api import run
+    from jaxds.stream.result import file_names, save
+
+    if args.export_gold:
+        raise CannotStream("--export-gold cannot be streamed, unlike --gold")
+    inputs, parquet = input_files(args), args.scheduler is not None
+    names = file_names(parquet)
+    output.check_output(args.out, inputs, names)
+    reading = make_options(**reading_options(args))
+    fitting = {**fitting_options(args), "start": start, "gold": args.gold}
+    places = args.scheduler, args.spill, args.out
+    with run(args.files, reading, args.method, fitting, args.truth, *places, working) as done:
+        result, labels = done
+        ending = output.ending(result.model.converged, result.steps)
+        tell(
+            result.describe(), f"{args.method}, streamed{ending}", f"agreement: {result.agreement}"
+        )
+        output.tell_scores(result.scores)
+        tell(notes=result.notes, warnings=result.warnings)
+        if args.out is None:
+            for text in labels.csv():
+                output.print_bytes(text)
+            return
+        with working("writing the results"):
+            save(result, labels, args.out, inputs, parquet)
+    others = (*output.FIT_FILES, *file_names(not parquet)[:1])
+    stale = [name for name in others if name not in names and (args.out / name).exists()]
+    tell(
+        f"wrote {', '.join(names)} into {args.out}",
+        notes=[
+            "a streamed fit has no report.html or results.xlsx, nor workers' intervals and flags"
+        ],
+        warnings=[f"{args.out / name} is left from an earlier run" for name in stale],
+    )

@@ -1,0 +1,217 @@
+"""`jaxds.fit_stream`: take labels through all stages, and say what a user should know."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from jaxds.analysis.agreement import agreement
+from jaxds.analysis.overlap import identifiability_warnings
+from jaxds.api import _REPEATS
+from jaxds.errors import InputError
+from jaxds.io.files import check_targets, nearest_existing, scratch_folder
+from jaxds.io.read import make_options
+from jaxds.io.read.answers import read_named_answers
+from jaxds.io.read.options import Options
+from jaxds.io.read.wording import count, listing
+from jaxds.io.tables import formula_names
+from jaxds.stream.counts import Counts
+from jaxds.stream.fitting import OPTIONS, accepts, check_options, fit_model, warn
+from jaxds.stream.labels import Labels, label
+from jaxds.stream.partition import Partition
+from jaxds.stream.partitions import Partitions, partition
+from jaxds.stream.result import StreamResult, file_names, save
+from jaxds.stream.runner import Runner, local
+from jaxds.stream.shuffle import spilling, store
+from jaxds.stream.sources import is_dask_frame, open_files, open_frame
+
+
+def fit_stream(
+    source: Any,
+    out: str | os.PathLike[str],
+    method: str = "auto",
+    *,
+    truth: Any = None,
+    scheduler: Any = None,
+    spill: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> StreamResult:
+    """Fit labels that do not fit in memory, and write the results into a folder.
+
+    Args:
+        source: A long table, in any order of rows: a CSV or Parquet file, a folder of Parquet
+            parts, a list of those, or a Dask frame.
+        out: Gets `labels.csv` or, from a cluster or a Dask frame, the folder `labels.parquet`.
+            Also `workers.csv`, `confusion.csv`, `summary.json` and `model.jaxds`.
+        method: "auto", "spa-kl", "spa", "vote", "em" or "spa-em".
+        truth: True classes to score against: a file, a frame or a mapping from task to class.
+        scheduler: A Dask scheduler's address, a cluster or a client. A Dask frame uses the
+            current client by default.
+        spill: Where temporary files go. By default that is the system's temporary folder, or on
+            a cluster beside `out`, which all machines share.
+        **options: The keywords of `jaxds.read` and of `jaxds.fit`.
+
+    Raises:
+        InputError: The data or an option is wrong or cannot be streamed, or the disk is full.
+    """
+    folder, parquet = Path(out), scheduler is not None or is_dask_frame(source)
+    files = [
+        *(source if isinstance(source, list | tuple) else [source]),
+        truth,
+        options.get("gold"),
+    ]
+    inputs = [os.fsdecode(file) for file in files if isinstance(file, str | os.PathLike)]
+    check_targets(folder, file_names(parquet), inputs)
+    if scheduler is None and is_dask_frame(source) and find_spec("distributed"):
+        from jaxds.stream.cluster import current_client
+
+        scheduler = current_client()
+    fitting = {name: options.pop(name) for name in OPTIONS & options.keys()}
+    places = {"scheduler": scheduler, "spill": spill, "out": folder}
+    with run(source, make_options(**options), method, fitting, truth, **places) as (result, labels):
+        save(result, labels, folder, inputs, parquet)
+    warn(result.warnings)
+    return result
+
+
+@contextmanager
+def run(
+    source: Any,
+    reading: Options,
+    method: str,
+    fitting: dict[str, Any],
+    truth: Any,
+    scheduler: Any,
+    spill: Any,
+    out: Any,
+    working: Callable[[str], AbstractContextManager[Any]] = nullcontext,
+) -> Iterator[tuple[StreamResult, Labels]]:
+    """Fit and label. The labels last until the end of the block.
+
+    Raises:
+        CannotStream: Before any work is done.
+    """
+    given = check_options(method, fitting)
+    files = None if is_dask_frame(source) else open_files(source, reading)
+    with _workplace(scheduler, spill, out, files.paths if files else []) as (runner, folder):
+        with working("reading in parts"):
+            parts = partition(files or open_frame(source, reading, runner), runner, folder)
+            gold = given.get("gold") if accepts(method, "gold") else None
+            parts = _with_known(parts, gold, truth)
+        if gold is not None:
+            given["gold"] = parts.gold_tasks > 0
+        with working(f"fitting {parts.labels:,} labels"):
+            model, steps, doubts = fit_model(parts, method, given)
+        with working(f"labelling {parts.tasks:,} tasks"):
+            labels = label(parts, model.params, model.rule)
+        if truth is not None and labels.scores is None:
+            raise InputError("every task of --truth is also gold, which leaves none to score")
+        result = StreamResult(
+            model,
+            _counts(parts),
+            parts.labels,
+            parts.tasks,
+            steps,
+            agreement(parts.sample.data, ordered=bool(given.get("ordered"))),
+            labels.scores,
+            (*parts.names.notes, *_notes(parts, labels)),
+            (*parts.names.warnings, *_warnings(parts, labels), *doubts),
+        )
+        yield result, labels
+
+
+@contextmanager
+def _workplace(
+    scheduler: Any, spill: Any, out: Any, inputs: list[str]
+) -> Iterator[tuple[Runner, Path]]:
+    """Who does the work, and a temporary folder that they all see."""
+    default = tempfile.gettempdir() if scheduler is None else nearest_existing(out)
+    parent = Path(spill or default)
+    with ExitStack() as stack:
+        with spilling(parent):
+            folder = stack.enter_context(scratch_folder(parent))
+        if scheduler is None:
+            yield stack.enter_context(local()), folder
+            return
+        from jaxds.stream.cluster import connect
+
+        with connect(scheduler) as cluster:
+            cluster.check([*inputs, folder])
+            yield cluster, folder
+
+
+def _with_known(parts: Partitions, gold: Any, truth: Any) -> Partitions:
+    """Tell each partition the known classes of its tasks."""
+    if gold is not None:
+        found, tasks = _match(parts, gold, "gold")
+        told = [replace(part, gold_file=file) for part, file in found]
+        parts = replace(parts, parts=told, gold_tasks=tasks)
+    if truth is not None:
+        found, _ = _match(parts, truth, "truth")
+        parts = replace(parts, parts=[replace(part, truth_file=file) for part, file in found])
+    return parts
+
+
+def _match(parts: Partitions, source: Any, kind: str) -> tuple[list[tuple[Partition, Path]], int]:
+    """Each partition with the file of its known classes, and the number of tasks with one."""
+    sample = parts.sample.data
+    known = read_named_answers(source, sample, unseen_classes=kind == "truth")
+    files, tasks = zip(
+        *parts.map(partial(Partition.match, known=store(known, parts.folder))), strict=True
+    )
+    if not any(tasks):
+        raise InputError(
+            f"the {kind} gives no task of the data a class. It has "
+            f"{listing(known['task'].head(3)) or 'no class'}, and the data has "
+            f"{listing(sample.tasks[:3])}."
+        )
+    return list(zip(parts.parts, files, strict=True)), sum(tasks)
+
+
+def _counts(parts: Partitions) -> Counts | None:
+    if "moments" not in vars(parts):  # they were not needed
+        return None
+    names = parts.names
+    return Counts(
+        names.workers, names.classes, parts.moments, parts.given, parts.tasks, names.repeats
+    )
+
+
+def _notes(parts: Partitions, labels: Labels) -> list[str]:
+    notes = []
+    if parts.repeated:
+        rule = _REPEATS[parts.names.repeats]
+        notes.append(f"{_are(parts.repeated, 'answer')} repeated (same task and worker): {rule}")
+    if labels.tied:
+        notes.append(
+            f"{_are(labels.tied, 'task')} tied: the label is the first of the tied classes"
+        )
+    if parts.gold_tasks:
+        notes.append(f"{parts.gold_tasks:,} tasks have a known answer")
+    if labels.unscored:
+        left_out = count(labels.unscored, "task")
+        notes.append(f"only tasks that are not gold are scored: {left_out} left out")
+    if (drawn := len(parts.sample.data.tasks)) < parts.tasks:
+        notes.append(f"the agreement is that of a sample of {count(drawn, 'task')}")
+    return notes
+
+
+def _warnings(parts: Partitions, labels: Labels) -> list[str]:
+    names, sample = parts.names, parts.sample.data
+    where = f"in a sample of {count(len(sample.tasks), 'task')}, " * (len(sample) < parts.labels)
+    warnings = [where + doubt for doubt in identifiability_warnings(sample)] if len(sample) else []
+    if formulas := [*formula_names([*names.classes, *names.workers]), *labels.formulas]:
+        warnings.append(
+            f"CSV output is verbatim, and a spreadsheet would run names such as "
+            f"{listing(formulas[:1])} as a formula"
+        )
+    return warnings
+
+
+def _are(number: int, noun: str) -> str:
+    return f"{count(number, noun)} {'is' if number == 1 else 'are'}"

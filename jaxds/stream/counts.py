@@ -1,0 +1,186 @@
+"""Moments with their names, which can grow by new tasks, be saved, and be fitted again."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import partial
+from operator import add
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from scipy import sparse
+
+from jaxds.data import REPEATS, Annotations, Names
+from jaxds.errors import InputError
+from jaxds.io import archive
+from jaxds.io.files import write_file
+from jaxds.io.read import match_names, read
+from jaxds.io.read.classes import class_order
+from jaxds.io.read.wording import count
+from jaxds.io.saved import Model
+from jaxds.model import Params, check_shape
+from jaxds.moments import Moments, cooccurrence
+from jaxds.stream.fitting import check_options, fit_model, warn
+from jaxds.stream.pairs import as_batch, as_matrix, as_moments
+
+_METHODS = "spa-kl", "spa"  # those that need nothing but the moments
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Counts:
+    """All that `spa` and `spa-kl` need of some tasks, in float64. It holds no task.
+
+    So it cannot tell when a task comes twice: give all answers to a task in one batch.
+    """
+
+    workers: Names
+    classes: Names
+    moments: Moments
+    given: np.ndarray  # (workers,) how many votes each cast
+    tasks: int
+    repeats: str
+
+    @classmethod
+    def of(cls, source: Any, **reading: Any) -> Counts:
+        """Count labels. `source` and the keywords are those of `jaxds.read`."""
+        data = read(source, **reading)
+        with jax.enable_x64(True):
+            moments = jax.tree.map(np.asarray, cooccurrence(data))
+        labels = np.bincount(data.worker, data.share, len(data.workers))
+        tasks = np.count_nonzero(np.bincount(data.task))
+        return cls(data.workers, data.classes, moments, labels, int(tasks), data.repeats)
+
+    def update(self, source: Any, **reading: Any) -> Counts:
+        """These counts and those of further tasks, which may bring new workers and classes."""
+        own = source.repeats if isinstance(source, Annotations) else REPEATS[0]
+        repeats = self.repeats if own == REPEATS[0] else own
+        return self + Counts.of(source, **{"repeats": repeats, **reading})
+
+    def __add__(self, other: Counts) -> Counts:
+        """Merge by name. New workers come last, and so do new classes unless all are sorted."""
+        if not isinstance(other, Counts):
+            return NotImplemented
+        if self.repeats != other.repeats:
+            raise InputError(
+                f"cannot add counts whose repeated answers count as {self.repeats!r} and as "
+                f"{other.repeats!r}: count both with the same repeats="
+            )
+        workers = _union(self.workers, other.workers, labels=False)
+        classes = _union(self.classes, other.classes, labels=True)
+        if list(self.classes) == sorted(self.classes, key=class_order):
+            classes.sort(key=class_order)
+        parts = (counts._spread(workers, classes) for counts in (self, other))
+        pairs, votes, labels = jax.tree.map(add, *parts)
+        moments, tasks = as_moments(pairs, votes), self.tasks + other.tasks
+        return Counts(tuple(workers), tuple(classes), moments, labels, tasks, self.repeats)
+
+    def fit(self, method: str = "spa-kl", **options: Any) -> Model:
+        """Fit a model that predicts. The options are those of `jaxds.fit`, without gold.
+
+        With `start=` an earlier model, the fit restarts from there.
+        """
+        if method not in _METHODS:
+            raise InputError(f"counts can be fitted by {' or '.join(_METHODS)}, not {method!r}")
+        if options.get("gold") is not None:
+            raise InputError("counts hold no task, so they cannot be fitted with gold")
+        model, _, doubts = fit_model(self, method, check_options(method, options))
+        warn(doubts)
+        return model
+
+    @property
+    def names(self) -> Annotations:
+        """The workers and classes, with no task."""
+        none = np.zeros(0, np.int32)
+        return Annotations(none, none, none, None, (), self.workers, self.classes, self.repeats)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the counts to a file, whole or not at all."""
+        header = {
+            "workers": list(map(archive.encode_name, self.workers)),
+            "classes": list(map(archive.encode_name, self.classes)),
+            "tasks": self.tasks,
+            "repeats": self.repeats,
+        }
+        cells, counts, balanced, votes = self.moments
+        arrays = {"first": cells.first, "second": cells.second, "labels": self.given}
+        arrays |= {"counts": counts, "balanced": balanced, **votes._asdict()}
+        write_file(
+            path, partial(archive.write_archive, header=header, arrays=arrays, kind=archive.COUNTS)
+        )
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Counts:
+        """Load what `save` wrote. Nothing in the file is executed.
+
+        Raises:
+            InputError: The file is missing, damaged, of another kind, or from a newer release.
+        """
+        try:
+            return _assemble(*archive.read_archive(Path(path), archive.COUNTS))
+        except InputError:
+            raise
+        except archive.DAMAGE as error:
+            raise InputError(
+                f"{path} is truncated or damaged ({error}): copy it again, or count anew"
+            ) from error
+
+    def __repr__(self) -> str:
+        sizes = (self.tasks, "task"), (len(self.workers), "worker"), (len(self.classes), "class")
+        return f"Counts({', '.join(count(*size) for size in sizes)})"
+
+    def _spread(
+        self, workers: Names, classes: Names
+    ) -> tuple[sparse.csr_array, Params, np.ndarray]:
+        """The pairs, the votes and the labels among more workers and classes."""
+        worker = match_names(self.workers, workers, labels=False)
+        answer = match_names(self.classes, classes, labels=True)
+        response = (worker[:, None] * len(classes) + answer).ravel()
+        first, second, counts = as_batch(self.moments)
+        pairs = as_matrix(response[first], response[second], counts, len(workers) * len(classes))
+        confusion = np.zeros((len(workers), len(classes), len(classes)))
+        confusion[np.ix_(worker, answer, answer)] = self.moments.votes.confusion
+        prior = np.bincount(answer, self.moments.votes.prior, len(classes))
+        votes = Params(confusion, prior)  # type: ignore[arg-type]
+        return pairs, votes, np.bincount(worker, self.given, len(workers))
+
+
+def _union(old: Names, new: Names, *, labels: bool) -> list[Hashable]:
+    """Add the names that match none. Of several that match one, only the same spelling does."""
+    found = match_names(new, old, labels=labels)
+    shared = np.bincount(found + 1)[found + 1] > 1
+    return [
+        *old,
+        *(
+            name
+            for name, at, rivals in zip(new, found.tolist(), shared, strict=True)
+            if at < 0 or (rivals and str(name) != str(old[at]))
+        ),
+    ]
+
+
+def _assemble(header: dict[str, Any], arrays: dict[str, Any]) -> Counts:
+    """Refuse what would otherwise fail, or mislead, only when fitting."""
+    workers, classes = (tuple(map(archive.decode_name, header[x])) for x in ("workers", "classes"))
+    votes, first, second = (
+        Params(arrays["confusion"], arrays["prior"]),
+        arrays["first"],
+        arrays["second"],
+    )
+    check_shape(votes, len(workers), len(classes))
+    if any(
+        x.dtype.kind not in "iuf" or not (np.isfinite(x) & (x >= 0)).all() for x in arrays.values()
+    ):
+        raise ValueError("an array holds something other than counts")
+    if arrays["labels"].shape != (len(workers),) or not arrays["labels"].any():
+        raise ValueError("its counts of labels are impossible")
+    if (first // len(classes) >= second // len(classes)).any():
+        raise ValueError("a cell is not of two workers in order")
+    if header["repeats"] not in REPEATS or not isinstance(header["tasks"], int):
+        raise ValueError("its header has a wrong value")
+    counts = arrays["counts"] + 1j * arrays["balanced"]
+    moments = as_moments(as_matrix(first, second, counts, len(workers) * len(classes)), votes)
+    return Counts(workers, classes, moments, arrays["labels"], header["tasks"], header["repeats"])

@@ -1,0 +1,109 @@
+"""The pass that labels every task, and puts the tasks back in order of first appearance."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import polars as pl
+
+from jaxds.analysis.scores import Scores, leaders, score
+from jaxds.io.tables import as_text, formula_names
+from jaxds.model import Params
+from jaxds.rules import Rule
+from jaxds.stream.partition import Partition, pad
+from jaxds.stream.partitions import Partitions, rows_at_a_time
+from jaxds.stream.shuffle import BUCKETS, Group, Piece, keep, regroup, spill
+
+_ROWS_IN_A_STRING = 100_000
+_TASKS_A_LABEL = 0.25  # of the labels in a partition, as a task's row is that much wider
+
+
+class _Labelled(NamedTuple):
+    piece: Piece
+    tied: int
+    formulas: list[str]
+    unscored: int
+    probabilities: np.ndarray  # of the tasks with a truth
+    truth: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """The table of labels, while it lies in temporary files."""
+
+    parts: Partitions
+    groups: list[Group]
+    tied: int
+    formulas: list[str]  # some names of tasks that a spreadsheet would run
+    unscored: int  # tasks with a truth that are also gold
+    scores: Scores | None
+
+    def csv(self) -> Iterator[bytes]:
+        """The text of the table, a part at a time."""
+        classes, header = as_text(self.parts.names.classes), True
+        for group in self.groups:
+            for rows in _table(group, classes).iter_slices(_ROWS_IN_A_STRING):
+                content = io.BytesIO()
+                rows.write_csv(content, include_header=header)
+                header = False
+                yield content.getvalue()
+
+    def parquet(self) -> Iterator[Path]:
+        """The table as temporary Parquet files, in order. Ids that came as integers stay so."""
+        parts = self.parts
+        write = partial(_write_part, as_text(parts.names.classes), parts.task_type, parts.folder)
+        return parts.runner.map(write, self.groups)
+
+
+def label(parts: Partitions, params: Params, rule: Rule) -> Labels:
+    """Apply a rule to every partition."""
+    done = list(parts.map(partial(_label, params, rule, parts.rows, parts.folder)))
+    size = int(rows_at_a_time(len(params.prior)) * _TASKS_A_LABEL) + 1
+    truth = np.concatenate([part.truth for part in done])
+    probabilities = np.concatenate([part.probabilities for part in done])
+    return Labels(
+        parts,
+        regroup([part.piece for part in done], size),
+        sum(part.tied for part in done),
+        next((part.formulas for part in done if part.formulas), []),
+        sum(part.unscored for part in done),
+        score(probabilities, truth) if len(truth) else None,
+    )
+
+
+def _label(params: Params, rule: Rule, rows: int, folder: Path, part: Partition) -> _Labelled:
+    with jax.enable_x64(True):
+        probabilities = np.array(rule.apply(params, pad(part.load())[0]))[: part.shape[0]]
+    gold, truth, tasks = part.gold(), part.truth(), part.tasks()
+    probabilities[gold >= 0] = gold[gold >= 0, None] == np.arange(part.shape[2])
+    scored = (truth >= 0) & (gold < 0)
+    best = leaders(probabilities)
+    table = tasks.with_columns(label=best.argmax(axis=1).astype(np.int32))
+    table = table.hstack(pl.from_numpy(probabilities, orient="row"))
+    signed = tasks["task"].filter(tasks["task"].str.contains(r"^\s*[=+@-]\d*\D"))
+    return _Labelled(
+        spill(table, tasks["first"].to_numpy() * BUCKETS // rows, folder),
+        int(np.sum(best.sum(axis=1) > 1)),
+        formula_names(signed.to_list())[:1],
+        int(np.sum((truth >= 0) & (gold >= 0))),
+        probabilities[scored],
+        truth[scored],
+    )
+
+
+def _table(group: Group, classes: pl.Series) -> pl.DataFrame:
+    rows = group.read().sort("first")
+    shares = [pl.col(f"column_{at}").alias(f"p_{name}") for at, name in enumerate(classes)]
+    confidence = pl.max_horizontal(shares).alias("confidence")
+    return rows.select("task", classes.gather(rows["label"]).alias("label"), confidence, *shares)
+
+
+def _write_part(classes: pl.Series, task_type: pl.DataType, folder: Path, group: Group) -> Path:
+    content = io.BytesIO()
+    _table(group, classes).cast({"task": task_type}).write_parquet(content)
+    return keep(content.getbuffer(), folder)

@@ -1,0 +1,147 @@
+"""Some whole tasks on disk, with workers and classes numbered as in all other partitions."""
+
+import io
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from jaxds.data import Annotations
+from jaxds.io.read.build import choose_spellings
+from jaxds.io.read.coded import EMPTY
+from jaxds.io.read.ids import id_keys
+from jaxds.io.read.names import id_key
+from jaxds.io.read.wording import SHOWN_NAMES
+from jaxds.stream.scatter import Lookup
+from jaxds.stream.shuffle import Group, keep, store
+
+_SIZE_BITS = 3  # that a padded size keeps, so that it is at most a quarter too large
+
+
+@dataclass(frozen=True)
+class Partition:
+    """Paths and sizes only, so that it travels cheaply."""
+
+    labels_file: Path  # NumPy arrays of the task, the response and, with repeats, the share
+    tasks_file: Path  # each task's name in `task`, and the row of its first answer in `first`
+    shape: tuple[int, int, int]
+    repeats: str
+    gold_file: Path | None = None  # from `match`
+    truth_file: Path | None = None
+    skips_gold: bool = False
+
+    def load(self) -> Annotations:
+        """The labels, with positions in place of names."""
+        with np.load(self.labels_file) as arrays:
+            worker, answer = np.divmod(arrays["response"], self.shape[2])
+            indices = arrays["task"], worker, answer, arrays.get("share")
+        data = replace(Annotations.tree_unflatten(self.shape, indices), repeats=self.repeats)
+        return data.select(self.gold() < 0) if self.skips_gold else data
+
+    def tasks(self) -> pl.DataFrame:
+        """Each task's name and first row."""
+        return pl.scan_ipc(self.tasks_file, glob=False).collect()
+
+    def gold(self) -> np.ndarray:
+        """The class that the fit is given for each task, or -1."""
+        return self._known(self.gold_file)
+
+    def truth(self) -> np.ndarray:
+        """The class that each task is scored against, or -1."""
+        return self._known(self.truth_file)
+
+    def match(self, known: Path) -> tuple[Path, int]:
+        """Look the tasks up in a table of known answers. Return their classes and number."""
+        keys = pl.LazyFrame({"task": id_keys(self.tasks()["task"])})
+        found = keys.join(pl.scan_ipc(known, glob=False), "task", "left", maintain_order="left")
+        classes = found.select(pl.col("class").fill_null(EMPTY)).collect().to_series().to_numpy()
+        return keep(classes.data, known.parent), int(np.sum(classes >= 0))
+
+    def _known(self, file: Path | None) -> np.ndarray:
+        return np.fromfile(file, np.int32) if file else np.full(self.shape[0], EMPTY, np.int32)
+
+
+class Census(NamedTuple):
+    """What was found in making a partition."""
+
+    load: np.ndarray  # (workers,) how many labels each gave
+    given: np.ndarray  # (workers,) how many votes those cast
+    repeated: int
+    idle: int  # tasks with no usable answer
+    first_idle: list[tuple[int, str]]  # the rows and names of a few
+    tidied: int  # spellings of tasks that were changed
+    first_tidied: list[tuple[int, str, str]]  # the row, the old and the new name of one
+
+
+def make_partition(
+    group: Group, lookup: Lookup, sizes: tuple[int, int], repeats: str, folder: Path
+) -> tuple[Partition, Census]:
+    """Number the tasks of spilled rows, and keep the rows with an answer."""
+    rows = group.read()
+    block, row = np.divmod(rows["row"].to_numpy(), 2**32)
+    entry = lookup.entries[block] + rows["entry"].to_numpy()
+    response = np.array(np.memmap(lookup.responses, np.int32, "r")[entry])
+    rows = rows.select("task", "spelling", first=lookup.rows[block] + row)
+    names, tidied = _tidy(rows)
+
+    kept = response != EMPTY
+    idle = rows.clear()
+    if not kept.all():
+        idle, rows, response = rows.filter(~kept), rows.filter(kept), response[kept]
+        idle = idle.unique("task", keep="first").join(rows, "task", "anti").sort("first")
+    lead = rows.with_row_index().select(pl.col("index").min().over("task")).to_series().to_numpy()
+    leads = lead == np.arange(len(lead), dtype=lead.dtype)
+    task = (np.cumsum(leads, dtype=np.int32) - 1)[lead]
+    tasks = rows.filter(leads).select(pl.col("task").replace(names), "first")
+
+    shape = len(tasks), *sizes
+    data = Annotations.tree_unflatten(shape, (task, *np.divmod(response, sizes[1]), None))
+    share = data.with_repeats(repeats).share if (repeated := data.count_repeats()) else None
+    content = io.BytesIO()
+    np.savez(content, task=task, response=response, **({} if share is None else {"share": share}))
+    census = Census(
+        np.bincount(data.worker, minlength=sizes[0]),
+        np.bincount(data.worker, share, sizes[0]),
+        repeated,
+        len(idle),
+        idle.select("first", "task").head(SHOWN_NAMES).rows(),
+        len(tidied),
+        tidied[:1],
+    )
+    files = keep(content.getbuffer(), folder), store(tasks, folder)
+    return Partition(*files, shape, repeats), census
+
+
+def pad(data: Annotations) -> tuple[Annotations, np.ndarray]:
+    """Add tasks and labels up to one of a few sizes, which compile once. Also 1 for a real task."""
+    tasks, workers, classes = data.shape
+    spare, extra = _round_up(tasks + 1) - tasks, _round_up(len(data)) - len(data)
+    arrays = (
+        np.append(data.task, tasks + np.arange(extra, dtype=np.int32) % spare),
+        np.pad(data.worker, (0, extra)),
+        np.pad(data.answer, (0, extra)),
+        None if data.share is None else np.pad(data.share, (0, extra)),
+    )
+    padded = Annotations.tree_unflatten((tasks + spare, workers, classes), arrays)
+    return replace(padded, repeats=data.repeats), np.repeat([1.0, 0.0], [tasks, spare])
+
+
+def _round_up(size: int) -> int:
+    step = 1 << max(size.bit_length() - _SIZE_BITS, 0)
+    return -(-size // step) * step
+
+
+def _tidy(rows: pl.DataFrame) -> tuple[dict[str, str], list[tuple[int, str, str]]]:
+    """The names that differ from their keys, and each spelling that changes, with its row."""
+    odd = rows.filter(pl.col("spelling").is_not_null())
+    if odd.is_empty():
+        return {}, []
+    seen = rows.join(odd, "task", "semi").sort("first")
+    seen = seen.select("first", name=pl.coalesce("spelling", "task"))
+    seen = seen.unique("name", keep="first", maintain_order=True)
+    chosen = choose_spellings(seen["name"].to_list())
+    changes = [(row, name, chosen[id_key(name)]) for row, name in seen.iter_rows()]
+    names = {key: name for key, name in chosen.items() if key != name}
+    return names, [change for change in changes if change[1] != change[2]]

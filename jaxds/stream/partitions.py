@@ -1,0 +1,183 @@
+"""All labels as partitions that share no task, and the sums and samples that fits take of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from operator import add
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from jaxds.data import Annotations
+from jaxds.io.read.build import idle_note, tidied_note
+from jaxds.model import Params
+from jaxds.moments import Moments
+from jaxds.stream.pairs import as_moments, sum_pairs
+from jaxds.stream.partition import Census, Partition, make_partition, pad
+from jaxds.stream.runner import Outcome, Runner
+from jaxds.stream.scatter import scatter, survey
+from jaxds.stream.shuffle import regroup
+from jaxds.stream.sources import Source
+from jaxds.votes import SHARPNESS, tally_votes
+
+PARTITION_LABELS = 2_000_000
+SAMPLE_LABELS = 1_000_000
+_FEW_CLASSES = 8  # with more, a partition shrinks so that its labels by classes do not grow
+_SAMPLE_SEED = 1  # another than that of the hash which chose the partitions
+
+
+class Sample(NamedTuple):
+    """Whole tasks in order of first appearance, with all workers and classes."""
+
+    data: Annotations
+    gold: np.ndarray  # (tasks,) the class that the fit is given, or -1
+
+
+@dataclass(frozen=True, eq=False)
+class Partitions:
+    """What a streamed method fits."""
+
+    parts: Sequence[Partition]
+    runner: Runner
+    folder: Path  # for temporary files
+    names: Annotations  # the workers, the classes and the notes, with no task
+    rows: int  # of the input
+    load: np.ndarray  # (workers,) how many labels each gave
+    given: np.ndarray  # (workers,) how many votes those cast
+    repeated: int
+    task_type: pl.DataType  # in the input
+    gold_tasks: int = 0
+
+    @property
+    def labels(self) -> int:
+        """The number of labels."""
+        return int(self.load.sum())
+
+    @property
+    def tasks(self) -> int:
+        """The number of tasks."""
+        return sum(part.shape[0] for part in self.parts)
+
+    def map(self, function: Callable[[Partition], Outcome]) -> Iterator[Outcome]:
+        """Apply a function to each partition. On a cluster it must be picklable."""
+        return self.runner.map(function, self.parts)
+
+    def sum(self, function: Callable[[Annotations, np.ndarray], Any]) -> Any:
+        """Add up a JAX function of labels and task weights, in float64. It may return a pytree."""
+        terms = self.map(partial(_evaluate, function))
+        return reduce(partial(jax.tree.map, add), terms)
+
+    def votes(self, sharpness: int = SHARPNESS) -> Params:
+        """`tally_votes` of all labels."""
+        return self.sum(partial(_tally_votes, sharpness))
+
+    @cached_property
+    def moments(self) -> Moments:
+        """`cooccurrence` of all labels."""
+        width = min(self.runner.width, len(self.parts))
+        shares = [self.parts[start::width] for start in range(width)]
+        votes = self.votes()
+        return as_moments(reduce(add, self.runner.map(_sum_pairs, shares)), votes)
+
+    @cached_property
+    def sample(self) -> Sample:
+        """All gold tasks, and random ones with about `SAMPLE_LABELS` labels.
+
+        A hash of its name decides whether a task is drawn, so the partitioning does not.
+        """
+        drawn = list(self.map(partial(_draw, SAMPLE_LABELS / self.labels)))
+        tasks = pl.concat(tasks for _, tasks in drawn)
+        order = tasks["first"].arg_sort().to_numpy()
+        rank = np.argsort(order).astype(np.int32)
+        parts = [data for data, _ in drawn]
+        starts = np.cumsum([0, *(len(data.tasks) for data in parts)])
+        task = rank[np.concatenate([x.task + at for x, at in zip(parts, starts, strict=False)])]
+        rows = np.argsort(task, kind="stable")
+        shares = [np.ones(len(x)) if x.share is None else x.share for x in parts]
+        data = replace(
+            self.names,
+            task=task[rows],
+            worker=np.concatenate([x.worker for x in parts])[rows],
+            answer=np.concatenate([x.answer for x in parts])[rows],
+            share=np.concatenate(shares)[rows] if self.repeated else None,
+            tasks=tuple(tasks["task"].gather(order)),
+        )
+        return Sample(data, tasks["gold"].to_numpy()[order])
+
+    def without_gold(self) -> Partitions:
+        """The same, for sums over the tasks whose class is not given."""
+        return replace(self, parts=[replace(part, skips_gold=True) for part in self.parts])
+
+
+def partition(source: Source, runner: Runner, folder: Path) -> Partitions:
+    """Read the input once, and regroup it by task."""
+    options = source.options
+    blocks = source.scatter(runner, partial(scatter, options=options, folder=folder))
+    names, pieces, lookup, task_type = survey(blocks, source.name, options, folder)
+    _, workers, classes = names.shape
+    groups = regroup(pieces, rows_at_a_time(classes))
+    make = partial(
+        make_partition,
+        lookup=lookup,
+        sizes=(workers, classes),
+        repeats=names.repeats,
+        folder=folder,
+    )
+    made = list(runner.map(make, groups))
+    for piece in pieces:
+        piece.path.unlink()
+    found = [census for _, census in made]
+    notes = *source.notes, *names.notes, *_task_notes(found)
+    return Partitions(
+        [part for part, _ in made if part.shape[0]],
+        runner,
+        folder,
+        replace(names, notes=notes, warnings=(*source.warnings, *names.warnings)),
+        rows=int(lookup.rows[-1]),
+        load=np.sum([census.load for census in found], axis=0),
+        given=np.sum([census.given for census in found], axis=0),
+        repeated=sum(census.repeated for census in found),
+        task_type=task_type,
+    )
+
+
+def rows_at_a_time(classes: int) -> int:
+    """How many labels or tasks one step may hold."""
+    return max(PARTITION_LABELS * _FEW_CLASSES // max(classes, _FEW_CLASSES), 1)
+
+
+def _task_notes(found: list[Census]) -> list[str]:
+    notes = []
+    if tidied := sum(census.tidied for census in found):
+        _, old, new = min(change for census in found for change in census.first_tidied)
+        notes.append(tidied_note("task", tidied, old, new))
+    if idle := sum(census.idle for census in found):
+        first = sorted(task for census in found for task in census.first_idle)
+        notes.append(idle_note("task", idle, [name for _, name in first]))
+    return notes
+
+
+def _evaluate(function: Callable[[Annotations, np.ndarray], Any], part: Partition) -> Any:
+    with jax.enable_x64(True), jax.disable_jit(False):
+        return jax.tree.map(np.array, function(*pad(part.load())))
+
+
+def _tally_votes(sharpness: int, data: Annotations, task_weights: np.ndarray) -> Params:
+    return tally_votes(data, None, task_weights, sharpness=sharpness)
+
+
+def _sum_pairs(parts: Sequence[Partition]) -> sparse.csr_array:
+    _, workers, classes = parts[0].shape
+    return sum_pairs(map(Partition.load, parts), workers * classes)
+
+
+def _draw(share: float, part: Partition) -> tuple[Annotations, pl.DataFrame]:
+    tasks = part.tasks().with_columns(gold=part.gold())
+    drawn = (tasks["task"].hash(_SAMPLE_SEED) / 2.0**64 <= share) | (tasks["gold"] >= 0)
+    return part.load().select(drawn.to_numpy()), tasks.filter(drawn)

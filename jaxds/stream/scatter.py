@@ -1,0 +1,174 @@
+"""The pass over the input: spill each block by a hash of its tasks, and tally what was answered.
+
+Whatever the reader decides about workers and classes follows from the distinct (worker, answer)
+and their numbers. So its rules run once on that tally, and rows refer to it by position.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from jaxds.data import Annotations
+from jaxds.errors import TooLargeError
+from jaxds.io.read.blocks import Block
+from jaxds.io.read.build import clean
+from jaxds.io.read.classes import refuse_free_text
+from jaxds.io.read.coded import EMPTY, Coded, encode
+from jaxds.io.read.ids import id_column, id_keys
+from jaxds.io.read.long import combine
+from jaxds.io.read.options import Options
+from jaxds.io.read.table import Answers
+from jaxds.io.read.wording import count, flag
+from jaxds.memory import memory_limit
+from jaxds.stream.shuffle import BUCKETS, Piece, keep, spill
+
+Entry = tuple[Any, Any, bool]  # a worker and an answer as typed, and whether there is a task
+_ENTRY_BYTES = 2_000  # of memory, with that worker's part of the smallest fit
+_REPEATED_HEADERS = re.compile(r"(?<=^Skipped )([\d,]+) repeated header rows?")
+
+
+class Scattered(NamedTuple):
+    """What one block holds."""
+
+    source: str
+    piece: Piece  # of `task` (its key), `spelling` (where that differs), `row` and `entry`
+    entries: list[Entry]  # in order of first appearance
+    times: np.ndarray  # (entries,)
+    places: list[str]  # where each first is
+    task_type: pl.DataType
+    notes: list[str]
+
+
+class Lookup(NamedTuple):
+    """Turns a spilled row's block, row and entry into numbers that hold for the whole input."""
+
+    rows: np.ndarray  # (blocks + 1,) the rows before each block
+    entries: np.ndarray  # (blocks + 1,) the entries before each block
+    responses: Path  # int32 for each entry of each block: worker * classes + answer, or EMPTY
+
+
+class Survey(NamedTuple):
+    """What the whole input holds."""
+
+    names: Annotations  # with all workers, classes and notes, and no task
+    pieces: list[Piece]
+    lookup: Lookup
+    task_type: pl.DataType
+
+
+def scatter(numbered: tuple[int, Block], options: Options, folder: Path) -> Scattered:
+    """Read a block and spill its rows."""
+    number, block = numbered
+    table = block.open()
+    worker, label = (combine(table, block.roles[role]) for role in ("worker", "label"))
+    refuse_free_text(table.source, label.values, options)
+    ids = id_column(table, block.roles["task"])
+    name = ids.cast(pl.String)
+    key = name if ids.dtype.is_integer() else id_keys(name)
+    named = (key != "").fill_null(False).to_numpy()
+    key = key if options.merge else name
+
+    pairs = worker.codes.astype(np.int64) * (len(label.values) + 1) + label.codes
+    entry = encode(2 * (pairs + len(label.values) + 2) + named)  # the sum makes EMPTY positive
+    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(entry.codes), prepend=-1)).tolist()
+    rows = pl.DataFrame({"task": key, "spelling": name, "entry": entry.codes}).with_columns(
+        spelling=pl.when(pl.col("spelling") != pl.col("task")).then("spelling"),
+        row=pl.int_range(pl.len(), dtype=pl.Int64) + (number << 32),
+    )
+    rows = rows if named.all() else rows.filter(named)
+    where = table.locator()
+    return Scattered(
+        table.source,
+        spill(rows, (rows["task"].hash() % BUCKETS).cast(pl.Int32).to_numpy(), folder),
+        [(worker.at(row), label.at(row), bool(named[row])) for row in firsts],
+        entry.counts(),
+        list(map(where, firsts)),
+        ids.dtype,
+        table.notes,
+    )
+
+
+def survey(blocks: Iterable[Scattered], source: str, options: Options, folder: Path) -> Survey:
+    """Join the tallies of all blocks, in order, and number the workers and classes."""
+    tally, pieces, positions, heights, types = _Tally(), [], [], [0], set()
+    notes: dict[str, list[str]] = {}
+    for block in blocks:
+        positions.append(tally.add(block))
+        pieces.append(block.piece)
+        heights.append(block.times.sum())
+        types.add(block.task_type)
+        notes.setdefault(block.source, []).extend(block.notes)
+    answers = tally.as_answers(source)
+    for file, said in notes.items():
+        answers.notes += [f"{file}: " * (len(notes) > 1) + note for note in _condense(said)]
+    kept, _, worker, label = clean(answers, options)
+    responses = np.full(len(kept), EMPTY, np.int32)
+    responses[kept] = worker.codes * len(label.values) + label.codes
+    lookup = Lookup(
+        np.cumsum(heights),
+        np.cumsum([0, *map(len, positions)]),
+        keep(responses[np.concatenate(positions)].data, folder),
+    )
+    none = np.zeros(0, np.int32)
+    names = Annotations(
+        *(none, none, none, None, (), tuple(worker.values), tuple(label.values)),
+        repeats=options.repeats,
+        notes=tuple(answers.notes),
+        warnings=tuple(answers.warnings),
+    )
+    return Survey(names, pieces, lookup, types.pop() if len(types) == 1 else pl.String())
+
+
+class _Tally:
+    """The distinct entries of all blocks so far."""
+
+    def __init__(self) -> None:
+        self.positions: dict[Entry, int] = {}
+        self.places: list[str] = []
+        self.times = np.zeros(0, np.int64)
+
+    def add(self, block: Scattered) -> np.ndarray:
+        """Count a block's entries, and return their positions."""
+        for entry, place in zip(block.entries, block.places, strict=True):
+            if entry not in self.positions:
+                self.positions[entry] = len(self.places)
+                self.places.append(place)
+        if len(self.places) * _ENTRY_BYTES > memory_limit():
+            raise TooLargeError(
+                f"{block.source} has over {len(self.places):,} different pairs of a worker and an "
+                f"answer, which is too many for the memory. If a column holds ids of rows or free "
+                f"text, choose another with {flag('worker', 'COLUMN')} or --label COLUMN."
+            )
+        positions = np.array([self.positions[entry] for entry in block.entries], np.int32)
+        self.times = np.pad(self.times, (0, len(self.places) - len(self.times)))
+        np.add.at(self.times, positions, block.times)
+        return positions
+
+    def as_answers(self, source: str) -> Answers:
+        """One row an entry. One name stands for every task."""
+        workers, labels, named = ([entry[at] for entry in self.positions] for at in range(3))
+        label = encode(labels)
+        return Answers(
+            source,
+            Coded(np.where(np.array(named, bool), 0, EMPTY).astype(np.int32), ["task"]),
+            encode(workers),
+            Coded(label.codes, label.values, self.times),
+            self.places.__getitem__,
+        )
+
+
+def _condense(notes: Sequence[str]) -> list[str]:
+    """One note of each kind for a file: the first, or for repeated headers their sum."""
+    kinds: dict[str, str] = {}
+    headers = 0
+    for note in notes:
+        if found := _REPEATED_HEADERS.search(note):
+            headers += int(found[1].replace(",", ""))
+            kinds["headers"] = _REPEATED_HEADERS.sub(count(headers, "repeated header row"), note)
+        else:
+            kinds.setdefault(re.sub(r"[\d,]", "", note), note)
+    return list(kinds.values())

@@ -1,0 +1,94 @@
+"""Open files or a Dask frame for streaming. Their columns are recognised before any work starts."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
+
+from jaxds.errors import InputError
+from jaxds.io.read import frames
+from jaxds.io.read.blocks import SAMPLE_ROWS, Block, open_blocks, recognise
+from jaxds.io.read.options import Options
+from jaxds.io.read.table import Table
+from jaxds.io.read.wording import count
+from jaxds.stream.runner import Runner
+from jaxds.stream.scatter import Scattered
+
+Scatter = Callable[[tuple[int, Block]], Scattered]
+
+
+class Source(NamedTuple):
+    """Labels that have not been read yet."""
+
+    name: str
+    paths: list[str]
+    options: Options
+    scatter: Callable[[Runner, Scatter], Iterator[Scattered]]  # applies it to each block in order
+    notes: list[str]
+    warnings: list[str]
+
+
+def open_files(source: Any, options: Options) -> Source:
+    """Open one path or several.
+
+    Raises:
+        CannotStream: One of them can only be read whole.
+    """
+    given = list(source) if isinstance(source, list | tuple) else [source]
+    if not given or not all(isinstance(path, str | os.PathLike) for path in given):
+        raise InputError(
+            f"cannot stream {type(source).__name__}: give a path, a list of paths or a Dask frame. "
+            "For labels that are in memory, use jaxds.fit"
+        )
+    paths, several = list(map(os.fsdecode, given)), len(given) > 1
+    files = [open_blocks(path, options, several) for path in paths]
+
+    def scatter(runner: Runner, function: Scatter) -> Iterator[Scattered]:
+        return runner.map(function, enumerate(chain.from_iterable(file.cut() for file in files)))
+
+    name = paths[0] + f" with {count(len(paths) - 1, 'other file')}" * several
+    notes, warnings = (
+        [f"{file.source}: " * several + line for file in files for line in getattr(file, kind)]
+        for kind in ("notes", "warnings")
+    )
+    return Source(name, paths, options, scatter, notes, warnings)
+
+
+def is_dask_frame(source: Any) -> bool:
+    """Recognise one without importing Dask."""
+    module = sys.modules.get("dask.dataframe")
+    return module is not None and isinstance(source, module.DataFrame)
+
+
+def open_frame(frame: Any, options: Options, runner: Runner) -> Source:
+    """Open a Dask frame. Each of its partitions is a block, however it was split."""
+    from dask import delayed
+
+    parts = frame.to_delayed()
+    heads = (runner.compute([part.head(SAMPLE_ROWS)])[0] for part in parts)
+    sample = next((head for head in heads if len(head)), None)
+    if sample is None:
+        raise InputError("the frame holds no answers: it has no rows of data.")
+    roles, notes, warnings = recognise(_read_partition(sample, 0), options, several=False)
+
+    def scatter(runner: Runner, function: Scatter) -> Iterator[Scattered]:
+        job = delayed(partial(_scatter_partition, function, roles), name="scatter", pure=False)
+        return iter(runner.compute([job(part, number) for number, part in enumerate(parts)]))
+
+    return Source("the frame", [], options, scatter, notes, warnings)
+
+
+def _scatter_partition(
+    function: Scatter, roles: dict[str, list[int]], part: Any, number: int
+) -> Scattered:
+    return function((number, Block(partial(_read_partition, part, number), roles)))
+
+
+def _read_partition(part: Any, number: int) -> Table:
+    """A named index is a column. Any other would be one in some partitions only."""
+    is_column = part.index.name is not None and part.index.name not in part.columns
+    table = frames.from_pandas(part.reset_index(drop=not is_column))
+    return replace(table, place=lambda row: f"partition {number:,}, {frames.row_number(row)}")

@@ -1,0 +1,144 @@
+"""A streamed `jaxds fit` gives what the fit in memory gives, and leaves nothing behind."""
+
+import errno
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import jaxds
+from jaxds.cli import main, streaming
+from jaxds.stream.labels import Labels
+
+
+@pytest.fixture
+def spill(tmp_path):
+    (tmp_path / "spill").mkdir()
+    yield tmp_path / "spill"
+    assert not list((tmp_path / "spill").iterdir())
+
+
+@pytest.fixture
+def fit(file, spill, capsys):
+    def run(*flags, status=0):
+        found = main(["fit", str(file), "--spill", str(spill), *map(str, flags)])
+        out, err = capsys.readouterr()
+        assert found == status, err
+        assert not (status and out)
+        return pl.read_csv(io.StringIO(out)) if out else None, err
+
+    return run
+
+
+def assert_same_labels(fit, *flags):
+    (found, said), (expected, told) = fit("--stream", *flags), fit(*flags)
+    assert_frame_equal(found, expected, abs_tol=1e-6)
+    for line in told.splitlines():
+        if not line.startswith("warning") and "steps" not in line:
+            assert line in said
+
+
+@pytest.mark.parametrize("method", ["spa-kl", "spa", "vote", "em", "spa-em"])
+def test_methods(method, fit):
+    assert_same_labels(fit, "--method", method)
+
+
+@pytest.mark.parametrize("method", ["spa-kl", "em"])
+def test_gold_truth_and_prior(method, fit, crowd, tmp_path):
+    crowd[1].write_csv(tmp_path / "truth.csv")
+    crowd[1][:40].write_csv(tmp_path / "gold.csv")
+    flags = "--gold", tmp_path / "gold.csv", "--truth", tmp_path / "truth.csv", "--prior", "3,2,2"
+    assert_same_labels(fit, "--method", method, *flags)
+
+
+def test_out_and_start(fit, file, tmp_path):
+    out, expected = tmp_path / "out", jaxds.fit(file, "spa-kl")
+    out.mkdir()
+    (out / "report.html").touch()
+    said = fit("--stream", "--method", "spa-kl", "--out", out)[1]
+    assert "no report.html or results.xlsx" in said
+    assert "report.html is left from an earlier run" in said
+    assert len(os.listdir(out)) == 6
+    assert pl.read_csv(out / "labels.csv")["label"].to_list() == list(expected.labels)
+    assert_frame_equal(pl.read_csv(out / "confusion.csv"), expected.to_polars("confusion"))
+    workers = pl.read_csv(out / "workers.csv").sort("worker")
+    assert_frame_equal(workers, expected.to_polars("workers")[workers.columns].sort("worker"))
+    summary = json.loads((out / "summary.json").read_text())
+    assert (summary["tasks"], summary["labels"]) == (600, len(expected.data))
+    predicted = jaxds.load(out).predict(file).probabilities
+    np.testing.assert_allclose(predicted, expected.probabilities, atol=1e-6)
+    fit("--stream", "--method", "spa-kl", "--start", out, "--out", tmp_path / "again")
+    assert json.loads((tmp_path / "again/summary.json").read_text())["steps"] < summary["steps"] / 2
+
+
+def test_size_decides(fit, rows, file, monkeypatch):
+    assert "streamed" not in fit("--method", "vote")[1]
+    monkeypatch.setattr(streaming, "LARGE_ROWS", 1000)
+    assert "auto, streamed" in fit()[1]
+    assert "streamed" not in fit("--method", "vote", "--no-stream")[1]
+    rows.write_parquet(file)
+    assert "vote, streamed" in fit("--method", "vote")[1]
+    rows.write_ndjson(file)
+    assert "held in memory: " in fit("--method", "vote")[1]
+    monkeypatch.setattr(streaming, "memory_limit", lambda: 100_000)
+    assert "too large for the 0.0 GB of memory" in fit("--method", "vote", status=2)[1]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--method", "kos"], "kos cannot be streamed"),
+        (["--paper"], "(--paper) cannot be streamed"),
+        (["--export-gold"], "--export-gold cannot be streamed"),
+        (["--layout", "wide", "--worker", "worker,label"], "not a plain table"),
+        (["--task", "image"], "no column 'image'"),
+        (["--prior", "1,1"], "one positive number for each class"),
+        (["--scheduler", "tcp://127.0.0.1:1"], "needs --out"),
+        (["--spill", "no/such/folder"], "cannot write temporary files into no/such/folder"),
+    ],
+)
+def test_refusals(flags, message, fit):
+    assert message in fit("--stream", *flags, status=2)[1]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("task,label\nx,cat\n", "no task of the data"), ("task,label\n1,cat\n2,ox\n", "line 3: 'ox'")],
+)
+def test_bad_gold(text, message, fit, tmp_path):
+    (tmp_path / "gold.csv").write_text(text)
+    assert message in fit("--stream", "--gold", tmp_path / "gold.csv", status=2)[1]
+
+
+def full(*_):
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def test_a_full_disk(fit, tmp_path, monkeypatch):
+    flags = "--stream", "--method", "vote", "--out", tmp_path / "out"
+    monkeypatch.setattr(Labels, "csv", lambda _: (full() if at else b"task" for at in range(2)))
+    assert "out: No space left" in fit(*flags, status=2)[1]
+    assert not os.listdir(tmp_path / "out")
+    monkeypatch.setattr(Path, "write_bytes", full)
+    assert "spill: No space left on device. Choose" in fit(*flags, status=2)[1]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_an_interrupt_removes_the_temporary_files(rows, file, spill):
+    pl.concat(rows.with_columns(pl.col("task") + 600 * at) for at in range(20)).write_csv(file)
+    command = "fit", file, "--stream", "--method", "vote", "--spill", spill
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-m", "jaxds", *command], **pipes) as process:
+        process.stdout.read(1)  # the rest of the table does not fit in the pipe
+        assert list(spill.glob("*/*"))
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
+        assert b"Traceback" not in process.stderr.read()
