@@ -26,7 +26,7 @@ from jaxds.stream.labels import Labels, label
 from jaxds.stream.partition import Partition
 from jaxds.stream.partitions import Partitions, partition
 from jaxds.stream.result import StreamResult, file_names, save
-from jaxds.stream.runner import Runner, local
+from jaxds.stream.runner import Runner, local, release_memory
 from jaxds.stream.shuffle import spilling, store
 from jaxds.stream.sources import is_dask_frame, open_files, open_frame
 
@@ -107,6 +107,7 @@ def run(
             given["gold"] = parts.gold_tasks > 0
         with working(f"fitting {parts.labels:,} labels"):
             model, steps, doubts = fit_model(parts, method, given)
+        release_memory()
         with working(f"labelling {parts.tasks:,} tasks"):
             labels = label(parts, model.params, model.rule)
         if truth is not None and labels.scores is None:

@@ -39,13 +39,19 @@ def as_moments(matrix: sparse.csr_array, votes: Params) -> Moments:
     matrix.sum_duplicates()
     first = np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
     cells = number_columns(first, matrix.indices.astype(np.int32), len(votes.prior))
-    return Moments(cells, matrix.data.real.copy(), matrix.data.imag.copy(), votes)
+    return jax.tree.map(_aligned, Moments(cells, matrix.data.real, matrix.data.imag, votes))
 
 
 def as_batch(moments: Moments) -> Batch:
     """The inverse of `as_moments`."""
     counts = np.asarray(moments.counts) + 1j * np.asarray(moments.balanced)
     return np.asarray(moments.cells.first), np.asarray(moments.cells.second), counts
+
+
+def _aligned(array: np.ndarray) -> np.ndarray:
+    """A copy at an address where XLA can use it. Otherwise it makes its own at every call."""
+    with jax.enable_x64(True):
+        return np.asarray(jax.device_put(array))
 
 
 def _batches(data: Annotations) -> Iterator[Batch]:

@@ -17,6 +17,7 @@ from jaxds.io.read.wording import SHOWN_NAMES
 from jaxds.stream.scatter import Lookup
 from jaxds.stream.shuffle import Group, keep, store
 
+_ORDER_SEED = 2  # the hash that chose the partition has its low bits in common
 _SIZE_BITS = 3  # that a padded size keeps, so that it is at most a quarter too large
 
 
@@ -83,7 +84,7 @@ def make_partition(
     block, row = np.divmod(rows["row"].to_numpy(), 2**32)
     entry = lookup.entries[block] + rows["entry"].to_numpy()
     response = np.array(np.memmap(lookup.responses, np.int32, "r")[entry])
-    rows = rows.select("task", "spelling", first=lookup.rows[block] + row)
+    rows = rows.drop("row", "entry").with_columns(first=lookup.rows[block] + row)
     names, tidied = _tidy(rows)
 
     kept = response != EMPTY
@@ -91,14 +92,17 @@ def make_partition(
     if not kept.all():
         idle, rows, response = rows.filter(~kept), rows.filter(kept), response[kept]
         idle = idle.unique("task", keep="first").join(rows, "task", "anti").sort("first")
-    lead = rows.with_row_index().select(pl.col("index").min().over("task")).to_series().to_numpy()
-    leads = lead == np.arange(len(lead), dtype=lead.dtype)
-    task = (np.cumsum(leads, dtype=np.int32) - 1)[lead]
-    tasks = rows.filter(leads).select(pl.col("task").replace(names), "first")
+    order, starts = _by_task(rows["task"])
+    task, response = np.cumsum(starts, dtype=np.int32) - 1, response[order]
+    tasks = rows[order[starts]].select(pl.col("task").replace(names), "first")
 
     shape = len(tasks), *sizes
     data = Annotations.tree_unflatten(shape, (task, *np.divmod(response, sizes[1]), None))
-    share = data.with_repeats(repeats).share if (repeated := data.count_repeats()) else None
+    share = data.with_repeats(repeats).share
+    if repeats == "all":
+        repeated = data.count_repeats()
+    else:  # a visit casts one vote
+        repeated = 0 if share is None else len(data) - round(share.sum())
     content = io.BytesIO()
     np.savez(content, task=task, response=response, **({} if share is None else {"share": share}))
     census = Census(
@@ -128,6 +132,20 @@ def pad(data: Annotations) -> tuple[Annotations, np.ndarray]:
     return replace(padded, repeats=data.repeats), np.repeat([1.0, 0.0], [tasks, spare])
 
 
+def _by_task(names: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+    """A stable order that brings equal names together, and where in it each name starts."""
+    # Sorting hashes, with the row in their low bits, is several times faster than grouping text.
+    bits = len(names).bit_length()
+    for keys in (lambda: names.hash(_ORDER_SEED), lambda: names.rank("dense").cast(pl.UInt64)):
+        packed = np.sort(keys().to_numpy() << bits | np.arange(len(names), dtype=np.uint64))
+        order, key = (packed & (1 << bits) - 1).astype(np.int64), packed >> bits
+        grouped = names.gather(order)
+        starts = grouped.ne_missing(grouped.shift()).to_numpy()
+        if not (starts[1:] & (key[1:] == key[:-1])).any():  # no two names share a key
+            break
+    return order, starts
+
+
 def _round_up(size: int) -> int:
     step = 1 << max(size.bit_length() - _SIZE_BITS, 0)
     return -(-size // step) * step
@@ -135,9 +153,9 @@ def _round_up(size: int) -> int:
 
 def _tidy(rows: pl.DataFrame) -> tuple[dict[str, str], list[tuple[int, str, str]]]:
     """The names that differ from their keys, and each spelling that changes, with its row."""
-    odd = rows.filter(pl.col("spelling").is_not_null())
-    if odd.is_empty():
+    if "spelling" not in rows:
         return {}, []
+    odd = rows.filter(pl.col("spelling").is_not_null())
     seen = rows.join(odd, "task", "semi").sort("first")
     seen = seen.select("first", name=pl.coalesce("spelling", "task"))
     seen = seen.unique("name", keep="first", maintain_order=True)

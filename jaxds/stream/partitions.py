@@ -20,7 +20,7 @@ from jaxds.model import Params
 from jaxds.moments import Moments
 from jaxds.stream.pairs import as_moments, sum_pairs
 from jaxds.stream.partition import Census, Partition, make_partition, pad
-from jaxds.stream.runner import Outcome, Runner
+from jaxds.stream.runner import Outcome, Runner, release_memory
 from jaxds.stream.scatter import scatter, survey
 from jaxds.stream.shuffle import regroup
 from jaxds.stream.sources import Source
@@ -83,7 +83,9 @@ class Partitions:
         width = min(self.runner.width, len(self.parts))
         shares = [self.parts[start::width] for start in range(width)]
         votes = self.votes()
-        return as_moments(reduce(add, self.runner.map(_sum_pairs, shares)), votes)
+        moments = as_moments(reduce(add, self.runner.map(_sum_pairs, shares)), votes)
+        release_memory()
+        return moments
 
     @cached_property
     def sample(self) -> Sample:

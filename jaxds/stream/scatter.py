@@ -35,7 +35,7 @@ class Scattered(NamedTuple):
     """What one block holds."""
 
     source: str
-    piece: Piece  # of `task` (its key), `spelling` (where that differs), `row` and `entry`
+    piece: Piece  # of `task` (its key), `row`, `entry` and, if any differs, `spelling`
     entries: list[Entry]  # in order of first appearance
     times: np.ndarray  # (entries,)
     places: list[str]  # where each first is
@@ -75,10 +75,11 @@ def scatter(numbered: tuple[int, Block], options: Options, folder: Path) -> Scat
     pairs = worker.codes.astype(np.int64) * (len(label.values) + 1) + label.codes
     entry = encode(2 * (pairs + len(label.values) + 2) + named)  # the sum makes EMPTY positive
     firsts = np.flatnonzero(np.diff(np.maximum.accumulate(entry.codes), prepend=-1)).tolist()
-    rows = pl.DataFrame({"task": key, "spelling": name, "entry": entry.codes}).with_columns(
-        spelling=pl.when(pl.col("spelling") != pl.col("task")).then("spelling"),
-        row=pl.int_range(pl.len(), dtype=pl.Int64) + (number << 32),
+    rows = pl.DataFrame(
+        {"task": key, "row": np.arange(len(key)) + (number << 32), "entry": entry.codes}
     )
+    if key is not name:
+        rows = rows.with_columns(spelling=pl.when(name != key).then(name))
     rows = rows if named.all() else rows.filter(named)
     where = table.locator()
     return Scattered(

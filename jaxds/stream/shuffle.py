@@ -35,9 +35,8 @@ class Group(NamedTuple):
 
     def read(self) -> pl.DataFrame:
         """The rows piece by piece. Those with one key keep their order."""
-        return pl.concat(
-            pl.scan_ipc(path, glob=False).slice(start, size) for path, start, size in self.slices
-        ).collect()
+        scans = [pl.scan_ipc(path, glob=False).slice(*rows) for path, *rows in self.slices]
+        return pl.concat(scans, how="diagonal").collect().rechunk()
 
 
 def spill(rows: pl.DataFrame, keys: np.ndarray, folder: Path) -> Piece:

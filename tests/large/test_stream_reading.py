@@ -108,6 +108,16 @@ def test_options(reading, rows, file, stream):
     assert_same(stream(file, **reading), jaxds.read(file, **reading))
 
 
+def test_tasks_with_one_hash_stay_apart(file, stream, monkeypatch):
+    monkeypatch.setattr(pl.Series, "hash", lambda names, *_: names.str.len_bytes().cast(pl.UInt64))
+    assert_same(stream(file), jaxds.read(file))
+
+
+def test_a_partition_with_no_answer(rows, file, stream):
+    at_every(rows, 1, label=pl.when(pl.col("task") == "5").then("label")).write_csv(file)
+    assert_same(stream(file), jaxds.read(file))
+
+
 def test_several_files_of_several_formats(rows, tmp_path, stream):
     files = [tmp_path / "a.csv", tmp_path / "b.tsv", tmp_path / "c[1].parquet"]
     rows[:900].write_csv(files[0])
