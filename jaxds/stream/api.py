@@ -17,6 +17,7 @@ from jaxds.errors import InputError
 from jaxds.io.files import check_targets, nearest_existing, scratch_folder
 from jaxds.io.read import make_options
 from jaxds.io.read.answers import read_named_answers
+from jaxds.io.read.files import opening
 from jaxds.io.read.options import Options
 from jaxds.io.read.wording import count, listing
 from jaxds.io.tables import formula_names
@@ -97,6 +98,10 @@ def run(
         CannotStream: Before any work is done.
     """
     given = check_options(method, fitting)
+    for known in (given.get("gold"), truth):  # they are read only after the long first pass
+        if isinstance(known, str | os.PathLike) and known != "-":
+            with opening(os.fsdecode(known)):
+                os.stat(os.path.expanduser(known))
     files = None if is_dask_frame(source) else open_files(source, reading)
     with _workplace(scheduler, spill, out, files.paths if files else []) as (runner, folder):
         with working("reading in parts"):

@@ -25,8 +25,8 @@ except ImportError:
     raise InputError("a cluster needs Dask, which is an extra: pip install 'jaxds[dask]'") from None
 
 CONNECT_SECONDS = 10
-_PATIENCE = 10  # seconds between looks at whether a job still has workers to run on
 IDLE_SECONDS = 60  # that a cluster may be without workers, while some start or are replaced
+_PATIENCE = 10  # seconds between looks at whether a job still has workers to run on
 
 
 class Cluster(Runner):

@@ -16,6 +16,7 @@ from jaxds.io.archive import plain_options
 from jaxds.io.read.blocks import CannotStream
 from jaxds.io.saved import Model
 from jaxds.methods import find_method
+from jaxds.rules import Rule
 from jaxds.stream.methods import STREAMED
 from jaxds.stream.partitions import Partitions
 
@@ -62,6 +63,7 @@ def fit_model(
     with jax.enable_x64(True):
         fitted = STREAMED[method](source, **used)
         params, converged = jax.tree.map(np.array, fitted.params), bool(fitted.converged)
+    rule = Rule(fitted.rule.name, *jax.tree.map(np.array, fitted.rule[1:]))
     record = plain_options({name: used[name] for name in used if name not in ("start", "gold")})
     if isinstance(source, Partitions) and source.gold_tasks:
         record["gold_tasks"] = source.gold_tasks
@@ -72,9 +74,7 @@ def fit_model(
             "(--max-steps) or the smoothing (--smoothing)"
         )
     facts = method, record, names.repeats, converged
-    model = Model(
-        names.workers, names.classes, params, fitted.rule, source.given, *facts, exact=True
-    )
+    model = Model(names.workers, names.classes, params, rule, source.given, *facts, exact=True)
     return model, int(fitted.steps), doubts
 
 

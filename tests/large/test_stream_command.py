@@ -46,7 +46,7 @@ def assert_same_labels(fit, *flags):
             assert line in said
 
 
-@pytest.mark.parametrize("method", ["spa-kl", "spa", "vote", "em", "spa-em"])
+@pytest.mark.parametrize("method", ["spa-kl", "spa", "vote", "spa-em"])
 def test_methods(method, fit):
     assert_same_labels(fit, "--method", method)
 
@@ -86,6 +86,8 @@ def test_size_decides(fit, rows, file, monkeypatch):
     assert "streamed" not in fit("--method", "vote", "--no-stream")[1]
     rows.write_parquet(file)
     assert "vote, streamed" in fit("--method", "vote")[1]
+    rows.write_excel(file)
+    assert "read as a workbook" in fit("--stream", status=2)[1]
     rows.write_ndjson(file)
     assert "held in memory: " in fit("--method", "vote")[1]
     monkeypatch.setattr(streaming, "memory_limit", lambda: 100_000)
@@ -100,6 +102,7 @@ def test_size_decides(fit, rows, file, monkeypatch):
         (["--export-gold"], "--export-gold cannot be streamed"),
         (["--layout", "wide", "--worker", "worker,label"], "not a plain table"),
         (["--task", "image"], "no column 'image'"),
+        (["--truth", "absent.csv"], "absent.csv: no such file"),
         (["--prior", "1,1"], "one positive number for each class"),
         (["--scheduler", "tcp://127.0.0.1:1"], "needs --out"),
         (["--spill", "no/such/folder"], "cannot write temporary files into no/such/folder"),

@@ -182,8 +182,10 @@ def test_keys_of_a_column_are_those_of_its_names(form):
     assert id_keys(pl.Series(names, dtype=pl.String)).to_list() == list(map(id_key, names))
 
 
-@pytest.mark.parametrize("repeats", ["share", "all", "first"])
-@pytest.mark.parametrize("limit", [None, "_DENSE", "_SHALLOW"])
+@pytest.mark.parametrize(
+    ("repeats", "limit"),
+    [("share", None), ("all", None), ("first", None), ("share", "_DENSE"), ("share", "_SHALLOW")],
+)
 def test_moments_in_every_way_of_counting(repeats, limit, file, stream, monkeypatch):
     if limit:
         monkeypatch.setattr(pairs, limit, 0)

@@ -15,7 +15,7 @@ import polars as pl
 from jaxds.errors import NotApplicableError
 from jaxds.io.read import frames
 from jaxds.io.read.delimited import find_separator, read_delimited, read_rows, whole_rows
-from jaxds.io.read.files import reading_parquet, scan_parquet
+from jaxds.io.read.files import opening, reading_parquet, scan_parquet
 from jaxds.io.read.grid import continue_table
 from jaxds.io.read.json_text import looks_like_json
 from jaxds.io.read.layouts import find_answers
@@ -29,6 +29,7 @@ from jaxds.io.read.workbook import is_workbook
 BLOCK_BYTES, BLOCK_ROWS = 2**25, 2**21
 # Enough that some tasks recur in shuffled rows, which tells their column from one of row numbers.
 SAMPLE_BYTES, SAMPLE_ROWS = 2**21, 2**16
+_EDGE_BYTES = 2**16
 
 
 class CannotStream(NotApplicableError):
@@ -71,8 +72,8 @@ def open_blocks(source: str, options: Options, several: bool) -> Blocks:
         os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
     ):
         raise CannotStream("standard input and pipes cannot be streamed")
-    if options.sheet is not None:
-        raise CannotStream("a workbook cannot be streamed")
+    if options.sheet is not None or _is_workbook(path):
+        raise CannotStream(f"{source} cannot be streamed, as it is read as a workbook")
     return (_open_parquet if is_parquet(source) else _open_text)(source, options, several)
 
 
@@ -89,6 +90,16 @@ def recognise(
         )
     unused = ["The known answers in the input are not used."] * bool(answers.gold)
     return answers.roles, answers.notes[own:] + unused, answers.warnings
+
+
+def _is_workbook(path: str) -> bool:
+    """A zip file lists its members at its end."""
+    if not os.path.isfile(path):
+        return False
+    with opening(path), open(path, "rb") as file:
+        head = file.read(_EDGE_BYTES)
+        file.seek(max(os.path.getsize(path) - _EDGE_BYTES, 0))
+        return is_workbook(head + file.read())
 
 
 def _open_parquet(source: str, options: Options, several: bool) -> Blocks:
@@ -137,7 +148,7 @@ def _open_text(source: str, options: Options, several: bool) -> Blocks:
 
 def _check_text(head: bytes, source: str, options: Options) -> bytes:
     """The first lines as UTF-8, if they are those of a file that can be cut at line breaks."""
-    if is_workbook(head) or head.startswith((b"PK\x03\x04", b"PAR1", b"\x93NUMPY")):
+    if head.startswith((b"PK\x03\x04", b"PAR1", b"\x93NUMPY")):
         raise CannotStream(f"{source} cannot be streamed, as it is neither CSV nor plain Parquet")
     if wide_encoding(head):
         raise CannotStream(f"{source} cannot be streamed, as it is in UTF-16 or UTF-32")
