@@ -26,6 +26,8 @@ EXPERIMENTS = {
     "theory": "error against shared tasks and against workers; pairs against triples",
     "dispatch": "jaxds.plan against random and team-wise dispatch",
     "ablations": "start, solver, criterion, weighting, regulariser, sparsity and spammers",
+    "leaderboard": "every method and crowd-kit on the crowd sets, UCI and the hard cases",
+    "tuning": "the constants of auto, and leave-one-set-out figures for them",
 }
 Row = dict[str, Any]
 Job = partial[Iterator[Row]]

@@ -3,22 +3,22 @@
 import inspect
 import math
 from collections.abc import Container, Mapping
+from contextlib import AbstractContextManager
 from numbers import Integral, Real
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxds.analysis.flags import worker_warnings
 from jaxds.analysis.overlap import identifiability_warnings
 from jaxds.analysis.scores import leaders
+from jaxds.backend import Array, on_host, on_jax, tree_map
 from jaxds.data import Annotations
 from jaxds.errors import InputError, TooLargeError
 from jaxds.estimators.gold import fix_known
 from jaxds.io.read import match_names, read, read_answers
 from jaxds.memory import gigabytes, memory_limit
-from jaxds.methods import SOLVERS, Method, find_method
-from jaxds.model import Params, posterior
+from jaxds.methods import SOLVERS, Estimate, Method, find_method
 from jaxds.result import Result, issue_warnings
 from jaxds.rules import Rule
 
@@ -57,7 +57,7 @@ def fit(
         data: What `jaxds.read` returns or accepts.
         method: A name in `jaxds.METHODS`.
         classes: The classes, in order, as for `jaxds.read`.
-        ordered: The classes are grades. The agreement figure then uses their order.
+        ordered: The classes are grades. `auto` and the agreement figure then use their order.
         repeats: How a worker's repeated answers count: "share", "all", "first" or "last".
         gold: Known answers: a file, a frame or a mapping from task to class. They fix those tasks,
             inform the workers' matrices and settle the order of the classes.
@@ -107,14 +107,12 @@ def run(data: Annotations, method: str, **options: Any) -> Result:
         given["prior"] = _read_prior(given["prior"], data)
     chosen = find_method(method)
     used = usable_options(chosen, given)
-    with jax.enable_x64(True):
+    with choose_backend(chosen, used):
         estimate = chosen.load()(data, **used)
-        probabilities = estimate.probabilities
-        if probabilities is None:
-            probabilities = posterior(estimate.params, data)
-        probabilities = fix_known(probabilities, used.get("gold"))
-        probabilities, params = np.array(probabilities), Params(*map(np.array, estimate.params))  # type: ignore[arg-type]
-    rule = Rule("vote" if method == "vote" else "posterior")
+        probabilities = np.array(label_tasks(estimate, data, None, used.get("gold")))
+        params = tree_map(np.array, estimate.params)
+    name, per_worker, shared = estimate.rule or Rule()
+    rule = Rule(name, *tree_map(np.array, (per_worker, shared)))
     converged, steps = bool(estimate.converged), int(estimate.steps)
 
     notes = [*data.notes, *describe_counting(data, probabilities), *estimate.notes]
@@ -133,9 +131,11 @@ def run(data: Annotations, method: str, **options: Any) -> Result:
             "or the smoothing (--smoothing)"
         )
     used.pop("start", None)
-    if given.get("ordered"):
+    if given.get("ordered") and "ordered" not in used:
         used["ordered"] = True
-        notes.append("the agreement uses the order of the classes, but --ordered changes no fit")
+        notes.append(
+            f"the agreement uses the order of the classes; {method} does not, as auto does"
+        )
     return Result(
         data,
         method,
@@ -148,6 +148,20 @@ def run(data: Annotations, method: str, **options: Any) -> Result:
         tuple(notes),
         tuple(doubts),
     )
+
+
+def choose_backend(method: Method, options: dict[str, Any]) -> AbstractContextManager[None]:
+    """The baselines, the paper's rules and the other solvers are written for JAX alone."""
+    plain = not options.get("paper") and options.get("solver", SOLVERS[0]) == SOLVERS[0]
+    return on_host() if plain and method.location.startswith("estimators.") else on_jax()
+
+
+def label_tasks(estimate: Estimate, data: Annotations, weights: Any, gold: Any) -> Array:
+    """A method's own probabilities or else those of its rule, with the known answers fixed."""
+    probabilities = estimate.probabilities
+    if probabilities is None:
+        probabilities = (estimate.rule or Rule()).apply(estimate.params, data, weights)
+    return fix_known(probabilities, gold)
 
 
 def accepted_options(method: Method) -> Container[str]:

@@ -1,15 +1,14 @@
-"""Array operations that stay finite at zero, and the forms that XLA runs fastest on a CPU."""
+"""Array operations that stay finite at zero, in the forms that run fastest on each backend."""
 
 from collections.abc import Callable
 from functools import reduce
 from itertools import permutations
 from typing import Any, TypeVar
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.typing import ArrayLike
+from scipy import sparse
+
+from jaxds.backend import Array, ArrayLike, is_host, load_jax, scan, stop_gradient, xp
 
 Carry = TypeVar("Carry")
 
@@ -25,29 +24,34 @@ _ENUMERATED = 5
 
 def safe_log(x: ArrayLike) -> Array:
     """The logarithm, floored so that neither it nor its derivative is infinite at zero."""
-    x = jnp.asarray(x)
-    return jnp.log(jnp.maximum(x, smallest(x)))
+    values = xp.asarray(x)
+    return xp.log(xp.maximum(values, smallest(values)))
 
 
 def smallest(x: Array) -> float:
     """The smallest value of this dtype that may be squared or inverted."""
-    return float(jnp.finfo(x.dtype).tiny) ** 0.5
+    return float(xp.finfo(x.dtype).tiny) ** 0.5
 
 
 def divide(numerator: Array, denominator: Array) -> Array:
     """Divide, with zero for the result and its derivative where the denominator is not positive."""
     positive = denominator > 0
-    return jnp.where(positive, numerator / jnp.where(positive, denominator, 1), 0)
+    return xp.where(positive, numerator / xp.where(positive, denominator, 1), 0)
 
 
-def is_traced(*arrays: object) -> bool:
-    """Whether any of these has no concrete value, being an argument of a transformation."""
-    return any(isinstance(array, jax.core.Tracer) for array in arrays)
+def one_hot(index: ArrayLike, size: int, dtype: Any) -> Array:
+    """A row for each index, which is all zeros for -1."""
+    return (xp.asarray(index)[..., None] == xp.arange(size)).astype(dtype)
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """`a @ b`, without the rounding that accelerators apply by default."""
+    return a @ b if is_host() else xp.matmul(a, b, precision="highest")
 
 
 def opaque(tree: Carry) -> Carry:
     """Hide values from the compiler, which takes minutes to fold sums over closed-over data."""
-    return jax.lax.optimization_barrier(tree)
+    return tree if is_host() else load_jax().lax.optimization_barrier(tree)
 
 
 def pack(high: np.ndarray, low: np.ndarray) -> np.ndarray:
@@ -62,24 +66,58 @@ def stable_order(index: np.ndarray) -> np.ndarray:
 
 def take_rows(table: Array, rows: Array) -> Array:
     """`table[rows]`."""
-    return table.at[rows].get(**_TRUSTED)
+    return table.take(rows, axis=0) if is_host() else table.at[rows].get(**_TRUSTED)
 
 
 def add_rows(table: Array, rows: Array, terms: Array) -> Array:
     """`table[rows] += terms`, where rows may repeat."""
-    return table.at[opaque(rows)].add(terms, **_TRUSTED)
+    if not is_host():
+        return table.at[opaque(rows)].add(terms, **_TRUSTED)
+    if table.ndim == 1:
+        return table + np.bincount(rows, terms, len(table))
+    places = np.ones(len(rows)), rows, np.arange(len(rows) + 1, dtype=rows.dtype)
+    return table + sparse.csc_array(places, (len(table), len(rows))) @ terms
+
+
+def max_rows(table: Array, rows: Array, terms: Array) -> Array:
+    """Raise each of `table[rows]` to its terms."""
+    if not is_host():
+        return table.at[rows].max(terms, **_TRUSTED)
+    np.maximum.at(raised := np.array(table), rows, terms)
+    return raised  # type: ignore[return-value]
+
+
+def put(table: Array, index: Any, values: ArrayLike) -> Array:
+    """`table[index] = values`, on a copy."""
+    if not is_host():
+        return table.at[index].set(values)
+    (changed := np.array(table))[index] = values
+    return changed  # type: ignore[return-value]
+
+
+def sparse_product(
+    size: int, rows: Array, columns: Array, entries: Array | None, table: Array
+) -> Array:
+    """`S @ table`, where S has `size` rows and these entries; None stands for ones."""
+    if is_host():
+        values = np.ones(len(rows)) if entries is None else entries
+        product = sparse.coo_array((values, (rows, columns)), (size, len(table))) @ table
+        return product.reshape(size, -1)
+    terms = take_rows(table, columns)
+    terms = terms if entries is None else terms * entries[:, None]
+    return add_rows(xp.zeros((size, table.shape[1]), table.dtype), rows, terms)
 
 
 def row_sums(table: Array) -> Array:
     """`table.sum(axis=1)`."""
-    return reduce(jnp.add, _columns(table)) if table.shape[1] <= _UNROLLED else table.sum(axis=1)
+    if is_host():
+        return table @ xp.ones(table.shape[1])
+    return reduce(xp.add, _columns(table)) if table.shape[1] <= _UNROLLED else table.sum(axis=1)
 
 
 def row_peaks(table: Array) -> Array:
     """`table.max(axis=1)`."""
-    return (
-        reduce(jnp.maximum, _columns(table)) if table.shape[1] <= _UNROLLED else table.max(axis=1)
-    )
+    return reduce(xp.maximum, _columns(table)) if table.shape[1] <= _UNROLLED else table.max(axis=1)
 
 
 def _columns(table: Array) -> list[Array]:
@@ -89,16 +127,18 @@ def _columns(table: Array) -> list[Array]:
 def best_order(score: Array) -> Array:
     """For each square matrix of a batch, the row for each column that makes the sum largest."""
     classes = score.shape[-1]
-    score = jax.lax.stop_gradient(score)
+    score = stop_gradient(score)
     if classes <= _ENUMERATED:
-        orders = jnp.array(list(permutations(range(classes))))
-        order = orders[score[:, orders, jnp.arange(classes)].sum(axis=2).argmax(axis=1)]
-    else:
-        from optax.assignment import hungarian_algorithm
+        orders = xp.array(list(permutations(range(classes))))
+        return orders[score[:, orders, xp.arange(classes)].sum(axis=2).argmax(axis=1)]
+    if is_host():
+        from scipy.optimize import linear_sum_assignment
 
-        picks, places = jax.vmap(hungarian_algorithm)(-score)
-        order = jnp.put_along_axis(jnp.zeros_like(picks), places, picks, axis=1, inplace=False)
-    return order
+        return xp.array([linear_sum_assignment(x.T, maximize=True)[1] for x in score])
+    from optax.assignment import hungarian_algorithm
+
+    picks, places = load_jax().vmap(hungarian_algorithm)(-score)
+    return xp.put_along_axis(xp.zeros_like(picks), places, picks, axis=1, inplace=False)
 
 
 def fold(step: Callable[..., Carry], carry: Carry, columns: tuple[Array, ...], width: int) -> Carry:
@@ -112,5 +152,5 @@ def fold(step: Callable[..., Carry], carry: Carry, columns: tuple[Array, ...], w
     if count <= 1:
         return step(carry, *columns)
     size = -(-length // count)
-    chunks = [jnp.pad(x, (0, count * size - length)).reshape(count, size) for x in columns]
-    return jax.lax.scan(lambda carry, chunk: (step(carry, *chunk), None), carry, chunks)[0]
+    chunks = tuple(xp.pad(x, (0, count * size - length)).reshape(count, size) for x in columns)
+    return scan(lambda carry, chunk: step(carry, *chunk), carry, chunks)

@@ -1,10 +1,7 @@
 """The K×K table of each pair of workers, which the paper's rules weigh and screen as a whole."""
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-
-from jaxds.arrays import divide
+from jaxds.arrays import add_rows, divide
+from jaxds.backend import Array, load_jax, stop_gradient, xp
 from jaxds.moments import Moments
 
 
@@ -12,14 +9,14 @@ def number_blocks(moments: Moments) -> Array:
     """For each cell, a number below that of the cells which the cells of its pair share."""
     classes = moments.shape[1]
     a, b = moments.cells.first // classes, moments.cells.second // classes
-    a, b, order = jax.lax.sort((a, b, jnp.arange(len(a))), num_keys=2)
-    changed = (a != jnp.roll(a, 1)) | (b != jnp.roll(b, 1))
-    return jnp.zeros_like(order).at[order].set(jnp.cumsum(changed) - changed[:1].sum())
+    a, b, order = load_jax().lax.sort((a, b, xp.arange(len(a))), num_keys=2)
+    changed = (a != xp.roll(a, 1)) | (b != xp.roll(b, 1))
+    return xp.zeros_like(order).at[order].set(xp.cumsum(changed) - changed[:1].sum())
 
 
 def sum_within(values: Array, group: Array) -> Array:
     """For each cell, the sum over the cells of its group."""
-    return jax.ops.segment_sum(values, group, len(values))[group]
+    return add_rows(xp.zeros_like(values), group, values)[group]
 
 
 def frequencies(moments: Moments, block: Array) -> Array:
@@ -29,23 +26,23 @@ def frequencies(moments: Moments, block: Array) -> Array:
 
 def above_rank_one(moments: Moments, block: Array) -> Array:
     """For each cell, whether its table differs from the product of its margins."""
-    joint = jax.lax.stop_gradient(frequencies(moments, block))
+    joint = stop_gradient(frequencies(moments, block))
     cells = moments.cells
     product = sum_within(joint, cells.first_column) * sum_within(joint, cells.second_column)
-    rounding = 32 * jnp.finfo(joint.dtype).eps
-    return sum_within((jnp.abs(joint - product) > rounding).astype(int), block) > 0
+    rounding = 32 * xp.finfo(joint.dtype).eps
+    return sum_within((xp.abs(joint - product) > rounding).astype(int), block) > 0
 
 
 def full_rank(moments: Moments, block: Array) -> Array:
     """For each cell, whether its table has rank K."""
     workers, classes = moments.shape
-    counts = jax.lax.stop_gradient(moments.counts)
+    counts = stop_gradient(moments.counts)
     # Only a table with K cells can, so the dense copies take at most K floats a cell.
     room = min(len(counts) // classes, workers * (workers - 1) // 2)
-    candidate = jnp.bincount(block, length=len(counts)) >= classes
-    slot = jnp.where(candidate, jnp.cumsum(candidate) - 1, room)[block]
-    tables = jnp.zeros((room + 1, classes, classes), counts.dtype)
+    candidate = xp.bincount(block, length=len(counts)) >= classes
+    slot = xp.where(candidate, xp.cumsum(candidate) - 1, room)[block]
+    tables = xp.zeros((room + 1, classes, classes), counts.dtype)
     tables = tables.at[slot, moments.cells.first % classes, moments.cells.second % classes].add(
         counts
     )
-    return (jnp.linalg.matrix_rank(tables) == classes)[slot] & (slot < room)
+    return (xp.linalg.matrix_rank(tables) == classes)[slot] & (slot < room)

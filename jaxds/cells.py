@@ -5,11 +5,9 @@ different workers, the lower number first. With X the indicator of responses by 
 are the non-zero entries of XᵀX above its diagonal blocks.
 """
 
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from scipy import sparse
 
@@ -17,7 +15,6 @@ from jaxds.arrays import pack, stable_order
 from jaxds.data import Annotations
 from jaxds.errors import TooLargeError
 from jaxds.memory import gigabytes, memory_limit
-from jaxds.model import responses
 
 # The peak of a whole fit in float64, as measured on a task with 5,000 workers, rounded up.
 BYTES_PER_CELL = 256
@@ -123,8 +120,8 @@ def _slab_edges(left: sparse.csr_array, right: sparse.csr_array) -> list[int]:
 
 def _indices(data: Annotations) -> tuple[np.ndarray, np.ndarray]:
     """Each label's task and response, in NumPy even while a caller is being traced."""
-    data = jax.tree.map(np.asarray, replace(data, share=None))
-    return data.task, np.asarray(responses(data))
+    task, worker, answer = map(np.asarray, (data.task, data.worker, data.answer))
+    return task, worker * len(data.classes) + answer
 
 
 def _runs(a: np.ndarray, b: np.ndarray) -> np.ndarray:

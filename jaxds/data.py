@@ -6,16 +6,16 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import jax
 import numpy as np
 
+from jaxds.backend import pytree
 from jaxds.errors import InputError
 
 Names = Sequence[Hashable]
 REPEATS = ("share", "all", "first", "last")
 
 
-@jax.tree_util.register_pytree_node_class
+@pytree
 @dataclass(frozen=True, eq=False, repr=False)
 class Annotations:
     """One entry a label, in row order. `jaxds.read` builds it.

@@ -13,6 +13,7 @@ from jaxds.errors import InputError
 
 if TYPE_CHECKING:
     from jaxds.model import Params
+    from jaxds.rules import Rule
 
 SOLVERS = ("multiplicative", "mirror", "optax")
 
@@ -26,6 +27,7 @@ class Estimate(NamedTuple):
     steps: Any = 0
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    rule: Rule | None = None  # how further tasks are labelled; None for the posterior
 
 
 class Method(NamedTuple):
@@ -40,12 +42,17 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "auto": Method("estimators.recipes:run_spa_kl", "the recommended method, which is spa-kl"),
+    "auto": Method(
+        "estimators.auto:run_auto", "the recommended method, with calibrated probabilities"
+    ),
     "spa": Method("estimators.recipes:run_spa", "MultiSPA: algebraic, with no iteration"),
     "spa-kl": Method("estimators.recipes:run_spa_kl", "MultiSPA, then the KL fit to the pairs"),
     "spa-em": Method("estimators.recipes:run_spa_em", "MultiSPA, then Dawid-Skene EM"),
     "em": Method("estimators.recipes:run_em", "Dawid-Skene EM, started from the vote"),
     "vote": Method("estimators.recipes:run_vote", "the majority vote"),
+    "one-coin": Method("estimators.one_coin:run_one_coin", "EM with one number for each worker"),
+    "ebcc": Method("estimators.ebcc:run_ebcc", "EBCC: each class has subtypes of tasks"),
+    "bwa": Method("baselines.bwa:run_bwa", "BWA: a vote, weighted by each worker's precision"),
     "spectral-em": Method(
         "baselines.spectral_em:run_spectral_em", "Spectral-D&S: a tensor decomposition, then EM"
     ),

@@ -2,12 +2,24 @@
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.typing import ArrayLike, DTypeLike
+import numpy as np
+from scipy import sparse
 
-from jaxds.arrays import add_rows, row_peaks, row_sums, safe_log, take_rows
+from jaxds.arrays import (
+    row_peaks,
+    row_sums,
+    safe_log,
+    sparse_product,
+)
+from jaxds.backend import (
+    Array,
+    ArrayLike,
+    DTypeLike,
+    jit,
+    stop_gradient,
+    tree_map,
+    xp,
+)
 from jaxds.data import Annotations
 
 
@@ -23,18 +35,18 @@ class Params(NamedTuple):
         return (self.confusion.diagonal(axis1=-2, axis2=-1) * self.prior[..., None, :]).sum(-1)
 
 
-# The axis of each field that lies on a simplex: `jax.tree.map(f, params, SIMPLEX)`.
+# The axis of each field that lies on a simplex: `tree_map(f, params, SIMPLEX)`.
 SIMPLEX = Params(-2, -1)  # type: ignore[arg-type]
 
 
 def totals(mass: Params) -> Params:
     """The sum of each simplex, shaped to broadcast against it."""
-    return jax.tree.map(lambda x, axis: x.sum(axis, keepdims=True), mass, SIMPLEX)
+    return tree_map(lambda x, axis: x.sum(axis, keepdims=True), mass, SIMPLEX)
 
 
 def normalise(mass: Params) -> Params:
     """Scale every confusion column, and the prior, to sum to 1."""
-    return jax.tree.map(jnp.divide, mass, totals(mass))
+    return tree_map(xp.divide, mass, totals(mass))
 
 
 def implied_pairs(params: Params) -> Array:
@@ -43,10 +55,10 @@ def implied_pairs(params: Params) -> Array:
     The axes are (worker, partner, answer, partner's answer). The array is dense, so it suits
     small models only; the estimators never build it.
     """
-    return jnp.einsum("mik,k,ljk->mlij", params.confusion, params.prior, params.confusion)
+    return xp.einsum("mik,k,ljk->mlij", params.confusion, params.prior, params.confusion)
 
 
-@jax.jit
+@jit
 def posterior(params: Params, data: Annotations, weights: ArrayLike | None = None) -> Array:
     """The probability of each class for each task, (tasks, classes).
 
@@ -55,7 +67,7 @@ def posterior(params: Params, data: Annotations, weights: ArrayLike | None = Non
     return infer(params.prior, evidence(params, data, weights))[0]
 
 
-@jax.jit
+@jit
 def log_likelihood(
     params: Params,
     data: Annotations,
@@ -68,13 +80,13 @@ def log_likelihood(
     ).sum()
 
 
-@jax.jit
+@jit
 def map_labels(params: Params, data: Annotations) -> Array:
     """The position of each task's most probable class."""
     return (evidence(params, data) + safe_log(params.prior)).argmax(axis=1)
 
 
-@jax.jit
+@jit
 def ml_labels(params: Params, data: Annotations) -> Array:
     """The position of the class that makes each task's answers most likely, without the prior."""
     return evidence(params, data).argmax(axis=1)
@@ -83,32 +95,53 @@ def ml_labels(params: Params, data: Annotations) -> Array:
 def infer(prior: Array, evidence: Array) -> tuple[Array, Array]:
     """Each task's posterior and log-likelihood. Log space keeps deep tasks from underflowing."""
     joint = evidence + safe_log(prior)
-    peak = row_peaks(jax.lax.stop_gradient(joint))
-    odds = jnp.exp(joint - peak[:, None])
+    peak = row_peaks(stop_gradient(joint))
+    odds = xp.exp(joint - peak[:, None])
     total = row_sums(odds)
-    return odds / total[:, None], peak + jnp.log(total)
+    return odds / total[:, None], peak + xp.log(total)
 
 
 def evidence(params: Params, data: Annotations, weights: ArrayLike | None = None) -> Array:
     """The log-likelihood of each task's answers under each class, (tasks, classes)."""
-    tasks, workers, classes = data.shape
-    check_shape(params, workers, classes)
-    table = safe_log(params.confusion).reshape(-1, classes)
-    terms = weigh_labels(take_rows(table, responses(data)), data, weights)
-    return add_rows(jnp.zeros((tasks, classes), table.dtype), data.task, terms)
+    check_shape(params, *data.shape[1:])
+    return sum_by_task(safe_log(params.confusion), data, weights)
+
+
+def sum_by_task(table: Array, data: Annotations, weights: ArrayLike | None = None) -> Array:
+    """Look each label up in a table of (workers, answer, columns), and add the rows by task."""
+    rows = table.reshape(-1, table.shape[-1])
+    cast = label_weights(data, weights, rows.dtype)
+    return sparse_product(len(data.tasks), data.task, responses(data), cast, rows)
 
 
 def tally(data: Annotations, beliefs: Array, weights: ArrayLike | None = None) -> Array:
     """Count each worker's answers against beliefs about the tasks, (workers, answer, truth)."""
     _, workers, classes = data.shape
-    terms = weigh_labels(take_rows(beliefs, data.task), data, weights)
-    table = jnp.zeros((workers * classes, classes), beliefs.dtype)
-    return add_rows(table, responses(data), terms).reshape(workers, classes, classes)
+    cast = label_weights(data, weights, beliefs.dtype)
+    table = sparse_product(workers * classes, responses(data), data.task, cast, beliefs)
+    return table.reshape(workers, classes, -1)
 
 
 def responses(data: Annotations) -> Array:
     """Number each label's (worker, answer): its row in the stacked confusion matrices."""
     return data.worker * len(data.classes) + data.answer
+
+
+def response_matrix(data: Annotations, cast: ArrayLike | None = None) -> sparse.csr_array:
+    """X, of tasks by responses, which holds each label's `cast` or 1. It needs concrete arrays."""
+    tasks, workers, classes = data.shape
+    task, worker, answer = map(np.asarray, (data.task, data.worker, data.answer))
+    entries = np.ones(len(data)) if cast is None else np.asarray(cast)
+    return sparse.csr_array(
+        (entries, (task, worker * classes + answer)), (tasks, workers * classes)
+    )
+
+
+def label_weights(data: Annotations, weights: ArrayLike | None, dtype: DTypeLike) -> Array | None:
+    """Each label's share of a vote times its weight, or None where all are 1."""
+    if weights is None and data.share is None:
+        return None
+    return weigh_labels(xp.ones(len(data), dtype), data, weights)
 
 
 def weigh_labels(terms: Array, data: Annotations, weights: ArrayLike | None) -> Array:
@@ -120,21 +153,21 @@ def weigh(terms: Array, weights: ArrayLike | None, unit: str) -> Array:
     """Scale the rows of `terms`, which has one a `unit`."""
     if weights is None:
         return terms
-    if jnp.shape(weights) != terms.shape[:1]:
+    if xp.shape(weights) != terms.shape[:1]:
         raise ValueError(
-            f"expected one weight a {unit}, shape ({len(terms)},), not {jnp.shape(weights)}"
+            f"expected one weight a {unit}, shape ({len(terms)},), not {xp.shape(weights)}"
         )
-    return terms * jnp.expand_dims(jnp.asarray(weights, terms.dtype), range(1, terms.ndim))
+    return terms * xp.expand_dims(xp.asarray(weights, terms.dtype), tuple(range(1, terms.ndim)))
 
 
 def float_type(*arrays: ArrayLike | None) -> DTypeLike:
     """The floating type of the arrays that are given, or else JAX's default."""
-    return jnp.result_type(float, *(array for array in arrays if array is not None))
+    return xp.result_type(float, *(array for array in arrays if array is not None))
 
 
 def check_shape(params: Params, workers: int, classes: int) -> None:
     """Refuse parameters of another size, which indexing would accept in silence."""
-    found = jnp.shape(params.confusion), jnp.shape(params.prior)
+    found = xp.shape(params.confusion), xp.shape(params.prior)
     if found != ((workers, classes, classes), (classes,)):
         raise ValueError(
             f"the data has {workers} workers and {classes} classes, but the parameters have a "

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from types import ModuleType
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.typing import ArrayLike
 
-from jaxds.arrays import add_rows, is_traced, take_rows
+from jaxds.arrays import add_rows, matmul, take_rows
+from jaxds.backend import (
+    Array,
+    ArrayLike,
+    is_traced,
+    jit,
+    load_jax,
+    tree_map,
+    xp,
+)
 from jaxds.cells import (
     Cells,
     check_size,
@@ -51,15 +55,15 @@ class Moments(NamedTuple):
                 "cut both parts from one table with Annotations.select"
             )
         cells, place = merge(self.cells, other.cells, self.shape[1])
-        traced = is_traced(*jax.tree.leaves((self, other)))
+        traced = is_traced(*load_jax().tree.leaves((self, other)))
 
         def add(a: Array, b: Array) -> Any:
             if traced:
-                return jax.ops.segment_sum(jnp.concatenate([a, b]), place, len(cells.first))
+                return load_jax().ops.segment_sum(xp.concatenate([a, b]), place, len(cells.first))
             return np.bincount(place, np.concatenate([a, b]), len(cells.first)).astype(float)
 
-        plus = jnp.add if traced else lambda a, b: np.add(a, b, dtype=float)
-        votes = jax.tree.map(plus, self.votes, other.votes)
+        plus = xp.add if traced else lambda a, b: np.add(a, b, dtype=float)
+        votes = tree_map(plus, self.votes, other.votes)
         return Moments(
             cells, add(self.counts, other.counts), add(self.balanced, other.balanced), votes
         )
@@ -70,8 +74,8 @@ class Moments(NamedTuple):
             return self.table(partner, worker).T
         classes = self.shape[1]
         (a, i), (b, j) = divmod(self.cells.first, classes), divmod(self.cells.second, classes)
-        counts = jnp.where((a == worker) & (b == partner), self.counts, 0)
-        return jnp.zeros((classes, classes), counts.dtype).at[i, j].add(counts)
+        counts = xp.where((a == worker) & (b == partner), self.counts, 0)
+        return xp.zeros((classes, classes), counts.dtype).at[i, j].add(counts)
 
 
 def cooccurrence(
@@ -100,7 +104,7 @@ def cooccurrence(
         cells, (counts, balanced) = _count_traced(data, weights, task_weights)
     else:
         cells, exact = _count_concrete(data, weights, task_weights)
-        counts, balanced = jax.device_put([x.astype(votes.prior.dtype) for x in exact])
+        counts, balanced = (xp.asarray(x.astype(votes.prior.dtype)) for x in exact)
     return Moments(cells, counts, balanced, votes)
 
 
@@ -115,15 +119,15 @@ def expected_moments(params: Params, tasks: float = 1e12) -> Moments:
     pairs = tasks * implied_pairs(params)
     counts = pairs[first // classes, second // classes, first % classes, second % classes]
     # Plain vote shares, unlike squared ones, have an expectation that follows from the pairs.
-    alone = jnp.einsum("mmij->mij", pairs)
-    own = alone.sum(axis=2, keepdims=True) * jnp.eye(classes, dtype=pairs.dtype)
+    alone = xp.einsum("mmij->mij", pairs)
+    own = alone.sum(axis=2, keepdims=True) * xp.eye(classes, dtype=pairs.dtype)
     agreed = (pairs.sum(axis=1) - alone + own) / workers
     partners = max(workers - 1, 1)
     votes = Params(agreed, agreed.sum(axis=(0, 1)) / workers)
     return Moments(number_columns(first, second, classes), counts, counts / partners, votes)
 
 
-def _balance(depth: Any, xp: ModuleType) -> Any:
+def _balance(depth: Any, xp: Any) -> Any:
     """1 / (depth - 1), so that a label counts once in all its pairs together.
 
     Weights can make the depth fall below 2. There its Taylor polynomial takes over, which is
@@ -162,7 +166,7 @@ def _count_traced(
     return cells, _weigh_cells(data, cells, list_pairs(data, cells), weights, task_weights)
 
 
-@jax.jit
+@jit
 def _weigh_cells(
     data: Annotations,
     cells: Cells,
@@ -173,17 +177,17 @@ def _weigh_cells(
     """Sum over the listed pairs or, where they outnumber its entries, take a dense product."""
     tasks, workers, classes = data.shape
     dtype = float_type(weights, task_weights)
-    cast = weigh_labels(jnp.ones(len(data), dtype), data, weights)
-    balance = _balance(add_rows(jnp.zeros(tasks, dtype), data.task, cast), jnp)
+    cast = weigh_labels(xp.ones(len(data), dtype), data, weights)
+    balance = _balance(add_rows(xp.zeros(tasks, dtype), data.task, cast), xp)
 
     def count(scale: Array) -> Array:
         scale = weigh(scale, task_weights, "task")
         if pairs is None:
-            x = jnp.zeros((tasks, workers * classes), dtype)
+            x = xp.zeros((tasks, workers * classes), dtype)
             x = x.at[data.task, responses(data)].add(cast)
-            return jnp.matmul(x.T * scale, x, precision="highest")[cells.first, cells.second]
+            return matmul(x.T * scale, x)[cells.first, cells.second]
         a, b, cell = pairs
         terms = take_rows(cast * take_rows(scale, data.task), a) * take_rows(cast, b)
-        return add_rows(jnp.zeros(len(cells.first), dtype), cell, terms)
+        return add_rows(xp.zeros(len(cells.first), dtype), cell, terms)
 
-    return count(jnp.ones(tasks, dtype)), count(balance)
+    return count(xp.ones(tasks, dtype)), count(balance)

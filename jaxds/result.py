@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 
 from jaxds.analysis.scores import Scores, leaders, score
+from jaxds.backend import on_host
 from jaxds.data import Annotations
 from jaxds.errors import JaxdsWarning
 from jaxds.io.read import read_answers
@@ -74,7 +74,7 @@ class Result:
         """Whether `rule` gives these probabilities. Some baselines have no rule of their own."""
         if self.rule.name != Rule().name:
             return True
-        with jax.enable_x64(True):
+        with on_host():
             again = np.asarray(posterior(self.params, self.data))
         inferred = self.answered & ~self.is_gold
         return np.allclose(again[inferred], self.probabilities[inferred], atol=1e-6)

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from jax import Array
-
+from jaxds.backend import (
+    Array,
+)
 from jaxds.data import Annotations
+from jaxds.hedging import hedged
 from jaxds.model import Params, posterior
-from jaxds.votes import vote
+from jaxds.votes import vote, weighted_vote
 
 
 class Rule(NamedTuple):
@@ -27,4 +29,6 @@ class Rule(NamedTuple):
 RULES: dict[str, Callable[..., Array]] = {
     "posterior": posterior,
     "vote": lambda _, data, weights: vote(data, weights),
+    "hedged": hedged,
+    "weighted-vote": weighted_vote,
 }

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxds.arrays import is_traced
+from jaxds.backend import is_traced
 from jaxds.data import Annotations
 from jaxds.model import weigh
 

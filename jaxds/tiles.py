@@ -6,11 +6,14 @@ size. A step is then a short loop over blocks, whatever the tasks' depths.
 
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from jaxds.arrays import is_traced, stable_order
+from jaxds.arrays import stable_order
+from jaxds.backend import (
+    Array,
+    is_traced,
+    xp,
+)
 from jaxds.data import Annotations
 
 _WIDEST = 12  # wider tiles compile more slowly and run no faster
@@ -65,8 +68,8 @@ def _one_block(task: Array, tasks: int) -> Tiles:
     """Each label as a tile, in row order, with room to number every task."""
     labels = len(task)
     padding = 0, max(tasks - labels, 0)
-    portion = jnp.pad(1 / jnp.bincount(task, length=tasks)[task], padding)[None]
-    task = jnp.pad(task, padding)[None]
+    portion = xp.pad(1 / xp.bincount(task, length=tasks)[task], padding)[None]
+    task = xp.pad(task, padding)[None]
     return Tiles(
         np.arange(task.size, dtype=np.int32).clip(max=labels)[None, None], task, portion, task
     )

@@ -1,13 +1,9 @@
 """The vote: a method of its own, a start for the others, and what they are shrunk toward."""
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.typing import ArrayLike, DTypeLike
-
-from jaxds.arrays import divide, opaque, row_sums
+from jaxds.arrays import divide, row_sums, sparse_product
+from jaxds.backend import Array, ArrayLike, DTypeLike, jit, tree_map, xp
 from jaxds.data import Annotations
-from jaxds.model import Params, float_type, normalise, tally, weigh, weigh_labels
+from jaxds.model import Params, float_type, label_weights, normalise, sum_by_task, tally, weigh
 
 # Squared shares keep one stray answer in five from counting as a fifth of a task of that class,
 # which would swamp a rare class. Higher powers trust a misleading majority too much.
@@ -18,22 +14,40 @@ TRACE = 1e-12
 _FLOOR = 0.01
 
 
-@jax.jit
+@jit
 def vote(data: Annotations, weights: ArrayLike | None = None) -> Array:
     """Each class's share of each task's answers, (tasks, classes); uniform with no answer."""
     counts = count_votes(data, weights, float_type(weights))
     total = row_sums(counts)[:, None]
-    return jnp.where(total > 0, divide(counts, total), 1 / len(data.classes))
+    return xp.where(total > 0, divide(counts, total), 1 / len(data.classes))
+
+
+@jit
+def weighted_vote(
+    _: Params, data: Annotations, weights: ArrayLike | None, *, precision: Array, usual: Array
+) -> Array:
+    """The rule of BWA: `weighted_means`, scaled to sum to 1."""
+    means = weighted_means(data, weights, precision, usual)
+    return means / row_sums(means)[:, None]
+
+
+def weighted_means(
+    data: Annotations, weights: ArrayLike | None, precision: Array, usual: Array
+) -> Array:
+    """Each class's share of a task, with a weight for each worker and class, and 1 for `usual`."""
+    said = xp.eye(len(usual), dtype=precision.dtype) * precision[:, None, :]
+    asked = xp.broadcast_to(precision[:, None, :], said.shape)
+    return (usual + sum_by_task(said, data, weights)) / (1 + sum_by_task(asked, data, weights))
 
 
 def count_votes(data: Annotations, weights: ArrayLike | None, dtype: DTypeLike) -> Array:
     """The weighted number of answers of each class to each task."""
-    cast = weigh_labels(jnp.ones(len(data), dtype), data, weights)
-    counts = jnp.zeros((len(data.tasks), len(data.classes)), dtype)
-    return counts.at[opaque(data.task), data.answer].add(cast)
+    cast = label_weights(data, weights, dtype)
+    marks = xp.eye(len(data.classes), dtype=dtype)
+    return sparse_product(len(data.tasks), data.task, data.answer, cast, marks)
 
 
-@jax.jit(static_argnames=("sharpness", "dtype"))
+@jit(static=("sharpness", "dtype"))
 def tally_votes(
     data: Annotations,
     weights: ArrayLike | None = None,
@@ -48,7 +62,7 @@ def tally_votes(
     return Params(tally(data, beliefs, weights), beliefs.sum(axis=0))
 
 
-@jax.jit
+@jit
 def vote_params(votes: Params, smoothing: ArrayLike = 1.0) -> Params:
     """Turn tallies into probabilities, with pseudo-labels spread as all workers' answers."""
     classes = len(votes.prior)
@@ -59,7 +73,7 @@ def vote_params(votes: Params, smoothing: ArrayLike = 1.0) -> Params:
     )
 
 
-@jax.jit
+@jit
 def from_vote(
     data: Annotations,
     weights: ArrayLike | None = None,
@@ -73,4 +87,4 @@ def from_vote(
 
 def pseudo_counts(target: Params, smoothing: ArrayLike) -> Params:
     """The regulariser: `smoothing` labels for each column and the prior, spread as `target`."""
-    return jax.tree.map(lambda x: jnp.asarray(smoothing, x.dtype) * x + TRACE * (x + TRACE), target)
+    return tree_map(lambda x: xp.asarray(smoothing, x.dtype) * x + TRACE * (x + TRACE), target)

@@ -1,10 +1,10 @@
 """Why a task got its label: what each answer says for it, against its rival."""
 
-import jax
 import numpy as np
 
 from jaxds.analysis.agreement import vote_counts
 from jaxds.analysis.scores import leaders
+from jaxds.backend import on_host
 from jaxds.data import Annotations
 from jaxds.result import Result
 
@@ -34,7 +34,7 @@ def answer_weights(result: Result, rows: np.ndarray) -> np.ndarray:
     # One task for each kind of answer, and a last one with none.
     own = np.arange(len(responses), dtype=np.int32)
     alone = Annotations(own, worker, answer, None, range(len(own) + 1), data.workers, data.classes)
-    with jax.enable_x64(True):
+    with on_host():
         support = np.asarray(result.rule.apply(result.params, alone))
     if result.rule.name != "vote":
         support = np.log(np.maximum(support, _FLOOR))

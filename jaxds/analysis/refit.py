@@ -6,11 +6,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxds.api import accepted_options, usable_options
+from jaxds.api import accepted_options, label_tasks, usable_options
 from jaxds.errors import NotApplicableError
-from jaxds.estimators.gold import fix_known
 from jaxds.methods import METHODS, find_method
-from jaxds.model import Params, posterior
+from jaxds.model import Params
 from jaxds.result import Result
 
 UNRELIABLE = (
@@ -42,10 +41,7 @@ def refit(result: Result) -> Callable[[Array | None, Array | None], Refit]:
 
     def run(weights: Array | None, task_weights: Array | None) -> Refit:
         estimate = method.load()(result.data, weights, task_weights, **options)
-        probabilities = estimate.probabilities
-        if probabilities is None:
-            probabilities = posterior(estimate.params, result.data, weights)
-        probabilities = fix_known(probabilities, options.get("gold"))
+        probabilities = label_tasks(estimate, result.data, weights, options.get("gold"))
         # The paper's schedule is unrolled, so its derivative is exact wherever it stops.
         converged = jnp.asarray(estimate.converged) | options.get("paper", False)
         return Refit(estimate.params, probabilities, converged)

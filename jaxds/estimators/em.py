@@ -1,21 +1,10 @@
 """Expectation-maximisation on the full likelihood (Dawid and Skene, 1979)."""
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.typing import ArrayLike, DTypeLike
-
-from jaxds.arrays import add_rows, safe_log, take_rows
+from jaxds.arrays import safe_log
+from jaxds.backend import ArrayLike, DTypeLike, jit, tree_map, xp
 from jaxds.data import Annotations
-from jaxds.model import (
-    Params,
-    check_shape,
-    float_type,
-    infer,
-    responses,
-    weigh,
-    weigh_labels,
-)
+from jaxds.estimators.expectation import expectation
+from jaxds.model import Params, check_shape, float_type
 from jaxds.solve import MAX_STEPS, Solution, hold_prior, regularised, solve, unrolled
 from jaxds.solve.anderson import multiplicative
 from jaxds.solve.loop import Statistics
@@ -57,7 +46,7 @@ def fit_em(
     return _fit_em(data, tile(data), params, weights, task_weights, *settings)
 
 
-@jax.jit(static_argnames=("unroll", "paper"))
+@jit(loops=True, static=("unroll", "paper"))
 def _fit_em(
     data: Annotations,
     tiles: Tiles,
@@ -75,7 +64,7 @@ def _fit_em(
     dtype = float_type(*params, weights, task_weights)
     if target is None:
         target = vote_params(tally_votes(data, weights, task_weights, dtype=dtype))
-    params, target = jax.tree.map(lambda x: x.astype(dtype), (params, target))
+    params, target = tree_map(lambda x: x.astype(dtype), (params, target))
     if smoothing is None:
         smoothing = 0.0 if paper else SMOOTHING
     statistics = regularised(
@@ -84,7 +73,7 @@ def _fit_em(
     )
     if paper:
         unroll = PAPER_UPDATES if unroll is None else unroll
-        prior = jnp.full_like(params.prior, 1 / len(params.prior)) if prior is None else prior
+        prior = xp.full_like(params.prior, 1 / len(params.prior)) if prior is None else prior
     statistics, params = hold_prior(statistics, params, prior)
     if unroll is not None:
         return unrolled(statistics, params, unroll, tol)
@@ -98,40 +87,6 @@ def label_statistics(
     task_weights: ArrayLike | None,
     dtype: DTypeLike,
 ) -> Statistics:
-    """The E-step: the log-likelihood, and answers and classes counted against the posterior."""
-    tasks, workers, classes = data.shape
-    size = workers * classes
-    # Empty places give one more response, which is no evidence and whose count is dropped.
-    rows = jnp.append(responses(data), size)[tiles.label]
-    cast = None
-    if weights is not None or data.share is not None:
-        cast = jnp.append(weigh_labels(jnp.ones(len(data), dtype), data, weights), 0)[tiles.label]
-    seen = jnp.append(weigh(jnp.ones(tasks, dtype), task_weights, "task"), 0)[tiles.task]
-    blocks = rows, cast, seen, tiles.portion.astype(dtype), tiles.local
-
-    def statistics(params: Params) -> tuple[Array, Params]:
-        table = jnp.pad(safe_log(params.confusion).reshape(size, classes), ((0, 1), (0, 0)))
-
-        def add(sums: tuple[Array, Array, Array], block: tuple) -> tuple[tuple, None]:
-            value, answers, shares = sums
-            rows, cast, seen, portion, local = block
-            places = list(zip(rows, [None] * len(rows) if cast is None else cast, strict=True))
-            terms = [weigh(take_rows(table, row), weight, "label") for row, weight in places]
-            evidence = sum(terms[1:], terms[0])
-            if local is not None:
-                evidence = take_rows(add_rows(jnp.zeros_like(evidence), local, evidence), local)
-            beliefs, likelihood = infer(params.prior, evidence)
-            beliefs *= seen[:, None]
-            for row, weight in places:
-                answers = add_rows(answers, row, weigh(beliefs, weight, "label"))
-            return (
-                value + (portion * seen) @ likelihood,
-                answers,
-                shares + portion @ beliefs,
-            ), None
-
-        zeros = jnp.zeros((), dtype), jnp.zeros_like(table), jnp.zeros_like(params.prior)
-        (value, answers, shares), _ = jax.lax.scan(add, zeros, blocks)
-        return value, Params(answers[:size].reshape(params.confusion.shape), shares)
-
-    return statistics
+    """The log-likelihood, and answers and classes counted against the posterior."""
+    expect = expectation(data, tiles, weights, task_weights, dtype)
+    return lambda params: expect(safe_log(params.confusion), params.prior)

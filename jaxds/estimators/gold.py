@@ -5,12 +5,8 @@ confusion matrices, beside the regulariser's pseudo-labels. For EM that is exact
 the task's posterior held at its class.
 """
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.typing import ArrayLike
-
-from jaxds.arrays import best_order, safe_log
+from jaxds.arrays import best_order, one_hot, safe_log
+from jaxds.backend import Array, ArrayLike, jit, tree_map, xp
 from jaxds.data import Annotations
 from jaxds.model import Params, float_type, posterior, tally, weigh
 from jaxds.votes import tally_votes, vote_params
@@ -21,7 +17,7 @@ _CONVINCING = 7.0
 _DOUBT = 0.05  # mixed into the posteriors that are compared, which are often too sure
 
 
-@jax.jit
+@jit
 def use_gold(
     plain: Params,
     data: Annotations,
@@ -34,31 +30,50 @@ def use_gold(
 
     `gold` holds a class position for each task, or -1. `plain` is a fit that did not see it.
     """
-    classes, dtype = len(data.classes), float_type(*plain)
-    known = weigh(jax.nn.one_hot(gold, classes, dtype=dtype), task_weights, "task")
-    others = weigh((jnp.asarray(gold) < 0).astype(dtype), task_weights, "task")
-    counts = Params(tally(data, known, weights), known.sum(axis=0))
-    order = _order(plain, data, known)
-    start = Params(plain.confusion[..., order], plain.prior[order])
+    counts, others = count_known(data, gold, weights, task_weights)
+    start = in_known_order(plain, data, gold, task_weights)
     # Where the crowd mistakes one class for another, so does its vote.
     votes = tally_votes(data, weights, others)
-    order = _order(vote_params(tally_votes(data, weights, task_weights)), data, known)
-    target = vote_params(jax.tree.map(lambda x, count: x[..., order] + count, votes, counts))
-    return start, others, jax.tree.map(lambda x, count: smoothing * x + count, target, counts)
+    order = _order(vote_params(tally_votes(data, weights, task_weights)), data, gold, task_weights)
+    target = vote_params(tree_map(lambda x, count: x[..., order] + count, votes, counts))
+    return start, others, tree_map(lambda x, count: smoothing * x + count, target, counts)
 
 
-def _order(params: Params, data: Annotations, known: Array) -> Array:
+@jit
+def count_known(
+    data: Annotations, gold: ArrayLike, weights: ArrayLike | None, task_weights: ArrayLike | None
+) -> tuple[Params, Array]:
+    """The known tasks' answers and classes as counts, and task weights that leave them out."""
+    dtype = float_type(weights, task_weights)
+    known = weigh(one_hot(gold, len(data.classes), dtype=dtype), task_weights, "task")
+    others = weigh((xp.asarray(gold) < 0).astype(dtype), task_weights, "task")
+    return Params(tally(data, known, weights), known.sum(axis=0)), others
+
+
+@jit
+def in_known_order(
+    params: Params, data: Annotations, gold: ArrayLike, task_weights: ArrayLike | None = None
+) -> Params:
+    """The parameters with their classes in the order that the known answers show."""
+    order = _order(params, data, gold, task_weights)
+    return Params(params.confusion[..., order], params.prior[order])
+
+
+def _order(
+    params: Params, data: Annotations, gold: ArrayLike, task_weights: ArrayLike | None
+) -> Array:
     """Which of the model's classes each true class is."""
     classes = len(params.prior)
+    known = weigh(one_hot(gold, classes, dtype=params.prior.dtype), task_weights, "task")
     beliefs = (1 - _DOUBT) * posterior(params, data) + _DOUBT / classes
     score = safe_log(beliefs).T @ known
-    order, same = best_order(score[None])[0], jnp.arange(classes)
-    return jnp.where(score[order, same].sum() - score.trace() > _CONVINCING, order, same)
+    order, same = best_order(score[None])[0], xp.arange(classes)
+    return xp.where(score[order, same].sum() - score.trace() > _CONVINCING, order, same)
 
 
 def fix_known(probabilities: Array, gold: ArrayLike | None) -> Array:
     """Give each known task its class with certainty."""
     if gold is None:
         return probabilities
-    known = jax.nn.one_hot(gold, probabilities.shape[1], dtype=probabilities.dtype)
-    return jnp.where(jnp.asarray(gold)[:, None] >= 0, known, probabilities)
+    known = one_hot(gold, probabilities.shape[1], dtype=probabilities.dtype)
+    return xp.where(xp.asarray(gold)[:, None] >= 0, known, probabilities)

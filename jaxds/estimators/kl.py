@@ -3,15 +3,24 @@
 from functools import partial
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.typing import ArrayLike
-
-from jaxds.arrays import add_rows, fold, row_sums, smallest, take_rows
+from jaxds.arrays import (
+    add_rows,
+    fold,
+    matmul,
+    put,
+    row_sums,
+    smallest,
+    take_rows,
+)
+from jaxds.backend import (
+    Array,
+    ArrayLike,
+    jit,
+    tree_map,
+    xp,
+)
 from jaxds.blocks import above_rank_one, frequencies, number_blocks
 from jaxds.errors import InputError
-from jaxds.estimators.alternating import alternating_round
 from jaxds.methods import SOLVERS
 from jaxds.model import Params, check_shape
 from jaxds.moments import Moments
@@ -27,7 +36,7 @@ WEIGHTINGS = ("label", "count", "pair")
 _DENSE = 0.25
 
 
-@jax.jit(static_argnames=("solver", "weighting", "paper", "unroll"))
+@jit(loops=True, static=("solver", "weighting", "paper", "unroll"))
 def fit_kl(
     moments: Moments,
     params: Params,
@@ -62,8 +71,8 @@ def fit_kl(
             with "mirror", three line-searched steps on each worker in turn.
     """
     check_shape(params, *moments.shape)
-    dtype = jnp.result_type(params.confusion, params.prior, moments.counts)
-    params, target = jax.tree.map(
+    dtype = xp.result_type(params.confusion, params.prior, moments.counts)
+    params, target = tree_map(
         lambda x: x.astype(dtype), (params, target or vote_params(moments.votes))
     )
     if smoothing is None:
@@ -78,6 +87,8 @@ def fit_kl(
     if solver in (None, "multiplicative"):
         return unrolled(statistics, params, rounds, tol)
     if solver == "mirror":
+        from jaxds.estimators.alternating import alternating_round
+
         update = alternating_round(moments, counts, pseudo, statistics)
         return unrolled(statistics, params, rounds, tol, update)
     raise InputError(
@@ -100,20 +111,20 @@ def pair_statistics(moments: Moments, counts: Array) -> Statistics:
             joint = take_rows(weighted, a) * take_rows(rows, b)
             model = row_sums(joint) + floor
             split = joint * (count / model)[:, None]
-            return value + count @ jnp.log(model), add_rows(add_rows(mass, a, split), b, split)
+            return value + count @ xp.log(model), add_rows(add_rows(mass, a, split), b, split)
 
-        zeros = jnp.zeros((), rows.dtype), jnp.zeros_like(rows)
+        zeros = xp.zeros((), rows.dtype), xp.zeros_like(rows)
         return fold(add, zeros, (first, second, counts), classes)
 
     def dense(table: Array, rows: Array, prior: Array) -> tuple[Array, Array]:
         weighted = rows * prior
-        model = jnp.matmul(weighted, rows.T, precision="highest") + floor
-        pull = jnp.matmul(table / model, rows, precision="highest")
-        return jnp.sum(table * jnp.log(model)) / 2, weighted * pull
+        model = matmul(weighted, rows.T) + floor
+        pull = matmul(table / model, rows)
+        return xp.sum(table * xp.log(model)) / 2, weighted * pull
 
     kernel = sparse
     if 2 * len(counts) >= _DENSE * size**2:
-        table = jnp.zeros((size, size), counts.dtype).at[first, second].set(counts)
+        table = put(xp.zeros((size, size), counts.dtype), (first, second), counts)
         kernel = partial(dense, table + table.T)
 
     def statistics(params: Params) -> tuple[Array, Params]:

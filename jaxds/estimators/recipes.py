@@ -6,10 +6,11 @@ Each takes weights and can be traced in them, which influence and intervals rely
 from functools import partial, wraps
 from typing import Any
 
-import jax.numpy as jnp
-from jax.typing import ArrayLike
-
-from jaxds.arrays import is_traced
+from jaxds.backend import (
+    ArrayLike,
+    is_traced,
+    xp,
+)
 from jaxds.data import Annotations
 from jaxds.estimators import em, kl
 from jaxds.estimators.em import fit_em
@@ -19,6 +20,7 @@ from jaxds.estimators.spa import PAPER_PARTNERS, SMOOTHING, paper_spa, spa
 from jaxds.methods import Estimate
 from jaxds.model import Params
 from jaxds.moments import cooccurrence
+from jaxds.rules import Rule
 from jaxds.solve import MAX_STEPS, Solution
 from jaxds.votes import from_vote, vote
 
@@ -27,7 +29,7 @@ TOL = 1e-9  # the core goes further by default, for the sake of finite differenc
 
 
 def run_vote(data: Annotations, weights: Weights = None, task_weights: Weights = None) -> Estimate:
-    return Estimate(from_vote(data, weights, task_weights), vote(data, weights))
+    return Estimate(from_vote(data, weights, task_weights), vote(data, weights), rule=Rule("vote"))
 
 
 def run_spa(
@@ -42,7 +44,7 @@ def run_spa(
     if not paper:
         return Estimate(spa(moments, smoothing=SMOOTHING if smoothing is None else smoothing))
     params, usable = paper_spa(moments)
-    confusion = jnp.where(usable[:, None, None], params.confusion, 1 / len(data.classes))
+    confusion = xp.where(usable[:, None, None], params.confusion, 1 / len(data.classes))
     estimate = Estimate(params._replace(confusion=confusion))
     if is_traced(usable) or usable.all():
         return estimate

@@ -7,13 +7,24 @@ successive projection algorithm finds those corners among the mixtures.
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.ops import segment_max, segment_sum
-from jax.typing import ArrayLike
-
-from jaxds.arrays import add_rows, best_order, divide, safe_log, take_rows
+from jaxds.arrays import (
+    add_rows,
+    best_order,
+    divide,
+    max_rows,
+    put,
+    safe_log,
+    sparse_product,
+    take_rows,
+)
+from jaxds.backend import (
+    Array,
+    ArrayLike,
+    jit,
+    scan,
+    stop_gradient,
+    xp,
+)
 from jaxds.blocks import full_rank, number_blocks, sum_within
 from jaxds.model import Params, normalise
 from jaxds.moments import Moments
@@ -33,7 +44,7 @@ class Corners(NamedTuple):
     anchor: Array  # (workers, pick) the partner's response
 
 
-@jax.jit(static_argnames="paper")
+@jit(loops=True, static=("paper",))
 def spa(moments: Moments, *, smoothing: ArrayLike = SMOOTHING, paper: bool = False) -> Params:
     """Estimate every confusion matrix and the prior, with no iteration and no start.
 
@@ -53,32 +64,32 @@ def spa(moments: Moments, *, smoothing: ArrayLike = SMOOTHING, paper: bool = Fal
     # A corner is the class that its anchor stands for, and should resemble the vote's column.
     size = corners.counts.sum(axis=1)
     score = safe_log(_meanings(moments))[corners.anchor] * (size > 0)[..., None]
-    fit = jnp.einsum("mip,mik->mpk", corners.counts, safe_log(target.confusion))
-    score += fit * divide(jnp.asarray(smoothing, size.dtype), size * (size + smoothing))[..., None]
+    fit = xp.einsum("mip,mik->mpk", corners.counts, safe_log(target.confusion))
+    score += fit * divide(xp.asarray(smoothing, size.dtype), size * (size + smoothing))[..., None]
     pseudo = pseudo_counts(target, smoothing)
     confusion = _reorder(corners.counts, score) + pseudo.confusion
     confusion /= confusion.sum(axis=1, keepdims=True)
     return Params(confusion, _fit_prior(confusion, moments.votes, smoothing))
 
 
-@jax.jit
+@jit
 def paper_spa(moments: Moments) -> tuple[Params, Array]:
     """MultiSPA by the authors' rule, and which workers have the partners that it asks for."""
     workers, classes = moments.shape
     fallback = vote_params(moments.votes)
-    uniform = jnp.full_like(fallback.prior, 1 / classes)
+    uniform = xp.full_like(fallback.prior, 1 / classes)
     if not len(moments.counts):
-        return Params(fallback.confusion, uniform), jnp.zeros(workers, bool)
+        return Params(fallback.confusion, uniform), xp.zeros(workers, bool)
     block = number_blocks(moments)
     kept = full_rank(moments, block)
-    part = kept / sum_within(jnp.ones_like(moments.counts), block)
-    partners = sum(segment_sum(part, end // classes, workers) for end in moments.cells[:2])
-    usable = jnp.round(partners) >= PAPER_PARTNERS
+    part = kept / sum_within(xp.ones_like(moments.counts), block)
+    partners = sum(xp.bincount(end // classes, part, length=workers) for end in moments.cells[:2])
+    usable = xp.round(partners) >= PAPER_PARTNERS
     counts = find_corners(moments, moments.counts * kept, 0.0).counts
     columns = divide(counts, counts.sum(axis=1, keepdims=True))
     score = columns.mT + _TIE_BREAK * columns.mT @ fallback.confusion
-    confusion = jnp.maximum(_reorder(columns, score), PAPER_FLOOR)
-    confusion = jnp.where(usable[:, None, None], confusion, fallback.confusion)
+    confusion = xp.maximum(_reorder(columns, score), PAPER_FLOOR)
+    confusion = xp.where(usable[:, None, None], confusion, fallback.confusion)
     return normalise(Params(confusion, uniform)), usable
 
 
@@ -87,17 +98,15 @@ def find_corners(moments: Moments, counts: Array, smoothing: ArrayLike) -> Corne
     workers, classes = moments.shape
     cells = moments.cells
     # Every cell twice, as each of its two workers sees it.
-    response = jnp.concatenate([cells.first, cells.second])
-    partner = jnp.concatenate([cells.second, cells.first])
-    column = jnp.concatenate(
+    response = xp.concatenate([cells.first, cells.second])
+    partner = xp.concatenate([cells.second, cells.first])
+    column = xp.concatenate(
         [cells.first_column, cells.first_column.max() + 1 + cells.second_column]
     )
-    counts = jnp.tile(counts, 2)
-    pick, anchor = _project(
-        *jax.lax.stop_gradient((moments, response, partner, column, counts, smoothing))
-    )
-    picked = jnp.zeros((workers * classes, classes), counts.dtype)
-    picked = picked.at[response, pick[column]].add(counts, mode="drop")
+    counts = xp.tile(counts, 2)
+    pick, anchor = _project(*stop_gradient((moments, response, partner, column, counts, smoothing)))
+    marks = xp.eye(classes + 1, classes, dtype=counts.dtype)  # the last row is for no turn
+    picked = sparse_product(workers * classes, response, take_rows(pick, column), counts, marks)
     return Corners(picked.reshape(workers, classes, classes), anchor)
 
 
@@ -118,43 +127,46 @@ def _project(
     workers, classes = moments.shape
     room = min(len(counts), workers * workers * classes) + 2
     usual = moments.votes.confusion.sum(axis=2)
-    pseudo = divide(jnp.asarray(smoothing, counts.dtype) * usual, usual.sum(axis=1, keepdims=True))
-    telling = _TIE_BREAK * jnp.sum(_meanings(moments) ** 2, axis=1)
+    pseudo = divide(xp.asarray(smoothing, counts.dtype) * usual, usual.sum(axis=1, keepdims=True))
+    telling = _TIE_BREAK * xp.sum(_meanings(moments) ** 2, axis=1)
     # Squared lengths below this are what rounding leaves of a column already projected out.
-    negligible = 64 * jnp.finfo(counts.dtype).eps
+    negligible = 64 * xp.finfo(counts.dtype).eps
 
     owner, anchor = (
-        jnp.zeros(room, jnp.int32).at[column].set(x) for x in (response // classes, partner)
+        put(xp.zeros(room, xp.int32), column, x) for x in (response // classes, partner)
     )
-    size = segment_sum(counts, column, room)
+    size = add_rows(xp.zeros(room, counts.dtype), column, counts)
     scale = divide((size > 0).astype(size.dtype), size + smoothing)
 
     def dots(vectors: Array, extra: Array | float = 0.0) -> Array:
         """The product of each unscaled column with its worker's vector."""
         sparse = counts * (take_rows(vectors.ravel(), response) + extra)
-        shared = take_rows(jnp.sum(vectors * pseudo, axis=1), owner)
+        shared = take_rows(xp.sum(vectors * pseudo, axis=1), owner)
         return add_rows(shared, column, sparse)
 
-    def pick_next(state: tuple[Array, Array, Array], turn: Array) -> tuple[tuple, Array]:
-        length, pick, basis = state
+    def pick_next(state: tuple[Array, ...], turn: Array) -> tuple[Array, ...]:
+        length, pick, basis, winners = state
         # A worker of lower rank, such as a spammer, goes on with columns that add no direction.
         score = length * (length > negligible) + take_rows(telling, anchor)
         score *= (scale > 0) & (pick == classes)
-        best = (score == take_rows(segment_max(score, owner, workers), owner)) & (score > 0)
+        highest = max_rows(xp.zeros(workers, score.dtype), owner, score)
+        best = (score == take_rows(highest, owner)) & (score > 0)
         # A worker meets each anchor in one column only, so the anchor names the column.
-        winner = jnp.full(workers, -1, jnp.int32).at[owner].max(jnp.where(best, anchor, -1))
+        winner = max_rows(xp.full(workers, -1, xp.int32), owner, xp.where(best, anchor, -1))
         taken = counts * (partner == take_rows(winner, response // classes))
         corner = add_rows(pseudo.ravel(), response, taken).reshape(workers, classes)
         corner = divide(corner, corner.sum(axis=1, keepdims=True))
-        corner -= jnp.einsum("mpi,mp->mi", basis, jnp.einsum("mpi,mi->mp", basis, corner))
-        squared = jnp.sum(corner**2, axis=1, keepdims=True)
-        unit = divide(corner, jnp.sqrt(squared) * (squared > negligible))
-        pick = jnp.where(anchor == take_rows(winner, owner), turn, pick)
-        return (length - (dots(unit) * scale) ** 2, pick, basis.at[:, turn].set(unit)), winner
+        corner -= xp.einsum("mpi,mp->mi", basis, xp.einsum("mpi,mi->mp", basis, corner))
+        squared = xp.sum(corner**2, axis=1, keepdims=True)
+        unit = divide(corner, xp.sqrt(squared) * (squared > negligible))
+        pick = xp.where(anchor == take_rows(winner, owner), turn, pick)
+        length -= (dots(unit) * scale) ** 2
+        return length, pick, put(basis, (slice(None), turn), unit), put(winners, turn, winner)
 
-    length = (dots(2 * pseudo, counts) - take_rows(jnp.sum(pseudo**2, axis=1), owner)) * scale**2
-    state = length, jnp.full(room, classes, jnp.int32), jnp.zeros_like(moments.votes.confusion)
-    (_, pick, _), winners = jax.lax.scan(pick_next, state, jnp.arange(classes, dtype=jnp.int32))
+    length = (dots(2 * pseudo, counts) - take_rows(xp.sum(pseudo**2, axis=1), owner)) * scale**2
+    unpicked, basis = xp.full(room, classes, xp.int32), xp.zeros_like(moments.votes.confusion)
+    state = length, unpicked, basis, xp.zeros((classes, workers), xp.int32)
+    _, pick, _, winners = scan(pick_next, state, xp.arange(classes, dtype=xp.int32))
     return pick, winners.T
 
 
@@ -167,19 +179,19 @@ def _meanings(moments: Moments) -> Array:
 
 def _reorder(columns: Array, score: Array) -> Array:
     """Give each worker's picks to the classes so that `score[worker, pick, class]` is largest."""
-    return jnp.take_along_axis(columns, best_order(score)[:, None, :], axis=2)
+    return xp.take_along_axis(columns, best_order(score)[:, None, :], axis=2)
 
 
 def _fit_prior(confusion: Array, votes: Params, smoothing: ArrayLike) -> Array:
     """Least squares on each worker's answer frequencies, which are its matrix times the prior."""
     answers = votes.confusion.sum(axis=2)
-    gram = jnp.einsum("m,mik,mil->kl", answers.sum(axis=1), confusion, confusion)
-    fitted = jnp.einsum("mik,mi->k", confusion, answers)
+    gram = xp.einsum("m,mik,mil->kl", answers.sum(axis=1), confusion, confusion)
+    fitted = xp.einsum("mik,mi->k", confusion, answers)
     # The ridge settles what the matrices cannot tell apart in favour of the vote's shares.
     shares = vote_params(votes).prior
-    ridge = smoothing + 16 * jnp.finfo(gram.dtype).eps * (1 + jnp.trace(gram))
-    prior = jnp.linalg.solve(
-        gram + ridge * jnp.eye(len(gram), dtype=gram.dtype), fitted + ridge * shares
+    ridge = smoothing + 16 * xp.finfo(gram.dtype).eps * (1 + xp.trace(gram))
+    prior = xp.linalg.solve(
+        gram + ridge * xp.eye(len(gram), dtype=gram.dtype), fitted + ridge * shares
     )
-    prior = jnp.maximum(prior, PAPER_FLOOR * shares)
+    prior = xp.maximum(prior, PAPER_FLOOR * shares)
     return prior / prior.sum()

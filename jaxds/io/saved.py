@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxds.api import describe_counting
+from jaxds.backend import on_host
 from jaxds.data import REPEATS, Annotations, Names
 from jaxds.errors import InputError
 from jaxds.io import archive
@@ -72,7 +72,7 @@ class Model:
         rule = self.rule._replace(
             per_worker={name: self._rows(x, found) for name, x in self.rule.per_worker.items()}
         )
-        with jax.enable_x64(True):
+        with on_host():
             probabilities = np.array(rule.apply(params, data))
         notes = (*data.notes, *self._caveats(data, found), *describe_counting(data, probabilities))
         facts = params, rule, self.converged, 0, notes, data.warnings
@@ -232,5 +232,5 @@ def _check(model: Model, arrays: dict[str, np.ndarray]) -> None:
         raise ValueError("its header has a wrong value")
     one = np.zeros(1, np.int32)
     data = Annotations(one, one, one, None, range(1), model.workers, model.classes)
-    with jax.enable_x64(True):  # traces the rule on its arrays, and compiles nothing
-        jax.eval_shape(lambda: model.rule.apply(model.params, data))
+    with on_host():
+        model.rule.apply(model.params, data)

@@ -9,14 +9,30 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.typing import ArrayLike
-
+from jaxds.arrays import add_rows as add_rows
+from jaxds.arrays import matmul as matmul
+from jaxds.arrays import max_rows as max_rows
+from jaxds.arrays import one_hot as one_hot
+from jaxds.arrays import put as put
 from jaxds.arrays import safe_log
+from jaxds.arrays import sparse_product as sparse_product
+from jaxds.backend import (
+    Array,
+    ArrayLike,
+    is_host,
+    repeat,
+    stop_gradient,
+    tree_map,
+    xp,
+)
+from jaxds.backend import DTypeLike as DTypeLike
+from jaxds.backend import is_traced as is_traced
+from jaxds.backend import jit as jit
+from jaxds.backend import load_jax as load_jax
+from jaxds.backend import scan as scan
+from jaxds.backend import special as special
+from jaxds.backend import while_loop as while_loop
 from jaxds.model import Params, normalise
-from jaxds.solve.implicit import differentiate
 from jaxds.solve.loop import Solver, Statistics, distance
 
 MAX_STEPS = 5000
@@ -42,9 +58,13 @@ def solve(
 ) -> Solution:
     """Iterate to a fixed point. Derivatives are those of that point, never of the loop or start."""
     tol = tolerance(tol, start)
-    frozen: Statistics = lambda params: jax.lax.stop_gradient(statistics(params))  # noqa: E731
-    found = solver(frozen, interior(jax.lax.stop_gradient(start)), tol, max_steps)
-    params = differentiate(statistics, found.params, found.mass)
+    frozen: Statistics = lambda params: stop_gradient(statistics(params))  # noqa: E731
+    found = solver(frozen, interior(stop_gradient(start)), tol, max_steps)
+    params = found.params
+    if not is_host():
+        from jaxds.solve.implicit import differentiate
+
+        params = differentiate(statistics, params, found.mass)
     return Solution(params, found.residual <= tol, found.steps, found.residual)
 
 
@@ -57,10 +77,9 @@ def unrolled(
 ) -> Solution:
     """Take a fixed number of updates, by default multiplicative, and differentiate through them."""
     update = update or (lambda params: normalise(statistics(params)[1]))
-    step = jax.checkpoint(lambda params, _: (update(params), None))
-    params, _ = jax.lax.scan(step, interior(start), length=steps)
-    residual = jax.lax.stop_gradient(distance(params, statistics(params)[1]))
-    return Solution(params, residual <= tolerance(tol, start), jnp.asarray(steps), residual)
+    params = repeat(update, interior(start), steps)
+    residual = stop_gradient(distance(params, statistics(params)[1]))
+    return Solution(params, residual <= tolerance(tol, start), xp.asarray(steps), residual)
 
 
 def regularised(statistics: Statistics, pseudo: Params) -> Statistics:
@@ -68,8 +87,8 @@ def regularised(statistics: Statistics, pseudo: Params) -> Statistics:
 
     def total(params: Params) -> tuple[Array, Params]:
         value, mass = statistics(params)
-        terms = jax.tree.map(lambda count, x: jnp.sum(count * safe_log(x)), pseudo, params)
-        return value + sum(terms), jax.tree.map(jnp.add, mass, pseudo)
+        terms = tree_map(lambda count, x: xp.sum(count * safe_log(x)), pseudo, params)
+        return value + sum(terms), tree_map(xp.add, mass, pseudo)
 
     return total
 
@@ -80,7 +99,7 @@ def hold_prior(
     """A criterion and a start with which a known prior stays as it is."""
     if prior is None:
         return statistics, start
-    known = jnp.asarray(prior, start.prior.dtype)
+    known = xp.asarray(prior, start.prior.dtype)
 
     def held(params: Params) -> tuple[Array, Params]:
         value, mass = statistics(params._replace(prior=known))
@@ -94,9 +113,9 @@ def tolerance(tol: ArrayLike | None, like: Params) -> ArrayLike:
     """The default is tight enough for finite differences in float64, and attainable in float32."""
     if tol is not None:
         return tol
-    return 1e-12 if like.prior.dtype == jnp.float64 else 3e-6
+    return 1e-12 if like.prior.dtype == xp.float64 else 3e-6
 
 
 def interior(params: Params) -> Params:
     """Lift entries at zero into the simplex."""
-    return normalise(jax.tree.map(partial(jnp.maximum, _START_FLOOR), params))
+    return normalise(tree_map(partial(xp.maximum, _START_FLOOR), params))

@@ -8,13 +8,13 @@ them positive and lets an entry reach zero.
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.flatten_util import ravel_pytree
-from jax.typing import ArrayLike
-
-from jaxds.arrays import smallest
+from jaxds.arrays import put, smallest
+from jaxds.backend import (
+    Array,
+    ArrayLike,
+    tree_map,
+    xp,
+)
 from jaxds.model import Params, normalise, totals
 from jaxds.solve.loop import Statistics, Visit, choose, iterate
 
@@ -58,44 +58,53 @@ def multiplicative(
 
 def accelerate(update: Update, start: Params, tol: ArrayLike, max_steps: ArrayLike) -> Visit:
     """Iterate `update`, mixing its last results wherever that does not lower the objective."""
-    flat, unflatten = ravel_pytree(start)
-    rounding = 16 * jnp.finfo(flat.dtype).eps
+    flat = _flatten(start)
+    rounding = 16 * xp.finfo(flat.dtype).eps
 
     def advance(history: History) -> tuple[History, Params, Params]:
         last = history.accepted
-        params = normalise(unflatten((last.successor + history.leap) ** 2 + smallest(flat)))
+        params = normalise(_unflatten((last.successor + history.leap) ** 2 + smallest(flat), start))
         value, mass, successor = update(params)
-        spread = jax.tree.map(lambda x, total: jnp.broadcast_to(total, x.shape), mass, totals(mass))
-        old, roots, metric = (jnp.sqrt(ravel_pytree(x)[0]) for x in (params, successor, spread))
+        spread = tree_map(lambda x, total: xp.broadcast_to(total, x.shape), mass, totals(mass))
+        old, roots, metric = (xp.sqrt(_flatten(x)) for x in (params, successor, spread))
         new = Accepted(params, mass, value, roots, (roots - old) * metric)
-        good = (history.kept <= 1) | (value >= last.value - rounding * jnp.abs(last.value))
+        good = (history.kept <= 1) | (value >= last.value - rounding * xp.abs(last.value))
 
         slot = (history.kept - 1) % _MEMORY
         successors, moves = (
-            past.at[slot].set(jnp.where(good, change, past[slot]))
+            put(past, slot, xp.where(good, change, past[slot]))
             for past, change in (
                 (history.successors, new.successor - last.successor),
                 (history.moves, new.move - last.move),
             )
         )
-        leap = -_mix(moves, new.move, jnp.arange(_MEMORY) < history.kept) @ successors
+        leap = -_mix(moves, new.move, xp.arange(_MEMORY) < history.kept) @ successors
         # Mixing aims at any fixed point. Where it points downhill that is a saddle, so leave it.
-        leap = jnp.where((leap * metric + new.move) @ new.move < 0, -leap, leap)
+        leap = xp.where((leap * metric + new.move) @ new.move < 0, -leap, leap)
 
         retry = good | ~history.refused
-        leap = jnp.where(good, leap, history.leap * _SHORTER * retry)
-        kept = jnp.where(retry, history.kept + good, 1)
+        leap = xp.where(good, leap, history.leap * _SHORTER * retry)
+        kept = xp.where(retry, history.kept + good, 1)
         new = choose(good, new, last)
         return History(new, leap, successors, moves, kept, ~good), new.params, new.mass
 
-    zeros = jnp.zeros((_MEMORY, len(flat)), flat.dtype)
-    nothing = Accepted(start, start, jnp.zeros((), flat.dtype), jnp.sqrt(flat), zeros[0])
-    history = History(nothing, zeros[0], zeros, zeros, jnp.asarray(0), jnp.asarray(False))
+    zeros = xp.zeros((_MEMORY, len(flat)), flat.dtype)
+    nothing = Accepted(start, start, xp.zeros((), flat.dtype), xp.sqrt(flat), zeros[0])
+    history = History(nothing, zeros[0], zeros, zeros, xp.asarray(0), xp.asarray(False))
     return iterate(advance, history, start, tol, max_steps)
 
 
 def _mix(moves: Array, move: Array, valid: Array) -> Array:
     """The combination of the valid `moves` that comes closest to `move`."""
-    gram = jnp.where(valid & valid[:, None], moves @ moves.T, 0)
-    ridge = jnp.finfo(gram.dtype).eps ** 0.5 * gram.diagonal() + smallest(gram)
-    return jnp.linalg.solve(gram + jnp.diag(ridge), jnp.where(valid, moves @ move, 0))
+    gram = xp.where(valid & valid[:, None], moves @ moves.T, 0)
+    ridge = xp.finfo(gram.dtype).eps ** 0.5 * gram.diagonal() + smallest(gram)
+    return xp.linalg.solve(gram + xp.diag(ridge), xp.where(valid, moves @ move, 0))
+
+
+def _flatten(params: Params) -> Array:
+    return xp.concatenate([params.confusion.ravel(), params.prior])
+
+
+def _unflatten(flat: Array, like: Params) -> Params:
+    size = like.confusion.size
+    return Params(flat[:size].reshape(like.confusion.shape), flat[size:])

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.typing import ArrayLike
-
+from jaxds.backend import (
+    Array,
+    ArrayLike,
+    stop_gradient,
+    tree_map,
+    while_loop,
+    xp,
+)
 from jaxds.model import Params, normalise
 
 State = TypeVar("State")
@@ -46,22 +49,22 @@ def iterate(
         state, last, _ = carry
         state, params, mass = advance(state)
         visit = Visit(params, mass, distance(params, mass), last.steps + 1)
-        finite = jnp.isfinite(visit.residual)
+        finite = xp.isfinite(visit.residual)
         return state, choose(finite, visit, last), finite
 
-    first = Visit(start, start, jnp.asarray(jnp.inf, start.prior.dtype), jnp.asarray(0))
-    return jax.lax.while_loop(unfinished, step, (state, first, jnp.asarray(True)))[1]
+    first = Visit(start, start, xp.asarray(xp.inf, start.prior.dtype), xp.asarray(0))
+    return while_loop(unfinished, step, (state, first, xp.asarray(True)))[1]
 
 
 def distance(params: Params, mass: Params) -> Array:
     """The largest change of a probability under the multiplicative update."""
-    changes = jax.tree.map(lambda new, old: jnp.abs(new - old).max(), normalise(mass), params)
-    return jnp.maximum(*changes)
+    changes = tree_map(lambda new, old: xp.abs(new - old).max(), normalise(mass), params)
+    return xp.maximum(*changes)
 
 
 def choose(condition: Array, chosen: State, otherwise: State) -> State:
-    """`jnp.where` on whole pytrees."""
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)
+    """`xp.where` on whole pytrees."""
+    return tree_map(lambda a, b: xp.where(condition, a, b), chosen, otherwise)
 
 
 def loss(statistics: Statistics, logs: Params) -> tuple[Array, tuple[Array, Params]]:
@@ -69,7 +72,7 @@ def loss(statistics: Statistics, logs: Params) -> tuple[Array, tuple[Array, Para
 
     The mass is the gradient in the logarithms, so `jax.grad` needs no backward pass over the data.
     """
-    fixed = jax.lax.stop_gradient(logs)
-    value, mass = statistics(jax.tree.map(jnp.exp, fixed))
-    slope = jax.tree.map(lambda count, x, at: jnp.sum(count * (x - at)), mass, logs, fixed)
+    fixed = stop_gradient(logs)
+    value, mass = statistics(tree_map(xp.exp, fixed))
+    slope = tree_map(lambda count, x, at: xp.sum(count * (x - at)), mass, logs, fixed)
     return -(value + sum(slope)), (value, mass)

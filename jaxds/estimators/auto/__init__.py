@@ -1,0 +1,159 @@
+"""The default method. It lets the labels say how far Dawid-Skene can be trusted.
+
+1. Near copies share one voice.
+2. The pairwise fit starts an EM that is shrunk toward simple workers.
+3. What that model leaves of the correlation between workers, the echo, discounts their evidence.
+4. Where the echo is strong, subtypes of tasks replace the model if they predict better.
+5. The result is mixed with the vote: a little, more with the echo, and wholly where the labels
+   cannot tell who is right.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxds.arrays import add_rows as add_rows
+from jaxds.arrays import matmul as matmul
+from jaxds.arrays import max_rows as max_rows
+from jaxds.arrays import one_hot as one_hot
+from jaxds.arrays import put as put
+from jaxds.arrays import sparse_product as sparse_product
+from jaxds.backend import Array
+from jaxds.backend import ArrayLike as ArrayLike
+from jaxds.backend import DTypeLike as DTypeLike
+from jaxds.backend import is_host as is_host
+from jaxds.backend import is_traced as is_traced
+from jaxds.backend import jit as jit
+from jaxds.backend import load_jax as load_jax
+from jaxds.backend import repeat as repeat
+from jaxds.backend import scan as scan
+from jaxds.backend import special as special
+from jaxds.backend import stop_gradient as stop_gradient
+from jaxds.backend import tree_map as tree_map
+from jaxds.backend import while_loop as while_loop
+from jaxds.backend import xp as xp
+from jaxds.data import Annotations
+from jaxds.estimators.auto.calibration import learn_meaning, refine
+from jaxds.estimators.auto.checks import Echo, find_copies, measure_echo, nothing_to_learn
+from jaxds.estimators.auto.job import Job
+from jaxds.estimators.auto.matrices import (
+    fit_grades,
+    fit_matrices,
+    pairwise_start,
+    shrinkage_target,
+)
+from jaxds.estimators.auto.subtypes import SUBTYPES, better_subtypes, extend_subtypes, fit_subtypes
+from jaxds.estimators.ebcc import merge_kinds
+from jaxds.estimators.gold import in_known_order
+from jaxds.estimators.ordinal import distances
+from jaxds.estimators.recipes import Weights
+from jaxds.methods import Estimate
+from jaxds.model import Params
+from jaxds.rules import Rule
+from jaxds.solve import MAX_STEPS
+from jaxds.votes import pseudo_counts
+
+SMOOTHING = 12.0
+TOL = 1e-6
+_STRONG = 0.02  # the echo from which subtypes are tried
+_MOST_DOUBT = 0.5
+# Three numbers a worker hide less of the echo. The vote, blind to the order, gains no weight.
+_ORDERED_GAIN = 2.0
+_FOLLOWS_VOTE = "so there is nothing to learn: auto follows the vote and claims no certainty"
+
+
+class Tuning(NamedTuple):
+    """The constants that `python -m experiments tuning` chose."""
+
+    # A fit hides most of the echo, by taking shared mistakes for the truth.
+    gain: float = 6.0
+    echo_labels: float = 20.0  # that draw a worker's echo toward the crowd's
+    least_doubt: float = 0.05
+    doubt_per_echo: float = 2.0
+
+
+def run_auto(
+    data: Annotations,
+    weights: Weights = None,
+    task_weights: Weights = None,
+    *,
+    start: Params | None = None,
+    gold: np.ndarray | None = None,
+    prior: Array | None = None,
+    ordered: bool = False,
+    smoothing: float = SMOOTHING,
+    tol: float = TOL,
+    max_steps: int = MAX_STEPS,
+    seed: int = 0,
+    tuning: Tuning = Tuning(),  # noqa: B008
+) -> Estimate:
+    """Choose without the weights, so that derivatives in them hold the choices fixed."""
+    classes = len(data.classes)
+    job = Job(data, gold, prior, ordered and classes > 2)
+    sample = job.sample()
+    obstacle = nothing_to_learn(sample.data)
+    voice, warnings = (None, []) if obstacle else find_copies(sample.data)
+    job, sample = replace(job, voice=voice), replace(sample, voice=voice)
+
+    rough = pairwise_start(sample)
+    rough = rough if gold is None else in_known_order(rough, data, gold)
+    pseudo = pseudo_counts(shrinkage_target(data, rough, job.cast(), gold), smoothing)
+    fit = partial(fit_matrices, job, tol=tol, max_steps=max_steps)
+    solution = fit(start or rough, pseudo, None, None)
+    params = solution.params
+    echo = measure_echo(sample.labels, params, np.eye(classes), tuning.echo_labels)
+    subtypes = None
+    if not obstacle and echo.crowd > _STRONG:
+        subtypes = better_subtypes(sample, params, pseudo, seed)
+
+    weighted = weights is not None or task_weights is not None
+    per_worker: dict[str, Any] = {} if voice is None else {"voice": voice}
+    shared: dict[str, Any] = {}
+    if subtypes is not None:
+        choice = f"{SUBTYPES} subtypes of each class, which predict left-out tasks better"
+        meaning = learn_meaning(job, subtypes)
+        if sample.data is not data:
+            subtypes = extend_subtypes(job, subtypes, weights, task_weights)
+        elif weighted:
+            subtypes = fit_subtypes(job, weights, task_weights, seed)
+        per_worker["kinds"], shared["shares"] = subtypes.model
+        params, shared["meaning"] = merge_kinds(subtypes.model, meaning), meaning
+    elif job.ordered:
+        choice = "answers that fall off with their distance from the true grade"
+        tuning = tuning._replace(gain=_ORDERED_GAIN, doubt_per_echo=0.0)
+        params = fit_grades(job, None, None)
+        echo = measure_echo(sample.labels, params, distances(classes), tuning.echo_labels)
+        params = fit_grades(job, weights, task_weights) if weighted else params
+    else:
+        choice = "a confusion matrix for each worker"
+        params = fit(params, pseudo, weights, task_weights).params if weighted else params
+
+    if echo.crowd:
+        per_worker["echo"] = tuning.gain * echo.workers
+    doubt = min(tuning.least_doubt + tuning.doubt_per_echo * echo.crowd, _MOST_DOUBT)
+    rule = Rule("hedged", per_worker, {**shared, "doubt": 1.0 if obstacle else doubt})
+    if gold is not None and (gold >= 0).any():
+        rule = refine(rule, params, data, gold)
+    notes = () if obstacle else (_describe(choice, echo, doubt),)
+    warnings += [f"{obstacle}, {_FOLLOWS_VOTE}"] if obstacle else _too_few_labels(job)
+    return Estimate(params, None, solution.converged, solution.steps, notes, (*warnings,), rule)
+
+
+def _describe(choice: str, echo: Echo, doubt: float) -> str:
+    errors = "Workers' errors look independent"
+    if echo.crowd:
+        errors = f"Workers' errors have a correlation of {echo.crowd:.3f}, which discounts them"
+    return f"auto chose {choice}. {errors}, and the vote has a weight of {doubt:.0%}"
+
+
+def _too_few_labels(job: Job) -> list[str]:
+    _, workers, classes = job.data.shape
+    parameters = workers * classes * (classes - 1)
+    if job.ordered or len(job.data) >= parameters:
+        return []
+    return [
+        f"too few labels for full matrices: {len(job.data):,} for {parameters:,} parameters. "
+        "They rest mostly on each worker's accuracy and habits"
+    ]

@@ -1,0 +1,74 @@
+"""The labels that `auto` works on, with what is known of them, in the forms that its steps need."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from jaxds.data import Annotations
+from jaxds.model import Params, response_matrix
+from jaxds.tiles import Tiles, tile
+
+SAMPLE = 2**18  # labels on which the choices are made
+
+
+@dataclass(frozen=True)
+class Job:
+    data: Annotations
+    gold: np.ndarray | None  # a class position for each task, or -1
+    prior: Any
+    ordered: bool
+    voice: np.ndarray | None = None  # the part of a vote that each worker casts, if not all
+
+    def cast(self, weights: Any = None) -> Any:
+        """One weight a label, or None: the given ones times the workers' voices."""
+        if self.voice is None:
+            return weights
+        return self.voice[self.data.worker] * (1 if weights is None else weights)
+
+    def sample(self) -> "Job":
+        """The job itself if it is small, or else an even selection of its shared tasks."""
+        if len(self.data) <= SAMPLE:
+            return self
+        depth = np.bincount(self.data.task, minlength=len(self.data.tasks))
+        tasks = np.flatnonzero(depth >= min(2, depth.max()))
+        # Steps of the golden ratio spread evenly, and fall in with no rota of the workers.
+        lots = np.arange(len(tasks)) * 0.6180339887 % 1
+        tasks = tasks[lots < SAMPLE / depth[tasks].sum()]
+        gold = None if self.gold is None else self.gold[tasks]
+        return replace(self, data=self.data.select(tasks), gold=gold)
+
+    @cached_property
+    def tiles(self) -> Tiles:
+        return tile(self.data)
+
+    @cached_property
+    def labels(self) -> "Labels":
+        return Labels(self.data, self.cast())
+
+
+class Labels:
+    """Labels as a sparse matrix of tasks by responses, which holds their weights."""
+
+    def __init__(self, data: Annotations, weights: np.ndarray | None) -> None:
+        self.data, self.response = data, data.worker * len(data.classes) + data.answer
+        self.cast = np.ones(len(data))
+        for factor in (weights, data.share):
+            self.cast *= 1 if factor is None else factor
+        self.matrix = response_matrix(data, self.cast)
+
+    def by_task(self, table: np.ndarray) -> np.ndarray:
+        return self.matrix @ table.reshape(self.matrix.shape[1], -1)
+
+    def tally(self, beliefs: np.ndarray) -> np.ndarray:
+        return (self.matrix.T @ beliefs).reshape(*self.data.shape[1:], -1)
+
+    def beliefs(self, model: Params) -> np.ndarray:
+        answers, shares = map(floored_log, model)
+        return softmax(self.by_task(answers) + shares, axis=1)
+
+
+def floored_log(x: Any) -> np.ndarray:
+    return np.log(np.maximum(np.asarray(x), 1e-150))

@@ -1,0 +1,188 @@
+"""EBCC (Li, Rubinstein and Cohn, ICML 2019): each class is a mixture of subtypes of tasks.
+
+Workers answer independently given the subtype, so their errors may be correlated given the class.
+The fit is mean-field variational Bayes. Kinds number the subtypes of all classes, class by class.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxds.backend import (
+    Array,
+    ArrayLike,
+    jit,
+    repeat,
+    special,
+    xp,
+)
+from jaxds.data import Annotations
+from jaxds.errors import TooLargeError
+from jaxds.estimators.expectation import expectation
+from jaxds.memory import gigabytes, memory_limit
+from jaxds.methods import Estimate
+from jaxds.model import Params, normalise, tally, weigh
+from jaxds.rules import Rule
+from jaxds.solve import MAX_STEPS
+from jaxds.tiles import Tiles, tile
+from jaxds.votes import vote
+
+SUBTYPES = 10
+RESTARTS = 10  # the authors take 40
+ROUND = 50  # steps between two looks at the change
+_ALPHA = 0.1  # the Dirichlet prior of a class's subtypes, in all
+_LEAST = 1e-3  # tasks of a class that nobody names
+
+
+class Subtypes(NamedTuple):
+    """A fit, as the answers and tasks counted against the kinds."""
+
+    counts: Params  # (workers, answer, kinds) and (kinds,)
+    pseudo: Array  # (answer, kinds) every worker's Dirichlet prior
+    usual: Array  # (classes,) the Dirichlet prior of the classes
+
+    @property
+    def meaning(self) -> Array:
+        """(kinds, classes): 1 where the kind is of that class."""
+        classes = len(self.usual)
+        return xp.repeat(xp.eye(classes), len(self.counts.prior) // classes, axis=0)
+
+    @property
+    def model(self) -> Params:
+        """The posterior means, with the kinds in place of the classes."""
+        return normalise(Params(self.counts.confusion + self.pseudo, self.counts.prior + _LEAST))
+
+
+def run_ebcc(
+    data: Annotations, *, seed: int = 0, tol: float = 1e-3, max_steps: int = MAX_STEPS
+) -> Estimate:
+    _check_size(data)
+    tiles, shares = tile(data), vote(data)
+
+    def restart(number: int) -> tuple[float, Subtypes, bool, int]:
+        fit = start_subtypes(data, shares, draw(data, SUBTYPES, seed * RESTARTS + number))
+        for steps in range(ROUND, max_steps + ROUND, ROUND):
+            fit, bound, change = advance(data, tiles, fit)
+            if change <= tol:
+                return float(bound), fit, True, steps
+        return float(bound), fit, False, steps
+
+    _, fit, converged, steps = max(map(restart, range(RESTARTS)), key=lambda found: found[0])
+    logs, shares = _expected_logs(fit)
+    shared = {"shares": shares, "meaning": fit.meaning}
+    rule = Rule("hedged", {"kinds": xp.exp(logs)}, shared)
+    return Estimate(merge_kinds(fit.model, fit.meaning), None, converged, steps, rule=rule)
+
+
+def draw(data: Annotations, subtypes: int, seed: int) -> np.ndarray:
+    """A point of the simplex for each task, uniform but a function of the task's answers alone.
+
+    An answer is known by how often its worker gave it, so no name or order changes the draw.
+    """
+    response = np.asarray(data.worker) * len(data.classes) + np.asarray(data.answer)
+    marks = _scramble(np.bincount(response).astype(np.uint64) + np.uint64(seed << 32))
+    keys = np.zeros(len(data.tasks), np.uint64)
+    np.add.at(keys, np.asarray(data.task), marks[response])
+    bits = _scramble(keys[:, None] + _scramble(np.arange(1, subtypes + 1, dtype=np.uint64)))
+    waits = -np.log(((bits >> np.uint64(12)) + 0.5) / 2**52)
+    return waits / waits.sum(axis=1, keepdims=True)
+
+
+def _scramble(x: np.ndarray) -> np.ndarray:
+    """The mixing function of SplitMix64 (Steele, Lea and Flood, 2014)."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        x = (x ^ (x >> np.uint64(shift))) * np.uint64(factor)
+    return x
+
+
+@jit
+def start_subtypes(
+    data: Annotations,
+    beliefs: Array,
+    split: Array,
+    weights: ArrayLike | None = None,
+    task_weights: ArrayLike | None = None,
+    closeness: ArrayLike | None = None,
+) -> Subtypes:
+    """Split each task's beliefs among the subtypes.
+
+    The prior has 1 pseudo-label on each answer, and 3 more times its `closeness` to the class.
+    """
+    beliefs = weigh(beliefs, task_weights, "task")
+    kinds = (beliefs[:, :, None] * split[:, None, :]).reshape(len(beliefs), -1)
+    closeness = xp.eye(len(data.classes)) if closeness is None else closeness
+    pseudo = xp.repeat(1 + 3 * closeness, split.shape[1], axis=1)
+    counts = Params(tally(data, kinds, weights), kinds.sum(axis=0))
+    return Subtypes(counts, pseudo, beliefs.sum(axis=0) + _LEAST)
+
+
+@jit(loops=True, static=("steps",))
+def advance(
+    data: Annotations,
+    tiles: Tiles,
+    fit: Subtypes,
+    weights: ArrayLike | None = None,
+    task_weights: ArrayLike | None = None,
+    prior: Array | None = None,
+    steps: int = ROUND,
+) -> tuple[Subtypes, Array, Array]:
+    """Take some steps. Also the bound on the evidence, and the last change of a probability."""
+    expect = expectation(data, tiles, weights, task_weights, fit.usual.dtype)
+
+    def step(state: tuple[Subtypes, Subtypes, Array]) -> tuple[Subtypes, Subtypes, Array]:
+        fit = state[0]
+        value, counts = expect(*_expected_logs(fit, prior))
+        return fit._replace(counts=counts), fit, value
+
+    fit, before, value = repeat(step, (fit, fit, fit.usual[0]), steps)
+    change = xp.abs(fit.model.confusion - before.model.confusion).max()
+    return fit, value - sum(_divergence(*pair) for pair in _dirichlets(before)), change
+
+
+@jit
+def merge_kinds(model: Params, meaning: Array) -> Params:
+    """The confusion matrices and the prior that a model of kinds implies."""
+    joint = model.prior[:, None] * meaning
+    return normalise(Params(model.confusion @ joint, joint.sum(axis=0)))
+
+
+def _dirichlets(fit: Subtypes) -> list[tuple[Array, Array]]:
+    """The posterior and the prior of the answers, the subtypes and the classes, along axis -2."""
+    tasks = fit.counts.prior.reshape(len(fit.usual), -1).T
+    alpha, usual = xp.full_like(tasks, _ALPHA / len(tasks)), fit.usual[:, None]
+    return [
+        (fit.counts.confusion + fit.pseudo, fit.pseudo),
+        (tasks + alpha, alpha),
+        (tasks.sum(axis=0)[:, None] + usual, usual),
+    ]
+
+
+def _expected_logs(fit: Subtypes, prior: Array | None = None) -> tuple[Array, Array]:
+    """The expected logarithms of the answers' probabilities, and the kinds' geometric means."""
+    answers, subtypes, classes = (_expected_log(found) for found, _ in _dirichlets(fit))
+    classes = xp.exp(classes) if prior is None else prior[:, None]
+    return answers, (classes * xp.exp(subtypes.T)).ravel()
+
+
+def _expected_log(counts: Array) -> Array:
+    return special.digamma(counts) - special.digamma(counts.sum(axis=-2, keepdims=True))
+
+
+def _divergence(posterior: Array, prior: Array) -> Array:
+    """The KL divergences between Dirichlet distributions, summed."""
+    log_beta = [
+        special.gammaln(x).sum(axis=-2) - special.gammaln(x.sum(axis=-2))
+        for x in (prior, posterior)
+    ]
+    slope = (posterior - prior) * _expected_log(posterior)
+    return xp.sum(log_beta[0] - log_beta[1]) + slope.sum()
+
+
+def _check_size(data: Annotations) -> None:
+    tasks, workers, classes = data.shape
+    needed = 8 * SUBTYPES * classes * (12 * workers * classes + len(data) + 3 * tasks)
+    if needed > (limit := memory_limit()):
+        raise TooLargeError(
+            f"EBCC's subtypes need about {gigabytes(needed)} of memory where there are "
+            f"{gigabytes(limit)}. The method auto can fit this."
+        )

@@ -1,0 +1,75 @@
+"""The E-step of every fit to the labels themselves, over a layout that stays in cache."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from jaxds.arrays import add_rows, take_rows
+from jaxds.backend import (
+    Array,
+    ArrayLike,
+    DTypeLike,
+    is_host,
+    scan,
+    xp,
+)
+from jaxds.data import Annotations
+from jaxds.model import Params, infer, label_weights, response_matrix, responses, weigh
+from jaxds.tiles import Tiles
+
+# From the logarithms of (workers, answer, kinds) and the shares of the kinds, to the
+# log-likelihood and the expected counts of both. A kind of task is a class, or a subtype of one.
+Expectation = Callable[[Array, Array], tuple[Array, Params]]
+
+
+def expectation(
+    data: Annotations,
+    tiles: Tiles,
+    weights: ArrayLike | None,
+    task_weights: ArrayLike | None,
+    dtype: DTypeLike,
+) -> Expectation:
+    """Lay the labels and their weights out once, for any number of steps."""
+    tasks, workers, classes = data.shape
+    size, cast = workers * classes, label_weights(data, weights, dtype)
+    if is_host():
+        return partial(_expect_on_host, response_matrix(data, cast), task_weights)
+    # Empty places give one more response, which is no evidence and whose count is dropped.
+    rows = xp.append(responses(data), size)[tiles.label]
+    cast = None if cast is None else xp.append(cast, 0)[tiles.label]
+    seen = xp.append(weigh(xp.ones(tasks, dtype), task_weights, "task"), 0)[tiles.task]
+    blocks = rows, cast, seen, tiles.portion.astype(dtype), tiles.local
+
+    def expect(logs: Array, prior: Array) -> tuple[Array, Params]:
+        table = xp.pad(logs.reshape(size, -1), ((0, 1), (0, 0)))
+
+        def add(sums: tuple[Array, Array, Array], block: tuple) -> tuple[Array, Array, Array]:
+            value, answers, shares = sums
+            rows, cast, seen, portion, local = block
+            places = list(zip(rows, [None] * len(rows) if cast is None else cast, strict=True))
+            terms = [weigh(take_rows(table, row), weight, "label") for row, weight in places]
+            evidence = sum(terms[1:], terms[0])
+            if local is not None:
+                evidence = take_rows(add_rows(xp.zeros_like(evidence), local, evidence), local)
+            beliefs, likelihood = infer(prior, evidence)
+            beliefs *= seen[:, None]
+            for row, weight in places:
+                answers = add_rows(answers, row, weigh(beliefs, weight, "label"))
+            value += (portion * seen) @ likelihood
+            return value, answers, shares + portion @ beliefs
+
+        zeros = xp.zeros((), dtype), xp.zeros_like(table), xp.zeros_like(prior)
+        value, answers, shares = scan(add, zeros, blocks)
+        return value, Params(answers[:size].reshape(logs.shape), shares)
+
+    return expect
+
+
+def _expect_on_host(
+    matrix: Any, task_weights: ArrayLike | None, logs: Array, prior: Array
+) -> tuple[Array, Params]:
+    """SciPy's sparse products need no layout."""
+    beliefs, likelihood = infer(prior, matrix @ logs.reshape(matrix.shape[1], -1))
+    beliefs = weigh(beliefs, task_weights, "task")
+    counts = Params((matrix.T @ beliefs).reshape(logs.shape), xp.ones(len(beliefs)) @ beliefs)
+    return weigh(likelihood, task_weights, "task").sum(), counts

@@ -1,0 +1,65 @@
+"""One-coin Dawid-Skene: a worker has one accuracy, and spreads its errors evenly."""
+
+from jaxds.backend import Array, ArrayLike, jit, tree_map, xp
+from jaxds.data import Annotations
+from jaxds.estimators.em import SMOOTHING, label_statistics
+from jaxds.estimators.recipes import TOL, Weights, from_solution
+from jaxds.methods import Estimate
+from jaxds.model import Params, float_type, normalise
+from jaxds.solve import MAX_STEPS, Solution, hold_prior, regularised, solve
+from jaxds.solve.anderson import multiplicative
+from jaxds.tiles import Tiles, tile
+from jaxds.votes import TRACE, pseudo_counts, tally_votes, vote_params
+
+
+def run_one_coin(
+    data: Annotations,
+    weights: Weights = None,
+    task_weights: Weights = None,
+    *,
+    start: Params | None = None,
+    prior: ArrayLike | None = None,
+    smoothing: float = SMOOTHING,
+    tol: float = TOL,
+    max_steps: int = MAX_STEPS,
+) -> Estimate:
+    """EM from the vote. Each worker gets `smoothing` pseudo-labels of the crowd's accuracy."""
+    settings = start, prior, smoothing, tol, max_steps
+    return from_solution(_fit(data, tile(data), weights, task_weights, *settings))
+
+
+@jit(loops=True)
+def _fit(
+    data: Annotations,
+    tiles: Tiles,
+    weights: Weights,
+    task_weights: Weights,
+    start: Params | None,
+    prior: ArrayLike | None,
+    smoothing: ArrayLike,
+    tol: ArrayLike,
+    max_steps: ArrayLike,
+) -> Solution:
+    votes = tally_votes(data, weights, task_weights, sharpness=1)
+    crowd = xp.broadcast_to(votes.confusion.sum(axis=0) + TRACE, votes.confusion.shape)
+    target = normalise(_tie(Params(crowd, vote_params(votes).prior)))
+    pseudo = pseudo_counts(target, smoothing / len(data.classes))
+    full = label_statistics(data, tiles, weights, task_weights, float_type(weights, task_weights))
+
+    def statistics(params: Params) -> tuple[Array, Params]:
+        value, mass = full(_tie(params))
+        return value, _tie(mass)
+
+    start = start or tree_map(xp.add, votes, pseudo)
+    criterion, start = hold_prior(regularised(statistics, pseudo), normalise(_tie(start)), prior)
+    return solve(criterion, start, multiplicative, tol, max_steps)
+
+
+def _tie(params: Params) -> Params:
+    """Average each matrix over its diagonal, and over the rest."""
+    classes = len(params.prior)
+    right = params.confusion.trace(axis1=1, axis2=2)[:, None, None]
+    diagonal = xp.eye(classes, dtype=bool)
+    wrong = xp.where(diagonal, 0, params.confusion).sum(axis=(1, 2), keepdims=True)
+    tied = xp.where(diagonal, right, wrong / max(classes - 1, 1)) / classes
+    return params._replace(confusion=tied)
