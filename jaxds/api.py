@@ -25,7 +25,8 @@ from jaxds.rules import Rule
 # Copies of the confusion matrices, of the labels by class and of the probabilities that a fit
 # holds at its peak. Most of the first are the solver's history.
 _MATRIX_COPIES, _LABEL_COPIES, _TASK_COPIES = 40, 2, 4
-_REPEATS = {
+_CACHED_LABELS = 2**19  # the order of so few rows makes no difference to the speed
+REPEAT_NOTES = {
     "share": "a worker's answers to a task share one vote (--repeats changes this)",
     "all": "each counts as a rating of its own, but a worker is never paired with itself",
     "first": "only a worker's first answer to a task counts",
@@ -99,27 +100,30 @@ def fit(
 def run(data: Annotations, method: str, **options: Any) -> Result:
     """`fit` on data already read, leaving the warnings in the result. None is no option."""
     given = {name: value for name, value in options.items() if value is not None}
-    _check_options(given)
-    _check_size(data)
+    check_values(given)
+    check_size(data)
     if hasattr(given.get("start"), "params_for"):
         given["start"] = given["start"].params_for(data)
     if "prior" in given:
-        given["prior"] = _read_prior(given["prior"], data)
+        given["prior"] = read_prior(given["prior"], data)
     chosen = find_method(method)
     used = usable_options(chosen, given)
+    grouped = data.by_task() if len(data) > _CACHED_LABELS else data
     with choose_backend(chosen, used):
-        estimate = chosen.load()(data, **used)
-        probabilities = np.array(label_tasks(estimate, data, None, used.get("gold")))
+        estimate = chosen.load()(grouped, **used)
+        probabilities = np.require(
+            label_tasks(estimate, grouped, None, used.get("gold")), requirements="W"
+        )
         params = tree_map(np.array, estimate.params)
     name, per_worker, shared = estimate.rule or Rule()
     rule = Rule(name, *tree_map(np.array, (per_worker, shared)))
     converged, steps = bool(estimate.converged), int(estimate.steps)
 
-    notes = [*data.notes, *describe_counting(data, probabilities), *estimate.notes]
+    notes = [*data.notes, *describe_counting(grouped, probabilities), *estimate.notes]
     if "gold" in used:
         notes.append(f"{np.count_nonzero(used['gold'] >= 0):,} tasks have a known answer")
-    doubts = [*data.warnings, *identifiability_warnings(data), *estimate.warnings]
-    doubts += worker_warnings(data, params, probabilities)
+    doubts = [*data.warnings, *identifiability_warnings(grouped), *estimate.warnings]
+    doubts += worker_warnings(grouped, params, probabilities)
     # These three apply to a whole run, whether or not each method in it has a use for them.
     ignored = sorted(given.keys() - used.keys() - {"paper", "seed", "ordered"})
     doubts += [f"{name} has no effect on the method {method}" for name in ignored]
@@ -178,9 +182,9 @@ def usable_options(method: Method, options: dict[str, Any]) -> dict[str, Any]:
 def describe_counting(data: Annotations, probabilities: np.ndarray) -> list[str]:
     """Notes on repeated answers and on ties."""
     notes = []
-    if data.repeats in _REPEATS and (repeated := data.count_repeats()):
+    if data.repeats in REPEAT_NOTES and (repeated := data.count_repeats()):
         answers = "1 answer is" if repeated == 1 else f"{repeated:,} answers are"
-        notes.append(f"{answers} repeated (same task and worker): {_REPEATS[data.repeats]}")
+        notes.append(f"{answers} repeated (same task and worker): {REPEAT_NOTES[data.repeats]}")
     answered = np.bincount(data.task, minlength=len(data.tasks)) > 0
     if tied := np.count_nonzero(answered & (leaders(probabilities).sum(axis=1) > 1)):
         tasks = "1 task is" if tied == 1 else f"{tied:,} tasks are"
@@ -188,7 +192,7 @@ def describe_counting(data: Annotations, probabilities: np.ndarray) -> list[str]
     return notes
 
 
-def _check_options(options: dict[str, Any]) -> None:
+def check_values(options: dict[str, Any]) -> None:
     for name in ("smoothing", "tol"):
         value = options.get(name, 0)
         if not isinstance(value, Real) or not math.isfinite(value) or value < 0:
@@ -202,7 +206,7 @@ def _check_options(options: dict[str, Any]) -> None:
         raise InputError(f"unknown solver {solver!r}: choose {', '.join(SOLVERS)}")
 
 
-def _read_prior(prior: Any, data: Annotations) -> np.ndarray:
+def read_prior(prior: Any, data: Annotations) -> np.ndarray:
     """One positive share a class, scaled to sum to 1."""
     classes = ", ".join(map(str, data.classes))
     problem = InputError(f"the prior needs one positive number for each class ({classes}): {prior}")
@@ -220,7 +224,7 @@ def _read_prior(prior: Any, data: Annotations) -> np.ndarray:
     return shares / shares.sum()
 
 
-def _check_size(data: Annotations) -> None:
+def check_size(data: Annotations) -> None:
     tasks, workers, classes = data.shape
     rows = _MATRIX_COPIES * workers * classes + _LABEL_COPIES * len(data) + _TASK_COPIES * tasks
     if (needed := 8 * rows * classes) > (limit := memory_limit()):

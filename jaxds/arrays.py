@@ -64,6 +64,12 @@ def stable_order(index: np.ndarray) -> np.ndarray:
     return np.sort(pack(index, np.arange(len(index)))) & 0xFFFFFFFF
 
 
+def lots(size: int) -> np.ndarray:
+    """Numbers in [0, 1) to sample by. Golden-ratio steps are even, and fall in with no rota."""
+    steps = np.arange(size) * 0.6180339887
+    return steps - np.floor(steps)
+
+
 def take_rows(table: Array, rows: Array) -> Array:
     """`table[rows]`."""
     return table.take(rows, axis=0) if is_host() else table.at[rows].get(**_TRUSTED)

@@ -25,8 +25,9 @@ else:  # importing JAX takes longer than a small fit
 Function = TypeVar("Function", bound=Callable[..., Any])
 State = TypeVar("State")
 
-# Numbers in a loop's arguments from which compiling it costs less than running it in NumPy.
-LARGE = 3_000_000
+Test = Callable[..., bool]
+
+_LARGE = 8_000_000  # numbers in a loop's arguments
 _host = ContextVar("host", default=False)
 _pytrees: list[type] = []
 _deferred = False
@@ -98,25 +99,32 @@ xp: Any = _Either("jax.numpy", "numpy")
 special: Any = _Either("jax.scipy.special", "scipy.special")
 
 
+def is_large(*arguments: Any) -> bool:
+    """Whether a loop over these arrays takes longer in NumPy than compiling it does."""
+    return _size(arguments) >= _LARGE
+
+
 @overload
 def jit(function: Function, /) -> Function: ...
 @overload
-def jit(*, loops: bool = False, static: tuple[str, ...] = ()) -> Callable[[Function], Function]: ...
-def jit(function: Any = None, /, *, loops: bool = False, static: tuple[str, ...] = ()) -> Any:
-    """`jax.jit`. On the host the function runs as it is, unless it `loops` over large arrays."""
+def jit(*, when: Test = ..., static: tuple[str, ...] = ...) -> Callable[[Function], Function]: ...
+def jit(
+    function: Any = None, /, *, when: Test = lambda *_: False, static: tuple[str, ...] = ()
+) -> Any:
+    """`jax.jit`. On the host, only `when` holds of the positional arguments."""
     if function is None:
-        return lambda function: _jit(function, loops, static)
-    return _jit(function, loops, static)
+        return lambda function: _jit(function, when, static)
+    return _jit(function, when, static)
 
 
-def _jit(function: Function, loops: bool, static: tuple[str, ...]) -> Function:
+def _jit(function: Function, when: Test, static: tuple[str, ...]) -> Function:
     compiled = cache(lambda: load_jax().jit(function, static_argnames=static))
 
     @wraps(function)
     def run(*args: Any, **kwargs: Any) -> Any:
         if not is_host():
             return compiled()(*args, **kwargs)
-        if not loops or _size(args) < LARGE:
+        if not when(*args):
             return function(*args, **kwargs)
         with on_jax():
             return tree_map(np.asarray, compiled()(*args, **kwargs))

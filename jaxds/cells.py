@@ -5,7 +5,6 @@ different workers, the lower number first. With X the indicator of responses by 
 are the non-zero entries of XᵀX above its diagonal blocks.
 """
 
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +17,6 @@ from jaxds.memory import gigabytes, memory_limit
 
 # The peak of a whole fit in float64, as measured on a task with 5,000 workers, rounded up.
 BYTES_PER_CELL = 256
-_SLAB = 2**22  # entries of XᵀX that are computed at a time
 
 
 class Cells(NamedTuple):
@@ -32,33 +30,27 @@ class Cells(NamedTuple):
     second_column: Any  # the same for the same worker in `second` and the same `first`
 
 
-def count_cells(
-    data: Annotations, weights: np.ndarray, task_weights: np.ndarray
-) -> tuple[Cells, np.ndarray]:
-    """The cells and entries of Xᵀ diag(task_weights) X, where X holds the labels' weights."""
-    tasks, workers, classes = data.shape
-    task, response = _indices(data)
-    _check_deepest_task(data, weights * task_weights[task] != 0)
-    right = sparse.csr_array((weights, (task, response)), shape=(tasks, workers * classes))
-    left = sparse.csr_array(right.T.multiply(task_weights))
-    slabs, seen = [], 0
-    for start, stop in pairwise(_slab_edges(left, right)):
-        product = left[start:stop] @ right
-        product.sort_indices()
-        first = np.repeat(np.arange(start, stop, dtype=np.int32), np.diff(product.indptr))
-        above = first // classes < product.indices // classes
-        slabs.append((first[above], product.indices[above].astype(np.int32), product.data[above]))
-        seen += len(slabs[-1][0])
-        check_size(seen)
-    first, second, values = map(np.concatenate, zip(*slabs, strict=True))
-    return number_columns(first, second, classes), values
+def cells_of(counts: sparse.csr_array, classes: int) -> Cells:
+    """The cells of a matrix of responses by responses, in the order of its `data`."""
+    check_size(counts.nnz)
+    counts.sum_duplicates()
+    first = np.repeat(np.arange(counts.shape[0], dtype=np.int32), np.diff(counts.indptr))
+    return number_columns(first, counts.indices.astype(np.int32, copy=False), classes)
 
 
 def number_columns(first: np.ndarray, second: np.ndarray, classes: int) -> Cells:
     """Complete sorted cells with the numbers of their columns."""
-    order = stable_order(second)
-    first_column = np.empty_like(first)
-    first_column[order] = _runs(second[order], first[order] // classes)
+    workers = int(second.max(initial=0)) // classes + 1
+    if workers * workers * classes <= min(2 * len(first), 2**30):  # a table is faster than a sort
+        column, seen = (
+            first // classes * (workers * classes) + second,
+            np.zeros(workers**2 * classes, bool),
+        )
+        seen[column] = True
+        first_column = np.cumsum(seen, dtype=np.int32)[column] - 1
+    else:
+        order, first_column = stable_order(second), np.empty_like(first)
+        first_column[order] = _runs(second[order], first[order] // classes)
     return Cells(first, second, first_column, _runs(first, second // classes))
 
 
@@ -101,21 +93,14 @@ def check_size(cells: int, cause: str = "the labels make") -> None:
         )
 
 
-def _check_deepest_task(data: Annotations, counted: np.ndarray) -> None:
+def check_deepest_task(data: Annotations, said: sparse.csr_array) -> None:
     """Each pair of workers on one task has a cell of its own, so one task can settle it."""
-    task = np.asarray(data.task)
-    deepest = int(np.bincount(task[counted], minlength=1).argmax())
-    crowd = len(np.unique(np.asarray(data.worker)[counted & (task == deepest)]))
-    cause = f"task {data.tasks[deepest]!r} has {crowd:,} workers, who make"
-    check_size(crowd * (crowd - 1) // 2, cause)
-
-
-def _slab_edges(left: sparse.csr_array, right: sparse.csr_array) -> list[int]:
-    """Cut the rows of `left @ right` into runs of at most about `_SLAB` entries."""
-    work = np.concatenate([[0], np.cumsum(np.diff(right.indptr)[left.indices])])
-    entries = np.minimum(np.diff(work[left.indptr]), right.shape[1])
-    cuts = np.flatnonzero(np.diff(np.cumsum(entries) // _SLAB)) + 1
-    return [0, *cuts.tolist(), left.shape[0]]
+    if said.nnz:
+        deepest = int(np.diff(said.indptr).argmax())
+        responses = said.indices[said.indptr[deepest] : said.indptr[deepest + 1]]
+        crowd = len(np.unique(responses // len(data.classes)))
+        cause = f"task {data.tasks[deepest]!r} has {crowd:,} workers, who make"
+        check_size(crowd * (crowd - 1) // 2, cause)
 
 
 def _indices(data: Annotations) -> tuple[np.ndarray, np.ndarray]:

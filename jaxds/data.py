@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxds.backend import pytree
+from jaxds.arrays import lots, stable_order
+from jaxds.backend import pytree, tree_map
 from jaxds.errors import InputError
 
 Names = Sequence[Hashable]
@@ -77,6 +78,8 @@ class Annotations:
 
     def count_repeats(self) -> int:
         """The number of labels whose worker had already answered that task."""
+        if self.share is None and self.repeats != "all":
+            return 0
         return len(self._repeated_visits())
 
     def select(self, tasks: Any) -> Annotations:
@@ -87,7 +90,7 @@ class Annotations:
         if np.count_nonzero(position >= 0) < len(kept):
             raise InputError("a task is selected twice: to count it twice, use task_weights")
         rows = np.flatnonzero(position[self.task] >= 0)
-        names = tuple(self.tasks[index] for index in kept)
+        names = tuple(map(self.tasks.__getitem__, kept.tolist()))
         return replace(
             self,
             task=position[self.task[rows]],
@@ -97,6 +100,22 @@ class Annotations:
             tasks=names,
             gold={name: self.gold[name] for name in names if name in self.gold},
         )
+
+    def by_task(self) -> Annotations:
+        """The same labels with each task's rows together, which the processor's cache rewards."""
+        if (self.task[1:] >= self.task[:-1]).all():
+            return self
+        return self._rows(stable_order(self.task))
+
+    def thinned(self, labels: int) -> Annotations:
+        """The rows of evenly spread tasks with about so many labels. No task is renumbered."""
+        if len(self) <= labels:
+            return self
+        return self._rows(np.flatnonzero((lots(len(self.tasks)) < labels / len(self))[self.task]))
+
+    def _rows(self, rows: np.ndarray) -> Annotations:
+        task, worker, answer, share = tree_map(lambda x: x[rows], self.tree_flatten()[0])
+        return replace(self, task=task, worker=worker, answer=answer, share=share)
 
     def _visits(self) -> np.ndarray:
         return np.asarray(self.task, np.int64) * len(self.workers) + np.asarray(self.worker)

@@ -131,7 +131,7 @@ def response_matrix(data: Annotations, cast: ArrayLike | None = None) -> sparse.
     """X, of tasks by responses, which holds each label's `cast` or 1. It needs concrete arrays."""
     tasks, workers, classes = data.shape
     task, worker, answer = map(np.asarray, (data.task, data.worker, data.answer))
-    entries = np.ones(len(data)) if cast is None else np.asarray(cast)
+    entries = np.ones(len(data)) if cast is None else np.asarray(cast, float)
     return sparse.csr_array(
         (entries, (task, worker * classes + answer)), (tasks, workers * classes)
     )

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from jaxds.arrays import add_rows, matmul, take_rows
 from jaxds.backend import (
     Array,
     ArrayLike,
+    is_large,
     is_traced,
     jit,
     load_jax,
@@ -18,8 +21,8 @@ from jaxds.backend import (
 )
 from jaxds.cells import (
     Cells,
+    cells_of,
     check_size,
-    count_cells,
     count_pairs,
     list_pairs,
     merge,
@@ -27,7 +30,10 @@ from jaxds.cells import (
 )
 from jaxds.data import Annotations
 from jaxds.model import Params, float_type, implied_pairs, responses, weigh, weigh_labels
+from jaxds.pairs import balance, pair_batches, sum_pairs
 from jaxds.votes import tally_votes
+
+_DENSE = 0.25
 
 
 class Moments(NamedTuple):
@@ -43,6 +49,11 @@ class Moments(NamedTuple):
         """The numbers of workers and classes."""
         workers, classes = self.votes.confusion.shape[-3:-1]
         return workers, classes
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether so many of the possible cells were seen that tables beat lists of them."""
+        return 2 * self.counts.shape[-1] >= _DENSE * np.prod(self.shape, dtype=float) ** 2
 
     def __add__(self, other: Moments) -> Moments:  # type: ignore[override]
         """Add the counts of other tasks, which must number workers and classes alike.
@@ -74,8 +85,18 @@ class Moments(NamedTuple):
             return self.table(partner, worker).T
         classes = self.shape[1]
         (a, i), (b, j) = divmod(self.cells.first, classes), divmod(self.cells.second, classes)
-        counts = xp.where((a == worker) & (b == partner), self.counts, 0)
-        return xp.zeros((classes, classes), counts.dtype).at[i, j].add(counts)
+        own = (a == worker) & (b == partner)
+        if is_traced(own, self.counts):
+            zeros = xp.zeros((classes, classes), self.counts.dtype)
+            return zeros.at[i, j].add(xp.where(own, self.counts, 0))
+        table = np.zeros((classes, classes), self.counts.dtype)
+        table[i[own], j[own]] = np.asarray(self.counts)[own]
+        return table  # type: ignore[return-value]
+
+
+def worth_compiling(moments: Moments, *_: Any) -> bool:
+    """For `jit`: NumPy multiplies tables as fast as XLA does, but gathers cells more slowly."""
+    return not moments.is_dense and is_large(moments)
 
 
 def cooccurrence(
@@ -102,10 +123,13 @@ def cooccurrence(
     votes = tally_votes(data, weights, task_weights)
     if is_traced(weights, task_weights, data.share):
         cells, (counts, balanced) = _count_traced(data, weights, task_weights)
-    else:
-        cells, exact = _count_concrete(data, weights, task_weights)
-        counts, balanced = (xp.asarray(x.astype(votes.prior.dtype)) for x in exact)
-    return Moments(cells, counts, balanced, votes)
+        return Moments(cells, counts, balanced, votes)
+    exact = as_moments(_count(data, *tree_map(np.asarray, (weights, task_weights))), votes)
+    dtype = votes.prior.dtype
+    if dtype == np.float32 and exact.counts.max(initial=0) > 2**24:
+        return exact  # float32 would round them
+    counts, balanced = (xp.asarray(x, dtype) for x in (exact.counts, exact.balanced))
+    return exact._replace(counts=counts, balanced=balanced)
 
 
 def expected_moments(params: Params, tasks: float = 1e12) -> Moments:
@@ -127,30 +151,15 @@ def expected_moments(params: Params, tasks: float = 1e12) -> Moments:
     return Moments(number_columns(first, second, classes), counts, counts / partners, votes)
 
 
-def _balance(depth: Any, xp: Any) -> Any:
-    """1 / (depth - 1), so that a label counts once in all its pairs together.
-
-    Weights can make the depth fall below 2. There its Taylor polynomial takes over, which is
-    finite and joins smoothly enough for second derivatives.
-    """
-    short = 2 - depth
-    return xp.where(depth < 2, 1 + short + short**2, 1 / (xp.where(depth < 2, 2, depth) - 1))
+def as_moments(pairs: sparse.csr_array, votes: Params) -> Moments:
+    """Moments from the sums of `jaxds.pairs`, in NumPy's float64 whatever JAX's precision."""
+    cells = cells_of(pairs, len(votes.prior))
+    return Moments(cells, pairs.data.real.copy(), pairs.data.imag.copy(), votes)
 
 
-def _count_concrete(
-    data: Annotations, weights: Any, task_weights: Any
-) -> tuple[Cells, tuple[np.ndarray, np.ndarray]]:
-    """One sparse product in float64, which never lists the pairs of labels."""
-    cast = np.ones(len(data))
-    for factor in (data.share, weights):
-        cast = cast if factor is None else cast * np.asarray(factor)
-    depth = np.bincount(np.asarray(data.task), cast, len(data.tasks))
-    # The imaginary part carries the balanced counts through the same product.
-    both = (1 + 1j * _balance(depth, np)) * (
-        1 if task_weights is None else np.asarray(task_weights)
-    )
-    cells, values = count_cells(data, cast, both)
-    return cells, (values.real, values.imag)
+def _count(data: Annotations, weights: Any = None, task_weights: Any = None) -> sparse.csr_array:
+    _, workers, classes = data.shape
+    return sum_pairs(pair_batches(data, weights, task_weights), workers * classes, len(data))
 
 
 def _count_traced(
@@ -158,7 +167,7 @@ def _count_traced(
 ) -> tuple[Cells, tuple[Array, Array]]:
     """The same counts in JAX, on every cell that any weights could fill."""
     tasks, workers, classes = data.shape
-    cells, _ = count_cells(data, np.ones(len(data)), np.ones(tasks))
+    cells = cells_of(_count(replace(data, share=None)), classes)
     pairs = count_pairs(data)
     if pairs > workers * classes * (tasks + workers * classes):
         return cells, _weigh_cells(data, cells, None, weights, task_weights)
@@ -178,7 +187,7 @@ def _weigh_cells(
     tasks, workers, classes = data.shape
     dtype = float_type(weights, task_weights)
     cast = weigh_labels(xp.ones(len(data), dtype), data, weights)
-    balance = _balance(add_rows(xp.zeros(tasks, dtype), data.task, cast), xp)
+    balanced = balance(add_rows(xp.zeros(tasks, dtype), data.task, cast), xp)
 
     def count(scale: Array) -> Array:
         scale = weigh(scale, task_weights, "task")
@@ -190,4 +199,4 @@ def _weigh_cells(
         terms = take_rows(cast * take_rows(scale, data.task), a) * take_rows(cast, b)
         return add_rows(xp.zeros(len(cells.first), dtype), cell, terms)
 
-    return count(xp.ones(tasks, dtype)), count(balance)
+    return count(xp.ones(tasks, dtype)), count(balanced)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxds.analysis.scores import Scores, leaders, score
+from jaxds.analysis.scores import Scores, highest, leaders, score
 from jaxds.backend import on_host
 from jaxds.data import Annotations
 from jaxds.errors import JaxdsWarning
@@ -61,7 +61,7 @@ class Result:
     @property
     def confidence(self) -> np.ndarray:
         """The probability of each task's label."""
-        return self.probabilities.max(axis=1)
+        return highest(self.probabilities)
 
     @cached_property
     def is_gold(self) -> np.ndarray:

@@ -12,9 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from scipy.special import rel_entr, softmax
+from scipy.special import rel_entr
 
+from jaxds.backend import on_host
 from jaxds.data import Annotations
+from jaxds.model import infer
 
 MIN_SHARED = 20  # on fewer tasks even identical answers prove little
 MIN_GAP = 0.1  # easy and hard batches of tasks make smaller gaps in honest crowds
@@ -191,6 +193,7 @@ def _expect(
     return expected / pairs.shared, evidence
 
 
+@on_host()
 def _fit(
     data: Annotations, rows: np.ndarray, kept: np.ndarray, group: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -214,5 +217,5 @@ def _fit(
         confusion += _PSEUDO * pooled / pooled.sum(axis=0)
         confusion /= confusion.sum(axis=1, keepdims=True)
         prior = beliefs.sum(axis=0) + _PSEUDO
-        beliefs = softmax(said @ np.log(confusion).reshape(-1, classes) + np.log(prior), axis=1)
+        beliefs = infer(prior, said @ np.log(confusion).reshape(-1, classes))[0]
     return confusion, beliefs

@@ -20,6 +20,7 @@ _LEVEL = 0.01  # the chance that a test flags any sound worker, shared out over 
 _MISSED = 5  # tasks of other classes; a coin would have hit one of them 97 times in 100
 _NEGLIGIBLE = 0.25  # of the crowd's skill; some 16 such answers say as much as one ordinary one
 _ASSOCIATION = 0.2  # Cramér's V from which answers say something, even under the wrong names
+_ENOUGH, _ENOUGH_EACH = 2**19, 500  # labels in all and a worker; more are sampled for the tests
 _FLOOR = 1e-4  # keeps an unsmoothed fit from ruling a class out on one answer
 
 
@@ -46,6 +47,8 @@ def flag_workers(data: Annotations, params: Params, probabilities: np.ndarray) -
     given = np.bincount(worker * classes + answer, minlength=workers * classes)
     given = given.reshape(workers, classes)
     few = given.sum(axis=1) < MIN_LABELS
+    if len(data) > (enough := max(_ENOUGH, _ENOUGH_EACH * workers)):
+        task, worker, answer = _first_answers(data.thinned(enough))
     shared = np.bincount(task)[task] > 1
     labels = task[shared], worker[shared], answer[shared]
     record = _against_others(*labels, np.asarray(params.confusion), probabilities)
@@ -102,7 +105,8 @@ def _against_others(
     workers, classes, _ = confusion.shape
     response, ones = worker * classes + answer, np.ones(len(task))
     evidence = np.log(confusion.reshape(-1, classes) + _FLOOR)
-    said = sparse.coo_array((ones, (task, response)), (len(probabilities), len(evidence)))
+    task = (np.cumsum(np.bincount(task) > 0) - 1)[task]
+    said = sparse.coo_array((ones, (task, response)), (task.max(initial=0) + 1, len(evidence)))
     joint = said @ evidence + np.log(probabilities.mean(axis=0) + _FLOOR)
     # The floor bounds one answer's evidence, so it can be divided out of the odds again.
     odds = np.exp(joint - joint.max(axis=1, keepdims=True))

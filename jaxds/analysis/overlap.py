@@ -6,6 +6,8 @@ from scipy.sparse.csgraph import connected_components
 
 from jaxds.data import Annotations
 
+_ENOUGH = 2**17  # labels that link all the workers of most jobs
+
 
 def worker_groups(data: Annotations) -> tuple[np.ndarray, np.ndarray]:
     """Each worker's group of those linked by shared tasks, and whether that group has a check.
@@ -13,6 +15,10 @@ def worker_groups(data: Annotations) -> tuple[np.ndarray, np.ndarray]:
     Pairs settle who is wrong only along a cycle of odd length, such as three workers on one task.
     In a group without one, the workers fall into two sides whose errors cannot be told apart.
     """
+    if len(data) > 4 * _ENOUGH:
+        group, checked = worker_groups(data.thinned(_ENOUGH))
+        if checked.all() and not group.any():  # more tasks cannot undo that
+            return group, checked
     tasks, workers, _ = data.shape
     seen = sparse.csr_array((np.ones(len(data), bool), (data.task, data.worker)), (tasks, workers))
     task, worker = np.repeat(np.arange(tasks), np.diff(seen.indptr)), seen.indices
@@ -31,7 +37,7 @@ def worker_groups(data: Annotations) -> tuple[np.ndarray, np.ndarray]:
 def identifiability_warnings(data: Annotations) -> list[str]:
     """Say in plain words where the labels cannot settle the model."""
     warnings = []
-    used = np.unique(data.answer)
+    used = np.flatnonzero(np.bincount(data.answer))
     if len(used) == 1:
         warnings.append(
             f"only one class seen ({data.classes[used[0]]!r}): the model is not identifiable, "

@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxds.arrays import row_peaks
+from jaxds.backend import on_host
+
 TIE = 1e-9  # probabilities this close are equal but for rounding
 _FLOOR = 1e-12  # keeps the log loss of a certain mistake finite
 _BINS = 10
@@ -18,9 +21,15 @@ class Scores(NamedTuple):
     calibration_error: float  # mean gap between confidence and accuracy, over 10 equal bins
 
 
+def highest(probabilities: np.ndarray) -> np.ndarray:
+    """Each task's largest probability."""
+    with on_host():
+        return np.asarray(row_peaks(probabilities))  # type: ignore[arg-type]
+
+
 def leaders(probabilities: np.ndarray) -> np.ndarray:
     """Mark each task's most probable classes: one, or several in a tie."""
-    return probabilities >= probabilities.max(axis=1, keepdims=True) - TIE
+    return probabilities >= highest(probabilities)[:, None] - TIE
 
 
 def score(probabilities: np.ndarray, truth: np.ndarray) -> Scores:

@@ -10,10 +10,11 @@ from typing import NoReturn, TextIO
 from jaxds import __version__
 from jaxds.cli import compare, demo, diagnose, fit, plan, predict
 from jaxds.cli.progress import INTERRUPTED, exit_on_interrupt
-from jaxds.cli.tuning import collect_less
+from jaxds.cli.tuning import collect_less, prepare_jax
 from jaxds.errors import InputError
 
 COMMANDS = (fit, predict, compare, diagnose, plan, demo)
+_HOST_COMMANDS = fit.__name__, predict.__name__  # they reach JAX only through `on_jax`
 _MISTAKE, _PIPE_CLOSED = 2, 141  # the second is 128 plus the signal
 
 
@@ -66,7 +67,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: Sequence[str] | None) -> None:
     try:
         args = build_parser().parse_args(argv)
-        args.whole_program = argv is None
+        if argv is None:
+            prepare_jax(args.run.__module__ in _HOST_COMMANDS)
         args.run(args)
     finally:  # --help ends by raising SystemExit
         sys.stdout.flush()

@@ -14,7 +14,6 @@ from jaxds.cli.options import (
 from jaxds.cli.progress import working
 from jaxds.cli.reading import add_reading_arguments, read_from_arguments
 from jaxds.cli.streaming import add_streaming_arguments, fit_streamed
-from jaxds.cli.tuning import compile_quickly
 from jaxds.methods import find_method
 
 _EXAMPLES = """The input can be as plain as this, or an export of your labelling tool:
@@ -72,7 +71,6 @@ def run(args: argparse.Namespace) -> None:
         return
     with working("reading"):
         data = read_from_arguments(args)
-    compile_quickly(args, data)
     gold = read_gold(args, data)
     truth = read_truth(args.truth, data, gold)
     with working(f"fitting {len(data):,} labels"):

@@ -1,17 +1,14 @@
 """Global settings that suit a short process. Only the command line may change them."""
 
-import argparse
 import atexit
 import gc
-from typing import TYPE_CHECKING
-
-from jaxds.methods import find_method
-
-if TYPE_CHECKING:
-    from jaxds.data import Annotations
+import os
+import warnings
+from contextlib import suppress
+from pathlib import Path
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
-_SMALL = 10**6  # floats in one step, up to which a whole fit runs in a part of a second
+_CACHE_BYTES = 2**28
 
 
 def collect_less() -> None:
@@ -20,17 +17,30 @@ def collect_less() -> None:
     atexit.register(gc.freeze)
 
 
-def compile_quickly(args: argparse.Namespace, data: "Annotations") -> None:
-    """Skip the compiler's optimisations where they take longer than the fit that they speed up.
+def prepare_jax(defer: bool) -> None:
+    """Have JAX, when it is imported, keep compiled programs between runs."""
+    if defer:
+        from jaxds.backend import defer_jax
 
-    That is a small job with one of our own methods and its usual few dozen steps.
-    """
-    import jax
+        defer_jax()
+    # An entry that cannot be read or written is compiled as usual, and that needs no warning.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ and (folder := _cache_folder()):
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
-    from jaxds.cells import count_pairs
 
-    _, workers, classes = data.shape
-    small = (count_pairs(data) + len(data) + workers * classes) * classes <= _SMALL
-    ours = find_method(args.method).location.startswith("estimators.")
-    if args.whole_program and small and ours and args.smoothing is None and args.solver is None:
-        jax.config.update("jax_disable_most_optimizations", True)
+def _cache_folder() -> Path | None:
+    """The user's own folder, emptied when it has grown large. Whoever can write there runs code."""
+    with suppress(OSError, RuntimeError):
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jaxds", "xla")
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        facts = folder.stat()
+        if hasattr(os, "getuid") and (facts.st_uid != os.getuid() or facts.st_mode & 0o022):
+            return None
+        entries = list(os.scandir(folder))
+        if sum(entry.stat().st_size for entry in entries) > _CACHE_BYTES:
+            for entry in entries:
+                os.unlink(entry)
+        return folder
+    return None

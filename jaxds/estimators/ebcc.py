@@ -11,6 +11,7 @@ import numpy as np
 from jaxds.backend import (
     Array,
     ArrayLike,
+    is_large,
     jit,
     repeat,
     special,
@@ -116,7 +117,7 @@ def start_subtypes(
     return Subtypes(counts, pseudo, beliefs.sum(axis=0) + _LEAST)
 
 
-@jit(loops=True, static=("steps",))
+@jit(when=is_large, static=("steps",))
 def advance(
     data: Annotations,
     tiles: Tiles,

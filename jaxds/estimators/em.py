@@ -1,7 +1,7 @@
 """Expectation-maximisation on the full likelihood (Dawid and Skene, 1979)."""
 
 from jaxds.arrays import safe_log
-from jaxds.backend import ArrayLike, DTypeLike, jit, tree_map, xp
+from jaxds.backend import ArrayLike, DTypeLike, is_large, jit, tree_map, xp
 from jaxds.data import Annotations
 from jaxds.estimators.expectation import expectation
 from jaxds.model import Params, check_shape, float_type
@@ -46,7 +46,7 @@ def fit_em(
     return _fit_em(data, tile(data), params, weights, task_weights, *settings)
 
 
-@jit(loops=True, static=("unroll", "paper"))
+@jit(when=is_large, static=("unroll", "paper"))
 def _fit_em(
     data: Annotations,
     tiles: Tiles,

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from jaxds.arrays import add_rows, take_rows
 from jaxds.backend import (
     Array,
@@ -21,6 +23,8 @@ from jaxds.tiles import Tiles
 # log-likelihood and the expected counts of both. A kind of task is a class, or a subtype of one.
 Expectation = Callable[[Array, Array], tuple[Array, Params]]
 
+_LOOK, _DISTINCT = 2**16, 0.8  # with a larger share distinct among so many tasks, none are merged
+
 
 def expectation(
     data: Annotations,
@@ -33,7 +37,8 @@ def expectation(
     tasks, workers, classes = data.shape
     size, cast = workers * classes, label_weights(data, weights, dtype)
     if is_host():
-        return partial(_expect_on_host, response_matrix(data, cast), task_weights)
+        seen = weigh(xp.ones(tasks), task_weights, "task")
+        return partial(_expect_on_host, *_merge_alike(response_matrix(data, cast), seen))
     # Empty places give one more response, which is no evidence and whose count is dropped.
     rows = xp.append(responses(data), size)[tiles.label]
     cast = None if cast is None else xp.append(cast, 0)[tiles.label]
@@ -65,11 +70,18 @@ def expectation(
     return expect
 
 
-def _expect_on_host(
-    matrix: Any, task_weights: ArrayLike | None, logs: Array, prior: Array
-) -> tuple[Array, Params]:
+def _merge_alike(matrix: Any, seen: Array) -> tuple[Any, Array]:
+    """Tasks with the same answers count as one, seen that often. A panel of judges has few."""
+    marks = matrix @ np.random.default_rng(0).random((matrix.shape[1], 2))
+    if np.unique(marks[:_LOOK, 0]).size > _DISTINCT * min(len(marks), _LOOK):
+        return matrix, seen
+    _, first, kind = np.unique(marks @ [1, 1j], return_index=True, return_inverse=True)
+    return matrix[first], xp.bincount(kind, seen)
+
+
+def _expect_on_host(matrix: Any, seen: Array, logs: Array, prior: Array) -> tuple[Array, Params]:
     """SciPy's sparse products need no layout."""
     beliefs, likelihood = infer(prior, matrix @ logs.reshape(matrix.shape[1], -1))
-    beliefs = weigh(beliefs, task_weights, "task")
-    counts = Params((matrix.T @ beliefs).reshape(logs.shape), xp.ones(len(beliefs)) @ beliefs)
-    return weigh(likelihood, task_weights, "task").sum(), counts
+    shares = seen @ beliefs
+    beliefs *= seen[:, None]
+    return seen @ likelihood, Params((matrix.T @ beliefs).reshape(logs.shape), shares)

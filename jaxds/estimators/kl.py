@@ -1,7 +1,10 @@
 """MultiSPA-KL: fit A_m diag(d) A_lᵀ to every pair's table, with each column on the simplex."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from jaxds.arrays import (
     add_rows,
@@ -16,14 +19,17 @@ from jaxds.backend import (
     Array,
     ArrayLike,
     jit,
+    scan,
+    stop_gradient,
     tree_map,
     xp,
 )
 from jaxds.blocks import above_rank_one, frequencies, number_blocks
 from jaxds.errors import InputError
+from jaxds.estimators.rotation import MOST_CLASSES, rotate
 from jaxds.methods import SOLVERS
 from jaxds.model import Params, check_shape
-from jaxds.moments import Moments
+from jaxds.moments import Moments, worth_compiling
 from jaxds.solve import MAX_STEPS, Solution, hold_prior, regularised, solve, unrolled
 from jaxds.solve.anderson import multiplicative
 from jaxds.solve.loop import Solver, Statistics
@@ -32,11 +38,10 @@ from jaxds.votes import pseudo_counts, vote_params
 SMOOTHING = 8.0
 PAPER_ROUNDS = 10  # as in the authors' code, where stopping early is the only regulariser
 WEIGHTINGS = ("label", "count", "pair")
-# From this share of all possible cells on, matrix products beat gathering the cells.
-_DENSE = 0.25
+_TILE = 256  # responses a side, so that a tile of the dense table stays in cache
 
 
-@jit(loops=True, static=("solver", "weighting", "paper", "unroll"))
+@jit(when=worth_compiling, static=("solver", "weighting", "paper", "unroll"))
 def fit_kl(
     moments: Moments,
     params: Params,
@@ -78,11 +83,15 @@ def fit_kl(
     if smoothing is None:
         smoothing = 0.0 if paper else SMOOTHING
     pseudo = pseudo_counts(target, smoothing)
-    counts = _weigh_pairs(moments, weighting or ("pair" if paper else "label"), paper).astype(dtype)
+    counts = _weigh_pairs(moments, weighting or ("pair" if paper else "label"), paper)
+    counts = xp.asarray(counts, dtype)
     statistics = regularised(pair_statistics(moments, counts), pseudo)
     statistics, params = hold_prior(statistics, params, prior)
     if not paper and unroll is None:
-        return solve(statistics, params, _find_solver(solver), tol, max_steps)
+        found = _find_solver(solver)
+        if found is multiplicative and prior is None and _has_flat_directions(moments):
+            found = partial(multiplicative, finish=partial(rotate, stop_gradient(pseudo)))
+        return solve(statistics, params, found, tol, max_steps)
     rounds = PAPER_ROUNDS if unroll is None else unroll
     if solver in (None, "multiplicative"):
         return unrolled(statistics, params, rounds, tol)
@@ -116,16 +125,7 @@ def pair_statistics(moments: Moments, counts: Array) -> Statistics:
         zeros = xp.zeros((), rows.dtype), xp.zeros_like(rows)
         return fold(add, zeros, (first, second, counts), classes)
 
-    def dense(table: Array, rows: Array, prior: Array) -> tuple[Array, Array]:
-        weighted = rows * prior
-        model = matmul(weighted, rows.T) + floor
-        pull = matmul(table / model, rows)
-        return xp.sum(table * xp.log(model)) / 2, weighted * pull
-
-    kernel = sparse
-    if 2 * len(counts) >= _DENSE * size**2:
-        table = put(xp.zeros((size, size), counts.dtype), (first, second), counts)
-        kernel = partial(dense, table + table.T)
+    kernel = _dense_kernel(moments, counts) if moments.is_dense else sparse
 
     def statistics(params: Params) -> tuple[Array, Params]:
         value, mass = kernel(params.confusion.reshape(size, classes), params.prior)
@@ -133,6 +133,45 @@ def pair_statistics(moments: Moments, counts: Array) -> Statistics:
         return value, Params(mass.reshape(params.confusion.shape), mass.sum(axis=0) / 2)
 
     return statistics
+
+
+def _dense_kernel(moments: Moments, counts: Array) -> Callable[[Array, Array], tuple[Array, Array]]:
+    """The same sums by matrix products, over the square tiles of the table's upper triangle."""
+    workers, classes = moments.shape
+    size, floor = workers * classes, smallest(counts)
+    bands = -(-size // _TILE)
+    side, (upper, lower) = -(-size // bands), np.triu_indices(bands)
+    number = np.zeros((bands, bands), np.int32)
+    number[upper, lower] = np.arange(len(upper))
+    first, second = moments.cells.first, moments.cells.second
+    place = xp.asarray(number)[first // side, second // side], first % side, second % side
+    tiles = put(xp.zeros((len(upper), side, side), counts.dtype), place, counts)
+
+    def kernel(rows: Array, prior: Array) -> tuple[Array, Array]:
+        padded = xp.pad(rows, ((0, bands * side - size), (0, 0))).reshape(bands, side, classes)
+
+        def add(sums: tuple[Array, Array], tile: tuple[Array, ...]) -> tuple[Array, Array]:
+            (value, pull), (a, b, table) = sums, tile
+            model = matmul(padded[a] * prior, padded[b].T) + floor
+            ratio = table / model
+            pull = put(pull, a, pull[a] + matmul(ratio, padded[b]))
+            pull = put(pull, b, pull[b] + matmul(ratio.T, padded[a]))
+            return value + xp.einsum("ij,ij->", table, xp.log(model)), pull
+
+        zeros = xp.zeros((), rows.dtype), xp.zeros_like(padded)
+        value, pull = scan(add, zeros, (upper, lower, tiles))
+        return value, rows * prior * pull.reshape(-1, classes)[:size]
+
+    return kernel
+
+
+def _has_flat_directions(moments: Moments) -> bool:
+    """Whether `rotate` repays its cost: few cells mean few labels, or steps that cost nothing."""
+    return (
+        moments.is_dense
+        and 1 < moments.shape[1] <= MOST_CLASSES
+        and len(moments.counts) > _TILE**2 // 8
+    )
 
 
 def _weigh_pairs(moments: Moments, weighting: str, screen: bool) -> Array:

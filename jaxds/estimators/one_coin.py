@@ -1,6 +1,6 @@
 """One-coin Dawid-Skene: a worker has one accuracy, and spreads its errors evenly."""
 
-from jaxds.backend import Array, ArrayLike, jit, tree_map, xp
+from jaxds.backend import Array, ArrayLike, is_large, jit, tree_map, xp
 from jaxds.data import Annotations
 from jaxds.estimators.em import SMOOTHING, label_statistics
 from jaxds.estimators.recipes import TOL, Weights, from_solution
@@ -28,7 +28,7 @@ def run_one_coin(
     return from_solution(_fit(data, tile(data), weights, task_weights, *settings))
 
 
-@jit(loops=True)
+@jit(when=is_large)
 def _fit(
     data: Annotations,
     tiles: Tiles,

@@ -9,6 +9,7 @@ import numpy as np
 from jaxds.backend import (
     Array,
     ArrayLike,
+    is_large,
     jit,
     repeat,
     special,
@@ -32,7 +33,7 @@ def distances(classes: int) -> np.ndarray:
     return np.subtract.outer(np.arange(classes), np.arange(classes)).astype(float)
 
 
-@jit(loops=True)
+@jit(when=is_large)
 def fit_ordinal(
     data: Annotations,
     tiles: Tiles,

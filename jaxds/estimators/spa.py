@@ -8,26 +8,25 @@ successive projection algorithm finds those corners among the mixtures.
 from typing import NamedTuple
 
 from jaxds.arrays import (
-    add_rows,
     best_order,
     divide,
-    max_rows,
     put,
     safe_log,
-    sparse_product,
     take_rows,
 )
 from jaxds.backend import (
     Array,
     ArrayLike,
+    is_host,
     jit,
     scan,
     stop_gradient,
     xp,
 )
 from jaxds.blocks import full_rank, number_blocks, sum_within
+from jaxds.estimators.columns import CellColumns, TableColumns
 from jaxds.model import Params, normalise
-from jaxds.moments import Moments
+from jaxds.moments import Moments, worth_compiling
 from jaxds.votes import pseudo_counts, vote_params
 
 SMOOTHING = 16.0
@@ -44,7 +43,7 @@ class Corners(NamedTuple):
     anchor: Array  # (workers, pick) the partner's response
 
 
-@jit(loops=True, static=("paper",))
+@jit(when=worth_compiling, static=("paper",))
 def spa(moments: Moments, *, smoothing: ArrayLike = SMOOTHING, paper: bool = False) -> Params:
     """Estimate every confusion matrix and the prior, with no iteration and no start.
 
@@ -95,28 +94,17 @@ def paper_spa(moments: Moments) -> tuple[Params, Array]:
 
 def find_corners(moments: Moments, counts: Array, smoothing: ArrayLike) -> Corners:
     """Pick K columns for each worker. Derivatives pass through their counts, not the choice."""
-    workers, classes = moments.shape
-    cells = moments.cells
-    # Every cell twice, as each of its two workers sees it.
-    response = xp.concatenate([cells.first, cells.second])
-    partner = xp.concatenate([cells.second, cells.first])
-    column = xp.concatenate(
-        [cells.first_column, cells.first_column.max() + 1 + cells.second_column]
-    )
-    counts = xp.tile(counts, 2)
-    pick, anchor = _project(*stop_gradient((moments, response, partner, column, counts, smoothing)))
-    marks = xp.eye(classes + 1, classes, dtype=counts.dtype)  # the last row is for no turn
-    picked = sparse_product(workers * classes, response, take_rows(pick, column), counts, marks)
-    return Corners(picked.reshape(workers, classes, classes), anchor)
+    if is_host() and moments.is_dense:
+        table = TableColumns(moments, counts)
+        return Corners(table.picked(anchor := _project(moments, table, smoothing)[1]), anchor)
+    moments, still, smoothing = stop_gradient((moments, counts, smoothing))
+    columns = CellColumns(moments, still)
+    pick, anchor = _project(moments, columns, smoothing)
+    return Corners(columns.picked(pick, counts), anchor)
 
 
 def _project(
-    moments: Moments,
-    response: Array,
-    partner: Array,
-    column: Array,
-    counts: Array,
-    smoothing: ArrayLike,
+    moments: Moments, columns: CellColumns | TableColumns, smoothing: ArrayLike
 ) -> tuple[Array, Array]:
     """K times, take each worker's longest column and project it out of the others.
 
@@ -125,36 +113,27 @@ def _project(
     The result is each column's turn, or K if it had none, and each worker's anchors.
     """
     workers, classes = moments.shape
-    room = min(len(counts), workers * workers * classes) + 2
+    owner, anchor, dtype = columns.owner, columns.anchor, moments.counts.dtype
     usual = moments.votes.confusion.sum(axis=2)
-    pseudo = divide(xp.asarray(smoothing, counts.dtype) * usual, usual.sum(axis=1, keepdims=True))
-    telling = _TIE_BREAK * xp.sum(_meanings(moments) ** 2, axis=1)
+    pseudo = divide(xp.asarray(smoothing, dtype) * usual, usual.sum(axis=1, keepdims=True))
+    telling = take_rows(_TIE_BREAK * xp.sum(_meanings(moments) ** 2, axis=1), anchor)
     # Squared lengths below this are what rounding leaves of a column already projected out.
-    negligible = 64 * xp.finfo(counts.dtype).eps
+    negligible = 64 * xp.finfo(dtype).eps
 
-    owner, anchor = (
-        put(xp.zeros(room, xp.int32), column, x) for x in (response // classes, partner)
-    )
-    size = add_rows(xp.zeros(room, counts.dtype), column, counts)
+    size = columns.dots(xp.ones_like(usual))
     scale = divide((size > 0).astype(size.dtype), size + smoothing)
 
-    def dots(vectors: Array, extra: Array | float = 0.0) -> Array:
+    def dots(vectors: Array) -> Array:
         """The product of each unscaled column with its worker's vector."""
-        sparse = counts * (take_rows(vectors.ravel(), response) + extra)
-        shared = take_rows(xp.sum(vectors * pseudo, axis=1), owner)
-        return add_rows(shared, column, sparse)
+        return columns.dots(vectors) + take_rows(xp.sum(vectors * pseudo, axis=1), owner)
 
     def pick_next(state: tuple[Array, ...], turn: Array) -> tuple[Array, ...]:
         length, pick, basis, winners = state
         # A worker of lower rank, such as a spammer, goes on with columns that add no direction.
-        score = length * (length > negligible) + take_rows(telling, anchor)
+        score = length * (length > negligible) + telling
         score *= (scale > 0) & (pick == classes)
-        highest = max_rows(xp.zeros(workers, score.dtype), owner, score)
-        best = (score == take_rows(highest, owner)) & (score > 0)
-        # A worker meets each anchor in one column only, so the anchor names the column.
-        winner = max_rows(xp.full(workers, -1, xp.int32), owner, xp.where(best, anchor, -1))
-        taken = counts * (partner == take_rows(winner, response // classes))
-        corner = add_rows(pseudo.ravel(), response, taken).reshape(workers, classes)
+        winner = columns.best(score)
+        corner = pseudo + columns.beside(winner)
         corner = divide(corner, corner.sum(axis=1, keepdims=True))
         corner -= xp.einsum("mpi,mp->mi", basis, xp.einsum("mpi,mi->mp", basis, corner))
         squared = xp.sum(corner**2, axis=1, keepdims=True)
@@ -163,8 +142,8 @@ def _project(
         length -= (dots(unit) * scale) ** 2
         return length, pick, put(basis, (slice(None), turn), unit), put(winners, turn, winner)
 
-    length = (dots(2 * pseudo, counts) - take_rows(xp.sum(pseudo**2, axis=1), owner)) * scale**2
-    unpicked, basis = xp.full(room, classes, xp.int32), xp.zeros_like(moments.votes.confusion)
+    length = (columns.squares() + columns.dots(pseudo) + dots(pseudo)) * scale**2
+    unpicked, basis = xp.full(len(owner), classes, xp.int32), xp.zeros_like(moments.votes.confusion)
     state = length, unpicked, basis, xp.zeros((classes, workers), xp.int32)
     _, pick, _, winners = scan(pick_next, state, xp.arange(classes, dtype=xp.int32))
     return pick, winners.T

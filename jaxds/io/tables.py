@@ -68,7 +68,9 @@ def formula_names(names: Names) -> list[str]:
 
 def as_text(names: Iterable[object]) -> pl.Series:
     """Names as they are written to files."""
-    return pl.Series(list(map(str, names)), dtype=pl.String)
+    names = names if isinstance(names, list | tuple) else list(names)
+    text = names if set(map(type, names)) == {str} else list(map(str, names))
+    return pl.Series(text, dtype=pl.String)
 
 
 def pick(names: Names, positions: np.ndarray) -> pl.Series:

@@ -45,13 +45,17 @@ class History(NamedTuple):
 
 
 def multiplicative(
-    statistics: Statistics, start: Params, tol: ArrayLike, max_steps: ArrayLike
+    statistics: Statistics,
+    start: Params,
+    tol: ArrayLike,
+    max_steps: ArrayLike,
+    finish: Callable[[Params], Params] = lambda params: params,
 ) -> Visit:
-    """Split each count among the classes, add up and normalise. It needs no step size."""
+    """Split each count among the classes, add up, normalise and `finish`. It needs no step size."""
 
     def update(params: Params) -> tuple[Array, Params, Params]:
         value, mass = statistics(params)
-        return value, mass, normalise(mass)
+        return value, mass, finish(normalise(mass))
 
     return accelerate(update, start, tol, max_steps)
 

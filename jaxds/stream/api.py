@@ -12,7 +12,7 @@ from typing import Any
 
 from jaxds.analysis.agreement import agreement
 from jaxds.analysis.overlap import identifiability_warnings
-from jaxds.api import _REPEATS
+from jaxds.api import REPEAT_NOTES
 from jaxds.errors import InputError
 from jaxds.io.files import check_targets, nearest_existing, scratch_folder
 from jaxds.io.read import make_options
@@ -111,7 +111,7 @@ def run(
         if gold is not None:
             given["gold"] = parts.gold_tasks > 0
         with working(f"fitting {parts.labels:,} labels"):
-            model, steps, doubts = fit_model(parts, method, given)
+            model, steps, notes, doubts = fit_model(parts, method, given)
         release_memory()
         with working(f"labelling {parts.tasks:,} tasks"):
             labels = label(parts, model.params, model.rule)
@@ -125,7 +125,7 @@ def run(
             steps,
             agreement(parts.sample.data, ordered=bool(given.get("ordered"))),
             labels.scores,
-            (*parts.names.notes, *_notes(parts, labels)),
+            (*parts.names.notes, *_notes(parts, labels), *notes),
             (*parts.names.warnings, *_warnings(parts, labels), *doubts),
         )
         yield result, labels
@@ -191,7 +191,7 @@ def _counts(parts: Partitions) -> Counts | None:
 def _notes(parts: Partitions, labels: Labels) -> list[str]:
     notes = []
     if parts.repeated:
-        rule = _REPEATS[parts.names.repeats]
+        rule = REPEAT_NOTES[parts.names.repeats]
         notes.append(f"{_are(parts.repeated, 'answer')} repeated (same task and worker): {rule}")
     if labels.tied:
         notes.append(

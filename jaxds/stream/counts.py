@@ -10,10 +10,10 @@ from operator import add
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 from scipy import sparse
 
+from jaxds.backend import on_host, tree_map
 from jaxds.data import REPEATS, Annotations, Names
 from jaxds.errors import InputError
 from jaxds.io import archive
@@ -23,9 +23,9 @@ from jaxds.io.read.classes import class_order
 from jaxds.io.read.wording import count
 from jaxds.io.saved import Model
 from jaxds.model import Params, check_shape
-from jaxds.moments import Moments, cooccurrence
+from jaxds.moments import Moments, as_moments, cooccurrence
+from jaxds.pairs import as_matrix
 from jaxds.stream.fitting import check_options, fit_model, warn
-from jaxds.stream.pairs import as_batch, as_matrix, as_moments
 
 _METHODS = "spa-kl", "spa"  # those that need nothing but the moments
 
@@ -48,8 +48,8 @@ class Counts:
     def of(cls, source: Any, **reading: Any) -> Counts:
         """Count labels. `source` and the keywords are those of `jaxds.read`."""
         data = read(source, **reading)
-        with jax.enable_x64(True):
-            moments = jax.tree.map(np.asarray, cooccurrence(data))
+        with on_host():
+            moments = cooccurrence(data)
         labels = np.bincount(data.worker, data.share, len(data.workers))
         tasks = np.count_nonzero(np.bincount(data.task))
         return cls(data.workers, data.classes, moments, labels, int(tasks), data.repeats)
@@ -74,7 +74,7 @@ class Counts:
         if list(self.classes) == sorted(self.classes, key=class_order):
             classes.sort(key=class_order)
         parts = (counts._spread(workers, classes) for counts in (self, other))
-        pairs, votes, labels = jax.tree.map(add, *parts)
+        pairs, votes, labels = tree_map(add, *parts)
         moments, tasks = as_moments(pairs, votes), self.tasks + other.tasks
         return Counts(tuple(workers), tuple(classes), moments, labels, tasks, self.repeats)
 
@@ -87,7 +87,7 @@ class Counts:
             raise InputError(f"counts can be fitted by {' or '.join(_METHODS)}, not {method!r}")
         if options.get("gold") is not None:
             raise InputError("counts hold no task, so they cannot be fitted with gold")
-        model, _, doubts = fit_model(self, method, check_options(method, options))
+        model, _, _, doubts = fit_model(self, method, check_options(method, options))
         warn(doubts)
         return model
 
@@ -139,7 +139,8 @@ class Counts:
         worker = match_names(self.workers, workers, labels=False)
         answer = match_names(self.classes, classes, labels=True)
         response = (worker[:, None] * len(classes) + answer).ravel()
-        first, second, counts = as_batch(self.moments)
+        (first, second, *_), counts = self.moments.cells, self.moments.counts
+        counts = counts + 1j * self.moments.balanced
         pairs = as_matrix(response[first], response[second], counts, len(workers) * len(classes))
         confusion = np.zeros((len(workers), len(classes), len(classes)))
         confusion[np.ix_(worker, answer, answer)] = self.moments.votes.confusion

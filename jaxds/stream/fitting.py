@@ -7,10 +7,10 @@ import warnings
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 
-from jaxds.api import _check_options, _check_size, _read_prior
+from jaxds.api import check_size, check_values, choose_backend, read_prior
+from jaxds.backend import tree_map
 from jaxds.errors import JaxdsWarning
 from jaxds.io.archive import plain_options
 from jaxds.io.read.blocks import CannotStream
@@ -35,7 +35,7 @@ def check_options(method: str, options: dict[str, Any]) -> dict[str, Any]:
     if unknown := options.keys() - OPTIONS:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     given = {name: value for name, value in options.items() if value is not None}
-    _check_options(given)
+    check_values(given)
     if method not in STREAMED:
         raise CannotStream(f"the method {method} cannot be streamed, unlike {', '.join(STREAMED)}")
     if given.get("paper"):
@@ -50,24 +50,27 @@ def accepts(method: str, option: str) -> bool:
 
 def fit_model(
     source: Partitions | Counts, method: str, given: dict[str, Any]
-) -> tuple[Model, int, list[str]]:
-    """The model, its number of steps, and reasons to doubt it."""
+) -> tuple[Model, int, tuple[str, ...], list[str]]:
+    """The model, its number of steps, notes, and reasons to doubt it."""
     names = source.names
-    _check_size(names)
+    check_size(names)
     used = {name: value for name, value in given.items() if accepts(method, name)}
     ignored = sorted(given.keys() - used.keys() - _FOR_ANY_METHOD)
     if hasattr(used.get("start"), "params_for"):
         used["start"] = used["start"].params_for(names)
     if "prior" in used:
-        used["prior"] = _read_prior(used["prior"], names)
-    with jax.enable_x64(True):
+        used["prior"] = read_prior(used["prior"], names)
+    with choose_backend(find_method(method), used):
         fitted = STREAMED[method](source, **used)
-        params, converged = jax.tree.map(np.array, fitted.params), bool(fitted.converged)
-    rule = Rule(fitted.rule.name, *jax.tree.map(np.array, fitted.rule[1:]))
+        params, converged = tree_map(np.array, fitted.params), bool(fitted.converged)
+    rule = Rule(fitted.rule.name, *tree_map(np.array, fitted.rule[1:]))
     record = plain_options({name: used[name] for name in used if name not in ("start", "gold")})
     if isinstance(source, Partitions) and source.gold_tasks:
         record["gold_tasks"] = source.gold_tasks
-    doubts = [f"{name} has no effect on the method {method}" for name in ignored]
+    doubts = [
+        *fitted.warnings,
+        *(f"{name} has no effect on the method {method}" for name in ignored),
+    ]
     if not converged:
         doubts.append(
             f"the fit had not converged after {int(fitted.steps):,} steps: raise the limit "
@@ -75,7 +78,7 @@ def fit_model(
         )
     facts = method, record, names.repeats, converged
     model = Model(names.workers, names.classes, params, rule, source.given, *facts, exact=True)
-    return model, int(fitted.steps), doubts
+    return model, int(fitted.steps), fitted.notes, doubts
 
 
 def warn(messages: Iterable[str]) -> None:

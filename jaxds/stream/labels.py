@@ -7,15 +7,15 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import jax
 import numpy as np
 import polars as pl
 
 from jaxds.analysis.scores import Scores, leaders, score
+from jaxds.backend import on_host
 from jaxds.io.tables import as_text, formula_names
 from jaxds.model import Params
 from jaxds.rules import Rule
-from jaxds.stream.partition import Partition, pad
+from jaxds.stream.partition import Partition
 from jaxds.stream.partitions import Partitions, rows_at_a_time
 from jaxds.stream.shuffle import BUCKETS, Group, Piece, keep, regroup, spill
 
@@ -77,8 +77,8 @@ def label(parts: Partitions, params: Params, rule: Rule) -> Labels:
 
 
 def _label(params: Params, rule: Rule, rows: int, folder: Path, part: Partition) -> _Labelled:
-    with jax.enable_x64(True):
-        probabilities = np.array(rule.apply(params, pad(part.load())[0]))[: part.shape[0]]
+    with on_host():
+        probabilities = np.array(rule.apply(params, part.load()))
     gold, truth, tasks = part.gold(), part.truth(), part.tasks()
     probabilities[gold >= 0] = gold[gold >= 0, None] == np.arange(part.shape[2])
     scored = (truth >= 0) & (gold < 0)

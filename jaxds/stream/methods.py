@@ -5,20 +5,20 @@ A method takes `Partitions` and the options that it has a use for, and runs in f
 
 from collections.abc import Callable
 from functools import partial, wraps
+from operator import add
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
-from jax import Array
 
+from jaxds.backend import Array, tree_map
 from jaxds.data import Annotations
-from jaxds.estimators import em, kl
-from jaxds.estimators.gold import use_gold
+from jaxds.estimators import auto, em, kl
+from jaxds.estimators.gold import count_known, use_gold
 from jaxds.estimators.recipes import TOL
 from jaxds.estimators.spa import SMOOTHING, spa
 from jaxds.model import Params, evidence, infer, tally
 from jaxds.rules import Rule
-from jaxds.solve import MAX_STEPS, Solution, hold_prior, interior, regularised
+from jaxds.solve import MAX_STEPS, Solution, hold_prior, regularised, solve
 from jaxds.solve.anderson import multiplicative
 from jaxds.stream.partitions import Partitions
 from jaxds.votes import pseudo_counts, vote_params
@@ -31,6 +31,8 @@ class Fitted(NamedTuple):
     rule: Rule = Rule()  # how each partition is labelled
     converged: Any = True
     steps: Any = 0
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 def stream_vote(parts: Partitions) -> Fitted:
@@ -54,7 +56,7 @@ def stream_spa_kl(
     max_steps: int = MAX_STEPS,
 ) -> Fitted:
     fit = partial(kl.fit_kl, solver=solver, weighting=weighting, tol=tol, max_steps=max_steps)
-    start = start or jax.block_until_ready(spa(parts.moments))
+    start = start or spa(parts.moments)
     if not gold:
         return _fitted(fit(parts.moments, start, smoothing=smoothing, prior=prior))
     plain = fit(parts.moments, start, smoothing=smoothing).params
@@ -88,8 +90,43 @@ def stream_spa_em(parts: Partitions, *, start: Params | None = None, **options: 
     return stream_em(parts, start=start or spa(parts.moments), **options)
 
 
+def stream_auto(
+    parts: Partitions,
+    *,
+    start: Params | None = None,
+    gold: bool = False,
+    prior: Any = None,
+    ordered: bool = False,
+    smoothing: float = auto.SMOOTHING,
+    tol: float = auto.TOL,
+    max_steps: int = MAX_STEPS,
+    seed: int = 0,
+) -> Fitted:
+    """`auto` on the sample. If it chooses plain matrices, passes over all labels refine them."""
+    sample, known = parts.sample.data, parts.sample.gold if gold else None
+    stopping: dict[str, Any] = {"tol": tol, "max_steps": max_steps}
+    options = {"start": start, "gold": known, "prior": prior, "ordered": ordered, "seed": seed}
+    found = auto.run_auto(sample, smoothing=smoothing, **options, **stopping)
+    rule = found.rule or Rule()
+    fitted = Fitted(found.params, rule, found.converged, found.steps, found.notes, found.warnings)
+    if len(sample) == parts.labels:
+        return fitted
+    drawn = f"a sample of {len(sample):,} labels"
+    if ordered or "kinds" in rule.per_worker:
+        return fitted._replace(notes=(*found.notes, f"auto was fitted to {drawn}"))
+    voice, pseudo = rule.per_worker.get("voice"), pseudo_counts(found.params, smoothing)
+    if known is not None:
+        weights = None if voice is None else voice[sample.worker]
+        pseudo = tree_map(add, pseudo, count_known(sample, known, weights, None)[0])
+        parts = parts.without_gold()
+    refined = _fit_em(parts, found.params, pseudo, prior, voice, **stopping)
+    notes = *found.notes, f"auto made its choices on {drawn}, and fitted the matrices to all"
+    doubts = tuple(f"in {drawn}, {warning}" for warning in found.warnings)
+    return refined._replace(rule=rule, notes=notes, warnings=doubts)
+
+
 STREAMED: dict[str, Callable[..., Fitted]] = {
-    "auto": stream_spa_kl,
+    "auto": stream_auto,
     "spa": stream_spa,
     "spa-kl": stream_spa_kl,
     "spa-em": stream_spa_em,
@@ -107,23 +144,19 @@ def _fit_em(
     start: Params,
     pseudo: Params,
     prior: np.ndarray | None,
+    voice: np.ndarray | None = None,
+    *,
     tol: float,
     max_steps: int,
 ) -> Fitted:
-    """The usual accelerated loop, run by Python so that a step can be a pass over the files."""
-
-    def statistics(params: Params) -> tuple[Array, Params]:
-        return jax.device_put(parts.sum(partial(_expect, jax.tree.map(np.array, params))))
-
-    criterion, start = hold_prior(regularised(statistics, pseudo), start, prior)
-    with jax.disable_jit():
-        found = multiplicative(criterion, interior(start), tol, max_steps)
-    return Fitted(found.params, converged=found.residual <= tol, steps=found.steps)
+    """The usual accelerated loop, in which a step is a pass over the files."""
+    statistics = regularised(lambda params: parts.sum(partial(_expect, params, voice)), pseudo)
+    criterion, start = hold_prior(statistics, start, prior)
+    return _fitted(solve(criterion, start, multiplicative, tol, max_steps))
 
 
-@jax.jit
-def _expect(params: Params, data: Annotations, task_weights: Array) -> tuple[Array, Params]:
+def _expect(params: Params, voice: np.ndarray | None, data: Annotations) -> tuple[Array, Params]:
     """The E-step: the log-likelihood, and answers and classes counted against the posterior."""
-    beliefs, likelihood = infer(params.prior, evidence(params, data))
-    beliefs *= task_weights[:, None]
-    return task_weights @ likelihood, Params(tally(data, beliefs), beliefs.sum(axis=0))
+    weights = None if voice is None else voice[data.worker]
+    beliefs, likelihood = infer(params.prior, evidence(params, data, weights))
+    return likelihood.sum(), Params(tally(data, beliefs, weights), beliefs.sum(axis=0))

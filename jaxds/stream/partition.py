@@ -18,7 +18,6 @@ from jaxds.stream.scatter import Lookup
 from jaxds.stream.shuffle import Group, keep, store
 
 _ORDER_SEED = 2  # the hash that chose the partition has its low bits in common
-_SIZE_BITS = 3  # that a padded size keeps, so that it is at most a quarter too large
 
 
 @dataclass(frozen=True)
@@ -118,20 +117,6 @@ def make_partition(
     return Partition(*files, shape, repeats), census
 
 
-def pad(data: Annotations) -> tuple[Annotations, np.ndarray]:
-    """Add tasks and labels up to one of a few sizes, which compile once. Also 1 for a real task."""
-    tasks, workers, classes = data.shape
-    spare, extra = _round_up(tasks + 1) - tasks, _round_up(len(data)) - len(data)
-    arrays = (
-        np.append(data.task, tasks + np.arange(extra, dtype=np.int32) % spare),
-        np.pad(data.worker, (0, extra)),
-        np.pad(data.answer, (0, extra)),
-        None if data.share is None else np.pad(data.share, (0, extra)),
-    )
-    padded = Annotations.tree_unflatten((tasks + spare, workers, classes), arrays)
-    return replace(padded, repeats=data.repeats), np.repeat([1.0, 0.0], [tasks, spare])
-
-
 def _by_task(names: pl.Series) -> tuple[np.ndarray, np.ndarray]:
     """A stable order that brings equal names together, and where in it each name starts."""
     # Sorting hashes, with the row in their low bits, is several times faster than grouping text.
@@ -144,11 +129,6 @@ def _by_task(names: pl.Series) -> tuple[np.ndarray, np.ndarray]:
         if not (starts[1:] & (key[1:] == key[:-1])).any():  # no two names share a key
             break
     return order, starts
-
-
-def _round_up(size: int) -> int:
-    step = 1 << max(size.bit_length() - _SIZE_BITS, 0)
-    return -(-size // step) * step
 
 
 def _tidy(rows: pl.DataFrame) -> tuple[dict[str, str], list[tuple[int, str, str]]]:

@@ -9,17 +9,17 @@ from operator import add
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 import polars as pl
 from scipy import sparse
 
+from jaxds.backend import on_host, tree_map
 from jaxds.data import Annotations
 from jaxds.io.read.build import idle_note, tidied_note
 from jaxds.model import Params
-from jaxds.moments import Moments
-from jaxds.stream.pairs import as_moments, sum_pairs
-from jaxds.stream.partition import Census, Partition, make_partition, pad
+from jaxds.moments import Moments, as_moments
+from jaxds.pairs import pair_batches, sum_pairs
+from jaxds.stream.partition import Census, Partition, make_partition
 from jaxds.stream.runner import Outcome, Runner, release_memory
 from jaxds.stream.scatter import scatter, survey
 from jaxds.stream.shuffle import regroup
@@ -68,14 +68,14 @@ class Partitions:
         """Apply a function to each partition. On a cluster it must be picklable."""
         return self.runner.map(function, self.parts)
 
-    def sum(self, function: Callable[[Annotations, np.ndarray], Any]) -> Any:
-        """Add up a JAX function of labels and task weights, in float64. It may return a pytree."""
+    def sum(self, function: Callable[[Annotations], Any]) -> Any:
+        """Add up a function of labels, run on the host. It may return arrays in tuples."""
         terms = self.map(partial(_evaluate, function))
-        return reduce(partial(jax.tree.map, add), terms)
+        return reduce(partial(tree_map, add), terms)
 
     def votes(self, sharpness: int = SHARPNESS) -> Params:
         """`tally_votes` of all labels."""
-        return self.sum(partial(_tally_votes, sharpness))
+        return self.sum(partial(tally_votes, sharpness=sharpness))
 
     @cached_property
     def moments(self) -> Moments:
@@ -83,7 +83,8 @@ class Partitions:
         width = min(self.runner.width, len(self.parts))
         shares = [self.parts[start::width] for start in range(width)]
         votes = self.votes()
-        moments = as_moments(reduce(add, self.runner.map(_sum_pairs, shares)), votes)
+        pairs = self.runner.map(partial(_sum_pairs, self.labels), shares)
+        moments = as_moments(reduce(add, pairs), votes)
         release_memory()
         return moments
 
@@ -165,18 +166,15 @@ def _task_notes(found: list[Census]) -> list[str]:
     return notes
 
 
-def _evaluate(function: Callable[[Annotations, np.ndarray], Any], part: Partition) -> Any:
-    with jax.enable_x64(True), jax.disable_jit(False):
-        return jax.tree.map(np.array, function(*pad(part.load())))
+def _evaluate(function: Callable[[Annotations], Any], part: Partition) -> Any:
+    with on_host():
+        return function(part.load())
 
 
-def _tally_votes(sharpness: int, data: Annotations, task_weights: np.ndarray) -> Params:
-    return tally_votes(data, None, task_weights, sharpness=sharpness)
-
-
-def _sum_pairs(parts: Sequence[Partition]) -> sparse.csr_array:
+def _sum_pairs(labels: int, parts: Sequence[Partition]) -> sparse.csr_array:
     _, workers, classes = parts[0].shape
-    return sum_pairs(map(Partition.load, parts), workers * classes)
+    batches = (batch for part in parts for batch in pair_batches(part.load()))
+    return sum_pairs(batches, workers * classes, labels)
 
 
 def _draw(share: float, part: Partition) -> tuple[Annotations, pl.DataFrame]:

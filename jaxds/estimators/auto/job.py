@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from jaxds.arrays import lots
 from jaxds.data import Annotations
 from jaxds.model import Params, response_matrix
 from jaxds.tiles import Tiles, tile
@@ -34,9 +35,7 @@ class Job:
             return self
         depth = np.bincount(self.data.task, minlength=len(self.data.tasks))
         tasks = np.flatnonzero(depth >= min(2, depth.max()))
-        # Steps of the golden ratio spread evenly, and fall in with no rota of the workers.
-        lots = np.arange(len(tasks)) * 0.6180339887 % 1
-        tasks = tasks[lots < SAMPLE / depth[tasks].sum()]
+        tasks = tasks[lots(len(tasks)) < SAMPLE / depth[tasks].sum()]
         gold = None if self.gold is None else self.gold[tasks]
         return replace(self, data=self.data.select(tasks), gold=gold)
 

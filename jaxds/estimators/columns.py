@@ -1,0 +1,93 @@
+"""The columns among which SPA picks: a worker's answers beside one response of a partner.
+
+Each column has an `owner`, the worker, and an `anchor`, that response. A worker meets each anchor
+in one column only, so the anchor names the column, and -1 names none.
+"""
+
+import numpy as np
+
+from jaxds.arrays import add_rows, max_rows, put, sparse_product, take_rows
+from jaxds.backend import Array, xp
+from jaxds.moments import Moments
+
+
+class CellColumns:
+    """Columns as the list of their cells, in which each cell comes once for each of its workers."""
+
+    def __init__(self, moments: Moments, counts: Array) -> None:
+        self.shape = workers, classes = moments.shape
+        cells, self.counts = moments.cells, xp.tile(counts, 2)
+        self.response = xp.concatenate([cells.first, cells.second])
+        self.partner = xp.concatenate([cells.second, cells.first])
+        later = cells.first_column.max() + 1 + cells.second_column
+        self.column = xp.concatenate([cells.first_column, later])
+        room = xp.zeros(min(2 * len(counts), workers * workers * classes) + 2, xp.int32)
+        self.owner = put(room, self.column, self.response // classes)
+        self.anchor = put(room, self.column, self.partner)
+
+    def dots(self, vectors: Array) -> Array:
+        """Each column's product with its owner's vector."""
+        return self._sum(self.counts * take_rows(vectors.ravel(), self.response))
+
+    def squares(self) -> Array:
+        """Each column's product with itself."""
+        return self._sum(self.counts**2)
+
+    def best(self, score: Array) -> Array:
+        """Each worker's anchor of the highest positive score; of equals, the last."""
+        workers = self.shape[0]
+        highest = max_rows(xp.zeros(workers, score.dtype), self.owner, score)
+        best = (score == take_rows(highest, self.owner)) & (score > 0)
+        return max_rows(xp.full(workers, -1, xp.int32), self.owner, xp.where(best, self.anchor, -1))
+
+    def beside(self, anchor: Array) -> Array:
+        """Each worker's column for its anchor."""
+        workers, classes = self.shape
+        taken = self.counts * (self.partner == take_rows(anchor, self.response // classes))
+        zeros = xp.zeros(workers * classes, taken.dtype)
+        return add_rows(zeros, self.response, taken).reshape(self.shape)
+
+    def picked(self, turn: Array, counts: Array) -> Array:
+        """The columns of these `counts` that had a turn below K, (workers, answer, turn)."""
+        workers, classes = self.shape
+        marks = xp.eye(classes + 1, classes, dtype=counts.dtype)
+        places = self.response, take_rows(turn, self.column)
+        picked = sparse_product(workers * classes, *places, xp.tile(counts, 2), marks)
+        return picked.reshape(workers, classes, classes)
+
+    def _sum(self, terms: Array) -> Array:
+        return add_rows(xp.zeros(len(self.owner), terms.dtype), self.column, terms)
+
+
+class TableColumns:
+    """The same as one table of (workers, answer, anchor), where most cells were seen."""
+
+    def __init__(self, moments: Moments, counts: Array) -> None:
+        workers, classes = moments.shape
+        (first, second, *_), size = moments.cells, workers * classes
+        table = np.zeros((size, size + 1))  # the last anchor is -1
+        table[first, second] = table[second, first] = counts
+        self.table = table.reshape(workers, classes, -1)
+        self.owner = xp.repeat(xp.arange(workers, dtype=xp.int32), size + 1)
+        self.anchor = xp.tile(xp.append(xp.arange(size), -1).astype(xp.int32), workers)
+
+    def dots(self, vectors: Array) -> Array:
+        return (vectors[:, None] @ self.table).ravel()
+
+    def squares(self) -> Array:
+        return xp.einsum("mia,mia->ma", self.table, self.table).ravel()
+
+    def best(self, score: Array) -> Array:
+        score = score.reshape(len(self.table), -1)
+        return (
+            score.shape[1]
+            - 1
+            - xp.argmax(score[:, ::-1], axis=1)
+            - (score.max(axis=1) <= 0) * score.shape[1]
+        )
+
+    def beside(self, anchor: Array) -> Array:
+        return self.picked(anchor[:, None])[..., 0]
+
+    def picked(self, anchors: Array) -> Array:
+        return xp.take_along_axis(self.table, anchors[:, None], axis=2)
