@@ -185,8 +185,8 @@ def describe_counting(data: Annotations, probabilities: np.ndarray) -> list[str]
     if data.repeats in REPEAT_NOTES and (repeated := data.count_repeats()):
         answers = "1 answer is" if repeated == 1 else f"{repeated:,} answers are"
         notes.append(f"{answers} repeated (same task and worker): {REPEAT_NOTES[data.repeats]}")
-    answered = np.bincount(data.task, minlength=len(data.tasks)) > 0
-    if tied := np.count_nonzero(answered & (leaders(probabilities).sum(axis=1) > 1)):
+    several = np.einsum("nk->n", leaders(probabilities), dtype=np.int32) > 1
+    if tied := np.count_nonzero(data.answered() & several):
         tasks = "1 task is" if tied == 1 else f"{tied:,} tasks are"
         notes.append(f"{tasks} tied: the label is the first of the tied classes")
     return notes

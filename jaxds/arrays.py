@@ -16,6 +16,7 @@ Carry = TypeVar("Carry")
 _TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 # Floats in one chunk's widest intermediate: it stays in cache, and the loop costs little.
 _CHUNK = 2**16
+_HOST_CHUNK = 2**20  # NumPy copies the sums at every chunk
 # Up to this width a row's sum is written out, so that it fuses with its neighbours.
 _UNROLLED = 12
 # Up to here trying every order compiles and runs faster than the Hungarian algorithm.
@@ -94,11 +95,11 @@ def max_rows(table: Array, rows: Array, terms: Array) -> Array:
 
 
 def put(table: Array, index: Any, values: ArrayLike) -> Array:
-    """`table[index] = values`, on a copy."""
+    """`table[index] = values`. Use only the result: the host writes into `table` itself."""
     if not is_host():
         return table.at[index].set(values)
-    (changed := np.array(table))[index] = values
-    return changed  # type: ignore[return-value]
+    table[index] = values
+    return table
 
 
 def sparse_product(
@@ -154,7 +155,7 @@ def fold(step: Callable[..., Carry], carry: Carry, columns: tuple[Array, ...], w
     times that width ever exists.
     """
     length = len(columns[0])
-    count = -(-length * width // _CHUNK)
+    count = -(-length * width // (_HOST_CHUNK if is_host() else _CHUNK))
     if count <= 1:
         return step(carry, *columns)
     size = -(-length // count)

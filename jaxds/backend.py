@@ -27,7 +27,6 @@ State = TypeVar("State")
 
 Test = Callable[..., bool]
 
-_LARGE = 8_000_000  # numbers in a loop's arguments
 _host = ContextVar("host", default=False)
 _pytrees: list[type] = []
 _deferred = False
@@ -99,11 +98,6 @@ xp: Any = _Either("jax.numpy", "numpy")
 special: Any = _Either("jax.scipy.special", "scipy.special")
 
 
-def is_large(*arguments: Any) -> bool:
-    """Whether a loop over these arrays takes longer in NumPy than compiling it does."""
-    return _size(arguments) >= _LARGE
-
-
 @overload
 def jit(function: Function, /) -> Function: ...
 @overload
@@ -130,12 +124,6 @@ def _jit(function: Function, when: Test, static: tuple[str, ...]) -> Function:
             return tree_map(np.asarray, compiled()(*args, **kwargs))
 
     return cast(Function, run)
-
-
-def _size(tree: Any) -> int:
-    if hasattr(tree, "tree_flatten"):
-        tree = tree.tree_flatten()[0]
-    return sum(map(_size, tree)) if isinstance(tree, tuple) else getattr(tree, "size", 0)
 
 
 def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:

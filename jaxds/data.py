@@ -76,6 +76,12 @@ class Annotations:
         share[rows] = 1 / size[visit] if rule == "share" else first[visit] == np.arange(len(rows))
         return replace(self, share=share, repeats=rule)
 
+    def answered(self) -> np.ndarray:
+        """Which tasks have a label."""
+        answered = np.zeros(len(self.tasks), bool)
+        answered[self.task] = True
+        return answered
+
     def count_repeats(self) -> int:
         """The number of labels whose worker had already answered that task."""
         if self.share is None and self.repeats != "all":
@@ -114,7 +120,7 @@ class Annotations:
         return self._rows(np.flatnonzero((lots(len(self.tasks)) < labels / len(self))[self.task]))
 
     def _rows(self, rows: np.ndarray) -> Annotations:
-        task, worker, answer, share = tree_map(lambda x: x[rows], self.tree_flatten()[0])
+        task, worker, answer, share = tree_map(lambda x: np.take(x, rows), self.tree_flatten()[0])
         return replace(self, task=task, worker=worker, answer=answer, share=share)
 
     def _visits(self) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Probabilities that allow for what a model leaves out: workers who err together, and doubt."""
 
+from typing import Any
+
 from jaxds.arrays import row_sums, safe_log, take_rows
 from jaxds.backend import Array, ArrayLike, jit, xp
 from jaxds.data import Annotations
@@ -19,7 +21,7 @@ def hedged(
     shares: Array | None = None,
     meaning: Array | None = None,
     doubt: ArrayLike = 0.0,
-    power: ArrayLike = 1.0,
+    power: ArrayLike | None = None,
     shift: ArrayLike = 0.0,
 ) -> Array:
     """The posterior with each answer discounted, mixed with the vote. With no keyword it is plain.
@@ -37,16 +39,19 @@ def hedged(
         power: Last, the probabilities are raised to this,
         shift: (classes,) and these are added to their logarithms.
     """
-    cast = weigh(xp.ones(len(data), params.prior.dtype), weights, "label")
+    cast: Any = weights
     if voice is not None:
-        cast *= take_rows(voice, data.worker)
-    votes = count_votes(data, cast, cast.dtype)
+        cast = weigh(take_rows(voice, data.worker), weights, "label")
+    votes = count_votes(data, cast, params.prior.dtype)
     depth = row_sums(votes)
     if echo is not None:
+        cast = 1.0 if cast is None else xp.asarray(cast)
         others = xp.maximum(take_rows(depth, data.task) - cast, 0)
-        cast /= 1 + take_rows(echo, data.worker) * others
+        cast = cast / (1 + take_rows(echo, data.worker) * others)
     table, shares = params if kinds is None or shares is None else (kinds, shares)
     beliefs, _ = infer(shares, sum_by_task(safe_log(table), data, cast))
     beliefs = beliefs if meaning is None else beliefs @ meaning
     mixed = (1 - doubt) * beliefs + doubt * (votes + 1 / votes.shape[1]) / (depth[:, None] + 1)
+    if power is None:
+        return mixed
     return infer(xp.ones_like(params.prior), power * safe_log(mixed) + shift)[0]

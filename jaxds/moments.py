@@ -12,7 +12,6 @@ from jaxds.arrays import add_rows, matmul, take_rows
 from jaxds.backend import (
     Array,
     ArrayLike,
-    is_large,
     is_traced,
     jit,
     load_jax,
@@ -34,6 +33,7 @@ from jaxds.pairs import balance, pair_batches, sum_pairs
 from jaxds.votes import tally_votes
 
 _DENSE = 0.25
+_LARGE = 4_000_000  # cells times classes
 
 
 class Moments(NamedTuple):
@@ -96,7 +96,7 @@ class Moments(NamedTuple):
 
 def worth_compiling(moments: Moments, *_: Any) -> bool:
     """For `jit`: NumPy multiplies tables as fast as XLA does, but gathers cells more slowly."""
-    return not moments.is_dense and is_large(moments)
+    return not moments.is_dense and len(moments.counts) * moments.shape[1] >= _LARGE
 
 
 def cooccurrence(

@@ -46,7 +46,7 @@ class Result:
     @cached_property
     def answered(self) -> np.ndarray:
         """Which tasks have a label. Only a matrix can hold one that has none."""
-        return np.bincount(self.data.task, minlength=len(self.data.tasks)) > 0
+        return self.data.answered()
 
     @cached_property
     def positions(self) -> np.ndarray:

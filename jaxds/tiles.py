@@ -11,13 +11,15 @@ import numpy as np
 from jaxds.arrays import stable_order
 from jaxds.backend import (
     Array,
+    is_host,
     is_traced,
     xp,
 )
 from jaxds.data import Annotations
 
+_LARGE = 8_000_000
 _WIDEST = 12  # wider tiles compile more slowly and run no faster
-_BLOCK = 2**14  # floats in one block's table of tiles by classes
+_BLOCK = 2**15  # floats in one block's table of tiles by classes
 
 
 class Tiles(NamedTuple):
@@ -30,9 +32,16 @@ class Tiles(NamedTuple):
     local: Any
 
 
+def is_large(data: Annotations, *_: Any) -> bool:
+    """For `jit`: whether a fit to these labels takes longer in NumPy than compiling it does."""
+    return len(data) * len(data.classes) >= _LARGE
+
+
 def tile(data: Annotations) -> Tiles:
     """Lay the labels out by task. Traced indices cannot be sorted here, and make one slow block."""
     labels, (tasks, _, classes) = len(data), data.shape
+    if is_host() and not is_large(data):
+        return Tiles(None, None, None, None)  # NumPy will run the fit, and needs no layout
     if is_traced(data.task):
         return _one_block(data.task, tasks)
     depth = np.bincount(np.asarray(data.task), minlength=tasks)

@@ -1,5 +1,6 @@
 """Hand a result over: the table to standard output or files to a folder, and a summary."""
 
+import io
 import sys
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -120,7 +121,8 @@ def _print_labels(result: Result, workbook: str = _WORKBOOK) -> None:
     data = result.data
     tell(warnings=_formula_warnings(data, f"the {workbook} of --out DIR", workers=False))
     for index, rows in enumerate(tables.labels_table(result).iter_slices(_ROWS_AT_A_TIME)):
-        print_bytes(rows.write_csv(include_header=index == 0).encode())
+        rows.write_csv(text := io.BytesIO(), include_header=index == 0)
+        print_bytes(text.getvalue())
 
 
 def _formula_warnings(data: Annotations, workbook: str, workers: bool = True) -> list[str]:

@@ -21,9 +21,9 @@ class CellColumns:
         self.partner = xp.concatenate([cells.second, cells.first])
         later = cells.first_column.max() + 1 + cells.second_column
         self.column = xp.concatenate([cells.first_column, later])
-        room = xp.zeros(min(2 * len(counts), workers * workers * classes) + 2, xp.int32)
-        self.owner = put(room, self.column, self.response // classes)
-        self.anchor = put(room, self.column, self.partner)
+        room = min(2 * len(counts), workers * workers * classes) + 2
+        self.owner = put(xp.zeros(room, xp.int32), self.column, self.response // classes)
+        self.anchor = put(xp.zeros(room, xp.int32), self.column, self.partner)
 
     def dots(self, vectors: Array) -> Array:
         """Each column's product with its owner's vector."""
@@ -68,23 +68,16 @@ class TableColumns:
         table = np.zeros((size, size + 1))  # the last anchor is -1
         table[first, second] = table[second, first] = counts
         self.table = table.reshape(workers, classes, -1)
-        self.owner = xp.repeat(xp.arange(workers, dtype=xp.int32), size + 1)
-        self.anchor = xp.tile(xp.append(xp.arange(size), -1).astype(xp.int32), workers)
+        self.owner, self.anchor = xp.arange(workers)[:, None], xp.append(xp.arange(size), -1)
 
     def dots(self, vectors: Array) -> Array:
-        return (vectors[:, None] @ self.table).ravel()
+        return (vectors[:, None] @ self.table)[:, 0]
 
     def squares(self) -> Array:
-        return xp.einsum("mia,mia->ma", self.table, self.table).ravel()
+        return xp.einsum("mia,mia->ma", self.table, self.table)
 
     def best(self, score: Array) -> Array:
-        score = score.reshape(len(self.table), -1)
-        return (
-            score.shape[1]
-            - 1
-            - xp.argmax(score[:, ::-1], axis=1)
-            - (score.max(axis=1) <= 0) * score.shape[1]
-        )
+        return xp.where(score.max(axis=1) > 0, self.anchor[::-1][score[:, ::-1].argmax(axis=1)], -1)
 
     def beside(self, anchor: Array) -> Array:
         return self.picked(anchor[:, None])[..., 0]

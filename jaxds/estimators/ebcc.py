@@ -11,7 +11,6 @@ import numpy as np
 from jaxds.backend import (
     Array,
     ArrayLike,
-    is_large,
     jit,
     repeat,
     special,
@@ -25,7 +24,7 @@ from jaxds.methods import Estimate
 from jaxds.model import Params, normalise, tally, weigh
 from jaxds.rules import Rule
 from jaxds.solve import MAX_STEPS
-from jaxds.tiles import Tiles, tile
+from jaxds.tiles import Tiles, is_large, tile
 from jaxds.votes import vote
 
 SUBTYPES = 10

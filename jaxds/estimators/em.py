@@ -1,14 +1,14 @@
 """Expectation-maximisation on the full likelihood (Dawid and Skene, 1979)."""
 
 from jaxds.arrays import safe_log
-from jaxds.backend import ArrayLike, DTypeLike, is_large, jit, tree_map, xp
+from jaxds.backend import ArrayLike, DTypeLike, jit, tree_map, xp
 from jaxds.data import Annotations
 from jaxds.estimators.expectation import expectation
 from jaxds.model import Params, check_shape, float_type
 from jaxds.solve import MAX_STEPS, Solution, hold_prior, regularised, solve, unrolled
 from jaxds.solve.anderson import multiplicative
 from jaxds.solve.loop import Statistics
-from jaxds.tiles import Tiles, tile
+from jaxds.tiles import Tiles, is_large, tile
 from jaxds.votes import pseudo_counts, tally_votes, vote_params
 
 SMOOTHING = 4.0

@@ -1,6 +1,6 @@
 """One-coin Dawid-Skene: a worker has one accuracy, and spreads its errors evenly."""
 
-from jaxds.backend import Array, ArrayLike, is_large, jit, tree_map, xp
+from jaxds.backend import Array, ArrayLike, jit, tree_map, xp
 from jaxds.data import Annotations
 from jaxds.estimators.em import SMOOTHING, label_statistics
 from jaxds.estimators.recipes import TOL, Weights, from_solution
@@ -8,7 +8,7 @@ from jaxds.methods import Estimate
 from jaxds.model import Params, float_type, normalise
 from jaxds.solve import MAX_STEPS, Solution, hold_prior, regularised, solve
 from jaxds.solve.anderson import multiplicative
-from jaxds.tiles import Tiles, tile
+from jaxds.tiles import Tiles, is_large, tile
 from jaxds.votes import TRACE, pseudo_counts, tally_votes, vote_params
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from jaxds.backend import (
     Array,
     ArrayLike,
-    is_large,
     jit,
     repeat,
     special,
@@ -19,7 +18,7 @@ from jaxds.backend import (
 from jaxds.data import Annotations
 from jaxds.estimators.expectation import expectation
 from jaxds.model import Params
-from jaxds.tiles import Tiles
+from jaxds.tiles import Tiles, is_large
 from jaxds.votes import tally_votes
 
 STEPS = 50  # of EM, each with one Newton step for every worker

@@ -19,13 +19,14 @@ from jaxds.estimators.kl import fit_kl
 from jaxds.estimators.spa import PAPER_PARTNERS, SMOOTHING, paper_spa, spa
 from jaxds.methods import Estimate
 from jaxds.model import Params
-from jaxds.moments import cooccurrence
+from jaxds.moments import Moments, cooccurrence
 from jaxds.rules import Rule
 from jaxds.solve import MAX_STEPS, Solution
 from jaxds.votes import from_vote, vote
 
 Weights = ArrayLike | None
 TOL = 1e-9  # the core goes further by default, for the sake of finite differences
+_MANY_CELLS, _LARGE_TOL = 10**6, 1e-6
 
 
 def run_vote(data: Annotations, weights: Weights = None, task_weights: Weights = None) -> Estimate:
@@ -67,13 +68,12 @@ def run_spa_kl(
     weighting: str | None = None,
     smoothing: float | None = None,
     paper: bool = False,
-    tol: float = TOL,
+    tol: float | None = None,
     max_steps: int = MAX_STEPS,
 ) -> Estimate:
-    fit = partial(
-        fit_kl, solver=solver, weighting=weighting, paper=paper, tol=tol, max_steps=max_steps
-    )
     moments = cooccurrence(data, weights, task_weights)
+    stopping: dict[str, Any] = {"tol": kl_tolerance(moments, tol), "max_steps": max_steps}
+    fit = partial(fit_kl, solver=solver, weighting=weighting, paper=paper, **stopping)
     start = start or spa(moments, paper=paper)
     if gold is None:
         return from_solution(fit(moments, start, smoothing=smoothing, prior=prior))
@@ -117,6 +117,11 @@ def run_spa_em(
         moments = cooccurrence(data, weights, task_weights)
         options["start"] = spa(moments, paper=options.get("paper", False))
     return run_em(data, weights, task_weights, **options)
+
+
+def kl_tolerance(moments: Moments, tol: float | None) -> float:
+    """By default, a fit to very many cells leaves out digits far below its sampling error."""
+    return (TOL if len(moments.counts) < _MANY_CELLS else _LARGE_TOL) if tol is None else tol
 
 
 def from_solution(solution: Solution) -> Estimate:

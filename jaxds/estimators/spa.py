@@ -143,7 +143,7 @@ def _project(
         return length, pick, put(basis, (slice(None), turn), unit), put(winners, turn, winner)
 
     length = (columns.squares() + columns.dots(pseudo) + dots(pseudo)) * scale**2
-    unpicked, basis = xp.full(len(owner), classes, xp.int32), xp.zeros_like(moments.votes.confusion)
+    unpicked, basis = xp.full(size.shape, classes, xp.int32), xp.zeros_like(moments.votes.confusion)
     state = length, unpicked, basis, xp.zeros((classes, workers), xp.int32)
     _, pick, _, winners = scan(pick_next, state, xp.arange(classes, dtype=xp.int32))
     return pick, winners.T

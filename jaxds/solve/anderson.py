@@ -92,9 +92,9 @@ def accelerate(update: Update, start: Params, tol: ArrayLike, max_steps: ArrayLi
         new = choose(good, new, last)
         return History(new, leap, successors, moves, kept, ~good), new.params, new.mass
 
-    zeros = xp.zeros((_MEMORY, len(flat)), flat.dtype)
-    nothing = Accepted(start, start, xp.zeros((), flat.dtype), xp.sqrt(flat), zeros[0])
-    history = History(nothing, zeros[0], zeros, zeros, xp.asarray(0), xp.asarray(False))
+    zeros, memory = xp.zeros_like(flat), xp.zeros((2, _MEMORY, len(flat)), flat.dtype)
+    nothing = Accepted(start, start, xp.zeros((), flat.dtype), xp.sqrt(flat), zeros)
+    history = History(nothing, zeros, memory[0], memory[1], xp.asarray(0), xp.asarray(False))
     return iterate(advance, history, start, tol, max_steps)
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 from jaxds.backend import (
     Array,
     ArrayLike,
+    is_host,
     stop_gradient,
     tree_map,
     while_loop,
@@ -64,6 +65,8 @@ def distance(params: Params, mass: Params) -> Array:
 
 def choose(condition: Array, chosen: State, otherwise: State) -> State:
     """`xp.where` on whole pytrees."""
+    if is_host():
+        return chosen if condition else otherwise
     return tree_map(lambda a, b: xp.where(condition, a, b), chosen, otherwise)
 
 

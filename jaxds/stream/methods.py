@@ -14,7 +14,7 @@ from jaxds.backend import Array, tree_map
 from jaxds.data import Annotations
 from jaxds.estimators import auto, em, kl
 from jaxds.estimators.gold import count_known, use_gold
-from jaxds.estimators.recipes import TOL
+from jaxds.estimators.recipes import TOL, kl_tolerance
 from jaxds.estimators.spa import SMOOTHING, spa
 from jaxds.model import Params, evidence, infer, tally
 from jaxds.rules import Rule
@@ -52,9 +52,10 @@ def stream_spa_kl(
     solver: Any = None,
     weighting: str | None = None,
     smoothing: float = kl.SMOOTHING,
-    tol: float = TOL,
+    tol: float | None = None,
     max_steps: int = MAX_STEPS,
 ) -> Fitted:
+    tol = kl_tolerance(parts.moments, tol)
     fit = partial(kl.fit_kl, solver=solver, weighting=weighting, tol=tol, max_steps=max_steps)
     start = start or spa(parts.moments)
     if not gold:

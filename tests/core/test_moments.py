@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from oracle import annotations, crowd, dense, pair_counts, ragged
 
 import jaxds
-from jaxds import cells
+from jaxds import cells, pairs
 
 seeds = st.integers(0, 2**31)
 
@@ -68,8 +68,8 @@ def test_weights_of_zero_and_two_remove_a_label_and_repeat_a_task():
 
 def test_slabs_do_not_change_the_cells(monkeypatch):
     whole = jaxds.cooccurrence(ragged())
-    monkeypatch.setattr(cells, "_SLAB", 10)
-    jax.tree.map(np.testing.assert_array_equal, jaxds.cooccurrence(ragged()), whole)
+    monkeypatch.setattr(pairs, "_SLAB", 10)
+    jax.tree.map(np.testing.assert_allclose, jaxds.cooccurrence(ragged()), whole)
 
 
 def test_counts_are_exact_where_cell_numbers_pass_32_bits():

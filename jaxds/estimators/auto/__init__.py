@@ -97,7 +97,7 @@ def run_auto(
     voice, warnings = (None, []) if obstacle else find_copies(sample.data)
     job, sample = replace(job, voice=voice), replace(sample, voice=voice)
 
-    rough = pairwise_start(sample)
+    rough = pairwise_start(job, sample)
     rough = rough if gold is None else in_known_order(rough, data, gold)
     pseudo = pseudo_counts(shrinkage_target(data, rough, job.cast(), gold), smoothing)
     fit = partial(fit_matrices, job, tol=tol, max_steps=max_steps)

@@ -13,6 +13,7 @@ from jaxds.model import Params, response_matrix
 from jaxds.tiles import Tiles, tile
 
 SAMPLE = 2**18  # labels on which the choices are made
+_FEW_CLASSES = 16  # with more the sample shrinks, so that its labels by classes do not grow
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,12 @@ class Job:
 
     def sample(self) -> "Job":
         """The job itself if it is small, or else an even selection of its shared tasks."""
-        if len(self.data) <= SAMPLE:
+        size = SAMPLE * min(_FEW_CLASSES / len(self.data.classes), 1)
+        if len(self.data) <= size:
             return self
         depth = np.bincount(self.data.task, minlength=len(self.data.tasks))
         tasks = np.flatnonzero(depth >= min(2, depth.max()))
-        tasks = tasks[lots(len(tasks)) < SAMPLE / depth[tasks].sum()]
+        tasks = tasks[lots(len(tasks)) < size / depth[tasks].sum()]
         gold = None if self.gold is None else self.gold[tasks]
         return replace(self, data=self.data.select(tasks), gold=gold)
 

@@ -25,18 +25,17 @@ from jaxds.votes import count_votes, from_vote, tally_votes, vote_params
 
 # The share of the pseudo-labels that follows the vote. The others know the class or guess.
 FROM_VOTE = 1 / 3
-_MOST_CELLS = 2_000_000  # more would cost more than all the rest; the vote is then the start
+_MOST_WORK = 3_000_000  # cells times classes; more would cost more than all the rest
 _START_TOL = 1e-4
 _CROWD_LABELS = 4.0  # that draw a worker's accuracy and habits toward the crowd's
 
 
-def pairwise_start(job: Job) -> Params:
-    """MultiSPA and the KL fit, whose cost grows with the pairs."""
-    sample, weights = job.data, job.cast()
-    _, workers, classes = sample.shape
-    if min(count_pairs(sample), (workers * classes) ** 2 // 2) > _MOST_CELLS:
-        return from_vote(sample, weights)
-    moments = cooccurrence(sample, weights)
+def pairwise_start(job: Job, sample: Job) -> Params:
+    """MultiSPA and the KL fit on the sample, or the vote where its pairs are too many."""
+    _, workers, classes = job.data.shape
+    if classes * min(count_pairs(sample.data), (workers * classes) ** 2 // 2) > _MOST_WORK:
+        return from_vote(job.data, job.cast())
+    moments = cooccurrence(sample.data, sample.cast())
     return fit_kl(moments, spa(moments), tol=_START_TOL).params
 
 

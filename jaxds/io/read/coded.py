@@ -133,7 +133,7 @@ def _encode_polars(series: pl.Series) -> Coded:
         order = _first_appearances(numbers, size)
         positions = np.empty(size, np.int32)
         positions[order] = np.arange(len(order))
-        return Coded(positions[numbers], pl.Series(order).cast(series.dtype).to_list())
+        return Coded(positions.take(numbers), pl.Series(order).cast(series.dtype).to_list())
     frame = series.to_frame("cell").with_row_index("row")
     first = frame.select(pl.col("row").min().over("cell")).to_series().to_numpy()
     starts = np.flatnonzero(first == np.arange(len(first), dtype=first.dtype))
@@ -163,6 +163,11 @@ def _small_integers(series: pl.Series) -> np.ndarray | None:
 
 def _first_appearances(codes: np.ndarray, size: int) -> np.ndarray:
     """The codes below `size` that occur, in the order that they first do."""
+    if (
+        len(codes) > 100 * size
+        and len(early := _first_appearances(codes[: 50 * size], size)) == size
+    ):
+        return early
     first = np.full(size + 1, len(codes), np.int32)  # the last entry takes EMPTY
     np.minimum.at(first, codes, np.arange(len(codes), dtype=np.int32))
     return codes[np.sort(first[:-1][first[:-1] < len(codes)])]

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from jaxds.errors import InputError
 from jaxds.io.read.coded import count_pairs
 from jaxds.io.read.names import column_key
@@ -156,7 +158,10 @@ def _task_rivals(table: Table, groups: list[list[int]]) -> list[int]:
     if len(groups) == 1 and len(groups[0]) == 1:
         return groups[0]
     sizes = {at: len(table.column(at).values) for group in groups for at in group}
-    shared = [[at for at in group if sizes[at] < table.column(at).filled.sum()] for group in groups]
+    shared = [
+        [at for at in group if sizes[at] < np.count_nonzero(table.column(at).filled)]
+        for group in groups
+    ]
     if column_key(table.names[groups[0][0]]) != "task":
         if column_key(table.names[groups[0][0]]) in _USUAL["task"][1] and not shared[0]:
             return groups[0]
