@@ -27,7 +27,11 @@ def build_parser() -> argparse.ArgumentParser:
     add("--seed", type=int, default=0, metavar="S", help="of the first trial")
     add("--trials", type=int, metavar="N", help="in place of each experiment's own number")
     add("--fresh", action="store_true", help="forget what earlier runs finished")
-    add("--methods", metavar="A,B", help="for amt, uci and synthetic, in place of their own")
+    add(
+        "--methods",
+        metavar="A,B",
+        help="for amt, uci, synthetic and leaderboard, in place of their own",
+    )
     add("--p", type=float, nargs="+", help="for uci and synthetic, the shares of answers kept")
     add("--encoding", choices=("ordinal", "one-hot"), default="ordinal", help="for uci's features")
     add("--train-share", type=float, default=0.7, metavar="X", help="of uci's rows (default: 0.7)")
@@ -40,7 +44,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     names = list(EXPERIMENTS) if args.names in ([], ["all"]) else args.names
     methods = tuple(args.methods.split(",")) if args.methods else ()
-    for given, known in ((names, EXPERIMENTS), (methods, jaxds.METHODS)):
+    for given, known in (
+        (names, EXPERIMENTS),
+        (methods, [*jaxds.METHODS, *["crowd-kit"] * (names == ["leaderboard"])]),
+    ):
         if unknown := [name for name in given if name not in known]:
             parser.error(f"unknown name {unknown[0]!r}: choose {', '.join(known)}")
     if not 0 <= args.seed < 2**30 or (args.trials is not None and args.trials < 1):

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 import jaxds
+from experiments.display import curves, panels, save
 from experiments.runner import Job, Row, Settings
 from experiments.tables import frame_table
 from jaxds.analysis.scores import score
@@ -22,7 +23,7 @@ _SCORES = ["error, %", "log loss", "calibration error, %"]
 
 
 def jobs(settings: Settings) -> list[Job]:
-    names = ("bluebird", "cf") if settings.quick else jaxds.datasets.CROWD
+    names = jaxds.datasets.CROWD[: 1 if settings.quick else None]
     return [
         partial(measure, name=name, smoothing=smoothing, echo_labels=labels)
         for name in names
@@ -71,10 +72,14 @@ def report(frame: pl.DataFrame, folder: Path) -> str:
         "the mean of the grid": frame,
     }
     summary = pl.concat(
-        x.select(pl.lit(name).alias("constants"), pl.col(_SCORES).mean()) for name, x in rows.items()
+        x.select(pl.lit(name).alias("constants"), pl.col(_SCORES).mean())
+        for name, x in rows.items()
     )
+    figure, axes = panels(len(_SCORES))
+    for panel, measure in zip(axes, _SCORES, strict=True):
+        curves(panel, means(frame).sort("least_doubt"), "gain", measure, "least_doubt")
     return (
-        f"## The constants of auto\n\n{frame_table(summary)}\n"
+        f"## The constants of auto\n\n{frame_table(summary, 3)}\n"
         f"Each set under the setting that is best on the others.\n\n{frame_table(left_out)}\n"
-        f"The best on all sets.\n\n{frame_table(best(frame))}"
+        f"The best on all sets.\n\n{frame_table(best(frame))}\n{save(figure, folder, 'tuning')}"
     )

@@ -52,7 +52,7 @@ METHODS = {
     "vote": Method("estimators.recipes:run_vote", "the majority vote"),
     "one-coin": Method("estimators.one_coin:run_one_coin", "EM with one number for each worker"),
     "ebcc": Method("estimators.ebcc:run_ebcc", "EBCC: each class has subtypes of tasks"),
-    "bwa": Method("baselines.bwa:run_bwa", "BWA: a vote, weighted by each worker's precision"),
+    "bwa": Method("estimators.bwa:run_bwa", "BWA: a vote, weighted by each worker's precision"),
     "spectral-em": Method(
         "baselines.spectral_em:run_spectral_em", "Spectral-D&S: a tensor decomposition, then EM"
     ),

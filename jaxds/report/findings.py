@@ -132,7 +132,7 @@ class Findings:
             f"{self.data.describe()}, aggregated by the method {result.method}.",
             f"Labels with a confidence of {SURE:.0%} or more: {np.sum(confidence >= SURE):,} of "
             f"{labelled:,}. The mean confidence is {confidence.mean():.1%}; it is the model's own "
-            "estimate, and too high where workers make the same mistakes.",
+            "estimate, and can be too high where workers make the same mistakes.",
             f"Agreement between workers is {self.agreement}.",
             f"The label differs from the majority vote on {count(len(self.overruled), 'task')}.",
         ]

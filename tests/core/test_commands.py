@@ -4,11 +4,13 @@ import subprocess
 import sys
 
 import numpy as np
+import polars as pl
 import pytest
 from oracle import crowd
 
 import jaxds
-from experiments import benchmark, coverage
+from experiments import coverage
+from experiments.benchmark import __main__ as benchmark
 from jaxds.cli import main
 
 
@@ -75,10 +77,15 @@ def test_demo_runs_anywhere_and_says_that_it_is_simulated(tmp_path):
 
 
 @pytest.mark.usefixtures("data_dir")
-def test_the_benchmarks_run(capsys):
+def test_the_benchmarks_run(capsys, tmp_path):
     pytest.importorskip("crowdkit")
-    benchmark.main(["--quick"])
-    assert capsys.readouterr().out.count("| --- |") == len(benchmark.BENCHMARKS)
+    names = [name for name in benchmark.BENCHMARKS if name not in ("large", "limits")]  # as sweep
+    benchmark.main([*names, "--quick", "--out", str(tmp_path)])
+    assert capsys.readouterr().out.count("| --- |") == len(names)
+    sweep = pl.read_csv(tmp_path / "benchmark-sweep.csv")
+    assert {"crowd-kit", "CROWDLAB", "spa-kl", "auto"} <= set(sweep["program"])
+    assert sweep["error, %"].max() < 20
+    assert (tmp_path / "benchmark.png").exists()
 
 
 def test_intervals_cover_the_truth_in_a_short_study(monkeypatch):

@@ -6,10 +6,10 @@ import warnings
 import jax
 import numpy as np
 import pytest
-from hard_cases import CASES
 from oracle import assert_valid, crowd
 
 import jaxds
+from experiments.hard_cases import CASES
 from jaxds.analysis.overlap import worker_groups
 from jaxds.analysis.scores import score
 

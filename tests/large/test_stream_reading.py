@@ -165,7 +165,10 @@ def test_a_late_mistake_is_placed(line, rows, file, stream):
         (b"", "is empty"),
         (b"task,worker,label\n", "holds no answers"),
         (b"task,worker,label\n1,a,\n", "holds no answers"),
-        (gzip.compress(b"task,worker,label\n" + b"1,a,x\n" * 9000)[:-9], "damaged or incomplete"),
+        (
+            gzip.compress(b"task,worker,label\n" + b"1,a,x\n" * 9000, mtime=0)[:-9],
+            "damaged or incomplete",
+        ),
         (b"PAR1" + bytes(50), "damaged or incomplete Parquet"),
     ],
     ids=range(5),

@@ -212,7 +212,7 @@ def test_a_bad_row_is_refused_with_its_line(row, message, tasks):
         ("[" * 200 + "]" * 200, "limit of 100 levels"),
         ("[" * 100_000, "limit of 100 levels"),
         ("task,worker,label\nt,a," + "x" * (2**24 + 1), "line 2: a cell is longer"),
-        (gzip.compress(b"task,worker,label\n" * 99)[:-9], "damaged or incomplete"),
+        (gzip.compress(b"task,worker,label\n" * 99, mtime=0)[:-9], "damaged or incomplete"),
         (b"PAR1\0\0\0", "Parquet"),
         (workbook(One=[HEADER])[:-99], "damaged"),
         (bytes(range(256)), "not text"),

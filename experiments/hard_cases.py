@@ -1,20 +1,19 @@
-"""Write hard but ordinary label-aggregation cases, with their true classes.
+"""Twenty simulated situations that are ordinary in practice and hard for Dawid-Skene.
 
-    python hard_cases.py OUT [--seed S]
-
-Each case is OUT/<case>/labels.csv (task,worker,label) and truth.csv (task,label).
-Prints the error in % of the vote and of the Bayes rule with the true parameters.
-A[m, j, k] is the probability that worker m answers j when the truth is k.
+From a random generator, a case draws its `truth`, its `rows` of (task, worker, answer) and `extra`
+rows that carry no evidence. A[m, j, k] is the chance that worker m answers j when the truth is k.
 """
 
-import argparse
-import csv
-from pathlib import Path
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.random import Generator
+
+Case = dict[str, np.ndarray]
 
 
-def workers(rng, M, K, low=0.6, high=0.9):
+def workers(rng: Generator, M: int, K: int, low: float = 0.6, high: float = 0.9) -> np.ndarray:
     """Confusion matrices with an accuracy per class in [low, high] and uneven errors."""
     errors = rng.gamma(4.0, size=(M, K, K)) * (1 - np.eye(K))
     errors /= errors.sum(axis=1, keepdims=True)
@@ -22,13 +21,13 @@ def workers(rng, M, K, low=0.6, high=0.9):
     return accuracy * np.eye(K) + (1 - accuracy) * errors
 
 
-def assign(rng, N, M, n, p=None):
+def assign(rng: Generator, N: int, M: int, n: int, p: Any = None) -> np.ndarray:
     """(task, worker) rows that give each of N tasks to n different workers of M."""
     chosen = [rng.choice(M, n, replace=False, p=p) for _ in range(N)]
     return np.column_stack([np.repeat(np.arange(N), n), np.concatenate(chosen)])
 
 
-def answer(rng, A, pairs, prior=None):
+def answer(rng: Generator, A: np.ndarray, pairs: np.ndarray, prior: Any = None) -> Case:
     """Draw the true classes, then one independent answer per (task, worker) row."""
     K = A.shape[1]
     prior = np.full(K, 1 / K) if prior is None else np.asarray(prior, float)
@@ -41,11 +40,20 @@ def answer(rng, A, pairs, prior=None):
     return {"A": A, "prior": prior, "truth": truth, "rows": rows, "extra": rows[:0]}
 
 
-def crowd(rng, N, M, K, n, low=0.6, high=0.9, prior=None):
+def crowd(
+    rng: Generator,
+    N: int,
+    M: int,
+    K: int,
+    n: int,
+    low: float = 0.6,
+    high: float = 0.9,
+    prior: Any = None,
+) -> Case:
     return answer(rng, workers(rng, M, K, low, high), assign(rng, N, M, n), prior)
 
 
-def class_used_once(rng):
+def class_used_once(rng: Generator) -> Case:
     A = np.pad(workers(rng, 30, 3), ((0, 0), (0, 1), (0, 1)))
     case = answer(rng, A, assign(rng, 2000, 30, 5), [1 / 3, 1 / 3, 1 / 3, 0])
     case["rows"], case["extra"] = case["rows"][1:], case["rows"][:1]
@@ -53,30 +61,30 @@ def class_used_once(rng):
     return case
 
 
-def disconnected_teams(rng):
+def disconnected_teams(rng: Generator) -> Case:
     teams = [assign(rng, 500, 6, 4) + np.array([500 * t, 6 * t]) for t in range(6)]
     return answer(rng, workers(rng, 36, 3, 0.5, 0.95), np.vstack(teams))
 
 
-def spam_uniform(rng):
+def spam_uniform(rng: Generator) -> Case:
     A = workers(rng, 50, 3, 0.75, 0.95)
     A[15:] = 1 / 3
     return answer(rng, A, assign(rng, 3000, 50, 10))
 
 
-def spam_constant(rng):
+def spam_constant(rng: Generator) -> Case:
     A = workers(rng, 50, 3, 0.75, 0.95)
     A[15:] = [[1], [0], [0]]  # always the first option
     return answer(rng, A, assign(rng, 3000, 50, 10))
 
 
-def flippers(rng):
+def flippers(rng: Generator) -> Case:
     A = workers(rng, 40, 2, 0.7, 0.9)
     A[28:] = 1 - A[28:]
     return answer(rng, A, assign(rng, 3000, 40, 7))
 
 
-def copied_judge(rng):
+def copied_judge(rng: Generator) -> Case:
     A = np.concatenate([workers(rng, 5, 3, 0.75, 0.85), workers(rng, 1, 3, 0.6, 0.6)])
     case = answer(rng, A, assign(rng, 2000, 6, 6))
     original = case["rows"][case["rows"][:, 1] == 5]
@@ -84,19 +92,19 @@ def copied_judge(rng):
     return case
 
 
-def long_tail(rng):
+def long_tail(rng: Generator) -> Case:
     activity = 1 / np.arange(1, 4001)
     pairs = assign(rng, 4000, 4000, 4, activity / activity.sum())
     return answer(rng, workers(rng, 4000, 4, 0.5, 0.9), pairs)
 
 
-def honeypot(rng):
+def honeypot(rng: Generator) -> Case:
     everyone = np.column_stack([np.full(5000, 20000), np.arange(5000)])
     pairs = np.vstack([assign(rng, 20000, 5000, 3), everyone])
     return answer(rng, workers(rng, 5000, 4), pairs)
 
 
-def specialists(rng):
+def specialists(rng: Generator) -> Case:
     A = workers(rng, 40, 6, 0.75, 0.95)
     for matrix in A:  # three classes are unknown to each worker, who names a known one
         order = rng.permutation(6)
@@ -105,14 +113,14 @@ def specialists(rng):
     return answer(rng, A, assign(rng, 3000, 40, 5))
 
 
-def repeats(rng):
+def repeats(rng: Generator) -> Case:
     A = np.concatenate([workers(rng, 1, 3, 0.5, 0.5), workers(rng, 9, 3, 0.75, 0.9)])
     case = answer(rng, A, assign(rng, 2000, 10, 4))
     case["extra"] = np.repeat(case["rows"][case["rows"][:, 1] == 0], 4, axis=0)
     return case
 
 
-CASES = {
+CASES: dict[str, Callable[[Generator], Case]] = {
     "control": lambda rng: crowd(rng, N=2000, M=30, K=3, n=5, low=0.4, high=0.95),
     "one_worker": lambda rng: crowd(rng, N=1000, M=1, K=3, n=1),
     "one_label_per_task": lambda rng: crowd(rng, N=2000, M=20, K=3, n=1),
@@ -136,47 +144,3 @@ CASES = {
     "no_good_worker": lambda rng: crowd(rng, N=3000, M=200, K=3, n=15, low=0.52, high=0.58),
     "repeats": repeats,
 }
-
-
-def error(scores, truth):
-    """Error in % of the largest score of each task; a tie shares the point."""
-    best = scores >= scores.max(axis=1, keepdims=True) - 1e-9
-    return 100 * (1 - np.mean(best[np.arange(len(truth)), truth] / best.sum(axis=1)))
-
-
-def bayes_scores(case):
-    """Log posterior of each task, up to a constant, under the generating parameters."""
-    task, worker, label = case["rows"].T
-    with np.errstate(divide="ignore"):
-        scores = np.tile(np.log(case["prior"]), (len(case["truth"]), 1))
-        np.add.at(scores, task, np.log(case["A"][worker, label]))
-    return scores
-
-
-def write(path, header, rows):
-    with open(path, "w", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows([header, *rows])
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("out", type=Path)
-    parser.add_argument("--seed", type=int, default=0)
-    args = parser.parse_args()
-    print(f"{'case':20}{'labels':>8}{'vote':>8}{'bayes':>8}")
-    for name, make in CASES.items():
-        rng = np.random.default_rng([args.seed, *name.encode()])  # one stream per case
-        case = make(rng)
-        rows = rng.permutation(np.vstack([case["rows"], case["extra"]]))
-        folder, truth = args.out / name, case["truth"]
-        folder.mkdir(parents=True, exist_ok=True)
-        write(folder / "labels.csv", ["task", "worker", "label"], rows.tolist())
-        write(folder / "truth.csv", ["task", "label"], enumerate(truth.tolist()))
-        votes = np.zeros((len(truth), len(case["prior"])))
-        np.add.at(votes, (rows[:, 0], rows[:, 2]), 1)
-        vote, bayes = error(votes, truth), error(bayes_scores(case), truth)
-        print(f"{name:20}{len(rows):8}{vote:8.2f}{bayes:8.2f}")
-
-
-if __name__ == "__main__":
-    main()

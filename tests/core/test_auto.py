@@ -1,0 +1,245 @@
+"""What the default method owes: the hard cases, honest probabilities, gold and ordered classes."""
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pytest
+from oracle import assert_valid, crowd
+
+import jaxds
+from experiments import leaderboard
+from experiments.crowds import annotations
+from experiments.hard_cases import CASES, copied_judge
+from jaxds.analysis.scores import score
+from jaxds.estimators.auto import job
+
+pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
+
+# The most error in %, and what must be said.
+OWED = {
+    "control": (13, None),
+    "one_worker": (19.11, "not identifiable: one worker"),
+    "one_label_per_task": (26.91, "no task has two workers"),
+    "two_workers": (20, "two workers, three are needed"),
+    "unanimous": (0, None),
+    "one_class": (0, "only one class seen"),
+    "class_used_once": (5.5, "stray answer"),
+    "disconnected_teams": (8.5, "6 groups of workers share no task"),
+    "spam_uniform": (7, "35 of 50 workers found uninformative"),
+    "spam_constant": (9.5, "35 of 50 workers found constant"),
+    "flippers": (4, "12 of 40 workers found worse than chance"),
+    "copied_judge": (4, "workers 5, 6, 7, 8, 9, 10 give identical answers: not independent"),
+    "rare_class": (0.4, None),
+    "long_tail": (12.31, "with too few labels to judge"),
+    "deep_tasks": (0, ""),
+    "honeypot": (12.91, ""),
+    "many_classes": (12.03, "too few labels for full matrices: 6,000 for 990,000 parameters"),
+    "specialists": (5.5, ""),
+    "no_good_worker": (10.5, ""),
+    "repeats": (5.5, "repeated (same task and worker)"),
+}
+
+
+def hard_case(name, seed=0):
+    return leaderboard.load("hard cases", name, seed)
+
+
+def table(answers, classes):
+    task, worker = np.indices(answers.shape).reshape(2, -1)
+    return annotations(task, worker, answers.ravel(), (*answers.shape, classes))
+
+
+def panel(tasks=1500, seed=0):
+    """Judges who all misread a task alike, each with thresholds of its own on one scale."""
+    rng, cuts = np.random.default_rng(seed), np.array([-0.1, 0.8])
+    grade = rng.normal(size=tasks)
+    seen = (grade + 0.7 * rng.normal(size=tasks))[:, None] + 0.5 * rng.normal(size=(tasks, 12))
+    answers = np.searchsorted(cuts, seen / 1.3 + rng.normal(0, 0.4, 12))
+    return table(answers, 3), np.searchsorted(cuts, grade)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_hard_cases(name):
+    data, truth = hard_case(name)
+    result, (bound, told) = jaxds.fit(data), OWED[name]
+    assert_valid(result.params)
+    np.testing.assert_allclose(result.probabilities.sum(axis=1), 1)
+    assert 100 * score(result.probabilities, truth).error <= bound
+    if told is None:
+        assert not result.warnings
+    else:
+        assert told in " ".join(result.warnings + result.notes)
+
+
+def test_a_rare_class_is_found_and_its_share_is_right():
+    data, truth = hard_case("rare_class")
+    result = jaxds.fit(data)
+    assert np.mean(result.positions[truth == 1] == 1) >= 0.8
+    assert 0.005 <= result.params.prior[1] <= 0.02
+
+
+@pytest.mark.parametrize("noise", [0.05, 0.2])
+def test_near_copies_are_discounted(noise):
+    rng = np.random.default_rng(1)
+    case = copied_judge(rng)
+    copies = case["extra"]
+    changed = rng.random(len(copies)) < noise
+    copies[changed, 2] = rng.integers(3, size=changed.sum())
+    result = jaxds.fit(jaxds.read(np.vstack([case["rows"], copies]), layout="long"))
+    assert score(result.probabilities, case["truth"]).error < 0.045
+    assert "workers 5, 6, 7, 8, 9, 10 give nearly identical answers" in result.warnings[0]
+
+
+def rule_like_sources():
+    rng = np.random.default_rng(0)
+    truth, own = rng.integers(3, size=600), np.arange(9) % 3
+    task, worker = np.nonzero(rng.random((600, 9)) < np.where(truth[:, None] == own, 0.6, 0.08))
+    return jaxds.read(np.c_[task, worker, own[worker]], layout="long")
+
+
+@pytest.mark.parametrize("name", ["one_worker", "one_label_per_task", "two_workers", "rules"])
+def test_with_nothing_to_learn_it_follows_the_vote_without_certainty(name):
+    data = rule_like_sources() if name == "rules" else hard_case(name)[0]
+    result = jaxds.fit(data)
+    np.testing.assert_array_equal(result.positions, jaxds.fit(data, "vote").positions)
+    assert result.confidence.max() < 0.9
+    assert any("auto follows the vote" in warning for warning in result.warnings)
+
+
+def test_probabilities_are_calibrated_where_the_model_holds():
+    data, truth = hard_case("control", 1)
+    result = jaxds.fit(data)
+    assert score(result.probabilities, truth).calibration_error < 0.04
+    assert "errors look independent" in result.notes[0]
+
+
+def test_a_panel_that_errs_together_gets_subtypes_and_no_false_certainty(tmp_path):
+    data, truth = panel()
+    result = jaxds.fit(data)
+    ours, em, vote = (
+        score(found.probabilities, truth)
+        for found in (result, jaxds.fit(data, "em"), jaxds.fit(data, "vote"))
+    )
+    assert "subtypes" in result.notes[0]
+    assert ours.error <= vote.error + 0.01
+    assert ours.log_loss < min(em.log_loss / 2, vote.log_loss)
+    result.save(tmp_path / "model")
+    again = jaxds.load(tmp_path / "model").predict(data)
+    np.testing.assert_allclose(again.probabilities, result.probabilities)
+
+
+def test_subtypes_depend_on_no_order():
+    data, _ = panel(400)
+    rng = np.random.default_rng(0)
+    task, worker, label = (rng.permutation(size) for size in data.shape)
+    renamed = annotations(task[data.task], worker[data.worker], label[data.answer], data.shape)
+    a, b = jaxds.fit(data), jaxds.fit(renamed)
+    assert "subtypes" in a.notes[0]
+    np.testing.assert_allclose(b.probabilities[np.ix_(task, label)], a.probabilities, atol=1e-4)
+
+
+@pytest.mark.parametrize("make", [panel, lambda: hard_case("control")])
+def test_choosing_on_a_sample_costs_little(make, monkeypatch):
+    data, truth = make()
+    whole = jaxds.fit(data)
+    monkeypatch.setattr(job, "SAMPLE", len(data) // 3)
+    sampled = jaxds.fit(data)
+    assert sampled.rule.per_worker.keys() == whole.rule.per_worker.keys()
+    assert (
+        score(sampled.probabilities, truth).error < score(whole.probabilities, truth).error + 0.02
+    )
+
+
+def test_gold_fixes_its_tasks_and_improves_the_others():
+    data, truth = panel()
+    others = np.where(np.arange(len(truth)) < 150, -1, truth)
+    result = jaxds.fit(data, gold=dict(enumerate(truth[:150].tolist())))
+    np.testing.assert_array_equal(result.probabilities[:150], np.eye(3)[truth[:150]])
+    before = score(jaxds.fit(data).probabilities, others)
+    assert score(result.probabilities, others).log_loss < before.log_loss - 0.02
+
+
+def test_gold_settles_the_order_of_classes_and_a_prior_is_kept():
+    data, truth, _ = crowd()
+    shifted = replace(data, answer=(data.answer + 1) % 3)
+    result = jaxds.fit(shifted, gold=dict(enumerate(truth[:10].tolist())))
+    assert score(result.probabilities, truth).error < 0.13
+    np.testing.assert_allclose(jaxds.fit(data, prior=[5, 4, 1]).params.prior, [0.5, 0.4, 0.1])
+
+
+def ratings(tasks=1000, workers=150, classes=7):
+    rng = np.random.default_rng(0)
+    truth, task = rng.integers(classes, size=tasks), np.repeat(np.arange(tasks), 5)
+    worker = rng.random((tasks, workers)).argsort(axis=1)[:, :5].ravel()
+    noise = rng.uniform(0.4, 1.5, workers)[worker] * rng.normal(size=len(task))
+    answer = np.round(truth[task] + rng.normal(0, 0.4, workers)[worker] + noise).clip(
+        0, classes - 1
+    )
+    return annotations(task, worker, answer, (tasks, workers, classes)), truth
+
+
+def test_the_order_of_ratings_is_used():
+    data, truth = ratings()
+    blind, ordered = jaxds.fit(data), jaxds.fit(data, ordered=True)
+    assert "distance from the true grade" in ordered.notes[0]
+    assert (
+        score(ordered.probabilities, truth).error < score(blind.probabilities, truth).error - 0.04
+    )
+
+
+@pytest.mark.parametrize(
+    ("make", "ordered"),
+    [(crowd, False), (lambda: panel(300), False), (lambda: ratings(150, 8, 4), True)],
+)
+def test_influence_matches_finite_differences(make, ordered):
+    from jaxds.analysis.refit import refit
+
+    data = make()[0]
+    result = jaxds.fit(data, ordered=ordered, tol=1e-11)
+    found = jaxds.influence(lambda _, probabilities: probabilities[:, 0].mean(), result)
+    np.testing.assert_allclose(found.value, result.probabilities[:, 0].mean(), atol=1e-6)
+    with jax.enable_x64(True):
+        up, down = (
+            refit(result)(1 + step * (data.worker == 0), np.ones(len(data.tasks))).probabilities
+            for step in (1e-5, -1e-5)
+        )
+    np.testing.assert_allclose(found.workers[0], (up - down)[:, 0].mean() / 2e-5, atol=1e-5)
+
+
+@pytest.mark.usefixtures("data_dir")
+def test_the_crowd_sets():
+    plain, gains = [], []
+    for name in jaxds.datasets.CROWD:
+        data, truth = jaxds.datasets.load(name)
+        result, known = jaxds.fit(data), np.flatnonzero(truth >= 0)
+        plain.append(score(result.probabilities, truth))
+        assert plain[-1].error <= score(jaxds.fit(data, "vote").probabilities, truth).error + 0.01
+        given = np.random.default_rng(0).choice(known, len(known) // 20, replace=False)
+        helped = jaxds.fit(data, gold={data.tasks[n]: data.classes[truth[n]] for n in given})
+        others = np.where(helped.is_gold, -1, truth)
+        gains.append(np.subtract(*(score(x.probabilities, others) for x in (result, helped))))
+    assert (np.mean(plain, axis=0)[1:] <= [0.143, 0.43, 0.05]).all()
+    assert (np.mean(gains, axis=0)[1:3] > 0).all()
+    data, truth = jaxds.datasets.load("web")
+    assert score(jaxds.fit(data, ordered=True).probabilities, truth).error <= 0.1
+
+
+@pytest.mark.usefixtures("data_dir")
+@pytest.mark.parametrize(
+    ("method", "published"),
+    [("ebcc", {"dog": 15.99, "rte": 6.87}), ("bwa", {"dog": 16.85, "trec": 39.56, "web": 17.75})],
+)
+def test_ebcc_and_bwa_reach_their_authors_errors(method, published):
+    for name, error in published.items():
+        data, truth = jaxds.datasets.load(name)
+        assert abs(100 * score(jaxds.fit(data, method).probabilities, truth).error - error) < 0.3
+
+
+def test_one_coin_is_a_fixed_point_of_plain_one_coin_em():
+    data = crowd()[0]
+    result = jaxds.fit(data, "one-coin", smoothing=0)
+    right = np.bincount(data.worker, result.probabilities[data.task, data.answer])
+    accuracy = (right / np.bincount(data.worker))[:, None, None]
+    expected = np.where(np.eye(3, dtype=bool), accuracy, (1 - accuracy) / 2)
+    np.testing.assert_allclose(result.params.confusion, expected, atol=1e-7)
