@@ -68,6 +68,8 @@ def fit(
     }
     if start not in starts or criterion not in ("kl", "squares"):
         raise jaxds.InputError(f"start is one of {', '.join(starts)}, and criterion kl or squares")
+    converged: Any
+    steps: Any
     first, began = starts[start](), time.perf_counter()
     if criterion == "kl":
         params, converged, steps, _ = jaxds.fit_kl(moments, first, max_steps=MAX_STEPS, **options)

@@ -62,7 +62,7 @@ def load(suite: str, name: str, seed: int) -> tuple[jaxds.Annotations, np.ndarra
         return annotations(task, worker, answers.ravel(), (*answers.shape, truth.max() + 1)), truth
     case = CASES[name](np.random.default_rng([seed, *name.encode()]))
     data = jaxds.read(np.vstack([case["rows"], case["extra"]]), layout="long")
-    return data, case["truth"][list(data.tasks)]
+    return data, case["truth"][np.array(data.tasks)]
 
 
 def _ours(data: jaxds.Annotations, method: str, seed: int) -> tuple[np.ndarray | None, float]:

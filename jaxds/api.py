@@ -108,7 +108,8 @@ def run(data: Annotations, method: str, **options: Any) -> Result:
         given["prior"] = read_prior(given["prior"], data)
     chosen = find_method(method)
     used = usable_options(chosen, given)
-    grouped = data.by_task() if len(data) > _CACHED_LABELS else data
+    grouped = data.in_numpy()
+    grouped = grouped.by_task() if len(data) > _CACHED_LABELS else grouped
     with choose_backend(chosen, used):
         estimate = chosen.load()(grouped, **used)
         probabilities = np.require(

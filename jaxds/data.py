@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -107,20 +108,25 @@ class Annotations:
             gold={name: self.gold[name] for name in names if name in self.gold},
         )
 
+    def in_numpy(self) -> Annotations:
+        """The same labels in NumPy arrays, if they were simulated in JAX."""
+        return self._rows(np.asarray)
+
     def by_task(self) -> Annotations:
         """The same labels with each task's rows together, which the processor's cache rewards."""
         if (self.task[1:] >= self.task[:-1]).all():
             return self
-        return self._rows(stable_order(self.task))
+        return self._rows(partial(np.take, indices=stable_order(self.task)))
 
     def thinned(self, labels: int) -> Annotations:
         """The rows of evenly spread tasks with about so many labels. No task is renumbered."""
         if len(self) <= labels:
             return self
-        return self._rows(np.flatnonzero((lots(len(self.tasks)) < labels / len(self))[self.task]))
+        rows = np.flatnonzero((lots(len(self.tasks)) < labels / len(self))[self.task])
+        return self._rows(partial(np.take, indices=rows))
 
-    def _rows(self, rows: np.ndarray) -> Annotations:
-        task, worker, answer, share = tree_map(lambda x: np.take(x, rows), self.tree_flatten()[0])
+    def _rows(self, change: Callable[[Any], Any]) -> Annotations:
+        task, worker, answer, share = tree_map(change, self.tree_flatten()[0])
         return replace(self, task=task, worker=worker, answer=answer, share=share)
 
     def _visits(self) -> np.ndarray:

@@ -179,7 +179,7 @@ def _count_traced(
 def _weigh_cells(
     data: Annotations,
     cells: Cells,
-    pairs: tuple[Array, Array, Array] | None,
+    pairs: tuple[Any, Any, Any] | None,
     weights: ArrayLike | None,
     task_weights: ArrayLike | None,
 ) -> tuple[Array, Array]:

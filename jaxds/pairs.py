@@ -66,7 +66,7 @@ def sum_pairs(batches: Iterable[Batch], size: int, labels: int) -> sparse.csr_ar
     return (_sum_in_table if worth_a_table else _sum_sparse)(batches, size)
 
 
-def as_matrix(first: Any, second: Any, counts: np.ndarray, size: int) -> sparse.csr_array:
+def as_matrix(first: Any, second: Any, counts: Any, size: int) -> sparse.csr_array:
     """Counts of cells in any order, with the two responses in any order."""
     cells = np.minimum(first, second), np.maximum(first, second)
     return sparse.csr_array((counts, cells), (size, size))
@@ -75,7 +75,7 @@ def as_matrix(first: Any, second: Any, counts: np.ndarray, size: int) -> sparse.
 def _listed(said: sparse.csr_array, scale: np.ndarray) -> Iterator[Batch]:
     """Tasks of one depth make a table, in which each two columns are a batch."""
     depth = np.diff(said.indptr)
-    for size in np.flatnonzero(np.bincount(depth)[2:]) + 2:
+    for size in (np.flatnonzero(np.bincount(depth)[2:]) + 2).tolist():
         tasks, (a, b) = np.flatnonzero(depth == size), np.triu_indices(size, 1)
         for part in np.array_split(tasks, min(len(tasks) * len(a) // _SLAB + 1, len(tasks))):
             rows = said.indptr[part] + np.arange(size)[:, None]

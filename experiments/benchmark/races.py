@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -95,7 +96,7 @@ def race(
         with tempfile.TemporaryDirectory() as folder:
             environment = {key: x for key, x in os.environ.items() if not key.startswith("JAX_")}
             environment["XDG_CACHE_HOME"], out = folder, Path(folder, "out.csv")
-            line = [sys.executable, "-c", _MEASURE, out, sys.executable, *command]
+            line: list[Any] = [sys.executable, "-c", _MEASURE, out, sys.executable, *command]
             runs = [
                 [float(x) for x in subprocess.check_output(line, env=environment).split()]
                 for _ in range(2 if twice and name in OURS else 1)

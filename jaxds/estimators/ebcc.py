@@ -99,7 +99,7 @@ def _scramble(x: np.ndarray) -> np.ndarray:
 def start_subtypes(
     data: Annotations,
     beliefs: Array,
-    split: Array,
+    split: Array | np.ndarray,
     weights: ArrayLike | None = None,
     task_weights: ArrayLike | None = None,
     closeness: ArrayLike | None = None,
@@ -140,7 +140,7 @@ def advance(
 
 
 @jit
-def merge_kinds(model: Params, meaning: Array) -> Params:
+def merge_kinds(model: Params, meaning: Array | np.ndarray) -> Params:
     """The confusion matrices and the prior that a model of kinds implies."""
     joint = model.prior[:, None] * meaning
     return normalise(Params(model.confusion @ joint, joint.sum(axis=0)))

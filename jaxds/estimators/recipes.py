@@ -72,8 +72,10 @@ def run_spa_kl(
     max_steps: int = MAX_STEPS,
 ) -> Estimate:
     moments = cooccurrence(data, weights, task_weights)
-    stopping: dict[str, Any] = {"tol": kl_tolerance(moments, tol), "max_steps": max_steps}
-    fit = partial(fit_kl, solver=solver, weighting=weighting, paper=paper, **stopping)
+    tol = kl_tolerance(moments, tol)
+    fit = partial(
+        fit_kl, solver=solver, weighting=weighting, paper=paper, tol=tol, max_steps=max_steps
+    )
     start = start or spa(moments, paper=paper)
     if gold is None:
         return from_solution(fit(moments, start, smoothing=smoothing, prior=prior))

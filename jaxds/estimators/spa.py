@@ -144,7 +144,7 @@ def _project(
 
     length = (columns.squares() + columns.dots(pseudo) + dots(pseudo)) * scale**2
     unpicked, basis = xp.full(size.shape, classes, xp.int32), xp.zeros_like(moments.votes.confusion)
-    state = length, unpicked, basis, xp.zeros((classes, workers), xp.int32)
+    state: tuple[Array, ...] = length, unpicked, basis, xp.zeros((classes, workers), xp.int32)
     _, pick, _, winners = scan(pick_next, state, xp.arange(classes, dtype=xp.int32))
     return pick, winners.T
 

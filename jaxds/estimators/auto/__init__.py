@@ -20,7 +20,7 @@ from jaxds.arrays import max_rows as max_rows
 from jaxds.arrays import one_hot as one_hot
 from jaxds.arrays import put as put
 from jaxds.arrays import sparse_product as sparse_product
-from jaxds.backend import Array
+from jaxds.backend import Array, on_host
 from jaxds.backend import ArrayLike as ArrayLike
 from jaxds.backend import DTypeLike as DTypeLike
 from jaxds.backend import is_host as is_host
@@ -35,23 +35,22 @@ from jaxds.backend import tree_map as tree_map
 from jaxds.backend import while_loop as while_loop
 from jaxds.backend import xp as xp
 from jaxds.data import Annotations
-from jaxds.estimators.auto.calibration import learn_meaning, refine
+from jaxds.estimators.auto.calibration import refine
 from jaxds.estimators.auto.checks import Echo, find_copies, measure_echo, nothing_to_learn
+from jaxds.estimators.auto.choice import Choice
 from jaxds.estimators.auto.job import Job
 from jaxds.estimators.auto.matrices import (
-    fit_grades,
+    choose_grades,
     fit_matrices,
     pairwise_start,
     shrinkage_target,
 )
-from jaxds.estimators.auto.subtypes import SUBTYPES, better_subtypes, extend_subtypes, fit_subtypes
-from jaxds.estimators.ebcc import merge_kinds
+from jaxds.estimators.auto.subtypes import choose_subtypes
 from jaxds.estimators.gold import in_known_order
 from jaxds.estimators.ordinal import distances
 from jaxds.estimators.recipes import Weights
 from jaxds.methods import Estimate
 from jaxds.model import Params
-from jaxds.rules import Rule
 from jaxds.solve import MAX_STEPS
 from jaxds.votes import pseudo_counts
 
@@ -90,53 +89,47 @@ def run_auto(
     tuning: Tuning = Tuning(),  # noqa: B008
 ) -> Estimate:
     """Choose without the weights, so that derivatives in them hold the choices fixed."""
-    classes = len(data.classes)
-    job = Job(data, gold, prior, ordered and classes > 2)
-    sample = job.sample()
-    obstacle = nothing_to_learn(sample.data)
-    voice, warnings = (None, []) if obstacle else find_copies(sample.data)
-    job, sample = replace(job, voice=voice), replace(sample, voice=voice)
+    with on_host():
+        job = Job(data.in_numpy(), gold, prior, ordered and len(data.classes) > 2)
+        sample = job.sample()
+        obstacle = nothing_to_learn(sample.data)
+        voice, warnings = (None, []) if obstacle else find_copies(sample.data)
+        job, sample = replace(job, voice=voice), replace(sample, voice=voice)
 
-    rough = pairwise_start(job, sample)
-    rough = rough if gold is None else in_known_order(rough, data, gold)
-    pseudo = pseudo_counts(shrinkage_target(data, rough, job.cast(), gold), smoothing)
-    fit = partial(fit_matrices, job, tol=tol, max_steps=max_steps)
-    solution = fit(start or rough, pseudo, None, None)
-    params = solution.params
-    echo = measure_echo(sample.labels, params, np.eye(classes), tuning.echo_labels)
-    subtypes = None
-    if not obstacle and echo.crowd > _STRONG:
-        subtypes = better_subtypes(sample, params, pseudo, seed)
+        rough = pairwise_start(job, sample)
+        rough = rough if gold is None else in_known_order(rough, job.data, gold)
+        pseudo = pseudo_counts(shrinkage_target(job.data, rough, job.cast(), gold), smoothing)
+        fit = partial(fit_matrices, job, pseudo, tol=tol, max_steps=max_steps)
+        solution = fit(tree_map(np.asarray, start or rough), None, None)
+        echo = measure_echo(
+            sample.labels, solution.params, np.eye(data.shape[2]), tuning.echo_labels
+        )
 
-    weighted = weights is not None or task_weights is not None
-    per_worker: dict[str, Any] = {} if voice is None else {"voice": voice}
-    shared: dict[str, Any] = {}
-    if subtypes is not None:
-        choice = f"{SUBTYPES} subtypes of each class, which predict left-out tasks better"
-        meaning = learn_meaning(job, subtypes)
-        if sample.data is not data:
-            subtypes = extend_subtypes(job, subtypes, weights, task_weights)
-        elif weighted:
-            subtypes = fit_subtypes(job, weights, task_weights, seed)
-        per_worker["kinds"], shared["shares"] = subtypes.model
-        params, shared["meaning"] = merge_kinds(subtypes.model, meaning), meaning
-    elif job.ordered:
-        choice = "answers that fall off with their distance from the true grade"
-        tuning = tuning._replace(gain=_ORDERED_GAIN, doubt_per_echo=0.0)
-        params = fit_grades(job, None, None)
-        echo = measure_echo(sample.labels, params, distances(classes), tuning.echo_labels)
-        params = fit_grades(job, weights, task_weights) if weighted else params
-    else:
-        choice = "a confusion matrix for each worker"
-        params = fit(params, pseudo, weights, task_weights).params if weighted else params
+        choice = None
+        if not obstacle and echo.crowd > _STRONG:
+            choice = choose_subtypes(job, sample, solution.params, pseudo, seed)
+        if choice is None and job.ordered:
+            choice = choose_grades(job)
+            tuning = tuning._replace(gain=_ORDERED_GAIN, doubt_per_echo=0.0)
+            echo = measure_echo(
+                sample.labels, choice.model, distances(data.shape[2]), tuning.echo_labels
+            )
+        choice = choice or Choice(
+            "a confusion matrix for each worker",
+            solution.params,
+            lambda *weights: fit(solution.params, *weights).params,
+        )
 
-    if echo.crowd:
-        per_worker["echo"] = tuning.gain * echo.workers
-    doubt = min(tuning.least_doubt + tuning.doubt_per_echo * echo.crowd, _MOST_DOUBT)
-    rule = Rule("hedged", per_worker, {**shared, "doubt": 1.0 if obstacle else doubt})
-    if gold is not None and (gold >= 0).any():
-        rule = refine(rule, params, data, gold)
-    notes = () if obstacle else (_describe(choice, echo, doubt),)
+        doubt = min(tuning.least_doubt + tuning.doubt_per_echo * echo.crowd, _MOST_DOUBT)
+        discounts = {"voice": voice, "echo": tuning.gain * echo.workers if echo.crowd else None}
+        hedges: dict[str, Any] = {"doubt": 1.0 if obstacle else doubt}
+        if gold is not None and (gold >= 0).any():
+            hedges |= refine(*choice.assemble(discounts, hedges), job.data, gold)
+
+    if weights is not None or task_weights is not None:
+        choice = choice._replace(model=choice.refit(weights, task_weights))
+    params, rule = choice.assemble(discounts, hedges)
+    notes = () if obstacle else (_describe(choice.name, echo, doubt),)
     warnings += [f"{obstacle}, {_FOLLOWS_VOTE}"] if obstacle else _too_few_labels(job)
     return Estimate(params, None, solution.converged, solution.steps, notes, (*warnings,), rule)
 

@@ -1,13 +1,11 @@
 """Use known answers to correct the probabilities of the other tasks."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
-from jaxds.backend import (
-    stop_gradient,
-)
 from jaxds.data import Annotations
 from jaxds.estimators.auto.job import Job
 from jaxds.estimators.ebcc import Subtypes
@@ -19,15 +17,9 @@ _OWN_CLASS = 8.0  # known tasks that it takes to halve the belief in a subtype's
 _STEPS = 20
 
 
-def refine(rule: Rule, params: Params, data: Annotations, gold: np.ndarray) -> Rule:
-    """Give the rule the power and the shifts with which the known classes are most probable."""
-    # Derivatives hold the correction fixed, as they do every other choice.
-    still, params = stop_gradient(((rule.per_worker, rule.shared), params))
-    probabilities = np.asarray(Rule(rule.name, *still).apply(params, data.select(gold >= 0)))
-    return rule._replace(shared={**rule.shared, **_scale(probabilities, gold[gold >= 0])})
-
-
-def _scale(probabilities: np.ndarray, classes: np.ndarray) -> dict[str, np.ndarray]:
+def refine(params: Params, rule: Rule, data: Annotations, gold: np.ndarray) -> dict[str, Any]:
+    """The rule's power and shifts with which the known classes are most probable."""
+    probabilities, classes = np.asarray(rule.apply(params, data.select(gold >= 0))), gold[gold >= 0]
     logs, size = np.log(probabilities.clip(1e-12)), probabilities.shape[1]
     hits = np.eye(size)[classes]
     centre = np.append(1.0, np.zeros(size))

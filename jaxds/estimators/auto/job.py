@@ -41,7 +41,7 @@ class Job:
         gold = None if self.gold is None else self.gold[tasks]
         return replace(self, data=self.data.select(tasks), gold=gold)
 
-    @cached_property
+    @property
     def tiles(self) -> Tiles:
         return tile(self.data)
 

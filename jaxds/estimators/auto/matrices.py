@@ -1,5 +1,6 @@
 """The confusion matrices of `auto`: the pairwise fit, then EM shrunk toward what that suggests."""
 
+from functools import partial
 from typing import Any
 
 from jaxds.arrays import row_sums
@@ -11,6 +12,7 @@ from jaxds.backend import (
 )
 from jaxds.cells import count_pairs
 from jaxds.data import Annotations
+from jaxds.estimators.auto.choice import Choice
 from jaxds.estimators.auto.job import Job
 from jaxds.estimators.em import fit_em
 from jaxds.estimators.gold import count_known, fix_known
@@ -41,8 +43,8 @@ def pairwise_start(job: Job, sample: Job) -> Params:
 
 def fit_matrices(
     job: Job,
-    start: Params,
     pseudo: Params,
+    start: Params,
     weights: Weights,
     task_weights: Weights,
     **stopping: Any,
@@ -56,8 +58,13 @@ def fit_matrices(
     return fit_em(job.data, start, cast, task_weights, **settings)
 
 
-def fit_grades(job: Job, weights: Weights, task_weights: Weights) -> Params:
+def choose_grades(job: Job) -> Choice:
     """The model of ordered classes."""
+    name = "answers that fall off with their distance from the true grade"
+    return Choice(name, _fit_grades(job, None, None), partial(_fit_grades, job))
+
+
+def _fit_grades(job: Job, weights: Weights, task_weights: Weights) -> Params:
     cast, known = job.cast(weights), None
     if job.gold is not None:
         known, task_weights = count_known(job.data, job.gold, cast, task_weights)

@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from jaxds.backend import (
-    Array,
-    jit,
-)
 from jaxds.data import Annotations
+from jaxds.estimators.auto.calibration import learn_meaning
 from jaxds.estimators.auto.checks import given_answers, left_out_likelihood
+from jaxds.estimators.auto.choice import Choice
 from jaxds.estimators.auto.job import Job
 from jaxds.estimators.ebcc import Subtypes, advance, draw, start_subtypes
 from jaxds.estimators.gold import fix_known
@@ -17,38 +15,41 @@ from jaxds.model import Params
 from jaxds.votes import vote
 
 SUBTYPES = 5  # as good as EBCC's 10 on the crowd sets, at half the cost
-_EXTENDING_STEPS = 3
+_ON_ALL = 3  # steps on all tasks, after those on a sample
 _HABIT = 4.0  # labels that draw a worker's answer frequencies toward the crowd's
 
 
-def better_subtypes(job: Job, matrices: Params, pseudo: Params, seed: int) -> Subtypes | None:
-    """A fit of subtypes, if it predicts left-out tasks better than the matrices do."""
+def choose_subtypes(
+    job: Job, sample: Job, matrices: Params, pseudo: Params, seed: int
+) -> Choice | None:
+    """Subtypes, if on the sample they predict left-out tasks better than the matrices do."""
     _, workers, classes = job.data.shape
-    if len(job.data) < workers * classes**2:  # too few labels even for the matrices
+    if len(sample.data) < workers * classes**2:  # too few labels even for the matrices
         return None
-    fit = fit_subtypes(job, None, None, seed)
-    plain = left_out_likelihood(job.labels, matrices, pseudo.confusion)
-    return fit if left_out_likelihood(job.labels, fit.model, fit.pseudo) > plain else None
+    fit = _fit(sample, None, None, seed)
+    plain = left_out_likelihood(sample.labels, matrices, pseudo.confusion)
+    if left_out_likelihood(sample.labels, fit.model, fit.pseudo) <= plain:
+        return None
+    whole = sample.data is job.data
+
+    def refit(weights: Weights, task_weights: Weights) -> Params:
+        if whole:
+            return _fit(job, weights, task_weights, seed).model
+        cast = job.cast(weights)
+        return advance(job.data, job.tiles, fit, cast, task_weights, job.prior, _ON_ALL)[0].model
+
+    name = f"{SUBTYPES} subtypes of each class, which predict left-out tasks better"
+    return Choice(name, fit.model if whole else refit(None, None), refit, learn_meaning(job, fit))
 
 
-def fit_subtypes(job: Job, weights: Weights, task_weights: Weights, seed: int) -> Subtypes:
+def _fit(job: Job, weights: Weights, task_weights: Weights, seed: int) -> Subtypes:
     """One round of EBCC from the vote, which is what gives each subtype its class."""
     data, cast = job.data, job.cast(weights)
     say = _variety(data)[data.worker] * (1 if cast is None else cast)
     closeness = 0.5 ** np.abs(distances(len(data.classes))) if job.ordered else None
-    fit = _start(data, say, job.gold, draw(data, SUBTYPES, seed), cast, task_weights, closeness)
+    beliefs, split = fix_known(vote(data, say), job.gold), draw(data, SUBTYPES, seed)
+    fit = start_subtypes(data, beliefs, split, cast, task_weights, closeness)
     return advance(data, job.tiles, fit, cast, task_weights, job.prior)[0]
-
-
-def extend_subtypes(job: Job, fit: Subtypes, weights: Weights, task_weights: Weights) -> Subtypes:
-    """Count all tasks against subtypes that were found on a sample of them."""
-    cast = job.cast(weights)
-    return advance(job.data, job.tiles, fit, cast, task_weights, job.prior, _EXTENDING_STEPS)[0]
-
-
-@jit
-def _start(data: Annotations, say: Array, gold: Array | None, *others: Array) -> Subtypes:
-    return start_subtypes(data, fix_known(vote(data, say), gold), *others)
 
 
 def _variety(data: Annotations) -> np.ndarray:
