@@ -21,6 +21,7 @@ def hedged(
     shares: Array | None = None,
     meaning: Array | None = None,
     doubt: ArrayLike = 0.0,
+    order: Array | None = None,
     power: ArrayLike | None = None,
     shift: ArrayLike = 0.0,
 ) -> Array:
@@ -36,6 +37,7 @@ def hedged(
         shares: (kinds,) in place of the prior.
         meaning: (kinds, classes) the class of each kind.
         doubt: The weight of the vote, which has one more vote spread over the classes.
+        order: (classes,) the answer that is a vote for each class, if not its own.
         power: Last, the probabilities are raised to this,
         shift: (classes,) and these are added to their logarithms.
     """
@@ -43,7 +45,7 @@ def hedged(
     if voice is not None:
         cast = weigh(take_rows(voice, data.worker), weights, "label")
     votes = count_votes(data, cast, params.prior.dtype)
-    depth = row_sums(votes)
+    votes, depth = votes if order is None else votes[:, order], row_sums(votes)
     if echo is not None:
         cast = 1.0 if cast is None else xp.asarray(cast)
         others = xp.maximum(take_rows(depth, data.task) - cast, 0)

@@ -6,6 +6,9 @@ import pytest
 from hypothesis import settings
 
 jax.config.update("jax_enable_x64", True)
+# On the tests' small data, optimising a program takes longer than running it.
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+jax.config.update("jax_disable_most_optimizations", True)
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("quick")
 

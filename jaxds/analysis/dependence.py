@@ -22,6 +22,8 @@ MIN_SHARED = 20  # on fewer tasks even identical answers prove little
 MIN_GAP = 0.1  # easy and hard batches of tasks make smaller gaps in honest crowds
 _LEVEL = 0.01  # the chance of any false pair, if the fitted model is the true one
 _NEAR_COPY = 0.85  # pairs with a Cohen's kappa above this are suspects before any fit
+_LOOSE_COPIES = 0.75, 0.65, 0.55  # and above these, if they do most of their work together
+_PANEL = 200  # tasks that such a pair must share
 _SUSPICIOUS = 1.0  # a gap times the root of its tasks; this is two standard errors or more
 _WITNESSES = 3  # with fewer independent workers, two copies and two experts look the same
 _ROUNDS = 3  # of fitting and testing; a third seldom changes the suspects
@@ -64,7 +66,7 @@ def dependent_pairs(data: Annotations) -> Dependence:
     """
     rows = _one_label_a_visit(data)
     pairs, tested = _above_chance(data, rows)
-    suspects = pairs.agreement - pairs.chance >= _NEAR_COPY * (1 - pairs.chance)
+    suspects = _first_suspects(data, pairs)
     expected, listed = pairs.agreement, np.zeros(len(suspects), bool)
     for _ in range(_ROUNDS if len(suspects) else 0):
         group = _link(data, pairs.where(suspects))
@@ -78,6 +80,22 @@ def dependent_pairs(data: Annotations) -> Dependence:
             break
     order = np.flatnonzero(listed)[np.argsort((expected - pairs.agreement)[listed], kind="stable")]
     return _summarise(data, rows, pairs.where(order), expected[order], tested)
+
+
+def _first_suspects(data: Annotations, pairs: _Pairs) -> np.ndarray:
+    """Near copies, and the looser blocks of a panel that enough other workers can judge."""
+    kappa = (pairs.agreement - pairs.chance) / (1 - pairs.chance)
+    load = np.bincount(data.worker, minlength=len(data.workers))
+    busier = np.maximum(load[pairs.first], load[pairs.second])
+    suspects, together = kappa >= _NEAR_COPY, pairs.shared >= np.maximum(_PANEL, busier / 2)
+    for least in _LOOSE_COPIES if together.any() else ():
+        linked = together & (kappa >= least)
+        group = _link(data, pairs.where(linked))
+        ends = np.sort([group[pairs.first], group[pairs.second]], axis=0)[:, together]
+        neighbours = np.unique(ends[:, ends[0] != ends[1]], axis=1)
+        judged = np.bincount(neighbours.ravel(), minlength=len(group)) >= _WITNESSES
+        suspects |= linked & judged[group[pairs.first]]
+    return suspects
 
 
 def _summarise(

@@ -31,10 +31,12 @@ def use_gold(
     `gold` holds a class position for each task, or -1. `plain` is a fit that did not see it.
     """
     counts, others = count_known(data, gold, weights, task_weights)
-    start = in_known_order(plain, data, gold, task_weights)
+    start = reorder(plain, known_order(plain, data, gold, task_weights))
     # Where the crowd mistakes one class for another, so does its vote.
     votes = tally_votes(data, weights, others)
-    order = _order(vote_params(tally_votes(data, weights, task_weights)), data, gold, task_weights)
+    order = known_order(
+        vote_params(tally_votes(data, weights, task_weights)), data, gold, task_weights
+    )
     target = vote_params(tree_map(lambda x, count: x[..., order] + count, votes, counts))
     return start, others, tree_map(lambda x, count: smoothing * x + count, target, counts)
 
@@ -50,17 +52,13 @@ def count_known(
     return Params(tally(data, known, weights), known.sum(axis=0)), others
 
 
-@jit
-def in_known_order(
-    params: Params, data: Annotations, gold: ArrayLike, task_weights: ArrayLike | None = None
-) -> Params:
-    """The parameters with their classes in the order that the known answers show."""
-    order = _order(params, data, gold, task_weights)
+def reorder(params: Params, order: ArrayLike) -> Params:
+    """The parameters in which class k is what class `order[k]` was."""
     return Params(params.confusion[..., order], params.prior[order])
 
 
-def _order(
-    params: Params, data: Annotations, gold: ArrayLike, task_weights: ArrayLike | None
+def known_order(
+    params: Params, data: Annotations, gold: ArrayLike, task_weights: ArrayLike | None = None
 ) -> Array:
     """Which of the model's classes each true class is."""
     classes = len(params.prior)

@@ -79,7 +79,7 @@ def test_demo_runs_anywhere_and_says_that_it_is_simulated(tmp_path):
 @pytest.mark.usefixtures("data_dir")
 def test_the_benchmarks_run(capsys, tmp_path):
     pytest.importorskip("crowdkit")
-    names = [name for name in benchmark.BENCHMARKS if name not in ("large", "limits")]  # as sweep
+    names = ["em-step", "sweep", "solvers", "gradient"]  # the others are races like the sweep
     benchmark.main([*names, "--quick", "--out", str(tmp_path)])
     assert capsys.readouterr().out.count("| --- |") == len(names)
     sweep = pl.read_csv(tmp_path / "benchmark-sweep.csv")

@@ -46,7 +46,7 @@ from jaxds.estimators.auto.matrices import (
     shrinkage_target,
 )
 from jaxds.estimators.auto.subtypes import choose_subtypes
-from jaxds.estimators.gold import in_known_order
+from jaxds.estimators.gold import known_order, reorder
 from jaxds.estimators.ordinal import distances
 from jaxds.estimators.recipes import Weights
 from jaxds.methods import Estimate
@@ -97,10 +97,13 @@ def run_auto(
         job, sample = replace(job, voice=voice), replace(sample, voice=voice)
 
         rough = pairwise_start(job, sample)
-        rough = rough if gold is None else in_known_order(rough, job.data, gold)
-        pseudo = pseudo_counts(shrinkage_target(job.data, rough, job.cast(), gold), smoothing)
+        # All is fitted in the crowd's order of the classes, which the known answers may overrule.
+        order = np.arange(data.shape[2]) if gold is None else known_order(rough, job.data, gold)
+        job, sample = job.in_order(order), sample.in_order(order)
+        start = rough if start is None else reorder(tree_map(np.asarray, start), np.argsort(order))
+        pseudo = pseudo_counts(shrinkage_target(job.data, rough, job.cast(), job.gold), smoothing)
         fit = partial(fit_matrices, job, pseudo, tol=tol, max_steps=max_steps)
-        solution = fit(tree_map(np.asarray, start or rough), None, None)
+        solution = fit(start, None, None)
         echo = measure_echo(
             sample.labels, solution.params, np.eye(data.shape[2]), tuning.echo_labels
         )
@@ -122,7 +125,7 @@ def run_auto(
 
         doubt = min(tuning.least_doubt + tuning.doubt_per_echo * echo.crowd, _MOST_DOUBT)
         discounts = {"voice": voice, "echo": tuning.gain * echo.workers if echo.crowd else None}
-        hedges: dict[str, Any] = {"doubt": 1.0 if obstacle else doubt}
+        hedges: dict[str, Any] = {"doubt": 1.0 if obstacle else doubt, "order": order}
         if gold is not None and (gold >= 0).any():
             hedges |= refine(*choice.assemble(discounts, hedges), job.data, gold)
 

@@ -41,6 +41,12 @@ class Job:
         gold = None if self.gold is None else self.gold[tasks]
         return replace(self, data=self.data.select(tasks), gold=gold)
 
+    def in_order(self, order: Any) -> "Job":
+        """What is known, with class k renamed to `order[k]`."""
+        gold = None if self.gold is None else np.append(order, -1)[self.gold]
+        prior = None if self.prior is None else np.asarray(self.prior)[np.argsort(order)]
+        return replace(self, gold=gold, prior=prior)
+
     @property
     def tiles(self) -> Tiles:
         return tile(self.data)
