@@ -97,7 +97,8 @@ def make_partition(
 
     shape = len(tasks), *sizes
     data = Annotations.tree_unflatten(shape, (task, *np.divmod(response, sizes[1]), None))
-    share = data.with_repeats(repeats).share
+    data = data.with_repeats(repeats)
+    share = data.share
     if repeats == "all":
         repeated = data.count_repeats()
     else:  # a visit casts one vote

@@ -46,17 +46,32 @@ def assert_same_labels(fit, *flags):
             assert line in said
 
 
-@pytest.mark.parametrize("method", ["spa-kl", "spa", "vote", "spa-em"])
+@pytest.mark.parametrize("method", ["auto", "spa-kl", "spa", "vote", "spa-em"])
 def test_methods(method, fit):
     assert_same_labels(fit, "--method", method)
 
 
-@pytest.mark.parametrize("method", ["spa-kl", "em"])
+@pytest.mark.parametrize("method", ["auto", "spa-kl", "em"])
 def test_gold_truth_and_prior(method, fit, crowd, tmp_path):
     crowd[1].write_csv(tmp_path / "truth.csv")
     crowd[1][:40].write_csv(tmp_path / "gold.csv")
     flags = "--gold", tmp_path / "gold.csv", "--truth", tmp_path / "truth.csv", "--prior", "3,2,2"
     assert_same_labels(fit, "--method", method, *flags)
+
+
+@pytest.mark.parametrize("known", [0, 40])
+def test_auto_chooses_on_a_sample_and_fits_all_labels(known, file, crowd, tmp_path, monkeypatch):
+    monkeypatch.setattr("jaxds.stream.partitions.SAMPLE_LABELS", 600)
+    crowd[1][:known].write_csv(tmp_path / "gold.csv")
+    gold = tmp_path / "gold.csv" if known else None
+    found, expected = (
+        jaxds.fit_stream(file, tmp_path / "out", gold=gold),
+        jaxds.fit(file, gold=gold),
+    )
+    assert "fitted the matrices to all" in found.notes[-1]
+    assert np.abs(found.model.params.confusion - expected.params.confusion).mean() < 0.02
+    labels = pl.read_csv(tmp_path / "out" / "labels.csv")["label"].to_numpy()
+    assert np.mean(labels == expected.labels) > 0.95
 
 
 def test_out_and_start(fit, file, tmp_path):

@@ -9,10 +9,11 @@ import polars as pl
 import pytest
 
 import jaxds
+from jaxds import pairs
 from jaxds.io.read import make_options
 from jaxds.io.read.ids import id_keys
 from jaxds.io.read.names import id_key
-from jaxds.stream import pairs, partitions
+from jaxds.stream import partitions
 from jaxds.stream.runner import local
 from jaxds.stream.sources import open_files
 
@@ -187,14 +188,14 @@ def test_keys_of_a_column_are_those_of_its_names(form):
 
 @pytest.mark.parametrize(
     ("repeats", "limit"),
-    [("share", None), ("all", None), ("first", None), ("share", "_DENSE"), ("share", "_SHALLOW")],
+    [("share", None), ("all", None), ("first", None), ("share", "_TABLE"), ("share", "_SHALLOW")],
 )
 def test_moments_in_every_way_of_counting(repeats, limit, file, stream, monkeypatch):
+    expected = jaxds.cooccurrence(jaxds.read(file, repeats=repeats))
     if limit:
         monkeypatch.setattr(pairs, limit, 0)
     with jax.enable_x64(False):
         found = stream(file, repeats=repeats).moments
-    expected = jaxds.cooccurrence(jaxds.read(file, repeats=repeats))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-12), found, expected)
 
 
