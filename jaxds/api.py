@@ -17,7 +17,7 @@ from jaxds.data import Annotations
 from jaxds.errors import InputError, TooLargeError
 from jaxds.estimators.gold import fix_known
 from jaxds.io.read import match_names, read, read_answers
-from jaxds.memory import gigabytes, memory_limit
+from jaxds.memory import gigabytes, memory_limit, release_memory
 from jaxds.methods import SOLVERS, Estimate, Method, find_method
 from jaxds.result import Result, issue_warnings
 from jaxds.rules import Rule
@@ -109,7 +109,9 @@ def run(data: Annotations, method: str, **options: Any) -> Result:
     chosen = find_method(method)
     used = usable_options(chosen, given)
     grouped = data.in_numpy()
-    grouped = grouped.by_task() if len(data) > _CACHED_LABELS else grouped
+    if len(data) > _CACHED_LABELS:
+        grouped = grouped.by_task()
+        release_memory()
     with choose_backend(chosen, used):
         estimate = chosen.load()(grouped, **used)
         probabilities = np.require(

@@ -1,5 +1,6 @@
 """How much memory this process may use, so that a fit can refuse before it is killed."""
 
+import ctypes
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +22,12 @@ def memory_limit() -> int:
 
         limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
     return min((limit for limit in limits if limit > 0), default=_UNKNOWN)
+
+
+def release_memory() -> None:
+    """Have the C library return what earlier jobs freed, before a step that needs much at once."""
+    with suppress(AttributeError, OSError, TypeError):  # only glibc keeps it, and has this function
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def gigabytes(size: float) -> str:

@@ -1,9 +1,9 @@
 """The vote: a method of its own, a start for the others, and what they are shrunk toward."""
 
-from jaxds.arrays import divide, row_sums, sparse_product
+from jaxds.arrays import add_rows, divide, row_sums
 from jaxds.backend import Array, ArrayLike, DTypeLike, jit, tree_map, xp
 from jaxds.data import Annotations
-from jaxds.model import Params, float_type, label_weights, normalise, sum_by_task, tally, weigh
+from jaxds.model import Params, float_type, normalise, sum_by_task, tally, weigh, weigh_labels
 
 # Squared shares keep one stray answer in five from counting as a fifth of a task of that class,
 # which would swamp a rare class. Higher powers trust a misleading majority too much.
@@ -42,9 +42,10 @@ def weighted_means(
 
 def count_votes(data: Annotations, weights: ArrayLike | None, dtype: DTypeLike) -> Array:
     """The weighted number of answers of each class to each task."""
-    cast = label_weights(data, weights, dtype)
-    marks = xp.eye(len(data.classes), dtype=dtype)
-    return sparse_product(len(data.tasks), data.task, data.answer, cast, marks)
+    tasks, _, classes = data.shape
+    cast = weigh_labels(xp.ones(len(data), dtype), data, weights)
+    places = xp.asarray(data.task, int) * classes + data.answer
+    return add_rows(xp.zeros(tasks * classes, dtype), places, cast).reshape(tasks, classes)
 
 
 @jit(static=("sharpness", "dtype"))

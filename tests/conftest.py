@@ -30,6 +30,14 @@ def _release_programs():
     jax.clear_caches()
 
 
+@pytest.fixture
+def optimised():
+    """For a test whose programs run long enough to repay the optimiser."""
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     if not os.environ.get("JAXDS_DATA"):

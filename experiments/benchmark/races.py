@@ -70,9 +70,11 @@ def sweep(quick: bool) -> Iterator[Row]:
 
 
 def large(quick: bool) -> Iterator[Row]:
-    """File to file on 10 million labels."""
+    """File to file on 10 million labels, once."""
     sizes = [Size(10**7, 1000), Size(10**7, 50)]
-    return _races([Size(1000, 10)] if quick else sizes, ("crowd-kit", "fused loop", *OURS))
+    return _races(
+        [Size(1000, 10)] if quick else sizes, ("crowd-kit", "fused loop", *OURS), twice=False
+    )
 
 
 def limits(quick: bool) -> Iterator[Row]:
@@ -102,15 +104,18 @@ def race(
                 for _ in range(2 if twice and name in OURS else 1)
             ]
             task, label = pl.read_csv(out, columns=[0, 1]).to_numpy().T
-        (cold, peak), warm, known = runs[0], runs[-1][0], truth[task] >= 0
-        row = {"program": name, "cold, s": cold, "warm, s": warm if len(runs) > 1 else None}
+        (cold, peak), warm, known = runs[0], runs[1][0] if runs[1:] else None, truth[task] >= 0
+        row = {"program": name, "cold, s": cold, "warm, s": warm}
         row |= {
             "MB": round(peak / _MEGABYTE),
             "error, %": 100 * np.mean((label != truth[task])[known]),
         }
         first = first or (cold, peak)
         if programs[0] == "crowd-kit":
-            row |= {"cold, times faster": first[0] / cold, "warm, times faster": first[0] / warm}
+            row |= {
+                "cold, times faster": first[0] / cold,
+                "warm, times faster": warm and first[0] / warm,
+            }
             row["share of memory"] = peak / first[1]
         yield row
 

@@ -6,7 +6,7 @@ in one column only, so the anchor names the column, and -1 names none.
 
 import numpy as np
 
-from jaxds.arrays import add_rows, max_rows, put, sparse_product, take_rows
+from jaxds.arrays import add_rows, max_rows, put, take_rows
 from jaxds.backend import Array, xp
 from jaxds.moments import Moments
 
@@ -50,10 +50,9 @@ class CellColumns:
     def picked(self, turn: Array, counts: Array) -> Array:
         """The columns of these `counts` that had a turn below K, (workers, answer, turn)."""
         workers, classes = self.shape
-        marks = xp.eye(classes + 1, classes, dtype=counts.dtype)
-        places = self.response, take_rows(turn, self.column)
-        picked = sparse_product(workers * classes, *places, xp.tile(counts, 2), marks)
-        return picked.reshape(workers, classes, classes)
+        places = self.response * (classes + 1) + take_rows(turn, self.column)
+        zeros = xp.zeros(workers * classes * (classes + 1), counts.dtype)
+        return add_rows(zeros, places, xp.tile(counts, 2)).reshape(workers, classes, -1)[..., :-1]
 
     def _sum(self, terms: Array) -> Array:
         return add_rows(xp.zeros(len(self.owner), terms.dtype), self.column, terms)

@@ -120,8 +120,8 @@ def _project(
     # Squared lengths below this are what rounding leaves of a column already projected out.
     negligible = 64 * xp.finfo(dtype).eps
 
-    size = columns.dots(xp.ones_like(usual))
-    scale = divide((size > 0).astype(size.dtype), size + smoothing)
+    scale = columns.dots(xp.ones_like(usual))  # first the columns' sums
+    scale = divide((scale > 0).astype(dtype), scale + smoothing)
 
     def dots(vectors: Array) -> Array:
         """The product of each unscaled column with its worker's vector."""
@@ -130,9 +130,8 @@ def _project(
     def pick_next(state: tuple[Array, ...], turn: Array) -> tuple[Array, ...]:
         length, pick, basis, winners = state
         # A worker of lower rank, such as a spammer, goes on with columns that add no direction.
-        score = length * (length > negligible) + telling
-        score *= (scale > 0) & (pick == classes)
-        winner = columns.best(score)
+        free = (scale > 0) & (pick == classes)
+        winner = columns.best((length * (length > negligible) + telling) * free)
         corner = pseudo + columns.beside(winner)
         corner = divide(corner, corner.sum(axis=1, keepdims=True))
         corner -= xp.einsum("mpi,mp->mi", basis, xp.einsum("mpi,mi->mp", basis, corner))
@@ -143,7 +142,10 @@ def _project(
         return length, pick, put(basis, (slice(None), turn), unit), put(winners, turn, winner)
 
     length = (columns.squares() + columns.dots(pseudo) + dots(pseudo)) * scale**2
-    unpicked, basis = xp.full(size.shape, classes, xp.int32), xp.zeros_like(moments.votes.confusion)
+    unpicked, basis = (
+        xp.full(scale.shape, classes, xp.int32),
+        xp.zeros_like(moments.votes.confusion),
+    )
     state: tuple[Array, ...] = length, unpicked, basis, xp.zeros((classes, workers), xp.int32)
     _, pick, _, winners = scan(pick_next, state, xp.arange(classes, dtype=xp.int32))
     return pick, winners.T

@@ -21,13 +21,14 @@ from jaxds.io.read.files import opening
 from jaxds.io.read.options import Options
 from jaxds.io.read.wording import count, listing
 from jaxds.io.tables import formula_names
+from jaxds.memory import release_memory
 from jaxds.stream.counts import Counts
 from jaxds.stream.fitting import OPTIONS, accepts, check_options, fit_model, warn
 from jaxds.stream.labels import Labels, label
 from jaxds.stream.partition import Partition
 from jaxds.stream.partitions import Partitions, partition
 from jaxds.stream.result import StreamResult, file_names, save
-from jaxds.stream.runner import Runner, local, release_memory
+from jaxds.stream.runner import Runner, local
 from jaxds.stream.shuffle import spilling, store
 from jaxds.stream.sources import is_dask_frame, open_files, open_frame
 

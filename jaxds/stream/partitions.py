@@ -16,11 +16,12 @@ from scipy import sparse
 from jaxds.backend import on_host, tree_map
 from jaxds.data import Annotations
 from jaxds.io.read.build import idle_note, tidied_note
+from jaxds.memory import release_memory
 from jaxds.model import Params
 from jaxds.moments import Moments, as_moments
 from jaxds.pairs import pair_batches, sum_pairs
 from jaxds.stream.partition import Census, Partition, make_partition
-from jaxds.stream.runner import Outcome, Runner, release_memory
+from jaxds.stream.runner import Outcome, Runner
 from jaxds.stream.scatter import scatter, survey
 from jaxds.stream.shuffle import regroup
 from jaxds.stream.sources import Source

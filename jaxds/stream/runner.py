@@ -1,10 +1,9 @@
 """Where the work on blocks and partitions is done."""
 
-import ctypes
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
@@ -40,12 +39,6 @@ class Runner:
 
     def _outcome(self, future: Any) -> Any:
         return future.result()
-
-
-def release_memory() -> None:
-    """Have the C library return what earlier jobs freed, before a step that needs much at once."""
-    with suppress(AttributeError, OSError, TypeError):  # only glibc keeps it, and has this function
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 @contextmanager

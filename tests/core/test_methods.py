@@ -60,7 +60,9 @@ def test_names_and_order_change_nothing(method, paper):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_hard_cases_end_well_in_float32(name):
+def test_hard_cases_end_well_in_float32(name, request):
+    if name in ("deep_tasks", "honeypot", "many_classes"):
+        request.getfixturevalue("optimised")
     data, _ = hard_case(name)
     with jax.enable_x64(False):
         moments = jaxds.cooccurrence(data)

@@ -17,7 +17,7 @@ CHECKS = {
 }
 MESSAGES = (27.78, 49.88, 42.81, 5.39, 18.96)
 
-pytestmark = pytest.mark.usefixtures("data_dir")
+pytestmark = pytest.mark.usefixtures("data_dir", "optimised")
 
 
 def mean_error(method, data, truth, paper=True):
