@@ -5,21 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jaxds.arrays import (
-    row_peaks,
-    row_sums,
-    safe_log,
-    sparse_product,
-)
-from jaxds.backend import (
-    Array,
-    ArrayLike,
-    DTypeLike,
-    jit,
-    stop_gradient,
-    tree_map,
-    xp,
-)
+from jaxds.arrays import row_peaks, row_sums, safe_log, sparse_product
+from jaxds.backend import Array, ArrayLike, DTypeLike, jit, stop_gradient, tree_map, xp
 from jaxds.data import Annotations
 
 

@@ -9,24 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from jaxds.arrays import add_rows, matmul, take_rows
-from jaxds.backend import (
-    Array,
-    ArrayLike,
-    is_traced,
-    jit,
-    load_jax,
-    tree_map,
-    xp,
-)
-from jaxds.cells import (
-    Cells,
-    cells_of,
-    check_size,
-    count_pairs,
-    list_pairs,
-    merge,
-    number_columns,
-)
+from jaxds.backend import Array, ArrayLike, is_traced, jit, load_jax, tree_map, xp
+from jaxds.cells import Cells, cells_of, check_size, count_pairs, list_pairs, merge, number_columns
 from jaxds.data import Annotations
 from jaxds.model import Params, float_type, implied_pairs, responses, weigh, weigh_labels
 from jaxds.pairs import balance, pair_batches, sum_pairs

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from jaxds.backend import (
-    Array,
-)
+from jaxds.backend import Array
 from jaxds.data import Annotations
 from jaxds.hedging import hedged
 from jaxds.model import Params, posterior

@@ -9,12 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxds.arrays import stable_order
-from jaxds.backend import (
-    Array,
-    is_host,
-    is_traced,
-    xp,
-)
+from jaxds.backend import Array, is_host, is_traced, xp
 from jaxds.data import Annotations
 
 _LARGE = 8_000_000

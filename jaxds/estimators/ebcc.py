@@ -8,14 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxds.backend import (
-    Array,
-    ArrayLike,
-    jit,
-    repeat,
-    special,
-    xp,
-)
+from jaxds.backend import Array, ArrayLike, jit, repeat, special, xp
 from jaxds.data import Annotations
 from jaxds.errors import TooLargeError
 from jaxds.estimators.expectation import expectation

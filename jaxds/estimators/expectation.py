@@ -7,14 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxds.arrays import add_rows, opaque, row_sums, take_rows
-from jaxds.backend import (
-    Array,
-    ArrayLike,
-    DTypeLike,
-    is_host,
-    scan,
-    xp,
-)
+from jaxds.backend import Array, ArrayLike, DTypeLike, is_host, scan, xp
 from jaxds.data import Annotations
 from jaxds.model import Params, infer, label_weights, response_matrix, responses, weigh
 from jaxds.tiles import Tiles

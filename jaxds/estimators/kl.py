@@ -6,24 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxds.arrays import (
-    add_rows,
-    fold,
-    matmul,
-    put,
-    row_sums,
-    smallest,
-    take_rows,
-)
-from jaxds.backend import (
-    Array,
-    ArrayLike,
-    jit,
-    scan,
-    stop_gradient,
-    tree_map,
-    xp,
-)
+from jaxds.arrays import add_rows, fold, matmul, put, row_sums, smallest, take_rows
+from jaxds.backend import Array, ArrayLike, jit, scan, stop_gradient, tree_map, xp
 from jaxds.blocks import above_rank_one, frequencies, number_blocks
 from jaxds.errors import InputError
 from jaxds.estimators.rotation import MOST_CLASSES, rotate

@@ -6,15 +6,7 @@ numbers: two for the size and shape of its noise, and one for being lenient or s
 
 import numpy as np
 
-from jaxds.backend import (
-    Array,
-    ArrayLike,
-    jit,
-    repeat,
-    special,
-    tree_map,
-    xp,
-)
+from jaxds.backend import Array, ArrayLike, jit, repeat, special, tree_map, xp
 from jaxds.data import Annotations
 from jaxds.estimators.expectation import expectation
 from jaxds.model import Params

@@ -6,11 +6,7 @@ Each takes weights and can be traced in them, which influence and intervals rely
 from functools import partial, wraps
 from typing import Any
 
-from jaxds.backend import (
-    ArrayLike,
-    is_traced,
-    xp,
-)
+from jaxds.backend import ArrayLike, is_traced, xp
 from jaxds.data import Annotations
 from jaxds.estimators import em, kl
 from jaxds.estimators.em import fit_em

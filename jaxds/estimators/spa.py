@@ -7,22 +7,8 @@ successive projection algorithm finds those corners among the mixtures.
 
 from typing import NamedTuple
 
-from jaxds.arrays import (
-    best_order,
-    divide,
-    put,
-    safe_log,
-    take_rows,
-)
-from jaxds.backend import (
-    Array,
-    ArrayLike,
-    is_host,
-    jit,
-    scan,
-    stop_gradient,
-    xp,
-)
+from jaxds.arrays import best_order, divide, put, safe_log, take_rows
+from jaxds.backend import Array, ArrayLike, is_host, jit, scan, stop_gradient, xp
 from jaxds.blocks import full_rank, number_blocks, sum_within
 from jaxds.estimators.columns import CellColumns, TableColumns
 from jaxds.model import Params, normalise

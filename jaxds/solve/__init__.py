@@ -9,29 +9,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from jaxds.arrays import add_rows as add_rows
-from jaxds.arrays import matmul as matmul
-from jaxds.arrays import max_rows as max_rows
-from jaxds.arrays import one_hot as one_hot
-from jaxds.arrays import put as put
 from jaxds.arrays import safe_log
-from jaxds.arrays import sparse_product as sparse_product
-from jaxds.backend import (
-    Array,
-    ArrayLike,
-    is_host,
-    repeat,
-    stop_gradient,
-    tree_map,
-    xp,
-)
-from jaxds.backend import DTypeLike as DTypeLike
-from jaxds.backend import is_traced as is_traced
-from jaxds.backend import jit as jit
-from jaxds.backend import load_jax as load_jax
-from jaxds.backend import scan as scan
-from jaxds.backend import special as special
-from jaxds.backend import while_loop as while_loop
+from jaxds.backend import Array, ArrayLike, is_host, repeat, stop_gradient, tree_map, xp
 from jaxds.model import Params, normalise
 from jaxds.solve.loop import Solver, Statistics, distance
 

@@ -9,12 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from jaxds.arrays import put, smallest
-from jaxds.backend import (
-    Array,
-    ArrayLike,
-    tree_map,
-    xp,
-)
+from jaxds.backend import Array, ArrayLike, tree_map, xp
 from jaxds.model import Params, normalise, totals
 from jaxds.solve.loop import Statistics, Visit, choose, iterate
 

@@ -3,15 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
-from jaxds.backend import (
-    Array,
-    ArrayLike,
-    is_host,
-    stop_gradient,
-    tree_map,
-    while_loop,
-    xp,
-)
+from jaxds.backend import Array, ArrayLike, is_host, stop_gradient, tree_map, while_loop, xp
 from jaxds.model import Params, normalise
 
 State = TypeVar("State")

@@ -14,26 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxds.arrays import add_rows as add_rows
-from jaxds.arrays import matmul as matmul
-from jaxds.arrays import max_rows as max_rows
-from jaxds.arrays import one_hot as one_hot
-from jaxds.arrays import put as put
-from jaxds.arrays import sparse_product as sparse_product
-from jaxds.backend import Array, on_host
-from jaxds.backend import ArrayLike as ArrayLike
-from jaxds.backend import DTypeLike as DTypeLike
-from jaxds.backend import is_host as is_host
-from jaxds.backend import is_traced as is_traced
-from jaxds.backend import jit as jit
-from jaxds.backend import load_jax as load_jax
-from jaxds.backend import repeat as repeat
-from jaxds.backend import scan as scan
-from jaxds.backend import special as special
-from jaxds.backend import stop_gradient as stop_gradient
-from jaxds.backend import tree_map as tree_map
-from jaxds.backend import while_loop as while_loop
-from jaxds.backend import xp as xp
+from jaxds.backend import Array, on_host, tree_map
 from jaxds.data import Annotations
 from jaxds.estimators.auto.calibration import refine
 from jaxds.estimators.auto.checks import Echo, find_copies, measure_echo, nothing_to_learn

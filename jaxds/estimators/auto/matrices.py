@@ -4,12 +4,7 @@ from functools import partial
 from typing import Any
 
 from jaxds.arrays import row_sums
-from jaxds.backend import (
-    ArrayLike,
-    jit,
-    tree_map,
-    xp,
-)
+from jaxds.backend import ArrayLike, jit, tree_map, xp
 from jaxds.cells import count_pairs
 from jaxds.data import Annotations
 from jaxds.estimators.auto.choice import Choice

@@ -28,7 +28,7 @@ def choose_subtypes(
         return None
     fit = _fit(sample, None, None, seed)
     plain = left_out_likelihood(sample.labels, matrices, pseudo.confusion)
-    if left_out_likelihood(sample.labels, fit.model, fit.pseudo) <= plain:
+    if not left_out_likelihood(sample.labels, fit.model, fit.pseudo) > plain:  # also if NaN
         return None
     whole = sample.data is job.data
 
