@@ -12,7 +12,7 @@ from jaxds.arrays import stable_order
 from jaxds.backend import Array, is_host, is_traced, xp
 from jaxds.data import Annotations
 
-_LARGE = 8_000_000
+_LARGE = 48_000_000  # labels times classes
 _WIDEST = 12  # wider tiles compile more slowly and run no faster
 _BLOCK = 2**15  # floats in one block's table of tiles by classes
 

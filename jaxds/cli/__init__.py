@@ -10,7 +10,7 @@ from typing import NoReturn, TextIO
 from jaxds import __version__
 from jaxds.cli import compare, demo, diagnose, fit, plan, predict
 from jaxds.cli.progress import INTERRUPTED, exit_on_interrupt
-from jaxds.cli.tuning import collect_less, prepare_jax
+from jaxds.cli.tuning import collect_less, prepare_jax, use_one_blas_thread
 from jaxds.errors import InputError
 
 COMMANDS = (fit, predict, compare, diagnose, plan, demo)
@@ -45,6 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         exit_on_interrupt()
         collect_less()
+        use_one_blas_thread()
     try:
         _run(argv)
     except InputError as error:

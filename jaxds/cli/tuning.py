@@ -17,6 +17,11 @@ def collect_less() -> None:
     atexit.register(gc.freeze)
 
 
+def use_one_blas_thread() -> None:
+    """Our products are small, and BLAS threads that wait for a busy core make them far slower."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 def prepare_jax(defer: bool) -> None:
     """Have JAX, when it is imported, keep compiled programs between runs."""
     if defer:

@@ -99,7 +99,7 @@ def stream_auto(
     prior: Any = None,
     ordered: bool = False,
     smoothing: float = auto.SMOOTHING,
-    tol: float = auto.TOL,
+    tol: float | None = None,
     max_steps: int = MAX_STEPS,
     seed: int = 0,
 ) -> Fitted:
@@ -120,6 +120,7 @@ def stream_auto(
         weights = None if voice is None else voice[sample.worker]
         pseudo = tree_map(add, pseudo, count_known(sample, known, weights, None)[0])
         parts = parts.without_gold()
+    stopping["tol"] = auto.LARGE_TOL if tol is None else tol
     refined = _fit_em(parts, found.params, pseudo, prior, voice, **stopping)
     notes = *found.notes, f"auto made its choices on {drawn}, and fitted the matrices to all"
     doubts = tuple(f"in {drawn}, {warning}" for warning in found.warnings)

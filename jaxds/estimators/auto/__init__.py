@@ -36,7 +36,7 @@ from jaxds.solve import MAX_STEPS
 from jaxds.votes import pseudo_counts
 
 SMOOTHING = 12.0
-TOL = 1e-6
+TOL, LARGE_TOL = 1e-6, 1e-4  # the second, still below sampling error, spares a large job steps
 _STRONG = 0.02  # the echo from which subtypes are tried
 _MOST_DOUBT = 0.5
 # Three numbers a worker hide less of the echo. The vote, blind to the order, gains no weight.
@@ -64,7 +64,7 @@ def run_auto(
     prior: Array | None = None,
     ordered: bool = False,
     smoothing: float = SMOOTHING,
-    tol: float = TOL,
+    tol: float | None = None,
     max_steps: int = MAX_STEPS,
     seed: int = 0,
     tuning: Tuning = Tuning(),  # noqa: B008
@@ -83,6 +83,8 @@ def run_auto(
         job, sample = job.in_order(order), sample.in_order(order)
         start = rough if start is None else reorder(tree_map(np.asarray, start), np.argsort(order))
         pseudo = pseudo_counts(shrinkage_target(job.data, rough, job.cast(), job.gold), smoothing)
+        if tol is None:
+            tol = TOL if sample.data is job.data else LARGE_TOL
         fit = partial(fit_matrices, job, pseudo, tol=tol, max_steps=max_steps)
         solution = fit(start, None, None)
         echo = measure_echo(
