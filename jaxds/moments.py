@@ -9,14 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from jaxds.arrays import add_rows, matmul, take_rows
-from jaxds.backend import Array, ArrayLike, is_traced, jit, load_jax, tree_map, xp
+from jaxds.backend import Array, ArrayLike, is_host, is_traced, jit, load_jax, tree_map, xp
 from jaxds.cells import Cells, cells_of, check_size, count_pairs, list_pairs, merge, number_columns
 from jaxds.data import Annotations
 from jaxds.model import Params, float_type, implied_pairs, responses, weigh, weigh_labels
 from jaxds.pairs import balance, pair_batches, sum_pairs
 from jaxds.votes import tally_votes
 
-_DENSE = 0.25
+_DENSE, _DENSE_COMPILED = 0.1, 0.25  # NumPy gathers cells more slowly than XLA does
 _LARGE = 4_000_000  # cells times classes
 
 
@@ -37,7 +37,8 @@ class Moments(NamedTuple):
     @property
     def is_dense(self) -> bool:
         """Whether so many of the possible cells were seen that tables beat lists of them."""
-        return 2 * self.counts.shape[-1] >= _DENSE * np.prod(self.shape, dtype=float) ** 2
+        least = _DENSE if is_host() else _DENSE_COMPILED
+        return 2 * self.counts.shape[-1] >= least * np.prod(self.shape, dtype=float) ** 2
 
     def __add__(self, other: Moments) -> Moments:  # type: ignore[override]
         """Add the counts of other tasks, which must number workers and classes alike.
