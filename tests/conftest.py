@@ -13,6 +13,15 @@ settings.register_profile("quick", derandomize=True, deadline=None, database=Non
 settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+        pytest.skip("slow: run it with --slow")
+
+
 def pytest_configure(config):
     """Compile each program once for all tests, and for the processes that they start."""
     if not hasattr(config, "cache"):

@@ -131,9 +131,11 @@ def plot_sweep(table: pl.DataFrame, folder: Path) -> str:
                 *rows.filter(program=name).select(axis, measure).to_numpy().T, "o-", label=name
             )
         panel.set(xlabel=axis.replace("depth", "labels a task"), ylabel=measure)
-        if len(rows):
-            panel.set(xscale="log", yscale="linear" if measure == "error, %" else "log")
-    axes[0].legend(frameon=False, fontsize="small")
+        if sizes := rows[axis].unique().to_list():
+            panel.set(xscale="log", ylim=(0, None))
+            panel.set_xticks(sizes, [f"{size:,}" for size in sizes])
+            panel.minorticks_off()
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
     return save(figure, folder, "benchmark")
 
 

@@ -88,6 +88,7 @@ def test_the_benchmarks_run(capsys, tmp_path):
     assert (tmp_path / "benchmark.png").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("optimised")
 def test_intervals_cover_the_truth_in_a_short_study(monkeypatch):
     monkeypatch.setattr(coverage, "_LIMIT_TASKS", 100_000)

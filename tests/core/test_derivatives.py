@@ -46,7 +46,15 @@ def check(function, point, step=1e-4, rtol=1e-4):
 
 
 @pytest.mark.parametrize("fit", [kl, em])
-@pytest.mark.parametrize("name", ["simulated", "bluebird", "rte", "dog"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "simulated",
+        pytest.param("bluebird", marks=pytest.mark.slow),
+        "rte",
+        pytest.param("dog", marks=pytest.mark.slow),
+    ],
+)
 def test_gradient_in_the_label_weights(fit, name, request):
     if name == "simulated":
         data = ragged().with_repeats("share")

@@ -59,7 +59,13 @@ def test_names_and_order_change_nothing(method, paper):
     )
 
 
-@pytest.mark.parametrize("name", CASES)
+# Each case compiles anew. These are the ones with empty cells, tiny shares or underflow.
+EDGES = "one_worker", "unanimous", "one_class", "class_used_once", "rare_class", "deep_tasks"
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name in EDGES else pytest.mark.slow) for name in CASES]
+)
 def test_hard_cases_end_well_in_float32(name, request):
     if name in ("deep_tasks", "honeypot", "many_classes"):
         request.getfixturevalue("optimised")

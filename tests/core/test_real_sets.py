@@ -39,7 +39,14 @@ def test_spa_kl_converges_on_all_sets_and_is_accurate():
     assert np.mean(errors) <= 0.152
 
 
-@pytest.mark.parametrize("name", ["bluebird", "web", "product"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "bluebird",
+        pytest.param("web", marks=pytest.mark.slow),
+        pytest.param("product", marks=pytest.mark.slow),
+    ],
+)
 def test_the_solvers_agree(name):
     data, _ = datasets.load(name)
     reference = jaxds.fit(data, "spa-kl")
@@ -62,7 +69,7 @@ def test_em_gives_the_1979_table(data_dir):
     assert doubtful == {7: 0.981, 35: 0.948, 38: 0.979}
 
 
-@pytest.mark.parametrize("name", ["rte", "dog"])
+@pytest.mark.parametrize("name", ["rte", pytest.param("dog", marks=pytest.mark.slow)])
 def test_influence_predicts_the_effect_of_halving_a_worker(name):
     data, _ = datasets.load(name)
     result = jaxds.fit(data, "spa-kl")

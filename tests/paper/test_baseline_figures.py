@@ -17,6 +17,7 @@ CHECKS = {
 }
 MESSAGES = (27.78, 49.88, 42.81, 5.39, 18.96)
 
+LONGEST = ("minimax-entropy", "trec"), ("minimax-entropy", "web")
 pytestmark = pytest.mark.usefixtures("data_dir", "optimised")
 
 
@@ -28,7 +29,11 @@ def mean_error(method, data, truth, paper=True):
 
 @pytest.mark.parametrize(
     ("method", "name", "check"),
-    [(m, *case) for m, values in CHECKS.items() for case in zip(SETS, values, strict=False)],
+    [
+        pytest.param(m, name, check, marks=pytest.mark.slow if (m, name) in LONGEST else ())
+        for m, values in CHECKS.items()
+        for name, check in zip(SETS, values, strict=False)
+    ],
 )
 def test_the_papers_settings_meet_the_check_values(method, name, check):
     error = mean_error(method, *jaxds.datasets.load(name))
@@ -41,6 +46,7 @@ def test_message_passing_meets_the_check_values(name, check):
     assert mean_error("kos", *jaxds.datasets.load(name), paper=False) == pytest.approx(check, abs=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "busiest"), published.SUBSETS.items())
 def test_tensor_admm_meets_the_poster_on_its_subsets(name, busiest):
     data, truth = jaxds.datasets.load(name)
