@@ -12,8 +12,9 @@ from scipy.special import logsumexp
 from jaxds.analysis.dependence import dependent_pairs
 from jaxds.analysis.flags import MIN_LABELS
 from jaxds.analysis.overlap import worker_groups
+from jaxds.arrays import safe_log
 from jaxds.data import Annotations
-from jaxds.estimators.auto.job import Labels, floored_log
+from jaxds.estimators.auto.job import Labels
 from jaxds.io.read.wording import count, listing
 from jaxds.model import Params
 
@@ -137,4 +138,4 @@ def left_out_likelihood(labels: Labels, model: Params, pseudo: Any) -> float:
     rows = sparse.csr_array(
         (labels.cast, (data.task, np.arange(len(own)))), (len(beliefs), len(own))
     )
-    return float(logsumexp(rows @ floored_log(chances) + floored_log(model.prior), axis=1).sum())
+    return float(logsumexp(rows @ safe_log(chances) + safe_log(model.prior), axis=1).sum())

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from jaxds.arrays import lots
+from jaxds.arrays import lots, safe_log
+from jaxds.backend import xp
 from jaxds.data import Annotations
-from jaxds.model import Params, response_matrix
+from jaxds.model import Params, response_matrix, responses, weigh_labels
 from jaxds.tiles import Tiles, tile
 
 SAMPLE = 2**18  # labels on which the choices are made
@@ -57,25 +58,19 @@ class Job:
 
 
 class Labels:
-    """Labels as a sparse matrix of tasks by responses, which holds their weights."""
+    """Labels as a sparse matrix of tasks by responses, which holds their weights. Host only."""
 
     def __init__(self, data: Annotations, weights: np.ndarray | None) -> None:
-        self.data, self.response = data, data.worker * len(data.classes) + data.answer
-        self.cast = np.ones(len(data))
-        for factor in (weights, data.share):
-            self.cast *= 1 if factor is None else factor
+        self.data, self.response = data, responses(data)
+        self.cast: Any = weigh_labels(xp.ones(len(data)), data, weights)
         self.matrix = response_matrix(data, self.cast)
 
-    def by_task(self, table: np.ndarray) -> np.ndarray:
+    def by_task(self, table: Any) -> np.ndarray:
         return self.matrix @ table.reshape(self.matrix.shape[1], -1)
 
     def tally(self, beliefs: np.ndarray) -> np.ndarray:
         return (self.matrix.T @ beliefs).reshape(*self.data.shape[1:], -1)
 
     def beliefs(self, model: Params) -> np.ndarray:
-        answers, shares = map(floored_log, model)
+        answers, shares = map(safe_log, model)
         return softmax(self.by_task(answers) + shares, axis=1)
-
-
-def floored_log(x: Any) -> np.ndarray:
-    return np.log(np.maximum(np.asarray(x), 1e-150))
