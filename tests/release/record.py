@@ -1,0 +1,171 @@
+"""Record what a release offers and stores, for `test_release.py` to hold later ones to.
+
+Run it with that release installed, and commit the folder that it writes:
+
+    python tests/release/record.py tests/release/<commit>
+"""
+
+import argparse
+import contextlib
+import csv
+import inspect
+import io
+import json
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+
+import jaxds
+import jaxds.compat
+from jaxds.cli import build_parser, main
+
+TABLES = "labels workers confusion classes disagreements relabel overlap copies".split()  # noqa: SIM905
+GOLD = {f"t{task}": "abc"[task % 3] for task in range(30)}
+# Between them these fits use every rule, and every array that a rule can store.
+MODELS = {
+    "posterior": ("spa-kl", {}),
+    "vote": ("vote", {}),
+    "weighted-vote": ("bwa", {}),
+    "hedged-ebcc": ("ebcc", {"max_steps": 50}),
+    "hedged-auto": ("auto", {}),
+    "hedged-gold": ("auto", {"gold": GOLD}),
+    "hedged-ordered": ("auto", {"ordered": True}),
+    "no-rule": ("kos", {}),
+}
+
+
+def crowd(seed, tasks, workers):
+    """Rows of a panel that misreads some tasks together, and in which w1 copies w0."""
+    rng = np.random.default_rng(seed)
+    truth = np.arange(tasks) % 3
+    seen = np.where(rng.random(tasks) < 0.2, rng.integers(3, size=tasks), truth)
+    hard = rng.random((tasks, 1)) < 0.3
+    careless = rng.random((tasks, workers)) < np.where(hard, 0.9, 0.15)
+    answers = np.where(careless, rng.integers(3, size=careless.shape), seen[:, None])
+    answers[:, 1] = answers[:, 0]
+    return [(f"t{n}", f"w{m}", "abc"[answers[n, m]]) for n, m in np.ndindex(answers.shape)]
+
+
+def old_rows():
+    return crowd(0, 400, 8)
+
+
+def new_rows():
+    """Further tasks, with one worker whom the models have not seen."""
+    return crowd(1, 12, 9)
+
+
+def arguments(function):
+    return [
+        [name, parameter.kind.name, parameter.default is parameter.empty]
+        for name, parameter in inspect.signature(function).parameters.items()
+    ]
+
+
+def members(thing):
+    """The public attributes of a class or an object, with the arguments of its methods."""
+    kind = thing if inspect.isclass(thing) else type(thing)
+    names = {*dir(thing), *getattr(kind, "__dataclass_fields__", ())}
+    builtin = {*dir(tuple), *dir(Exception)}
+    return {
+        name: arguments(member) if inspect.isfunction(member := getattr(kind, name, None)) else None
+        for name in sorted(names - builtin)
+        if not name.startswith("_")
+    }
+
+
+def describe(thing):
+    if inspect.isclass(thing):
+        is_error = issubclass(thing, Exception)
+        return {"arguments": None if is_error else arguments(thing), "members": members(thing)}
+    if callable(thing):
+        return {"arguments": arguments(thing)}
+    return {"members": dict.fromkeys(thing)} if isinstance(thing, dict | tuple) else {}
+
+
+def flags():
+    (commands,) = (x for x in build_parser()._actions if isinstance(x, argparse._SubParsersAction))
+    return {
+        name: {
+            flag: dict.fromkeys(action.choices or ())
+            for action in parser._actions
+            for flag in action.option_strings or [action.dest]
+        }
+        for name, parser in commands.choices.items()
+    }
+
+
+def keys(value):
+    return {key: keys(x) for key, x in value.items()} if isinstance(value, dict) else None
+
+
+def columns(file):
+    if file.suffix == ".csv":
+        return dict.fromkeys(next(csv.reader(file.read_text().splitlines())))
+    if file.suffix == ".xlsx":
+        return dict.fromkeys(openpyxl.load_workbook(file).sheetnames)
+    return keys(json.loads(file.read_text())) if file.suffix == ".json" else None
+
+
+def files(folder):
+    """The files that each way of running writes, with their columns, sheets or keys."""
+    labels, truth = folder / "labels.csv", folder / "truth.csv"
+    labels.write_text("\n".join(map(",".join, [("task", "worker", "label"), *old_rows()])))
+    truth.write_text("\n".join(map(",".join, [("task", "label"), *GOLD.items()])))
+    commands = {
+        "fit": ["fit", labels, "--truth", truth],
+        "streamed": ["fit", labels, "--truth", truth, "--stream"],
+        "predict": ["predict", folder / "fit", labels, "--truth", truth],
+    }
+    for name, command in commands.items():
+        with contextlib.redirect_stderr(io.StringIO()):
+            assert main([*map(str, command), "--out", str(folder / name)]) == 0
+    return {name: {x.name: columns(x) for x in (folder / name).iterdir()} for name in commands}
+
+
+def surface():
+    """Everything that a program can be written against, as nested dictionaries."""
+    result = jaxds.fit(old_rows())
+    with tempfile.TemporaryDirectory() as folder:
+        written = files(Path(folder))
+        streamed = jaxds.fit_stream(Path(folder, "labels.csv"), Path(folder, "api"))
+    returned = {
+        "report": result.report,
+        "rule": result.rule,
+        "scores": result.score(GOLD),
+        "diagnosis": jaxds.diagnose(result.data),
+        "streamed": streamed,
+        "method": jaxds.METHODS["em"],
+    }
+    return {
+        "names": {
+            f"{module.__name__}.{name}": describe(getattr(module, name))
+            for module in (jaxds, jaxds.compat, jaxds.datasets)
+            for name in module.__all__
+        },
+        "returned": {name: members(thing) for name, thing in returned.items()},
+        "flags": flags(),
+        "files": written,
+        "tables": {name: dict.fromkeys(result.to_polars(name).columns) for name in TABLES},
+    }
+
+
+def record(folder):
+    folder.mkdir()
+    (folder / "surface.json").write_text(json.dumps(surface(), sort_keys=True) + "\n")
+    predicted = {}
+    for name, (method, options) in MODELS.items():
+        jaxds.fit(old_rows(), method, **options).save(path := folder / f"{name}.jaxds")
+        predicted[name] = jaxds.load(path).predict(new_rows()).probabilities
+    jaxds.Counts.of(old_rows()).save(path := folder / "crowd.counts")
+    predicted["counts"] = jaxds.Counts.load(path).fit().predict(new_rows()).probabilities
+    np.savez(folder / "predictions.npz", **predicted)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", jaxds.JaxdsWarning)
+    record(Path(sys.argv[1]))
