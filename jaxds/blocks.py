@@ -1,7 +1,7 @@
 """The K×K table of each pair of workers, which the paper's rules weigh and screen as a whole."""
 
-from jaxds.arrays import add_rows, divide
-from jaxds.backend import Array, load_jax, stop_gradient, xp
+from jaxds.arrays import add_rows, divide, put
+from jaxds.backend import Array, stop_gradient, xp
 from jaxds.moments import Moments
 
 
@@ -9,9 +9,10 @@ def number_blocks(moments: Moments) -> Array:
     """For each cell, a number below that of the cells which the cells of its pair share."""
     classes = moments.shape[1]
     a, b = moments.cells.first // classes, moments.cells.second // classes
-    a, b, order = load_jax().lax.sort((a, b, xp.arange(len(a))), num_keys=2)
+    order = xp.lexsort((b, a))
+    a, b = a[order], b[order]
     changed = (a != xp.roll(a, 1)) | (b != xp.roll(b, 1))
-    return xp.zeros_like(order).at[order].set(xp.cumsum(changed) - changed[:1].sum())
+    return put(xp.zeros_like(order), order, xp.cumsum(changed) - changed[:1].sum())
 
 
 def sum_within(values: Array, group: Array) -> Array:
