@@ -18,7 +18,7 @@ from experiments.hard_cases import CASES
 from experiments.measures import timed_fit
 from experiments.runner import Job, Row, Settings
 from experiments.tables import frame_table
-from jaxds.analysis.scores import score
+from jaxds.checks.scores import score
 
 PEER = "crowd-kit"
 MEASURES = ["error, %", "macro-F1, %", "log loss", "calibration error, %", "seconds"]

@@ -12,8 +12,8 @@ import jaxds
 from experiments.display import curves, panels, save
 from experiments.runner import Job, Row, Settings
 from experiments.tables import frame_table
-from jaxds.analysis.scores import score
-from jaxds.backend import on_host
+from jaxds._numerics.backend import on_numpy
+from jaxds.checks.scores import score
 from jaxds.estimators.auto import SMOOTHING, Tuning, run_auto
 
 SMOOTHINGS, ECHO_LABELS = (6.0, 12.0, 24.0), (20.0, 200.0)
@@ -35,7 +35,7 @@ def jobs(settings: Settings) -> list[Job]:
 def measure(name: str, smoothing: float, echo_labels: float) -> Iterator[Row]:
     """One fit serves the other three constants, which only scale the arrays of its rule."""
     data, truth = jaxds.datasets.load(name)
-    with on_host():
+    with on_numpy():
         found = run_auto(data, smoothing=smoothing, tuning=Tuning(1.0, echo_labels, 0.0, 1.0))
         assert found.rule is not None
         kind, own, shared = found.rule

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxds.arrays import lots, stable_order
-from jaxds.backend import pytree, tree_map
+from jaxds._numerics.arrays import even_draws, stable_order
+from jaxds._numerics.backend import pytree, tree_map
 from jaxds.errors import InputError
 
 Names = Sequence[Hashable]
@@ -29,7 +29,7 @@ class Annotations:
     task: Any  # (labels,) int32, positions in `tasks`
     worker: Any  # (labels,) int32, positions in `workers`
     answer: Any  # (labels,) int32, positions in `classes`
-    share: Any  # (labels,) the part of one vote that each label casts; None where all cast one
+    share: Any  # (labels,) the part of one vote that each label has; None where all have one
     tasks: Names
     workers: Names
     classes: Names
@@ -63,18 +63,18 @@ class Annotations:
         """
         if rule not in REPEATS:
             raise InputError(f"unknown rule for repeats {rule!r}: choose {', '.join(REPEATS)}")
-        if rule == "all" or not len(repeated := self._repeated_visits()):
+        if rule == "all" or not len(repeated := self._repeated_assignments()):
             return replace(self, share=None, repeats=rule)
-        visits = self._visits()
+        keys = assignments(self)
         # Repeats are usually few, so only the rows of their tasks are ranked.
         affected = np.zeros(len(self.tasks), bool)
         affected[repeated // len(self.workers)] = True
         rows = np.flatnonzero(affected[self.task])[:: -1 if rule == "last" else 1]
-        _, first, visit, size = np.unique(
-            visits[rows], return_index=True, return_inverse=True, return_counts=True
+        _, first, key, size = np.unique(
+            keys[rows], return_index=True, return_inverse=True, return_counts=True
         )
         share = np.ones(len(self))
-        share[rows] = 1 / size[visit] if rule == "share" else first[visit] == np.arange(len(rows))
+        share[rows] = 1 / size[key] if rule == "share" else first[key] == np.arange(len(rows))
         return replace(self, share=share, repeats=rule)
 
     def answered(self) -> np.ndarray:
@@ -87,7 +87,7 @@ class Annotations:
         """The number of labels whose worker had already answered that task."""
         if self.share is None and self.repeats != "all":
             return 0
-        return len(self._repeated_visits())
+        return len(self._repeated_assignments())
 
     def select(self, tasks: Any) -> Annotations:
         """Keep some tasks, given as a mask or as positions, and every worker and class."""
@@ -122,19 +122,16 @@ class Annotations:
         """The rows of evenly spread tasks with about so many labels. No task is renumbered."""
         if len(self) <= labels:
             return self
-        rows = np.flatnonzero((lots(len(self.tasks)) < labels / len(self))[self.task])
+        rows = np.flatnonzero((even_draws(len(self.tasks)) < labels / len(self))[self.task])
         return self._rows(partial(np.take, indices=rows))
 
     def _rows(self, change: Callable[[Any], Any]) -> Annotations:
         task, worker, answer, share = tree_map(change, self.tree_flatten()[0])
         return replace(self, task=task, worker=worker, answer=answer, share=share)
 
-    def _visits(self) -> np.ndarray:
-        return np.asarray(self.task, np.int64) * len(self.workers) + np.asarray(self.worker)
-
-    def _repeated_visits(self) -> np.ndarray:
-        visits = np.sort(self._visits())
-        return visits[1:][visits[1:] == visits[:-1]]
+    def _repeated_assignments(self) -> np.ndarray:
+        keys = np.sort(assignments(self))
+        return keys[1:][keys[1:] == keys[:-1]]
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[int, int, int]]:
         return (self.task, self.worker, self.answer, self.share), self.shape
@@ -143,3 +140,24 @@ class Annotations:
     def tree_unflatten(cls, shape: tuple[int, int, int], arrays: Sequence[Any]) -> Annotations:
         task, worker, answer, share = arrays
         return cls(task, worker, answer, share, range(shape[0]), range(shape[1]), range(shape[2]))
+
+
+def responses(data: Annotations) -> Any:
+    """Number each label's (worker, answer), which is its row in the stacked confusion matrices."""
+    return response_index(data.worker, data.answer, len(data.classes))
+
+
+def response_index(worker: Any, answer: Any, classes: int) -> Any:
+    """The number of a response. `divmod(response, classes)` gives the worker and answer back."""
+    return worker * classes + answer
+
+
+def assignments(data: Annotations) -> np.ndarray:
+    """Number each label's (task, worker). A worker's repeated answers to a task share a number."""
+    return np.asarray(data.task, np.int64) * len(data.workers) + np.asarray(data.worker)
+
+
+def first_answers(data: Annotations) -> np.ndarray:
+    """The row of the first label that counts in each assignment, by task and then by worker."""
+    rows = np.arange(len(data)) if data.share is None else np.flatnonzero(data.share)
+    return rows[np.unique(assignments(data)[rows], return_index=True)[1]]

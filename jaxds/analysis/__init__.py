@@ -1,1 +1,1 @@
-"""What can be learned about the labels and about a fit."""
+"""What is worked out from a result: influence, intervals, explanations, diagnoses and plans."""

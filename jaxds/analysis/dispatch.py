@@ -10,8 +10,8 @@ from numbers import Integral
 
 import numpy as np
 
+from jaxds._numerics.memory import gigabytes, memory_limit
 from jaxds.errors import InputError, TooLargeError
-from jaxds.memory import gigabytes, memory_limit
 
 _SWAPS = 4000  # tries, which take a second or two whatever the size
 _PATIENCE = 1000  # tries without a gain, after which the search ends

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from jaxds.analysis.agreement import vote_counts
-from jaxds.analysis.scores import leaders
-from jaxds.backend import on_host
+from jaxds._numerics.backend import on_numpy
+from jaxds.checks.agreement import vote_counts
+from jaxds.checks.scores import leaders
 from jaxds.data import Annotations
-from jaxds.result import Result
+from jaxds.fitting.result import Result
 
 _FLOOR = 1e-12  # keeps the weight of an answer that rules a class out finite
 
@@ -34,7 +34,7 @@ def answer_weights(result: Result, rows: np.ndarray) -> np.ndarray:
     # One task for each kind of answer, and a last one with none.
     own = np.arange(len(responses), dtype=np.int32)
     alone = Annotations(own, worker, answer, None, range(len(own) + 1), data.workers, data.classes)
-    with on_host():
+    with on_numpy():
         support = np.asarray(result.rule.apply(result.params, alone))
     if result.rule.name != "vote":
         support = np.log(np.maximum(support, _FLOOR))

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxds import api
-from jaxds.analysis.dependence import MIN_SHARED, Dependence, dependent_pairs
-from jaxds.analysis.overlap import identifiability_warnings, worker_groups
 from jaxds.analysis.scattering import Scattering, split_scattering
+from jaxds.checks.dependence import MIN_SHARED, Dependence, dependent_pairs
+from jaxds.checks.overlap import identifiability_warnings, worker_groups
 from jaxds.data import Annotations
 from jaxds.errors import InputError
+from jaxds.fitting import api
 from jaxds.io.read import read
-from jaxds.model import Params
+from jaxds.model.params import Params
 
 LABELS_A_CLASS = 5  # with fewer checked labels a class, a matrix is mostly its regulariser
 ANCHOR_USES = 10  # an answer that was given less often may look pure by luck

@@ -10,8 +10,8 @@ from jax import Array
 
 from jaxds.analysis.refit import UNRELIABLE, refit
 from jaxds.errors import JaxdsWarning
-from jaxds.model import Params
-from jaxds.result import Result
+from jaxds.fitting.result import Result
+from jaxds.model.params import Params
 
 
 class Influence(NamedTuple):

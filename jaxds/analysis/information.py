@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jaxds.analysis.overlap import worker_groups
-from jaxds.api import run
-from jaxds.data import Annotations
-from jaxds.model import responses
-from jaxds.result import Result
+from jaxds.checks.overlap import worker_groups
+from jaxds.data import Annotations, responses
+from jaxds.fitting.api import run
+from jaxds.fitting.result import Result
 
 # Enough to keep the fit off the boundary, and too little to shift it by much of its error.
 SMOOTHING = 1.0

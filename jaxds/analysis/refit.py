@@ -6,11 +6,11 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxds.api import accepted_options, label_tasks, usable_options
 from jaxds.errors import NotApplicableError
-from jaxds.methods import METHODS, find_method
-from jaxds.model import Params
-from jaxds.result import Result
+from jaxds.fitting.api import accepted_options, label_tasks, usable_options
+from jaxds.fitting.methods import METHODS, find_method
+from jaxds.fitting.result import Result
+from jaxds.model.params import Params
 
 UNRELIABLE = (
     "the fit or the linear solve for its derivative did not converge, so these figures cannot be "

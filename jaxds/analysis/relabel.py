@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr
 
-from jaxds.result import Result
+from jaxds.fitting.result import Result
 
 _TASKS = 1000  # the most uncertain; an answer cannot tell more than a task leaves open
 _WORKERS = 200  # the most accurate; the best for any class is nearly always among them

@@ -14,7 +14,7 @@ from jax.flatten_util import ravel_pytree
 from jaxds.analysis.information import Interval, count_trials, likelihood_fit, wilson
 from jaxds.analysis.refit import UNRELIABLE, refit
 from jaxds.errors import InputError, JaxdsWarning
-from jaxds.result import Result
+from jaxds.fitting.result import Result
 
 # The delta method needs one linear solve for each output or for each task. Past this many it
 # takes `draws` random directions instead.

@@ -4,11 +4,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxds._numerics.memory import gigabytes, memory_limit
 from jaxds.data import Annotations
 from jaxds.errors import NotApplicableError, TooLargeError
-from jaxds.memory import gigabytes, memory_limit
-from jaxds.model import Params, normalise, tally
-from jaxds.votes import vote_params
+from jaxds.model.likelihood import tally
+from jaxds.model.params import Params, normalise
+from jaxds.model.votes import vote_params
 
 FLOOR = 1e-6  # as in the authors' code; a zero would let one answer veto a class
 # Three methods do K² to K⁴ operations in their innermost loops: with 100 classes, even a few

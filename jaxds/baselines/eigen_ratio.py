@@ -13,7 +13,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from scipy import sparse
 
-from jaxds.arrays import add_rows, divide, take_rows
+from jaxds._numerics.arrays import add_rows, divide, take_rows
 from jaxds.baselines.common import check_memory
 from jaxds.baselines.signs import (
     TOL,
@@ -25,8 +25,8 @@ from jaxds.baselines.signs import (
     signed_graph,
 )
 from jaxds.data import Annotations
-from jaxds.methods import Estimate
-from jaxds.solve import MAX_STEPS
+from jaxds.estimators.estimate import Estimate
+from jaxds.solve.fixed_point import MAX_STEPS
 
 _BYTES_A_PAIR = 80  # the complex product, its indices, and their copies on the device
 

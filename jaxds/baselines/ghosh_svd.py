@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxds.arrays import divide
+from jaxds._numerics.arrays import divide
 from jaxds.baselines.signs import (
     TOL,
     Graph,
@@ -16,8 +16,8 @@ from jaxds.baselines.signs import (
     signed_graph,
 )
 from jaxds.data import Annotations
-from jaxds.methods import Estimate
-from jaxds.solve import MAX_STEPS
+from jaxds.estimators.estimate import Estimate
+from jaxds.solve.fixed_point import MAX_STEPS
 
 
 def run_ghosh_svd(

@@ -6,11 +6,11 @@ from jax import Array
 from jax.ops import segment_max
 from jax.typing import ArrayLike
 
-from jaxds.arrays import divide, take_rows
+from jaxds._numerics.arrays import divide, take_rows
 from jaxds.baselines.signs import TOL, Graph, Scored, from_scores, leading_vector, signed_graph
 from jaxds.data import Annotations
-from jaxds.methods import Estimate
-from jaxds.solve import MAX_STEPS
+from jaxds.estimators.estimate import Estimate
+from jaxds.solve.fixed_point import MAX_STEPS
 
 ROUNDS = 10  # the messages grow without bound, so the method fixes a count and has no tolerance
 

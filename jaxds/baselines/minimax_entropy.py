@@ -11,12 +11,12 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxds.arrays import add_rows, take_rows
+from jaxds._numerics.arrays import add_rows, take_rows
 from jaxds.baselines.common import check_classes, check_memory, params_from_beliefs
 from jaxds.data import Annotations
-from jaxds.methods import Estimate
-from jaxds.model import weigh_labels
-from jaxds.votes import vote
+from jaxds.estimators.estimate import Estimate
+from jaxds.model.votes import vote
+from jaxds.model.weights import weigh_labels
 
 GAMMA = 0.25  # the workers' penalty over K², as the paper's script fixes it
 TOL, PAPER_ROUNDS = 5e-3, 50  # as in the authors' code

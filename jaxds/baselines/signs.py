@@ -16,13 +16,13 @@ from jax import Array
 from jax.ops import segment_sum
 from jax.typing import ArrayLike
 
-from jaxds.analysis.overlap import worker_groups
-from jaxds.arrays import add_rows, divide, take_rows
+from jaxds._numerics.arrays import add_rows, divide, take_rows
 from jaxds.baselines.common import params_from_beliefs
+from jaxds.checks.overlap import worker_groups
 from jaxds.data import Annotations
 from jaxds.errors import NotApplicableError
-from jaxds.methods import Estimate
-from jaxds.votes import count_votes
+from jaxds.estimators.estimate import Estimate
+from jaxds.model.votes import count_votes
 
 TOL = 1e-10  # on the entries of a unit vector
 _LEAD = 0.01  # a label that few answers support still leads the other classes by this much

@@ -11,14 +11,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxds.arrays import divide, fold
+from jaxds._numerics.arrays import divide, fold
 from jaxds.baselines.common import check_classes, floored, largest_trace
 from jaxds.data import Annotations
 from jaxds.errors import NotApplicableError
 from jaxds.estimators.em import fit_em
-from jaxds.methods import Estimate
-from jaxds.model import Params, tally, weigh_labels
-from jaxds.solve import MAX_STEPS
+from jaxds.estimators.estimate import Estimate
+from jaxds.model.likelihood import tally
+from jaxds.model.params import Params
+from jaxds.model.weights import weigh_labels
+from jaxds.solve.fixed_point import MAX_STEPS
 
 RESTARTS = POWER_STEPS = 100  # as in the authors' code
 _VIEWS = np.array([[1, 2, 0], [2, 0, 1], [0, 1, 2]])  # for each group: the two others, and itself

@@ -14,13 +14,13 @@ from jax import Array
 from jax.typing import ArrayLike
 from optax.projections import projection_simplex
 
-from jaxds.arrays import add_rows, take_rows
+from jaxds._numerics.arrays import add_rows, take_rows
 from jaxds.baselines.common import check_classes, floored, largest_trace
 from jaxds.baselines.triples import CHUNK, Listing, Triples, count_triples
 from jaxds.data import Annotations
-from jaxds.methods import Estimate
-from jaxds.model import Params, normalise
-from jaxds.votes import from_vote
+from jaxds.estimators.estimate import Estimate
+from jaxds.model.params import Params, normalise
+from jaxds.model.votes import from_vote
 
 # These six are the values of the authors' code.
 PAPER_SWEEPS, PAPER_TOL = 100, 1e-12

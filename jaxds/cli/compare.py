@@ -19,7 +19,7 @@ from jaxds.cli.options import (
 from jaxds.cli.progress import working
 from jaxds.cli.reading import add_reading_arguments, read_from_arguments
 from jaxds.errors import NotApplicableError
-from jaxds.methods import METHODS, find_method
+from jaxds.fitting.methods import METHODS, find_method
 
 if TYPE_CHECKING:
     import numpy as np
@@ -65,8 +65,8 @@ def compare(
     data: Annotations, truth: np.ndarray | None, methods: Iterable[str], options: dict[str, Any]
 ) -> Iterator[list[str]]:
     """The header, and a row for each method. Each warning is told once."""
-    from jaxds import api
-    from jaxds.analysis.scores import leaders, score
+    from jaxds.checks.scores import leaders, score
+    from jaxds.fitting import api
 
     scored = [] if truth is None else ["error_%", "log_loss"]
     header = ["method", *scored, "differs_from_vote_%", "mean_confidence", "seconds", "status"]

@@ -27,10 +27,10 @@ def run(args: argparse.Namespace) -> None:
     import jax
     import numpy as np
 
-    from jaxds import api
-    from jaxds.analysis.scores import score
+    from jaxds.checks.scores import score
     from jaxds.cli.output import check_output, save
-    from jaxds.simulation import random_params, simulate
+    from jaxds.fitting import api
+    from jaxds.model.simulation import random_params, simulate
 
     check_output(args.out, [])
     for_crowd, for_labels = jax.random.split(jax.random.key(0))

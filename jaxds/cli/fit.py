@@ -14,7 +14,7 @@ from jaxds.cli.options import (
 from jaxds.cli.progress import working
 from jaxds.cli.reading import add_reading_arguments, read_from_arguments
 from jaxds.cli.streaming import add_streaming_arguments, fit_streamed
-from jaxds.methods import find_method
+from jaxds.fitting.methods import find_method
 
 _EXAMPLES = """The input can be as plain as this, or an export of your labelling tool:
   task,worker,label
@@ -58,10 +58,10 @@ def register(commands: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     find_method(args.method)
     with working("reading"):
-        from jaxds import api
         from jaxds.cli.known import read_gold, read_truth
         from jaxds.cli.output import check_output, deliver
-        from jaxds.io.saved import load, model_file
+        from jaxds.fitting import api
+        from jaxds.fitting.saved import load, model_file
 
         args.start = args.start and model_file(args.start)
         inputs = input_files(args)

@@ -8,7 +8,7 @@ from jaxds.cli.options import tell
 from jaxds.data import Annotations
 from jaxds.errors import InputError
 from jaxds.io.read import read_answers
-from jaxds.io.read.wording import count
+from jaxds.notes.phrases import count
 
 
 def read_gold(args: argparse.Namespace, data: Annotations) -> np.ndarray | None:

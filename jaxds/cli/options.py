@@ -5,7 +5,8 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from jaxds.methods import METHODS, SOLVERS
+from jaxds.fitting.methods import METHODS
+from jaxds.solve import SOLVERS
 
 
 def add_command(commands: Any, name: str, summary: str, details: str) -> argparse.ArgumentParser:

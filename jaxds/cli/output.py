@@ -9,16 +9,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from jaxds.analysis.agreement import agreement
-from jaxds.analysis.scores import Scores, score
+from jaxds.checks.agreement import agreement
+from jaxds.checks.scores import Scores, score
 from jaxds.cli.options import tell
 from jaxds.cli.progress import working
 from jaxds.data import Annotations
-from jaxds.io import tables
+from jaxds.fitting.result import Result
+from jaxds.fitting.saved import MODEL_FILE, Model
 from jaxds.io.files import Writer, check_targets, write_files, write_json
-from jaxds.io.read.wording import listing
-from jaxds.io.saved import MODEL_FILE, Model
-from jaxds.result import Result
+from jaxds.notes.phrases import listing
+from jaxds.report import tables
 
 _SUMMARY, _WORKBOOK, _PAGE = "summary.json", "results.xlsx", "report.html"
 _CSV = "labels", "workers", "confusion"
@@ -136,7 +136,7 @@ def _formula_warnings(data: Annotations, workbook: str, workers: bool = True) ->
 
 
 def _workbook(sheets: dict[str, pl.DataFrame]) -> tuple[Writer, list[str]]:
-    from jaxds.io.spreadsheet import fit_sheets, write_workbook
+    from jaxds.report.spreadsheet import fit_sheets, write_workbook
 
     fitting, left_out = fit_sheets(sheets)
     return partial(write_workbook, sheets=fitting), left_out

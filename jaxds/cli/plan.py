@@ -58,7 +58,7 @@ def _describe(rows: Sequence[tuple[Hashable, Hashable]], workers: int) -> None:
     import numpy as np
     from scipy import sparse
 
-    from jaxds.analysis.overlap import identifiability_warnings
+    from jaxds.checks.overlap import identifiability_warnings
     from jaxds.data import Annotations
 
     task, worker = (np.unique(names, return_inverse=True)[1] for names in zip(*rows, strict=True))

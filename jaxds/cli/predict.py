@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
     with working("labelling"):
         from jaxds.cli.known import read_truth
         from jaxds.cli.output import PREDICTION_FILES, check_output, deliver_prediction
-        from jaxds.io.saved import load
+        from jaxds.fitting.saved import load
 
         inputs = input_files(args)
         check_output(args.out, inputs, PREDICTION_FILES)

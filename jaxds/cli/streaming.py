@@ -6,14 +6,14 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from jaxds._numerics.memory import gigabytes, memory_limit
 from jaxds.cli.options import fitting_options, input_files, tell
 from jaxds.cli.progress import working
 from jaxds.cli.reading import reading_options
 from jaxds.errors import InputError, TooLargeError
-from jaxds.memory import gigabytes, memory_limit
 
 if TYPE_CHECKING:
-    from jaxds.io.saved import Model
+    from jaxds.fitting.saved import Model
 
 # Up to here a fit in memory needs about 2 GB, and has all methods and the report.
 LARGE_ROWS, LARGE_TEXT = 12_000_000, 2**31
@@ -50,8 +50,8 @@ def add_streaming_arguments(parser: argparse.ArgumentParser) -> None:
 
 def fit_streamed(args: argparse.Namespace, start: Model | None) -> bool:
     """Stream the fit if it should be and can be. Tell whether it was."""
-    from jaxds.io.read.blocks import CannotStream
-    from jaxds.io.read.sizes import Size, exceeds
+    from jaxds.stream.blocks import CannotStream
+    from jaxds.stream.sizes import Size, exceeds
 
     on_cluster, limit = args.scheduler is not None, memory_limit()
     if on_cluster and args.stream is False:
@@ -80,8 +80,8 @@ def fit_streamed(args: argparse.Namespace, start: Model | None) -> bool:
 def _stream(args: argparse.Namespace, start: Model | None) -> None:
     from jaxds.cli import output
     from jaxds.io.read import make_options
-    from jaxds.io.read.blocks import CannotStream
     from jaxds.stream.api import run
+    from jaxds.stream.blocks import CannotStream
     from jaxds.stream.result import file_names, save
 
     if args.export_gold:

@@ -25,7 +25,7 @@ def use_one_blas_thread() -> None:
 def prepare_jax(defer: bool) -> None:
     """Have JAX, when it is imported, keep compiled programs between runs."""
     if defer:
-        from jaxds.backend import defer_jax
+        from jaxds._numerics.backend import defer_jax
 
         defer_jax()
     # An entry that cannot be read or written is compiled as usual, and that needs no warning.

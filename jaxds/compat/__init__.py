@@ -5,7 +5,7 @@
 They give crowd-kit's results, and so have none of the safeguards of `jaxds.fit`. They need pandas.
 """
 
-from jaxds.io.frames import optional
+from jaxds.report.frames import optional
 
 optional("pandas", "jaxds.compat")
 

@@ -11,11 +11,12 @@ import pandas as pd
 from jax import Array
 from jax.scipy.special import entr
 
-from jaxds.analysis.agreement import vote_counts
+from jaxds.checks.agreement import vote_counts
 from jaxds.compat.frames import answers, encode, labels_series, probabilities_frame
-from jaxds.data import Annotations
+from jaxds.data import Annotations, responses
 from jaxds.errors import InputError
-from jaxds.model import Params, posterior, responses, tally
+from jaxds.model.likelihood import posterior, tally
+from jaxds.model.params import Params
 
 _FLOOR = 1e-10  # under counts and probabilities, as seen in crowd-kit's results
 _LEVELS = ["worker", "label"]

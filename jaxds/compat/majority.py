@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from jaxds.analysis.agreement import vote_counts
+from jaxds.checks.agreement import vote_counts
 from jaxds.compat.frames import answers, encode, labels_series, probabilities_frame
 from jaxds.errors import InputError
 

@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxds.arrays import row_sums, safe_log, smallest
-from jaxds.model import Params
-from jaxds.moments import Moments
+from jaxds._numerics.arrays import row_sums, safe_log, smallest
+from jaxds.model.params import Params
+from jaxds.moments.cooccurrence import Moments
 from jaxds.solve.loop import Statistics
 
 INNER_STEPS = 3

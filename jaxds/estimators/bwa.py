@@ -1,14 +1,16 @@
 """BWA (Li, Rubinstein and Cohn, WWW 2019): a weighted mean of each class against the rest."""
 
-from jaxds.arrays import divide
-from jaxds.backend import Array, ArrayLike, jit, while_loop, xp
+from jaxds._numerics.arrays import divide
+from jaxds._numerics.backend import Array, ArrayLike, jit, while_loop, xp
 from jaxds.data import Annotations
-from jaxds.methods import Estimate
-from jaxds.model import Params, float_type, tally
-from jaxds.rules import Rule
-from jaxds.solve import MAX_STEPS
-from jaxds.tiles import is_large
-from jaxds.votes import count_votes, vote, vote_params, weighted_means
+from jaxds.estimators.estimate import Estimate
+from jaxds.estimators.kernels.tiles import is_large
+from jaxds.model.likelihood import tally
+from jaxds.model.params import Params
+from jaxds.model.rules import Rule
+from jaxds.model.votes import count_votes, vote, vote_params, weighted_means
+from jaxds.model.weights import float_type
+from jaxds.solve.fixed_point import MAX_STEPS
 
 PRIOR_LABELS = 15.0  # the authors' a: every worker is taken to have given so many usual answers
 _FLOOR = 1e-6  # for a class that nobody names, and a crowd that never errs

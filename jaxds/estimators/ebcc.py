@@ -8,17 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxds.backend import Array, ArrayLike, jit, repeat, special, xp
+from jaxds._numerics.backend import Array, ArrayLike, jit, repeat, special, xp
+from jaxds._numerics.memory import gigabytes, memory_limit
 from jaxds.data import Annotations
 from jaxds.errors import TooLargeError
-from jaxds.estimators.expectation import expectation
-from jaxds.memory import gigabytes, memory_limit
-from jaxds.methods import Estimate
-from jaxds.model import Params, normalise, tally, weigh
-from jaxds.rules import Rule
-from jaxds.solve import MAX_STEPS
-from jaxds.tiles import Tiles, is_large, tile
-from jaxds.votes import vote
+from jaxds.estimators.estimate import Estimate
+from jaxds.estimators.kernels.expectation import expectation
+from jaxds.estimators.kernels.tiles import Tiles, is_large, tile
+from jaxds.model.likelihood import tally
+from jaxds.model.params import Params, normalise
+from jaxds.model.rules import Rule
+from jaxds.model.votes import vote
+from jaxds.model.weights import weigh
+from jaxds.solve.fixed_point import MAX_STEPS
 
 SUBTYPES = 10
 RESTARTS = 10  # the authors take 40
@@ -28,21 +30,21 @@ _LEAST = 1e-3  # tasks of a class that nobody names
 
 
 class Subtypes(NamedTuple):
-    """A fit, as the answers and tasks counted against the kinds."""
+    """A fit, as the answers and tasks counted against the subtypes."""
 
-    counts: Params  # (workers, answer, kinds) and (kinds,)
-    pseudo: Array  # (answer, kinds) every worker's Dirichlet prior
+    counts: Params  # (workers, answer, subtypes) and (subtypes,)
+    pseudo: Array  # (answer, subtypes) every worker's Dirichlet prior
     usual: Array  # (classes,) the Dirichlet prior of the classes
 
     @property
-    def meaning(self) -> Array:
-        """(kinds, classes): 1 where the kind is of that class."""
+    def subtype_classes(self) -> Array:
+        """(subtypes, classes): 1 where the kind is of that class."""
         classes = len(self.usual)
         return xp.repeat(xp.eye(classes), len(self.counts.prior) // classes, axis=0)
 
     @property
     def model(self) -> Params:
-        """The posterior means, with the kinds in place of the classes."""
+        """The posterior means, with the subtypes in place of the classes."""
         return normalise(Params(self.counts.confusion + self.pseudo, self.counts.prior + _LEAST))
 
 
@@ -62,9 +64,11 @@ def run_ebcc(
 
     _, fit, converged, steps = max(map(restart, range(RESTARTS)), key=lambda found: found[0])
     logs, shares = _expected_logs(fit)
-    shared = {"shares": shares, "meaning": fit.meaning}
-    rule = Rule("hedged", {"kinds": xp.exp(logs)}, shared)
-    return Estimate(merge_kinds(fit.model, fit.meaning), None, converged, steps, rule=rule)
+    shared = {"subtype_prior": shares, "subtype_classes": fit.subtype_classes}
+    rule = Rule("hedged", {"subtype_confusion": xp.exp(logs)}, shared)
+    return Estimate(
+        merge_subtypes(fit.model, fit.subtype_classes), None, converged, steps, rule=rule
+    )
 
 
 def draw(data: Annotations, subtypes: int, seed: int) -> np.ndarray:
@@ -102,10 +106,10 @@ def start_subtypes(
     The prior has 1 pseudo-label on each answer, and 3 more times its `closeness` to the class.
     """
     beliefs = weigh(beliefs, task_weights, "task")
-    kinds = (beliefs[:, :, None] * split[:, None, :]).reshape(len(beliefs), -1)
+    subtypes = (beliefs[:, :, None] * split[:, None, :]).reshape(len(beliefs), -1)
     closeness = xp.eye(len(data.classes)) if closeness is None else closeness
     pseudo = xp.repeat(1 + 3 * closeness, split.shape[1], axis=1)
-    counts = Params(tally(data, kinds, weights), kinds.sum(axis=0))
+    counts = Params(tally(data, subtypes, weights), subtypes.sum(axis=0))
     return Subtypes(counts, pseudo, beliefs.sum(axis=0) + _LEAST)
 
 
@@ -133,9 +137,9 @@ def advance(
 
 
 @jit
-def merge_kinds(model: Params, meaning: Array | np.ndarray) -> Params:
-    """The confusion matrices and the prior that a model of kinds implies."""
-    joint = model.prior[:, None] * meaning
+def merge_subtypes(model: Params, subtype_classes: Array | np.ndarray) -> Params:
+    """The confusion matrices and the prior that a model of subtypes implies."""
+    joint = model.prior[:, None] * subtype_classes
     return normalise(Params(model.confusion @ joint, joint.sum(axis=0)))
 
 
@@ -151,7 +155,7 @@ def _dirichlets(fit: Subtypes) -> list[tuple[Array, Array]]:
 
 
 def _expected_logs(fit: Subtypes, prior: Array | None = None) -> tuple[Array, Array]:
-    """The expected logarithms of the answers' probabilities, and the kinds' geometric means."""
+    """The expected logarithms of the answers' probabilities, and the subtypes' geometric means."""
     answers, subtypes, classes = (_expected_log(found) for found, _ in _dirichlets(fit))
     classes = xp.exp(classes) if prior is None else prior[:, None]
     return answers, (classes * xp.exp(subtypes.T)).ravel()

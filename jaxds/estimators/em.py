@@ -1,15 +1,16 @@
 """Expectation-maximisation on the full likelihood (Dawid and Skene, 1979)."""
 
-from jaxds.arrays import safe_log
-from jaxds.backend import ArrayLike, DTypeLike, jit, tree_map, xp
+from jaxds._numerics.arrays import safe_log
+from jaxds._numerics.backend import ArrayLike, DTypeLike, jit, tree_map, xp
 from jaxds.data import Annotations
-from jaxds.estimators.expectation import expectation
-from jaxds.model import Params, check_shape, float_type
-from jaxds.solve import MAX_STEPS, Solution, hold_prior, regularised, solve, unrolled
+from jaxds.estimators.kernels.expectation import expectation
+from jaxds.estimators.kernels.tiles import Tiles, is_large, tile
+from jaxds.model.params import Params, check_shape
+from jaxds.model.votes import pseudo_counts, tally_votes, vote_params
+from jaxds.model.weights import float_type
 from jaxds.solve.anderson import multiplicative
+from jaxds.solve.fixed_point import MAX_STEPS, Solution, hold_prior, regularised, solve, unrolled
 from jaxds.solve.loop import Statistics
-from jaxds.tiles import Tiles, is_large, tile
-from jaxds.votes import pseudo_counts, tally_votes, vote_params
 
 SMOOTHING = 4.0
 PAPER_UPDATES = 9  # the authors predict from the tenth E-step, which is `posterior`

@@ -5,11 +5,13 @@ confusion matrices, beside the regulariser's pseudo-labels. For EM that is exact
 the task's posterior held at its class.
 """
 
-from jaxds.arrays import best_order, one_hot, safe_log
-from jaxds.backend import Array, ArrayLike, jit, tree_map, xp
+from jaxds._numerics.arrays import best_order, one_hot, safe_log
+from jaxds._numerics.backend import Array, ArrayLike, jit, tree_map, xp
 from jaxds.data import Annotations
-from jaxds.model import Params, float_type, posterior, tally, weigh
-from jaxds.votes import tally_votes, vote_params
+from jaxds.model.likelihood import posterior, tally
+from jaxds.model.params import Params
+from jaxds.model.votes import tally_votes, vote_params
+from jaxds.model.weights import float_type, weigh
 
 # The odds, in logs, by which the known answers must favour another order of the classes over
 # the one in which the crowd beats chance. One surprising task cannot give them, and three can.

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from jaxds.arrays import add_rows, fold, matmul, put, row_sums, smallest, take_rows
-from jaxds.backend import Array, ArrayLike, jit, scan, stop_gradient, tree_map, xp
-from jaxds.blocks import above_rank_one, frequencies, number_blocks
+from jaxds._numerics.arrays import add_rows, fold, matmul, put, row_sums, smallest, take_rows
+from jaxds._numerics.backend import Array, ArrayLike, jit, scan, stop_gradient, tree_map, xp
 from jaxds.errors import InputError
-from jaxds.estimators.rotation import MOST_CLASSES, rotate
-from jaxds.methods import SOLVERS
-from jaxds.model import Params, check_shape
-from jaxds.moments import Moments, worth_compiling
-from jaxds.solve import MAX_STEPS, Solution, hold_prior, regularised, solve, unrolled
+from jaxds.estimators.kernels.rotation import MOST_CLASSES, rotate
+from jaxds.model.params import Params, check_shape
+from jaxds.model.votes import pseudo_counts, vote_params
+from jaxds.moments.cooccurrence import Moments, worth_compiling
+from jaxds.moments.tables import above_rank_one, frequencies, number_blocks
+from jaxds.solve import SOLVERS
 from jaxds.solve.anderson import multiplicative
+from jaxds.solve.fixed_point import MAX_STEPS, Solution, hold_prior, regularised, solve, unrolled
 from jaxds.solve.loop import Solver, Statistics
-from jaxds.votes import pseudo_counts, vote_params
 
 SMOOTHING = 8.0
 PAPER_ROUNDS = 10  # as in the authors' code, where stopping early is the only regulariser

@@ -1,15 +1,16 @@
 """One-coin Dawid-Skene: a worker has one accuracy, and spreads its errors evenly."""
 
-from jaxds.backend import Array, ArrayLike, jit, tree_map, xp
+from jaxds._numerics.backend import Array, ArrayLike, jit, tree_map, xp
 from jaxds.data import Annotations
 from jaxds.estimators.em import SMOOTHING, label_statistics
-from jaxds.estimators.recipes import TOL, Weights, from_solution
-from jaxds.methods import Estimate
-from jaxds.model import Params, float_type, normalise
-from jaxds.solve import MAX_STEPS, Solution, hold_prior, regularised, solve
+from jaxds.estimators.estimate import Estimate
+from jaxds.estimators.kernels.tiles import Tiles, is_large, tile
+from jaxds.estimators.recipes import TOL, from_solution
+from jaxds.model.params import Params, normalise
+from jaxds.model.votes import TRACE, pseudo_counts, tally_votes, vote_params
+from jaxds.model.weights import Weights, float_type
 from jaxds.solve.anderson import multiplicative
-from jaxds.tiles import Tiles, is_large, tile
-from jaxds.votes import TRACE, pseudo_counts, tally_votes, vote_params
+from jaxds.solve.fixed_point import MAX_STEPS, Solution, hold_prior, regularised, solve
 
 
 def run_one_coin(

@@ -6,12 +6,12 @@ numbers: two for the size and shape of its noise, and one for being lenient or s
 
 import numpy as np
 
-from jaxds.backend import Array, ArrayLike, jit, repeat, special, tree_map, xp
+from jaxds._numerics.backend import Array, ArrayLike, jit, repeat, special, tree_map, xp
 from jaxds.data import Annotations
-from jaxds.estimators.expectation import expectation
-from jaxds.model import Params
-from jaxds.tiles import Tiles, is_large
-from jaxds.votes import tally_votes
+from jaxds.estimators.kernels.expectation import expectation
+from jaxds.estimators.kernels.tiles import Tiles, is_large
+from jaxds.model.params import Params
+from jaxds.model.votes import tally_votes
 
 STEPS = 50  # of EM, each with one Newton step for every worker
 _FIRST_STEPS = 10  # Newton steps on the tallies of the vote

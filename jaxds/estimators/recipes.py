@@ -6,21 +6,21 @@ Each takes weights and can be traced in them, which influence and intervals rely
 from functools import partial, wraps
 from typing import Any
 
-from jaxds.backend import ArrayLike, is_traced, xp
+from jaxds._numerics.backend import ArrayLike, is_traced, xp
 from jaxds.data import Annotations
 from jaxds.estimators import em, kl
 from jaxds.estimators.em import fit_em
+from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.gold import use_gold
 from jaxds.estimators.kl import fit_kl
 from jaxds.estimators.spa import PAPER_PARTNERS, SMOOTHING, paper_spa, spa
-from jaxds.methods import Estimate
-from jaxds.model import Params
-from jaxds.moments import Moments, cooccurrence
-from jaxds.rules import Rule
-from jaxds.solve import MAX_STEPS, Solution
-from jaxds.votes import from_vote, vote
+from jaxds.model.params import Params
+from jaxds.model.rules import Rule
+from jaxds.model.votes import from_vote, vote
+from jaxds.model.weights import Weights
+from jaxds.moments.cooccurrence import Moments, cooccurrence
+from jaxds.solve.fixed_point import MAX_STEPS, Solution
 
-Weights = ArrayLike | None
 TOL = 1e-9  # the core goes further by default, for the sake of finite differences
 _MANY_CELLS, _LARGE_TOL = 10**6, 1e-6
 

@@ -7,13 +7,13 @@ successive projection algorithm finds those corners among the mixtures.
 
 from typing import NamedTuple
 
-from jaxds.arrays import best_order, divide, put, safe_log, take_rows
-from jaxds.backend import Array, ArrayLike, is_host, jit, scan, stop_gradient, xp
-from jaxds.blocks import full_rank, number_blocks, sum_within
-from jaxds.estimators.columns import CellColumns, TableColumns
-from jaxds.model import Params, normalise
-from jaxds.moments import Moments, worth_compiling
-from jaxds.votes import pseudo_counts, vote_params
+from jaxds._numerics.arrays import best_order, divide, put, safe_log, take_rows
+from jaxds._numerics.backend import Array, ArrayLike, is_numpy, jit, scan, stop_gradient, xp
+from jaxds.estimators.kernels.columns import CellColumns, TableColumns
+from jaxds.model.params import Params, normalise
+from jaxds.model.votes import pseudo_counts, vote_params
+from jaxds.moments.cooccurrence import Moments, worth_compiling
+from jaxds.moments.tables import full_rank, number_blocks, sum_within
 
 SMOOTHING = 16.0
 PAPER_PARTNERS = 8  # the authors' code skips a worker with fewer tables of full rank
@@ -80,7 +80,7 @@ def paper_spa(moments: Moments) -> tuple[Params, Array]:
 
 def find_corners(moments: Moments, counts: Array, smoothing: ArrayLike) -> Corners:
     """Pick K columns for each worker. Derivatives pass through their counts, not the choice."""
-    if is_host() and moments.is_dense:
+    if is_numpy() and moments.is_dense:
         table = TableColumns(moments, counts)
         return Corners(table.picked(anchor := _project(moments, table, smoothing)[1]), anchor)
     moments, still, smoothing = stop_gradient((moments, counts, smoothing))

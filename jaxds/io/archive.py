@@ -15,8 +15,8 @@ from uuid import UUID
 import numpy as np
 
 from jaxds import __version__
+from jaxds._numerics.memory import memory_limit
 from jaxds.errors import InputError
-from jaxds.memory import memory_limit
 
 
 class Kind(NamedTuple):

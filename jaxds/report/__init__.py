@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from jaxds.analysis.scores import Scores
+from jaxds.checks.scores import Scores
 from jaxds.errors import InputError
 from jaxds.io.files import write_file
-from jaxds.io.frames import as_polars
 from jaxds.io.read import match_names
-from jaxds.io.read.wording import show
+from jaxds.notes.phrases import show
 from jaxds.report import plots
 from jaxds.report.findings import Findings
+from jaxds.report.frames import as_polars
 from jaxds.report.page import render
 
 __all__ = ["Report"]

@@ -7,17 +7,17 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from jaxds.analysis.agreement import Agreement, agreement, shared_tasks, vote_counts
-from jaxds.analysis.dependence import Dependence, dependent_pairs
 from jaxds.analysis.explanation import answer_weights, rivals
-from jaxds.analysis.flags import flag_workers
 from jaxds.analysis.information import Interval, quick_intervals
 from jaxds.analysis.relabel import Requests, worth_relabelling
-from jaxds.analysis.scores import Scores, leaders
+from jaxds.checks.agreement import Agreement, agreement, shared_tasks, vote_counts
+from jaxds.checks.dependence import Dependence, dependent_pairs
+from jaxds.checks.flags import flag_workers
+from jaxds.checks.scores import Scores, leaders
 from jaxds.errors import InputError
-from jaxds.io.read.wording import count
-from jaxds.io.tables import as_text, confusion_table, labels_table, pick
-from jaxds.result import Result
+from jaxds.fitting.result import Result
+from jaxds.notes.phrases import count
+from jaxds.report.tables import as_text, confusion_table, labels_table, pick
 
 SURE = 0.9  # the confidence from which the summary counts a label as settled
 _BUSIEST = 40  # workers in the overlap; a larger heat map cannot be read

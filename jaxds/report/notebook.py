@@ -5,7 +5,7 @@ from html import escape
 
 import numpy as np
 
-from jaxds.result import Result
+from jaxds.fitting.result import Result
 
 _ROWS = 8
 

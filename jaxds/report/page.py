@@ -12,11 +12,11 @@ import polars as pl
 
 from jaxds import __version__
 from jaxds.analysis.explanation import answer_weights, rivals
-from jaxds.analysis.overlap import worker_groups
-from jaxds.analysis.scores import Scores
-from jaxds.io.tables import pick
+from jaxds.checks.overlap import worker_groups
+from jaxds.checks.scores import Scores
 from jaxds.report.findings import FLAGS, Findings
 from jaxds.report.notebook import bullets
+from jaxds.report.tables import pick
 
 # These keep the page to a few megabytes whatever the data. It says what it leaves out.
 _LISTED = 500  # rows in each list of tasks or pairs

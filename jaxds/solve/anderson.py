@@ -8,9 +8,9 @@ them positive and lets an entry reach zero.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from jaxds.arrays import put, smallest
-from jaxds.backend import Array, ArrayLike, tree_map, xp
-from jaxds.model import Params, normalise, totals
+from jaxds._numerics.arrays import put, smallest
+from jaxds._numerics.backend import Array, ArrayLike, tree_map, xp
+from jaxds.model.params import Params, normalise, totals
 from jaxds.solve.loop import Statistics, Visit, choose, iterate
 
 # A point's objective, its mass and its successor.

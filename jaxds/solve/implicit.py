@@ -9,8 +9,8 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.scipy.sparse.linalg import cg
 
-from jaxds.arrays import smallest
-from jaxds.model import Params, normalise, totals
+from jaxds._numerics.arrays import smallest
+from jaxds.model.params import Params, normalise, totals
 from jaxds.solve.loop import Statistics
 
 _MAX_STEPS = 2000

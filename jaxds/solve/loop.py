@@ -3,8 +3,16 @@
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
-from jaxds.backend import Array, ArrayLike, is_host, stop_gradient, tree_map, while_loop, xp
-from jaxds.model import Params, normalise
+from jaxds._numerics.backend import (
+    Array,
+    ArrayLike,
+    is_numpy,
+    stop_gradient,
+    tree_map,
+    while_loop,
+    xp,
+)
+from jaxds.model.params import Params, normalise
 
 State = TypeVar("State")
 Statistics = Callable[[Params], tuple[Array, Params]]
@@ -57,7 +65,7 @@ def distance(params: Params, mass: Params) -> Array:
 
 def choose(condition: Array, chosen: State, otherwise: State) -> State:
     """`xp.where` on whole pytrees."""
-    if is_host():
+    if is_numpy():
         return chosen if condition else otherwise
     return tree_map(lambda a, b: xp.where(condition, a, b), chosen, otherwise)
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxds.model import SIMPLEX, Params
+from jaxds.model.params import SIMPLEX, Params
 from jaxds.solve.anderson import accelerate
 from jaxds.solve.loop import Statistics, Visit, loss
 

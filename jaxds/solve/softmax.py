@@ -8,7 +8,7 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxds.model import SIMPLEX, Params
+from jaxds.model.params import SIMPLEX, Params
 from jaxds.solve.loop import Statistics, Visit, iterate, loss
 
 # No logit moves more than about 30 times as fast as the average one.

@@ -10,18 +10,18 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from jaxds.analysis.agreement import agreement
-from jaxds.analysis.overlap import identifiability_warnings
-from jaxds.api import REPEAT_NOTES
+from jaxds._numerics.memory import release_memory
+from jaxds.checks.agreement import agreement
+from jaxds.checks.overlap import identifiability_warnings
 from jaxds.errors import InputError
+from jaxds.fitting.api import REPEAT_NOTES
 from jaxds.io.files import check_targets, nearest_existing, scratch_folder
 from jaxds.io.read import make_options
 from jaxds.io.read.answers import read_named_answers
 from jaxds.io.read.files import opening
 from jaxds.io.read.options import Options
-from jaxds.io.read.wording import count, listing
-from jaxds.io.tables import formula_names
-from jaxds.memory import release_memory
+from jaxds.notes.phrases import count, listing
+from jaxds.report.tables import formula_names
 from jaxds.stream.counts import Counts
 from jaxds.stream.fitting import OPTIONS, accepts, check_options, fit_model, warn
 from jaxds.stream.labels import Labels, label

@@ -13,18 +13,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jaxds.backend import on_host, tree_map
+from jaxds._numerics.backend import on_numpy, tree_map
 from jaxds.data import REPEATS, Annotations, Names
 from jaxds.errors import InputError
+from jaxds.fitting.saved import Model
 from jaxds.io import archive
 from jaxds.io.files import write_file
 from jaxds.io.read import match_names, read
 from jaxds.io.read.classes import class_order
-from jaxds.io.read.wording import count
-from jaxds.io.saved import Model
-from jaxds.model import Params, check_shape
-from jaxds.moments import Moments, as_moments, cooccurrence
-from jaxds.pairs import as_matrix
+from jaxds.model.params import Params, check_shape
+from jaxds.moments.cooccurrence import Moments, as_moments, cooccurrence
+from jaxds.moments.pairs import as_matrix
+from jaxds.notes.phrases import count
 from jaxds.stream.fitting import check_options, fit_model, warn
 
 _METHODS = "spa-kl", "spa"  # those that need nothing but the moments
@@ -48,7 +48,7 @@ class Counts:
     def of(cls, source: Any, **reading: Any) -> Counts:
         """Count labels. `source` and the keywords are those of `jaxds.read`."""
         data = read(source, **reading)
-        with on_host():
+        with on_numpy():
             moments = cooccurrence(data)
         labels = np.bincount(data.worker, data.share, len(data.workers))
         tasks = np.count_nonzero(np.bincount(data.task))

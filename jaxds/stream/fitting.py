@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxds.api import check_size, check_values, choose_backend, read_prior
-from jaxds.backend import tree_map
+from jaxds._numerics.backend import tree_map
 from jaxds.errors import JaxdsWarning
+from jaxds.fitting.api import check_size, check_values, choose_backend, read_prior
+from jaxds.fitting.methods import find_method
+from jaxds.fitting.saved import Model
 from jaxds.io.archive import plain_options
-from jaxds.io.read.blocks import CannotStream
-from jaxds.io.saved import Model
-from jaxds.methods import find_method
-from jaxds.rules import Rule
+from jaxds.model.rules import Rule
+from jaxds.stream.blocks import CannotStream
 from jaxds.stream.methods import STREAMED
 from jaxds.stream.partitions import Partitions
 

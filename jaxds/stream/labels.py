@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from jaxds.analysis.scores import Scores, leaders, score
-from jaxds.backend import on_host
-from jaxds.io.tables import as_text, formula_names
-from jaxds.model import Params
-from jaxds.rules import Rule
+from jaxds._numerics.backend import on_numpy
+from jaxds.checks.scores import Scores, leaders, score
+from jaxds.model.params import Params
+from jaxds.model.rules import Rule
+from jaxds.report.tables import as_text, formula_names
 from jaxds.stream.partition import Partition
 from jaxds.stream.partitions import Partitions, rows_at_a_time
 from jaxds.stream.shuffle import BUCKETS, Group, Piece, keep, regroup, spill
@@ -77,7 +77,7 @@ def label(parts: Partitions, params: Params, rule: Rule) -> Labels:
 
 
 def _label(params: Params, rule: Rule, rows: int, folder: Path, part: Partition) -> _Labelled:
-    with on_host():
+    with on_numpy():
         probabilities = np.array(rule.apply(params, part.load()))
     gold, truth, tasks = part.gold(), part.truth(), part.tasks()
     probabilities[gold >= 0] = gold[gold >= 0, None] == np.arange(part.shape[2])

@@ -10,18 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxds.backend import Array, tree_map
+from jaxds._numerics.backend import Array, tree_map
 from jaxds.data import Annotations
 from jaxds.estimators import auto, em, kl
 from jaxds.estimators.gold import count_known, use_gold
 from jaxds.estimators.recipes import TOL, kl_tolerance
 from jaxds.estimators.spa import SMOOTHING, spa
-from jaxds.model import Params, evidence, infer, tally
-from jaxds.rules import Rule
-from jaxds.solve import MAX_STEPS, Solution, hold_prior, regularised, solve
+from jaxds.model.likelihood import evidence, infer, tally
+from jaxds.model.params import Params
+from jaxds.model.rules import Rule
+from jaxds.model.votes import pseudo_counts, vote_params
 from jaxds.solve.anderson import multiplicative
+from jaxds.solve.fixed_point import MAX_STEPS, Solution, hold_prior, regularised, solve
 from jaxds.stream.partitions import Partitions
-from jaxds.votes import pseudo_counts, vote_params
 
 
 class Fitted(NamedTuple):
@@ -113,15 +114,18 @@ def stream_auto(
     if len(sample) == parts.labels:
         return fitted
     drawn = f"a sample of {len(sample):,} labels"
-    if ordered or "kinds" in rule.per_worker:
+    if ordered or "subtype_confusion" in rule.per_worker:
         return fitted._replace(notes=(*found.notes, f"auto was fitted to {drawn}"))
-    voice, pseudo = rule.per_worker.get("voice"), pseudo_counts(found.params, smoothing)
+    worker_weights, pseudo = (
+        rule.per_worker.get("worker_weights"),
+        pseudo_counts(found.params, smoothing),
+    )
     if known is not None:
-        weights = None if voice is None else voice[sample.worker]
+        weights = None if worker_weights is None else worker_weights[sample.worker]
         pseudo = tree_map(add, pseudo, count_known(sample, known, weights, None)[0])
         parts = parts.without_gold()
     stopping["tol"] = auto.LARGE_TOL if tol is None else tol
-    refined = _fit_em(parts, found.params, pseudo, prior, voice, **stopping)
+    refined = _fit_em(parts, found.params, pseudo, prior, worker_weights, **stopping)
     notes = *found.notes, f"auto made its choices on {drawn}, and fitted the matrices to all"
     doubts = tuple(f"in {drawn}, {warning}" for warning in found.warnings)
     return refined._replace(rule=rule, notes=notes, warnings=doubts)
@@ -146,19 +150,23 @@ def _fit_em(
     start: Params,
     pseudo: Params,
     prior: np.ndarray | None,
-    voice: np.ndarray | None = None,
+    worker_weights: np.ndarray | None = None,
     *,
     tol: float,
     max_steps: int,
 ) -> Fitted:
     """The usual accelerated loop, in which a step is a pass over the files."""
-    statistics = regularised(lambda params: parts.sum(partial(_expect, params, voice)), pseudo)
+    statistics = regularised(
+        lambda params: parts.sum(partial(_expect, params, worker_weights)), pseudo
+    )
     criterion, start = hold_prior(statistics, start, prior)
     return _fitted(solve(criterion, start, multiplicative, tol, max_steps))
 
 
-def _expect(params: Params, voice: np.ndarray | None, data: Annotations) -> tuple[Array, Params]:
+def _expect(
+    params: Params, worker_weights: np.ndarray | None, data: Annotations
+) -> tuple[Array, Params]:
     """The E-step: the log-likelihood, and answers and classes counted against the posterior."""
-    weights = None if voice is None else voice[data.worker]
+    weights = None if worker_weights is None else worker_weights[data.worker]
     beliefs, likelihood = infer(params.prior, evidence(params, data, weights))
     return likelihood.sum(), Params(tally(data, beliefs, weights), beliefs.sum(axis=0))

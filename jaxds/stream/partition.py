@@ -11,9 +11,9 @@ import polars as pl
 from jaxds.data import Annotations
 from jaxds.io.read.build import choose_spellings
 from jaxds.io.read.coded import EMPTY
-from jaxds.io.read.ids import id_keys
 from jaxds.io.read.names import id_key
-from jaxds.io.read.wording import SHOWN_NAMES
+from jaxds.notes.phrases import SHOWN_NAMES
+from jaxds.stream.ids import id_keys
 from jaxds.stream.scatter import Lookup
 from jaxds.stream.shuffle import Group, keep, store
 

@@ -13,19 +13,19 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from jaxds.backend import on_host, tree_map
+from jaxds._numerics.backend import on_numpy, tree_map
+from jaxds._numerics.memory import release_memory
 from jaxds.data import Annotations
 from jaxds.io.read.build import idle_note, tidied_note
-from jaxds.memory import release_memory
-from jaxds.model import Params
-from jaxds.moments import Moments, as_moments
-from jaxds.pairs import pair_batches, sum_pairs
+from jaxds.model.params import Params
+from jaxds.model.votes import SHARPNESS, tally_votes
+from jaxds.moments.cooccurrence import Moments, as_moments
+from jaxds.moments.pairs import pair_batches, sum_pairs
 from jaxds.stream.partition import Census, Partition, make_partition
 from jaxds.stream.runner import Outcome, Runner
 from jaxds.stream.scatter import scatter, survey
 from jaxds.stream.shuffle import regroup
 from jaxds.stream.sources import Source
-from jaxds.votes import SHARPNESS, tally_votes
 
 PARTITION_LABELS = 2_000_000
 SAMPLE_LABELS = 1_000_000
@@ -168,7 +168,7 @@ def _task_notes(found: list[Census]) -> list[str]:
 
 
 def _evaluate(function: Callable[[Annotations], Any], part: Partition) -> Any:
-    with on_host():
+    with on_numpy():
         return function(part.load())
 
 

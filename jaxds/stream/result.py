@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from jaxds.analysis.agreement import Agreement
-from jaxds.analysis.scores import Scores
+from jaxds.checks.agreement import Agreement
+from jaxds.checks.scores import Scores
 from jaxds.data import Annotations
+from jaxds.fitting.result import Result
+from jaxds.fitting.saved import MODEL_FILE, Model
 from jaxds.io.files import Writer, write_files, write_json
-from jaxds.io.read.wording import count
-from jaxds.io.saved import MODEL_FILE, Model
-from jaxds.io.tables import as_text, confusion_table
-from jaxds.result import Result
+from jaxds.notes.phrases import count
+from jaxds.report.tables import as_text, confusion_table
 from jaxds.stream.counts import Counts
 from jaxds.stream.labels import Labels
 

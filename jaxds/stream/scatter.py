@@ -12,18 +12,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from jaxds._numerics.memory import memory_limit
 from jaxds.data import Annotations
 from jaxds.errors import TooLargeError
-from jaxds.io.read.blocks import Block
 from jaxds.io.read.build import clean
 from jaxds.io.read.classes import refuse_free_text
 from jaxds.io.read.coded import EMPTY, Coded, encode
-from jaxds.io.read.ids import id_column, id_keys
 from jaxds.io.read.long import combine
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers
-from jaxds.io.read.wording import count, flag
-from jaxds.memory import memory_limit
+from jaxds.notes.phrases import count, flag
+from jaxds.stream.blocks import Block
+from jaxds.stream.ids import id_column, id_keys
 from jaxds.stream.shuffle import BUCKETS, Piece, keep, spill
 
 Entry = tuple[Any, Any, bool]  # a worker and an answer as typed, and whether there is a task

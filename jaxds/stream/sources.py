@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from jaxds.errors import InputError
 from jaxds.io.read import frames
-from jaxds.io.read.blocks import SAMPLE_ROWS, Block, open_blocks, recognise
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
-from jaxds.io.read.wording import count
+from jaxds.notes.phrases import count
+from jaxds.stream.blocks import SAMPLE_ROWS, Block, open_blocks, recognise
 from jaxds.stream.runner import Runner
 from jaxds.stream.scatter import Scattered
 

@@ -11,7 +11,7 @@ import jaxds
 from experiments import leaderboard
 from experiments.crowds import annotations
 from experiments.hard_cases import CASES, copied_judge
-from jaxds.analysis.scores import score
+from jaxds.checks.scores import score
 from jaxds.estimators.auto import job
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")

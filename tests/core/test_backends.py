@@ -11,10 +11,11 @@ from oracle import crowd, gap
 
 import jaxds
 from experiments.crowds import annotations
-from jaxds import moments, tiles
-from jaxds.backend import on_host
+from jaxds._numerics.backend import on_numpy
 from jaxds.estimators import kl
-from jaxds.estimators.rotation import rotate
+from jaxds.estimators.kernels import tiles
+from jaxds.estimators.kernels.rotation import rotate
+from jaxds.moments import cooccurrence as moments
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
 ROWS = "task,worker,label\n" + "".join(
@@ -39,7 +40,7 @@ def test_compiling_the_loops_changes_nothing(method, monkeypatch):
 
 
 def test_tables_and_rotation_reach_the_same_fit_in_fewer_steps(monkeypatch):
-    with on_host():
+    with on_numpy():
         counted = jaxds.cooccurrence(simulated(70, 4, 40_000))
         assert counted.is_dense
         assert kl._TILE < 70 * 4

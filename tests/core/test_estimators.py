@@ -5,9 +5,10 @@ import pytest
 from oracle import annotations, assert_valid, crowd, dense, em_step, gap, population, ragged
 
 import jaxds
-from jaxds import blocks, tiles
 from jaxds.estimators import kl
-from jaxds.methods import SOLVERS
+from jaxds.estimators.kernels import tiles
+from jaxds.moments import tables as blocks
+from jaxds.solve import SOLVERS
 
 
 def with_perfect(perfect, seed, workers=7, classes=3):

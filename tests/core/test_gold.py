@@ -5,8 +5,8 @@ import pytest
 from oracle import crowd, gap, joint
 
 import jaxds
-from jaxds.analysis.scores import score
-from jaxds.methods import SOLVERS
+from jaxds.checks.scores import score
+from jaxds.solve import SOLVERS
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
 

@@ -10,8 +10,8 @@ from oracle import assert_valid, crowd
 
 import jaxds
 from experiments.hard_cases import CASES
-from jaxds.analysis.overlap import worker_groups
-from jaxds.analysis.scores import score
+from jaxds.checks.overlap import worker_groups
+from jaxds.checks.scores import score
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
 ORDER_BLIND = ["auto", "spa", "spa-kl", "spa-em", "em", "vote"]

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from oracle import annotations, crowd, dense, pair_counts, ragged
 
 import jaxds
-from jaxds import cells, pairs
+from jaxds.moments import cells, pairs
 
 seeds = st.integers(0, 2**31)
 

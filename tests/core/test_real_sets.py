@@ -5,7 +5,7 @@ from oracle import gap
 
 import jaxds
 from jaxds import datasets
-from jaxds.analysis.scores import score
+from jaxds.checks.scores import score
 
 pytestmark = [
     pytest.mark.usefixtures("data_dir"),

@@ -2,8 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from jaxds.io.read import blocks
-from jaxds.stream import partitions
+from jaxds.stream import blocks, partitions
 
 
 @pytest.fixture(scope="session")

@@ -9,11 +9,11 @@ import polars as pl
 import pytest
 
 import jaxds
-from jaxds import pairs
 from jaxds.io.read import make_options
-from jaxds.io.read.ids import id_keys
 from jaxds.io.read.names import id_key
+from jaxds.moments import pairs
 from jaxds.stream import partitions
+from jaxds.stream.ids import id_keys
 from jaxds.stream.runner import local
 from jaxds.stream.sources import open_files
 

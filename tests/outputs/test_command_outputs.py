@@ -15,10 +15,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from jaxds import api
 from jaxds.cli import main, progress
-from jaxds.io import spreadsheet
-from jaxds.io.tables import formula_names
+from jaxds.fitting import api
+from jaxds.report import spreadsheet
+from jaxds.report.tables import formula_names
 
 AWKWARD = Path(__file__).parents[1] / "reading" / "fixtures" / "awkward"
 JUDGES = AWKWARD / "constant_judge.csv"

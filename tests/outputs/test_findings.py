@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 
 import jaxds
-from jaxds import api
-from jaxds.analysis.agreement import agreement
-from jaxds.analysis.flags import flag_workers, worker_warnings
+from jaxds.checks.agreement import agreement
+from jaxds.checks.flags import flag_workers, worker_warnings
+from jaxds.fitting import api
 from jaxds.report.findings import TABLES
 
 # The worked example of Krippendorff, "Computing Krippendorff's Alpha-Reliability" (2011).

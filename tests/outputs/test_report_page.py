@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jaxds
-from jaxds import api
+from jaxds.fitting import api
 
 NAMES = "</script><img src=x onerror=alert(1)>", "<!--<script>", "${x} $y", "a&amp;b", '"q"'
 

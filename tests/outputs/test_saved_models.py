@@ -16,8 +16,8 @@ import optax
 import pytest
 
 import jaxds
-from jaxds import api
-from jaxds.rules import RULES, Rule
+from jaxds.fitting import api
+from jaxds.model.rules import RULES, Rule
 
 VERSION_1 = Path(__file__).parent / "fixtures" / "version-1.jaxds"
 # What that file holds: (worker, answer, truth), for ann and 7, who gave 30 and 10 labels.

@@ -10,11 +10,11 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 import jaxds
-from jaxds import api
 from jaxds.baselines.minimax_entropy import minimax_entropy
 from jaxds.baselines.spectral_em import deal_groups, spectral_start
 from jaxds.baselines.tensor_admm import tensor_admm
 from jaxds.baselines.triples import count_triples
+from jaxds.fitting import api
 
 SIGNED = ("kos", "ghosh-svd", "eigen-ratio")
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import jaxds
-from jaxds.analysis.dependence import dependent_pairs
 from jaxds.analysis.scattering import scattering, split_scattering
+from jaxds.checks.dependence import dependent_pairs
 from jaxds.cli import main
 
 

@@ -1,6 +1,6 @@
 """The default method. It lets the labels say how far Dawid-Skene can be trusted.
 
-1. Near copies share one voice.
+1. Near copies share one worker_weights.
 2. The pairwise fit starts an EM that is shrunk toward simple workers.
 3. What that model leaves of the correlation between workers, the echo, discounts their evidence.
 4. Where the echo is strong, subtypes of tasks replace the model if they predict better.
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxds.backend import Array, on_host, tree_map
+from jaxds._numerics.backend import Array, on_numpy, tree_map
 from jaxds.data import Annotations
 from jaxds.estimators.auto.calibration import refine
 from jaxds.estimators.auto.checks import Echo, find_copies, measure_echo, nothing_to_learn
@@ -27,13 +27,13 @@ from jaxds.estimators.auto.matrices import (
     shrinkage_target,
 )
 from jaxds.estimators.auto.subtypes import choose_subtypes
+from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.gold import known_order, reorder
 from jaxds.estimators.ordinal import distances
-from jaxds.estimators.recipes import Weights
-from jaxds.methods import Estimate
-from jaxds.model import Params
-from jaxds.solve import MAX_STEPS
-from jaxds.votes import pseudo_counts
+from jaxds.model.params import Params
+from jaxds.model.votes import pseudo_counts
+from jaxds.model.weights import Weights
+from jaxds.solve.fixed_point import MAX_STEPS
 
 SMOOTHING = 12.0
 TOL, LARGE_TOL = 1e-6, 1e-4  # the second, still below sampling error, spares a large job steps
@@ -70,12 +70,15 @@ def run_auto(
     tuning: Tuning = Tuning(),  # noqa: B008
 ) -> Estimate:
     """Choose without the weights, so that derivatives in them hold the choices fixed."""
-    with on_host():
+    with on_numpy():
         job = Job(data.in_numpy(), gold, prior, ordered and len(data.classes) > 2)
         sample = job.sample()
         obstacle = nothing_to_learn(sample.data)
-        voice, warnings = (None, []) if obstacle else find_copies(sample.data)
-        job, sample = replace(job, voice=voice), replace(sample, voice=voice)
+        worker_weights, warnings = (None, []) if obstacle else find_copies(sample.data)
+        job, sample = (
+            replace(job, worker_weights=worker_weights),
+            replace(sample, worker_weights=worker_weights),
+        )
 
         rough = pairwise_start(job, sample)
         # All is fitted in the crowd's order of the classes, which the known answers may overrule.
@@ -106,25 +109,28 @@ def run_auto(
             lambda *weights: fit(solution.params, *weights).params,
         )
 
-        doubt = min(tuning.least_doubt + tuning.doubt_per_echo * echo.crowd, _MOST_DOUBT)
-        discounts = {"voice": voice, "echo": tuning.gain * echo.workers if echo.crowd else None}
-        hedges: dict[str, Any] = {"doubt": 1.0 if obstacle else doubt, "order": order}
+        vote_weight = min(tuning.least_doubt + tuning.doubt_per_echo * echo.crowd, _MOST_DOUBT)
+        discounts = {
+            "worker_weights": worker_weights,
+            "correlation": tuning.gain * echo.workers if echo.crowd else None,
+        }
+        hedges: dict[str, Any] = {"vote_weight": 1.0 if obstacle else vote_weight, "order": order}
         if gold is not None and (gold >= 0).any():
             hedges |= refine(*choice.assemble(discounts, hedges), job.data, gold)
 
     if weights is not None or task_weights is not None:
         choice = choice._replace(model=choice.refit(weights, task_weights))
     params, rule = choice.assemble(discounts, hedges)
-    notes = () if obstacle else (_describe(choice.name, echo, doubt),)
+    notes = () if obstacle else (_describe(choice.name, echo, vote_weight),)
     warnings += [f"{obstacle}, {_FOLLOWS_VOTE}"] if obstacle else _too_few_labels(job)
     return Estimate(params, None, solution.converged, solution.steps, notes, (*warnings,), rule)
 
 
-def _describe(choice: str, echo: Echo, doubt: float) -> str:
+def _describe(choice: str, echo: Echo, vote_weight: float) -> str:
     errors = "Workers' errors look independent"
     if echo.crowd:
         errors = f"Workers' errors have a correlation of {echo.crowd:.3f}, which discounts them"
-    return f"auto chose {choice}. {errors}, and the vote has a weight of {doubt:.0%}"
+    return f"auto chose {choice}. {errors}, and the vote has a weight of {vote_weight:.0%}"
 
 
 def _too_few_labels(job: Job) -> list[str]:

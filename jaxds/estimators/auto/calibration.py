@@ -9,8 +9,8 @@ from scipy.special import softmax
 from jaxds.data import Annotations
 from jaxds.estimators.auto.job import Job
 from jaxds.estimators.ebcc import Subtypes
-from jaxds.model import Params
-from jaxds.rules import Rule
+from jaxds.model.params import Params
+from jaxds.model.rules import Rule
 
 _POWER_SPREAD, _SHIFT_SPREAD = 0.3, 0.5  # standard deviations of the priors, which few tasks obey
 _OWN_CLASS = 8.0  # known tasks that it takes to halve the belief in a subtype's own class
@@ -41,7 +41,7 @@ def refine(params: Params, rule: Rule, data: Annotations, gold: np.ndarray) -> d
 
 def learn_meaning(job: Job, fit: Subtypes) -> np.ndarray:
     """The classes of each subtype, from its own and those of the known tasks that fall in it."""
-    counts = _OWN_CLASS * np.asarray(fit.meaning)
+    counts = _OWN_CLASS * np.asarray(fit.subtype_classes)
     if job.gold is not None and (known := job.gold >= 0).any():
         labels = replace(job, data=job.data.select(known)).labels
         counts += labels.beliefs(fit.model).T @ np.eye(counts.shape[1])[job.gold[known]]

@@ -9,14 +9,14 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp
 
-from jaxds.analysis.dependence import dependent_pairs
-from jaxds.analysis.flags import MIN_LABELS
-from jaxds.analysis.overlap import worker_groups
-from jaxds.arrays import safe_log
+from jaxds._numerics.arrays import safe_log
+from jaxds.checks.dependence import dependent_pairs
+from jaxds.checks.flags import MIN_LABELS
+from jaxds.checks.overlap import worker_groups
 from jaxds.data import Annotations
 from jaxds.estimators.auto.job import Labels
-from jaxds.io.read.wording import count, listing
-from jaxds.model import Params
+from jaxds.model.params import Params
+from jaxds.notes.phrases import count, listing
 
 _COPIED = 0.5  # of a pair's answers, from which it counts as copies; less is left to the echo
 _IDENTICAL = 0.99  # agreement
@@ -45,7 +45,7 @@ def find_copies(data: Annotations) -> tuple[np.ndarray | None, list[str]]:
         np.bincount(own, 2 * tasks * load[other] / (load[own] + load[other]), workers)
         for own, other in ((first, second), (second, first))
     )
-    voice, warnings = 1 / (1 + echoes / load), []
+    worker_weights, warnings = 1 / (1 + echoes / load), []
     for group in found.groups:
         if len(group := np.intersect1d(group, [first, second])):
             least = found.agreement[near][np.isin(first, group)].min()
@@ -53,11 +53,11 @@ def find_copies(data: Annotations) -> tuple[np.ndarray | None, list[str]]:
             warnings.append(
                 f"workers {listing(names, _SHOWN)} give {'nearly ' * int(least < _IDENTICAL)}"
                 f"identical answers: not independent. These {len(group)} count as "
-                f"{voice[group].sum():.1f}"
+                f"{worker_weights[group].sum():.1f}"
             )
     if len(warnings) > _SHOWN:
         warnings[_SHOWN:] = [f"{count(len(warnings) - _SHOWN, 'more group')} of copies"]
-    return voice, warnings
+    return worker_weights, warnings
 
 
 def given_answers(data: Annotations) -> np.ndarray:
@@ -70,13 +70,13 @@ def given_answers(data: Annotations) -> np.ndarray:
 def nothing_to_learn(data: Annotations) -> str | None:
     """Why the labels cannot tell who is right, if they cannot."""
     given = given_answers(data)
-    kinds = np.count_nonzero(given, axis=1)
+    subtypes = np.count_nonzero(given, axis=1)
     if np.count_nonzero(given.sum(axis=0)) < 2:
         return "all answers are the same"
     if not worker_groups(data)[1].any():
         return "no third worker checks any two"
-    one_class = (kinds == 1) & (given.sum(axis=1) >= MIN_LABELS)
-    if kinds.max() == 1 or _are_rules(data, one_class[data.worker]):
+    one_class = (subtypes == 1) & (given.sum(axis=1) >= MIN_LABELS)
+    if subtypes.max() == 1 or _are_rules(data, one_class[data.worker]):
         return "the answers come from rule-like sources, which each only ever give one class"
     return None
 

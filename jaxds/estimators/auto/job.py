@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from jaxds.arrays import lots, safe_log
-from jaxds.backend import xp
-from jaxds.data import Annotations
-from jaxds.model import Params, response_matrix, responses, weigh_labels
-from jaxds.tiles import Tiles, tile
+from jaxds._numerics.arrays import even_draws, safe_log
+from jaxds._numerics.backend import xp
+from jaxds.data import Annotations, responses
+from jaxds.estimators.kernels.tiles import Tiles, tile
+from jaxds.model.likelihood import response_matrix
+from jaxds.model.params import Params
+from jaxds.model.weights import weigh_labels
 
 SAMPLE = 2**18  # labels on which the choices are made
 _FEW_CLASSES = 16  # with more the sample shrinks, so that its labels by classes do not grow
@@ -23,13 +25,15 @@ class Job:
     gold: np.ndarray | None  # a class position for each task, or -1
     prior: Any
     ordered: bool
-    voice: np.ndarray | None = None  # the part of a vote that each worker casts, if not all
+    worker_weights: np.ndarray | None = (
+        None  # the part of a vote that each worker casts, if not all
+    )
 
     def cast(self, weights: Any = None) -> Any:
         """One weight a label, or None: the given ones times the workers' voices."""
-        if self.voice is None:
+        if self.worker_weights is None:
             return weights
-        return self.voice[self.data.worker] * (1 if weights is None else weights)
+        return self.worker_weights[self.data.worker] * (1 if weights is None else weights)
 
     def sample(self) -> "Job":
         """The job itself if it is small, or else an even selection of its shared tasks."""
@@ -38,7 +42,7 @@ class Job:
             return self
         depth = np.bincount(self.data.task, minlength=len(self.data.tasks))
         tasks = np.flatnonzero(depth >= min(2, depth.max()))
-        tasks = tasks[lots(len(tasks)) < size / depth[tasks].sum()]
+        tasks = tasks[even_draws(len(tasks)) < size / depth[tasks].sum()]
         gold = None if self.gold is None else self.gold[tasks]
         return replace(self, data=self.data.select(tasks), gold=gold)
 

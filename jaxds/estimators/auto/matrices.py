@@ -3,9 +3,8 @@
 from functools import partial
 from typing import Any
 
-from jaxds.arrays import row_sums
-from jaxds.backend import ArrayLike, jit, tree_map, xp
-from jaxds.cells import count_pairs
+from jaxds._numerics.arrays import row_sums
+from jaxds._numerics.backend import ArrayLike, jit, tree_map, xp
 from jaxds.data import Annotations
 from jaxds.estimators.auto.choice import Choice
 from jaxds.estimators.auto.job import Job
@@ -13,12 +12,14 @@ from jaxds.estimators.em import fit_em
 from jaxds.estimators.gold import count_known, fix_known
 from jaxds.estimators.kl import fit_kl
 from jaxds.estimators.ordinal import fit_ordinal
-from jaxds.estimators.recipes import Weights
 from jaxds.estimators.spa import spa
-from jaxds.model import Params, posterior, tally, weigh
-from jaxds.moments import cooccurrence
-from jaxds.solve import Solution
-from jaxds.votes import count_votes, from_vote, tally_votes, vote_params
+from jaxds.model.likelihood import posterior, tally
+from jaxds.model.params import Params
+from jaxds.model.votes import count_votes, from_vote, tally_votes, vote_params
+from jaxds.model.weights import Weights, weigh
+from jaxds.moments.cells import count_pairs
+from jaxds.moments.cooccurrence import cooccurrence
+from jaxds.solve.fixed_point import Solution
 
 # The share of the pseudo-labels that follows the vote. The others know the class or guess.
 FROM_VOTE = 1 / 3

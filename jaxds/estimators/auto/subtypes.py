@@ -10,9 +10,9 @@ from jaxds.estimators.auto.job import Job
 from jaxds.estimators.ebcc import Subtypes, advance, draw, start_subtypes
 from jaxds.estimators.gold import fix_known
 from jaxds.estimators.ordinal import distances
-from jaxds.estimators.recipes import Weights
-from jaxds.model import Params
-from jaxds.votes import vote
+from jaxds.model.params import Params
+from jaxds.model.votes import vote
+from jaxds.model.weights import Weights
 
 SUBTYPES = 5  # as good as EBCC's 10 on the crowd sets, at half the cost
 _ON_ALL = 3  # steps on all tasks, after those on a sample

@@ -16,7 +16,7 @@ from jaxds.io.read.names import column_key, id_key, label_key, match_names
 from jaxds.io.read.options import Options
 from jaxds.io.read.sources import open_tables
 from jaxds.io.read.table import Table
-from jaxds.io.read.wording import SHOWN_COLUMNS, listing, show
+from jaxds.notes.phrases import SHOWN_COLUMNS, listing, show
 
 
 def read_answers(source: Any, data: Annotations, *, unseen_classes: bool = False) -> np.ndarray:

@@ -14,7 +14,7 @@ from jaxds.io.read.coded import Coded, concatenate, is_tidy
 from jaxds.io.read.names import id_key, match_names, trim
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers
-from jaxds.io.read.wording import SHOWN_NAMES, count, flag, join, listing, show
+from jaxds.notes.phrases import SHOWN_NAMES, count, flag, join, listing, show
 
 
 def join_sources(parts: Sequence[Answers]) -> Answers:

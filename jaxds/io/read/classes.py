@@ -15,7 +15,7 @@ from jaxds.io.read.limits import MAX_CLASSES
 from jaxds.io.read.names import id_key, label_key, match_names, number, plain, trim
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.table import Answers
-from jaxds.io.read.wording import SHOWN_NAMES, count, flag, join, listing, show
+from jaxds.notes.phrases import SHOWN_NAMES, count, flag, join, listing, show
 
 # What spreadsheets, R and pandas write for a gap.
 GAP_WORDS = frozenset({"na", "n/a", "nan", "null", "#n/a", "<na>"})

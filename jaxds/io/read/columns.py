@@ -11,7 +11,7 @@ from jaxds.io.read.coded import count_pairs
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.table import Table
-from jaxds.io.read.wording import SHOWN_COLUMNS, flag, listing, show
+from jaxds.notes.phrases import SHOWN_COLUMNS, flag, listing, show
 
 ROLES = ("task", "worker", "label")
 

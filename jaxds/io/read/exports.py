@@ -15,7 +15,7 @@ from jaxds.io.read.long import describe_roles, gather, given_roles, pairs, skip
 from jaxds.io.read.names import label_key, plain
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers, Table
-from jaxds.io.read.wording import flag, show
+from jaxds.notes.phrases import flag, show
 
 _TRUE = ("true", "1")
 # The same for every answer to a task or not, these are never the question.

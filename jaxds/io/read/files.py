@@ -20,8 +20,8 @@ from jaxds.io.read.limits import MAX_UNPACKED_BYTES
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
 from jaxds.io.read.text import to_utf8
-from jaxds.io.read.wording import listing
 from jaxds.io.read.workbook import is_workbook, read_workbook
+from jaxds.notes.phrases import listing
 
 _CHUNK_BYTES = 2**24
 _PARQUET = ".parquet", ".parq", ".pq"

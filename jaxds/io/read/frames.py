@@ -12,7 +12,7 @@ from jaxds.io.read import columns
 from jaxds.io.read.names import plain
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
-from jaxds.io.read.wording import count, flag
+from jaxds.notes.phrases import count, flag
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 

@@ -16,7 +16,7 @@ from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers, Table
 from jaxds.io.read.triples import are_alike, are_rows
 from jaxds.io.read.wide import read_wide
-from jaxds.io.read.wording import flag, listing, show
+from jaxds.notes.phrases import flag, listing, show
 
 
 def find_answers(tables: list[Table], options: Options, several: bool) -> Answers:

@@ -11,7 +11,7 @@ from jaxds.io.read.coded import Coded, count_pairs, encode
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers, Table
-from jaxds.io.read.wording import count, flag, listing, show
+from jaxds.notes.phrases import count, flag, listing, show
 
 # Columns that often split what the task column names into several things to judge.
 _FACET = re.compile(

@@ -11,7 +11,7 @@ from jaxds.io.read.names import column_key
 from jaxds.io.read.nested import Record, unnest
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
-from jaxds.io.read.wording import show
+from jaxds.notes.phrases import show
 
 
 def from_document(document: Any, source: str, options: Options, *, text: bool = False) -> Table:

@@ -12,7 +12,7 @@ from jaxds.io.read.names import column_key, label_key
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
 from jaxds.io.read.triples import are_rows
-from jaxds.io.read.wording import count, flag, listing
+from jaxds.notes.phrases import count, flag, listing
 
 # Columns that may hold the same values as the answers, and are not a worker.
 _NOT_WORKERS = re.compile(

@@ -4,7 +4,7 @@ import codecs
 import re
 
 from jaxds.errors import InputError
-from jaxds.io.read.wording import flag
+from jaxds.notes.phrases import flag
 
 # UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
 _MARKS = (

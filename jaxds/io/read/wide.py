@@ -12,7 +12,7 @@ from jaxds.io.read.names import label_key, match_names, number
 from jaxds.io.read.options import Options
 from jaxds.io.read.screening import Screening, holds_names, is_extra, may_be_long, screen
 from jaxds.io.read.table import Answers, Table
-from jaxds.io.read.wording import count, flag, listing
+from jaxds.notes.phrases import count, flag, listing
 
 
 def read_wide(table: Table, options: Options) -> Answers | None:

@@ -1,0 +1,166 @@
+"""Array operations that stay finite at zero, in the forms that run fastest on each backend."""
+
+from collections.abc import Callable
+from functools import reduce
+from itertools import permutations
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from jaxds._numerics.backend import Array, ArrayLike, is_numpy, load_jax, scan, stop_gradient, xp
+
+Carry = TypeVar("Carry")
+
+# Our indices are valid by construction, and checking each one slows the inner loops.
+_TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+# Floats in one chunk's widest intermediate: it stays in cache, and the loop costs little.
+_CHUNK = 2**16
+_HOST_CHUNK = 2**20  # NumPy copies the sums at every chunk
+# Up to this width a row's sum is written out, so that it fuses with its neighbours.
+_UNROLLED = 12
+# Up to here trying every order compiles and runs faster than the Hungarian algorithm.
+_ENUMERATED = 5
+
+
+def safe_log(x: ArrayLike) -> Array:
+    """The logarithm, floored so that neither it nor its derivative is infinite at zero."""
+    values = xp.asarray(x)
+    return xp.log(xp.maximum(values, smallest(values)))
+
+
+def smallest(x: Array) -> float:
+    """The smallest value of this dtype that may be squared or inverted."""
+    return float(xp.finfo(x.dtype).tiny) ** 0.5
+
+
+def divide(numerator: Array, denominator: Array) -> Array:
+    """Divide, with zero for the result and its derivative where the denominator is not positive."""
+    positive = denominator > 0
+    return xp.where(positive, numerator / xp.where(positive, denominator, 1), 0)
+
+
+def one_hot(index: ArrayLike, size: int, dtype: Any) -> Array:
+    """A row for each index, which is all zeros for -1."""
+    return (xp.asarray(index)[..., None] == xp.arange(size)).astype(dtype)
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """`a @ b`, without the rounding that accelerators apply by default."""
+    return a @ b if is_numpy() else xp.matmul(a, b, precision="highest")
+
+
+def opaque(tree: Carry) -> Carry:
+    """Hide values from the compiler, which takes minutes to fold sums over closed-over data."""
+    return tree if is_numpy() else load_jax().lax.optimization_barrier(tree)
+
+
+def pack(high: np.ndarray, low: np.ndarray) -> np.ndarray:
+    """One int64 for two indices: their product overflows 32 bits on ordinary jobs."""
+    return np.asarray(high, np.int64) << 32 | np.asarray(low)
+
+
+def stable_order(index: np.ndarray) -> np.ndarray:
+    """A stable argsort. Sorting packed values is several times faster than `np.argsort`."""
+    return np.sort(pack(index, np.arange(len(index)))) & 0xFFFFFFFF
+
+
+def even_draws(size: int) -> np.ndarray:
+    """A low-discrepancy sequence in [0, 1), for taking an evenly spread sample without a seed.
+
+    It steps by the golden ratio, so unlike every n-th task it cannot follow a period in the data.
+    """
+    steps = np.arange(size) * 0.6180339887
+    return steps - np.floor(steps)
+
+
+def take_rows(table: Array, rows: Array) -> Array:
+    """`table[rows]`."""
+    return table.take(rows, axis=0) if is_numpy() else table.at[rows].get(**_TRUSTED)
+
+
+def add_rows(table: Array, rows: Array, terms: Array) -> Array:
+    """`table[rows] += terms`, where rows may repeat."""
+    if not is_numpy():
+        return table.at[opaque(rows)].add(terms, **_TRUSTED)
+    if table.ndim == 1:
+        return table + np.bincount(rows, terms, len(table))
+    places = np.ones(len(rows)), rows, np.arange(len(rows) + 1, dtype=rows.dtype)
+    return table + sparse.csc_array(places, (len(table), len(rows))) @ terms
+
+
+def max_rows(table: Array, rows: Array, terms: Array) -> Array:
+    """Raise each of `table[rows]` to its terms."""
+    if not is_numpy():
+        return table.at[rows].max(terms, **_TRUSTED)
+    np.maximum.at(raised := np.array(table), rows, terms)
+    return raised  # type: ignore[return-value]
+
+
+def put(table: Array, index: Any, values: ArrayLike) -> Array:
+    """`table[index] = values`. Use only the result: the host writes into `table` itself."""
+    if not is_numpy():
+        return table.at[index].set(values)
+    table[index] = values
+    return table
+
+
+def sparse_product(
+    size: int, rows: Array, columns: Array, entries: Array | None, table: Array
+) -> Array:
+    """`S @ table`, where S has `size` rows and these entries; None stands for ones."""
+    if is_numpy():
+        values = np.ones(len(rows)) if entries is None else entries
+        product = sparse.coo_array((values, (rows, columns)), (size, len(table))) @ table
+        return product.reshape(size, -1)
+    terms = take_rows(table, columns)
+    terms = terms if entries is None else terms * entries[:, None]
+    return add_rows(xp.zeros((size, table.shape[1]), table.dtype), rows, terms)
+
+
+def row_sums(table: Array) -> Array:
+    """`table.sum(axis=1)`."""
+    if is_numpy():
+        return table @ xp.ones(table.shape[1])
+    return reduce(xp.add, _columns(table)) if table.shape[1] <= _UNROLLED else table.sum(axis=1)
+
+
+def row_peaks(table: Array) -> Array:
+    """`table.max(axis=1)`."""
+    return reduce(xp.maximum, _columns(table)) if table.shape[1] <= _UNROLLED else table.max(axis=1)
+
+
+def _columns(table: Array) -> list[Array]:
+    return [table[:, k] for k in range(table.shape[1])]
+
+
+def best_order(score: Array) -> Array:
+    """For each square matrix of a batch, the row for each column that makes the sum largest."""
+    classes = score.shape[-1]
+    score = stop_gradient(score)
+    if classes <= _ENUMERATED:
+        orders = xp.array(list(permutations(range(classes))))
+        return orders[score[:, orders, xp.arange(classes)].sum(axis=2).argmax(axis=1)]
+    if is_numpy():
+        from scipy.optimize import linear_sum_assignment
+
+        return xp.array([linear_sum_assignment(x.T, maximize=True)[1] for x in score])
+    from optax.assignment import hungarian_algorithm
+
+    picks, places = load_jax().vmap(hungarian_algorithm)(-score)
+    return xp.put_along_axis(xp.zeros_like(picks), places, picks, axis=1, inplace=False)
+
+
+def fold(step: Callable[..., Carry], carry: Carry, columns: tuple[Array, ...], width: int) -> Carry:
+    """Run `carry = step(carry, *chunk)` over chunks of equally long arrays, padded with zeros.
+
+    `width` is the number of floats that `step` makes of one entry. No array of the full length
+    times that width ever exists.
+    """
+    length = len(columns[0])
+    count = -(-length * width // (_HOST_CHUNK if is_numpy() else _CHUNK))
+    if count <= 1:
+        return step(carry, *columns)
+    size = -(-length // count)
+    chunks = tuple(xp.pad(x, (0, count * size - length)).reshape(count, size) for x in columns)
+    return scan(lambda carry, chunk: step(carry, *chunk), carry, chunks)

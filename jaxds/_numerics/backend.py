@@ -1,0 +1,172 @@
+"""One source for the estimators, run by JAX or, inside `on_numpy()`, by NumPy.
+
+Compiling a fit takes seconds, and most fits are over in a fraction of one. So the shell runs them
+eagerly in NumPy, and compiles only loops over large arrays. Called directly, the core is JAX.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, partial, wraps
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from jax import Array as Array
+    from jax.typing import ArrayLike as ArrayLike
+    from jax.typing import DTypeLike as DTypeLike
+else:  # importing JAX takes longer than a small fit
+    Array = ArrayLike = DTypeLike = Any
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+State = TypeVar("State")
+
+Test = Callable[..., bool]
+
+_host = ContextVar("host", default=False)
+_pytrees: list[type] = []
+_deferred = False
+
+
+def is_numpy() -> bool:
+    """Whether NumPy is running this code."""
+    return _host.get()
+
+
+@contextmanager
+def on_numpy() -> Iterator[None]:
+    """Run the core in NumPy, in float64."""
+    with _running(host=True), np.errstate(all="ignore"):
+        yield
+
+
+@contextmanager
+def on_jax() -> Iterator[None]:
+    """Run the core in JAX, in float64."""
+    with _running(host=False), load_jax().enable_x64(True):
+        yield
+
+
+@contextmanager
+def _running(host: bool) -> Iterator[None]:
+    token = _host.set(host)
+    try:
+        yield
+    finally:
+        _host.reset(token)
+
+
+def load_jax() -> ModuleType:
+    """Import JAX, and introduce our classes to it."""
+    import jax
+
+    while _pytrees:
+        jax.tree_util.register_pytree_node_class(_pytrees.pop())
+    return jax
+
+
+def pytree(cls: type[State]) -> type[State]:
+    """Register a class with JAX, at once unless `defer_jax` was called."""
+    _pytrees.append(cls)
+    if not _deferred:
+        load_jax()
+    return cls
+
+
+def defer_jax() -> None:
+    """Promise to reach JAX through `on_jax` alone, so that it need not be imported before."""
+    global _deferred
+    _deferred = True
+
+
+class _Either:
+    """A module of JAX, or on the host its counterpart."""
+
+    def __init__(self, jax: str, host: str) -> None:
+        self._names = jax, host
+
+    def __getattr__(self, name: str) -> Any:
+        module = self._names[_host.get()]
+        return getattr(sys.modules.get(module) or import_module(module), name)
+
+
+xp: Any = _Either("jax.numpy", "numpy")
+special: Any = _Either("jax.scipy.special", "scipy.special")
+
+
+@overload
+def jit(function: Function, /) -> Function: ...
+@overload
+def jit(*, when: Test = ..., static: tuple[str, ...] = ...) -> Callable[[Function], Function]: ...
+def jit(
+    function: Any = None, /, *, when: Test = lambda *_: False, static: tuple[str, ...] = ()
+) -> Any:
+    """`jax.jit`. On the host, only `when` holds of the positional arguments."""
+    if function is None:
+        return lambda function: _jit(function, when, static)
+    return _jit(function, when, static)
+
+
+def _jit(function: Function, when: Test, static: tuple[str, ...]) -> Function:
+    compiled = cache(lambda: load_jax().jit(function, static_argnames=static))
+
+    @wraps(function)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        if not is_numpy():
+            return compiled()(*args, **kwargs)
+        if not when(*args):
+            return function(*args, **kwargs)
+        with on_jax():
+            return tree_map(np.asarray, compiled()(*args, **kwargs))
+
+    return cast(Function, run)
+
+
+def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    """`jax.tree.map` for arrays in tuples, named or not, and dictionaries."""
+    if isinstance(tree, dict):
+        return {key: tree_map(function, x, *(o[key] for o in others)) for key, x in tree.items()}
+    if isinstance(tree, tuple):
+        parts = map(partial(tree_map, function), tree, *others)
+        return tree._make(parts) if hasattr(tree, "_make") else tuple(parts)
+    return None if tree is None else function(tree, *others)
+
+
+def while_loop(
+    going: Callable[[State], Any], step: Callable[[State], State], state: State
+) -> State:
+    """`jax.lax.while_loop`."""
+    if not is_numpy():
+        return load_jax().lax.while_loop(going, step, state)
+    while going(state):
+        state = step(state)
+    return state
+
+
+def scan(step: Callable[[State, Any], State], state: State, items: Any) -> State:
+    """The last state of `jax.lax.scan`."""
+    if not is_numpy():
+        return load_jax().lax.scan(lambda state, x: (step(state, x), None), state, items)[0]
+    for at in range(len(items[0] if isinstance(items, tuple) else items)):
+        state = step(state, tree_map(lambda x, at=at: x[at], items))
+    return state
+
+
+def repeat(step: Callable[[State], State], state: State, times: int) -> State:
+    """Take so many steps. A derivative recomputes each, and stores only the states."""
+    step = step if is_numpy() else load_jax().checkpoint(step)
+    return scan(lambda state, _: step(state), state, np.arange(times))
+
+
+def stop_gradient(tree: State) -> State:
+    """`jax.lax.stop_gradient`."""
+    return tree if is_numpy() else load_jax().lax.stop_gradient(tree)
+
+
+def is_traced(*arrays: object) -> bool:
+    """Whether any of these has no concrete value, being an argument of a transformation."""
+    return not is_numpy() and any(isinstance(x, load_jax().core.Tracer) for x in arrays)

@@ -1,0 +1,239 @@
+"""Pairs of workers who agree more than independent workers of their quality would.
+
+A fit to all labels cannot be the judge: it takes a block of copies for the truth and calls them
+perfect. So suspects take turns, one label a group on each task, which leaves labels that are
+independent again. A model fitted to those says how often each pair should agree.
+
+All of this is NumPy on sparse matrices, so it compiles nothing and adds little to a report.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.special import rel_entr
+
+from jaxds._numerics.backend import on_numpy
+from jaxds.data import Annotations
+from jaxds.model.likelihood import infer
+
+MIN_SHARED = 20  # on fewer tasks even identical answers prove little
+MIN_GAP = 0.1  # easy and hard batches of tasks make smaller gaps in honest crowds
+_LEVEL = 0.01  # the chance of any false pair, if the fitted model is the true one
+_NEAR_COPY = 0.85  # pairs with a Cohen's kappa above this are suspects before any fit
+_LOOSE_COPIES = 0.75, 0.65, 0.55  # and above these, if they do most of their work together
+_PANEL = 200  # tasks that such a pair must share
+_SUSPICIOUS = 1.0  # a gap times the root of its tasks; this is two standard errors or more
+_WITNESSES = 3  # with fewer independent workers, two copies and two experts look the same
+_ROUNDS = 3  # of fitting and testing; a third seldom changes the suspects
+_EM_STEPS = 30  # expected agreement settles to well within `MIN_GAP` by then
+_PSEUDO = 0.5  # labels added to each confusion column, so that no answer is impossible
+_SLAB = 2**20  # numbers in the widest intermediate array
+
+
+class Dependence(NamedTuple):
+    """The first five fields have one entry a dependent pair, the largest gap first."""
+
+    first: np.ndarray  # positions in `data.workers`
+    second: np.ndarray
+    shared: np.ndarray  # tasks that both answered
+    agreement: np.ndarray  # the share of those with the same answer
+    expected: np.ndarray  # that share, were the two independent
+    tested: int  # pairs that share at least `MIN_SHARED` tasks
+    effective_workers: float  # exact copies count as one, partial ones as more
+    groups: list[np.ndarray]  # workers linked by dependent pairs, the largest group first
+    independent: np.ndarray  # (labels,) a mask that leaves each group one label a task
+
+
+class _Pairs(NamedTuple):
+    first: np.ndarray
+    second: np.ndarray
+    shared: np.ndarray
+    agreement: np.ndarray
+    chance: np.ndarray  # the agreement of two who answer as often as these, but blindly
+
+    def where(self, kept: np.ndarray) -> "_Pairs":
+        return _Pairs(*(column[kept] for column in self))
+
+
+def dependent_pairs(data: Annotations) -> Dependence:
+    """Find copied answers, or judges built on one model. It needs no fit and no truth.
+
+    A pair is listed if it shares `MIN_SHARED` tasks and its agreement exceeds the expected one by
+    `MIN_GAP`, and by more than chance explains among so many pairs. Of a worker's repeated
+    answers to a task, the first that counts is used.
+    """
+    rows = _one_label_a_visit(data)
+    pairs, tested = _above_chance(data, rows)
+    suspects = _first_suspects(data, pairs)
+    expected, listed = pairs.agreement, np.zeros(len(suspects), bool)
+    for _ in range(_ROUNDS if len(suspects) else 0):
+        group = _link(data, pairs.where(suspects))
+        if len(np.unique(group[np.asarray(data.worker)[rows]])) < _WITNESSES:
+            group = np.arange(len(group))
+        expected, evidence = _expect(data, rows, pairs, group)
+        gap = pairs.agreement - expected
+        listed = (gap >= MIN_GAP) & _unlikely(evidence, pairs.agreement, expected, tested)
+        before, suspects = suspects, listed | _most_suspect(pairs, gap * np.sqrt(evidence))
+        if np.array_equal(before, suspects):
+            break
+    order = np.flatnonzero(listed)[np.argsort((expected - pairs.agreement)[listed], kind="stable")]
+    return _summarise(data, rows, pairs.where(order), expected[order], tested)
+
+
+def _first_suspects(data: Annotations, pairs: _Pairs) -> np.ndarray:
+    """Near copies, and the looser blocks of a panel that enough other workers can judge."""
+    kappa = (pairs.agreement - pairs.chance) / (1 - pairs.chance)
+    load = np.bincount(data.worker, minlength=len(data.workers))
+    busier = np.maximum(load[pairs.first], load[pairs.second])
+    suspects, together = kappa >= _NEAR_COPY, pairs.shared >= np.maximum(_PANEL, busier / 2)
+    for least in _LOOSE_COPIES if together.any() else ():
+        linked = together & (kappa >= least)
+        group = _link(data, pairs.where(linked))
+        ends = np.sort([group[pairs.first], group[pairs.second]], axis=0)[:, together]
+        neighbours = np.unique(ends[:, ends[0] != ends[1]], axis=1)
+        judged = np.bincount(neighbours.ravel(), minlength=len(group)) >= _WITNESSES
+        suspects |= linked & judged[group[pairs.first]]
+    return suspects
+
+
+def _summarise(
+    data: Annotations, rows: np.ndarray, pairs: _Pairs, expected: np.ndarray, tested: int
+) -> Dependence:
+    workers = len(data.workers)
+    # The share of answers that would have to be copied stands for the correlation in Kish's
+    # formula: g workers with correlation r are worth g / (1 + (g - 1) r).
+    copied = (pairs.agreement - expected) / (1 - expected)
+    echoes = sum(np.bincount(end, copied, workers) for end in (pairs.first, pairs.second))
+    active = np.bincount(np.asarray(data.worker)[rows], minlength=workers) > 0
+    effective = float(np.sum(active / (1 + echoes)))
+
+    group = _link(data, pairs)
+    groups = [np.flatnonzero(group == number) for number in np.unique(group[pairs.first])]
+    independent = np.zeros(len(data), bool)
+    independent[_take_turns(data, rows, group)] = True
+    groups.sort(key=len, reverse=True)
+    return Dependence(*pairs[:4], expected, tested, effective, groups, independent)
+
+
+def _one_label_a_visit(data: Annotations) -> np.ndarray:
+    rows = np.arange(len(data)) if data.share is None else np.flatnonzero(data.share)
+    visits = np.asarray(data.task, np.int64) * len(data.workers) + np.asarray(data.worker)
+    return rows[np.unique(visits[rows], return_index=True)[1]]
+
+
+def _above_chance(data: Annotations, rows: np.ndarray) -> tuple[_Pairs, int]:
+    """The pairs that agree clearly more than blind workers, and how many could be tested."""
+    tasks, workers, classes = data.shape
+    task, worker, answer = (np.asarray(x)[rows] for x in (data.task, data.worker, data.answer))
+    habits = np.bincount(worker * classes + answer, minlength=workers * classes)
+    habits = habits.reshape(workers, classes)
+    load = habits.sum(axis=1)
+    habits = habits / np.maximum(load, 1)[:, None]
+    busy = load[worker] >= MIN_SHARED
+    task, worker, answer = task[busy].astype(np.int64), worker[busy], answer[busy]
+
+    # One product gives both counts: shared tasks in the high 32 bits, agreements in the low.
+    places = np.tile(worker, 2), np.concatenate([task, tasks + task * classes + answer])
+    marks = np.repeat([2**16, 1], len(task))
+    left = sparse.csr_array((marks, places), (workers, tasks * (1 + classes)), dtype=np.int64)
+    right = left.T.tocsr()
+    found, tested, step = [], 0, max(1, _SLAB // workers)
+    for start in range(0, workers, step):
+        product = (left[start : start + step] @ right).tocoo()
+        kept = (product.data >= MIN_SHARED << 32) & (product.row + start < product.col)
+        first, second = product.row[kept] + start, product.col[kept]
+        shared, agreed = np.divmod(product.data[kept], 2**32)
+        chance = np.zeros(len(first))
+        for habit in habits.T:
+            chance += habit[first] * habit[second]
+        pairs = _Pairs(first, second, shared, agreed / shared, chance)
+        tested += len(shared)
+        found.append(pairs.where(_unlikely(shared, pairs.agreement, chance, tested)))
+    pairs = _Pairs(*map(np.concatenate, zip(*found, strict=True)))
+    return pairs.where(_unlikely(pairs.shared, pairs.agreement, pairs.chance, tested)), tested
+
+
+def _unlikely(tasks: np.ndarray, found: np.ndarray, expected: np.ndarray, tests: int) -> np.ndarray:
+    """Chernoff's bound on the binomial's upper tail, with Bonferroni's correction."""
+    divergence = rel_entr(found, expected) + rel_entr(1 - found, np.maximum(1 - expected, 0))
+    return (found > expected) & (tasks * divergence > np.log(max(tests, 1) / _LEVEL))
+
+
+def _most_suspect(pairs: _Pairs, excess: np.ndarray) -> np.ndarray:
+    """Pairs that are each other's largest excess. A fit that includes a pair hides most of it."""
+    largest = np.full(pairs.second.max() + 1, _SUSPICIOUS)
+    for end in (pairs.first, pairs.second):
+        np.maximum.at(largest, end, excess)
+    return (excess == largest[pairs.first]) & (excess == largest[pairs.second])
+
+
+def _link(data: Annotations, pairs: _Pairs) -> np.ndarray:
+    """Number the groups that these pairs link. Any other worker is a group alone."""
+    links = np.ones(len(pairs.first), bool), (pairs.first, pairs.second)
+    graph = sparse.csr_array(links, (len(data.workers),) * 2)
+    return connected_components(graph, directed=False)[1]
+
+
+def _voices(data: Annotations, rows: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """For each label, a number that those of one group on one task share."""
+    task, worker = np.asarray(data.task, np.int64)[rows], np.asarray(data.worker)[rows]
+    return task * len(group) + group[worker]
+
+
+def _take_turns(data: Annotations, rows: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """Keep one label of each group on each task, by a fixed lottery that is blind to answers."""
+    rows = np.random.default_rng(0).permutation(rows)
+    return np.sort(rows[np.unique(_voices(data, rows, group), return_index=True)[1]])
+
+
+def _expect(
+    data: Annotations, rows: np.ndarray, pairs: _Pairs, group: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each pair's agreement under independence, and how many tasks that comparison is worth."""
+    tasks, workers, classes = data.shape
+    task, worker = np.asarray(data.task), np.asarray(data.worker)
+    kept = _take_turns(data, rows, group)
+    confusion, beliefs = _fit(data, rows, kept, group)
+    seen = sparse.csr_array((np.ones(len(rows)), (worker[rows], task[rows])), (workers, tasks))
+    load = np.diff(seen.indptr)
+
+    expected = np.empty(len(pairs.first))
+    work = np.cumsum(load[pairs.first] + load[pairs.second] + classes**2) // _SLAB
+    for part in np.split(np.arange(len(work)), np.flatnonzero(np.diff(work)) + 1):
+        a, b = pairs.first[part], pairs.second[part]
+        mix = seen[a].multiply(seen[b]) @ beliefs  # the classes of the pair's own tasks
+        expected[part] = np.einsum("pik,pik,pk->p", confusion[a], confusion[b], mix)
+    # A worker who took turns is known from fewer labels, which adds to the noise.
+    doubt = 1 / np.bincount(worker[kept], minlength=workers).clip(1) - 1 / load.clip(1)
+    evidence = 1 / (1 / pairs.shared + doubt[pairs.first] + doubt[pairs.second])
+    return expected / pairs.shared, evidence
+
+
+@on_numpy()
+def _fit(
+    data: Annotations, rows: np.ndarray, kept: np.ndarray, group: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Confusion matrices and posteriors by EM on the kept labels, from a vote of the groups."""
+    tasks, workers, classes = data.shape
+    task, answer = np.asarray(data.task), np.asarray(data.answer)
+    _, voice, size = np.unique(_voices(data, rows, group), return_inverse=True, return_counts=True)
+    votes = sparse.coo_array((1 / size[voice], (task[rows], answer[rows])), (tasks, classes))
+    # A hard vote flatters the workers, so an unfinished fit errs toward expecting agreement.
+    votes = votes.toarray()
+    beliefs = np.isclose(votes, votes.max(axis=1, keepdims=True))
+    beliefs = beliefs / beliefs.sum(axis=1, keepdims=True)
+
+    response = np.asarray(data.worker)[kept] * classes + answer[kept]
+    said = sparse.csr_array(
+        (np.ones(len(kept)), (task[kept], response)), (tasks, workers * classes)
+    )
+    pooled = (said.T @ beliefs).reshape(workers, classes, classes).sum(axis=0) + _PSEUDO / classes
+    for _ in range(_EM_STEPS):
+        confusion = (said.T @ beliefs).reshape(workers, classes, classes)
+        confusion += _PSEUDO * pooled / pooled.sum(axis=0)
+        confusion /= confusion.sum(axis=1, keepdims=True)
+        prior = beliefs.sum(axis=0) + _PSEUDO
+        beliefs = infer(prior, said @ np.log(confusion).reshape(-1, classes))[0]
+    return confusion, beliefs

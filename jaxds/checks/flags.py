@@ -1,0 +1,147 @@
+"""Workers whose answers are constant, uninformative or worse than chance, or too few to judge.
+
+Each answer is held against what the other workers say of its task, so that nobody is their own
+witness. All of this is NumPy, so it compiles nothing.
+"""
+
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import chdtri
+
+from jaxds.data import Annotations
+from jaxds.model.params import Params
+from jaxds.notes.phrases import count, listing
+
+MIN_LABELS = 10  # on fewer, even the truth leaves an accuracy open by about 25 points each way
+_LEVEL = 0.01  # the chance that a test flags any sound worker, shared out over the workers
+_MISSED = 5  # tasks of other classes; a coin would have hit one of them 97 times in 100
+_NEGLIGIBLE = 0.25  # of the crowd's skill; some 16 such answers say as much as one ordinary one
+_ASSOCIATION = 0.2  # Cramér's V from which answers say something, even under the wrong names
+_ENOUGH, _ENOUGH_EACH = 2**19, 500  # labels in all and a worker; more are sampled for the tests
+_FLOOR = 1e-4  # keeps an unsmoothed fit from ruling a class out on one answer
+
+
+class Flags(NamedTuple):
+    """One mask over the workers for each finding. They exclude each other."""
+
+    constant: np.ndarray
+    uninformative: np.ndarray
+    worse_than_chance: np.ndarray
+    too_few_labels: np.ndarray
+
+
+class _Record(NamedTuple):
+    """Each worker's answers against the others' beliefs about the same tasks."""
+
+    table: np.ndarray  # (workers, answer, believed class)
+    sharpness: np.ndarray  # (workers,) the sum of the squared beliefs
+
+
+def flag_workers(data: Annotations, params: Params, probabilities: np.ndarray) -> Flags:
+    """Test every worker. A flag needs evidence, so a worker without one may still be poor."""
+    _, workers, classes = data.shape
+    task, worker, answer = _first_answers(data)
+    given = np.bincount(worker * classes + answer, minlength=workers * classes)
+    given = given.reshape(workers, classes)
+    few = given.sum(axis=1) < MIN_LABELS
+    if len(data) > (enough := max(_ENOUGH, _ENOUGH_EACH * workers)):
+        task, worker, answer = _first_answers(data.thinned(enough))
+    shared = np.bincount(task)[task] > 1
+    labels = task[shared], worker[shared], answer[shared]
+    record = _against_others(*labels, np.asarray(params.confusion), probabilities)
+
+    missed = record.table.sum(axis=(1, 2)) - record.table.trace(axis1=1, axis2=2)
+    constant = ~few & (np.count_nonzero(given, axis=1) == 1) & (missed >= _MISSED)
+    level = _LEVEL / max(int(np.sum(~few)), 1)
+    skill, error = _skill(record)
+    margin = -NormalDist().inv_cdf(level) * error
+    judged = ~few & ~constant
+    worse = judged & (skill < -margin)
+    useful = judged & (skill > margin)
+    # Lower bounds, because those who pass a test in a weak crowd are the lucky ones.
+    proven = (skill - margin)[useful]
+    crowd = np.average(proven, weights=given[useful].sum(axis=1)) if useful.any() else -np.inf
+    idle = (skill < _NEGLIGIBLE * crowd) & (skill + margin < crowd)
+    return Flags(constant, judged & ~worse & idle & ~_associated(record.table, level), worse, few)
+
+
+def worker_warnings(data: Annotations, params: Params, probabilities: np.ndarray) -> list[str]:
+    """The flags as sentences, with counts and names."""
+    findings = (
+        "found constant, giving one answer only whatever the task",
+        "found uninformative, with answers that say next to nothing about the true class",
+        "found worse than chance, as if some classes were swapped",
+        f"with too few labels to judge (under {MIN_LABELS}), whose accuracy is a rough guess",
+    )
+    return [
+        f"{np.count_nonzero(mask):,} of {count(len(mask), 'worker')} {finding}: "
+        + listing(data.workers[at] for at in np.flatnonzero(mask).tolist())
+        for mask, finding in zip(flag_workers(data, params, probabilities), findings, strict=True)
+        if mask.any()
+    ]
+
+
+def _first_answers(data: Annotations) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Task, worker and answer, with one label that counts for each visit of a worker to a task."""
+    task, worker, answer = map(np.asarray, (data.task, data.worker, data.answer))
+    if data.share is None and data.repeats != "all":
+        return task, worker, answer
+    rows = np.arange(len(data)) if data.share is None else np.flatnonzero(data.share)
+    visits = task[rows].astype(np.int64) * len(data.workers) + worker[rows]
+    rows = rows[np.unique(visits, return_index=True)[1]]
+    return task[rows], worker[rows], answer[rows]
+
+
+def _against_others(
+    task: np.ndarray,
+    worker: np.ndarray,
+    answer: np.ndarray,
+    confusion: np.ndarray,
+    probabilities: np.ndarray,
+) -> _Record:
+    workers, classes, _ = confusion.shape
+    response, ones = worker * classes + answer, np.ones(len(task))
+    evidence = np.log(confusion.reshape(-1, classes) + _FLOOR)
+    task = (np.cumsum(np.bincount(task) > 0) - 1)[task]
+    said = sparse.coo_array((ones, (task, response)), (task.max(initial=0) + 1, len(evidence)))
+    joint = said @ evidence + np.log(probabilities.mean(axis=0) + _FLOOR)
+    # The floor bounds one answer's evidence, so it can be divided out of the odds again.
+    odds = np.exp(joint - joint.max(axis=1, keepdims=True))
+    beliefs = odds.take(task, axis=0)
+    beliefs *= np.exp(-evidence).take(response, axis=0)
+    beliefs /= np.einsum("lk->l", beliefs)[:, None]
+    rows = sparse.coo_array((ones, (response, np.arange(len(task)))), (len(evidence), len(task)))
+    sharpness = np.bincount(worker, np.einsum("lk,lk->l", beliefs, beliefs), workers)
+    return _Record((rows @ beliefs).reshape(confusion.shape), sharpness)
+
+
+def _skill(record: _Record) -> tuple[np.ndarray, np.ndarray]:
+    """Agreement beyond chance, 1 for the truth and 0 for blind answers, and its standard error.
+
+    The error is that of the same answers shuffled over the worker's tasks, bounded from above.
+    """
+    table = record.table
+    size = np.maximum(table.sum(axis=(1, 2)), 1)
+    habit, mix = table.sum(axis=2) / size[:, None], table.sum(axis=1) / size[:, None]
+    excess = table.trace(axis1=1, axis2=2) - size * (habit * mix).sum(axis=1)
+    possible = record.sharpness - size * (mix**2).sum(axis=1)
+    # The largest eigenvalue of the answers' covariance is at most either of these.
+    spread = np.minimum(habit.max(axis=1), 2 * (habit * (1 - habit)).max(axis=1))
+    # Where the others hardly tell the tasks apart, or the worker does not, there is no test.
+    testable = (possible >= 1) & (spread > 1e-9)
+    possible = np.where(testable, possible, 1)
+    error = np.sqrt(np.abs(spread) * size / np.maximum(size - 1, 1) / possible)
+    return excess / possible, np.where(testable, error, np.inf)
+
+
+def _associated(table: np.ndarray, level: float) -> np.ndarray:
+    """Whose answers clearly depend on the class in any way, by Pearson's test."""
+    size = np.maximum(table.sum(axis=(1, 2)), 1)
+    expected = table.sum(axis=2, keepdims=True) * table.sum(axis=1, keepdims=True)
+    expected /= size[:, None, None]
+    statistic = ((table - expected) ** 2 / (expected + _FLOOR)).sum(axis=(1, 2))
+    free = max(table.shape[1] - 1, 1)
+    return (statistic > chdtri(free**2, level)) & (statistic > _ASSOCIATION**2 * size * free)

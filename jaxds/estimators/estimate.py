@@ -1,0 +1,18 @@
+"""What a method returns."""
+
+from typing import Any, NamedTuple
+
+from jaxds.model.params import Params
+from jaxds.model.rules import Rule
+
+
+class Estimate(NamedTuple):
+    """What a method returns."""
+
+    params: Params
+    probabilities: Any = None  # (tasks, classes); None for the posterior under `params`
+    converged: Any = True
+    steps: Any = 0
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    rule: Rule | None = None  # how further tasks are labelled; None for the posterior

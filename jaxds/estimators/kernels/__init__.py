@@ -1,0 +1,1 @@
+"""The fast forms of the estimators' steps. Each is tested against a dense reference step."""

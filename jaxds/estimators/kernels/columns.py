@@ -1,0 +1,85 @@
+"""The columns among which SPA picks: a worker's answers beside one response of a partner.
+
+Each column has an `owner`, the worker, and an `anchor`, that response. A worker meets each anchor
+in one column only, so the anchor names the column, and -1 names none.
+"""
+
+import numpy as np
+
+from jaxds._numerics.arrays import add_rows, max_rows, put, take_rows
+from jaxds._numerics.backend import Array, xp
+from jaxds.moments.cooccurrence import Moments
+
+
+class CellColumns:
+    """Columns as the list of their cells, in which each cell comes once for each of its workers."""
+
+    def __init__(self, moments: Moments, counts: Array) -> None:
+        self.shape = workers, classes = moments.shape
+        cells, self.counts = moments.cells, xp.tile(counts, 2)
+        self.response = xp.concatenate([cells.first, cells.second])
+        self.partner = xp.concatenate([cells.second, cells.first])
+        later = cells.first_column.max() + 1 + cells.second_column
+        self.column = xp.concatenate([cells.first_column, later])
+        room = min(2 * len(counts), workers * workers * classes) + 2
+        self.owner = put(xp.zeros(room, xp.int32), self.column, self.response // classes)
+        self.anchor = put(xp.zeros(room, xp.int32), self.column, self.partner)
+
+    def dots(self, vectors: Array) -> Array:
+        """Each column's product with its owner's vector."""
+        return self._sum(self.counts * take_rows(vectors.ravel(), self.response))
+
+    def squares(self) -> Array:
+        """Each column's product with itself."""
+        return self._sum(self.counts**2)
+
+    def best(self, score: Array) -> Array:
+        """Each worker's anchor of the highest positive score; of equals, the last."""
+        workers = self.shape[0]
+        highest = max_rows(xp.zeros(workers, score.dtype), self.owner, score)
+        best = (score == take_rows(highest, self.owner)) & (score > 0)
+        return max_rows(xp.full(workers, -1, xp.int32), self.owner, xp.where(best, self.anchor, -1))
+
+    def beside(self, anchor: Array) -> Array:
+        """Each worker's column for its anchor."""
+        workers, classes = self.shape
+        taken = self.counts * (self.partner == take_rows(anchor, self.response // classes))
+        zeros = xp.zeros(workers * classes, taken.dtype)
+        return add_rows(zeros, self.response, taken).reshape(self.shape)
+
+    def picked(self, turn: Array, counts: Array) -> Array:
+        """The columns of these `counts` that had a turn below K, (workers, answer, turn)."""
+        workers, classes = self.shape
+        places = self.response * (classes + 1) + take_rows(turn, self.column)
+        zeros = xp.zeros(workers * classes * (classes + 1), counts.dtype)
+        return add_rows(zeros, places, xp.tile(counts, 2)).reshape(workers, classes, -1)[..., :-1]
+
+    def _sum(self, terms: Array) -> Array:
+        return add_rows(xp.zeros(len(self.owner), terms.dtype), self.column, terms)
+
+
+class TableColumns:
+    """The same as one table of (workers, answer, anchor), where most cells were seen."""
+
+    def __init__(self, moments: Moments, counts: Array) -> None:
+        workers, classes = moments.shape
+        (first, second, *_), size = moments.cells, workers * classes
+        table = np.zeros((size, size + 1))  # the last anchor is -1
+        table[first, second] = table[second, first] = counts
+        self.table = table.reshape(workers, classes, -1)
+        self.owner, self.anchor = xp.arange(workers)[:, None], xp.append(xp.arange(size), -1)
+
+    def dots(self, vectors: Array) -> Array:
+        return (vectors[:, None] @ self.table)[:, 0]
+
+    def squares(self) -> Array:
+        return xp.einsum("mia,mia->ma", self.table, self.table)
+
+    def best(self, score: Array) -> Array:
+        return xp.where(score.max(axis=1) > 0, self.anchor[::-1][score[:, ::-1].argmax(axis=1)], -1)
+
+    def beside(self, anchor: Array) -> Array:
+        return self.picked(anchor[:, None])[..., 0]
+
+    def picked(self, anchors: Array) -> Array:
+        return xp.take_along_axis(self.table, anchors[:, None], axis=2)

@@ -1,0 +1,79 @@
+"""Labels laid out for an EM step that stays in cache.
+
+A task's labels are cut into tiles of one width, and whole tasks are packed into blocks of one
+size. A step is then a short loop over blocks, whatever the tasks' depths.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxds._numerics.arrays import stable_order
+from jaxds._numerics.backend import Array, is_numpy, is_traced, xp
+from jaxds.data import Annotations
+
+_LARGE = 48_000_000  # labels times classes
+_WIDEST = 12  # wider tiles compile more slowly and run no faster
+_BLOCK = 2**15  # floats in one block's table of tiles by classes
+
+
+class Tiles(NamedTuple):
+    """The place of each label. An empty place holds the number of labels, one past the last."""
+
+    label: Any  # (blocks, width, tiles)
+    task: Any  # (blocks, tiles); an empty tile holds the number of tasks
+    portion: Any  # (blocks, tiles) 1 / the number of tiles of that task; 0 in an empty tile
+    # (blocks, tiles) the task's number inside its block, or None where each task is one tile
+    local: Any
+
+
+def is_large(data: Annotations, *_: Any) -> bool:
+    """For `jit`: whether a fit to these labels takes longer in NumPy than compiling it does."""
+    return len(data) * len(data.classes) >= _LARGE
+
+
+def tile(data: Annotations) -> Tiles:
+    """Lay the labels out by task. Traced indices cannot be sorted here, and make one slow block."""
+    labels, (tasks, _, classes) = len(data), data.shape
+    if is_numpy() and not is_large(data):
+        return Tiles(None, None, None, None)  # NumPy will run the fit, and needs no layout
+    if is_traced(data.task):
+        return _one_block(data.task, tasks)
+    depth = np.bincount(np.asarray(data.task), minlength=tasks)
+    mean = max(-(-labels // tasks), 1)
+    whole = 0 < depth.max() <= min(_WIDEST, 2 * mean)
+    width = int(depth.max()) if whole else min(mean, _WIDEST)
+    count = -(-depth // width)
+    first = np.cumsum(count) - count
+    # A task goes to the block in which it starts, so a block has room for one task more.
+    total, most = max(int(count.sum()), 1), max(int(count.max()), 1)
+    blocks = max(total // max(_BLOCK // classes, 4 * most), 1)
+    stride = -(-total // blocks)
+    size = stride + (most - 1) * (blocks > 1)
+    block, local = np.divmod(first, stride)
+    start = block * size + local
+
+    place = np.arange(labels) + np.repeat(start * width - (np.cumsum(depth) - depth), depth)
+    label = np.full(blocks * size * width, labels, np.int32)
+    label[place] = stable_order(np.asarray(data.task))
+    task = np.full((blocks, size), tasks, np.int32)
+    task.reshape(-1)[np.arange(count.sum()) + np.repeat(start - first, count)] = np.repeat(
+        np.arange(tasks), count
+    )
+    return Tiles(
+        label=np.ascontiguousarray(label.reshape(blocks, size, width).transpose(0, 2, 1)),
+        task=task,
+        portion=np.append(1 / np.maximum(count, 1), 0)[task],
+        local=None if whole else np.append(local, 0).astype(np.int32)[task],
+    )
+
+
+def _one_block(task: Array, tasks: int) -> Tiles:
+    """Each label as a tile, in row order, with room to number every task."""
+    labels = len(task)
+    padding = 0, max(tasks - labels, 0)
+    portion = xp.pad(1 / xp.bincount(task, length=tasks)[task], padding)[None]
+    task = xp.pad(task, padding)[None]
+    return Tiles(
+        np.arange(task.size, dtype=np.int32).clip(max=labels)[None, None], task, portion, task
+    )

@@ -1,0 +1,60 @@
+"""The table of methods. The command line, the experiments and the shared tests all read it.
+
+It imports no JAX, so that `jaxds --help` is quick.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, NamedTuple
+
+from jaxds.errors import InputError
+
+if TYPE_CHECKING:
+    from jaxds.estimators.estimate import Estimate
+
+
+class Method(NamedTuple):
+    """A function of the data and of keyword options. It takes those that it has a use for."""
+
+    location: str
+    summary: str
+
+    def load(self) -> Callable[..., Estimate]:
+        """Import the function."""
+        return resolve_name(f"jaxds.{self.location}")
+
+
+METHODS = {
+    "auto": Method(
+        "estimators.auto:run_auto", "the recommended method, with calibrated probabilities"
+    ),
+    "spa": Method("estimators.recipes:run_spa", "MultiSPA: algebraic, with no iteration"),
+    "spa-kl": Method("estimators.recipes:run_spa_kl", "MultiSPA, then the KL fit to the pairs"),
+    "spa-em": Method("estimators.recipes:run_spa_em", "MultiSPA, then Dawid-Skene EM"),
+    "em": Method("estimators.recipes:run_em", "Dawid-Skene EM, started from the vote"),
+    "vote": Method("estimators.recipes:run_vote", "the majority vote"),
+    "one-coin": Method("estimators.one_coin:run_one_coin", "EM with one number for each worker"),
+    "ebcc": Method("estimators.ebcc:run_ebcc", "EBCC: each class has subtypes of tasks"),
+    "bwa": Method("estimators.bwa:run_bwa", "BWA: a vote, weighted by each worker's precision"),
+    "spectral-em": Method(
+        "baselines.spectral_em:run_spectral_em", "Spectral-D&S: a tensor decomposition, then EM"
+    ),
+    "tensor-admm": Method(
+        "baselines.tensor_admm:run_tensor_admm", "TensorADMM: least squares on triples of workers"
+    ),
+    "kos": Method("baselines.kos:run_kos", "KOS: message passing; takes the classes as ordered"),
+    "eigen-ratio": Method("baselines.eigen_ratio:run_eigen_ratio", "EigenRatio: two classes only"),
+    "ghosh-svd": Method("baselines.ghosh_svd:run_ghosh_svd", "GhoshSVD: two classes only"),
+    "minimax-entropy": Method(
+        "baselines.minimax_entropy:run_minimax_entropy", "minimax entropy: models hard tasks too"
+    ),
+}
+
+
+def find_method(name: str) -> Method:
+    """Look a method up by name."""
+    if name not in METHODS:
+        raise InputError(f"unknown method {name!r}: choose {', '.join(METHODS)}")
+    return METHODS[name]

@@ -1,0 +1,145 @@
+"""What `jaxds.fit` returns: NumPy arrays under the user's own names."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxds._numerics.backend import on_numpy
+from jaxds.checks.scores import Scores, highest, leaders, score
+from jaxds.data import Annotations
+from jaxds.errors import JaxdsWarning
+from jaxds.io.read import read_answers
+from jaxds.model.likelihood import posterior
+from jaxds.model.params import Params
+from jaxds.model.rules import Rule
+
+# Files and pages are built on results, so the methods that lead to them import them when called.
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+
+    from jaxds.fitting.saved import Model
+    from jaxds.report import Report
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """Rows follow `data.tasks` and `data.workers`, and columns `data.classes`."""
+
+    data: Annotations
+    method: str
+    options: dict[str, Any]  # those that were given and that the method used
+    probabilities: np.ndarray  # (tasks, classes)
+    params: Params
+    rule: Rule  # how further tasks are labelled
+    converged: bool
+    steps: int
+    notes: tuple[str, ...]  # what was done with the data
+    warnings: tuple[str, ...]  # reasons to doubt the result
+
+    @cached_property
+    def answered(self) -> np.ndarray:
+        """Which tasks have a label. Only a matrix can hold one that has none."""
+        return self.data.answered()
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        """Each task's label as a position in `data.classes`, or -1. A tie goes to the first."""
+        return np.where(self.answered, leaders(self.probabilities).argmax(axis=1), -1)
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """Each task's most probable class, by name; None for a task with no answer."""
+        return np.fromiter([*self.data.classes, None], object)[self.positions]
+
+    @property
+    def confidence(self) -> np.ndarray:
+        """The probability of each task's label."""
+        return highest(self.probabilities)
+
+    @cached_property
+    def is_gold(self) -> np.ndarray:
+        """Which tasks had their class given to the fit."""
+        gold = self.options.get("gold")
+        return np.zeros(len(self.data.tasks), bool) if gold is None else np.asarray(gold) >= 0
+
+    @cached_property
+    def follows_rule(self) -> bool:
+        """Whether `rule` gives these probabilities. Some baselines have no rule of their own."""
+        if self.rule.name != Rule().name:
+            return True
+        with on_numpy():
+            again = np.asarray(posterior(self.params, self.data))
+        inferred = self.answered & ~self.is_gold
+        return np.allclose(again[inferred], self.probabilities[inferred], atol=1e-6)
+
+    @cached_property
+    def report(self) -> Report:
+        """The tables, plots and page that say which labels and workers to trust."""
+        from jaxds.report import Report
+
+        return Report(self)
+
+    def score(self, truth: Any) -> Scores:
+        """Compare with true classes: a file, a frame or a mapping from task to class."""
+        return score(self.probabilities, read_answers(truth, self.data, unseen_classes=True))
+
+    def explain(self, task: Hashable) -> pl.DataFrame:
+        """Why a task got its label: each answer, and its weight against its rival."""
+        return self.report.explain(task)
+
+    def to_polars(self, table: str = "labels") -> pl.DataFrame:
+        """A table of the result, under the user's own names.
+
+        The tables are "labels", "workers", "confusion", "classes", "disagreements", "relabel",
+        "overlap" and "copies".
+        """
+        from jaxds.report.frames import as_polars
+
+        return as_polars(self.report.table(table), self.data)
+
+    def to_pandas(self, table: str = "labels") -> pd.DataFrame:
+        """The same tables as `to_polars`."""
+        from jaxds.report.frames import as_pandas
+
+        return as_pandas(self.report.table(table), self.data)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Save the model, without the tasks and answers, for `jaxds.load`."""
+        self._model.save(path)
+
+    def predict(self, source: Any, **reading: Any) -> Result:
+        """Label further tasks without refitting, exactly as the saved model would."""
+        return issue_warnings(self._model.label(source, **reading))
+
+    def params_for(self, data: Annotations) -> Params:
+        """The parameters in the order of other data's names, to start a fit from."""
+        return self._model.params_for(data)
+
+    @cached_property
+    def _model(self) -> Model:
+        from jaxds.fitting.saved import Model
+
+        return Model.of(self)
+
+    def _repr_html_(self) -> str:
+        from jaxds.report.notebook import result_html
+
+        return result_html(self)
+
+    def __repr__(self) -> str:
+        return f"Result({self.method!r}, {self.data!r}, converged={self.converged})"
+
+
+def issue_warnings(result: Result) -> Result:
+    """Issue a result's warnings, as from the line that called the caller."""
+    for message in result.warnings:
+        warnings.warn(message, JaxdsWarning, stacklevel=3)
+    return result

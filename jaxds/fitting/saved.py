@@ -1,0 +1,241 @@
+"""A fitted model apart from its labels: save it, load it, and label further tasks with it."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxds._numerics.backend import on_numpy
+from jaxds.data import REPEATS, Annotations, Names
+from jaxds.errors import InputError
+from jaxds.fitting.api import describe_counting
+from jaxds.fitting.result import Result, issue_warnings
+from jaxds.io import archive
+from jaxds.io.files import write_file
+from jaxds.io.read import match_names, read
+from jaxds.model.params import Params, check_shape
+from jaxds.model.rules import RULES, STORED_NAMES, Rule
+from jaxds.notes.phrases import count, listing
+
+MODEL_FILE = "model.jaxds"
+_UNDECLARED = "outside the declared classes"  # the reader's words for the answers that it skips
+_ROUNDING = 1e-3  # allowed in a column's sum; float32 over 2,000 classes stays well inside
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """What `jaxds.load` returns. It holds no task and no answer."""
+
+    workers: Names
+    classes: Names
+    params: Params
+    rule: Rule
+    labels: np.ndarray  # (workers,) how many labels each gave
+    method: str
+    options: dict[str, Any]  # a record of the fit, as plain values
+    repeats: str
+    converged: bool
+    exact: bool  # whether `rule` gives the probabilities that the method gave
+
+    @classmethod
+    def of(cls, result: Result) -> "Model":
+        """The part of a result that outlives its tasks."""
+        data = result.data
+        return cls(
+            workers=data.workers,
+            classes=data.classes,
+            params=result.params,
+            rule=result.rule,
+            labels=np.bincount(data.worker, data.share, len(data.workers)),
+            method=result.method,
+            options=archive.plain_options(result.options),
+            repeats=data.repeats,
+            converged=result.converged,
+            exact=result.follows_rule,
+        )
+
+    def predict(self, source: Any, **reading: Any) -> Result:
+        """Label tasks without refitting. `source` and the keywords are those of `jaxds.read`.
+
+        A worker that the model has not seen counts as its average worker. An answer of a class
+        that it has not seen is skipped. Both are told, the second as a `JaxdsWarning`.
+        """
+        return issue_warnings(self.label(source, **reading))
+
+    def label(self, source: Any, **reading: Any) -> Result:
+        """`predict`, leaving the warnings in the result."""
+        data = self._read(source, reading)
+        found = match_names(data.workers, self.workers, labels=False)
+        params = self.params._replace(confusion=self._rows(self.params.confusion, found))
+        rule = self.rule._replace(
+            per_worker={name: self._rows(x, found) for name, x in self.rule.per_worker.items()}
+        )
+        with on_numpy():
+            probabilities = np.array(rule.apply(params, data))
+        notes = (*data.notes, *self._caveats(data, found), *describe_counting(data, probabilities))
+        facts = params, rule, self.converged, 0, notes, data.warnings
+        return Result(data, self.method, self.options, probabilities, *facts)
+
+    def params_for(self, data: Annotations) -> Params:
+        """The parameters in the order of `data`'s workers and classes, to start a fit from.
+
+        A new worker starts as the average one. A new class starts with an even share of the
+        prior, and as recognised as often as the crowd is right.
+        """
+        at = match_names(data.classes, self.classes, labels=True)
+        if (new := at < 0).all():
+            raise InputError(
+                f"the model to start from has the classes {listing(self.classes)}, and the "
+                f"labels have none of them: {listing(data.classes)}"
+            )
+        found = match_names(data.workers, self.workers, labels=False)
+        confusion = self._rows(self.params.confusion, found)[:, at[:, None], at]
+        prior = np.where(new, 1 / len(at), np.asarray(self.params.prior)[at])
+        if new.any() or len(at) != len(self.classes):
+            right = np.average(self.params.accuracy, weights=self.labels)
+            guess = right * np.eye(len(at)) + (1 - right) / len(at)
+            # The addition keeps a column defined when all its answers were of dropped classes.
+            confusion = np.where(new[:, None] | new, guess, confusion) + _ROUNDING / len(at)
+            prior = prior + _ROUNDING / len(at)
+        return Params(confusion / confusion.sum(axis=1, keepdims=True), prior / prior.sum())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a file, whole or not at all."""
+        write_file(path, self.write)
+
+    def write(self, path: Path) -> None:
+        """Write straight to `path`, for callers that stage their files themselves."""
+        per_worker, shared = (
+            {STORED_NAMES.get(name, name): x for name, x in group.items()}
+            for group in (self.rule.per_worker, self.rule.shared)
+        )
+        header = {
+            "workers": list(map(archive.encode_name, self.workers)),
+            "classes": list(map(archive.encode_name, self.classes)),
+            "rule": self.rule.name,
+            "per_worker": list(per_worker),
+            "shared": list(shared),
+            **{name: getattr(self, name) for name in _FACTS},
+        }
+        arrays = {
+            **self.params._asdict(),
+            "labels": self.labels,
+            **{f"per_worker/{name}": x for name, x in per_worker.items()},
+            **{f"shared/{name}": x for name, x in shared.items()},
+        }
+        archive.write_archive(path, header, arrays)
+
+    def __repr__(self) -> str:
+        sizes = count(len(self.workers), "worker"), count(len(self.classes), "class")
+        return f"Model({self.method!r}, {', '.join(sizes)})"
+
+    def _read(self, source: Any, reading: dict[str, Any]) -> Annotations:
+        if reading.get("classes") is not None:
+            raise InputError(f"a model has its own classes ({listing(self.classes)}): give none")
+        own = source.repeats if isinstance(source, Annotations) else REPEATS[0]
+        repeats = reading.get("repeats") or (self.repeats if own == REPEATS[0] else own)
+        try:
+            data = read(source, **{**reading, "classes": self.classes, "repeats": repeats})
+        except InputError as error:
+            raise InputError(str(error).replace("declared classes", "model's classes")) from None
+        skipped = [note for note in data.notes if _UNDECLARED in note]
+        told = [note.replace(_UNDECLARED, "outside the model's classes") for note in skipped]
+        notes = tuple(note for note in data.notes if note not in skipped)
+        return replace(data, classes=self.classes, notes=notes, warnings=(*data.warnings, *told))
+
+    def _rows(self, array: Any, found: np.ndarray) -> Any:
+        """Each worker's row, or where `found` is -1 the mean of all rows, weighted by labels."""
+        array = np.asarray(array)
+        if (found >= 0).all():
+            return array[found]
+        mean = np.average(array, axis=0, weights=self.labels, keepdims=True)
+        return np.concatenate([array, mean])[found]
+
+    def _caveats(self, data: Annotations, found: np.ndarray) -> list[str]:
+        notes = []
+        if unseen := [data.workers[at] for at in np.flatnonzero(found < 0).tolist()]:
+            notes.append(
+                f"{len(unseen):,} of {count(len(found), 'worker')} unseen by the model, each "
+                f"counted as its average worker: {listing(unseen)}"
+            )
+        if not self.exact:
+            notes.append(
+                f"{self.method} has no rule for further tasks, so these labels are the posterior "
+                "under its confusion matrices and may differ from those of a fit"
+            )
+        return notes
+
+
+_FACTS = {"method": str, "options": dict, "repeats": str, "converged": bool, "exact": bool}
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Load what `result.save` wrote, or the model in a folder that `jaxds fit --out` wrote.
+
+    Nothing in the file is executed.
+
+    Raises:
+        InputError: The file is missing, damaged, no model, or from a newer release.
+    """
+    file = model_file(path)
+    try:
+        header, arrays = archive.read_archive(file)
+        if header["rule"] not in RULES:
+            raise archive.newer(file, f"it predicts by the rule {header['rule']!r}")
+        model = _assemble(header, arrays)
+        _check(model, arrays)
+    except InputError:
+        raise
+    except archive.DAMAGE as error:
+        raise InputError(
+            f"{file} is truncated or damaged ({error}): copy it again, or fit and save anew"
+        ) from error
+    return model
+
+
+def model_file(path: str | os.PathLike[str]) -> Path:
+    """The file that a path to a model, or to its folder, stands for."""
+    return Path(path, MODEL_FILE) if os.path.isdir(path) else Path(path)
+
+
+def _assemble(header: dict[str, Any], arrays: dict[str, Any]) -> Model:
+    argument = {stored: name for name, stored in STORED_NAMES.items()}
+    per_worker, shared = (
+        {argument.get(name, name): arrays[f"{group}/{name}"] for name in header[group]}
+        for group in ("per_worker", "shared")
+    )
+    return Model(
+        tuple(map(archive.decode_name, header["workers"])),
+        tuple(map(archive.decode_name, header["classes"])),
+        Params(arrays["confusion"], arrays["prior"]),
+        Rule(header["rule"], per_worker, shared),
+        arrays["labels"],
+        **{name: header[name] for name in _FACTS},
+    )
+
+
+def _check(model: Model, arrays: dict[str, np.ndarray]) -> None:
+    """Refuse what would otherwise fail, or mislead, only when predicting."""
+    workers, (confusion, prior) = len(model.workers), model.params
+    check_shape(model.params, workers, len(model.classes))
+    if any(x.dtype.kind not in "biuf" or np.isnan(x).any() for x in arrays.values()):
+        raise ValueError("an array holds something other than numbers")
+    if model.labels.shape != (workers,) or any(
+        len(x) != workers for x in model.rule.per_worker.values()
+    ):
+        raise ValueError("an array does not have one row a worker")
+    sums = np.append(confusion.sum(axis=1), prior.sum())
+    if min(confusion.min(), prior.min()) < 0 or np.abs(sums - 1).max() > _ROUNDING:
+        raise ValueError("its probabilities do not sum to 1")
+    if model.labels.min() < 0 or not 0 < model.labels.sum() < np.inf:
+        raise ValueError("its counts of labels are impossible")
+    if model.repeats not in REPEATS or any(
+        not isinstance(getattr(model, name), kind) for name, kind in _FACTS.items()
+    ):
+        raise ValueError("its header has a wrong value")
+    one = np.zeros(1, np.int32)
+    data = Annotations(one, one, one, None, range(1), model.workers, model.classes)
+    with on_numpy():
+        model.rule.apply(model.params, data)

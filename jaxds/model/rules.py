@@ -1,0 +1,42 @@
+"""How a fitted model turns answers into probabilities, which is what `predict` repeats."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from jaxds._numerics.backend import Array
+from jaxds.data import Annotations
+from jaxds.model.hedging import hedged
+from jaxds.model.likelihood import posterior
+from jaxds.model.params import Params
+from jaxds.model.votes import vote, weighted_vote
+
+
+class Rule(NamedTuple):
+    """A name in `RULES`, and the arrays that it needs besides the parameters."""
+
+    name: str = "posterior"
+    # Workers lie on the first axis, and a mean over it describes an average worker.
+    per_worker: Mapping[str, Any] = {}
+    shared: Mapping[str, Any] = {}
+
+    def apply(self, params: Params, data: Annotations, weights: Any = None) -> Array:
+        """The probabilities of each task's classes."""
+        return RULES[self.name](params, data, weights, **self.per_worker, **self.shared)
+
+
+# Saved models name these, so a rule never changes its meaning.
+RULES: dict[str, Callable[..., Array]] = {
+    "posterior": posterior,
+    "vote": lambda _, data, weights: vote(data, weights),
+    "hedged": hedged,
+    "weighted-vote": weighted_vote,
+}
+# The arrays that a saved model stores under another name than that of the rule's argument.
+STORED_NAMES = {
+    "worker_weights": "voice",
+    "correlation": "echo",
+    "subtype_confusion": "kinds",
+    "subtype_prior": "shares",
+    "subtype_classes": "meaning",
+    "vote_weight": "doubt",
+}

@@ -1,0 +1,97 @@
+"""Draw workers, assignments and answers from the model."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxds.data import Annotations
+from jaxds.errors import InputError
+from jaxds.model.params import Params
+
+_TICKETS = 2**30  # shared among the workers; whole numbers make sampling without replacement exact
+
+
+@jax.jit(static_argnames=("workers", "classes", "spammers"))
+def random_params(
+    key: Array,
+    workers: int,
+    classes: int,
+    *,
+    accuracy: tuple[float, float] = (0.6, 0.9),
+    spammers: int = 0,
+    prior: ArrayLike | None = None,
+) -> Params:
+    """Draw a crowd.
+
+    Args:
+        accuracy: The range of each worker's accuracy on each class. Errors are spread unevenly.
+        spammers: So many of the workers, the last ones, ignore the truth. Each has its own bias.
+        prior: The classes' probabilities; uniform by default.
+    """
+    if classes < 2 or not 0 <= spammers <= workers:
+        raise InputError("a crowd needs at least two classes, and no more spammers than workers")
+    for_right, for_wrong, for_bias = jax.random.split(key, 3)
+    eye = jnp.eye(classes)
+    right = jax.random.uniform(for_right, (workers, 1, classes), float, *accuracy)
+    wrong = jax.random.uniform(for_wrong, (workers, classes, classes), float, 0.2) * (1 - eye)
+    confusion = right * eye + (1 - right) * wrong / wrong.sum(axis=1, keepdims=True)
+    bias = jax.random.uniform(for_bias, (spammers, classes, 1), float, 0.2)
+    confusion = confusion.at[workers - spammers :].set(bias / bias.sum(axis=1, keepdims=True))
+    shares = jnp.ones(classes) if prior is None else jnp.asarray(prior, float)
+    return Params(confusion, shares / shares.sum())
+
+
+@jax.jit(static_argnames=("tasks", "labels_per_task", "skew"))
+def simulate(
+    key: Array, params: Params, tasks: int, labels_per_task: int | None = None, *, skew: float = 0.0
+) -> tuple[Annotations, Array]:
+    """Draw labels and the true classes, with positions for names.
+
+    Args:
+        labels_per_task: So many different workers answer each task; by default all do.
+        skew: Worker m is drawn in proportion to 1 / (m + 1)**skew. 0 spreads the work evenly,
+            and 1 gives the long tail of a real crowd.
+    """
+    workers, classes = params.confusion.shape[:2]
+    depth = workers if labels_per_task is None else labels_per_task
+    if not 1 <= depth <= workers:
+        raise InputError(f"labels_per_task must lie between 1 and the {workers} workers")
+    for_truth, for_workers, for_answers = jax.random.split(key, 3)
+    truth = jax.random.choice(for_truth, classes, (tasks,), p=params.prior)
+    task = jnp.repeat(jnp.arange(tasks, dtype=jnp.int32), depth)
+    if depth == workers:
+        worker = jnp.tile(jnp.arange(workers, dtype=jnp.int32), tasks)
+    else:
+        worker = _assign(for_workers, tasks, workers, depth, skew).ravel()
+    below = params.confusion.cumsum(axis=1)[worker, :-1, truth[task]]
+    draw = jax.random.uniform(for_answers, (len(task), 1), below.dtype)
+    answer = (draw >= below).sum(axis=1, dtype=jnp.int32)
+    names = range(tasks), range(workers), range(classes)
+    return Annotations(task, worker, answer, None, *names), truth
+
+
+def _assign(key: Array, tasks: int, workers: int, depth: int, skew: float) -> Array:
+    """Draw `depth` different workers for each task, with no array of tasks by workers.
+
+    Each worker holds a run of tickets. A drawn worker's run is cut out of that task's line.
+    """
+    activity = np.arange(1.0, workers + 1) ** -skew
+    tickets = jnp.asarray(np.ceil(_TICKETS * activity / activity.sum()).clip(1), jnp.int32)
+    ends = tickets.cumsum(dtype=jnp.int32)
+
+    def draw(cuts: tuple[Array, Array], turn: Array) -> tuple[tuple[Array, Array], Array]:
+        place, length = cuts  # (tasks, depth) where runs were cut from the line as it is now
+        left = ends[-1] - length.sum(axis=1, dtype=jnp.int32)
+        # `randint` favours low numbers in a range this wide.
+        share = jax.random.uniform(jax.random.fold_in(key, turn), (tasks,))
+        ticket = jnp.minimum((share * left).astype(jnp.int32), left - 1)
+        skipped = jnp.sum(length * (place <= ticket[:, None]), axis=1, dtype=jnp.int32)
+        worker = jnp.searchsorted(ends, ticket + skipped, side="right").astype(jnp.int32)
+        place -= tickets[worker, None] * (place > ticket[:, None])
+        place = place.at[:, turn].set(ends[worker] - tickets[worker] - skipped)
+        return (place, length.at[:, turn].set(tickets[worker])), worker
+
+    uncut = jnp.zeros((tasks, depth), jnp.int32)
+    return jax.lax.scan(draw, (uncut, uncut), jnp.arange(depth))[1].T

@@ -1,0 +1,116 @@
+"""Which co-occurrence cells exist. This needs concrete indices, so it runs on the host.
+
+A response is a (worker, answer), numbered worker * classes + answer. A cell is two responses of
+different workers, the lower number first. With X the indicator of responses by task, the cells
+are the non-zero entries of XᵀX above its diagonal blocks.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from jaxds._numerics.arrays import pack, stable_order
+from jaxds._numerics.memory import gigabytes, memory_limit
+from jaxds.data import Annotations
+from jaxds.errors import TooLargeError
+
+# The peak of a whole fit in float64, as measured on a task with 5,000 workers, rounded up.
+BYTES_PER_CELL = 256
+
+
+class Cells(NamedTuple):
+    """The cells that were seen, sorted by `first` and then `second`."""
+
+    first: Any  # (cells,) int32
+    second: Any  # (cells,) int32
+    # A column holds one worker's cells beside one response of a partner. These number the
+    # columns, on either side, with numbers below that of the cells.
+    first_column: Any  # the same for the same worker in `first` and the same `second`
+    second_column: Any  # the same for the same worker in `second` and the same `first`
+
+
+def cells_of(counts: sparse.csr_array, classes: int) -> Cells:
+    """The cells of a matrix of responses by responses, in the order of its `data`."""
+    check_size(counts.nnz)
+    counts.sum_duplicates()
+    first = np.repeat(np.arange(counts.shape[0], dtype=np.int32), np.diff(counts.indptr))
+    return number_columns(first, counts.indices.astype(np.int32, copy=False), classes)
+
+
+def number_columns(first: np.ndarray, second: np.ndarray, classes: int) -> Cells:
+    """Complete sorted cells with the numbers of their columns."""
+    workers = int(second.max(initial=0)) // classes + 1
+    if workers * workers * classes <= min(2 * len(first), 2**30):  # a table is faster than a sort
+        column, seen = (
+            first // classes * (workers * classes) + second,
+            np.zeros(workers**2 * classes, bool),
+        )
+        seen[column] = True
+        first_column = np.cumsum(seen, dtype=np.int32)[column] - 1
+    else:
+        order, first_column = stable_order(second), np.empty_like(first)
+        first_column[order] = _runs(second[order], first[order] // classes)
+    return Cells(first, second, first_column, _runs(first, second // classes))
+
+
+def merge(a: Cells, b: Cells, classes: int) -> tuple[Cells, np.ndarray]:
+    """The union of two sets of cells, and the place in it of each cell of `a` and then of `b`."""
+    keys = np.concatenate([pack(a.first, a.second), pack(b.first, b.second)])
+    keys, place = np.unique(keys, return_inverse=True)
+    first, second = (keys >> 32).astype(np.int32), (keys & 0xFFFFFFFF).astype(np.int32)
+    return number_columns(first, second, classes), place
+
+
+def list_pairs(data: Annotations, cells: Cells) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Every pair of labels by two workers on one task: its two rows and its cell."""
+    task, response = _indices(data)
+    rows = np.lexsort((response, task)).astype(np.int32)
+    later = np.cumsum(np.bincount(task))[task[rows]] - np.arange(len(rows)) - 1
+    a = np.repeat(np.arange(len(rows)), later)
+    b = a + 1 + np.arange(len(a)) - np.repeat(np.cumsum(later) - later, later)
+    worker = np.asarray(data.worker)[rows]
+    apart = worker[a] != worker[b]
+    a, b = rows[a[apart]], rows[b[apart]]
+    cell = np.searchsorted(pack(cells.first, cells.second), pack(response[a], response[b]))
+    return a, b, cell.astype(np.int32)
+
+
+def count_pairs(data: Annotations) -> int:
+    """The number of pairs of labels that share a task."""
+    depth = np.bincount(np.asarray(data.task))
+    return int((depth * (depth - 1) // 2).sum())
+
+
+def check_size(cells: int, cause: str = "the labels make") -> None:
+    """Refuse a number of cells that cannot be fitted in memory."""
+    limit = memory_limit()
+    if cells * BYTES_PER_CELL > limit or cells >= 2**31:
+        raise TooLargeError(
+            f"{cause} at least {cells:,} co-occurrences, which need "
+            f"{gigabytes(cells * BYTES_PER_CELL)} of memory where there are {gigabytes(limit)}. "
+            "The method em (--method em) forms no pairs and can fit this."
+        )
+
+
+def check_deepest_task(data: Annotations, said: sparse.csr_array) -> None:
+    """Each pair of workers on one task has a cell of its own, so one task can settle it."""
+    if said.nnz:
+        deepest = int(np.diff(said.indptr).argmax())
+        responses = said.indices[said.indptr[deepest] : said.indptr[deepest + 1]]
+        crowd = len(np.unique(responses // len(data.classes)))
+        cause = f"task {data.tasks[deepest]!r} has {crowd:,} workers, who make"
+        check_size(crowd * (crowd - 1) // 2, cause)
+
+
+def _indices(data: Annotations) -> tuple[np.ndarray, np.ndarray]:
+    """Each label's task and response, in NumPy even while a caller is being traced."""
+    task, worker, answer = map(np.asarray, (data.task, data.worker, data.answer))
+    return task, worker * len(data.classes) + answer
+
+
+def _runs(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Number the runs in which both arrays are constant."""
+    changed = np.zeros(len(a), bool)
+    changed[1:] = (a[1:] != a[:-1]) | (b[1:] != b[:-1])
+    return np.cumsum(changed, dtype=np.int32)

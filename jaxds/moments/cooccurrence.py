@@ -1,0 +1,205 @@
+"""Pairwise co-occurrences: all that the pairwise estimators need to know of the labels."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from jaxds._numerics.arrays import add_rows, matmul, take_rows
+from jaxds._numerics.backend import (
+    Array,
+    ArrayLike,
+    is_numpy,
+    is_traced,
+    jit,
+    load_jax,
+    tree_map,
+    xp,
+)
+from jaxds.data import Annotations, responses
+from jaxds.model.params import Params, implied_pairs
+from jaxds.model.votes import tally_votes
+from jaxds.model.weights import float_type, weigh, weigh_labels
+from jaxds.moments.cells import (
+    Cells,
+    cells_of,
+    check_size,
+    count_pairs,
+    list_pairs,
+    merge,
+    number_columns,
+)
+from jaxds.moments.pairs import balance, pair_batches, sum_pairs
+
+_DENSE, _DENSE_COMPILED = 0.1, 0.25  # NumPy gathers cells more slowly than XLA does
+_LARGE = 4_000_000  # cells times classes
+
+
+class Moments(NamedTuple):
+    """Sparse counts of two workers' answers to the same task. Those of disjoint tasks add up."""
+
+    cells: Cells
+    counts: Array  # (cells,) every pair of labels counts once
+    balanced: Array  # (cells,) a task with n labels gives each of its pairs 1 / (n - 1)
+    votes: Params  # answers counted against the vote, for the start and the regulariser
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of workers and classes."""
+        workers, classes = self.votes.confusion.shape[-3:-1]
+        return workers, classes
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether so many of the possible cells were seen that tables beat lists of them."""
+        least = _DENSE if is_numpy() else _DENSE_COMPILED
+        return 2 * self.counts.shape[-1] >= least * np.prod(self.shape, dtype=float) ** 2
+
+    def __add__(self, other: Moments) -> Moments:  # type: ignore[override]
+        """Add the counts of other tasks, which must number workers and classes alike.
+
+        Concrete sums are NumPy's float64 whatever JAX's precision: float32 stops counting at 2²⁴.
+        """
+        if self.shape != other.shape:
+            raise ValueError(
+                f"cannot add moments of (workers, classes) {self.shape} and {other.shape}: "
+                "cut both parts from one table with Annotations.select"
+            )
+        cells, place = merge(self.cells, other.cells, self.shape[1])
+        traced = is_traced(*load_jax().tree.leaves((self, other)))
+
+        def add(a: Array, b: Array) -> Any:
+            if traced:
+                return load_jax().ops.segment_sum(xp.concatenate([a, b]), place, len(cells.first))
+            return np.bincount(place, np.concatenate([a, b]), len(cells.first)).astype(float)
+
+        plus = xp.add if traced else lambda a, b: np.add(a, b, dtype=float)
+        votes = tree_map(plus, self.votes, other.votes)
+        return Moments(
+            cells, add(self.counts, other.counts), add(self.balanced, other.balanced), votes
+        )
+
+    def table(self, worker: int, partner: int) -> Array:
+        """The counts of one pair of workers, (worker's answer, partner's answer)."""
+        if worker > partner:
+            return self.table(partner, worker).T
+        classes = self.shape[1]
+        (a, i), (b, j) = divmod(self.cells.first, classes), divmod(self.cells.second, classes)
+        own = (a == worker) & (b == partner)
+        if is_traced(own, self.counts):
+            zeros = xp.zeros((classes, classes), self.counts.dtype)
+            return zeros.at[i, j].add(xp.where(own, self.counts, 0))
+        table = np.zeros((classes, classes), self.counts.dtype)
+        table[i[own], j[own]] = np.asarray(self.counts)[own]
+        return table  # type: ignore[return-value]
+
+
+def worth_compiling(moments: Moments, *_: Any) -> bool:
+    """For `jit`: NumPy multiplies tables as fast as XLA does, but gathers cells more slowly."""
+    return not moments.is_dense and len(moments.counts) * moments.shape[1] >= _LARGE
+
+
+def cooccurrence(
+    data: Annotations, weights: ArrayLike | None = None, task_weights: ArrayLike | None = None
+) -> Moments:
+    """Count how often each two workers gave each two answers to one task.
+
+    Args:
+        data: Its indices must be concrete: under `jit`, close over it.
+        weights: One a label, in row order. A pair counts as the product of its two.
+        task_weights: One a task. 2 is the task seen twice.
+
+    Raises:
+        TooLargeError: The cells cannot be fitted in this machine's memory.
+    """
+    if is_traced(data.task, data.worker, data.answer):
+        raise TypeError(
+            "cooccurrence needs concrete indices: close over the data, or count outside jit, "
+            "and pass only the weights as arguments"
+        )
+    weights, task_weights = (
+        np.asarray(x) if isinstance(x, list) else x for x in (weights, task_weights)
+    )
+    votes = tally_votes(data, weights, task_weights)
+    if is_traced(weights, task_weights, data.share):
+        cells, (counts, balanced) = _count_traced(data, weights, task_weights)
+        return Moments(cells, counts, balanced, votes)
+    exact = as_moments(_count(data, *tree_map(np.asarray, (weights, task_weights))), votes)
+    dtype = votes.prior.dtype
+    if dtype == np.float32 and exact.counts.max(initial=0) > 2**24:
+        return exact  # float32 would round them
+    counts, balanced = (xp.asarray(x, dtype) for x in (exact.counts, exact.balanced))
+    return exact._replace(counts=counts, balanced=balanced)
+
+
+def expected_moments(params: Params, tasks: float = 1e12) -> Moments:
+    """The exact moments of a model, as if every worker had labelled so many tasks.
+
+    At the default size the estimators' pseudo-labels vanish beside the counts.
+    """
+    workers, classes = params.confusion.shape[:2]
+    owner = np.arange(workers * classes) // classes
+    first, second = (x.astype(np.int32) for x in np.nonzero(owner[:, None] < owner))
+    pairs = tasks * implied_pairs(params)
+    counts = pairs[first // classes, second // classes, first % classes, second % classes]
+    # Plain vote shares, unlike squared ones, have an expectation that follows from the pairs.
+    alone = xp.einsum("mmij->mij", pairs)
+    own = alone.sum(axis=2, keepdims=True) * xp.eye(classes, dtype=pairs.dtype)
+    agreed = (pairs.sum(axis=1) - alone + own) / workers
+    partners = max(workers - 1, 1)
+    votes = Params(agreed, agreed.sum(axis=(0, 1)) / workers)
+    return Moments(number_columns(first, second, classes), counts, counts / partners, votes)
+
+
+def as_moments(pairs: sparse.csr_array, votes: Params) -> Moments:
+    """Moments from the result of `sum_pairs`, in NumPy's float64 whatever JAX's precision."""
+    cells = cells_of(pairs, len(votes.prior))
+    return Moments(cells, pairs.data.real.copy(), pairs.data.imag.copy(), votes)
+
+
+def _count(data: Annotations, weights: Any = None, task_weights: Any = None) -> sparse.csr_array:
+    _, workers, classes = data.shape
+    return sum_pairs(pair_batches(data, weights, task_weights), workers * classes, len(data))
+
+
+def _count_traced(
+    data: Annotations, weights: ArrayLike | None, task_weights: ArrayLike | None
+) -> tuple[Cells, tuple[Array, Array]]:
+    """The same counts in JAX, on every cell that any weights could fill."""
+    tasks, workers, classes = data.shape
+    cells = cells_of(_count(replace(data, share=None)), classes)
+    pairs = count_pairs(data)
+    if pairs > workers * classes * (tasks + workers * classes):
+        return cells, _weigh_cells(data, cells, None, weights, task_weights)
+    check_size(pairs, "with traced weights the labels make")
+    return cells, _weigh_cells(data, cells, list_pairs(data, cells), weights, task_weights)
+
+
+@jit
+def _weigh_cells(
+    data: Annotations,
+    cells: Cells,
+    pairs: tuple[Any, Any, Any] | None,
+    weights: ArrayLike | None,
+    task_weights: ArrayLike | None,
+) -> tuple[Array, Array]:
+    """Sum over the listed pairs or, where they outnumber its entries, take a dense product."""
+    tasks, workers, classes = data.shape
+    dtype = float_type(weights, task_weights)
+    cast = weigh_labels(xp.ones(len(data), dtype), data, weights)
+    balanced = balance(add_rows(xp.zeros(tasks, dtype), data.task, cast), xp)
+
+    def count(scale: Array) -> Array:
+        scale = weigh(scale, task_weights, "task")
+        if pairs is None:
+            x = xp.zeros((tasks, workers * classes), dtype)
+            x = x.at[data.task, responses(data)].add(cast)
+            return matmul(x.T * scale, x)[cells.first, cells.second]
+        a, b, cell = pairs
+        terms = take_rows(cast * take_rows(scale, data.task), a) * take_rows(cast, b)
+        return add_rows(xp.zeros(len(cells.first), dtype), cell, terms)
+
+    return count(xp.ones(tasks, dtype)), count(balanced)

@@ -1,0 +1,130 @@
+"""Count the pairs of answers that share a task, on the host, in float64.
+
+With X the matrix of tasks by responses, the counts are the entries of XᵀX above its diagonal
+blocks. They are complex: the imaginary part carries the balanced counts through the same work.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from jaxds.data import Annotations
+from jaxds.model.likelihood import response_matrix
+from jaxds.moments.cells import check_deepest_task, check_size
+
+# Two responses, the lower first, and their count. A cell may come more than once.
+Batch = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+_TABLE = 2**24  # possible cells up to which each gets a place of its own, of 16 bytes
+_SHALLOW = 12  # pairs a label up to which listing them is faster than a product
+_FULL = 0.02  # the share of X's entries from which a dense product beats a sparse one
+_SLAB = 2**20  # labels, or entries of a product, that are handled at a time
+
+
+def balance(depth: Any, xp: Any = np) -> Any:
+    """1 / (depth - 1), so that a label counts once in all its pairs together.
+
+    Weights can make the depth fall below 2. There its Taylor polynomial takes over, which is
+    finite and joins smoothly enough for second derivatives.
+    """
+    short = 2 - depth
+    return xp.where(depth < 2, 1 + short + short**2, 1 / (xp.where(depth < 2, 2, depth) - 1))
+
+
+def pair_batches(
+    data: Annotations, weights: Any = None, task_weights: Any = None
+) -> Iterator[Batch]:
+    """The pairs of some labels, by whichever way is fastest for them."""
+    cast = data.share if weights is None else weights * (1 if data.share is None else data.share)
+    said = response_matrix(data, cast)
+    scale = 1 + 1j * balance(said @ np.ones(said.shape[1]))
+    if task_weights is not None:
+        scale *= task_weights
+        said.data[np.repeat(scale == 0, np.diff(said.indptr))] = 0
+    said.eliminate_zeros()
+    check_deepest_task(data, said)
+    depth, size = np.diff(said.indptr).astype(np.int64), said.shape[1]
+    if depth @ (depth - 1) <= 2 * _SHALLOW * said.nnz:
+        count = _listed
+    elif said.nnz >= _FULL * np.prod(said.shape, dtype=float) and size**2 <= _TABLE:
+        count = _dense_product
+    else:
+        count = _sparse_product
+    for first, second, counts in count(said, scale):
+        apart = first // len(data.classes) < second // len(data.classes)
+        yield (
+            (first, second, counts) if apart.all() else (first[apart], second[apart], counts[apart])
+        )
+
+
+def sum_pairs(batches: Iterable[Batch], size: int, labels: int) -> sparse.csr_array:
+    """The counts of all cells, as the upper triangle of a matrix of `size` responses."""
+    worth_a_table = size * size // 2 <= min(_TABLE, 16 * labels)
+    return (_sum_in_table if worth_a_table else _sum_sparse)(batches, size)
+
+
+def as_matrix(first: Any, second: Any, counts: Any, size: int) -> sparse.csr_array:
+    """Counts of cells in any order, with the two responses in any order."""
+    cells = np.minimum(first, second), np.maximum(first, second)
+    return sparse.csr_array((counts, cells), (size, size))
+
+
+def _listed(said: sparse.csr_array, scale: np.ndarray) -> Iterator[Batch]:
+    """Tasks of one depth make a table, in which each two columns are a batch."""
+    depth = np.diff(said.indptr)
+    for size in (np.flatnonzero(np.bincount(depth)[2:]) + 2).tolist():
+        tasks, (a, b) = np.flatnonzero(depth == size), np.triu_indices(size, 1)
+        for part in np.array_split(tasks, min(len(tasks) * len(a) // _SLAB + 1, len(tasks))):
+            rows = said.indptr[part] + np.arange(size)[:, None]
+            response, cast = said.indices[rows], said.data[rows]
+            counts = (scale[part] * cast)[a]
+            counts *= cast[b]
+            yield response[a].ravel(), response[b].ravel(), counts.ravel()
+
+
+def _dense_product(said: sparse.csr_array, scale: np.ndarray) -> Iterator[Batch]:
+    """For few workers who label everything."""
+    tasks, size = said.shape
+    total, step = np.zeros((size, size), complex), max(4 * _SLAB // size, 1)
+    for start in range(0, tasks, step):
+        x, part = said[start : start + step].toarray(), scale[start : start + step]
+        total.real += (x.T * part.real) @ x
+        total.imag += (x.T * part.imag) @ x
+    first, second = (x.astype(np.int32) for x in np.nonzero(np.triu(total != 0)))
+    yield first, second, total[first, second]
+
+
+def _sparse_product(said: sparse.csr_array, scale: np.ndarray) -> Iterator[Batch]:
+    """For deep tasks. The rows of XᵀX come in runs of a bounded number of entries."""
+    left = sparse.csr_array(said.T.multiply(scale))
+    work = np.concatenate([[0], np.cumsum(np.diff(said.indptr)[left.indices])])
+    entries = np.minimum(np.diff(work[left.indptr]), said.shape[1])
+    cuts = np.flatnonzero(np.diff(np.cumsum(entries) // (4 * _SLAB))) + 1
+    for start, stop in pairwise([0, *cuts.tolist(), left.shape[0]]):
+        product = (left[start:stop] @ said).tocoo()
+        yield product.row + np.int32(start), product.col, product.data
+
+
+def _sum_in_table(batches: Iterable[Batch], size: int) -> sparse.csr_array:
+    starts = np.append(0, np.cumsum(np.arange(size)[::-1]))  # of the triangle's rows
+    shifts = starts[:-1] - np.arange(size) - 1
+    sums = np.zeros(starts[-1], complex)
+    for first, second, counts in batches:
+        np.add.at(sums, shifts[first] + second, counts)
+    seen = np.flatnonzero(sums)
+    sums, rows = sums[seen], np.searchsorted(seen, starts).astype(np.int32)
+    seen -= np.repeat(shifts, np.diff(rows))
+    return sparse.csr_array((sums, seen.astype(np.int32), rows), (size, size))
+
+
+def _sum_sparse(batches: Iterable[Batch], size: int) -> sparse.csr_array:
+    total = recent = nothing = sparse.csr_array((size, size), dtype=complex)
+    for batch in batches:
+        recent = recent + as_matrix(*batch, size)
+        if 4 * recent.nnz > total.nnz:  # an addition copies the total, so it is put off
+            total, recent = total + recent, nothing
+            check_size(total.nnz)
+    return total + recent

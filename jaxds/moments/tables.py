@@ -1,0 +1,49 @@
+"""The K×K table of each pair of workers, which the paper's rules weigh and screen as a whole."""
+
+from jaxds._numerics.arrays import add_rows, divide, put
+from jaxds._numerics.backend import Array, stop_gradient, xp
+from jaxds.moments.cooccurrence import Moments
+
+
+def number_blocks(moments: Moments) -> Array:
+    """For each cell, a number below that of the cells which the cells of its pair share."""
+    classes = moments.shape[1]
+    a, b = moments.cells.first // classes, moments.cells.second // classes
+    order = xp.lexsort((b, a))
+    a, b = a[order], b[order]
+    changed = (a != xp.roll(a, 1)) | (b != xp.roll(b, 1))
+    return put(xp.zeros_like(order), order, xp.cumsum(changed) - changed[:1].sum())
+
+
+def sum_within(values: Array, group: Array) -> Array:
+    """For each cell, the sum over the cells of its group."""
+    return add_rows(xp.zeros_like(values), group, values)[group]
+
+
+def frequencies(moments: Moments, block: Array) -> Array:
+    """The counts, scaled to sum to 1 in each pair's table."""
+    return divide(moments.counts, sum_within(moments.counts, block))
+
+
+def above_rank_one(moments: Moments, block: Array) -> Array:
+    """For each cell, whether its table differs from the product of its margins."""
+    joint = stop_gradient(frequencies(moments, block))
+    cells = moments.cells
+    product = sum_within(joint, cells.first_column) * sum_within(joint, cells.second_column)
+    rounding = 32 * xp.finfo(joint.dtype).eps
+    return sum_within((xp.abs(joint - product) > rounding).astype(int), block) > 0
+
+
+def full_rank(moments: Moments, block: Array) -> Array:
+    """For each cell, whether its table has rank K."""
+    workers, classes = moments.shape
+    counts = stop_gradient(moments.counts)
+    # Only a table with K cells can, so the dense copies take at most K floats a cell.
+    room = min(len(counts) // classes, workers * (workers - 1) // 2)
+    candidate = xp.bincount(block, length=len(counts)) >= classes
+    slot = xp.where(candidate, xp.cumsum(candidate) - 1, room)[block]
+    tables = xp.zeros((room + 1, classes, classes), counts.dtype)
+    tables = tables.at[slot, moments.cells.first % classes, moments.cells.second % classes].add(
+        counts
+    )
+    return (xp.linalg.matrix_rank(tables) == classes)[slot] & (slot < room)

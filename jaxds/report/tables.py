@@ -1,0 +1,84 @@
+"""A result as tables. Names are written verbatim, so that they join back to the input."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from jaxds.checks.scores import Scores
+from jaxds.data import Names
+from jaxds.fitting.result import Result
+from jaxds.io.archive import plain_options
+
+
+def labels_table(result: Result) -> pl.DataFrame:
+    """One row a task: its label, the confidence and each class's probability."""
+    data = result.data
+    known = pl.Series(result.answered)
+    values = pl.DataFrame(
+        {
+            "label": as_text(data.classes).gather(np.maximum(result.positions, 0)),
+            "confidence": result.confidence,
+            **_by_class(data.classes, result.probabilities),
+        }
+    )
+    return values.select(as_text(data.tasks).alias("task"), pl.when(known).then(pl.all()))
+
+
+def confusion_table(result: Result) -> pl.DataFrame:
+    """One row a worker and true class: the probability of each answer."""
+    data = result.data
+    _, workers, classes = data.shape
+    rows = np.asarray(result.params.confusion).transpose(0, 2, 1).reshape(-1, classes)
+    return pl.DataFrame(
+        {
+            "worker": as_text(data.workers).gather(np.repeat(np.arange(workers), classes)),
+            "truth": as_text(data.classes).gather(np.tile(np.arange(classes), workers)),
+            **_by_class(data.classes, rows),
+        }
+    )
+
+
+def summary(result: Result, scores: Scores | None = None) -> dict[str, Any]:
+    """The facts of a run, as plain values for JSON."""
+    data = result.data
+    facts = {
+        "method": result.method,
+        "options": {**plain_options(result.options), "repeats": data.repeats},
+        "tasks": len(data.tasks),
+        "workers": len(data.workers),
+        "labels": len(data),
+        "classes": as_text(data.classes).to_list(),
+        "prior": result.params.prior.tolist(),
+        "converged": result.converged,
+        "steps": result.steps,
+        "notes": list(result.notes),
+        "warnings": list(result.warnings),
+    }
+    return facts if scores is None else {**facts, "scores": scores._asdict()}
+
+
+def formula_names(names: Names) -> list[str]:
+    """The names that a spreadsheet would run as a formula on opening a CSV file."""
+    text = as_text(names)
+    text = text.filter(text.str.contains(r"(?s)^\s*[=+@-]."))
+    return text.filter(text.cast(pl.Float64, strict=False).is_finite().ne_missing(True)).to_list()
+
+
+def as_text(names: Iterable[object]) -> pl.Series:
+    """Names as they are written to files."""
+    names = names if isinstance(names, list | tuple) else list(names)
+    text = names if set(map(type, names)) == {str} else list(map(str, names))
+    return pl.Series(text, dtype=pl.String)
+
+
+def pick(names: Names, positions: np.ndarray) -> pl.Series:
+    """The names at some positions, as text, and null at -1."""
+    return pl.Series(
+        [None if at < 0 else str(names[at]) for at in positions.tolist()], dtype=pl.String
+    )
+
+
+def _by_class(classes: Names, table: np.ndarray) -> dict[str, np.ndarray]:
+    return {f"p_{name}": column for name, column in zip(classes, table.T, strict=True)}

@@ -1,0 +1,197 @@
+"""Cut long tables into blocks of rows, each of which any process can read by itself.
+
+The columns are recognised in the first rows of each file, by the rules for a whole one.
+"""
+
+import os
+from collections.abc import Callable, Generator, Hashable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import polars as pl
+
+from jaxds.errors import NotApplicableError
+from jaxds.io.read import frames
+from jaxds.io.read.delimited import find_separator, read_delimited, read_rows, whole_rows
+from jaxds.io.read.files import opening, reading_parquet, scan_parquet
+from jaxds.io.read.grid import continue_table
+from jaxds.io.read.json_text import looks_like_json
+from jaxds.io.read.layouts import find_answers
+from jaxds.io.read.limits import MAX_FIELD_CHARACTERS
+from jaxds.io.read.options import Options
+from jaxds.io.read.table import Table
+from jaxds.io.read.text import to_utf8, wide_encoding
+from jaxds.io.read.workbook import is_workbook
+from jaxds.stream.sizes import chunks, is_packed, is_parquet
+
+BLOCK_BYTES, BLOCK_ROWS = 2**25, 2**21
+# Enough that some tasks recur in shuffled rows, which tells their column from one of row numbers.
+SAMPLE_BYTES, SAMPLE_ROWS = 2**21, 2**16
+_EDGE_BYTES = 2**16
+
+
+class CannotStream(NotApplicableError):
+    """The input or an option needs all labels in memory at once."""
+
+
+class Block(NamedTuple):
+    """Some consecutive rows, not yet read."""
+
+    open: Callable[[], Table]
+    roles: dict[str, list[int]]  # the columns of the task, the worker and the label
+
+
+class Blocks(NamedTuple):
+    """A source whose columns are known."""
+
+    source: str
+    cut: Callable[[], Iterator[Block]]
+    notes: list[str]
+    warnings: list[str]
+
+
+class _Extent(NamedTuple):
+    """Stands for bytes of a file, which then need not travel."""
+
+    path: str
+    start: int
+    size: int
+
+    def __bytes__(self) -> bytes:
+        with open(self.path, "rb") as file:
+            file.seek(self.start)
+            return file.read(self.size)
+
+
+def open_blocks(source: str, options: Options, several: bool) -> Blocks:
+    """Recognise a file or a folder of Parquet parts. `several` says that there are others."""
+    path = os.path.expanduser(source)
+    if source == "-" or (
+        os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+    ):
+        raise CannotStream("standard input and pipes cannot be streamed")
+    if options.sheet is not None or _is_workbook(path):
+        raise CannotStream(f"{source} cannot be streamed, as it is read as a workbook")
+    return (_open_parquet if is_parquet(source) else _open_text)(source, options, several)
+
+
+def recognise(
+    sample: Table, options: Options, several: bool
+) -> tuple[dict[str, list[int]], list[str], list[str]]:
+    """The columns of a long table, and the notes and warnings that come of choosing them."""
+    own = len(sample.notes)
+    answers = find_answers([sample], options, several)
+    if answers.roles is None:
+        raise CannotStream(
+            f"{sample.source} cannot be streamed, as it is not a plain table of task, worker and "
+            "label with one row an answer"
+        )
+    unused = ["The known answers in the input are not used."] * bool(answers.gold)
+    return answers.roles, answers.notes[own:] + unused, answers.warnings
+
+
+def _is_workbook(path: str) -> bool:
+    """A zip file lists its members at its end."""
+    if not os.path.isfile(path):
+        return False
+    with opening(path), open(path, "rb") as file:
+        head = file.read(_EDGE_BYTES)
+        file.seek(max(os.path.getsize(path) - _EDGE_BYTES, 0))
+        return is_workbook(head + file.read())
+
+
+def _open_parquet(source: str, options: Options, several: bool) -> Blocks:
+    with reading_parquet(source):
+        scan = frames.flatten(scan_parquet(source))
+        sample, height = scan.head(SAMPLE_ROWS).collect(), scan.select(pl.len()).collect().item()
+    roles, notes, warnings = recognise(frames.from_polars(sample, source), options, several)
+    used = [at for positions in roles.values() for at in positions]
+    roles = {role: list(map(used.index, positions)) for role, positions in roles.items()}
+    scan = scan.select(pl.nth(used))
+
+    def cut() -> Iterator[Block]:
+        for start in range(0, height, BLOCK_ROWS):
+            yield Block(partial(_read_slice, scan.slice(start, BLOCK_ROWS), source, start), roles)
+
+    return Blocks(source, cut, notes, warnings)
+
+
+def _read_slice(rows: pl.LazyFrame, source: str, start: int) -> Table:
+    with reading_parquet(source):
+        table = frames.from_polars(rows.collect(), source)
+    return replace(table, place=lambda row: frames.row_number(start + row))
+
+
+def _open_text(source: str, options: Options, several: bool) -> Blocks:
+    with closing(chunks(source, SAMPLE_BYTES)) as content:
+        head = next(content, b"")
+    separator = find_separator(_check_text(head, source, options), options)
+    options = replace(options, separator=separator)
+    with closing(_pieces(source, separator)) as pieces:
+        sample = _read_first(next(pieces, (b"",))[0], source, options)
+    header, names = sample.header, list(sample.names)
+    roles, notes, warnings = recognise(sample, options, several)
+
+    def cut() -> Iterator[Block]:
+        path = os.path.abspath(os.path.expanduser(source))
+        plain, start, line = not is_packed(source), 0, 1
+        for piece, last in _pieces(source, separator):
+            text = _Extent(path, start, len(piece)) if plain else piece
+            later = partial(_read_later, text, source, options, names, line, last and header)
+            yield Block(later if start else partial(_read_first, text, source, options), roles)
+            start, line = start + len(piece), line + piece.count(b"\n")
+
+    return Blocks(source, cut, notes, warnings)
+
+
+def _check_text(head: bytes, source: str, options: Options) -> bytes:
+    """The first lines as UTF-8, if they are those of a file that can be cut at line breaks."""
+    if head.startswith((b"PK\x03\x04", b"PAR1", b"\x93NUMPY")):
+        raise CannotStream(f"{source} cannot be streamed, as it is neither CSV nor plain Parquet")
+    if wide_encoding(head):
+        raise CannotStream(f"{source} cannot be streamed, as it is in UTF-16 or UTF-32")
+    if b"\r" in head and b"\n" not in head:
+        raise CannotStream(f"{source} cannot be streamed, as its lines end in carriage returns")
+    text = to_utf8(head[: head.rfind(b"\n") + 1] or head, source, options.encoding)[0]
+    if options.separator is None and looks_like_json(text, source):
+        raise CannotStream(f"{source} cannot be streamed, as it is JSON")
+    return text
+
+
+def _pieces(source: str, separator: str) -> Generator[tuple[bytes, bool], None, None]:
+    """The text in runs of whole rows, and whether each is the last. The first is the sample."""
+    rest, size = b"", SAMPLE_BYTES
+    for chunk in chunks(source, SAMPLE_BYTES, BLOCK_BYTES):
+        if len(rest) >= size:
+            end = whole_rows(rest, separator)
+            if not end and len(rest) > 4 * MAX_FIELD_CHARACTERS:
+                end = rest.rfind(b"\n") + 1 or len(rest)  # the reader will say what is wrong
+            if end:
+                yield rest[:end], False
+                rest, size = rest[end:], BLOCK_BYTES
+        rest += chunk
+    yield rest, True
+
+
+def _read_first(text: bytes | _Extent, source: str, options: Options) -> Table:
+    data, notes = to_utf8(bytes(text), source, options.encoding)
+    table = read_delimited(data, source, options)
+    table.notes[:0] = notes
+    return table
+
+
+def _read_later(
+    text: bytes | _Extent,
+    source: str,
+    options: Options,
+    names: list[Hashable],
+    line: int,
+    last: bool,
+) -> Table:
+    data, notes = to_utf8(bytes(text), source, options.encoding, line)
+    body = read_rows(data, source, str(options.separator), len(names), line)
+    table = continue_table(source, names, *body, last)
+    table.notes[:0] = notes
+    return table
