@@ -11,7 +11,7 @@ from jaxds.errors import InputError
 
 
 class Source(NamedTuple):
-    """A public copy of the original files, which have no header."""
+    """A public copy of the original files."""
 
     folder: str
     files: tuple[str, ...]
@@ -70,7 +70,7 @@ def load_uci(name: str) -> pl.DataFrame:
         except (pl.exceptions.PolarsError, OSError) as error:
             raise InputError(f"{found[0]} is not a table of {', '.join(columns)}") from error
     paths = [download(f"{source.folder}/{file}", own) for file in source.files]
-    rows = [row for path in paths for row in _original_rows(path, len(columns))]
+    rows = [row for path in paths for row in _original_rows(path, columns)]
     return pl.DataFrame(rows, schema=columns, orient="row").select(ordered)
 
 
@@ -83,7 +83,15 @@ def uci_credit(name: str) -> str:
     )
 
 
-def _original_rows(path: Path, width: int) -> list[list[str]]:
-    """Without blank lines, comments, padding, and the full stop after Adult's test labels."""
-    rows = csv.reader(path.read_text("ascii").splitlines())
-    return [[cell.strip().removesuffix(".") for cell in row] for row in rows if len(row) == width]
+def _original_rows(path: Path, columns: list[str]) -> list[list[str]]:
+    """The rows of data, without padding and without the full stop after Adult's test labels.
+
+    Blank lines and comments have too few fields. A header, which only the copy of Adult has, has
+    a word in place of the first number.
+    """
+    rows = csv.reader(path.read_text("utf-8-sig").splitlines())
+    return [
+        [cell.strip().removesuffix(".") for cell in row]
+        for row in rows
+        if len(row) == len(columns) and (columns[0] not in _NUMERIC or row[0].strip().isdigit())
+    ]

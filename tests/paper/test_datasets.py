@@ -17,6 +17,10 @@ from jaxds.datasets import fetch
 PINNED = fetch.checksums()
 LABELS = "item,worker,label\n7,10,1\n7,9,0\n3,10,1\n7,10,1\n3,9,1\n3,9,0\n"
 TRUTH = "item,truth\n7,0\n99,1\n"
+HEADER = (
+    "age,workclass,fnlwgt,education,education-num,marital-status,occupation,relationship,race,sex,"
+    "capital-gain,capital-loss,hours-per-week,native-country,income"
+)
 PERSON = (
     "39, State-gov, 77516, Bachelors, 13, Never-married, ?, Own-child, White, Male, 0, 0, 40, ?"
 )
@@ -100,9 +104,11 @@ def test_a_folder_takes_precedence_and_its_mistakes_are_named(server, tmp_path, 
             datasets.load("dog")
 
 
-def test_adults_two_files_are_joined_and_tidied(server):
-    server.publish("adult.data", f"{PERSON}, <=50K\n\n")
-    server.publish("adult.test", f"|1x3 Cross validator\n{PERSON}, >50K.\n\n")
+@pytest.mark.parametrize("comment", ["", "|1x3 Cross validator\n"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_adults_two_files_are_joined_without_their_headers(server, comment, newline):
+    server.publish("adult.data", f"{HEADER}\n{PERSON}, <=50K\n\n".replace("\n", newline))
+    server.publish("adult.test", f"{HEADER}\n{comment}{PERSON}, >50K.\n\n".replace("\n", newline))
     table = datasets.load_uci("adult")
     assert table["class"].to_list() == ["<=50K", ">50K"]
     assert table.row(1)[:3] == (39, "State-gov", 77516)
@@ -125,9 +131,13 @@ def test_the_originals_meet_the_pinned_checksums_and_load_as_the_folder_does(
         server.publish(f"web/{original}.csv", f"item,{header}\n{rows}", pin=False)
     rows = gzip.decompress((folder / "uci/mushroom.csv.gz").read_bytes()).decode().splitlines()[1:]
     server.publish("lepiota.data", "".join(f"{row[-1]},{row[:-2]}\n" for row in rows), pin=False)
-    web, mushroom = datasets.load("web"), datasets.load_uci("mushroom")
+    rows = gzip.decompress((folder / "uci/nursery.csv.gz").read_bytes()).decode().splitlines()[1:]
+    server.publish("nursery.data", "\r\n".join([*rows, "", ""]), pin=False)
+    web = datasets.load("web")
+    mushroom, nursery = datasets.load_uci("mushroom"), datasets.load_uci("nursery")
 
     monkeypatch.setenv("JAXDS_DATA", str(folder))
     assert (web.data.shape, len(web.data), np.sum(web.truth >= 0)) == ((2665, 177, 5), 15567, 2653)
     np.testing.assert_array_equal(web.data.answer, datasets.load("web").data.answer)
     assert mushroom.equals(datasets.load_uci("mushroom"))
+    assert nursery.equals(datasets.load_uci("nursery"))
