@@ -23,7 +23,7 @@ def build_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("names", nargs="*", metavar="EXPERIMENT", help="listed below (default: all)")
     add("--out", type=Path, metavar="DIR", help="default: results, or results/quick")
-    add("--quick", action="store_true", help="tiny sizes, which only show that it all runs")
+    add("--quick", action="store_true", help="every method and option, on little data")
     add("--seed", type=int, default=0, metavar="S", help="of the first trial")
     add("--trials", type=int, metavar="N", help="in place of each experiment's own number")
     add("--fresh", action="store_true", help="forget what earlier runs finished")

@@ -20,7 +20,7 @@ SEEDS = 10
 
 def jobs(settings: Settings) -> list[Job]:
     sets = [(name, None) for name in published.SETS] + list(published.SUBSETS.items())
-    every = published.METHODS if settings.quick else {**published.ERRORS, **jaxds.METHODS}
+    every = {**published.ERRORS, **jaxds.METHODS}
     return [
         partial(measure, name=name, busiest=busiest, method=method, seed=seed)
         for name, busiest in (sets[-2:-1] if settings.quick else sets)
@@ -54,7 +54,7 @@ def report(frame: pl.DataFrame, folder: Path) -> str:
     title = pl.concat_str(
         "name", pl.col("busiest").cast(pl.String), separator=" ", ignore_nulls=True
     )
-    cells = (
+    means = (
         frame.with_columns(title.alias("set"))
         .group_by("set", "name", "method", maintain_order=True)
         .agg(
@@ -69,34 +69,34 @@ def report(frame: pl.DataFrame, folder: Path) -> str:
             "## The AMT table\n",
             f"Error in %, with the published figure in brackets. {subsets} are the paper's "
             f"subsets of the busiest workers. {' and '.join(RANDOM)} are means over the seeds.\n",
-            _table(cells, "{error:.2f}", published.ERRORS),
+            _table(means, "{error:.2f}", published.ERRORS),
             "Seconds of the first run / of a run once compiled (published, in MATLAB).\n",
-            _table(cells, "{seconds:.1f} / {again:.2f}", published.SECONDS),
-            _figure(cells, folder),
-            *(jaxds.datasets.credit(name) + "\n" for name in cells["name"].unique().sort()),
+            _table(means, "{seconds:.1f} / {again:.2f}", published.SECONDS),
+            _figure(means, folder),
+            *(jaxds.datasets.credit(name) + "\n" for name in means["name"].unique().sort()),
         ]
     )
 
 
-def _table(cells: pl.DataFrame, form: str, theirs: dict[str, tuple[float | None, ...]]) -> str:
+def _table(means: pl.DataFrame, form: str, theirs: dict[str, tuple[float | None, ...]]) -> str:
     text = {}
-    for cell in cells.iter_rows(named=True):
-        ours = (form if cell["again"] is not None else form.partition(" / ")[0]).format(**cell)
-        figure = published.look_up(theirs, cell["method"], cell["name"])
-        text[cell["method"], cell["set"]] = ours if figure is None else f"{ours} ({figure:.2f})"
-    methods, sets = (cells[axis].unique(maintain_order=True) for axis in ("method", "set"))
+    for row in means.iter_rows(named=True):
+        ours = (form if row["again"] is not None else form.partition(" / ")[0]).format(**row)
+        figure = published.look_up(theirs, row["method"], row["name"])
+        text[row["method"], row["set"]] = ours if figure is None else f"{ours} ({figure:.2f})"
+    methods, sets = (means[axis].unique(maintain_order=True) for axis in ("method", "set"))
     return markdown(["method", *sets], ([m, *(text.get((m, s)) for s in sets)] for m in methods))
 
 
-def _figure(cells: pl.DataFrame, folder: Path) -> str:
+def _figure(means: pl.DataFrame, folder: Path) -> str:
     """Ours beside published, on the data that the paper used: the subset where there is one."""
-    names = cells["name"].unique(maintain_order=True)
+    names = means["name"].unique(maintain_order=True)
     figure, axes = panels(min(len(names), 3), -(-len(names) // 3))
     for panel in axes[len(names) :]:
         panel.remove()
     for panel, name in zip(axes, names, strict=False):
-        title = cells.filter(pl.col("name") == name)["set"][-1]
-        ours = cells.filter(pl.col("set") == title).select("method", "error")
+        title = means.filter(pl.col("name") == name)["set"][-1]
+        ours = means.filter(pl.col("set") == title).select("method", "error")
         rows = [(method, error, "jaxds") for method, error in ours.iter_rows()]
         rows += [(m, published.look_up(published.ERRORS, m, name), "published") for m, *_ in rows]
         both = pl.DataFrame(rows, ["method", "error, %", "source"], orient="row")

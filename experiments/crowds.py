@@ -21,11 +21,11 @@ def keep_share(rng: np.random.Generator, tasks: int, workers: int, share: float)
 
 
 def ask(
-    rng: np.random.Generator, confusion: np.ndarray, tasks: int, visits: np.ndarray
+    rng: np.random.Generator, confusion: np.ndarray, tasks: int, assignments: np.ndarray
 ) -> tuple[jaxds.Annotations, np.ndarray]:
-    """Draw equally likely classes, and an answer for each (task, worker) in `visits`."""
+    """Draw equally likely classes, and an answer for each (task, worker) in `assignments`."""
     workers, _, classes = confusion.shape
-    truth, (task, worker) = rng.integers(classes, size=tasks), visits
+    truth, (task, worker) = rng.integers(classes, size=tasks), assignments
     below = confusion.cumsum(axis=1)[worker, :-1, truth[task]]
     answer = np.sum(rng.random((len(task), 1)) >= below, axis=1)
     return annotations(task, worker, answer, (tasks, workers, classes)), truth

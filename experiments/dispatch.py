@@ -51,12 +51,12 @@ def measure(depth: int, seed: int) -> Iterator[Row]:
         data = annotations(task, worker, answer, everything.shape)
         moments = all_cells(data)
         params = jaxds.fit_kl(moments, jaxds.spa(moments)).params
-        seats = np.zeros((TASKS, WORKERS))
-        seats[task, worker] = 1
+        assigned = np.zeros((TASKS, WORKERS))
+        assigned[task, worker] = 1
         values = (
             label_error(jaxds.posterior(params, data), truth),
             entry_error(params.confusion, actual),
-            float((seats.T @ seats)[np.triu_indices(WORKERS, 1)].std()),
+            float((assigned.T @ assigned)[np.triu_indices(WORKERS, 1)].std()),
         )
         yield {"dispatch": name, **dict(zip(_MEASURES, values, strict=True))}
 
@@ -79,6 +79,6 @@ def _excess(frame: pl.DataFrame) -> str:
         wide = frame.pivot("dispatch", index=[_DEPTH, "seed"], values=column).partition_by(_DEPTH)
         for rival in DISPATCHES[1:]:
             gaps = [(part[rival] - part["plan"]).to_numpy() for part in wide]
-            cells = (f"{gap.mean():+.4f} ± {sem(gap):.4f}" for gap in gaps)
-            rows.append([f"{rival}: {column}", *cells])
+            entries = (f"{gap.mean():+.4f} ± {sem(gap):.4f}" for gap in gaps)
+            rows.append([f"{rival}: {column}", *entries])
     return markdown(["", *frame[_DEPTH].unique(maintain_order=True)], rows)

@@ -20,13 +20,13 @@ def markdown(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
 
 def spread_table(frame: pl.DataFrame, rows: str, columns: str, value: str, digits: int = 2) -> str:
     """The mean and the standard deviation of `value` over the trials."""
-    cells = {}
+    entries = {}
     for key, trials in frame.drop_nulls(value).group_by(rows, columns):
         values = trials[value].to_numpy()
         spread = f" ± {values.std(ddof=1):.{digits}f}" if len(values) > 1 else ""
-        cells[key] = f"{values.mean():.{digits}f}{spread}"
+        entries[key] = f"{values.mean():.{digits}f}{spread}"
     names, header = (frame[axis].unique(maintain_order=True) for axis in (rows, columns))
-    body = ([name, *(cells.get((name, column)) for column in header)] for name in names)
+    body = ([name, *(entries.get((name, column)) for column in header)] for name in names)
     return markdown([rows, *header], body)
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 import jax
 import numpy as np
 import polars as pl
-from sklearn.metrics import f1_score
 
 import jaxds
 from experiments import uci
@@ -26,7 +25,7 @@ SUITES = {"crowd sets": jaxds.datasets.CROWD, "UCI": jaxds.datasets.UCI, "hard c
 
 
 def jobs(settings: Settings) -> list[Job]:
-    every = ("auto", "vote", PEER) if settings.quick else (*jaxds.METHODS, PEER)
+    every = (*jaxds.METHODS, PEER)
     return [
         partial(measure, suite=suite, name=name, method=method, seed=settings.seed)
         for suite, names in SUITES.items()
@@ -37,6 +36,8 @@ def jobs(settings: Settings) -> list[Job]:
 
 def measure(suite: str, name: str, method: str, seed: int) -> Iterator[Row]:
     """One fit, with any compilation in its time. A method that refuses the data has no row."""
+    from sklearn.metrics import f1_score
+
     data, truth = load(suite, name, seed)
     try:
         probabilities, seconds = _crowd_kit(data) if method == PEER else _ours(data, method, seed)

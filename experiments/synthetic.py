@@ -30,7 +30,7 @@ _MEASURES = {
 
 
 def jobs(settings: Settings) -> list[Job]:
-    usual = ("spa", "vote") if settings.quick else (*METHODS[:2], CONVERGED, *METHODS[2:])
+    usual = (*METHODS[:2], CONVERGED, *METHODS[2:])
     return [
         partial(
             measure,

@@ -1,4 +1,7 @@
-"""The paper's Table 1: ten classifiers, trained on the same rows, act as the workers."""
+"""The paper's Table 1: ten classifiers, trained on the same rows, act as the workers.
+
+scikit-learn is imported where it is used, so that the module imports without it.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -7,12 +10,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import train_test_split
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.preprocessing import StandardScaler
-from sklearn.tree import DecisionTreeClassifier
 
 import jaxds
 from experiments import published
@@ -25,12 +22,11 @@ SHARES, TRIALS = (1.0, 0.5, 0.2), 5  # ours: the paper's are not known
 # The authors' SPA asks for 8 partners of full rank, which ten classifiers may not offer. So these
 # also run with our settings.
 OURS = ("spa", "spa-kl", "spa-em")
-QUICK_METHODS = ("spa", "vote")
 _RARE = "recommend"  # two rows of Nursery; without them it has the paper's four classes
 
 
 def jobs(settings: Settings) -> list[Job]:
-    methods = settings.methods or (QUICK_METHODS if settings.quick else published.METHODS)
+    methods = settings.methods or published.METHODS
     splits = [
         partial(
             measure,
@@ -44,13 +40,21 @@ def jobs(settings: Settings) -> list[Job]:
         for seed in settings.seeds(TRIALS)
     ]
     on_paper = [partial(split, methods=list(methods)) for split in splits]
-    if settings.quick or settings.methods:
+    if settings.methods:
         return on_paper
     return on_paper + [partial(split, methods=list(OURS), paper=False) for split in splits]
 
 
 def classifiers(seed: int) -> list[Any]:
     """The ten of the authors' code, with the sizes of MATLAB's fine, medium and coarse presets."""
+    from sklearn.discriminant_analysis import (
+        LinearDiscriminantAnalysis,
+        QuadraticDiscriminantAnalysis,
+    )
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.neighbors import KNeighborsClassifier
+    from sklearn.tree import DecisionTreeClassifier
+
     return [
         *(DecisionTreeClassifier(max_leaf_nodes=n + 1, random_state=seed) for n in (100, 20, 4)),
         *(KNeighborsClassifier(count, algorithm="brute") for count in (1, 10, 100)),
@@ -64,6 +68,9 @@ def classifiers(seed: int) -> list[Any]:
 
 def ensemble(name: str, seed: int, encoding: str, train_share: float) -> tuple[np.ndarray, ...]:
     """Every classifier's answer to every held-out row, and those rows' classes."""
+    from sklearn.model_selection import train_test_split
+    from sklearn.preprocessing import StandardScaler
+
     table = jaxds.datasets.load_uci(name).filter(pl.col("class") != _RARE)
     classes = np.unique(table["class"], return_inverse=True)[1]
     features, text = table.drop("class"), pl.selectors.string()

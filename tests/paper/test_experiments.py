@@ -2,13 +2,14 @@
 
 import gzip
 from functools import partial
+from importlib import import_module
 
 import numpy as np
 import polars as pl
 import pytest
 
 import jaxds
-from experiments import amt, runner, synthetic, theory
+from experiments import ablations, amt, published, runner, synthetic, theory
 from experiments.__main__ import main
 from experiments.least_squares import fit_least_squares
 from experiments.measures import label_error, match_classes
@@ -39,23 +40,54 @@ def stand_ins(tmp_path, monkeypatch):
     monkeypatch.setenv("JAXDS_DATA", str(tmp_path))
 
 
+@pytest.mark.parametrize("name", sorted(runner.EXPERIMENTS.keys() - {"tuning"}))
+def test_quick_mode_differs_from_the_full_one_only_in_its_data(name):
+    """Tuning is left out: it has one method, and its size is that of its grid of constants."""
+    of_data = {"name", "busiest", "case", "p", "shares", "tasks", "size", "depth", "seed"}
+
+    def calls(quick):
+        jobs = import_module(f"experiments.{name}").jobs(runner.Settings(quick=quick))
+        return {
+            (job.func, *((key, str(x)) for key, x in job.keywords.items() if key not in of_data))
+            for job in jobs
+        }
+
+    assert calls(quick=True) == calls(quick=False)
+
+
 @pytest.mark.usefixtures("stand_ins")
-def test_quick_mode_writes_every_table_and_figure(tmp_path):
+def test_an_experiment_writes_its_table_and_figure_and_is_not_run_twice(tmp_path):
+    command = ["amt", "--quick", "--methods", "vote", "--out", str(tmp_path)]
+    assert main(command) == 0
+    assert "(21.29)" in (tmp_path / "amt.md").read_text("utf-8")
+    assert (tmp_path / "amt.png").read_bytes().startswith(b"\x89PNG")
+    before = (tmp_path / "amt.csv").read_bytes()  # its timings would differ in a second run
+    assert main(command) == 0
+    assert (tmp_path / "amt.csv").read_bytes() == before
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("stand_ins")
+def test_quick_mode_runs_every_method_and_writes_every_table_and_figure(tmp_path):
+    pytest.importorskip("sklearn")
+    pytest.importorskip("crowdkit")
     out = tmp_path / "out"
     assert main(["--quick", "--out", str(out)]) == 0
     for name in runner.EXPERIMENTS:
         assert f"![{name}]({name}.png)" in (out / f"{name}.md").read_text("utf-8")
         assert (out / f"{name}.png").read_bytes().startswith(b"\x89PNG")
-    table = pl.read_csv(out / "amt.csv")
-    assert table["method"].n_unique() == 11
-    assert table["error"].max() < 10
+
+    def ran(name, column="method"):
+        return set(pl.read_csv(out / f"{name}.csv", infer_schema=False)[column])
+
+    assert ran("amt") == set(jaxds.METHODS)
+    assert ran("leaderboard") == {*jaxds.METHODS, "crowd-kit"}
+    assert ran("synthetic") == {*synthetic.METHODS, synthetic.CONVERGED}
+    assert ran("uci") > {*published.METHODS, "spa-kl, our settings"}
+    assert ran("ablations", "variant") > set().union(*ablations.VARIANTS.values())
+    assert pl.read_csv(out / "amt.csv")["error"].max() < 10
     errors = dict(pl.read_csv(out / "uci.csv").select("method", "error").iter_rows())
     assert errors["single best"] <= errors["vote"] < errors["single worst"]
-    assert "(21.29)" in (out / "amt.md").read_text("utf-8")
-
-    before = (out / "amt.csv").read_bytes()  # its timings would differ in a second run
-    assert main(["amt", "--quick", "--out", str(out)]) == 0
-    assert (out / "amt.csv").read_bytes() == before
 
 
 def test_a_run_goes_on_after_an_interruption_and_a_torn_line(tmp_path):
