@@ -17,13 +17,10 @@ def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
-        pytest.skip("slow: run it with --slow")
-
-
 def pytest_configure(config):
-    """Compile each program once for all tests, and for the processes that they start."""
+    if not config.option.slow and not config.option.markexpr:
+        config.option.markexpr = "not slow"
+    # Compile each program once for all tests, and for the processes that they start.
     if not hasattr(config, "cache"):
         return
     folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(config.cache.mkdir("jax")))

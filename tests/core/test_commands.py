@@ -80,6 +80,7 @@ def test_demo_runs_anywhere_and_says_that_it_is_simulated(tmp_path):
 @pytest.mark.parametrize(
     "others", [[], pytest.param(["em-step", "solvers", "gradient"], marks=pytest.mark.slow)]
 )
+@pytest.mark.slow
 def test_the_benchmarks_run(others, capsys, tmp_path):
     pytest.importorskip("crowdkit")
     names = ["sweep", *others]  # the rest are races like the sweep

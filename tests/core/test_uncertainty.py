@@ -153,6 +153,7 @@ def sample_blackjax(density, start):
 
 
 @pytest.mark.parametrize("sample", [sample_numpyro, sample_blackjax])
+@pytest.mark.slow
 def test_samplers_take_the_density_as_it_is(sample, result, delta):
     density = jaxds.LogDensity(result.data)
     accuracy = density.params(sample(density, density.position(result.params))).accuracy

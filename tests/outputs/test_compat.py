@@ -9,7 +9,7 @@ theirs = pytest.importorskip("crowdkit.aggregation")
 from jaxds import compat  # noqa: E402
 from jaxds.datasets.crowd import CROWD  # noqa: E402
 
-pytestmark = pytest.mark.filterwarnings("ignore:::crowdkit")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:::crowdkit")]
 NAMES = "DawidSkene", "OneCoinDawidSkene", "MajorityVote"
 ATTRIBUTES = "labels_", "probas_", "priors_", "errors_", "skills_", "loss_history_"
 SKILLS = pd.Series({f"w{at}": 0.3 + at**1.5 / 7 for at in range(6)})

@@ -10,6 +10,7 @@ import pytest
 import jaxds
 from jaxds.fitting import api
 
+pytestmark = pytest.mark.slow
 NAMES = "</script><img src=x onerror=alert(1)>", "<!--<script>", "${x} $y", "a&amp;b", '"q"'
 
 
