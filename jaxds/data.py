@@ -15,6 +15,9 @@ from jaxds.errors import InputError
 
 Names = Sequence[Hashable]
 REPEATS = ("share", "all", "first", "last")
+SOFT = (
+    "soft"  # in place of a rule for repeats, where `share` holds the probabilities of soft labels
+)
 
 
 @pytree
@@ -140,6 +143,11 @@ class Annotations:
     def tree_unflatten(cls, shape: tuple[int, int, int], arrays: Sequence[Any]) -> Annotations:
         task, worker, answer, share = arrays
         return cls(task, worker, answer, share, range(shape[0]), range(shape[1]), range(shape[2]))
+
+
+def repeat_rule(repeats: str) -> str:
+    """The one of `REPEATS` that a model or counts record. A soft label shares one vote."""
+    return REPEATS[0] if repeats == SOFT else repeats
 
 
 def responses(data: Annotations) -> Any:

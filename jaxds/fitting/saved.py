@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from jaxds._numerics.backend import on_numpy
-from jaxds.data import REPEATS, Annotations, Names
+from jaxds.data import REPEATS, Annotations, Names, repeat_rule
 from jaxds.errors import InputError
 from jaxds.fitting.api import describe_counting
 from jaxds.fitting.result import Result, issue_warnings
 from jaxds.io import archive
 from jaxds.io.files import write_file
-from jaxds.io.read import match_names, read
+from jaxds.io.read import inherited_repeats, match_names, read
 from jaxds.model.params import Params, check_shape
 from jaxds.model.rules import RULES, STORED_NAMES, Rule
 from jaxds.notes.phrases import count, listing
@@ -51,7 +51,7 @@ class Model:
             labels=np.bincount(data.worker, data.share, len(data.workers)),
             method=result.method,
             options=archive.plain_options(result.options),
-            repeats=data.repeats,
+            repeats=repeat_rule(data.repeats),
             converged=result.converged,
             exact=result.follows_rule,
         )
@@ -134,8 +134,7 @@ class Model:
     def _read(self, source: Any, reading: dict[str, Any]) -> Annotations:
         if reading.get("classes") is not None:
             raise InputError(f"a model has its own classes ({listing(self.classes)}): give none")
-        own = source.repeats if isinstance(source, Annotations) else REPEATS[0]
-        repeats = reading.get("repeats") or (self.repeats if own == REPEATS[0] else own)
+        repeats = reading.get("repeats") or inherited_repeats(source, self.repeats)
         try:
             data = read(source, **{**reading, "classes": self.classes, "repeats": repeats})
         except InputError as error:
@@ -212,7 +211,7 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Any]) -> Model:
         Params(arrays["confusion"], arrays["prior"]),
         Rule(header["rule"], per_worker, shared),
         arrays["labels"],
-        **{name: header[name] for name in _FACTS},
+        **{name: header[name] for name in _FACTS} | {"repeats": repeat_rule(header["repeats"])},
     )
 
 

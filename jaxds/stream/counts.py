@@ -14,12 +14,12 @@ import numpy as np
 from scipy import sparse
 
 from jaxds._numerics.backend import on_numpy, tree_map
-from jaxds.data import REPEATS, Annotations, Names
+from jaxds.data import REPEATS, Annotations, Names, repeat_rule
 from jaxds.errors import InputError
 from jaxds.fitting.saved import Model
 from jaxds.io import archive
 from jaxds.io.files import write_file
-from jaxds.io.read import match_names, read
+from jaxds.io.read import inherited_repeats, match_names, read
 from jaxds.io.read.classes import class_order
 from jaxds.model.params import Params, check_shape
 from jaxds.moments.cooccurrence import Moments, as_moments, cooccurrence
@@ -52,12 +52,13 @@ class Counts:
             moments = cooccurrence(data)
         labels = np.bincount(data.worker, data.share, len(data.workers))
         tasks = np.count_nonzero(np.bincount(data.task))
-        return cls(data.workers, data.classes, moments, labels, int(tasks), data.repeats)
+        return cls(
+            data.workers, data.classes, moments, labels, int(tasks), repeat_rule(data.repeats)
+        )
 
     def update(self, source: Any, **reading: Any) -> Counts:
         """These counts and those of further tasks, which may bring new workers and classes."""
-        own = source.repeats if isinstance(source, Annotations) else REPEATS[0]
-        repeats = self.repeats if own == REPEATS[0] else own
+        repeats = inherited_repeats(source, self.repeats)
         return self + Counts.of(source, **{"repeats": repeats, **reading})
 
     def __add__(self, other: Counts) -> Counts:
@@ -180,8 +181,9 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Any]) -> Counts:
         raise ValueError("its counts of labels are impossible")
     if (first // len(classes) >= second // len(classes)).any():
         raise ValueError("a cell is not of two workers in order")
-    if header["repeats"] not in REPEATS or not isinstance(header["tasks"], int):
+    repeats = repeat_rule(header["repeats"])
+    if repeats not in REPEATS or not isinstance(header["tasks"], int):
         raise ValueError("its header has a wrong value")
     counts = arrays["counts"] + 1j * arrays["balanced"]
     moments = as_moments(as_matrix(first, second, counts, len(workers) * len(classes)), votes)
-    return Counts(workers, classes, moments, arrays["labels"], header["tasks"], header["repeats"])
+    return Counts(workers, classes, moments, arrays["labels"], header["tasks"], repeats)

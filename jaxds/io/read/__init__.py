@@ -7,7 +7,7 @@ Every input goes the same way: `sources` opens it as a `Table` of cells, `layout
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from jaxds.data import REPEATS, Annotations
+from jaxds.data import REPEATS, SOFT, Annotations
 from jaxds.errors import InputError
 from jaxds.io.read.answers import read_answers
 from jaxds.io.read.build import build, join_sources, with_classes
@@ -76,12 +76,24 @@ def read(
         sheet=sheet,
     )
     if isinstance(source, Annotations):
+        if source.repeats == SOFT and repeats is not None:
+            raise InputError(
+                "soft labels already say how much each answer counts: give no repeats="
+            )
         data = source if classes is None else with_classes(source, options)
         return data if repeats is None else data.with_repeats(repeats)
     sources = split(source)
     several = len(sources) > 1
     parts = [find_answers(open_tables(one, options), options, several) for one in sources]
     return build(join_sources(parts), options).with_repeats(options.repeats)
+
+
+def inherited_repeats(source: Any, earlier: str) -> str | None:
+    """The `repeats=` with which to read further labels for a model or counts made with `earlier`.
+
+    It is None, which changes nothing, for soft labels and for data that was given its own rule.
+    """
+    return None if isinstance(source, Annotations) and source.repeats != REPEATS[0] else earlier
 
 
 def make_options(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxds.data import Annotations
+from jaxds.data import SOFT, Annotations
 from jaxds.errors import InputError
 from jaxds.io.read.classes import find_classes, parts, stray_warnings
 from jaxds.io.read.coded import Coded, concatenate, is_tidy
@@ -46,15 +46,15 @@ def join_sources(parts: Sequence[Answers]) -> Answers:
     )
 
 
-def build(answers: Answers, options: Options) -> Annotations:
+def build(answers: Answers, options: Options, share: Any = None) -> Annotations:
     """Clean the names, drop the rows without an answer, and number what is left."""
-    _, task, worker, label = clean(answers, options)
+    kept, task, worker, label = clean(answers, options)
     gold = _gold(answers, task.values, label.values)
     return Annotations(
         task.codes,
         worker.codes,
         label.codes,
-        None,
+        share if share is None or kept.all() else share[kept],
         tuple(task.values),
         tuple(worker.values),
         tuple(label.values),
@@ -96,9 +96,9 @@ def with_classes(data: Annotations, options: Options) -> Annotations:
         notes=list(data.notes),
         warnings=[warning for warning in data.warnings if "--classes" not in warning],
     )
-    rebuilt = build(answers, options)
-    if len(rebuilt) == len(data):
-        return replace(rebuilt, share=data.share, repeats=data.repeats)
+    rebuilt = build(answers, options, data.share)
+    if len(rebuilt) == len(data) or data.repeats == SOFT:
+        return replace(rebuilt, repeats=data.repeats)
     return rebuilt.with_repeats(data.repeats)
 
 
