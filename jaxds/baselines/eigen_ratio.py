@@ -1,7 +1,11 @@
 """EigenRatio (Dalvi, Dasgupta, Kumar and Rastogi, 2013): weights as a ratio of eigenvectors.
 
-Where two workers met, their mean product of signs is about the product of their reliabilities.
-Dividing that matrix's leading vector by the one of who met whom removes the graph's own shape.
+With the signs O of `signs.py`, the leading singular vector v(·), and entrywise division:
+
+    C = |O|ᵀ|O|,      E = OᵀO / C,      P = 1[C > 0],      w = v(E) / v(P),      u = ±O w
+
+E_ml is about the product of two workers' reliabilities if they share a task, and 0 otherwise.
+Dividing by v(P) removes the effect of which workers share tasks.
 """
 
 from typing import NamedTuple
@@ -14,7 +18,6 @@ from jax.typing import ArrayLike
 from scipy import sparse
 
 from jaxds._numerics.arrays import add_rows, divide, take_rows
-from jaxds.baselines.common import check_memory
 from jaxds.baselines.signs import (
     TOL,
     Graph,
@@ -25,13 +28,15 @@ from jaxds.baselines.signs import (
     signed_graph,
 )
 from jaxds.data import Annotations
+from jaxds.errors import require_memory
 from jaxds.estimators.estimate import Estimate
+from jaxds.notes import baselines as notes
 from jaxds.solve.fixed_point import MAX_STEPS
 
 _BYTES_A_PAIR = 80  # the complex product, its indices, and their copies on the device
 
 
-class Meetings(NamedTuple):
+class Pairs(NamedTuple):
     """Each ordered pair of workers that shares a task, and each worker with itself."""
 
     first: Array
@@ -44,43 +49,40 @@ def run_eigen_ratio(
 ) -> Estimate:
     check_binary(data, "EigenRatio")
     graph, signs = signed_graph(data)
-    return from_scores(data, eigen_ratio(graph, signs, meet(graph, signs), tol, max_steps), paper)
+    scored = eigen_ratio(graph, signs, shared_pairs(graph, signs), tol, max_steps)
+    return from_scores(data, scored, paper)
 
 
-def meet(graph: Graph, signs: np.ndarray) -> Meetings:
-    """OᵀO over |O|ᵀ|O|, on the host. There is one threshold, or none if there is one class."""
+def shared_pairs(graph: Graph, signs: np.ndarray) -> Pairs:
+    """The entries of E, computed in SciPy. There is one threshold, or none for one class."""
     task, workers = np.asarray(graph.task), len(graph.group)
     pairs = min(int(np.square(np.bincount(task)).sum()), workers**2)
-    check_memory(_BYTES_A_PAIR * pairs, f"up to {pairs:,} pairs of workers")
+    require_memory(_BYTES_A_PAIR * pairs, notes.stored_pairs(pairs), notes.USE_EM)
     entries = signs.sum(axis=0)
-    plain = sparse.csr_array((entries, (task, np.asarray(graph.worker))), (graph.tasks, workers))
-    # The imaginary part keeps a pair whose products cancel among the entries.
-    both = sparse.coo_array(plain.T @ plain + 1j * (abs(plain).T @ abs(plain)))
+    matrix = sparse.csr_array((entries, (task, np.asarray(graph.worker))), (graph.tasks, workers))
+    # OᵀO + iC in one matrix, so that a pair stays stored even if its entry of OᵀO is zero.
+    both = sparse.coo_array(matrix.T @ matrix + 1j * (abs(matrix).T @ abs(matrix)))
     agreement = np.tile(both.data.real / both.data.imag, (len(signs), 1))
-    return Meetings(*jax.device_put((both.row, both.col, agreement)))
+    return Pairs(*jax.device_put((both.row, both.col, agreement)))
 
 
 @jax.jit
 def eigen_ratio(
-    graph: Graph,
-    signs: Array,
-    meetings: Meetings,
-    tol: ArrayLike = TOL,
-    max_steps: ArrayLike = MAX_STEPS,
+    graph: Graph, signs: Array, pairs: Pairs, tol: ArrayLike = TOL, max_steps: ArrayLike = MAX_STEPS
 ) -> Scored:
     """Score the tasks. Each group of linked workers has its own vectors, so no ratio is 0/0."""
 
     def singular_vector(entries: Array) -> tuple[Array, Array, Array]:
         def times(vector: Array) -> Array:
-            terms = entries * take_rows(vector, meetings.second)
-            return add_rows(jnp.zeros_like(vector), meetings.first, terms)
+            terms = entries * take_rows(vector, pairs.second)
+            return add_rows(jnp.zeros_like(vector), pairs.first, terms)
 
         return leading_vector(lambda vector: times(times(vector)), graph.group, tol, max_steps)
 
     def score(threshold: tuple[Array, Array]) -> Scored:
         signs, agreement = threshold
         matrices = jnp.stack([agreement, jnp.ones_like(agreement)])
-        (skill, shape), converged, steps = jax.lax.map(singular_vector, matrices)
-        return Scored(graph.toward_vote(signs, divide(skill, shape)), converged.all(), steps.max())
+        (v_e, v_p), converged, steps = jax.lax.map(singular_vector, matrices)
+        return Scored(graph.toward_vote(signs, divide(v_e, v_p)), converged.all(), steps.max())
 
-    return jax.lax.map(score, (signs, meetings.agreement))
+    return jax.lax.map(score, (signs, pairs.agreement))

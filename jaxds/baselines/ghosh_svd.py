@@ -1,4 +1,9 @@
-"""GhoshSVD (Ghosh, Kale and McAfee, 2011): the signs of the leading singular vector of O."""
+"""GhoshSVD (Ghosh, Kale and McAfee, 2011): the leading singular vector of the signs.
+
+With the signs O of `signs.py`, and S = diag(1 / ‖column m of O‖), or S = I in the published form:
+
+    v = the leading eigenvector of S OᵀO S,      u = ±O S v
+"""
 
 import jax
 import jax.numpy as jnp
@@ -35,23 +40,20 @@ def ghosh_svd(
     tol: ArrayLike = TOL,
     max_steps: ArrayLike = MAX_STEPS,
 ) -> Scored:
-    """Score the tasks. `balance` gives every worker's column unit length first.
+    """Score the tasks. Without `balance`, S = I.
 
-    That changes nothing where the loads are equal, as the method assumes. Where they are not, it
-    keeps the vector from following the bias of the few busiest workers.
+    Scaling changes nothing if all workers give equally many answers, as the method assumes.
+    Otherwise it keeps the vector from following the bias of the few busiest workers.
     """
 
     def score(signs: Array) -> Scored:
         length = jnp.sqrt(graph.to_workers(signs**2))
         scale = jnp.where(balance, divide(jnp.ones_like(length), length), 1)
-        weights, converged, steps = leading_vector(
-            lambda weights: (
-                scale * graph.transposed_times(signs, graph.times(signs, scale * weights))
-            ),
-            graph.group,
-            tol,
-            max_steps,
-        )
-        return Scored(graph.toward_vote(signs, scale * weights), converged, steps)
+
+        def gram(v: Array) -> Array:
+            return scale * graph.transposed_times(signs, graph.times(signs, scale * v))
+
+        v, converged, steps = leading_vector(gram, graph.group, tol, max_steps)
+        return Scored(graph.toward_vote(signs, scale * v), converged, steps)
 
     return jax.lax.map(score, signs)

@@ -1,4 +1,13 @@
-"""KOS (Karger, Oh and Shah, 2011 and 2013): weigh each worker by agreement with the others."""
+"""KOS (Karger, Oh and Shah, 2011 and 2013): weigh each worker by agreement with the others.
+
+With the signs O of `signs.py`, tasks and workers exchange messages along the edges:
+
+    s_nm = Σ_{l≠m} O_nl y_nl      task n's score without worker m
+    y_nm = Σ_{j≠n} O_jm s_jm      worker m's reliability without task n
+
+The scores are u_n = Σ_m O_nm y_nm. In the spectral form, u is the leading left singular vector
+of O with centred columns.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +27,7 @@ ROUNDS = 10  # the messages grow without bound, so the method fixes a count and 
 def run_kos(
     data: Annotations, *, paper: bool = False, tol: float = TOL, max_steps: int = MAX_STEPS
 ) -> Estimate:
-    """Message passing, or with `paper` the spectral form. Both follow the order of the classes."""
+    """Message passing, or with `paper` the spectral form. Both use the order of the classes."""
     graph, signs = signed_graph(data)
     scored = spectral(graph, signs, tol, max_steps) if paper else messages(graph, signs, max_steps)
     return from_scores(data, scored, paper)
@@ -26,22 +35,19 @@ def run_kos(
 
 @jax.jit
 def messages(graph: Graph, signs: Array, max_steps: ArrayLike = ROUNDS) -> Scored:
-    """Tasks tell each worker what the others think, and workers tell each task how they fared.
-
-    Messages start at 1, the mean of the published random start, so no seed is needed.
-    """
+    """The messages start at y = 1, the mean of the published random start, so need no seed."""
     group, rounds = graph.group[graph.worker], jnp.minimum(ROUNDS, max_steps)
 
     def score(signs: Array) -> Scored:
-        def exchange(_: Array, trust: Array) -> Array:
-            opinion = take_rows(graph.to_tasks(signs * trust), graph.task) - signs * trust
-            trust = take_rows(graph.to_workers(signs * opinion), graph.worker) - signs * opinion
-            # A power of two scales exactly, so that what should cancel to zero still does.
-            largest = segment_max(jnp.abs(trust), group, len(graph.group))
-            return divide(trust, take_rows(jnp.ldexp(1.0, jnp.frexp(largest)[1]), group))
+        def exchange(_: Array, y: Array) -> Array:
+            s = take_rows(graph.to_tasks(signs * y), graph.task) - signs * y
+            y = take_rows(graph.to_workers(signs * s), graph.worker) - signs * s
+            # Rescale against overflow. Dividing by a power of two is exact, so ties stay ties.
+            largest = segment_max(jnp.abs(y), group, len(graph.group))
+            return divide(y, take_rows(jnp.ldexp(1.0, jnp.frexp(largest)[1]), group))
 
-        trust = jax.lax.fori_loop(0, rounds, exchange, jnp.ones_like(signs))
-        return Scored(graph.to_tasks(signs * trust), rounds == ROUNDS, rounds)
+        y = jax.lax.fori_loop(0, rounds, exchange, jnp.ones_like(signs))
+        return Scored(graph.to_tasks(signs * y), rounds == ROUNDS, rounds)
 
     return jax.lax.map(score, signs)
 
@@ -50,7 +56,7 @@ def messages(graph: Graph, signs: Array, max_steps: ArrayLike = ROUNDS) -> Score
 def spectral(
     graph: Graph, signs: Array, tol: ArrayLike = TOL, max_steps: ArrayLike = MAX_STEPS
 ) -> Scored:
-    """The leading left singular vector of O, once each column has lost its mean over all tasks."""
+    """The leading left singular vector of O, after centring each column over all tasks."""
 
     def score(signs: Array) -> Scored:
         def centred(weights: Array) -> Array:

@@ -1,8 +1,10 @@
 """What KOS, GhoshSVD and EigenRatio share: answers as signs, and labels from the signs of scores.
 
-For each threshold between two classes, the matrix O of tasks by workers holds +1 for an answer
-above it and -1 for one below. A method scores the tasks, and a task's label is the class below
-the first threshold whose score is negative.
+For each threshold c between two classes, O is the sparse matrix of tasks by workers with
+
+    O_nm = +1 if worker m's answer to task n is above c, −1 if it is below, and 0 if there is none.
+
+A method gives each task a score u_n. The label is the class below the first threshold with u_n < 0.
 """
 
 from collections.abc import Callable
@@ -17,19 +19,16 @@ from jax.ops import segment_sum
 from jax.typing import ArrayLike
 
 from jaxds._numerics.arrays import add_rows, divide, take_rows
-from jaxds.baselines.common import params_from_beliefs
+from jaxds.baselines.common import count_params
 from jaxds.checks.overlap import worker_groups
-from jaxds.data import Annotations
+from jaxds.data import Annotations, assignments
 from jaxds.errors import NotApplicableError
 from jaxds.estimators.estimate import Estimate
 from jaxds.model.votes import count_votes
+from jaxds.notes import baselines as notes
 
 TOL = 1e-10  # on the entries of a unit vector
-_LEAD = 0.01  # a label that few answers support still leads the other classes by this much
-_NOTE = (
-    "this method gives labels and no probabilities: a label's confidence is the share of the "
-    "task's answers that agree with it, and the matrices count answers against the labels"
-)
+_LEAD = 0.01  # the least by which a label's probability exceeds the other classes'
 
 
 @jax.tree_util.register_dataclass
@@ -43,29 +42,29 @@ class Graph:
     tasks: int = field(metadata={"static": True})
 
     def to_tasks(self, terms: Array) -> Array:
-        """Sum one term an edge over each task."""
+        """For each task, the sum of its edges' terms."""
         return add_rows(jnp.zeros(self.tasks, terms.dtype), self.task, terms)
 
     def to_workers(self, terms: Array) -> Array:
-        """Sum one term an edge over each worker."""
+        """For each worker, the sum of its edges' terms."""
         return add_rows(jnp.zeros(len(self.group), terms.dtype), self.worker, terms)
 
     def times(self, signs: Array, weights: Array) -> Array:
-        """O times one weight a worker."""
+        """O w, where w has a weight for each worker."""
         return self.to_tasks(signs * take_rows(weights, self.worker))
 
     def transposed_times(self, signs: Array, scores: Array) -> Array:
-        """Oᵀ times one score a task."""
+        """Oᵀ u, where u has a score for each task."""
         return self.to_workers(signs * take_rows(scores, self.task))
 
     def toward_vote(self, signs: Array, weights: Array) -> Array:
-        """O times the weights, negated in each group where that opposes the vote's margins."""
+        """u = ±O w, with the sign in each group that agrees with the vote: uᵀ O 1 ≥ 0."""
         support = weights * self.transposed_times(signs, self.to_tasks(signs))
         return self.times(signs, jnp.where(within(support, self.group) < 0, -weights, weights))
 
 
 class Scored(NamedTuple):
-    """A score a task for one threshold, or those of all thresholds stacked."""
+    """The tasks' scores for one threshold, or those of all thresholds stacked."""
 
     scores: Array
     converged: Array
@@ -75,11 +74,10 @@ class Scored(NamedTuple):
 def signed_graph(data: Annotations) -> tuple[Graph, np.ndarray]:
     """The graph, and its entries for each threshold, (thresholds, edges). It runs on the host."""
     tasks, workers, classes = data.shape
-    visits = np.asarray(data.task, np.int64) * workers + np.asarray(data.worker)
-    visits, edge = np.unique(visits, return_inverse=True)
-    cast = np.bincount(edge * classes + np.asarray(data.answer), data.share, len(visits) * classes)
-    below = cast.reshape(-1, classes).cumsum(axis=1, dtype=float).T
-    indices = *divmod(visits, workers), worker_groups(data)[0]
+    edges, edge = np.unique(assignments(data), return_inverse=True)
+    votes = np.bincount(edge * classes + np.asarray(data.answer), data.share, len(edges) * classes)
+    below = votes.reshape(-1, classes).cumsum(axis=1, dtype=float).T
+    indices = *divmod(edges, workers), worker_groups(data)[0]
     task, worker, group = jax.device_put([index.astype(np.int32) for index in indices])
     return Graph(task, worker, group, tasks), below[-1] - 2 * below[:-1]
 
@@ -87,10 +85,7 @@ def signed_graph(data: Annotations) -> tuple[Graph, np.ndarray]:
 def check_binary(data: Annotations, method: str) -> None:
     """Refuse more than two classes."""
     if len(data.classes) > 2:
-        raise NotApplicableError(
-            f"{method} is defined for two classes, and the data has {len(data.classes):,}: "
-            "choose another method, such as kos"
-        )
+        raise NotApplicableError(notes.not_binary(method, len(data.classes)))
 
 
 def within(values: Array, group: Array) -> Array:
@@ -103,7 +98,7 @@ def leading_vector(
 ) -> tuple[Array, Array, Array]:
     """Power iteration on a positive semi-definite matrix, for each diagonal block on its own.
 
-    Returns the vector, with unit length in each group, whether it settled, and the steps taken.
+    Returns the vector, with unit length in each group, whether it converged, and the steps taken.
     """
 
     def unit(vector: Array) -> Array:
@@ -114,7 +109,7 @@ def leading_vector(
         vector = unit(product(last))
         return vector, jnp.abs(vector - last).max() <= tol, steps + 1
 
-    # The ripple keeps the start from being orthogonal to the answer where the data is symmetric.
+    # A constant start can be orthogonal to the leading vector on symmetric data, so perturb it.
     start = unit(1 + 0.1 * jnp.cos(jnp.arange(len(group), dtype=float)))
     return jax.lax.while_loop(
         lambda state: ~state[1] & (state[2] < max_steps),
@@ -124,10 +119,11 @@ def leading_vector(
 
 
 def from_scores(data: Annotations, scored: Scored, paper: bool) -> Estimate:
-    """Labels as a method's result. A score of zero is the vote's to settle, or "above" on paper."""
+    """Label the tasks. The vote decides a score of zero, which with `paper` counts as positive."""
     labels, probabilities = _decide(data, scored.scores, paper)
     converged, steps = np.all(scored.converged), np.max(np.asarray(scored.steps), initial=0)
-    return Estimate(params_from_beliefs(data, labels), probabilities, converged, steps, (_NOTE,))
+    params = count_params(data, labels)
+    return Estimate(params, probabilities, converged, steps, (notes.labels_only(),))
 
 
 @jax.jit
@@ -139,7 +135,7 @@ def _decide(data: Annotations, scores: Array, paper: ArrayLike) -> tuple[Array, 
     below = jnp.where((scores.T == 0) & ~jnp.asarray(paper), margins, scores.T) < 0
     first = jnp.pad(below, ((0, 0), (0, 1)), constant_values=True).argmax(axis=1)
     labels = jax.nn.one_hot(first, classes, dtype=scores.dtype) * (total > 0)
-    # Laplace's rule, so that three agreeing answers do not make a certainty.
+    # Add one vote to each class, so that a few agreeing answers do not give probability 1.
     support = (jnp.sum(votes * labels, axis=1, keepdims=True) + 1) / (total + classes)
     lead = jnp.maximum((classes * support - 1) / max(classes - 1, 1), _LEAD) * (total > 0)
     return labels, lead * labels + (1 - lead) / classes

@@ -1,7 +1,13 @@
 """Spectral-D&S (Zhang, Chen, Zhou and Jordan, 2014): a tensor decomposition as the start of EM.
 
-The workers form three groups, whose summed answers are three independent views of a task. Their
-second and third moments give each group's mean answer under each class, and those give each worker.
+The workers form three groups. Z_g is the sum of group g's one-hot answers to a task, C_g[:, k] its
+mean in class k, and S_gh = E[Z_g Z_hᵀ]. For each group c, with a and b the other two:
+
+    Z'_a = S_cb S_ab⁻¹ Z_a,      Z'_b = S_ca S_ba⁻¹ Z_b
+    M2 = E[Z'_a ⊗ Z'_b] = Σ_k d_k C_c[:, k]^⊗2,    M3 = E[Z'_a ⊗ Z'_b ⊗ Z_c] = Σ_k d_k C_c[:, k]^⊗3
+
+Whitened by M2, M3 has orthogonal eigenvectors, which give C_c and d. A worker of group c with
+one-hot answer z_m then has A_m ∝ E[z_m (Z_a + Z_b)ᵀ] (D (C_a + C_b)ᵀ)⁻¹.
 """
 
 import re
@@ -20,6 +26,7 @@ from jaxds.estimators.estimate import Estimate
 from jaxds.model.likelihood import tally
 from jaxds.model.params import Params
 from jaxds.model.weights import weigh_labels
+from jaxds.notes import baselines as notes
 from jaxds.solve.fixed_point import MAX_STEPS
 
 RESTARTS = POWER_STEPS = 100  # as in the authors' code
@@ -37,36 +44,29 @@ def run_spectral_em(
 ) -> Estimate:
     _, workers, classes = data.shape
     if workers < 3:
-        raise NotApplicableError(f"Spectral-D&S needs three workers, and the data has {workers}")
+        raise NotApplicableError(notes.too_few_for_groups(workers))
     check_classes(data, "Spectral-D&S")
     group = deal_groups(data, by_load=not paper)
     start, rank = spectral_start(data, group, jax.random.key(seed), symmetric=not paper)
     if rank == 0:
-        raise NotApplicableError(
-            "Spectral-D&S splits the workers into three groups, and two of them share no task"
-        )
-    warning = (
-        f"the groups' moments have rank {int(rank)} where {classes} is needed, so the spectral "
-        "start is partly arbitrary"
-    )
+        raise NotApplicableError(notes.groups_share_no_task())
+    warnings = (notes.low_rank_moments(int(rank), classes),) if rank < classes else ()
     fit = fit_em(data, start, smoothing=smoothing, tol=tol, max_steps=max_steps, paper=paper)
-    return Estimate(
-        fit.params, None, fit.converged, fit.steps, (), (warning,) * int(rank < classes)
-    )
+    return Estimate(fit.params, None, fit.converged, fit.steps, warnings=warnings)
 
 
 def deal_groups(data: Annotations, by_load: bool) -> np.ndarray:
-    """Deal the workers into three groups in the order of their names, or the busiest first.
+    """Assign the workers to the groups in rotation, in the order of their names or by load.
 
-    Numbers in names count by value. The order of the rows never matters.
+    Numbers within names are compared by value, and the order of the rows has no effect.
     """
     load = np.bincount(data.worker, data.share, len(data.workers)).round(6) * by_load
 
-    def place(worker: int) -> tuple[float, list[tuple[int, str]]]:
+    def sort_key(worker: int) -> tuple[float, list[tuple[int, str]]]:
         parts = re.split(r"([0-9]+)", str(data.workers[worker]))
         return -load[worker], [(len(part) * (at % 2), part) for at, part in enumerate(parts)]
 
-    return (np.argsort(sorted(range(len(load)), key=place)) % 3).astype(np.int32)
+    return (np.argsort(sorted(range(len(load)), key=sort_key)) % 3).astype(np.int32)
 
 
 def spectral_start(
@@ -75,7 +75,7 @@ def spectral_start(
     """The method of moments, and the least rank of the moments that it inverted.
 
     `symmetric` averages each moment over the orders of its axes, as its expectation is symmetric.
-    The stages compile apart, since the costly one depends on the number of classes alone.
+    The stages are compiled separately, so that data with equally many classes share `decompose`.
     """
     views, second, third = _moments(data, group)
     means, weights, rank = decompose(second, third, key, symmetric)
@@ -84,10 +84,10 @@ def spectral_start(
 
 @jax.jit
 def _moments(data: Annotations, group: Array) -> tuple[Array, Array, Array]:
-    """The views (group, task, answer), and the mean products of each two and of all three."""
+    """Z as (group, task, answer), S as (group, group, answer, answer), and E[Z_0 ⊗ Z_1 ⊗ Z_2]."""
     tasks, _, classes = data.shape
-    cast = weigh_labels(jnp.ones(len(data)), data, None)
-    views = jnp.zeros((3, tasks, classes)).at[group[data.worker], data.task, data.answer].add(cast)
+    votes = weigh_labels(jnp.ones(len(data)), data, None)
+    views = jnp.zeros((3, tasks, classes)).at[group[data.worker], data.task, data.answer].add(votes)
 
     def add(total: Array, task: Array, real: Array) -> Array:
         a, b, c = views[:, task]
@@ -101,22 +101,22 @@ def _moments(data: Annotations, group: Array) -> tuple[Array, Array, Array]:
 def decompose(
     second: Array, third: Array, key: Array, symmetric: bool | Array = True
 ) -> tuple[Array, Array, Array]:
-    """Each group's mean answers (group, answer, truth), its estimate of the prior, and the rank."""
+    """C as (group, answer, truth), each group's estimate of d, and the least rank of M2."""
 
     def one_group(view: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         (a, b, c), third, key = view
-        # These maps make views a and b look like view c.
         from_a = second[c, b] @ jnp.linalg.pinv(second[a, b])
         from_b = second[c, a] @ jnp.linalg.pinv(second[b, a])
-        pairs = from_a @ second[a, b] @ from_b.T
-        basis, spread, _ = jnp.linalg.svd(jnp.where(symmetric, (pairs + pairs.T) / 2, pairs))
-        kept = spread > spread[0] * jnp.finfo(spread.dtype).eps ** 0.75  # the rest is rounding
-        whiten = basis * divide(kept * 1.0, jnp.sqrt(spread))
+        m2 = from_a @ second[a, b] @ from_b.T
+        basis, singular, _ = jnp.linalg.svd(jnp.where(symmetric, (m2 + m2.T) / 2, m2))
+        # Smaller singular values are rounding errors.
+        kept = singular > singular[0] * jnp.finfo(singular.dtype).eps ** 0.75
+        whiten = basis * divide(kept * 1.0, jnp.sqrt(singular))
         tensor = jnp.einsum(
             "ijk,ip,jq,kr->pqr", third, from_a.T @ whiten, from_b.T @ whiten, whiten
         )
         values, vectors = _power_method(jnp.where(symmetric, _symmetrise(tensor), tensor), key)
-        means = (basis * jnp.sqrt(spread) * kept) @ vectors.T * values
+        means = (basis * jnp.sqrt(singular) * kept) @ vectors.T * values
         order = largest_trace(means)
         return means[:, order], divide(jnp.ones_like(values), values**2)[order], kept.sum()
 
@@ -153,7 +153,7 @@ def _power_method(tensor: Array, key: Array) -> tuple[Array, Array]:
 
 @jax.jit
 def _workers(data: Annotations, group: Array, views: Array, means: Array, weights: Array) -> Params:
-    """Solve each worker's moments with the other two groups for its matrix."""
+    """Each worker's A_m, from its moments with the other two groups."""
     others = _VIEWS[:, :2]
     joint = means[others].sum(axis=1) * weights[others].mean(axis=1)[:, None, :]
     inverse = jnp.linalg.pinv(joint.mT)

@@ -1,8 +1,12 @@
 """TensorADMM (Traganitis, Pagès-Zamora and Giannakis, 2018): least squares on three orders.
 
-It fits the model to the answer frequencies of every worker, pair and triple that met. With all
-else fixed, one worker's matrix X, or the prior, minimises ½ tr(X G Xᵀ) − tr(X Bᵀ) on simplices.
-A sweep takes a few ADMM steps on each of those in turn.
+μ, R and T are the answer frequencies of each worker, pair and triple that shares a task. Minimise
+
+    ½ Σ_m ‖μ_m − A_m d‖² + ½ Σ_{m<l} ‖R_ml − A_m D A_lᵀ‖²
+        + ½ Σ_{m<l<r} ‖T_mlr − Σ_k d_k A_m[:, k] ⊗ A_l[:, k] ⊗ A_r[:, k]‖².
+
+In one block X, an A_m or d, this is ½ tr(X G Xᵀ) − tr(X Bᵀ) plus a constant, on simplices. A sweep
+takes a few ADMM steps on each block in turn. The code calls G `gram` and B `linear`.
 """
 
 from collections.abc import Callable
@@ -26,17 +30,17 @@ from jaxds.model.votes import from_vote
 PAPER_SWEEPS, PAPER_TOL = 100, 1e-12
 _ADMM_STEPS, _ADMM_TOL = 10, 1e-8
 _PROXIMAL_FLOOR, _PROXIMAL = 1e-7, 1e-2
-SWEEPS, TOL = 300, 1e-6  # the labels have long settled when the loss changes by so little
+SWEEPS, TOL = 300, 1e-6  # the labels stop changing well before the loss meets this tolerance
 RANDOM_STARTS = 3  # the authors take one, but on Dog one in ten stalls at twice the error
 
 
 class Sweep(NamedTuple):
-    """Where the fit stands after a sweep."""
+    """The state after a sweep."""
 
     params: Params
     duals: Params
     loss: Array
-    proximal: Array  # the weight that holds a block near its last value
+    proximal: Array  # ν, the weight of the penalty on moving a block
     converged: Array
     steps: Array
 
@@ -70,17 +74,17 @@ def tensor_admm(
     """Sweep until the loss changes by less than `tol` of itself. The classes are in no order."""
     workers, classes = start.confusion.shape[:2]
 
-    def measure(stack: Array, grams: Array) -> tuple[Array, Array]:
+    def prior_terms(stack: Array, grams: Array) -> tuple[Array, Array]:
         """G and B of the prior. Each team counts once, under its first worker."""
 
         def add(worker: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-            gram, pull = _contract(triples, stack, grams, worker, only_later=True)
-            return sums[0] + grams[worker] * gram, sums[1] + jnp.sum(stack[worker] * pull, axis=0)
+            gram, linear = _contract(triples, stack, grams, worker, only_later=True)
+            return sums[0] + grams[worker] * gram, sums[1] + jnp.sum(stack[worker] * linear, axis=0)
 
         return jax.lax.fori_loop(0, workers, add, (0 * grams[0], 0 * start.prior))
 
-    def loss(prior: Array, gram: Array, pull: Array) -> Array:
-        return triples.norm / 2 - prior @ pull + prior @ gram @ prior / 2
+    def loss(prior: Array, gram: Array, linear: Array) -> Array:
+        return triples.norm / 2 - prior @ linear + prior @ gram @ prior / 2
 
     def proximal(loss: Array) -> Array:
         return _PROXIMAL_FLOOR + _PROXIMAL * loss / triples.norm
@@ -88,36 +92,36 @@ def tensor_admm(
     def sweep(last: Sweep) -> Sweep:
         prior = last.params.prior
 
-        def visit(blocks: tuple[Array, Array], turn: tuple[Array, Array]) -> tuple[tuple, Array]:
-            (stack, grams), (worker, dual) = blocks, turn
-            gram, pull = _contract(triples, stack, grams, worker, only_later=False)
-            gram, pull = gram * jnp.outer(prior, prior), pull * prior
-            matrix, dual = _admm(stack[worker], dual, gram, pull, last.proximal, axis=0)
+        def update(blocks: tuple[Array, Array], own: tuple[Array, Array]) -> tuple[tuple, Array]:
+            (stack, grams), (worker, dual) = blocks, own
+            gram, linear = _contract(triples, stack, grams, worker, only_later=False)
+            gram, linear = gram * jnp.outer(prior, prior), linear * prior
+            matrix, dual = _admm(stack[worker], dual, gram, linear, last.proximal, axis=0)
             return (stack.at[worker].set(matrix), grams.at[worker].set(matrix.T @ matrix)), dual
 
-        turns = jnp.arange(workers), last.duals.confusion
-        (stack, grams), duals = jax.lax.scan(visit, _stack(last.params.confusion), turns)
-        gram, pull = measure(stack, grams)
+        inputs = jnp.arange(workers), last.duals.confusion
+        (stack, grams), duals = jax.lax.scan(update, _stack(last.params.confusion), inputs)
+        gram, linear = prior_terms(stack, grams)
         (prior,), (dual,) = _admm(
-            prior[None], last.duals.prior[None], gram, pull[None], last.proximal, axis=1
+            prior[None], last.duals.prior[None], gram, linear[None], last.proximal, axis=1
         )
-        new = loss(prior, gram, pull)
+        new = loss(prior, gram, linear)
         weight = jnp.where(new < last.loss, proximal(new), last.proximal)
-        # The second term is what rounding leaves of a perfect fit.
+        # Near a perfect fit the loss changes by rounding errors alone, so allow for those.
         noise = 16 * classes * jnp.finfo(new.dtype).eps * triples.norm
-        settled = jnp.abs(new - last.loss) <= tol * last.loss + noise
+        converged = jnp.abs(new - last.loss) <= tol * last.loss + noise
         return Sweep(
-            Params(stack[:-1], prior), Params(duals, dual), new, weight, settled, last.steps + 1
+            Params(stack[:-1], prior), Params(duals, dual), new, weight, converged, last.steps + 1
         )
 
-    first = loss(start.prior, *measure(*_stack(start.confusion)))
+    first = loss(start.prior, *prior_terms(*_stack(start.confusion)))
     duals = jax.tree.map(jnp.zeros_like, start)
     state = Sweep(start, duals, first, proximal(first), jnp.asarray(False), jnp.asarray(0))
     return jax.lax.while_loop(lambda at: ~at.converged & (at.steps < max_steps), sweep, state)
 
 
 def _stack(confusion: Array) -> tuple[Array, Array]:
-    """The matrices with the stand-in's after them, and each one's AᵀA."""
+    """The matrices, followed by the dummy worker's (see `triples.py`), and each one's AᵀA."""
     stack = jnp.concatenate([confusion, jnp.zeros_like(confusion[:1]).at[0, 0].set(1)])
     return stack, stack.mT @ stack
 
@@ -131,39 +135,42 @@ def _contract(
     def over(listing: Listing, add: Callable[..., Array]) -> Array:
         start, stop = listing.bounds[worker, int(only_later)], listing.bounds[worker, 2]
 
-        def read(turn: Array, total: Array) -> Array:
-            at = start + turn * CHUNK
+        def read(index: Array, total: Array) -> Array:
+            at = start + index * CHUNK
             chunk = (jax.lax.dynamic_slice_in_dim(x, at, CHUNK) for x in listing.columns)
             return add(total, (at + jnp.arange(CHUNK) < stop).astype(total.dtype), *chunk)
 
         return jax.lax.fori_loop(0, -((start - stop) // CHUNK), read, jnp.zeros_like(grams[0]))
 
-    def add_teams(total: Array, real: Array, a: Array, b: Array) -> Array:
-        return total + jnp.tensordot(real, take_rows(grams, a) * take_rows(grams, b), 1)
+    def add_teams(total: Array, valid: Array, a: Array, b: Array) -> Array:
+        return total + jnp.tensordot(valid, take_rows(grams, a) * take_rows(grams, b), 1)
 
-    def add_cells(total: Array, real: Array, answer: Array, a: Array, b: Array, x: Array) -> Array:
-        terms = (real * x)[:, None] * take_rows(rows, a) * take_rows(rows, b)
+    def add_cells(total: Array, valid: Array, answer: Array, a: Array, b: Array, x: Array) -> Array:
+        terms = (valid * x)[:, None] * take_rows(rows, a) * take_rows(rows, b)
         return add_rows(total, answer, terms)
 
     return over(triples.teams, add_teams), over(triples.cells, add_cells)
 
 
 def _admm(
-    start: Array, dual: Array, gram: Array, pull: Array, proximal: Array, axis: int
+    start: Array, dual: Array, gram: Array, linear: Array, proximal: Array, axis: int
 ) -> tuple[Array, Array]:
-    """A few ADMM steps on one block, whose simplices lie along `axis`."""
+    """A few ADMM steps on one block X, from X₀ = `start`. Its simplices lie along `axis`.
+
+    Φ = (B + ν X₀ + ρ (X + Δ)) (G + (ν + ρ) I)⁻¹,      X = project(Φ − Δ),      Δ += X − Φ
+    """
     penalty = jnp.linalg.norm(gram) / len(gram)
     inverse = jnp.linalg.inv(gram + (proximal + penalty) * jnp.eye(len(gram), dtype=gram.dtype))
     project = jax.vmap(projection_simplex, 1 - axis, 1 - axis)
 
     def step(state: tuple) -> tuple:
         last, dual, _, steps = state
-        free = (pull + proximal * start + penalty * (last + dual)) @ inverse
+        free = (linear + proximal * start + penalty * (last + dual)) @ inverse
         block = project(free - dual)
         dual += block - free
         feasible = jnp.sum((block - free) ** 2) < _ADMM_TOL * jnp.sum(block**2)
-        still = jnp.sum((block - last) ** 2) < _ADMM_TOL * jnp.sum(dual**2)
-        return block, dual, feasible & still, steps + 1
+        stationary = jnp.sum((block - last) ** 2) < _ADMM_TOL * jnp.sum(dual**2)
+        return block, dual, feasible & stationary, steps + 1
 
     state = start, dual, jnp.asarray(False), 0
     return jax.lax.while_loop(lambda at: ~at[2] & (at[3] < _ADMM_STEPS), step, state)[:2]

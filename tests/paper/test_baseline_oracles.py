@@ -207,7 +207,7 @@ def test_minimax_entropy_follows_a_generic_optimiser():
     for _ in range(3):
         flat = minimize(objective, flat, beliefs, "L-BFGS-B", jac=True, tol=1e-13).x
         beliefs = softmax(by_task @ np.sum(said * logs(flat), axis=1), axis=1)
-    np.testing.assert_allclose(minimax_entropy(data, 0.25, 0.0, 3).beliefs, beliefs, atol=1e-4)
+    np.testing.assert_allclose(minimax_entropy(data, 0.25, 0.0, 3).q, beliefs, atol=1e-4)
 
 
 @pytest.mark.parametrize("method", [*SIGNED, "spectral-em", "tensor-admm", "minimax-entropy"])
@@ -241,6 +241,6 @@ def test_data_that_a_method_cannot_take_is_refused(method, matrix, classes, reas
 
 @pytest.mark.parametrize("method", ["eigen-ratio", "tensor-admm", "minimax-entropy"])
 def test_what_cannot_fit_in_memory_is_refused(method, monkeypatch):
-    monkeypatch.setattr("jaxds.baselines.common.memory_limit", lambda: 1000)
+    monkeypatch.setattr("jaxds._numerics.memory.memory_limit", lambda: 1000)
     with pytest.raises(jaxds.TooLargeError, match="of memory"):
         api.run(labels_of(crowd(2), 2), method)
