@@ -8,7 +8,7 @@ from jaxds.cli.options import tell
 from jaxds.data import Annotations
 from jaxds.errors import InputError
 from jaxds.io.read import read_answers
-from jaxds.notes.phrases import count
+from jaxds.notes.reading import gold_not_scored, gold_not_used
 
 
 def read_gold(args: argparse.Namespace, data: Annotations) -> np.ndarray | None:
@@ -20,7 +20,7 @@ def read_gold(args: argparse.Namespace, data: Annotations) -> np.ndarray | None:
     if args.export_gold:
         return read_answers(data.gold, data)
     if data.gold:
-        tell(notes=["the known answers in the input are not used: --export-gold fits with them"])
+        tell(notes=[gold_not_used()])
     return None
 
 
@@ -35,7 +35,7 @@ def read_truth(
         truth = np.where(gold >= 0, -1, truth)
         if (truth < 0).all():
             raise InputError("every task of --truth is also gold, which leaves none to score")
-        tell(notes=[f"only tasks that are not gold are scored: {count(both, 'task')} left out"])
+        tell(notes=[gold_not_scored(both)])
     if (truth < 0).all():
         raise InputError(f"{path} gives no task of the data a class, which leaves none to score")
     return truth

@@ -17,7 +17,8 @@ from jaxds.data import Annotations
 from jaxds.fitting.result import Result
 from jaxds.fitting.saved import MODEL_FILE, Model
 from jaxds.io.files import Writer, check_targets, write_files, write_json
-from jaxds.notes.phrases import listing
+from jaxds.notes.output import formulas_in_csv
+from jaxds.notes.phrases import SHOWN_NAMES
 from jaxds.report import tables
 
 _SUMMARY, _WORKBOOK, _PAGE = "summary.json", "results.xlsx", "report.html"
@@ -127,12 +128,7 @@ def _print_labels(result: Result, workbook: str = _WORKBOOK) -> None:
 
 def _formula_warnings(data: Annotations, workbook: str, workers: bool = True) -> list[str]:
     names = tables.formula_names([*data.classes, *(data.workers if workers else ()), *data.tasks])
-    if not names:
-        return []
-    return [
-        f"the CSV output is verbatim, and a spreadsheet would run {listing(names)} as a formula: "
-        f"in a spreadsheet, open {workbook} instead"
-    ]
+    return [formulas_in_csv(len(names), names[:SHOWN_NAMES], workbook)] if names else []
 
 
 def _workbook(sheets: dict[str, pl.DataFrame]) -> tuple[Writer, list[str]]:

@@ -11,6 +11,7 @@ from jaxds.cli.options import fitting_options, input_files, tell
 from jaxds.cli.progress import working
 from jaxds.cli.reading import reading_options
 from jaxds.errors import InputError, TooLargeError
+from jaxds.notes.output import held_in_memory, stale_file, streamed_without_report
 
 if TYPE_CHECKING:
     from jaxds.fitting.saved import Model
@@ -72,7 +73,7 @@ def fit_streamed(args: argparse.Namespace, start: Model | None) -> bool:
                 f"the input is too large for the {gigabytes(limit)} of memory, and {obstacle}. "
                 "To try it in memory all the same, use --no-stream"
             ) from None
-        tell(notes=[f"the input is large, and is held in memory: {obstacle}"])
+        tell(notes=[held_in_memory(str(obstacle))])
         return False
     return True
 
@@ -110,8 +111,6 @@ def _stream(args: argparse.Namespace, start: Model | None) -> None:
     stale = [name for name in others if name not in names and (args.out / name).exists()]
     tell(
         f"wrote {', '.join(names)} into {args.out}",
-        notes=[
-            "a streamed fit has no report.html or results.xlsx, nor workers' intervals and flags"
-        ],
-        warnings=[f"{args.out / name} is left from an earlier run" for name in stale],
+        notes=[streamed_without_report()],
+        warnings=[stale_file(str(args.out / name)) for name in stale],
     )

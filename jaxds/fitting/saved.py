@@ -17,10 +17,17 @@ from jaxds.io.files import write_file
 from jaxds.io.read import inherited_repeats, match_names, read
 from jaxds.model.params import Params, check_shape
 from jaxds.model.rules import RULES, STORED_NAMES, Rule
-from jaxds.notes.phrases import count, listing
+from jaxds.notes import facts_of
+from jaxds.notes.phrases import SHOWN_NAMES, count, listing
+from jaxds.notes.reading import (
+    no_answer_in_classes,
+    no_rule_for_further_tasks,
+    outside_declared_classes,
+    outside_model_classes,
+    unseen_workers,
+)
 
 MODEL_FILE = "model.jaxds"
-_UNDECLARED = "outside the declared classes"  # the reader's words for the answers that it skips
 _ROUNDING = 1e-3  # allowed in a column's sum; float32 over 2,000 classes stays well inside
 
 
@@ -41,7 +48,7 @@ class Model:
 
     @classmethod
     def of(cls, result: Result) -> "Model":
-        """The part of a result that outlives its tasks."""
+        """The part of a result that can label further tasks."""
         data = result.data
         return cls(
             workers=data.workers,
@@ -60,7 +67,7 @@ class Model:
         """Label tasks without refitting. `source` and the keywords are those of `jaxds.read`.
 
         A worker that the model has not seen counts as its average worker. An answer of a class
-        that it has not seen is skipped. Both are told, the second as a `JaxdsWarning`.
+        that it has not seen is skipped. The first gets a note, and the second a `JaxdsWarning`.
         """
         return issue_warnings(self.label(source, **reading))
 
@@ -82,7 +89,7 @@ class Model:
         """The parameters in the order of `data`'s workers and classes, to start a fit from.
 
         A new worker starts as the average one. A new class starts with an even share of the
-        prior, and as recognised as often as the crowd is right.
+        prior, and every worker gets it right with the crowd's mean accuracy.
         """
         at = match_names(data.classes, self.classes, labels=True)
         if (new := at < 0).all():
@@ -138,11 +145,16 @@ class Model:
         try:
             data = read(source, **{**reading, "classes": self.classes, "repeats": repeats})
         except InputError as error:
-            raise InputError(str(error).replace("declared classes", "model's classes")) from None
-        skipped = [note for note in data.notes if _UNDECLARED in note]
-        told = [note.replace(_UNDECLARED, "outside the model's classes") for note in skipped]
-        notes = tuple(note for note in data.notes if note not in skipped)
-        return replace(data, classes=self.classes, notes=notes, warnings=(*data.warnings, *told))
+            if facts := facts_of(error.args[0], no_answer_in_classes):
+                raise InputError(no_answer_in_classes(**facts, whose="model's")) from None
+            raise
+        notes, warnings = [], list(data.warnings)
+        for note in data.notes:
+            if facts := facts_of(note, outside_declared_classes):
+                warnings.append(outside_model_classes(**facts))
+            else:
+                notes.append(note)
+        return replace(data, classes=self.classes, notes=tuple(notes), warnings=tuple(warnings))
 
     def _rows(self, array: Any, found: np.ndarray) -> Any:
         """Each worker's row, or where `found` is -1 the mean of all rows, weighted by labels."""
@@ -153,17 +165,11 @@ class Model:
         return np.concatenate([array, mean])[found]
 
     def _caveats(self, data: Annotations, found: np.ndarray) -> list[str]:
-        notes = []
+        notes: list[str] = []
         if unseen := [data.workers[at] for at in np.flatnonzero(found < 0).tolist()]:
-            notes.append(
-                f"{len(unseen):,} of {count(len(found), 'worker')} unseen by the model, each "
-                f"counted as its average worker: {listing(unseen)}"
-            )
+            notes.append(unseen_workers(len(unseen), len(found), unseen[:SHOWN_NAMES]))
         if not self.exact:
-            notes.append(
-                f"{self.method} has no rule for further tasks, so these labels are the posterior "
-                "under its confusion matrices and may differ from those of a fit"
-            )
+            notes.append(no_rule_for_further_tasks(self.method))
         return notes
 
 
@@ -205,13 +211,14 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Any]) -> Model:
         {argument.get(name, name): arrays[f"{group}/{name}"] for name in header[group]}
         for group in ("per_worker", "shared")
     )
+    header = header | {"repeats": repeat_rule(header["repeats"])}
     return Model(
         tuple(map(archive.decode_name, header["workers"])),
         tuple(map(archive.decode_name, header["classes"])),
         Params(arrays["confusion"], arrays["prior"]),
         Rule(header["rule"], per_worker, shared),
         arrays["labels"],
-        **{name: header[name] for name in _FACTS} | {"repeats": repeat_rule(header["repeats"])},
+        **{name: header[name] for name in _FACTS},
     )
 
 

@@ -93,7 +93,7 @@ def abandon_writes() -> None:
 
 
 def _remove(folder: Path) -> None:
-    """Under another name, the folder gets no new file from a thread or worker that still runs."""
+    """Rename the folder first, so that a thread or worker that still runs cannot add to it."""
     with suppress(OSError):
         folder = folder.rename(f"{folder}-removed")
     shutil.rmtree(folder, ignore_errors=True)

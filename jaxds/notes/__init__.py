@@ -33,3 +33,8 @@ def note(wording: Callable[Facts, str]) -> Callable[Facts, Note]:
         return made
 
     return kind
+
+
+def facts_of(told: object, kind: Callable[..., Note]) -> dict[str, Any] | None:
+    """The facts of a note of this kind. None for any other, and for a user's plain string."""
+    return told.facts if isinstance(told, Note) and told.kind is kind else None

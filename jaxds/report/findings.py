@@ -56,7 +56,7 @@ class Findings:
         """The 95% intervals of the workers' accuracies and of the classes' shares."""
         if not len(self.dependence.first):
             return quick_intervals(self.result)
-        # Copies would vouch for each other, so here they take turns.
+        # Workers who copy would confirm each other's answers, so only one counts on each task.
         data = replace(self.data, share=self.dependence.independent.astype(float))
         return quick_intervals(replace(self.result, data=data))
 
@@ -80,7 +80,7 @@ class Findings:
 
     @cached_property
     def ranking(self) -> np.ndarray:
-        """Workers by accuracy, but spammers and flippers last: a common class flatters them."""
+        """Workers by accuracy, but spammers and flippers last: one common class can score high."""
         return np.lexsort((-self.result.params.accuracy, self.flags[:, :3].any(axis=1)))
 
     @cached_property

@@ -21,7 +21,7 @@ from jaxds.report.tables import pick
 # These keep the page to a few megabytes whatever the data. It says what it leaves out.
 _LISTED = 500  # rows in each list of tasks or pairs
 _TASKS, _ANSWERS = 5000, 100_000  # that can be explained
-_ANSWERS_A_TASK = 50  # the heaviest
+_ANSWERS_A_TASK = 50  # those with the most weight
 _CELLS = 2_000_000  # in all heat maps
 _CLASSES = 100  # the commonest, in a heat map
 _CHARACTERS = 300  # of a task's name, which can be a whole document
@@ -85,10 +85,12 @@ def _records(table: pl.DataFrame, ids: np.ndarray | None = None) -> dict[str, li
 
 def _explained_tasks(found: Findings, listed: np.ndarray) -> np.ndarray:
     """Those that the page lists, and then the least confident while there is room."""
-    doubt = found.result.confidence
-    doubt[listed] = -1
-    tasks = np.argsort(doubt, kind="stable")[:_TASKS]
-    depth = np.minimum(np.bincount(found.data.task, minlength=len(doubt))[tasks], _ANSWERS_A_TASK)
+    priority = found.result.confidence
+    priority[listed] = -1
+    tasks = np.argsort(priority, kind="stable")[:_TASKS]
+    depth = np.minimum(
+        np.bincount(found.data.task, minlength=len(priority))[tasks], _ANSWERS_A_TASK
+    )
     tasks = tasks[np.cumsum(depth) <= _ANSWERS]
     return tasks[np.argsort(found.result.confidence[tasks], kind="stable")]
 

@@ -49,7 +49,7 @@ def confusion(matrix: np.ndarray, classes: Names, title: str, ax: Any) -> Any:
 
 
 def overlap(shared: np.ndarray, workers: Names, ax: Any) -> Any:
-    """The diagonal is left blank, as it would outshine the rest."""
+    """The diagonal is left blank, as its large counts would take up the colour scale."""
     between = np.where(np.eye(len(shared), dtype=bool), np.nan, shared)
     ax = _heat_map(between, workers, np.nanmax(between, initial=1), "{:.0f}", ax)
     ax.set_title("Tasks that both answered")

@@ -24,10 +24,12 @@ from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
 from jaxds.io.read.text import to_utf8, wide_encoding
 from jaxds.io.read.workbook import is_workbook
+from jaxds.notes.reading import gold_not_streamed
 from jaxds.stream.sizes import chunks, is_packed, is_parquet
 
 BLOCK_BYTES, BLOCK_ROWS = 2**25, 2**21
-# Enough that some tasks recur in shuffled rows, which tells their column from one of row numbers.
+# The sample must be so large that some tasks recur even in shuffled rows. Otherwise the task column
+# would look like a column of row numbers.
 SAMPLE_BYTES, SAMPLE_ROWS = 2**21, 2**16
 _EDGE_BYTES = 2**16
 
@@ -53,7 +55,7 @@ class Blocks(NamedTuple):
 
 
 class _Extent(NamedTuple):
-    """Stands for bytes of a file, which then need not travel."""
+    """A range of bytes in a file. Its reader opens the file, so the bytes need not be sent."""
 
     path: str
     start: int
@@ -88,12 +90,12 @@ def recognise(
             f"{sample.source} cannot be streamed, as it is not a plain table of task, worker and "
             "label with one row an answer"
         )
-    unused = ["The known answers in the input are not used."] * bool(answers.gold)
+    unused = [gold_not_streamed()] if answers.gold else []
     return answers.roles, answers.notes[own:] + unused, answers.warnings
 
 
 def _is_workbook(path: str) -> bool:
-    """A zip file lists its members at its end."""
+    """Look at both ends of the file, since a zip file lists its members at its end."""
     if not os.path.isfile(path):
         return False
     with opening(path), open(path, "rb") as file:

@@ -25,8 +25,8 @@ except ImportError:
     raise InputError("a cluster needs Dask, which is an extra: pip install 'jaxds[dask]'") from None
 
 CONNECT_SECONDS = 10
-IDLE_SECONDS = 60  # that a cluster may be without workers, while some start or are replaced
-_PATIENCE = 10  # seconds between looks at whether a job still has workers to run on
+IDLE_SECONDS = 60  # how long a cluster may have no workers, while some start
+_PATIENCE = 10  # seconds between checks that the cluster still has workers
 
 
 class Cluster(Runner):
@@ -46,7 +46,7 @@ class Cluster(Runner):
         """Refuse workers that cannot see these paths, or that would hash the tasks otherwise."""
         places = [os.path.abspath(os.path.expanduser(path)) for path in paths]
 
-        def look() -> tuple[str, list[str]]:  # local, so that it travels without jaxds
+        def look() -> tuple[str, list[str]]:  # local, so that it runs where jaxds is absent
             import jaxds
 
             unseen = [place for place in places if not os.path.exists(place)]
@@ -54,7 +54,7 @@ class Cluster(Runner):
 
         ours = f"jaxds {__version__} and Polars {version('polars')}"
         for worker, found in self.client.run(look, on_error="return").items():
-            if isinstance(found, OSError):  # it was lost just now
+            if isinstance(found, OSError):  # the worker has just been lost
                 continue
             if isinstance(found, Exception):
                 raise InputError(f"the worker {worker} needs {ours}: {found}")

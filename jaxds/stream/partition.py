@@ -17,12 +17,12 @@ from jaxds.stream.ids import id_keys
 from jaxds.stream.scatter import Lookup
 from jaxds.stream.shuffle import Group, keep, store
 
-_ORDER_SEED = 2  # the hash that chose the partition has its low bits in common
+_ORDER_SEED = 2  # a new seed, as a partition's tasks share the low bits of the first hash
 
 
 @dataclass(frozen=True)
 class Partition:
-    """Paths and sizes only, so that it travels cheaply."""
+    """It holds only paths and sizes, so it is cheap to send to another process."""
 
     labels_file: Path  # NumPy arrays of the task, the response and, with repeats, the share
     tasks_file: Path  # each task's name in `task`, and the row of its first answer in `first`
@@ -67,7 +67,7 @@ class Census(NamedTuple):
     """What was found in making a partition."""
 
     load: np.ndarray  # (workers,) how many labels each gave
-    given: np.ndarray  # (workers,) how many votes those cast
+    given: np.ndarray  # (workers,) their votes, where repeated answers share one
     repeated: int
     idle: int  # tasks with no usable answer
     first_idle: list[tuple[int, str]]  # the rows and names of a few
@@ -101,7 +101,7 @@ def make_partition(
     share = data.share
     if repeats == "all":
         repeated = data.count_repeats()
-    else:  # a visit casts one vote
+    else:  # a worker's answers to one task add up to one vote
         repeated = 0 if share is None else len(data) - round(share.sum())
     content = io.BytesIO()
     np.savez(content, task=task, response=response, **({} if share is None else {"share": share}))

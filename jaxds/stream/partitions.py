@@ -16,11 +16,11 @@ from scipy import sparse
 from jaxds._numerics.backend import on_numpy, tree_map
 from jaxds._numerics.memory import release_memory
 from jaxds.data import Annotations
-from jaxds.io.read.build import idle_note, tidied_note
 from jaxds.model.params import Params
 from jaxds.model.votes import SHARPNESS, tally_votes
 from jaxds.moments.cooccurrence import Moments, as_moments
 from jaxds.moments.pairs import pair_batches, sum_pairs
+from jaxds.notes.reading import tidied_names, without_answers
 from jaxds.stream.partition import Census, Partition, make_partition
 from jaxds.stream.runner import Outcome, Runner
 from jaxds.stream.scatter import scatter, survey
@@ -157,13 +157,13 @@ def rows_at_a_time(classes: int) -> int:
 
 
 def _task_notes(found: list[Census]) -> list[str]:
-    notes = []
+    notes: list[str] = []
     if tidied := sum(census.tidied for census in found):
         _, old, new = min(change for census in found for change in census.first_tidied)
-        notes.append(tidied_note("task", tidied, old, new))
+        notes.append(tidied_names("task", tidied, old, new))
     if idle := sum(census.idle for census in found):
         first = sorted(task for census in found for task in census.first_idle)
-        notes.append(idle_note("task", idle, [name for _, name in first]))
+        notes.append(without_answers("task", idle, [name for _, name in first]))
     return notes
 
 

@@ -1,10 +1,9 @@
 """The pass over the input: spill each block by a hash of its tasks, and tally what was answered.
 
-Whatever the reader decides about workers and classes follows from the distinct (worker, answer)
-and their numbers. So its rules run once on that tally, and rows refer to it by position.
+The reader's rules for workers and classes need only the distinct (worker, answer) pairs and how
+often each occurs. So they run once on that tally, and a spilled row stores its position in it.
 """
 
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,23 +11,23 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from jaxds._numerics.memory import memory_limit
-from jaxds.data import Annotations
-from jaxds.errors import TooLargeError
+from jaxds.data import Annotations, response_index
+from jaxds.errors import require_memory
 from jaxds.io.read.build import clean
 from jaxds.io.read.classes import refuse_free_text
 from jaxds.io.read.coded import EMPTY, Coded, encode
 from jaxds.io.read.long import combine
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers
-from jaxds.notes.phrases import count, flag
+from jaxds.notes import facts_of
+from jaxds.notes.phrases import flag
+from jaxds.notes.reading import in_file, repeated_headers
 from jaxds.stream.blocks import Block
 from jaxds.stream.ids import id_column, id_keys
 from jaxds.stream.shuffle import BUCKETS, Piece, keep, spill
 
 Entry = tuple[Any, Any, bool]  # a worker and an answer as typed, and whether there is a task
-_ENTRY_BYTES = 2_000  # of memory, with that worker's part of the smallest fit
-_REPEATED_HEADERS = re.compile(r"(?<=^Skipped )([\d,]+) repeated header rows?")
+_ENTRY_BYTES = 2_000  # the memory for one entry, including its worker's parameters in a fit
 
 
 class Scattered(NamedTuple):
@@ -105,10 +104,12 @@ def survey(blocks: Iterable[Scattered], source: str, options: Options, folder: P
         notes.setdefault(block.source, []).extend(block.notes)
     answers = tally.as_answers(source)
     for file, said in notes.items():
-        answers.notes += [f"{file}: " * (len(notes) > 1) + note for note in _condense(said)]
+        answers.notes += [
+            in_file(file, note) if len(notes) > 1 else note for note in _condense(said)
+        ]
     kept, _, worker, label = clean(answers, options)
     responses = np.full(len(kept), EMPTY, np.int32)
-    responses[kept] = worker.codes * len(label.values) + label.codes
+    responses[kept] = response_index(worker.codes, label.codes, len(label.values))
     lookup = Lookup(
         np.cumsum(heights),
         np.cumsum([0, *map(len, positions)]),
@@ -138,19 +139,20 @@ class _Tally:
             if entry not in self.positions:
                 self.positions[entry] = len(self.places)
                 self.places.append(place)
-        if len(self.places) * _ENTRY_BYTES > memory_limit():
-            raise TooLargeError(
-                f"{block.source} has over {len(self.places):,} different pairs of a worker and an "
-                f"answer, which is too many for the memory. If a column holds ids of rows or free "
-                f"text, choose another with {flag('worker', 'COLUMN')} or --label COLUMN."
-            )
+        require_memory(
+            len(self.places) * _ENTRY_BYTES,
+            f"the {len(self.places):,} or more different pairs of a worker and an answer in "
+            f"{block.source}",
+            "If a column holds ids of rows or free text, choose another with "
+            f"{flag('worker', 'COLUMN')} or --label COLUMN.",
+        )
         positions = np.array([self.positions[entry] for entry in block.entries], np.int32)
         self.times = np.pad(self.times, (0, len(self.places) - len(self.times)))
         np.add.at(self.times, positions, block.times)
         return positions
 
     def as_answers(self, source: str) -> Answers:
-        """One row an entry. One name stands for every task."""
+        """The tally as a table with one row an entry. All tasks get the same placeholder name."""
         workers, labels, named = ([entry[at] for entry in self.positions] for at in range(3))
         label = encode(labels)
         return Answers(
@@ -164,12 +166,12 @@ class _Tally:
 
 def _condense(notes: Sequence[str]) -> list[str]:
     """One note of each kind for a file: the first, or for repeated headers their sum."""
-    kinds: dict[str, str] = {}
+    kinds: dict[object, str] = {}
     headers = 0
     for note in notes:
-        if found := _REPEATED_HEADERS.search(note):
-            headers += int(found[1].replace(",", ""))
-            kinds["headers"] = _REPEATED_HEADERS.sub(count(headers, "repeated header row"), note)
+        if facts := facts_of(note, repeated_headers):
+            headers += facts["rows"]
+            kinds[repeated_headers] = repeated_headers(headers)
         else:
-            kinds.setdefault(re.sub(r"[\d,]", "", note), note)
+            kinds.setdefault(getattr(note, "kind", note), note)
     return list(kinds.values())

@@ -69,7 +69,7 @@ def store(rows: pl.DataFrame, folder: Path) -> Path:
 
 
 def keep(content: bytes | memoryview, folder: Path) -> Path:
-    """Write a file under a new name, so that a repeated job never meets its own remains."""
+    """Write a file under a new name, so that a repeated job never finds a half-written one."""
     path = folder / uuid4().hex
     with spilling(folder.parent):
         path.write_bytes(content)

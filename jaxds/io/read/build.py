@@ -14,7 +14,19 @@ from jaxds.io.read.coded import Coded, concatenate, is_tidy
 from jaxds.io.read.names import id_key, match_names, trim
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers
-from jaxds.notes.phrases import SHOWN_NAMES, count, flag, join, listing, show
+from jaxds.notes import facts_of
+from jaxds.notes.phrases import SHOWN_NAMES, count, flag, show
+from jaxds.notes.reading import (
+    empty_answers,
+    empty_rows,
+    gold_found,
+    gold_left_out,
+    in_file,
+    names_in_several_cases,
+    stray_answers,
+    tidied_names,
+    without_answers,
+)
 
 
 def join_sources(parts: Sequence[Answers]) -> Answers:
@@ -41,8 +53,8 @@ def join_sources(parts: Sequence[Answers]) -> Answers:
         where,
         gold=[pair for part in parts for pair in part.gold],
         wide=all(part.wide for part in parts),
-        notes=[f"{part.source}: {note}" for part in parts for note in part.notes],
-        warnings=[f"{part.source}: {warning}" for part in parts for warning in part.warnings],
+        notes=[in_file(part.source, note) for part in parts for note in part.notes],
+        warnings=[in_file(part.source, warning) for part in parts for warning in part.warnings],
     )
 
 
@@ -94,9 +106,11 @@ def with_classes(data: Annotations, options: Options) -> Annotations:
         wide=True,
         positional=_is_positional(data),
         notes=list(data.notes),
-        warnings=[warning for warning in data.warnings if "--classes" not in warning],
+        warnings=[told for told in data.warnings if facts_of(told, stray_answers) is None],
     )
     rebuilt = build(answers, options, data.share)
+    # The ids are checked again, which would repeat the warnings about them.
+    rebuilt = replace(rebuilt, warnings=tuple(dict.fromkeys(rebuilt.warnings)))
     if len(rebuilt) == len(data) or data.repeats == SOFT:
         return replace(rebuilt, repeats=data.repeats)
     return rebuilt.with_repeats(data.repeats)
@@ -113,9 +127,9 @@ def _note_empty(answers: Answers) -> None:
         return
     blank = answers.label.total(empty & ~answers.task.filled & ~answers.worker.filled)
     if blank:
-        answers.notes.append(f"Skipped {count(blank, 'empty row')}.")
+        answers.notes.append(empty_rows(blank))
     if unanswered := answers.label.total(empty & answers.worker.filled):
-        answers.notes.append(f"Skipped {count(unanswered, 'empty answer')}.")
+        answers.notes.append(empty_answers(unanswered))
 
 
 def _ids(answers: Answers, role: str, kept: np.ndarray, options: Options) -> Coded:
@@ -139,21 +153,12 @@ def _ids(answers: Answers, role: str, kept: np.ndarray, options: Options) -> Cod
     uses = ids.counts()
     if idle := [ids.values[at] for at in np.flatnonzero(uses == 0)]:
         stays = answers.positional and role == "task"
-        answers.notes.append(idle_note(role, len(idle), idle))
+        answers.notes.append(without_answers(role, len(idle), idle[:SHOWN_NAMES]))
         if stays:
             return ids
     if answers.wide:
         return ids.keep(np.flatnonzero(uses)) if idle else ids
     return ids.compact()
-
-
-def idle_note(role: str, number: int, names: Sequence[Any]) -> str:
-    """Tell of tasks or workers with no answer, of which `names` are the first."""
-    outcome = "no label" if role == "task" else "no confusion matrix"
-    return (
-        f"{count(number, role)} {'has' if number == 1 else 'have'} no usable answer, "
-        f"and so {outcome}: {join([show(name) for name in names[:SHOWN_NAMES]], number)}."
-    )
 
 
 def _in_order(ids: Coded) -> bool:
@@ -168,29 +173,21 @@ def _merge_ids(answers: Answers, ids: Coded, role: str) -> Coded:
     chosen = choose_spellings(ids.values)
     if changed := [name for name in ids.values if chosen[id_key(name)] != name]:
         answers.notes.append(
-            tidied_note(role, len(changed), changed[0], chosen[id_key(changed[0])])
+            tidied_names(role, len(changed), changed[0], chosen[id_key(changed[0])])
         )
     return ids.map(lambda name: chosen[id_key(name)])
 
 
 def choose_spellings(names: Sequence[Any]) -> dict[str, Any]:
-    """Each id's name, by key: its first spelling, unless that is an odd encoding of a later one."""
+    """For each id's key, its first spelling in normal form, or else its first spelling."""
     chosen: dict[str, Any] = {}
     for name in sorted(map(trim, names), key=lambda name: str(name) != id_key(name)):
         chosen.setdefault(id_key(name), name)
     return chosen
 
 
-def tidied_note(role: str, number: int, old: Any, new: Any) -> str:
-    """Tell of changed names of tasks or workers, with one example."""
-    return (
-        f"Tidied the spelling of {count(number, f'{role} name')}, such as {show(old)} to "
-        f"{show(new)}. To keep names as typed, use --no-merge (merge=False in Python)."
-    )
-
-
 def _warn_of_twins(answers: Answers, names: list[Any], role: str) -> None:
-    """Ids in two letter cases may be one person, but generated keys differ so by design."""
+    """Warn of ids that differ only in letter case. Generated keys may, so they are not merged."""
     try:
         text = "".join(names)
     except TypeError:  # not all are text
@@ -201,11 +198,7 @@ def _warn_of_twins(answers: Answers, names: list[Any], role: str) -> None:
     for name in names:
         groups[name.lower()].append(name)
     twins = [group for group in groups.values() if len(group) > 1]
-    answers.warnings.append(
-        f"Found {count(len(twins), f'{role} name')} in more than one letter case, such as "
-        f"{listing(twins[0])}. Ids are compared letter for letter, so these count as different "
-        f"{role}s. If they are the same, spell them alike."
-    )
+    answers.warnings.append(names_in_several_cases(role, len(twins), twins[0]))
 
 
 def _gold(answers: Answers, tasks: list[Any], classes: list[Any]) -> dict[Hashable, Hashable]:
@@ -225,10 +218,7 @@ def _gold(answers: Answers, tasks: list[Any], classes: list[Any]) -> dict[Hashab
         if len(found) == 1 and min(found) >= 0
     }
     if gold:
-        answers.notes.append(f"Found known answers for {count(len(gold), 'task')}.")
+        answers.notes.append(gold_found(len(gold)))
     if unusable := [tasks[task] for task in known if tasks[task] not in gold]:
-        answers.warnings.append(
-            f"Left out the known answers of {count(len(unusable), 'task')}, which contradict "
-            f"each other or are not among the classes: {listing(unusable)}."
-        )
+        answers.warnings.append(gold_left_out(len(unusable), unusable[:SHOWN_NAMES]))
     return gold

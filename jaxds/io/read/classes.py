@@ -4,7 +4,7 @@ import ast
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -15,19 +15,30 @@ from jaxds.io.read.limits import MAX_CLASSES
 from jaxds.io.read.names import id_key, label_key, match_names, number, plain, trim
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.table import Answers
-from jaxds.notes.phrases import SHOWN_NAMES, count, flag, join, listing, show
+from jaxds.notes.phrases import SHOWN_NAMES, flag, listing, show
+from jaxds.notes.reading import (
+    empty_answers,
+    gap_word_as_class,
+    marked_as_missing,
+    merged_spellings,
+    no_answer_in_classes,
+    outside_declared_classes,
+    stray_answers,
+    text_among_numbers,
+    yes_or_no,
+)
 
 # What spreadsheets, R and pandas write for a gap.
 GAP_WORDS = frozenset({"na", "n/a", "nan", "null", "#n/a", "<na>"})
 # These often mean a gap too, but are just as often an answer.
-_DOUBTFUL_WORDS = GAP_WORDS | {"none", "nil", "missing", "-", "--", "?", "."}
+_POSSIBLE_GAPS = GAP_WORDS | {"none", "nil", "missing", "-", "--", "?", "."}
 _SPREADSHEET_ERROR = re.compile(r"#(div/0!|value!|ref!|name\?|num!|null!|spill!)")
-# No class has this many spellings, so beyond it free text is refused without a look at each.
+# A class has fewer spellings than this. So a column with this many times the limit of classes is
+# refused as free text before any spellings are merged.
 _SPELLINGS_A_CLASS = 10
 # An answer is a stray if one worker alone gave it and a typical class is this much commoner.
 _STRAY_RATIO = 10
 _LONGEST_LIST = 10_000  # characters; longer text is not tried as a list of labels
-_NO_MERGE = "--no-merge (merge=False in Python)"
 
 
 def declare(classes: Any) -> tuple[Hashable, ...] | None:
@@ -55,7 +66,7 @@ def find_classes(answers: Answers, options: Options) -> Coded:
     refuse_free_text(answers.source, label.values, options)
     if options.missing:
         gaps = match_names(label.values, options.missing, labels=options.merge) >= 0
-        _note_skipped(answers, label, gaps, "marked as missing")
+        _note_skipped(answers, label, gaps, marked_as_missing)
         label = label.keep(np.flatnonzero(~gaps))
     if options.one_label is not None:
         label = _one_label(answers, label, options.one_label)
@@ -85,25 +96,19 @@ def stray_warnings(label: Coded, worker: Coded) -> list[str]:
     """Name the rare answers that only one worker gave: typos, or a model's error messages."""
     uses = label.counts()
     ranked = np.sort(uses)
-    typical = ranked[np.searchsorted(np.cumsum(ranked), uses.sum() / 2)]  # the median answer's
-    rare = (uses > 0) & ((uses - 0.5) * _STRAY_RATIO <= typical)  # in a small file, 1 against 5
+    # The size of the median answer's class. The 0.5 lets 1 answer be rare beside 5 in a small file.
+    typical = ranked[np.searchsorted(np.cumsum(ranked), uses.sum() / 2)]
+    rare = (uses > 0) & ((uses - 0.5) * _STRAY_RATIO <= typical)
     if not rare.any() or len(worker.values) < 2:
         return []
     rows = np.flatnonzero(rare[label.codes])
     givers = np.unique(label.codes[rows].astype(np.int64) << 32 | worker.codes[rows])
     classes, first, sizes = np.unique(givers >> 32, return_index=True, return_counts=True)
     strays = [
-        f"{show(label.values[at])} ({'once' if uses[at] == 1 else count(uses[at], 'time')}, "
-        f"by worker {show(worker.values[giver & 0xFFFFFFFF])})"
+        (label.values[at], int(uses[at]), worker.values[giver & 0xFFFFFFFF])
         for at, giver in zip(classes[sizes == 1], givers[first[sizes == 1]], strict=True)
     ]
-    if not strays:
-        return []
-    return [
-        f"Found {count(len(strays), 'stray answer')}, rare and given by one worker only: "
-        f"{join(strays[:SHOWN_NAMES], len(strays))}. Each counts as a class. To skip them, "
-        f"declare the real classes with {flag('classes', 'A,B,C')}."
-    ]
+    return [stray_answers(len(strays), strays[:SHOWN_NAMES])] if strays else []
 
 
 def parts(value: Any) -> tuple[Any, ...]:
@@ -160,7 +165,7 @@ def _single_labels(answers: Answers, label: Coded) -> Coded:
         )
     single = lists.map(lambda found: found[0] if found and trim(found[0]) != "" else None)
     if emptied := label.total(label.filled & ~single.filled):
-        answers.notes.append(f"Skipped {count(emptied, 'empty answer')}.")
+        answers.notes.append(empty_answers(emptied))
     return single
 
 
@@ -173,7 +178,7 @@ def _one_label(answers: Answers, label: Coded, wanted: Hashable) -> Coded:
             f"{answers.source}: no answer holds the label {show(wanted)}. "
             f"The labels found are {listing(seen)}."
         )
-    answers.notes.append(f"Read each answer as yes or no for the label {show(wanted)}.")
+    answers.notes.append(yes_or_no(wanted))
     return binary
 
 
@@ -181,16 +186,13 @@ def _declared(answers: Answers, label: Coded, options: Options) -> Coded:
     classes = list(options.classes or ())
     positions = match_names(label.values, classes, labels=options.merge)
     if label.values and (positions == EMPTY).all():
-        raise InputError(
-            f"{answers.source}: no answer is one of the declared classes ({listing(classes)}). "
-            f"The answers found are {listing(label.values)}."
-        )
-    _note_skipped(answers, label, positions == EMPTY, "outside the declared classes")
+        raise InputError(no_answer_in_classes(answers.source, classes, label.values))
+    _note_skipped(answers, label, positions == EMPTY, outside_declared_classes)
     uses = label.counts()
     _note_merged(
         answers,
         [
-            (value, classes[at], uses[old])
+            (value, classes[at], int(uses[old]))
             for old, (value, at) in enumerate(zip(label.values, positions, strict=True))
             if at != EMPTY
         ],
@@ -224,39 +226,32 @@ def _merged(answers: Answers, label: Coded) -> Coded:
 def _note_merged(answers: Answers, changes: list[tuple[Any, Any, int]]) -> None:
     changes = [(old, new, times) for old, new, times in changes if old not in (new, str(new))]
     if changes:
-        shown = [f"{show(old)} as {show(new)} ({times:,})" for old, new, times in changes]
-        answers.notes.append(
-            f"Merged spellings in {count(sum(change[2] for change in changes), 'answer')}: read "
-            f"{join(shown[: 2 * SHOWN_NAMES], len(shown))}. To keep them apart, use {_NO_MERGE}."
-        )
+        total = sum(times for _, _, times in changes)
+        answers.notes.append(merged_spellings(total, len(changes), changes[: 2 * SHOWN_NAMES]))
 
 
-def _note_skipped(answers: Answers, label: Coded, skipped: np.ndarray, reason: str) -> None:
+def _note_skipped(
+    answers: Answers, label: Coded, skipped: np.ndarray, kind: Callable[..., str]
+) -> None:
     if skipped.any():
         uses, positions = label.counts(), np.flatnonzero(skipped)
         commonest = positions[np.argsort(-uses[positions], kind="stable")][:SHOWN_NAMES]
-        shown = [f"{show(label.values[at])} ({uses[at]:,})" for at in commonest]
-        total = count(int(uses[positions].sum()), "answer")
-        answers.notes.append(f"Skipped {total} {reason}: {join(shown, len(positions))}.")
+        shown = [(label.values[at], int(uses[at])) for at in commonest]
+        answers.notes.append(kind(int(uses[positions].sum()), len(positions), shown))
 
 
 def _note_near_numbers(answers: Answers, classes: list[Any]) -> None:
     words = [name for name in classes if number(name) is None]
     odd = [name for name in words if re.search(r"\d", str(name))]
     if odd and len(classes) - len(words) > len(odd):
-        answers.notes.append(
-            f"The classes are numbers, except {listing(odd)}, read as text and put last. To set "
-            f"the order, use {flag('classes', 'A,B,C')}."
-        )
+        answers.notes.append(text_among_numbers(odd))
 
 
 def _note_gap_words(answers: Answers, label: Coded) -> None:
     for at, name in enumerate(label.values):
         error = _SPREADSHEET_ERROR.fullmatch(label_key(name))
-        if error or label_key(name) in _DOUBTFUL_WORDS:
+        if error or label_key(name) in _POSSIBLE_GAPS:
             rows = label.codes == at
             (answers.warnings if error else answers.notes).append(
-                f"{show(name)} counts as a class ({count(label.total(rows), 'answer')}, first at "
-                f"{_first_place(answers, rows)}). If it means no answer, treat it as missing "
-                f"with {flag('missing', show(name))}."
+                gap_word_as_class(name, label.total(rows), _first_place(answers, rows))
             )

@@ -12,8 +12,8 @@ import polars as pl
 from jaxds.io.read.names import plain, trim
 
 EMPTY = -1
-_LONG_COLUMN = 1_000  # rows; a shorter column gains nothing from a table
-_TABLE_ROWS = 4  # entries of that table a row, which keeps it no larger than a column of text
+_LONG_COLUMN = 1_000  # rows; a shorter column gains nothing from a lookup table
+_TABLE_ROWS = 4  # lookup entries a row, so the table is no larger than a column of text
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def encode(cells: Any) -> Coded:
 
 
 def is_tidy(values: list[Any]) -> bool:
-    """Tell, at C speed, that millions of distinct names need no cleaning one by one."""
+    """Whether no name needs cleaning. It checks them all at once, since there can be millions."""
     kinds = set(map(type, values))
     if kinds != {str}:
         return kinds <= {int}
@@ -153,7 +153,7 @@ def _small_integers(series: pl.Series) -> np.ndarray | None:
     numbers = series.cast(pl.Int32, strict=False)
     if numbers.has_nulls() or not numbers.is_between(0, _TABLE_ROWS * len(series)).all():
         return None
-    # Text such as 007 or +7 would not come back as written. It all sorts before 1.
+    # Text such as 007 or +7 would change if read as a number. All such text sorts before "1".
     cell = pl.first()
     padded = (cell < "1") & (cell != "0")
     if series.dtype == pl.String and series.to_frame().select(padded.any()).item():

@@ -27,7 +27,7 @@ _SEPARATORS = ("\t", ";", "|", ",")
 _SPELLED_OUT = {"tab": "\t", "\\t": "\t", "space": " "}
 _EXCEL_HINT = re.compile(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(?=[\r\n])')
 _SNIFF_BYTES = 2**18
-_SCAN_BYTES = 2**22  # looked through for quotes at one time
+_SCAN_BYTES = 2**22  # searched for quotes at one time
 _BATCH_ROWS = 100_000  # rows held as Python lists at one time
 
 Body = tuple[pl.DataFrame, Callable[[int], str]]  # the rows below the header, and their lines
@@ -74,7 +74,7 @@ def whole_rows(data: bytes, separator: str) -> int:
         quotes -= data.count(b'"', end, before)
     if end and _quotes_are_regular(data[:end], separator):
         return end
-    # A quotation mark counts only at the start of a cell, and the others upset the pairing.
+    # A quotation mark inside an unquoted cell opens nothing, so counting marks is not enough.
     edge = rb"\r\n" + re.escape(separator.encode())
     cell = rb' *+"(?:[^"]++|"")*+"[^%s]*+|(?! *")[^%s]*+' % (edge, edge)
     row = rb"(?:(?:%s)(?:\r|%s))*+(?:%s)\n" % (cell, re.escape(separator.encode()), cell)

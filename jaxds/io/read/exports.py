@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,15 @@ import numpy as np
 from jaxds.errors import InputError
 from jaxds.io.read import columns
 from jaxds.io.read.coded import EMPTY, Coded, count_pairs
-from jaxds.io.read.long import describe_roles, gather, given_roles, pairs, skip
+from jaxds.io.read.long import gather, given_roles, pairs, role_names, skip
 from jaxds.io.read.names import label_key, plain
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers, Table
 from jaxds.notes.phrases import flag, show
+from jaxds.notes.reading import no_draft_status, skipped_by_tool, tool_export
 
 _TRUE = ("true", "1")
-# The same for every answer to a task or not, these are never the question.
+# Label Studio adds these fields itself, so none of them is the question.
 _LABEL_STUDIO_FIELDS = re.compile(
     r"id|annotator|annotation_id|created_at|updated_at|lead_time|agreement|was_cancelled"
 )
@@ -33,7 +35,7 @@ class Export:
     task: list[str]
     worker: str
     questions: list[str]  # the columns that may be the label
-    skipped: dict[str, np.ndarray] = field(default_factory=dict)  # rows to leave out, by reason
+    skipped: dict[str, np.ndarray] = field(default_factory=dict)  # rows to leave out, by status
     gold: Callable[[str], Coded | None] = lambda question: None
 
 
@@ -59,18 +61,18 @@ def read_export(table: Table, options: Options) -> Answers | None:
     if lacking := [role for role in columns.ROLES if not roles[role]]:
         raise columns.absent(table, lacking)
     answers = gather(table, roles)
-    answers.notes.append(f"Read an export of {export.tool}: {describe_roles(table, roles)}.")
+    answers.notes.append(tool_export(export.tool, role_names(table, roles)))
     if (known := export.gold(str(table.names[roles["label"][0]]))) is not None:
         answers.gold = pairs(answers.task, known)
     kept = np.ones(table.height, bool)
-    for reason, rows in export.skipped.items():
-        skip(answers, rows[kept], reason)
+    for status, rows in export.skipped.items():
+        skip(answers, rows[kept], partial(skipped_by_tool, status=status))
         kept &= ~rows
     return answers
 
 
 def _answered(table: Table, export: Export) -> list[str]:
-    """The questions that somebody answered. A comment box that stayed empty is no rival."""
+    """The questions that somebody answered. A comment box that stayed empty is left out."""
     return [name for name in export.questions if any(v != () for v in table[name].values)]
 
 
@@ -118,7 +120,7 @@ def _mturk(table: Table, options: Options) -> Export | None:
     rejected = _rows(table, "AssignmentStatus", "rejected")
     if _has(table, "Reject"):  # filled in by a requester who reviews the batch in a spreadsheet
         rejected |= table["Reject"].filled
-    return Export("Mechanical Turk", task, "WorkerId", questions, {"marked as rejected": rejected})
+    return Export("Mechanical Turk", task, "WorkerId", questions, {"rejected": rejected})
 
 
 def _unpack_task_answers(table: Table) -> None:
@@ -163,7 +165,7 @@ def _toloka(table: Table, options: Options) -> Export | None:
         "ASSIGNMENT:worker_id",
         _starting(table, "OUTPUT:"),
         {
-            f"marked as {status}": _rows(table, "ASSIGNMENT:status", status)
+            status: _rows(table, "ASSIGNMENT:status", status)
             for status in ("rejected", "skipped", "expired")
         },
         lambda question: _optional(table, "GOLDEN:" + question.removeprefix("OUTPUT:")),
@@ -189,7 +191,7 @@ def _appen(table: Table, options: Options) -> Export | None:
         ["_unit_id"],
         "_worker_id",
         tested if tested and options.label is None else _questions_among(table, "_unit_id", fields),
-        {"marked as tainted": _rows(table, "_tainted", *_TRUE)},
+        {"tainted": _rows(table, "_tainted", *_TRUE)},
         lambda question: _optional(table, f"{question}_gold"),
     )
 
@@ -205,11 +207,11 @@ def _prodigy(table: Table, options: Options) -> Export | None:
             f"{table.source} holds spans or boxes drawn in Prodigy, and not one class a task. "
             f"To aggregate only whether each was accepted, use {flag('label', 'answer')}."
         )
-    skipped = {"marked as ignored": _rows(table, "answer", "ignore")}
+    skipped = {"ignored": _rows(table, "answer", "ignore")}
     worker = _prodigy_worker(table) if options.worker is None else ""
     if not _has(table, "accept") or options.label == "answer":
         return Export("Prodigy", ["_task_hash"], worker, ["answer"], skipped)
-    skipped["marked as rejected"] = _rows(table, "answer", "reject")
+    skipped["rejected"] = _rows(table, "answer", "reject")
     return Export("Prodigy", ["_input_hash"], worker, ["accept"], skipped)
 
 
@@ -242,7 +244,7 @@ def _label_studio(table: Table, options: Options) -> Export | None:
         ["id"],
         "completed_by",
         _starting(table, "result."),
-        {"marked as cancelled": cancelled},
+        {"cancelled": cancelled},
         lambda name: Coded(np.where(reference, table[name].codes, EMPTY), table[name].values),
     )
 
@@ -252,7 +254,7 @@ def _label_studio_flat(table: Table, options: Options) -> Export | None:
     if not _has(table, "id", "annotator", "annotation_id") or _has(table, "task"):
         return None
     fields = [name for name in _starting(table, "") if not _LABEL_STUDIO_FIELDS.fullmatch(name)]
-    cancelled = {"marked as cancelled": _rows(table, "was_cancelled", *_TRUE)}
+    cancelled = {"cancelled": _rows(table, "was_cancelled", *_TRUE)}
     return Export(
         "Label Studio", ["id"], "annotator", _questions_among(table, "id", fields), cancelled
     )
@@ -263,9 +265,6 @@ def _argilla(table: Table, options: Options) -> Export | None:
     if not _has(table, "id", "user_id", "response_status"):
         return None
     if not table["response_status"].values:
-        table.notes.append("This layout has no status, so any drafts count as answers.")
-    skipped = {
-        f"marked as {status}": _rows(table, "response_status", status)
-        for status in ("discarded", "draft")
-    }
+        table.notes.append(no_draft_status())
+    skipped = {status: _rows(table, "response_status", status) for status in ("discarded", "draft")}
     return Export("Argilla", ["id"], "user_id", _starting(table, "responses."), skipped)

@@ -14,7 +14,8 @@ from jaxds.io.read.columns import count_roles
 from jaxds.io.read.names import label_key, number, trim
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
-from jaxds.notes.phrases import count, flag, show
+from jaxds.notes.phrases import flag
+from jaxds.notes.reading import repeated_headers, title_rows, totals_row, units_row
 
 SAMPLE_ROWS = 200  # enough for the classes to recur, which tells answers from a header
 TITLE_ROWS = 50  # a header further down is not looked for
@@ -62,9 +63,7 @@ def make_table(
     table = Table(source, names, body.get_columns(), body.height, place, start.header, text=True)
     titles = [cell for row in sample[: start.row] if (cell := next(filter(None, row), "").strip())]
     if titles:
-        table.notes.append(
-            f"Skipped {count(len(titles), 'row')} above the table, starting with {show(titles[0])}."
-        )
+        table.notes.append(title_rows(len(titles), titles[0]))
     if start.header and body.height:
         table = _without_units(_without_total(_without_headers(table, body), body), body.row(0))
     return table
@@ -162,8 +161,7 @@ def _without_units(table: Table, first: Row) -> Table:
     columns = [table.column(at) for at in filled]
     if any(np.count_nonzero(column.codes == column.codes[0]) > 1 for column in columns):
         return table
-    note = f"Skipped the row of units or dashes at {table.place(0)}."
-    return table.without(np.arange(table.height) == 0, note)
+    return table.without(np.arange(table.height) == 0, units_row(table.place(0)))
 
 
 def _without_headers(table: Table, body: pl.DataFrame) -> Table:
@@ -171,7 +169,8 @@ def _without_headers(table: Table, body: pl.DataFrame) -> Table:
     named = [(at, str(name)) for at, name in enumerate(table.names) if name]
     if len(named) < 2 or all(number(name) is not None for _, name in named[1:]):
         return table  # numbered workers: a row of answers can look the same
-    at, name = named[-1]  # `worker` is a part of every `worker7`, and `label` seldom of a label
+    # Search the last column first: few labels contain "label", but every "worker7" has "worker".
+    at, name = named[-1]
     rows = body.to_series(at).str.contains(name, literal=True).arg_true()
     for at, name in named:
         rows = rows.filter(body.to_series(at).gather(rows).str.strip_chars(' \t\ufeff"') == name)
@@ -179,7 +178,7 @@ def _without_headers(table: Table, body: pl.DataFrame) -> Table:
         return table
     copies = np.zeros(table.height, bool)
     copies[rows.to_numpy()] = True
-    return table.without(copies, f"Skipped {count(len(rows), 'repeated header row')}.")
+    return table.without(copies, repeated_headers(len(rows)))
 
 
 def _without_total(table: Table, body: pl.DataFrame) -> Table:
@@ -195,7 +194,7 @@ def _without_total(table: Table, body: pl.DataFrame) -> Table:
             and (body.to_series(column) == name).sum() == 1
         ):
             last = table.height - back
-            note = f"Skipped the row of totals {show(name)} at {table.place(last)}."
+            note = totals_row(name, table.place(last))
             return table.without(np.arange(table.height) == last, note)
         break
     return table

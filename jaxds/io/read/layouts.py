@@ -17,6 +17,13 @@ from jaxds.io.read.table import Answers, Table
 from jaxds.io.read.triples import are_alike, are_rows
 from jaxds.io.read.wide import read_wide
 from jaxds.notes.phrases import flag, listing, show
+from jaxds.notes.reading import (
+    chosen_sheet,
+    paired_columns,
+    three_columns_as_long,
+    three_columns_as_matrix,
+    worker_from_file_name,
+)
 
 
 def find_answers(tables: list[Table], options: Options, several: bool) -> Answers:
@@ -37,7 +44,7 @@ def find_answers(tables: list[Table], options: Options, several: bool) -> Answer
             f"the labels could be in {' or in '.join(answers.source for answers in found)}. "
             f"Choose with {flag('sheet', 'NAME')}."
         )
-    found[0].notes.insert(0, f"Read {found[0].source}, and none of the other sheets.")
+    found[0].notes.insert(0, chosen_sheet(found[0].source))
     return found[0]
 
 
@@ -78,15 +85,9 @@ def _read_unnamed(table: Table, options: Options) -> Answers:
     if len(table.names) == 3 and options.task is None and options.worker is None:
         if are_rows(*map(table.column, range(3))):
             answers = read_long(table, options)
-            answers.notes.append(
-                "Took the three columns as (task, worker, label). If they are three workers, "
-                f"use {flag('layout', 'matrix')}."
-            )
+            answers.notes.append(three_columns_as_long())
             return answers
-        table.notes.append(
-            "Took the three columns as a table of tasks by workers. If they are (task, worker, "
-            f"label), use {flag('layout', 'long')}."
-        )
+        table.notes.append(three_columns_as_matrix())
     return _wide(table, options)
 
 
@@ -133,7 +134,7 @@ def _stack_pairs(table: Table) -> Table | None:
         cells=stacked + [table.column(at).take(rows) for at in others],
         height=len(rows),
         place=lambda row: table.place(row // len(numbers)),
-        notes=[*table.notes, f"Read {len(numbers)} pairs of worker and label columns."],
+        notes=[*table.notes, paired_columns(len(numbers))],
     )
 
 
@@ -148,5 +149,5 @@ def _read_one_workers(table: Table, options: Options) -> Answers:
     name = re.sub(r"(\.\w{2,7})?(\.(gz|bz2|xz|zip))?$", "", str(PurePath(table.source)), count=1)
     table.names.append("worker")
     table.cells.append(Coded(np.zeros(table.height, np.int32), [name]))
-    table.notes.append(f"There is no worker column, so the worker is {show(name)}.")
+    table.notes.append(worker_from_file_name(name))
     return replace(read_long(table, options), roles=None)

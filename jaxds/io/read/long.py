@@ -1,7 +1,7 @@
 """Tables with one row an answer."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from jaxds.io.read.coded import Coded, count_pairs, encode
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers, Table
-from jaxds.notes.phrases import count, flag, listing, show
+from jaxds.notes.phrases import show
+from jaxds.notes.reading import chosen_columns, finer_tasks
 
 # Columns that often split what the task column names into several things to judge.
 _FACET = re.compile(
@@ -33,7 +34,7 @@ def read_long(table: Table, options: Options) -> Answers:
     used = [table.names[at] for role in columns.ROLES for at in roles[role]]
     rivals = len(table.names) > 3 and any(len(columns.usual(table.names, r)) > 2 for r in roles)
     if table.header and (rivals or tuple(map(column_key, used)) != columns.ROLES):
-        answers.notes.append(f"Read {describe_roles(table, roles)}.")
+        answers.notes.append(chosen_columns(role_names(table, roles)))
     taken = {at for positions in roles.values() for at in positions}
     gold = [at for group in columns.usual(table.names, "gold") for at in group if at not in taken]
     if len(gold) == 1:
@@ -45,16 +46,13 @@ def read_long(table: Table, options: Options) -> Answers:
 
 def _finer_tasks(table: Table, answers: Answers, taken: set[int], task: Hashable) -> list[str]:
     """Warn where a judge's repeats are really answers about different models or criteria."""
-    warnings = []
+    warnings: list[str] = []
     for at, name in enumerate(table.names):
         if at in taken or not _FACET.fullmatch(column_key(name)):
             continue
         finer = _crossed(answers.task, table.column(at))
         if count_pairs(finer, answers.worker) >= _FINER * count_pairs(answers.task, answers.worker):
-            warnings.append(
-                f"Workers answer the same {show(task)} again for another {show(name)}. If those "
-                f"are different tasks, use {flag('task', f'{task},{name}')}."
-            )
+            warnings.append(finer_tasks(task, name))
     return warnings
 
 
@@ -99,11 +97,9 @@ def combine(table: Table, positions: Sequence[int]) -> Coded:
     return Coded(combined.codes, cells).map(_joined)
 
 
-def describe_roles(table: Table, roles: dict[str, list[int]]) -> str:
-    return ", ".join(
-        f"the {role} from {listing(table.names[at] for at in roles[role])}"
-        for role in columns.ROLES
-    )
+def role_names(table: Table, roles: dict[str, list[int]]) -> dict[str, list[Hashable]]:
+    """The names of each role's columns."""
+    return {role: [table.names[at] for at in roles[role]] for role in columns.ROLES}
 
 
 def pairs(task: Coded, known: Coded) -> list[tuple[Hashable, Hashable]]:
@@ -113,10 +109,10 @@ def pairs(task: Coded, known: Coded) -> list[tuple[Hashable, Hashable]]:
     return [(task.values[at // size], known.values[at % size]) for at in np.unique(both).tolist()]
 
 
-def skip(answers: Answers, rows: np.ndarray, reason: str) -> None:
-    """Leave out the marked answers, and say how many and why."""
+def skip(answers: Answers, rows: np.ndarray, told: Callable[[int], str]) -> None:
+    """Leave out the marked answers, and add the note that `told` makes of their number."""
     if rows.any():
-        answers.notes.append(f"Skipped {count(int(rows.sum()), 'answer')} {reason}.")
+        answers.notes.append(told(int(rows.sum())))
         kept, where = np.flatnonzero(~rows), answers.where
         answers.task, answers.worker = answers.task.take(kept), answers.worker.take(kept)
         answers.label = answers.label.take(kept)

@@ -12,6 +12,7 @@ from jaxds.io.read.nested import Record, unnest
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
 from jaxds.notes.phrases import show
+from jaxds.notes.reading import nested_keys
 
 
 def from_document(document: Any, source: str, options: Options, *, text: bool = False) -> Table:
@@ -187,6 +188,6 @@ def _from_two_levels(
         table = Table(
             source, list(columns.ROLES), cells, len(keys), lambda row: f"key {show(keys[row])}"
         )
-        table.notes.append("Read the outer keys as tasks and the inner keys as workers.")
+        table.notes.append(nested_keys())
         return table
     return from_records(records, source, lambda row: f"key {show(keys[row])}", text=text)

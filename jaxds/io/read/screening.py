@@ -12,7 +12,8 @@ from jaxds.io.read.names import column_key, label_key
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
 from jaxds.io.read.triples import are_rows
-from jaxds.notes.phrases import count, flag, listing
+from jaxds.notes.phrases import flag, listing
+from jaxds.notes.reading import columns_left_out
 
 # Columns that may hold the same values as the answers, and are not a worker.
 _NOT_WORKERS = re.compile(
@@ -57,7 +58,7 @@ def screen(table: Table, candidates: list[int], options: Options) -> Screening:
     ]
     if options.layout is None:
         _check_one_kind(table, uses, sharing)
-    workers = _with_their_like(table, uses, sharing)
+    workers = _add_similar_columns(table, uses, sharing)
     if options.layout is not None:  # the user said wide, so only free text is left out
         enough = len(workers) > 1
         workers |= {at for at in uses if not enough or _recur(uses[at])}
@@ -65,7 +66,7 @@ def screen(table: Table, candidates: list[int], options: Options) -> Screening:
         return Screening([])
     if options.layout is None and not table.header and len(workers) < len(candidates):
         return Screening([])  # more likely a long table without a header
-    return _account(table, uses, candidates, workers)
+    return _note_left_out(table, uses, candidates, workers)
 
 
 def may_be_long(table: Table, found: Screening) -> bool:
@@ -115,7 +116,7 @@ def _recur(column: Counter[str]) -> bool:
     return 2 * len(column) <= column.total()
 
 
-def _with_their_like(table: Table, uses: Uses, sharing: list[int]) -> set[int]:
+def _add_similar_columns(table: Table, uses: Uses, sharing: list[int]) -> set[int]:
     """Add the empty columns, and `rater3` beside `rater1`, whatever they hold."""
     stems = {at: _stem(table.names[at]) for at in uses}
     known = {stems[at] for at in sharing} if table.header else set()
@@ -145,17 +146,13 @@ def _check_one_kind(table: Table, uses: Uses, sharing: list[int]) -> None:
         )
 
 
-def _account(table: Table, uses: Uses, candidates: list[int], workers: set[int]) -> Screening:
+def _note_left_out(table: Table, uses: Uses, candidates: list[int], workers: set[int]) -> Screening:
     """Say what was left out, and warn where it might have been a worker."""
     found = Screening(sorted(workers))
     left = [at for at in candidates if at not in workers]
-    doubtful = [at for at in left if at in uses and len(uses[at]) < uses[at].total()]
-    others = [at for at in left if at not in doubtful]
-    for group, sentences in ((doubtful, found.warnings), (others, found.notes)):
+    possible_workers = [at for at in left if at in uses and len(uses[at]) < uses[at].total()]
+    others = [at for at in left if at not in possible_workers]
+    for group, notes in ((possible_workers, found.warnings), (others, found.notes)):
         if group:
-            sentences.append(
-                f"Left out {count(len(group), 'column')} that seemed not to be a worker's: "
-                f"{listing(table.names[at] for at in group)}. To choose the columns, use "
-                f"{flag('layout', 'wide')} and {flag('worker', 'A,B,C')}."
-            )
+            notes.append(columns_left_out([table.names[at] for at in group]))
     return found

@@ -22,7 +22,7 @@ class Table:
     place: Callable[[int], str]  # where the user finds a row, such as "line 7"
     header: bool = True
     text: bool = False  # whether it came from a file whose names are all text
-    layout: str | None = None  # the layout, where the format leaves no doubt
+    layout: str | None = None  # the layout, where the format settles it
     notes: list[str] = field(default_factory=list)
 
     def column(self, position: int) -> Coded:

@@ -5,6 +5,7 @@ import re
 
 from jaxds.errors import InputError
 from jaxds.notes.phrases import flag
+from jaxds.notes.reading import not_utf8
 
 # UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
 _MARKS = (
@@ -51,10 +52,7 @@ def to_utf8(
         # Byte by byte, so that a UTF-8 file with one line added in Windows keeps both.
         text = data.decode(errors="surrogateescape").translate(_WINDOWS_LETTERS)
         line += data.count(b"\n", 0, error.start)
-        return text.encode(), [
-            f"The text is not UTF-8 (first on line {line:,}), so it was read as Windows-1252. "
-            f"If letters look wrong, give its {flag('encoding', 'NAME')}."
-        ]
+        return text.encode(), [not_utf8(line)]
     return data, []
 
 

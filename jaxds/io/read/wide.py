@@ -1,5 +1,6 @@
 """Tables with one row a task and one column a worker."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,13 @@ from jaxds.io.read.names import label_key, match_names, number
 from jaxds.io.read.options import Options
 from jaxds.io.read.screening import Screening, holds_names, is_extra, may_be_long, screen
 from jaxds.io.read.table import Answers, Table
-from jaxds.notes.phrases import count, flag, listing
+from jaxds.notes.reading import (
+    minus_one_as_class,
+    row_for_each_task,
+    row_for_each_worker,
+    skipped_gap_words,
+    unnamed_columns,
+)
 
 
 def read_wide(table: Table, options: Options) -> Answers | None:
@@ -37,9 +44,11 @@ def read_wide(table: Table, options: Options) -> Answers | None:
     answers.positional = not task
     if len(task) == 1 and options.task is None and _names_workers(table, task[0]):
         answers.task, answers.worker = answers.worker, answers.task
-        answers.notes.append("Read a row for each worker, and a column for each task.")
+        answers.notes.append(row_for_each_worker())
     else:
-        _note_layout(answers, table, task, found.workers)
+        workers = answers.worker.values if table.header else None
+        empty = table.height * len(found.workers) - len(answers.label.codes)
+        answers.notes.append(row_for_each_task([table.names[at] for at in task], workers, empty))
     answers.notes += found.notes
     answers.warnings += found.warnings
     if len(gold) == 1 and gold[0] not in found.workers:
@@ -57,7 +66,7 @@ def _task_column(table: Table, workers: list[int]) -> list[int]:
     used = [at for at in range(len(table.names)) if table.column(at).values]
     if used and used[0] not in workers and holds_names(table, used):
         return used[:1]
-    # Further right, it takes a different value in every row, and a name that is not `notes`.
+    # A task column further right must differ in every row, and not be named like a comment.
     unique = [at for at in used if len(table.column(at).values) == table.height > 2]
     unique = [at for at in unique if at not in workers and not is_extra(table, at)]
     if len(unique) == 1 and table.header:
@@ -104,10 +113,7 @@ def _melt(table: Table, ids: Coded, workers: list[int]) -> Answers:
     if renamed := [
         name for name, at in zip(names, workers, strict=True) if name != table.names[at]
     ]:
-        answers.warnings.append(
-            "Some columns have no name of their own, and count as separate workers: "
-            f"{listing(renamed)}."
-        )
+        answers.warnings.append(unnamed_columns(renamed))
     return answers
 
 
@@ -123,19 +129,6 @@ def _distinct(names: list[Any]) -> list[Any]:
     return list(seen)
 
 
-def _note_layout(answers: Answers, table: Table, task: list[int], workers: list[int]) -> None:
-    tasks = "numbered from 0" if not task else "named in the column without a header"
-    if any(table.names[at] != "" for at in task) and table.header:
-        tasks = f"named in {listing(table.names[at] for at in task)}"
-    names = listing(answers.worker.values) if table.header else "there is no header"
-    empty = table.height * len(workers) - len(answers.label.codes)
-    answers.notes.append(
-        f"Read a row for each task ({tasks}) and a column for each worker ({names})"
-        + f", with {count(empty, 'empty cell')}" * (empty > 0)
-        + "."
-    )
-
-
 def _skip_gaps(answers: Answers, options: Options, *, matrix: bool, full: bool) -> None:
     """Skip what programs write into the cells of a wide table that have no answer."""
     label = answers.label
@@ -148,16 +141,11 @@ def _skip_gaps(answers: Answers, options: Options, *, matrix: bool, full: bool) 
         if matrix and full and not gaps:
             gaps = {"-1"}
         elif matrix or (full and not gaps):
-            answers.warnings.append(
-                "-1 counts as a class here. If it means no answer, as in a Snorkel matrix, use "
-                "--missing=-1 (missing= in Python)."
-            )
+            answers.warnings.append(minus_one_as_class())
     if gaps:
-        words = listing(value for value in label.values if label_key(value) in gaps)
-        reason = (
-            f"written as {words}, which means no answer unless {flag('missing', repr(''))} is given"
-        )
-        skip(answers, label.where(lambda value: label_key(value) in gaps), reason)
+        words = [value for value in label.values if label_key(value) in gaps]
+        rows = label.where(lambda value: label_key(value) in gaps)
+        skip(answers, rows, partial(skipped_gap_words, words=words))
 
 
 def _may_abstain(others: set[str]) -> bool:

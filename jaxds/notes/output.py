@@ -1,0 +1,50 @@
+"""What the command line says about the files that it writes."""
+
+from collections.abc import Sequence
+
+from jaxds.notes import note
+from jaxds.notes.phrases import join, show
+
+
+@note
+def formulas_in_csv(names: int, first: Sequence[str], workbook: str) -> str:
+    shown = join([show(name) for name in first], names)
+    return (
+        f"the CSV output is verbatim, and a spreadsheet would run {shown} as a formula: "
+        f"in a spreadsheet, open {workbook} instead"
+    )
+
+
+@note
+def sheet_left_out(table: str) -> str:
+    return f"the table of {table} is too large for the workbook: see {table}.csv"
+
+
+@note
+def rows_left_out(table: str, kept: int, rows: int) -> str:
+    return f"the sheet {table} has the first {kept:,} of {rows:,} rows"
+
+
+@note
+def probabilities_left_out(table: str) -> str:
+    return f"the workbook leaves out the p_ columns of {table}: see {table}.csv"
+
+
+@note
+def names_cut(table: str, characters: int) -> str:
+    return f"the sheet {table} cuts names to a cell's {characters:,} characters"
+
+
+@note
+def held_in_memory(obstacle: str) -> str:
+    return f"the input is large, and is held in memory: {obstacle}"
+
+
+@note
+def streamed_without_report() -> str:
+    return "a streamed fit has no report.html or results.xlsx, nor workers' intervals and flags"
+
+
+@note
+def stale_file(path: str) -> str:
+    return f"{path} is left from an earlier run"
