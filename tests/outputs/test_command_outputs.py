@@ -105,6 +105,7 @@ def test_the_workbook_returns_any_text(tmp_path):
         "007",
         " a ",
         "<r>x</r>",
+        "<r></r></si><si><r>&</r>",
         "{=1}",
         "http://a.b",
         "a\r\nb",
@@ -113,17 +114,19 @@ def test_the_workbook_returns_any_text(tmp_path):
         "😀",
         None,
     ]
-    table = pl.DataFrame({"name": names, "n": range(10), "x": [1e-300, np.nan, *[0.5] * 8]})
+    table = pl.DataFrame({"name": names, "n": range(11), "x": [1e-300, np.nan, *[0.5] * 9]})
     spreadsheet.write_workbook(tmp_path / "a.xlsx", {"one": table, "empty": table.clear()})
     found = pl.read_excel(tmp_path / "a.xlsx", sheet_name="one")
     assert found.rows() == table.fill_nan(None).rows()
 
 
 def test_a_table_too_long_for_a_sheet_is_left_out_and_told():
-    long = pl.DataFrame({"task": np.arange(2**20), "p_a": 0.5})
-    sheets, notes = spreadsheet.fit_sheets({"labels": long, "other": long[1:]})
-    assert {name: table.shape for name, table in sheets.items()} == {"other": (2**20 - 1, 1)}
+    long = pl.DataFrame({"task": np.arange(50_001), "p_a": 0.5, "p_b": 0.5})
+    sheets, notes = spreadsheet.fit_sheets({"labels": long, "other": long[1:], "relabel": long})
+    shapes = {name: table.shape for name, table in sheets.items()}
+    assert shapes == {"other": (50_000, 1), "relabel": (10_000, 3)}
     assert "see labels.csv" in notes[0]
+    assert notes[2] == "the sheet relabel has the first 10,000 of 50,001 rows"
 
 
 def test_predict_repeats_the_fit(run, judged, tmp_path):
