@@ -12,7 +12,7 @@ _CACHE_BYTES = 2**28
 
 
 def collect_less() -> None:
-    """Importing and tracing make many lasting objects, which the collector would keep visiting."""
+    """Importing and tracing make many lasting objects, so collect garbage less often."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
 
@@ -32,20 +32,21 @@ def prepare_jax(defer: bool) -> None:
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ and (folder := _cache_folder()):
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_CACHE_BYTES))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
 def _cache_folder() -> Path | None:
-    """The user's own folder, emptied when it has grown large. Whoever can write there runs code."""
+    """The cache's folder, unless others can write to it: JAX runs the programs it finds there."""
     with suppress(OSError, RuntimeError):
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jaxds", "xla")
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         facts = folder.stat()
         if hasattr(os, "getuid") and (facts.st_uid != os.getuid() or facts.st_mode & 0o022):
             return None
-        entries = list(os.scandir(folder))
-        if sum(entry.stat().st_size for entry in entries) > _CACHE_BYTES:
-            for entry in entries:
-                os.unlink(entry)
+        # JAX stores nothing while an entry lacks its record of last use, as those do that were
+        # written without a limit or by an interrupted run. An empty record means "the oldest".
+        for entry in folder.glob("*-cache"):
+            entry.with_name(entry.name.removesuffix("cache") + "atime").touch()
         return folder
     return None
