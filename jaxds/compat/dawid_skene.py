@@ -17,6 +17,7 @@ from jaxds.data import Annotations, responses
 from jaxds.errors import InputError
 from jaxds.model.likelihood import posterior, tally
 from jaxds.model.params import Params
+from jaxds.notes.phrases import count, listing
 
 _FLOOR = 1e-10  # under counts and probabilities, as seen in crowd-kit's results
 _LEVELS = ["worker", "label"]
@@ -143,11 +144,20 @@ class DawidSkene:
         with jax.enable_x64(True):
             on_device = jax.device_put((data, gold, given))
             state = _maximise(data, shares, given, matrices)
+            first = None
             if initial_error is not None and self.initial_error_strategy is not None:
-                first = self._first_matrices(data, initial_error, np.asarray(state.counts), given)
-                state = state._replace(params=state.params._replace(confusion=first))
+                first = self._first_errors(_errors_frame(state.counts, data, rows), initial_error)
+                every_row = pd.MultiIndex.from_product([data.workers, data.classes])
+                table = first.reindex(every_row, fill_value=0).to_numpy()
+                params = state.params._replace(confusion=table.reshape(state.counts.shape))
+                state = state._replace(params=params)
             state = jax.tree.map(np.array, self._iterate(state, *on_device, matrices=matrices))
-        self._publish(state, data, rows)
+        self.errors_ = _errors_frame(state.params.confusion, data, rows)
+        if first is not None and not self.loss_history_:  # no round of EM has replaced them
+            self.errors_ = first
+        self.priors_ = pd.Series(state.params.prior, pd.Index(data.classes), name="prior")
+        self.probas_ = probabilities_frame(state.beliefs, data)
+        self.labels_ = labels_series(state.beliefs, data)
         return pd.Series(_skills(state.counts), data.workers, name="skill")
 
     def _iterate(self, state: _State, data: Annotations, *fixed: Any, matrices: Matrices) -> _State:
@@ -160,34 +170,22 @@ class DawidSkene:
             previous = float(loss)
         return state
 
-    def _first_matrices(
-        self, data: Annotations, initial: pd.DataFrame, counts: np.ndarray, given: np.ndarray
-    ) -> Array:
+    def _first_errors(self, counts: pd.DataFrame, initial: pd.DataFrame) -> pd.DataFrame:
+        """The matrices that EM starts from, given the `counts` of answers against the vote."""
         strategy = self.initial_error_strategy
         if strategy not in ("assign", "addition"):
             raise InputError(f"initial_error_strategy must be assign or addition, not {strategy!r}")
         if list(initial.index.names) != _LEVELS:
             raise InputError(f"initial_error must be indexed by {_LEVELS}")
-        if lacking := [name for name in data.classes if name not in initial.columns]:
+        if lacking := [name for name in counts.columns if name not in initial.columns]:
             raise InputError(f"initial_error has no column for the labels {lacking}")
-        everyone = pd.MultiIndex.from_product([data.workers, data.classes])
-        history = initial.reindex(index=everyone, columns=data.classes).to_numpy(float)
-        history = history.reshape(counts.shape)
-        listed = ~np.isnan(history).all(axis=2)
-        if strategy == "assign" and (absent := np.count_nonzero(~listed.any(axis=1))):
-            raise InputError(f'initial_error lacks {absent:,} of the workers: use "addition"')
-        return _full(np.nan_to_num(history) + counts * (strategy == "addition"), given | listed)
-
-    def _publish(self, state: _State, data: Annotations, rows: np.ndarray) -> None:
-        workers, classes = pd.Index(data.workers), pd.Index(data.classes)
-        worker, answer = np.divmod(rows, len(classes))
-        index = pd.MultiIndex.from_arrays([workers.take(worker), classes.take(answer)])
-        confusion, prior = state.params
-        columns = classes.astype(object) if classes.dtype.kind in "biuf" else classes
-        self.errors_ = pd.DataFrame(confusion[worker, answer], index, columns.rename(None))
-        self.priors_ = pd.Series(prior, classes, name="prior")
-        self.probas_ = probabilities_frame(state.beliefs, data)
-        self.labels_ = labels_series(state.beliefs, data)
+        table = initial.reindex(columns=counts.columns).astype(float).fillna(0)
+        if strategy == "assign":
+            _check_assigned(initial, counts.index)
+        else:
+            table = sum(counts.align(table, fill_value=0))
+        table = table.clip(_FLOOR)
+        return table / table.groupby(level="worker").transform("sum")
 
 
 class OneCoinDawidSkene(DawidSkene):
@@ -208,6 +206,32 @@ class OneCoinDawidSkene(DawidSkene):
     def fit_predict_proba(self, data: pd.DataFrame) -> pd.DataFrame:  # type: ignore[override]
         """Fit, and return `probas_`."""
         return self.fit(data).probas_
+
+
+def _errors_frame(matrices: Any, data: Annotations, rows: np.ndarray) -> pd.DataFrame:
+    """Lay out an array of (workers, answer, truth) as `errors_`, with these responses as rows."""
+    workers, classes = pd.Index(data.workers), pd.Index(data.classes)
+    worker, answer = np.divmod(rows, len(classes))
+    index = pd.MultiIndex.from_arrays([workers.take(worker), classes.take(answer)])
+    columns = classes.astype(object) if classes.dtype.kind in "biuf" else classes
+    return pd.DataFrame(np.asarray(matrices)[worker, answer], index, columns.rename(None))
+
+
+def _check_assigned(initial: pd.DataFrame, needed: pd.MultiIndex) -> None:
+    """Refuse a table that cannot be the first matrices of the `needed` (worker, label) rows."""
+    if lacking := needed.difference(initial.index, sort=False).tolist():
+        raise InputError(
+            f"initial_error lacks {count(len(lacking), 'row')} of (worker, label) that the data "
+            f'has: {listing(lacking)}. Add them, or use initial_error_strategy="addition"'
+        )
+    if (initial.to_numpy(float) <= 1).all():  # a table with a larger entry holds counts
+        totals = initial.groupby(level="worker").sum()
+        if len(wrong := np.argwhere(~np.isclose(totals.to_numpy(float), 1))):
+            row, column = wrong[0]
+            raise InputError(
+                f"initial_error holds probabilities, but those of worker {totals.index[row]} in "
+                f"the column {totals.columns[column]} sum to {totals.iat[row, column]:g}, not 1"
+            )
 
 
 def _with_gold(data: Annotations, true_labels: pd.Series | None) -> tuple[Annotations, np.ndarray]:

@@ -29,6 +29,15 @@ def frame():
     return table.sample(frac=1, random_state=0).assign(ignored=1)
 
 
+@pytest.fixture
+def initial(frame):
+    """Counts for every worker and answer, in an order of their own."""
+    levels = [sorted(set(frame["worker"])), list("xyz")]
+    index = pd.MultiIndex.from_product(levels, names=["worker", "label"])
+    counts = np.random.default_rng(1).integers(1, 9, (21, 3)) + 9 * np.tile(np.eye(3), (7, 1))
+    return pd.DataFrame(counts, index, list("xyz")).sample(frac=1, random_state=0)
+
+
 def fit_both(name, frame, settings=None, **arguments):
     return (
         getattr(package, name)(**settings or {}).fit(frame.copy(), **arguments)
@@ -82,20 +91,39 @@ def test_a_true_label_that_nobody_gave_becomes_a_class(frame):
 @pytest.mark.parametrize(
     ("strategy", "rows"), [("assign", 21), ("addition", 21), ("addition", 6), (None, 21)]
 )
-def test_initial_errors_match(strategy, rows, frame):
-    levels = [sorted(set(frame["worker"])), list("xyz")]
-    index = pd.MultiIndex.from_product(levels, names=["worker", "label"])
-    counts = np.random.default_rng(1).integers(1, 9, (21, 3)) + 9 * np.tile(np.eye(3), (7, 1))
-    initial = pd.DataFrame(counts, index, list("xyz"))[:rows]
-    settings = {"initial_error_strategy": strategy, "n_iter": 3}
-    assert_same(*fit_both("DawidSkene", frame, settings, initial_error=initial), any_order=True)
+@pytest.mark.parametrize("rounds", [0, 3])
+def test_initial_errors_match(strategy, rows, rounds, frame, initial):
+    settings = {"initial_error_strategy": strategy, "n_iter": rounds}
+    ours, reference = fit_both("DawidSkene", frame, settings, initial_error=initial[:rows])
+    assert_same(ours, reference, any_order=True)
+    pd.testing.assert_index_equal(ours.errors_.index, reference.errors_.index)
 
 
-def test_assigning_needs_every_worker(frame):
-    initial = compat.DawidSkene().fit(frame).errors_.drop("rare", level="worker")
-    for package in (compat, theirs):
-        with pytest.raises(ValueError, match="initial_error"):
-            package.DawidSkene(initial_error_strategy="assign").fit(frame, initial_error=initial)
+@pytest.mark.parametrize("rounds", [0, 3])
+@pytest.mark.parametrize("names", ["text", "integers"])
+def test_an_earlier_fit_can_be_assigned(rounds, names, frame):
+    if names == "integers":
+        frame = frame.apply(lambda column: 100 - pd.factorize(column)[0])
+    initial = theirs.DawidSkene(n_iter=2).fit(frame).errors_[::-1]
+    settings = {"initial_error_strategy": "assign", "n_iter": rounds}
+    fewer = frame[frame["worker"] != frame["worker"].iloc[-1]]
+    ours, reference = fit_both("DawidSkene", fewer, settings, initial_error=initial)
+    assert_same(ours, reference, any_order=True)
+    pd.testing.assert_index_equal(ours.errors_.index, reference.errors_.index)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda table: table.drop("rare", level="worker"), r"lacks 1 row .*\('rare', 'x'\)"),
+        (lambda table: table.drop(("w2", "y")), r"lacks 1 row .*\('w2', 'y'\)"),
+        (lambda table: table / 100, "worker rare in the column x sum to 0.[0-9]+, not 1"),
+    ],
+)
+def test_a_table_that_cannot_be_assigned_is_refused_alike(spoil, message, frame, initial):
+    for package, words in ((compat, message), (theirs, "initial_error")):
+        with pytest.raises(ValueError, match=words):
+            package.DawidSkene(initial_error_strategy="assign").fit(frame, None, spoil(initial))
 
 
 @pytest.mark.parametrize(
