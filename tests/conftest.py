@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import jax
@@ -20,10 +22,26 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if not config.option.slow and not config.option.markexpr:
         config.option.markexpr = "not slow"
-    # Compile each program once for all tests, and for the processes that they start.
-    if not hasattr(config, "cache"):
+        use_faster_compiler()
+    if hasattr(config, "cache"):
+        share_compilations(config.cache.mkdir("jax"))
+
+
+def use_faster_compiler():
+    """XLA's older code generator compiles in about half the time. Slow tests keep the default."""
+    flag, flags = "--xla_cpu_use_fusion_emitters=false", os.environ.get("XLA_FLAGS", "")
+    if flag in flags:
         return
-    folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(config.cache.mkdir("jax")))
+    wanted = {"XLA_FLAGS": f"{flags} {flag}".strip()}
+    # XLA aborts the process on a flag that it does not know, so try it in another one first.
+    trial = [sys.executable, "-c", "import jax; jax.numpy.zeros(1) + 1"]
+    if subprocess.run(trial, env=os.environ | wanted, capture_output=True).returncode == 0:
+        os.environ.update(wanted)
+
+
+def share_compilations(default_folder):
+    """Compile each program once for all tests, and for the processes that they start."""
+    folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(default_folder))
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     jax.config.update("jax_compilation_cache_dir", folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

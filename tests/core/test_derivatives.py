@@ -51,7 +51,7 @@ def check(function, point, step=1e-4, rtol=1e-4):
     [
         "simulated",
         pytest.param("bluebird", marks=pytest.mark.slow),
-        "rte",
+        pytest.param("rte", marks=pytest.mark.slow),
         pytest.param("dog", marks=pytest.mark.slow),
     ],
 )

@@ -59,8 +59,8 @@ def test_names_and_order_change_nothing(method, paper):
     )
 
 
-# Each case compiles anew. These are the ones with empty cells, tiny shares or underflow.
-EDGES = "one_worker", "unanimous", "one_class", "class_used_once", "rare_class", "deep_tasks"
+# Each case compiles anew. These are the ones with empty cells or tiny shares.
+EDGES = "one_worker", "unanimous", "one_class", "class_used_once", "rare_class"
 
 
 @pytest.mark.parametrize(

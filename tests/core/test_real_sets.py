@@ -21,7 +21,9 @@ POSTER = {
 }
 
 
-@pytest.mark.parametrize("name", POSTER["spa"])
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=() if x == "rte" else pytest.mark.slow) for x in POSTER["spa"]]
+)
 def test_the_papers_settings_reach_its_errors(name):
     data, truth = datasets.load(name)
     for method, published in POSTER.items():
@@ -29,6 +31,7 @@ def test_the_papers_settings_reach_its_errors(name):
         assert error <= published[name] + (2.5 if (method, name) == ("spa", "trec") else 1), method
 
 
+@pytest.mark.slow
 def test_spa_kl_converges_on_all_sets_and_is_accurate():
     errors = []
     for name in datasets.CROWD:

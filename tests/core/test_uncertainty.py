@@ -19,6 +19,7 @@ def delta(result):
     return jaxds.intervals(result)
 
 
+@pytest.mark.slow
 def test_standard_errors_match_the_spread_over_fresh_samples(delta):
     params = crowd(workers=6, classes=2)[2]
 

@@ -17,7 +17,6 @@ CHECKS = {
 }
 MESSAGES = (27.78, 49.88, 42.81, 5.39, 18.96)
 
-LONGEST = ("minimax-entropy", "trec"), ("minimax-entropy", "web")
 pytestmark = pytest.mark.usefixtures("data_dir", "optimised")
 
 
@@ -30,7 +29,7 @@ def mean_error(method, data, truth, paper=True):
 @pytest.mark.parametrize(
     ("method", "name", "check"),
     [
-        pytest.param(m, name, check, marks=pytest.mark.slow if (m, name) in LONGEST else ())
+        pytest.param(m, name, check, marks=() if name == "bluebird" else pytest.mark.slow)
         for m, values in CHECKS.items()
         for name, check in zip(SETS, values, strict=False)
     ],

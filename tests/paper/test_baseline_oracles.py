@@ -98,7 +98,7 @@ def test_signed_methods_give_the_labels_of_their_dense_formulas(method, paper, c
 
 
 @pytest.mark.parametrize("method", SIGNED)
-def test_groups_that_share_no_task_are_solved_apart(method):
+def test_groups_that_share_no_task_are_solved_separately(method):
     parts = crowd(2, 0), crowd(2, 1)
     nothing = np.full_like(parts[0], -1)
     both = labels_of(np.block([[parts[0], nothing], [nothing, parts[1]]]), 2)
@@ -139,7 +139,7 @@ def test_the_spectral_start_recovers_exact_moments(exact, symmetric):
     np.testing.assert_allclose(found.prior, prior, atol=1e-9)
 
 
-def test_groups_are_dealt_by_name_or_by_load():
+def test_groups_are_assigned_by_name_or_by_load():
     data = jaxds.read([(0, "w10", "a"), (0, "w9", "b"), (0, "w2", "a"), (1, "w9", "a")])
     by_name, by_load = (dict(zip(data.workers, deal_groups(data, x), strict=True)) for x in (0, 1))
     assert by_name == {"w2": 0, "w9": 1, "w10": 2}
