@@ -37,13 +37,12 @@ def measure(name: str, smoothing: float, echo_labels: float) -> Iterator[Row]:
     data, truth = jaxds.datasets.load(name)
     with on_numpy():
         found = run_auto(data, smoothing=smoothing, tuning=Tuning(1.0, echo_labels, 0.0, 1.0))
-        assert found.rule is not None
         kind, own, shared = found.rule
         for gain, least, per_echo in product(GAINS, LEAST_DOUBTS, DOUBTS_PER_ECHO):
             rule = type(found.rule)(
                 kind,
-                {key: x * gain if key == "echo" else x for key, x in own.items()},
-                {**shared, "doubt": least + per_echo * shared["doubt"]},
+                {key: x * gain if key == "correlation" else x for key, x in own.items()},
+                {**shared, "vote_weight": least + per_echo * shared["vote_weight"]},
             )
             scores = score(np.asarray(rule.apply(found.params, data)), truth)
             values = 100 * scores.error, scores.log_loss, 100 * scores.calibration_error

@@ -1,5 +1,9 @@
 """What jaxds raises and warns with."""
 
+import math
+import warnings
+from collections.abc import Iterable
+
 from jaxds._numerics import memory
 
 
@@ -19,10 +23,16 @@ class JaxdsWarning(UserWarning):
     """A reason to doubt a result."""
 
 
-def require_memory(needed: float, cause: str, remedy: str) -> None:
+def require_memory(needed: float, cause: str, remedy: str, usable: float = math.inf) -> None:
     """Refuse before allocating so many bytes. `cause` says what needs them, in the plural."""
-    if needed > (limit := memory.memory_limit()):
+    if needed > (limit := min(memory.memory_limit(), usable)):
         raise TooLargeError(
             f"{cause} need about {needed / 1e9:,.1f} GB of memory where there are "
             f"{limit / 1e9:,.1f} GB. {remedy}"
         )
+
+
+def warn(messages: Iterable[str], depth: int = 1) -> None:
+    """Issue warnings, as from the line that is `depth` calls above the caller."""
+    for message in messages:
+        warnings.warn(str(message), JaxdsWarning, stacklevel=2 + depth)

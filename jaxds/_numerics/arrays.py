@@ -16,11 +16,13 @@ Carry = TypeVar("Carry")
 _TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 # Floats in one chunk's widest intermediate: it stays in cache, and the loop costs little.
 _CHUNK = 2**16
-_HOST_CHUNK = 2**20  # NumPy copies the sums at every chunk
+_NUMPY_CHUNK = 2**20  # NumPy copies the sums at every chunk
 # Up to this width a row's sum is written out, so that it fuses with its neighbours.
 _UNROLLED = 12
 # Up to here trying every order compiles and runs faster than the Hungarian algorithm.
 _ENUMERATED = 5
+# The share of a matrix's entries from which dense products beat gathering the entries one by one.
+_DENSE_IN_NUMPY, _DENSE_IN_JAX = 0.1, 0.25
 
 
 def safe_log(x: ArrayLike) -> Array:
@@ -48,6 +50,11 @@ def one_hot(index: ArrayLike, size: int, dtype: Any) -> Array:
 def matmul(a: Array, b: Array) -> Array:
     """`a @ b`, without the rounding that accelerators apply by default."""
     return a @ b if is_numpy() else xp.matmul(a, b, precision="highest")
+
+
+def prefers_dense(filled: float) -> bool:
+    """Whether a matrix with this share of non-zero entries is faster to use as a dense one."""
+    return filled >= (_DENSE_IN_NUMPY if is_numpy() else _DENSE_IN_JAX)
 
 
 def opaque(tree: Carry) -> Carry:
@@ -98,7 +105,7 @@ def max_rows(table: Array, rows: Array, terms: Array) -> Array:
 
 
 def put(table: Array, index: Any, values: ArrayLike) -> Array:
-    """`table[index] = values`. Use only the result: the host writes into `table` itself."""
+    """`table[index] = values`. Use only the result: NumPy writes into `table` itself."""
     if not is_numpy():
         return table.at[index].set(values)
     table[index] = values
@@ -158,7 +165,7 @@ def fold(step: Callable[..., Carry], carry: Carry, columns: tuple[Array, ...], w
     times that width ever exists.
     """
     length = len(columns[0])
-    count = -(-length * width // (_HOST_CHUNK if is_numpy() else _CHUNK))
+    count = -(-length * width // (_NUMPY_CHUNK if is_numpy() else _CHUNK))
     if count <= 1:
         return step(carry, *columns)
     size = -(-length // count)

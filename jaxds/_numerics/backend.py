@@ -2,6 +2,8 @@
 
 Compiling a fit takes seconds, and most fits are over in a fraction of one. So the shell runs them
 eagerly in NumPy, and compiles only loops over large arrays. Called directly, the core is JAX.
+
+Only this folder and `estimators/kernels` may ask which backend is running.
 """
 
 import sys
@@ -27,37 +29,50 @@ State = TypeVar("State")
 
 Test = Callable[..., bool]
 
-_host = ContextVar("host", default=False)
+_numpy = ContextVar("numpy", default=False)
+_may_compile = ContextVar("may_compile", default=True)
 _pytrees: list[type] = []
 _deferred = False
 
 
 def is_numpy() -> bool:
     """Whether NumPy is running this code."""
-    return _host.get()
+    return _numpy.get()
 
 
 @contextmanager
 def on_numpy() -> Iterator[None]:
-    """Run the core in NumPy, in float64."""
-    with _running(host=True), np.errstate(all="ignore"):
+    """Run the core in NumPy, in float64, but compile the loops that `jit` is told are large."""
+    with _setting(_numpy, True), np.errstate(all="ignore"):
+        yield
+
+
+@contextmanager
+def on_numpy_alone() -> Iterator[None]:
+    """Run the core in NumPy, in float64, and compile nothing."""
+    with on_numpy(), _setting(_may_compile, False):
         yield
 
 
 @contextmanager
 def on_jax() -> Iterator[None]:
     """Run the core in JAX, in float64."""
-    with _running(host=False), load_jax().enable_x64(True):
+    with _setting(_numpy, False), load_jax().enable_x64(True):
         yield
 
 
 @contextmanager
-def _running(host: bool) -> Iterator[None]:
-    token = _host.set(host)
+def _setting(variable: ContextVar[bool], value: bool) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        _host.reset(token)
+        variable.reset(token)
+
+
+def has_accelerator() -> bool:
+    """Whether JAX would run on a GPU or a TPU. Asking imports JAX."""
+    return bool(load_jax().default_backend() != "cpu")
 
 
 def load_jax() -> ModuleType:
@@ -84,18 +99,24 @@ def defer_jax() -> None:
 
 
 class _Either:
-    """A module of JAX, or on the host its counterpart."""
+    """A module of JAX, or under NumPy its counterpart. Each is imported when first used."""
 
-    def __init__(self, jax: str, host: str) -> None:
-        self._names = jax, host
+    def __init__(self, jax: str, numpy: str) -> None:
+        self._names = jax, numpy
 
     def __getattr__(self, name: str) -> Any:
-        module = self._names[_host.get()]
+        module = self._names[_numpy.get()]
         return getattr(sys.modules.get(module) or import_module(module), name)
 
 
-xp: Any = _Either("jax.numpy", "numpy")
-special: Any = _Either("jax.scipy.special", "scipy.special")
+if TYPE_CHECKING:
+    import jax.numpy as jnp
+    import jax.numpy as xp
+    from jax.scipy import special
+else:
+    xp = _Either("jax.numpy", "numpy")
+    jnp = _Either("jax.numpy", "jax.numpy")  # for the reference steps, which only JAX runs
+    special = _Either("jax.scipy.special", "scipy.special")
 
 
 @overload
@@ -105,7 +126,7 @@ def jit(*, when: Test = ..., static: tuple[str, ...] = ...) -> Callable[[Functio
 def jit(
     function: Any = None, /, *, when: Test = lambda *_: False, static: tuple[str, ...] = ()
 ) -> Any:
-    """`jax.jit`. On the host, only `when` holds of the positional arguments."""
+    """`jax.jit`. Under NumPy it compiles only if `when` holds of the positional arguments."""
     if function is None:
         return lambda function: _jit(function, when, static)
     return _jit(function, when, static)
@@ -118,7 +139,7 @@ def _jit(function: Function, when: Test, static: tuple[str, ...]) -> Function:
     def run(*args: Any, **kwargs: Any) -> Any:
         if not is_numpy():
             return compiled()(*args, **kwargs)
-        if not when(*args):
+        if not (_may_compile.get() and when(*args)):
             return function(*args, **kwargs)
         with on_jax():
             return tree_map(np.asarray, compiled()(*args, **kwargs))
@@ -160,6 +181,18 @@ def repeat(step: Callable[[State], State], state: State, times: int) -> State:
     """Take so many steps. A derivative recomputes each, and stores only the states."""
     step = step if is_numpy() else load_jax().checkpoint(step)
     return scan(lambda state, _: step(state), state, np.arange(times))
+
+
+def choose(condition: Array, chosen: State, otherwise: State) -> State:
+    """`xp.where` on whole pytrees, with one condition for all."""
+    if is_numpy():
+        return chosen if condition else otherwise
+    return tree_map(lambda a, b: xp.where(condition, a, b), chosen, otherwise)
+
+
+def with_derivative(value: State, attach: Callable[[State], State]) -> State:
+    """`attach(value)`, which has the same value and a derivative. NumPy has no use for one."""
+    return value if is_numpy() else attach(value)
 
 
 def stop_gradient(tree: State) -> State:

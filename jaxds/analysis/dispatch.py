@@ -10,8 +10,7 @@ from numbers import Integral
 
 import numpy as np
 
-from jaxds._numerics.memory import gigabytes, memory_limit
-from jaxds.errors import InputError, TooLargeError
+from jaxds.errors import InputError, TooLargeError, require_memory
 
 _SWAPS = 4000  # tries, which take a second or two whatever the size
 _PATIENCE = 1000  # tries without a gain, after which the search ends
@@ -182,8 +181,5 @@ def _check(workers: int, tasks: int, budget: int, seed: int) -> None:
         )
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"seed must be a whole number of 0 or more, not {seed!r}")
-    if (needed := _BYTES_A_PAIR * workers**2 + _BYTES_A_LABEL * budget) > memory_limit():
-        raise TooLargeError(
-            f"{workers:,} workers and {budget:,} labels need about {gigabytes(needed)} of memory "
-            f"where there are {gigabytes(memory_limit())}: plan the job in parts"
-        )
+    needed = _BYTES_A_PAIR * workers**2 + _BYTES_A_LABEL * budget
+    require_memory(needed, f"{workers:,} workers and {budget:,} labels", "Plan the job in parts.")

@@ -5,7 +5,7 @@ import numpy as np
 from jaxds._numerics.backend import on_numpy
 from jaxds.checks.agreement import vote_counts
 from jaxds.checks.scores import leaders
-from jaxds.data import Annotations
+from jaxds.data import Annotations, responses
 from jaxds.fitting.result import Result
 
 _FLOOR = 1e-12  # keeps the weight of an answer that rules a class out finite
@@ -27,12 +27,10 @@ def answer_weights(result: Result, rows: np.ndarray) -> np.ndarray:
     """
     data = result.data
     task, classes = data.task[rows], len(data.classes)
-    responses, which = np.unique(
-        data.worker[rows].astype(np.int64) * classes + data.answer[rows], return_inverse=True
-    )
-    worker, answer = np.array(np.divmod(responses, classes), np.int32)
+    given, which = np.unique(responses(data)[rows], return_inverse=True)
+    worker, answer = np.array(np.divmod(given, classes), np.int32)
     # One task for each kind of answer, and a last one with none.
-    own = np.arange(len(responses), dtype=np.int32)
+    own = np.arange(len(given), dtype=np.int32)
     alone = Annotations(own, worker, answer, None, range(len(own) + 1), data.workers, data.classes)
     with on_numpy():
         support = np.asarray(result.rule.apply(result.params, alone))

@@ -9,7 +9,7 @@ import numpy as np
 from jaxds.analysis.scattering import Scattering, split_scattering
 from jaxds.checks.dependence import MIN_SHARED, Dependence, dependent_pairs
 from jaxds.checks.overlap import identifiability_warnings, worker_groups
-from jaxds.data import Annotations
+from jaxds.data import Annotations, assignments, responses
 from jaxds.errors import InputError
 from jaxds.fitting import api
 from jaxds.io.read import read
@@ -67,7 +67,8 @@ def diagnose(data: Any, params: Params | None = None) -> Diagnosis:
     Args:
         data: What `jaxds.read` returns or accepts.
         params: The matrices whose anchors, conditioning and scattering are measured. By default
-            EM fits them, with dependent workers taking turns so that no copy passes for an anchor.
+            EM fits them, with one label a task from each group of copies, so that no copy
+            looks like an anchor.
     """
     data = read(data)
     _, workers, classes = data.shape
@@ -99,7 +100,7 @@ def diagnose(data: Any, params: Params | None = None) -> Diagnosis:
         ],
         tested_pairs=dependence.tested,
         effective_workers=dependence.effective_workers,
-        warnings=identifiability_warnings(data),
+        warnings=list(identifiability_warnings(data)),
     )
 
 
@@ -113,11 +114,9 @@ def _fit_independent(data: Annotations, dependence: Dependence) -> Params:
 def _checked_uses(data: Annotations) -> np.ndarray:
     """How often each worker gave each answer on a task that another also answered."""
     tasks, workers, classes = data.shape
-    task, worker = np.asarray(data.task), np.asarray(data.worker)
-    visits = np.unique(task.astype(np.int64) * workers + worker)
-    company = np.bincount(visits // workers, minlength=tasks) > 1
-    responses = (worker * classes + np.asarray(data.answer))[company[task]]
-    return np.bincount(responses, minlength=workers * classes).reshape(workers, classes)
+    shared = np.bincount(np.unique(assignments(data)) // workers, minlength=tasks) > 1
+    given = np.asarray(responses(data))[shared[data.task]]
+    return np.bincount(given, minlength=workers * classes).reshape(workers, classes)
 
 
 def _members(group: np.ndarray, kept: np.ndarray) -> list[np.ndarray]:
@@ -128,9 +127,11 @@ def _members(group: np.ndarray, kept: np.ndarray) -> list[np.ndarray]:
 def _best_anchors(data: Annotations, joint: np.ndarray, uses: np.ndarray) -> list[Anchor | None]:
     """For each class, the nearest to its corner of the answers that make it the most probable."""
     workers, answers = np.nonzero(joint.sum(axis=2) > 0)
-    meaning = joint[workers, answers] / joint[workers, answers].sum(axis=1, keepdims=True)
-    pointed = meaning.argmax(axis=1)
-    epsilon = np.linalg.norm(meaning - np.eye(len(data.classes))[pointed], axis=1)
+    class_given_answer = joint[workers, answers] / joint[workers, answers].sum(
+        axis=1, keepdims=True
+    )
+    pointed = class_given_answer.argmax(axis=1)
+    epsilon = np.linalg.norm(class_given_answer - np.eye(len(data.classes))[pointed], axis=1)
     anchors: list[Anchor | None] = [None] * len(data.classes)
     for row in np.argsort(-epsilon):
         m, j = workers[row], answers[row]

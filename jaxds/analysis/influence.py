@@ -1,6 +1,5 @@
 """How much each label, task and worker moves a number that is computed from a result."""
 
-import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,10 +7,11 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxds.analysis.refit import UNRELIABLE, refit
-from jaxds.errors import JaxdsWarning
+from jaxds.analysis.refit import refit
+from jaxds.errors import warn
 from jaxds.fitting.result import Result
 from jaxds.model.params import Params
+from jaxds.notes.fitting import unreliable_derivative
 
 
 class Influence(NamedTuple):
@@ -41,6 +41,6 @@ def influence(function: Callable[[Params, Array], Array], result: Result) -> Inf
         (value, converged), (labels, tasks) = jax.tree.map(np.array, found)
     converged = bool(converged and np.isfinite(labels).all() and np.isfinite(tasks).all())
     if not converged:
-        warnings.warn(UNRELIABLE, JaxdsWarning, stacklevel=2)
+        warn([unreliable_derivative()])
     workers = np.bincount(data.worker, labels, len(data.workers))
     return Influence(float(value), labels, tasks, workers, converged)

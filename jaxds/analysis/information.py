@@ -40,8 +40,13 @@ class Interval(NamedTuple):
 
 def likelihood_fit(result: Result) -> Result:
     """EM from `result`, lightly smoothed. It tends to the truth, as the KL fit need not."""
-    gold = result.options.get("gold")
-    return run(result.data, "em", start=result.params, smoothing=SMOOTHING, gold=gold, tol=_FIT_TOL)
+    known = {name: result.options.get(name) for name in ("gold", "prior")}
+    return run(result.data, "em", start=result.params, smoothing=SMOOTHING, tol=_FIT_TOL, **known)
+
+
+def exactly(value: Any) -> Interval:
+    """The interval of something that is known, such as a prior that was given."""
+    return Interval(value, value, value, np.zeros_like(value))
 
 
 def wilson(estimate: Any, variance: np.ndarray, trials: Any, level: float) -> Interval:
@@ -80,10 +85,11 @@ def quick_intervals(result: Result, level: float = 0.95) -> tuple[Interval, Inte
     labels = np.bincount(data.worker, data.share, len(data.workers))
     of_accuracy, of_prior = _variances(fitted, labels)
     of_workers, tasks = count_trials(data)
-    return (
-        wilson(params.accuracy, of_accuracy, of_workers, level).around(result.params.accuracy),
-        wilson(params.prior, of_prior, tasks, level).around(result.params.prior),
-    )
+    accuracy = wilson(params.accuracy, of_accuracy, of_workers, level)
+    prior = wilson(params.prior, of_prior, tasks, level).around(result.params.prior)
+    if "prior" in result.options:
+        prior = exactly(result.params.prior)
+    return accuracy.around(result.params.accuracy), prior
 
 
 def _variances(fitted: Result, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -146,18 +152,20 @@ def _solve_information(fitted: Result, target: np.ndarray) -> np.ndarray:
     point = np.vstack([fitted.params.confusion.reshape(-1, classes), fitted.params.prior])[
         ..., None
     ]
-    mass = point * (simplex_sums(apply(given.T, beliefs)) + SMOOTHING)
+    counts = point * (simplex_sums(apply(given.T, beliefs)) + SMOOTHING)
 
     def information(x: np.ndarray) -> np.ndarray:
         scores = apply(given, x)
         scores -= np.einsum("nk,nkp->np", fitted.probabilities, scores)[:, None]
         scores *= beliefs
-        return mass * x - apply(given.T, scores)
+        return counts * x - apply(given.T, scores)
 
     def tangent(gradient: np.ndarray) -> np.ndarray:
-        return gradient - point * simplex_sums(gradient)
+        projected = gradient - point * simplex_sums(gradient)
+        projected[-1] *= "prior" not in fitted.options  # a known prior cannot move
+        return projected
 
-    return _conjugate_gradients(lambda x: tangent(information(x)), tangent(target), mass)
+    return _conjugate_gradients(lambda x: tangent(information(x)), tangent(target), counts)
 
 
 def _conjugate_gradients(

@@ -7,15 +7,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxds.errors import NotApplicableError
-from jaxds.fitting.api import accepted_options, label_tasks, usable_options
+from jaxds.fitting.api import label_tasks
 from jaxds.fitting.methods import METHODS, find_method
+from jaxds.fitting.options import accepted_options, usable_options
 from jaxds.fitting.result import Result
 from jaxds.model.params import Params
-
-UNRELIABLE = (
-    "the fit or the linear solve for its derivative did not converge, so these figures cannot be "
-    "trusted: raise max_steps or the smoothing"
-)
 
 
 class Refit(NamedTuple):

@@ -27,9 +27,9 @@ def worth_relabelling(result: Result, trusted: np.ndarray) -> Requests:
     Nobody is asked twice about a task. Where no trusted worker is left, an average one is assumed.
     """
     data, confusion = result.data, np.asarray(result.params.confusion)
-    doubt = np.where(result.is_gold, 0, entr(result.probabilities).sum(axis=1))
-    tasks = np.argsort(-doubt, kind="stable")[:_TASKS]
-    tasks = tasks[doubt[tasks] > 0]
+    entropy = np.where(result.is_gold, 0, entr(result.probabilities).sum(axis=1))
+    tasks = np.argsort(-entropy, kind="stable")[:_TASKS]
+    tasks = tasks[entropy[tasks] > 0]
     ranked = np.argsort(-np.asarray(result.params.accuracy), kind="stable")
     workers = ranked[trusted[ranked]][:_WORKERS]
     beliefs = result.probabilities[tasks]

@@ -1,6 +1,5 @@
 """Intervals for the confusion entries, the workers' accuracies and the class prior."""
 
-import warnings
 from collections.abc import Callable
 from functools import reduce
 from typing import Any, NamedTuple
@@ -11,10 +10,11 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jaxds.analysis.information import Interval, count_trials, likelihood_fit, wilson
-from jaxds.analysis.refit import UNRELIABLE, refit
-from jaxds.errors import InputError, JaxdsWarning
+from jaxds.analysis.information import Interval, count_trials, exactly, likelihood_fit, wilson
+from jaxds.analysis.refit import refit
+from jaxds.errors import InputError, warn
 from jaxds.fitting.result import Result
+from jaxds.notes.fitting import unreliable_derivative
 
 # The delta method needs one linear solve for each output or for each task. Past this many it
 # takes `draws` random directions instead.
@@ -89,7 +89,7 @@ def intervals(
             np.array, (unflatten(centres.clip(0, 1)), unflatten(variance))
         )
     if not converged:
-        warnings.warn(UNRELIABLE, JaxdsWarning, stacklevel=2)
+        warn([unreliable_derivative()])
     labels, answered = count_trials(data)
     # A method's own prior can vary less than the classes' shares do, so it gets no cap.
     trials = (
@@ -103,6 +103,8 @@ def intervals(
             centres, variances, trials, estimates, strict=True
         )
     )
+    if "prior" in result.options:
+        prior = exactly(result.params.prior)
     return Intervals(confusion, accuracy, prior, converged)
 
 

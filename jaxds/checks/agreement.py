@@ -5,7 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jaxds.data import Annotations
+from jaxds._numerics.backend import on_numpy
+from jaxds.data import Annotations, assignments
+from jaxds.model.votes import count_votes
+from jaxds.notes import fitting as notes
 
 
 class Agreement(NamedTuple):
@@ -16,9 +19,7 @@ class Agreement(NamedTuple):
     undefined: str | None = None  # why there is no alpha
 
     def __str__(self) -> str:
-        if self.alpha is None:
-            return f"undefined, because {self.undefined}"
-        return f"{self.alpha:.3f} (Krippendorff's alpha, {self.scale})"
+        return notes.alpha(*self)
 
 
 def agreement(data: Annotations, *, ordered: bool = False) -> Agreement:
@@ -27,9 +28,9 @@ def agreement(data: Annotations, *, ordered: bool = False) -> Agreement:
     pairs = _coincidences(data)
     totals = pairs.sum(axis=1)
     if not totals.any():
-        return Agreement(None, scale, "no task has two workers")
+        return Agreement(None, scale, notes.no_task_has_two_workers())
     if np.count_nonzero(totals) == 1:
-        return Agreement(None, scale, "the answers that can be compared are all of one class")
+        return Agreement(None, scale, notes.all_compared_answers_alike())
     ranks = np.cumsum(totals) - totals / 2
     distance = np.subtract.outer(ranks, ranks) ** 2 if ordered else 1 - np.eye(len(totals))
     by_chance = totals @ distance @ totals / (totals.sum() - 1)
@@ -42,16 +43,15 @@ def shared_tasks(data: Annotations, workers: np.ndarray) -> np.ndarray:
     place = np.full(everyone, -1)
     place[workers] = np.arange(len(workers))
     rows = np.flatnonzero(place[data.worker] >= 0)
-    cells = data.task[rows], place[data.worker[rows]]
-    seen = sparse.csr_array((np.ones(len(rows), bool), cells), (tasks, len(workers))).astype(int)
+    places = data.task[rows], place[data.worker[rows]]
+    seen = sparse.csr_array((np.ones(len(rows), bool), places), (tasks, len(workers))).astype(int)
     return (seen.T @ seen).toarray()
 
 
 def vote_counts(data: Annotations) -> np.ndarray:
-    """The votes for each class of each task, without the compilation that `votes` needs."""
-    tasks, _, classes = data.shape
-    cells = np.asarray(data.task, np.int64) * classes + data.answer
-    return np.bincount(cells, data.share, tasks * classes).reshape(tasks, classes).astype(float)
+    """The votes for each class of each task, in NumPy."""
+    with on_numpy():
+        return np.asarray(count_votes(data, None, float))
 
 
 def _coincidences(data: Annotations) -> np.ndarray:
@@ -63,9 +63,8 @@ def _coincidences(data: Annotations) -> np.ndarray:
     pairs = counts.T @ (counts * weight[:, None])
     if data.share is None:
         return pairs - np.diag(weight @ counts)
-    visits = np.asarray(data.task, np.int64) * len(data.workers) + data.worker
-    cells = np.unique(visits, return_inverse=True)[1], data.answer
+    places = np.unique(assignments(data), return_inverse=True)[1], data.answer
     own = sparse.csr_array(
-        (data.share * np.sqrt(weight[data.task]), cells), (len(data), len(data.classes))
+        (data.share * np.sqrt(weight[data.task]), places), (len(data), len(data.classes))
     )
     return pairs - (own.T @ own).toarray()

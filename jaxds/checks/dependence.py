@@ -1,7 +1,7 @@
 """Pairs of workers who agree more than independent workers of their quality would.
 
 A fit to all labels cannot be the judge: it takes a block of copies for the truth and calls them
-perfect. So suspects take turns, one label a group on each task, which leaves labels that are
+perfect. So each group of suspects keeps only one label on each task, which makes the labels
 independent again. A model fitted to those says how often each pair should agree.
 
 All of this is NumPy on sparse matrices, so it compiles nothing and adds little to a report.
@@ -15,8 +15,9 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import rel_entr
 
 from jaxds._numerics.backend import on_numpy
-from jaxds.data import Annotations
-from jaxds.model.likelihood import infer
+from jaxds.data import Annotations, first_answers, response_index
+from jaxds.model.likelihood import posterior, tally
+from jaxds.model.params import Params, normalise
 
 MIN_SHARED = 20  # on fewer tasks even identical answers prove little
 MIN_GAP = 0.1  # easy and hard batches of tasks make smaller gaps in honest crowds
@@ -25,7 +26,7 @@ _NEAR_COPY = 0.85  # pairs with a Cohen's kappa above this are suspects before a
 _LOOSE_COPIES = 0.75, 0.65, 0.55  # and above these, if they do most of their work together
 _PANEL = 200  # tasks that such a pair must share
 _SUSPICIOUS = 1.0  # a gap times the root of its tasks; this is two standard errors or more
-_WITNESSES = 3  # with fewer independent workers, two copies and two experts look the same
+_LEAST_INDEPENDENT = 3  # with fewer independent workers, two copies and two experts look the same
 _ROUNDS = 3  # of fitting and testing; a third seldom changes the suspects
 _EM_STEPS = 30  # expected agreement settles to well within `MIN_GAP` by then
 _PSEUDO = 0.5  # labels added to each confusion column, so that no answer is impossible
@@ -64,13 +65,13 @@ def dependent_pairs(data: Annotations) -> Dependence:
     `MIN_GAP`, and by more than chance explains among so many pairs. Of a worker's repeated
     answers to a task, the first that counts is used.
     """
-    rows = _one_label_a_visit(data)
+    rows = first_answers(data)
     pairs, tested = _above_chance(data, rows)
     suspects = _first_suspects(data, pairs)
     expected, listed = pairs.agreement, np.zeros(len(suspects), bool)
     for _ in range(_ROUNDS if len(suspects) else 0):
         group = _link(data, pairs.where(suspects))
-        if len(np.unique(group[np.asarray(data.worker)[rows]])) < _WITNESSES:
+        if len(np.unique(group[np.asarray(data.worker)[rows]])) < _LEAST_INDEPENDENT:
             group = np.arange(len(group))
         expected, evidence = _expect(data, rows, pairs, group)
         gap = pairs.agreement - expected
@@ -93,7 +94,7 @@ def _first_suspects(data: Annotations, pairs: _Pairs) -> np.ndarray:
         group = _link(data, pairs.where(linked))
         ends = np.sort([group[pairs.first], group[pairs.second]], axis=0)[:, together]
         neighbours = np.unique(ends[:, ends[0] != ends[1]], axis=1)
-        judged = np.bincount(neighbours.ravel(), minlength=len(group)) >= _WITNESSES
+        judged = np.bincount(neighbours.ravel(), minlength=len(group)) >= _LEAST_INDEPENDENT
         suspects |= linked & judged[group[pairs.first]]
     return suspects
 
@@ -105,29 +106,23 @@ def _summarise(
     # The share of answers that would have to be copied stands for the correlation in Kish's
     # formula: g workers with correlation r are worth g / (1 + (g - 1) r).
     copied = (pairs.agreement - expected) / (1 - expected)
-    echoes = sum(np.bincount(end, copied, workers) for end in (pairs.first, pairs.second))
+    correlations = sum(np.bincount(end, copied, workers) for end in (pairs.first, pairs.second))
     active = np.bincount(np.asarray(data.worker)[rows], minlength=workers) > 0
-    effective = float(np.sum(active / (1 + echoes)))
+    effective = float(np.sum(active / (1 + correlations)))
 
     group = _link(data, pairs)
     groups = [np.flatnonzero(group == number) for number in np.unique(group[pairs.first])]
     independent = np.zeros(len(data), bool)
-    independent[_take_turns(data, rows, group)] = True
+    independent[_one_label_a_group(data, rows, group)] = True
     groups.sort(key=len, reverse=True)
     return Dependence(*pairs[:4], expected, tested, effective, groups, independent)
-
-
-def _one_label_a_visit(data: Annotations) -> np.ndarray:
-    rows = np.arange(len(data)) if data.share is None else np.flatnonzero(data.share)
-    visits = np.asarray(data.task, np.int64) * len(data.workers) + np.asarray(data.worker)
-    return rows[np.unique(visits[rows], return_index=True)[1]]
 
 
 def _above_chance(data: Annotations, rows: np.ndarray) -> tuple[_Pairs, int]:
     """The pairs that agree clearly more than blind workers, and how many could be tested."""
     tasks, workers, classes = data.shape
     task, worker, answer = (np.asarray(x)[rows] for x in (data.task, data.worker, data.answer))
-    habits = np.bincount(worker * classes + answer, minlength=workers * classes)
+    habits = np.bincount(response_index(worker, answer, classes), minlength=workers * classes)
     habits = habits.reshape(workers, classes)
     load = habits.sum(axis=1)
     habits = habits / np.maximum(load, 1)[:, None]
@@ -176,16 +171,16 @@ def _link(data: Annotations, pairs: _Pairs) -> np.ndarray:
     return connected_components(graph, directed=False)[1]
 
 
-def _voices(data: Annotations, rows: np.ndarray, group: np.ndarray) -> np.ndarray:
+def _group_assignments(data: Annotations, rows: np.ndarray, group: np.ndarray) -> np.ndarray:
     """For each label, a number that those of one group on one task share."""
     task, worker = np.asarray(data.task, np.int64)[rows], np.asarray(data.worker)[rows]
     return task * len(group) + group[worker]
 
 
-def _take_turns(data: Annotations, rows: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """Keep one label of each group on each task, by a fixed lottery that is blind to answers."""
+def _one_label_a_group(data: Annotations, rows: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """Keep one label of each group on each task, drawn at random with a fixed seed."""
     rows = np.random.default_rng(0).permutation(rows)
-    return np.sort(rows[np.unique(_voices(data, rows, group), return_index=True)[1]])
+    return np.sort(rows[np.unique(_group_assignments(data, rows, group), return_index=True)[1]])
 
 
 def _expect(
@@ -194,7 +189,7 @@ def _expect(
     """Each pair's agreement under independence, and how many tasks that comparison is worth."""
     tasks, workers, classes = data.shape
     task, worker = np.asarray(data.task), np.asarray(data.worker)
-    kept = _take_turns(data, rows, group)
+    kept = _one_label_a_group(data, rows, group)
     confusion, beliefs = _fit(data, rows, kept, group)
     seen = sparse.csr_array((np.ones(len(rows)), (worker[rows], task[rows])), (workers, tasks))
     load = np.diff(seen.indptr)
@@ -205,9 +200,9 @@ def _expect(
         a, b = pairs.first[part], pairs.second[part]
         mix = seen[a].multiply(seen[b]) @ beliefs  # the classes of the pair's own tasks
         expected[part] = np.einsum("pik,pik,pk->p", confusion[a], confusion[b], mix)
-    # A worker who took turns is known from fewer labels, which adds to the noise.
-    doubt = 1 / np.bincount(worker[kept], minlength=workers).clip(1) - 1 / load.clip(1)
-    evidence = 1 / (1 / pairs.shared + doubt[pairs.first] + doubt[pairs.second])
+    # A worker in a group is known from fewer labels, which adds to the noise.
+    noise = 1 / np.bincount(worker[kept], minlength=workers).clip(1) - 1 / load.clip(1)
+    evidence = 1 / (1 / pairs.shared + noise[pairs.first] + noise[pairs.second])
     return expected / pairs.shared, evidence
 
 
@@ -216,24 +211,23 @@ def _fit(
     data: Annotations, rows: np.ndarray, kept: np.ndarray, group: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Confusion matrices and posteriors by EM on the kept labels, from a vote of the groups."""
-    tasks, workers, classes = data.shape
+    tasks, _, classes = data.shape
     task, answer = np.asarray(data.task), np.asarray(data.answer)
-    _, voice, size = np.unique(_voices(data, rows, group), return_inverse=True, return_counts=True)
-    votes = sparse.coo_array((1 / size[voice], (task[rows], answer[rows])), (tasks, classes))
+    _, assignment, size = np.unique(
+        _group_assignments(data, rows, group), return_inverse=True, return_counts=True
+    )
+    votes = sparse.coo_array((1 / size[assignment], (task[rows], answer[rows])), (tasks, classes))
     # A hard vote flatters the workers, so an unfinished fit errs toward expecting agreement.
     votes = votes.toarray()
     beliefs = np.isclose(votes, votes.max(axis=1, keepdims=True))
     beliefs = beliefs / beliefs.sum(axis=1, keepdims=True)
 
-    response = np.asarray(data.worker)[kept] * classes + answer[kept]
-    said = sparse.csr_array(
-        (np.ones(len(kept)), (task[kept], response)), (tasks, workers * classes)
+    labels = Annotations.tree_unflatten(
+        data.shape, (task[kept], data.worker[kept], answer[kept], None)
     )
-    pooled = (said.T @ beliefs).reshape(workers, classes, classes).sum(axis=0) + _PSEUDO / classes
+    pooled = tally(labels, beliefs).sum(axis=0) + _PSEUDO / classes
+    pseudo = _PSEUDO * pooled / pooled.sum(axis=0)
     for _ in range(_EM_STEPS):
-        confusion = (said.T @ beliefs).reshape(workers, classes, classes)
-        confusion += _PSEUDO * pooled / pooled.sum(axis=0)
-        confusion /= confusion.sum(axis=1, keepdims=True)
-        prior = beliefs.sum(axis=0) + _PSEUDO
-        beliefs = infer(prior, said @ np.log(confusion).reshape(-1, classes))[0]
-    return confusion, beliefs
+        params = normalise(Params(tally(labels, beliefs) + pseudo, beliefs.sum(axis=0) + _PSEUDO))
+        beliefs = posterior(params, labels)
+    return np.asarray(params.confusion), beliefs

@@ -1,9 +1,11 @@
 """Workers whose answers are constant, uninformative or worse than chance, or too few to judge.
 
-Each answer is held against what the other workers say of its task, so that nobody is their own
-witness. All of this is NumPy, so it compiles nothing.
+Each answer is compared with the posterior that the other workers' answers give its task, so that
+no answer counts as evidence for itself.
+All of this is NumPy, so it compiles nothing.
 """
 
+from itertools import compress
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -11,14 +13,19 @@ import numpy as np
 from scipy import sparse
 from scipy.special import chdtri
 
-from jaxds.data import Annotations
+from jaxds.data import Annotations, first_answers, response_index
 from jaxds.model.params import Params
-from jaxds.notes.phrases import count, listing
+from jaxds.notes import Note
+from jaxds.notes.fitting import flagged_workers
 
 MIN_LABELS = 10  # on fewer, even the truth leaves an accuracy open by about 25 points each way
 _LEVEL = 0.01  # the chance that a test flags any sound worker, shared out over the workers
-_MISSED = 5  # tasks of other classes; a coin would have hit one of them 97 times in 100
-_NEGLIGIBLE = 0.25  # of the crowd's skill; some 16 such answers say as much as one ordinary one
+# Tasks of other classes that a constant worker must have met. One who tossed a coin would have
+# given another answer on one of so many 97 times in 100.
+_MISSED = 5
+# The share of the crowd's skill below which a worker is uninformative. It takes about 16 such
+# answers to say as much as an ordinary one.
+_NEGLIGIBLE = 0.25
 _ASSOCIATION = 0.2  # Cramér's V from which answers say something, even under the wrong names
 _ENOUGH, _ENOUGH_EACH = 2**19, 500  # labels in all and a worker; more are sampled for the tests
 _FLOOR = 1e-4  # keeps an unsmoothed fit from ruling a class out on one answer
@@ -44,7 +51,7 @@ def flag_workers(data: Annotations, params: Params, probabilities: np.ndarray) -
     """Test every worker. A flag needs evidence, so a worker without one may still be poor."""
     _, workers, classes = data.shape
     task, worker, answer = _first_answers(data)
-    given = np.bincount(worker * classes + answer, minlength=workers * classes)
+    given = np.bincount(response_index(worker, answer, classes), minlength=workers * classes)
     given = given.reshape(workers, classes)
     few = given.sum(axis=1) < MIN_LABELS
     if len(data) > (enough := max(_ENOUGH, _ENOUGH_EACH * workers)):
@@ -68,31 +75,20 @@ def flag_workers(data: Annotations, params: Params, probabilities: np.ndarray) -
     return Flags(constant, judged & ~worse & idle & ~_associated(record.table, level), worse, few)
 
 
-def worker_warnings(data: Annotations, params: Params, probabilities: np.ndarray) -> list[str]:
-    """The flags as sentences, with counts and names."""
-    findings = (
-        "found constant, giving one answer only whatever the task",
-        "found uninformative, with answers that say next to nothing about the true class",
-        "found worse than chance, as if some classes were swapped",
-        f"with too few labels to judge (under {MIN_LABELS}), whose accuracy is a rough guess",
-    )
+def worker_warnings(data: Annotations, params: Params, probabilities: np.ndarray) -> list[Note]:
+    """A warning for each flag that some worker has."""
     return [
-        f"{np.count_nonzero(mask):,} of {count(len(mask), 'worker')} {finding}: "
-        + listing(data.workers[at] for at in np.flatnonzero(mask).tolist())
-        for mask, finding in zip(flag_workers(data, params, probabilities), findings, strict=True)
+        flagged_workers(flag, list(compress(data.workers, mask)), len(mask), MIN_LABELS)
+        for flag, mask in flag_workers(data, params, probabilities)._asdict().items()
         if mask.any()
     ]
 
 
 def _first_answers(data: Annotations) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Task, worker and answer, with one label that counts for each visit of a worker to a task."""
-    task, worker, answer = map(np.asarray, (data.task, data.worker, data.answer))
-    if data.share is None and data.repeats != "all":
-        return task, worker, answer
-    rows = np.arange(len(data)) if data.share is None else np.flatnonzero(data.share)
-    visits = task[rows].astype(np.int64) * len(data.workers) + worker[rows]
-    rows = rows[np.unique(visits, return_index=True)[1]]
-    return task[rows], worker[rows], answer[rows]
+    """Task, worker and answer, with one label for each assignment."""
+    repeats = data.share is not None or data.repeats == "all"
+    rows = first_answers(data) if repeats else slice(None)
+    return data.task[rows], data.worker[rows], data.answer[rows]
 
 
 def _against_others(
@@ -103,11 +99,11 @@ def _against_others(
     probabilities: np.ndarray,
 ) -> _Record:
     workers, classes, _ = confusion.shape
-    response, ones = worker * classes + answer, np.ones(len(task))
+    response, ones = response_index(worker, answer, classes), np.ones(len(task))
     evidence = np.log(confusion.reshape(-1, classes) + _FLOOR)
     task = (np.cumsum(np.bincount(task) > 0) - 1)[task]
-    said = sparse.coo_array((ones, (task, response)), (task.max(initial=0) + 1, len(evidence)))
-    joint = said @ evidence + np.log(probabilities.mean(axis=0) + _FLOOR)
+    matrix = sparse.coo_array((ones, (task, response)), (task.max(initial=0) + 1, len(evidence)))
+    joint = matrix @ evidence + np.log(probabilities.mean(axis=0) + _FLOOR)
     # The floor bounds one answer's evidence, so it can be divided out of the odds again.
     odds = np.exp(joint - joint.max(axis=1, keepdims=True))
     beliefs = odds.take(task, axis=0)

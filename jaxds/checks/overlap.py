@@ -5,6 +5,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from jaxds.data import Annotations
+from jaxds.notes import Note
+from jaxds.notes import fitting as notes
 
 _ENOUGH = 2**17  # labels that link all the workers of most jobs
 
@@ -34,35 +36,21 @@ def worker_groups(data: Annotations) -> tuple[np.ndarray, np.ndarray]:
     return np.unique(np.minimum(own, copy), return_inverse=True)[1], own == copy
 
 
-def identifiability_warnings(data: Annotations) -> list[str]:
-    """Say in plain words where the labels cannot settle the model."""
-    warnings = []
+def identifiability_warnings(data: Annotations) -> list[Note]:
+    """Say where the labels cannot identify the model."""
     used = np.flatnonzero(np.bincount(data.answer))
-    if len(used) == 1:
-        warnings.append(
-            f"only one class seen ({data.classes[used[0]]!r}): the model is not identifiable, "
-            "and agreement says nothing about the workers"
-        )
+    warnings = [notes.one_class(data.classes[used[0]])] if len(used) == 1 else []
     active = np.bincount(data.worker, minlength=len(data.workers)) > 0
     group, checked = (x[active] for x in worker_groups(data))
     groups, workers = len(np.unique(group)), len(group)
-    doubt = "The matrices and probabilities rest on the vote and are not evidence of accuracy"
     if workers == 1:
-        warnings.append(f"not identifiable: one worker. {doubt}")
-    elif groups == workers:
-        warnings.append(f"not identifiable: no task has two workers. {doubt}")
-    elif workers == 2:
-        warnings.append(f"not identifiable: two workers, three are needed. {doubt}")
-    else:
-        if groups > 1:
-            warnings.append(
-                f"{groups:,} groups of workers share no task: the model is identifiable only if "
-                "each group is right more often than chance"
-            )
-        if not checked.all():
-            warnings.append(
-                f"not identifiable for {np.count_nonzero(~checked):,} of {workers:,} workers, "
-                "who work alone or only in pairs that no third worker checks. Their matrices "
-                "rest on the vote"
-            )
+        return [*warnings, notes.one_worker()]
+    if groups == workers:
+        return [*warnings, notes.no_overlap()]
+    if workers == 2:
+        return [*warnings, notes.two_workers()]
+    if groups > 1:
+        warnings.append(notes.separate_groups(groups))
+    if not checked.all():
+        warnings.append(notes.unchecked_workers(int(np.sum(~checked)), workers))
     return warnings

@@ -67,17 +67,19 @@ def compare(
     """The header, and a row for each method. Each warning is told once."""
     from jaxds.checks.scores import leaders, score
     from jaxds.fitting import api
+    from jaxds.fitting.options import usable_options
 
     scored = [] if truth is None else ["error_%", "log_loss"]
     header = ["method", *scored, "differs_from_vote_%", "mean_confidence", "seconds", "status"]
     yield header
     majority = leaders(api.run(data, "vote").probabilities)
-    known = {name: options[name] for name in ("gold", "ordered", "prior") if name in options}
+    for_all = "gold", "ordered", "prior", "backend"
+    known = {name: options[name] for name in for_all if name in options}
     told: set[str] = set()
     for name in methods:
         began = time.perf_counter()
         # A method that cannot use what the user knows is passed it too, so that it says so.
-        given = api.usable_options(find_method(name), options) | known
+        given = usable_options(find_method(name), options) | known
         try:
             with working(f"fitting {name}"):
                 result = api.run(data, name, **given)

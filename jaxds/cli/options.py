@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from jaxds.fitting.methods import METHODS
+from jaxds.fitting.methods import BACKENDS, METHODS
 from jaxds.solve import SOLVERS
 
 
@@ -68,12 +68,18 @@ def add_fitting_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--paper", action="store_true", help="use the paper's settings, not ours")
     group.add_argument("--max-steps", type=int, metavar="N", help="stop an unconverged fit here")
+    group.add_argument(
+        "--backend",
+        choices=BACKENDS,
+        help="jax compiles the fit and numpy compiles nothing (default: auto, which goes by the "
+        "method and the size)",
+    )
     group.add_argument("--seed", type=int, default=0, metavar="S", help="for random methods")
 
 
 def fitting_options(args: argparse.Namespace) -> dict[str, Any]:
     """The fitting flags that were given, as options of `jaxds.fit`."""
-    names = "solver", "smoothing", "paper", "max_steps", "seed", "ordered", "prior"
+    names = "solver", "smoothing", "paper", "max_steps", "seed", "ordered", "prior", "backend"
     return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
 
 

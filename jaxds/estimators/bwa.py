@@ -1,7 +1,17 @@
-"""BWA (Li, Rubinstein and Cohn, WWW 2019): a weighted mean of each class against the rest."""
+"""BWA (Li, Rubinstein and Cohn, WWW 2019): a weighted mean of each class against the rest.
+
+For one class, y_nm says whether worker m gave it to task n. The task's mean z_n and the worker's
+precision v_m are updated in turn, with sums over the labels that exist:
+
+    v_m = (a + N_m) / (b + Σ_n (z_n − y_nm)²)
+    z_n = (mean(z) + Σ_m v_m y_nm) / (1 + Σ_m v_m)
+
+N_m is the worker's number of labels, and b / a the error rate that the vote suggests. `bwa_step`
+is that on dense arrays. The fit takes the same step on the list of labels.
+"""
 
 from jaxds._numerics.arrays import divide
-from jaxds._numerics.backend import Array, ArrayLike, jit, while_loop, xp
+from jaxds._numerics.backend import Array, ArrayLike, jit, jnp, while_loop, xp
 from jaxds.data import Annotations
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.kernels.tiles import is_large
@@ -14,6 +24,15 @@ from jaxds.solve.fixed_point import MAX_STEPS
 
 PRIOR_LABELS = 15.0  # the authors' a: every worker is taken to have given so many usual answers
 _FLOOR = 1e-6  # for a class that nobody names, and a crowd that never errs
+
+
+def bwa_step(means: Array, answers: Array, error: ArrayLike) -> Array:
+    """One step on `means`, z as (task, class). `answers` is y as (task, worker, class)."""
+    answered = answers.sum(axis=2, keepdims=True)
+    squares = jnp.sum(answered * (means[:, None] - answers) ** 2, axis=0)
+    precision = (PRIOR_LABELS + answered.sum(axis=0)) / (PRIOR_LABELS * error + squares)
+    weighted = means.mean(axis=0) + jnp.sum(precision * answers, axis=1)
+    return weighted / (1 + jnp.sum(precision * answered, axis=1))
 
 
 def run_bwa(data: Annotations, *, tol: float = 1e-6, max_steps: int = MAX_STEPS) -> Estimate:

@@ -1,17 +1,24 @@
 """EBCC (Li, Rubinstein and Cohn, ICML 2019): each class is a mixture of subtypes of tasks.
 
 Workers answer independently given the subtype, so their errors may be correlated given the class.
-The fit is mean-field variational Bayes. Kinds number the subtypes of all classes, class by class.
+With τ the shares of the classes, π_k those of class k's subtypes, and v_ms worker m's answers in
+subtype s, all with Dirichlet priors, mean-field variational Bayes repeats
+
+    ρ_n[s] ∝ exp(E log τ[class of s] + E log π[s] + Σ_m E log v_ms[answer of m])
+
+and counts tasks and answers against ρ. The subtypes of all classes are numbered class by class.
+
+`ebcc_step` is the mathematics of one step. `advance` takes it with `kernels.expectation`.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxds._numerics.backend import Array, ArrayLike, jit, repeat, special, xp
-from jaxds._numerics.memory import gigabytes, memory_limit
-from jaxds.data import Annotations
-from jaxds.errors import TooLargeError
+from jaxds._numerics.backend import Array, ArrayLike, jit, jnp, repeat, special, xp
+from jaxds.data import Annotations, responses
+from jaxds.errors import require_memory
+from jaxds.estimators.em import e_step
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.kernels.expectation import expectation
 from jaxds.estimators.kernels.tiles import Tiles, is_large, tile
@@ -20,11 +27,12 @@ from jaxds.model.params import Params, normalise
 from jaxds.model.rules import Rule
 from jaxds.model.votes import vote
 from jaxds.model.weights import weigh
+from jaxds.notes import refusals
 from jaxds.solve.fixed_point import MAX_STEPS
 
 SUBTYPES = 10
 RESTARTS = 10  # the authors take 40
-ROUND = 50  # steps between two looks at the change
+ROUND = 50  # steps between two tests of convergence
 _ALPHA = 0.1  # the Dirichlet prior of a class's subtypes, in all
 _LEAST = 1e-3  # tasks of a class that nobody names
 
@@ -34,18 +42,25 @@ class Subtypes(NamedTuple):
 
     counts: Params  # (workers, answer, subtypes) and (subtypes,)
     pseudo: Array  # (answer, subtypes) every worker's Dirichlet prior
-    usual: Array  # (classes,) the Dirichlet prior of the classes
+    class_pseudo: Array  # (classes,) the Dirichlet prior of the classes
 
     @property
     def subtype_classes(self) -> Array:
         """(subtypes, classes): 1 where the kind is of that class."""
-        classes = len(self.usual)
+        classes = len(self.class_pseudo)
         return xp.repeat(xp.eye(classes), len(self.counts.prior) // classes, axis=0)
 
     @property
     def model(self) -> Params:
         """The posterior means, with the subtypes in place of the classes."""
         return normalise(Params(self.counts.confusion + self.pseudo, self.counts.prior + _LEAST))
+
+
+def ebcc_step(fit: Subtypes, answers: Array) -> Subtypes:
+    """One step on `answers`, as in `em_step`. It is an E-step under the geometric means."""
+    confusion, subtypes, classes = (jnp.exp(_expected_log(x)) for x, _ in _dirichlets(fit))
+    prior = (classes * subtypes.T).ravel()
+    return fit._replace(counts=e_step(Params(confusion, prior), answers))
 
 
 def run_ebcc(
@@ -55,12 +70,13 @@ def run_ebcc(
     tiles, shares = tile(data), vote(data)
 
     def restart(number: int) -> tuple[float, Subtypes, bool, int]:
-        fit = start_subtypes(data, shares, draw(data, SUBTYPES, seed * RESTARTS + number))
-        for steps in range(ROUND, max_steps + ROUND, ROUND):
-            fit, bound, change = advance(data, tiles, fit)
+        fit = start_subtypes(data, shares, draw(data, SUBTYPES, int(seed) * RESTARTS + number))
+        for done in range(0, max_steps, ROUND):
+            steps = min(ROUND, max_steps - done)
+            fit, bound, change = advance(data, tiles, fit, steps=steps)
             if change <= tol:
-                return float(bound), fit, True, steps
-        return float(bound), fit, False, steps
+                break
+        return float(bound), fit, bool(change <= tol), done + steps
 
     _, fit, converged, steps = max(map(restart, range(RESTARTS)), key=lambda found: found[0])
     logs, shares = _expected_logs(fit)
@@ -76,8 +92,9 @@ def draw(data: Annotations, subtypes: int, seed: int) -> np.ndarray:
 
     An answer is known by how often its worker gave it, so no name or order changes the draw.
     """
-    response = np.asarray(data.worker) * len(data.classes) + np.asarray(data.answer)
-    marks = _scramble(np.bincount(response).astype(np.uint64) + np.uint64(seed << 32))
+    response = np.asarray(responses(data))
+    high, low = divmod(int(seed), 2**32)
+    marks = _scramble(np.bincount(response).astype(np.uint64) + np.uint64(low << 32 | high))
     keys = np.zeros(len(data.tasks), np.uint64)
     np.add.at(keys, np.asarray(data.task), marks[response])
     bits = _scramble(keys[:, None] + _scramble(np.arange(1, subtypes + 1, dtype=np.uint64)))
@@ -124,14 +141,14 @@ def advance(
     steps: int = ROUND,
 ) -> tuple[Subtypes, Array, Array]:
     """Take some steps. Also the bound on the evidence, and the last change of a probability."""
-    expect = expectation(data, tiles, weights, task_weights, fit.usual.dtype)
+    expect = expectation(data, tiles, weights, task_weights, fit.class_pseudo.dtype)
 
     def step(state: tuple[Subtypes, Subtypes, Array]) -> tuple[Subtypes, Subtypes, Array]:
         fit = state[0]
         value, counts = expect(*_expected_logs(fit, prior))
         return fit._replace(counts=counts), fit, value
 
-    fit, before, value = repeat(step, (fit, fit, fit.usual[0]), steps)
+    fit, before, value = repeat(step, (fit, fit, fit.class_pseudo[0]), steps)
     change = xp.abs(fit.model.confusion - before.model.confusion).max()
     return fit, value - sum(_divergence(*pair) for pair in _dirichlets(before)), change
 
@@ -145,12 +162,12 @@ def merge_subtypes(model: Params, subtype_classes: Array | np.ndarray) -> Params
 
 def _dirichlets(fit: Subtypes) -> list[tuple[Array, Array]]:
     """The posterior and the prior of the answers, the subtypes and the classes, along axis -2."""
-    tasks = fit.counts.prior.reshape(len(fit.usual), -1).T
-    alpha, usual = xp.full_like(tasks, _ALPHA / len(tasks)), fit.usual[:, None]
+    tasks = fit.counts.prior.reshape(len(fit.class_pseudo), -1).T
+    alpha, class_pseudo = xp.full_like(tasks, _ALPHA / len(tasks)), fit.class_pseudo[:, None]
     return [
         (fit.counts.confusion + fit.pseudo, fit.pseudo),
         (tasks + alpha, alpha),
-        (tasks.sum(axis=0)[:, None] + usual, usual),
+        (tasks.sum(axis=0)[:, None] + class_pseudo, class_pseudo),
     ]
 
 
@@ -178,8 +195,4 @@ def _divergence(posterior: Array, prior: Array) -> Array:
 def _check_size(data: Annotations) -> None:
     tasks, workers, classes = data.shape
     needed = 8 * SUBTYPES * classes * (12 * workers * classes + len(data) + 3 * tasks)
-    if needed > (limit := memory_limit()):
-        raise TooLargeError(
-            f"EBCC's subtypes need about {gigabytes(needed)} of memory where there are "
-            f"{gigabytes(limit)}. The method auto can fit this."
-        )
+    require_memory(needed, refusals.subtypes(SUBTYPES * classes), refusals.BWA_HAS_NO_SUBTYPES)

@@ -1,11 +1,21 @@
-"""Expectation-maximisation on the full likelihood (Dawid and Skene, 1979)."""
+"""Expectation-maximisation on the full likelihood (Dawid and Skene, 1979).
+
+With X[n, m, j] = 1 where worker m gave task n the answer j, it maximises
+
+    Σ_n log Σ_k d[k] ∏_{m,j} A_m[j, k] ^ X[n, m, j]
+
+plus a Dirichlet prior of pseudo-labels on each simplex. Started from MultiSPA it is the paper's
+MultiSPA-D&S, and from the vote its MV-D&S.
+
+`em_step` is the mathematics of one step. `fit_em` takes the same step with `kernels.expectation`.
+"""
 
 from jaxds._numerics.arrays import safe_log
-from jaxds._numerics.backend import ArrayLike, DTypeLike, jit, tree_map, xp
+from jaxds._numerics.backend import Array, ArrayLike, DTypeLike, jit, jnp, tree_map, xp
 from jaxds.data import Annotations
 from jaxds.estimators.kernels.expectation import expectation
 from jaxds.estimators.kernels.tiles import Tiles, is_large, tile
-from jaxds.model.params import Params, check_shape
+from jaxds.model.params import Params, check_shape, normalise
 from jaxds.model.votes import pseudo_counts, tally_votes, vote_params
 from jaxds.model.weights import float_type
 from jaxds.solve.anderson import multiplicative
@@ -14,6 +24,20 @@ from jaxds.solve.loop import Statistics
 
 SMOOTHING = 4.0
 PAPER_UPDATES = 9  # the authors predict from the tenth E-step, which is `posterior`
+
+
+def em_step(params: Params, answers: Array, pseudo: Params) -> Params:
+    """One step on `answers`, which is X as (task, worker, answer), with pseudo-labels `pseudo`."""
+    counts = e_step(params, answers)
+    return normalise(Params(counts.confusion + pseudo.confusion, counts.prior + pseudo.prior))
+
+
+def e_step(params: Params, answers: Array) -> Params:
+    """Count the answers and the tasks against each task's posterior."""
+    joint = jnp.log(params.prior) + jnp.einsum("nmj,mjk->nk", answers, jnp.log(params.confusion))
+    odds = jnp.exp(joint - joint.max(axis=1, keepdims=True))
+    posterior = odds / odds.sum(axis=1, keepdims=True)
+    return Params(jnp.einsum("nmj,nk->mjk", answers, posterior), posterior.sum(axis=0))
 
 
 def fit_em(
@@ -66,12 +90,25 @@ def _fit_em(
     if target is None:
         target = vote_params(tally_votes(data, weights, task_weights, dtype=dtype))
     params, target = tree_map(lambda x: x.astype(dtype), (params, target))
+    statistics = label_statistics(data, tiles, weights, task_weights, dtype)
+    return maximise(statistics, params, target, smoothing, prior, tol, max_steps, unroll, paper)
+
+
+def maximise(
+    statistics: Statistics,
+    params: Params,
+    target: Params,
+    smoothing: ArrayLike | None,
+    prior: ArrayLike | None,
+    tol: ArrayLike | None,
+    max_steps: ArrayLike,
+    unroll: int | None = None,
+    paper: bool = False,
+) -> Solution:
+    """`fit_em` with any E-step, such as one that passes over files."""
     if smoothing is None:
         smoothing = 0.0 if paper else SMOOTHING
-    statistics = regularised(
-        label_statistics(data, tiles, weights, task_weights, dtype),
-        pseudo_counts(target, smoothing),
-    )
+    statistics = regularised(statistics, pseudo_counts(target, smoothing))
     if paper:
         unroll = PAPER_UPDATES if unroll is None else unroll
         prior = xp.full_like(params.prior, 1 / len(params.prior)) if prior is None else prior

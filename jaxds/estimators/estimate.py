@@ -10,9 +10,9 @@ class Estimate(NamedTuple):
     """What a method returns."""
 
     params: Params
-    probabilities: Any = None  # (tasks, classes); None for the posterior under `params`
+    probabilities: Any = None  # (tasks, classes); None for those that `rule` gives
     converged: Any = True
     steps: Any = 0
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
-    rule: Rule | None = None  # how further tasks are labelled; None for the posterior
+    rule: Rule = Rule()  # how further tasks are labelled; by default the posterior

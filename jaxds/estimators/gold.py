@@ -8,50 +8,39 @@ the task's posterior held at its class.
 from jaxds._numerics.arrays import best_order, one_hot, safe_log
 from jaxds._numerics.backend import Array, ArrayLike, jit, tree_map, xp
 from jaxds.data import Annotations
+from jaxds.estimators.source import InMemory
 from jaxds.model.likelihood import posterior, tally
 from jaxds.model.params import Params
-from jaxds.model.votes import tally_votes, vote_params
+from jaxds.model.votes import vote_params
 from jaxds.model.weights import float_type, weigh
 
 # The odds, in logs, by which the known answers must favour another order of the classes over
 # the one in which the crowd beats chance. One surprising task cannot give them, and three can.
 _CONVINCING = 7.0
-_DOUBT = 0.05  # mixed into the posteriors that are compared, which are often too sure
+_UNIFORM = 0.05  # the weight of a uniform distribution in the posteriors, which are too sure
 
 
-@jit
 def use_gold(
-    plain: Params,
-    data: Annotations,
-    gold: ArrayLike,
-    weights: ArrayLike | None,
-    task_weights: ArrayLike | None,
-    smoothing: ArrayLike,
-) -> tuple[Params, Array, Params]:
-    """The start, the task weights and the pseudo-labels of a fit that uses `gold`.
+    plain: Params, sample: InMemory, gold: ArrayLike, smoothing: ArrayLike
+) -> tuple[Params, Params]:
+    """The start and the pseudo-labels of a fit that uses `gold`.
 
     `gold` holds a class position for each task, or -1. `plain` is a fit that did not see it.
     """
-    counts, others = count_known(data, gold, weights, task_weights)
-    start = reorder(plain, known_order(plain, data, gold, task_weights))
+    counts = count_known(sample, gold)
+    start = reorder(plain, known_order(plain, sample.data, gold, sample.task_weights))
     # Where the crowd mistakes one class for another, so does its vote.
-    votes = tally_votes(data, weights, others)
-    order = known_order(
-        vote_params(tally_votes(data, weights, task_weights)), data, gold, task_weights
-    )
-    target = vote_params(tree_map(lambda x, count: x[..., order] + count, votes, counts))
-    return start, others, tree_map(lambda x, count: smoothing * x + count, target, counts)
+    order = known_order(vote_params(sample.votes()), sample.data, gold, sample.task_weights)
+    votes = reorder(sample.without(gold).votes(), order)
+    target = vote_params(tree_map(xp.add, votes, counts))
+    return start, tree_map(lambda x, count: smoothing * x + count, target, counts)
 
 
-@jit
-def count_known(
-    data: Annotations, gold: ArrayLike, weights: ArrayLike | None, task_weights: ArrayLike | None
-) -> tuple[Params, Array]:
-    """The known tasks' answers and classes as counts, and task weights that leave them out."""
-    dtype = float_type(weights, task_weights)
-    known = weigh(one_hot(gold, len(data.classes), dtype=dtype), task_weights, "task")
-    others = weigh((xp.asarray(gold) < 0).astype(dtype), task_weights, "task")
-    return Params(tally(data, known, weights), known.sum(axis=0)), others
+def count_known(sample: InMemory, gold: ArrayLike) -> Params:
+    """The known tasks' answers and classes, as counts."""
+    data, dtype = sample.data, float_type(sample.weights, sample.task_weights)
+    known = weigh(one_hot(gold, len(data.classes), dtype), sample.task_weights, "task")
+    return Params(tally(data, known, sample.weights), known.sum(axis=0))
 
 
 def reorder(params: Params, order: ArrayLike) -> Params:
@@ -59,13 +48,14 @@ def reorder(params: Params, order: ArrayLike) -> Params:
     return Params(params.confusion[..., order], params.prior[order])
 
 
+@jit
 def known_order(
     params: Params, data: Annotations, gold: ArrayLike, task_weights: ArrayLike | None = None
 ) -> Array:
     """Which of the model's classes each true class is."""
     classes = len(params.prior)
     known = weigh(one_hot(gold, classes, dtype=params.prior.dtype), task_weights, "task")
-    beliefs = (1 - _DOUBT) * posterior(params, data) + _DOUBT / classes
+    beliefs = (1 - _UNIFORM) * posterior(params, data) + _UNIFORM / classes
     score = safe_log(beliefs).T @ known
     order, same = best_order(score[None])[0], xp.arange(classes)
     return xp.where(score[order, same].sum() - score.trace() > _CONVINCING, order, same)

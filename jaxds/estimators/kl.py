@@ -1,28 +1,50 @@
-"""MultiSPA-KL: fit A_m diag(d) A_lᵀ to every pair's table, with each column on the simplex."""
+"""MultiSPA-KL: fit the pairwise model of Eq. (3) to the tables of all pairs of workers.
 
-from collections.abc import Callable
+Eq. (13) asks for confusion matrices A_m and a prior d that give every observed table R̂_ml exactly.
+Sampled tables allow no exact solution, so the fit is
+
+    minimise  Σ_{m<l} w_ml · KL(R̂_ml ‖ A_m diag(d) A_lᵀ)
+
+with d and each column of each A_m on the simplex. By Theorem 3 the exact solution is unique, up to
+one order of the classes, if two disjoint groups of workers are each sufficiently scattered. For
+data that is not, we add pseudo-labels: a Dirichlet prior on each simplex.
+
+`kl_step` is the mathematics of one step. `fit_kl` takes the same step with `kernels.pairwise`.
+"""
+
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from jaxds._numerics.arrays import add_rows, fold, matmul, put, row_sums, smallest, take_rows
-from jaxds._numerics.backend import Array, ArrayLike, jit, scan, stop_gradient, tree_map, xp
+from jaxds._numerics.backend import Array, ArrayLike, jit, jnp, stop_gradient, tree_map, xp
 from jaxds.errors import InputError
+from jaxds.estimators.kernels.pairwise import TILE, pair_statistics
 from jaxds.estimators.kernels.rotation import MOST_CLASSES, rotate
-from jaxds.model.params import Params, check_shape
+from jaxds.model.params import Params, check_shape, normalise
 from jaxds.model.votes import pseudo_counts, vote_params
 from jaxds.moments.cooccurrence import Moments, worth_compiling
-from jaxds.moments.tables import above_rank_one, frequencies, number_blocks
+from jaxds.moments.tables import above_rank_one, frequencies, number_tables
+from jaxds.notes.refusals import ROUNDS_NEED_A_SOLVER, unknown_choice
 from jaxds.solve import SOLVERS
 from jaxds.solve.anderson import multiplicative
 from jaxds.solve.fixed_point import MAX_STEPS, Solution, hold_prior, regularised, solve, unrolled
-from jaxds.solve.loop import Solver, Statistics
+from jaxds.solve.loop import Solver
 
 SMOOTHING = 8.0
 PAPER_ROUNDS = 10  # as in the authors' code, where stopping early is the only regulariser
 WEIGHTINGS = ("label", "count", "pair")
-_TILE = 256  # responses a side, so that a tile of the dense table stays in cache
+
+
+def kl_step(params: Params, pairs: Array, pseudo: Params) -> Params:
+    """One multiplicative update: split each count among the classes, add up and normalise.
+
+    `pairs` holds w_ml R̂_ml as (worker, answer, partner, partner's answer). It is symmetric, with
+    zeros for a worker with itself. `pseudo` holds the pseudo-labels.
+    """
+    confusion, prior = params
+    model = jnp.einsum("mik,k,ljk->milj", confusion, prior, confusion)  # Eq. (3)
+    counts = confusion * prior * jnp.einsum("milj,ljk->mik", pairs / model, confusion)
+    tasks = counts.sum(axis=(0, 1)) / 2  # each pair of workers is in `pairs` twice
+    return normalise(Params(counts + pseudo.confusion, tasks + pseudo.prior))
 
 
 @jit(when=worth_compiling, static=("solver", "weighting", "paper", "unroll"))
@@ -80,92 +102,30 @@ def fit_kl(
     if solver in (None, "multiplicative"):
         return unrolled(statistics, params, rounds, tol)
     if solver == "mirror":
-        from jaxds.estimators.alternating import alternating_round
+        from jaxds.estimators.kernels.alternating import alternating_round
 
         update = alternating_round(moments, counts, pseudo, statistics)
         return unrolled(statistics, params, rounds, tol, update)
-    raise InputError(
-        "a fixed number of rounds (paper, unroll) needs the solver multiplicative or mirror"
-    )
-
-
-def pair_statistics(moments: Moments, counts: Array) -> Statistics:
-    """Σ count · log(model) over the cells, and each count split among the classes."""
-    workers, classes = moments.shape
-    size = workers * classes
-    first, second = moments.cells.first, moments.cells.second
-    floor = smallest(counts)
-
-    def sparse(rows: Array, prior: Array) -> tuple[Array, Array]:
-        weighted = rows * prior
-
-        def add(sums: tuple[Array, Array], a: Array, b: Array, count: Array) -> tuple[Array, Array]:
-            value, mass = sums
-            joint = take_rows(weighted, a) * take_rows(rows, b)
-            model = row_sums(joint) + floor
-            split = joint * (count / model)[:, None]
-            return value + count @ xp.log(model), add_rows(add_rows(mass, a, split), b, split)
-
-        zeros = xp.zeros((), rows.dtype), xp.zeros_like(rows)
-        return fold(add, zeros, (first, second, counts), classes)
-
-    kernel = _dense_kernel(moments, counts) if moments.is_dense else sparse
-
-    def statistics(params: Params) -> tuple[Array, Params]:
-        value, mass = kernel(params.confusion.reshape(size, classes), params.prior)
-        # Both workers of a cell got its count, and the prior is due it once.
-        return value, Params(mass.reshape(params.confusion.shape), mass.sum(axis=0) / 2)
-
-    return statistics
-
-
-def _dense_kernel(moments: Moments, counts: Array) -> Callable[[Array, Array], tuple[Array, Array]]:
-    """The same sums by matrix products, over the square tiles of the table's upper triangle."""
-    workers, classes = moments.shape
-    size, floor = workers * classes, smallest(counts)
-    bands = -(-size // _TILE)
-    side, (upper, lower) = -(-size // bands), np.triu_indices(bands)
-    number = np.zeros((bands, bands), np.int32)
-    number[upper, lower] = np.arange(len(upper))
-    first, second = moments.cells.first, moments.cells.second
-    place = xp.asarray(number)[first // side, second // side], first % side, second % side
-    tiles = put(xp.zeros((len(upper), side, side), counts.dtype), place, counts)
-
-    def kernel(rows: Array, prior: Array) -> tuple[Array, Array]:
-        padded = xp.pad(rows, ((0, bands * side - size), (0, 0))).reshape(bands, side, classes)
-
-        def add(sums: tuple[Array, Array], tile: tuple[Array, ...]) -> tuple[Array, Array]:
-            (value, pull), (a, b, table) = sums, tile
-            model = matmul(padded[a] * prior, padded[b].T) + floor
-            ratio = table / model
-            pull = put(pull, a, pull[a] + matmul(ratio, padded[b]))
-            pull = put(pull, b, pull[b] + matmul(ratio.T, padded[a]))
-            return value + xp.einsum("ij,ij->", table, xp.log(model)), pull
-
-        zeros = xp.zeros((), rows.dtype), xp.zeros_like(padded)
-        value, pull = scan(add, zeros, (upper, lower, tiles))
-        return value, rows * prior * pull.reshape(-1, classes)[:size]
-
-    return kernel
+    raise InputError(ROUNDS_NEED_A_SOLVER)
 
 
 def _has_flat_directions(moments: Moments) -> bool:
-    """Whether `rotate` repays its cost: few cells mean few labels, or steps that cost nothing."""
+    """Whether `rotate` is worth its cost, which it is on large and well-filled tables."""
     return (
         moments.is_dense
         and 1 < moments.shape[1] <= MOST_CLASSES
-        and len(moments.counts) > _TILE**2 // 8
+        and len(moments.counts) > TILE**2 // 8
     )
 
 
 def _weigh_pairs(moments: Moments, weighting: str, screen: bool) -> Array:
     if weighting not in WEIGHTINGS:
-        raise InputError(f"unknown weighting {weighting!r}: choose {', '.join(WEIGHTINGS)}")
+        raise InputError(unknown_choice("weighting", weighting, WEIGHTINGS))
     counts = moments.balanced if weighting == "label" else moments.counts
     if weighting == "pair" or screen:
-        block = number_blocks(moments)
-        counts = frequencies(moments, block) if weighting == "pair" else counts
-        counts = counts * above_rank_one(moments, block) if screen else counts
+        table = number_tables(moments)
+        counts = frequencies(moments, table) if weighting == "pair" else counts
+        counts = counts * above_rank_one(moments, table) if screen else counts
     return counts
 
 
@@ -181,4 +141,4 @@ def _find_solver(solver: Any) -> Solver:
         from jaxds.solve.softmax import softmax
 
         return softmax if solver == "optax" else partial(softmax, optimiser=solver)
-    raise InputError(f"unknown solver {solver!r}: choose {', '.join(SOLVERS)}")
+    raise InputError(unknown_choice("solver", solver, SOLVERS))

@@ -1,8 +1,13 @@
-"""One-coin Dawid-Skene: a worker has one accuracy, and spreads its errors evenly."""
+"""One-coin Dawid-Skene: worker m has one accuracy p_m, and spreads its errors evenly.
 
-from jaxds._numerics.backend import Array, ArrayLike, jit, tree_map, xp
+    A_m[j, k] = p_m if j = k, and (1 − p_m) / (K − 1) otherwise
+
+`one_coin_step` is the mathematics of one EM step. The fit takes it with `kernels.expectation`.
+"""
+
+from jaxds._numerics.backend import Array, ArrayLike, jit, jnp, tree_map, xp
 from jaxds.data import Annotations
-from jaxds.estimators.em import SMOOTHING, label_statistics
+from jaxds.estimators.em import SMOOTHING, e_step, label_statistics
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.kernels.tiles import Tiles, is_large, tile
 from jaxds.estimators.recipes import TOL, from_solution
@@ -11,6 +16,15 @@ from jaxds.model.votes import TRACE, pseudo_counts, tally_votes, vote_params
 from jaxds.model.weights import Weights, float_type
 from jaxds.solve.anderson import multiplicative
 from jaxds.solve.fixed_point import MAX_STEPS, Solution, hold_prior, regularised, solve
+
+
+def one_coin_step(params: Params, answers: Array, pseudo: Params) -> Params:
+    """One step, with the arguments of `em_step`. An accuracy is a share of expected counts."""
+    counts, tasks = tree_map(jnp.add, e_step(params, answers), pseudo)
+    accuracy = (jnp.einsum("mkk->m", counts) / counts.sum(axis=(1, 2)))[:, None, None]
+    right = jnp.eye(len(tasks), dtype=bool)
+    confusion = jnp.where(right, accuracy, (1 - accuracy) / (len(tasks) - 1))
+    return Params(confusion, tasks / tasks.sum())
 
 
 def run_one_coin(
@@ -48,8 +62,8 @@ def _fit(
     full = label_statistics(data, tiles, weights, task_weights, float_type(weights, task_weights))
 
     def statistics(params: Params) -> tuple[Array, Params]:
-        value, mass = full(_tie(params))
-        return value, _tie(mass)
+        value, counts = full(_tie(params))
+        return value, _tie(counts)
 
     start = start or tree_map(xp.add, votes, pseudo)
     criterion, start = hold_prior(regularised(statistics, pseudo), normalise(_tie(start)), prior)

@@ -1,6 +1,7 @@
 """The named methods that join a start to a fit.
 
-Each takes weights and can be traced in them, which influence and intervals rely on.
+Each fits labels in memory or a streamed source. In memory it takes weights and can be traced in
+them, which influence and intervals rely on.
 """
 
 from functools import partial, wraps
@@ -9,51 +10,52 @@ from typing import Any
 from jaxds._numerics.backend import ArrayLike, is_traced, xp
 from jaxds.data import Annotations
 from jaxds.estimators import em, kl
-from jaxds.estimators.em import fit_em
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.gold import use_gold
 from jaxds.estimators.kl import fit_kl
+from jaxds.estimators.source import Source, as_source
 from jaxds.estimators.spa import PAPER_PARTNERS, SMOOTHING, paper_spa, spa
 from jaxds.model.params import Params
 from jaxds.model.rules import Rule
-from jaxds.model.votes import from_vote, vote
+from jaxds.model.votes import vote_params
 from jaxds.model.weights import Weights
-from jaxds.moments.cooccurrence import Moments, cooccurrence
+from jaxds.moments.cooccurrence import Moments
+from jaxds.notes.fitting import ignored_by_paper
 from jaxds.solve.fixed_point import MAX_STEPS, Solution
 
 TOL = 1e-9  # the core goes further by default, for the sake of finite differences
 _MANY_CELLS, _LARGE_TOL = 10**6, 1e-6
 
 
-def run_vote(data: Annotations, weights: Weights = None, task_weights: Weights = None) -> Estimate:
-    return Estimate(from_vote(data, weights, task_weights), vote(data, weights), rule=Rule("vote"))
+def run_vote(
+    data: Annotations | Source, weights: Weights = None, task_weights: Weights = None
+) -> Estimate:
+    votes = as_source(data, weights, task_weights).votes(sharpness=1)
+    return Estimate(vote_params(votes), rule=Rule("vote"))
 
 
 def run_spa(
-    data: Annotations,
+    data: Annotations | Source,
     weights: Weights = None,
     task_weights: Weights = None,
     *,
     paper: bool = False,
     smoothing: float | None = None,
 ) -> Estimate:
-    moments = cooccurrence(data, weights, task_weights)
+    moments = as_source(data, weights, task_weights).moments
     if not paper:
         return Estimate(spa(moments, smoothing=SMOOTHING if smoothing is None else smoothing))
     params, usable = paper_spa(moments)
-    confusion = xp.where(usable[:, None, None], params.confusion, 1 / len(data.classes))
+    confusion = xp.where(usable[:, None, None], params.confusion, 1 / len(params.prior))
     estimate = Estimate(params._replace(confusion=confusion))
     if is_traced(usable) or usable.all():
         return estimate
-    warning = (
-        f"the paper's rule ignores {int((~usable).sum()):,} of {len(usable):,} workers, who have "
-        f"fewer than {PAPER_PARTNERS} partners with a table of full rank"
-    )
+    warning = ignored_by_paper(int((~usable).sum()), len(usable), PAPER_PARTNERS)
     return estimate._replace(warnings=(warning,))
 
 
 def run_spa_kl(
-    data: Annotations,
+    data: Annotations | Source,
     weights: Weights = None,
     task_weights: Weights = None,
     *,
@@ -67,7 +69,8 @@ def run_spa_kl(
     tol: float | None = None,
     max_steps: int = MAX_STEPS,
 ) -> Estimate:
-    moments = cooccurrence(data, weights, task_weights)
+    source = as_source(data, weights, task_weights)
+    moments = source.moments
     tol = kl_tolerance(moments, tol)
     fit = partial(
         fit_kl, solver=solver, weighting=weighting, paper=paper, tol=tol, max_steps=max_steps
@@ -77,13 +80,13 @@ def run_spa_kl(
         return from_solution(fit(moments, start, smoothing=smoothing, prior=prior))
     plain = fit(moments, start, smoothing=smoothing).params
     smoothing = kl.SMOOTHING * (not paper) if smoothing is None else smoothing
-    start, others, pseudo = use_gold(plain, data, gold, weights, task_weights, smoothing)
-    moments = cooccurrence(data, weights, others)
+    start, pseudo = use_gold(plain, source.sample, gold, smoothing)
+    moments = source.without(gold).moments
     return from_solution(fit(moments, start, smoothing=1.0, target=pseudo, prior=prior))
 
 
 def run_em(
-    data: Annotations,
+    data: Annotations | Source,
     weights: Weights = None,
     task_weights: Weights = None,
     *,
@@ -95,24 +98,29 @@ def run_em(
     tol: float = TOL,
     max_steps: int = MAX_STEPS,
 ) -> Estimate:
-    fit = partial(fit_em, data, weights=weights, paper=paper, tol=tol, max_steps=max_steps)
+    source = as_source(data, weights, task_weights)
     smoothing = em.SMOOTHING * (not paper) if smoothing is None else smoothing
-    start = start or from_vote(data, weights, task_weights, smoothing=min(smoothing, 1.0))
+    settings = {"paper": paper, "tol": tol, "max_steps": max_steps}
+    start = start or vote_params(source.votes(sharpness=1), min(smoothing, 1.0))
+    fit = partial(source.fit_em, start, smoothing=smoothing, **settings)
     if gold is None:
-        return from_solution(
-            fit(start, task_weights=task_weights, smoothing=smoothing, prior=prior)
-        )
-    plain = fit(start, task_weights=task_weights, smoothing=smoothing).params
-    start, others, pseudo = use_gold(plain, data, gold, weights, task_weights, smoothing)
-    return from_solution(fit(start, task_weights=others, smoothing=1.0, target=pseudo, prior=prior))
+        return from_solution(fit(prior=prior))
+    start, pseudo = use_gold(fit(prior=None).params, source.sample, gold, smoothing)
+    others = source.without(gold)
+    return from_solution(
+        others.fit_em(start, target=pseudo, smoothing=1.0, prior=prior, **settings)
+    )
 
 
 @wraps(run_em, assigned=())  # it takes the same options
 def run_spa_em(
-    data: Annotations, weights: Weights = None, task_weights: Weights = None, **options: Any
+    data: Annotations | Source,
+    weights: Weights = None,
+    task_weights: Weights = None,
+    **options: Any,
 ) -> Estimate:
     if options.get("start") is None:
-        moments = cooccurrence(data, weights, task_weights)
+        moments = as_source(data, weights, task_weights).moments
         options["start"] = spa(moments, paper=options.get("paper", False))
     return run_em(data, weights, task_weights, **options)
 

@@ -1,32 +1,44 @@
-"""MultiSPA (Ibrahim, Fu, Kargas and Huang, 2019), for all workers at once.
+"""MultiSPA, Algorithm 1 of the paper: each worker's confusion matrix from its pairwise tables.
 
-Beside one response of a partner, a worker's answers are distributed as a mixture of the columns
-of its confusion matrix, and as one pure column where that response gives the class away. The
-successive projection algorithm finds those corners among the mixtures.
+Put worker m's tables R_ml = A_m diag(d) A_lᵀ (Eq. 3) side by side, and scale each column to sum to
+1. The result is Z̄_m = A_m H̄_mᵀ, in which every column is a convex mixture of the columns of A_m.
+
+Suppose that for each class some partner has an answer that it gives only when that class is true.
+That is separability, Eqs. (6) and (9), and we call the answer an anchor. Then the columns of A_m
+are themselves among those of Z̄_m, and the successive projection algorithm (SPA) finds them:
+
+    q_k = argmax_q ‖P_k Z̄_m[:, q]‖²,  k = 1, …, K                                    Eq. (10)
+
+where P_k projects out the columns picked before. Theorem 1 bounds the error when the anchors are
+only approximate (Eq. 11), and by Theorem 2 more workers make good anchors more likely.
+
+`successive_projection` is that for one worker. `spa` does the same for all workers at once, on
+sparse counts, with `kernels.projection`.
 """
 
-from typing import NamedTuple
-
-from jaxds._numerics.arrays import best_order, divide, put, safe_log, take_rows
-from jaxds._numerics.backend import Array, ArrayLike, is_numpy, jit, scan, stop_gradient, xp
-from jaxds.estimators.kernels.columns import CellColumns, TableColumns
+from jaxds._numerics.arrays import best_order, divide, safe_log
+from jaxds._numerics.backend import Array, ArrayLike, jit, jnp, xp
+from jaxds.estimators.kernels.projection import TIE_BREAK, class_given_response, find_corners
 from jaxds.model.params import Params, normalise
 from jaxds.model.votes import pseudo_counts, vote_params
 from jaxds.moments.cooccurrence import Moments, worth_compiling
-from jaxds.moments.tables import full_rank, number_blocks, sum_within
+from jaxds.moments.tables import full_rank, number_tables, sum_within
 
 SMOOTHING = 16.0
 PAPER_PARTNERS = 8  # the authors' code skips a worker with fewer tables of full rank
 PAPER_FLOOR = 1e-6
-# Columns of equal length are common in counts. The more telling response wins, not the earlier.
-_TIE_BREAK = 1e-9
 
 
-class Corners(NamedTuple):
-    """The columns that were picked, in no order yet. A pick is empty where none was left."""
-
-    counts: Array  # (workers, answer, pick)
-    anchor: Array  # (workers, pick) the partner's response
+def successive_projection(tables: Array) -> Array:
+    """A_m, with its columns in no particular order, from worker m's tables side by side."""
+    mixtures = tables / tables.sum(axis=0)  # Z̄_m, of (answer, partners' responses)
+    residual, picked = mixtures, []
+    for _ in range(len(tables)):
+        longest = jnp.argmax(jnp.sum(residual**2, axis=0))  # Eq. (10)
+        direction = residual[:, longest] / jnp.linalg.norm(residual[:, longest])
+        residual = residual - jnp.outer(direction, direction @ residual)
+        picked.append(mixtures[:, longest])
+    return jnp.stack(picked, axis=1)
 
 
 @jit(when=worth_compiling, static=("paper",))
@@ -48,7 +60,7 @@ def spa(moments: Moments, *, smoothing: ArrayLike = SMOOTHING, paper: bool = Fal
     corners = find_corners(moments, moments.counts, smoothing)
     # A corner is the class that its anchor stands for, and should resemble the vote's column.
     size = corners.counts.sum(axis=1)
-    score = safe_log(_meanings(moments))[corners.anchor] * (size > 0)[..., None]
+    score = safe_log(class_given_response(moments))[corners.anchor] * (size > 0)[..., None]
     fit = xp.einsum("mip,mik->mpk", corners.counts, safe_log(target.confusion))
     score += fit * divide(xp.asarray(smoothing, size.dtype), size * (size + smoothing))[..., None]
     pseudo = pseudo_counts(target, smoothing)
@@ -65,83 +77,17 @@ def paper_spa(moments: Moments) -> tuple[Params, Array]:
     uniform = xp.full_like(fallback.prior, 1 / classes)
     if not len(moments.counts):
         return Params(fallback.confusion, uniform), xp.zeros(workers, bool)
-    block = number_blocks(moments)
-    kept = full_rank(moments, block)
-    part = kept / sum_within(xp.ones_like(moments.counts), block)
+    table = number_tables(moments)
+    kept = full_rank(moments, table)
+    part = kept / sum_within(xp.ones_like(moments.counts), table)
     partners = sum(xp.bincount(end // classes, part, length=workers) for end in moments.cells[:2])
     usable = xp.round(partners) >= PAPER_PARTNERS
     counts = find_corners(moments, moments.counts * kept, 0.0).counts
     columns = divide(counts, counts.sum(axis=1, keepdims=True))
-    score = columns.mT + _TIE_BREAK * columns.mT @ fallback.confusion
+    score = columns.mT + TIE_BREAK * columns.mT @ fallback.confusion
     confusion = xp.maximum(_reorder(columns, score), PAPER_FLOOR)
     confusion = xp.where(usable[:, None, None], confusion, fallback.confusion)
     return normalise(Params(confusion, uniform)), usable
-
-
-def find_corners(moments: Moments, counts: Array, smoothing: ArrayLike) -> Corners:
-    """Pick K columns for each worker. Derivatives pass through their counts, not the choice."""
-    if is_numpy() and moments.is_dense:
-        table = TableColumns(moments, counts)
-        return Corners(table.picked(anchor := _project(moments, table, smoothing)[1]), anchor)
-    moments, still, smoothing = stop_gradient((moments, counts, smoothing))
-    columns = CellColumns(moments, still)
-    pick, anchor = _project(moments, columns, smoothing)
-    return Corners(columns.picked(pick, counts), anchor)
-
-
-def _project(
-    moments: Moments, columns: CellColumns | TableColumns, smoothing: ArrayLike
-) -> tuple[Array, Array]:
-    """K times, take each worker's longest column and project it out of the others.
-
-    A column is its counts plus `smoothing` labels spread as the worker's answers in general,
-    scaled to sum to 1. Columns are never formed: their lengths follow from sums over cells.
-    The result is each column's turn, or K if it had none, and each worker's anchors.
-    """
-    workers, classes = moments.shape
-    owner, anchor, dtype = columns.owner, columns.anchor, moments.counts.dtype
-    usual = moments.votes.confusion.sum(axis=2)
-    pseudo = divide(xp.asarray(smoothing, dtype) * usual, usual.sum(axis=1, keepdims=True))
-    telling = take_rows(_TIE_BREAK * xp.sum(_meanings(moments) ** 2, axis=1), anchor)
-    # Squared lengths below this are what rounding leaves of a column already projected out.
-    negligible = 64 * xp.finfo(dtype).eps
-
-    scale = columns.dots(xp.ones_like(usual))  # first the columns' sums
-    scale = divide((scale > 0).astype(dtype), scale + smoothing)
-
-    def dots(vectors: Array) -> Array:
-        """The product of each unscaled column with its worker's vector."""
-        return columns.dots(vectors) + take_rows(xp.sum(vectors * pseudo, axis=1), owner)
-
-    def pick_next(state: tuple[Array, ...], turn: Array) -> tuple[Array, ...]:
-        length, pick, basis, winners = state
-        # A worker of lower rank, such as a spammer, goes on with columns that add no direction.
-        free = (scale > 0) & (pick == classes)
-        winner = columns.best((length * (length > negligible) + telling) * free)
-        corner = pseudo + columns.beside(winner)
-        corner = divide(corner, corner.sum(axis=1, keepdims=True))
-        corner -= xp.einsum("mpi,mp->mi", basis, xp.einsum("mpi,mi->mp", basis, corner))
-        squared = xp.sum(corner**2, axis=1, keepdims=True)
-        unit = divide(corner, xp.sqrt(squared) * (squared > negligible))
-        pick = xp.where(anchor == take_rows(winner, owner), turn, pick)
-        length -= (dots(unit) * scale) ** 2
-        return length, pick, put(basis, (slice(None), turn), unit), put(winners, turn, winner)
-
-    length = (columns.squares() + columns.dots(pseudo) + dots(pseudo)) * scale**2
-    unpicked, basis = (
-        xp.full(scale.shape, classes, xp.int32),
-        xp.zeros_like(moments.votes.confusion),
-    )
-    state: tuple[Array, ...] = length, unpicked, basis, xp.zeros((classes, workers), xp.int32)
-    _, pick, _, winners = scan(pick_next, state, xp.arange(classes, dtype=xp.int32))
-    return pick, winners.T
-
-
-def _meanings(moments: Moments) -> Array:
-    """What the vote says the class is, given each response: (responses, truth)."""
-    target = vote_params(moments.votes)
-    joint = (target.confusion * target.prior).reshape(-1, len(target.prior))
-    return joint / joint.sum(axis=1, keepdims=True)
 
 
 def _reorder(columns: Array, score: Array) -> Array:

@@ -6,13 +6,17 @@ It imports no JAX, so that `jaxds --help` is quick.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple
 
 from jaxds.errors import InputError
+from jaxds.notes.refusals import unknown_choice
 
 if TYPE_CHECKING:
     from jaxds.estimators.estimate import Estimate
+
+BACKENDS = ("auto", "jax", "numpy")
 
 
 class Method(NamedTuple):
@@ -20,26 +24,45 @@ class Method(NamedTuple):
 
     location: str
     summary: str
+    numpy: bool = False  # whether it is written with `xp`, so that NumPy can run it as well as JAX
+    streams: bool = False  # whether it takes a `Source` as well as labels in memory
+    accelerated: bool = False  # whether it uses the solver, which keeps a history of parameters
 
     def load(self) -> Callable[..., Estimate]:
         """Import the function."""
         return resolve_name(f"jaxds.{self.location}")
 
 
+_recipe = partial(Method, numpy=True, streams=True)
 METHODS = {
-    "auto": Method(
-        "estimators.auto:run_auto", "the recommended method, with calibrated probabilities"
+    "auto": _recipe("estimators.auto:run_auto", "the recommended method", accelerated=True),
+    "spa": _recipe("estimators.recipes:run_spa", "MultiSPA: algebraic, with no iteration"),
+    "spa-kl": _recipe(
+        "estimators.recipes:run_spa_kl", "MultiSPA, then the KL fit to the pairs", accelerated=True
     ),
-    "spa": Method("estimators.recipes:run_spa", "MultiSPA: algebraic, with no iteration"),
-    "spa-kl": Method("estimators.recipes:run_spa_kl", "MultiSPA, then the KL fit to the pairs"),
-    "spa-em": Method("estimators.recipes:run_spa_em", "MultiSPA, then Dawid-Skene EM"),
-    "em": Method("estimators.recipes:run_em", "Dawid-Skene EM, started from the vote"),
-    "vote": Method("estimators.recipes:run_vote", "the majority vote"),
-    "one-coin": Method("estimators.one_coin:run_one_coin", "EM with one number for each worker"),
-    "ebcc": Method("estimators.ebcc:run_ebcc", "EBCC: each class has subtypes of tasks"),
-    "bwa": Method("estimators.bwa:run_bwa", "BWA: a vote, weighted by each worker's precision"),
+    "spa-em": _recipe(
+        "estimators.recipes:run_spa_em", "MultiSPA, then Dawid-Skene EM", accelerated=True
+    ),
+    "em": _recipe(
+        "estimators.recipes:run_em", "Dawid-Skene EM, started from the vote", accelerated=True
+    ),
+    "vote": _recipe("estimators.recipes:run_vote", "the majority vote"),
+    "one-coin": Method(
+        "estimators.one_coin:run_one_coin",
+        "EM with one number for each worker",
+        numpy=True,
+        accelerated=True,
+    ),
+    "ebcc": Method(
+        "estimators.ebcc:run_ebcc", "EBCC: each class has subtypes of tasks", numpy=True
+    ),
+    "bwa": Method(
+        "estimators.bwa:run_bwa", "BWA: a vote, weighted by each worker's precision", numpy=True
+    ),
     "spectral-em": Method(
-        "baselines.spectral_em:run_spectral_em", "Spectral-D&S: a tensor decomposition, then EM"
+        "baselines.spectral_em:run_spectral_em",
+        "Spectral-D&S: a tensor decomposition, then EM",
+        accelerated=True,
     ),
     "tensor-admm": Method(
         "baselines.tensor_admm:run_tensor_admm", "TensorADMM: least squares on triples of workers"
@@ -56,5 +79,5 @@ METHODS = {
 def find_method(name: str) -> Method:
     """Look a method up by name."""
     if name not in METHODS:
-        raise InputError(f"unknown method {name!r}: choose {', '.join(METHODS)}")
+        raise InputError(unknown_choice("method", name, METHODS))
     return METHODS[name]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +13,7 @@ import numpy as np
 from jaxds._numerics.backend import on_numpy
 from jaxds.checks.scores import Scores, highest, leaders, score
 from jaxds.data import Annotations
-from jaxds.errors import JaxdsWarning
+from jaxds.errors import warn
 from jaxds.io.read import read_answers
 from jaxds.model.likelihood import posterior
 from jaxds.model.params import Params
@@ -140,6 +139,5 @@ class Result:
 
 def issue_warnings(result: Result) -> Result:
     """Issue a result's warnings, as from the line that called the caller."""
-    for message in result.warnings:
-        warnings.warn(message, JaxdsWarning, stacklevel=3)
+    warn(result.warnings, depth=2)
     return result

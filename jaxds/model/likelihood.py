@@ -1,4 +1,11 @@
-"""The Dawid-Skene model: a task has one true class, and workers answer independently given it."""
+"""Inference in the Dawid-Skene model.
+
+A task has one true class k, drawn from the prior d, and its workers answer independently given k:
+
+    P(k | answers) ∝ d[k] · ∏_m A_m[answer of m, k]
+"""
+
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -7,7 +14,7 @@ from jaxds._numerics.arrays import row_peaks, row_sums, safe_log, sparse_product
 from jaxds._numerics.backend import Array, ArrayLike, jit, stop_gradient, xp
 from jaxds.data import Annotations, responses
 from jaxds.model.params import Params, check_shape
-from jaxds.model.weights import label_weights, weigh
+from jaxds.model.weights import Weights, label_weights, weigh
 
 
 @jit
@@ -62,23 +69,32 @@ def evidence(params: Params, data: Annotations, weights: ArrayLike | None = None
 def sum_by_task(table: Array, data: Annotations, weights: ArrayLike | None = None) -> Array:
     """Look each label up in a table of (workers, answer, columns), and add the rows by task."""
     rows = table.reshape(-1, table.shape[-1])
-    cast = label_weights(data, weights, rows.dtype)
-    return sparse_product(len(data.tasks), data.task, responses(data), cast, rows)
+    weight = label_weights(data, weights, rows.dtype)
+    return sparse_product(len(data.tasks), data.task, responses(data), weight, rows)
 
 
 def tally(data: Annotations, beliefs: Array, weights: ArrayLike | None = None) -> Array:
     """Count each worker's answers against beliefs about the tasks, (workers, answer, truth)."""
     _, workers, classes = data.shape
-    cast = label_weights(data, weights, beliefs.dtype)
-    table = sparse_product(workers * classes, responses(data), data.task, cast, beliefs)
+    weight = label_weights(data, weights, beliefs.dtype)
+    table = sparse_product(workers * classes, responses(data), data.task, weight, beliefs)
     return table.reshape(workers, classes, -1)
 
 
-def response_matrix(data: Annotations, cast: ArrayLike | None = None) -> sparse.csr_array:
-    """X, of tasks by responses, which holds each label's `cast` or 1. It needs concrete arrays."""
+def expected_counts(
+    params: Params, data: Annotations, weights: Weights = None
+) -> tuple[Array, Params]:
+    """The E-step: the log-likelihood, and answers and classes counted against the posterior.
+
+    A fit that takes many steps on the same labels uses `estimators.kernels.expectation`.
+    """
+    beliefs, likelihood = infer(params.prior, evidence(params, data, weights))
+    return likelihood.sum(), Params(tally(data, beliefs, weights), beliefs.sum(axis=0))
+
+
+def response_matrix(data: Annotations, weight: ArrayLike | None = None) -> sparse.csr_array:
+    """X, of tasks by responses, holding each label's `weight` or 1. It cannot be traced."""
     tasks, workers, classes = data.shape
-    task, worker, answer = map(np.asarray, (data.task, data.worker, data.answer))
-    entries = np.ones(len(data)) if cast is None else np.asarray(cast, float)
-    return sparse.csr_array(
-        (entries, (task, worker * classes + answer)), (tasks, workers * classes)
-    )
+    data = replace(data, share=None).in_numpy()  # the shares may be traced
+    entries = np.ones(len(data)) if weight is None else np.asarray(weight, float)
+    return sparse.csr_array((entries, (data.task, responses(data))), (tasks, workers * classes))

@@ -26,18 +26,18 @@ class Params(NamedTuple):
 SIMPLEX = Params(-2, -1)  # type: ignore[arg-type]
 
 
-def totals(mass: Params) -> Params:
+def totals(counts: Params) -> Params:
     """The sum of each simplex, shaped to broadcast against it."""
-    return tree_map(lambda x, axis: x.sum(axis, keepdims=True), mass, SIMPLEX)
+    return tree_map(lambda x, axis: x.sum(axis, keepdims=True), counts, SIMPLEX)
 
 
-def normalise(mass: Params) -> Params:
+def normalise(counts: Params) -> Params:
     """Scale every confusion column, and the prior, to sum to 1."""
-    return tree_map(xp.divide, mass, totals(mass))
+    return tree_map(xp.divide, counts, totals(counts))
 
 
 def implied_pairs(params: Params) -> Array:
-    """The joint distribution of two workers' answers, A_m diag(d) A_lᵀ.
+    """The joint distribution of two workers' answers, R_ml = A_m diag(d) A_lᵀ: Eq. (3).
 
     The axes are (worker, partner, answer, partner's answer). The array is dense, so it suits
     small models only; the estimators never build it.

@@ -45,9 +45,9 @@ def weighted_means(
 def count_votes(data: Annotations, weights: ArrayLike | None, dtype: DTypeLike) -> Array:
     """The weighted number of answers of each class to each task."""
     tasks, _, classes = data.shape
-    cast = weigh_labels(xp.ones(len(data), dtype), data, weights)
+    weight = weigh_labels(xp.ones(len(data), dtype), data, weights)
     places = xp.asarray(data.task, int) * classes + data.answer
-    return add_rows(xp.zeros(tasks * classes, dtype), places, cast).reshape(tasks, classes)
+    return add_rows(xp.zeros(tasks * classes, dtype), places, weight).reshape(tasks, classes)
 
 
 @jit(static=("sharpness", "dtype"))

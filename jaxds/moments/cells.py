@@ -1,22 +1,24 @@
-"""Which co-occurrence cells exist. This needs concrete indices, so it runs on the host.
+"""Which co-occurrence cells exist. This needs concrete indices, so it runs in NumPy.
 
 A response is a (worker, answer), numbered worker * classes + answer. A cell is two responses of
 different workers, the lower number first. With X the indicator of responses by task, the cells
 are the non-zero entries of XᵀX above its diagonal blocks.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from jaxds._numerics.arrays import pack, stable_order
-from jaxds._numerics.memory import gigabytes, memory_limit
-from jaxds.data import Annotations
-from jaxds.errors import TooLargeError
+from jaxds.data import Annotations, responses
+from jaxds.errors import require_memory
+from jaxds.notes import refusals
 
 # The peak of a whole fit in float64, as measured on a task with 5,000 workers, rounded up.
 BYTES_PER_CELL = 256
+_MOST_CELLS = 2**31 - 1  # they are numbered in 32 bits
 
 
 class Cells(NamedTuple):
@@ -64,12 +66,13 @@ def merge(a: Cells, b: Cells, classes: int) -> tuple[Cells, np.ndarray]:
 
 def list_pairs(data: Annotations, cells: Cells) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Every pair of labels by two workers on one task: its two rows and its cell."""
-    task, response = _indices(data)
+    data = replace(data, share=None).in_numpy()  # the shares may be traced
+    task, response = data.task, responses(data)
     rows = np.lexsort((response, task)).astype(np.int32)
     later = np.cumsum(np.bincount(task))[task[rows]] - np.arange(len(rows)) - 1
     a = np.repeat(np.arange(len(rows)), later)
     b = a + 1 + np.arange(len(a)) - np.repeat(np.cumsum(later) - later, later)
-    worker = np.asarray(data.worker)[rows]
+    worker = data.worker[rows]
     apart = worker[a] != worker[b]
     a, b = rows[a[apart]], rows[b[apart]]
     cell = np.searchsorted(pack(cells.first, cells.second), pack(response[a], response[b]))
@@ -82,31 +85,24 @@ def count_pairs(data: Annotations) -> int:
     return int((depth * (depth - 1) // 2).sum())
 
 
-def check_size(cells: int, cause: str = "the labels make") -> None:
+def check_size(cells: int, *, traced: bool = False) -> None:
     """Refuse a number of cells that cannot be fitted in memory."""
-    limit = memory_limit()
-    if cells * BYTES_PER_CELL > limit or cells >= 2**31:
-        raise TooLargeError(
-            f"{cause} at least {cells:,} co-occurrences, which need "
-            f"{gigabytes(cells * BYTES_PER_CELL)} of memory where there are {gigabytes(limit)}. "
-            "The method em (--method em) forms no pairs and can fit this."
-        )
+    _require(cells, refusals.cooccurrences(cells, traced))
 
 
-def check_deepest_task(data: Annotations, said: sparse.csr_array) -> None:
-    """Each pair of workers on one task has a cell of its own, so one task can settle it."""
-    if said.nnz:
-        deepest = int(np.diff(said.indptr).argmax())
-        responses = said.indices[said.indptr[deepest] : said.indptr[deepest + 1]]
-        crowd = len(np.unique(responses // len(data.classes)))
-        cause = f"task {data.tasks[deepest]!r} has {crowd:,} workers, who make"
-        check_size(crowd * (crowd - 1) // 2, cause)
+def check_deepest_task(data: Annotations, matrix: sparse.csr_array) -> None:
+    """Refuse before counting if the workers of one task alone make too many cells."""
+    if matrix.nnz:
+        deepest = int(np.diff(matrix.indptr).argmax())
+        given = matrix.indices[matrix.indptr[deepest] : matrix.indptr[deepest + 1]]
+        workers = len(np.unique(given // len(data.classes)))
+        cells = workers * (workers - 1) // 2
+        _require(cells, refusals.crowded_task(data.tasks[deepest], workers, cells))
 
 
-def _indices(data: Annotations) -> tuple[np.ndarray, np.ndarray]:
-    """Each label's task and response, in NumPy even while a caller is being traced."""
-    task, worker, answer = map(np.asarray, (data.task, data.worker, data.answer))
-    return task, worker * len(data.classes) + answer
+def _require(cells: int, cause: str) -> None:
+    usable = _MOST_CELLS * BYTES_PER_CELL
+    require_memory(cells * BYTES_PER_CELL, cause, refusals.EM_FORMS_NO_PAIRS, usable)
 
 
 def _runs(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -1,4 +1,8 @@
-"""Pairwise co-occurrences: all that the pairwise estimators need to know of the labels."""
+"""Pairwise co-occurrences: all that the pairwise estimators need to know of the labels.
+
+The table of workers m and l counts, for each two answers, the tasks on which m gave the first and
+l the second. Divided by its total, it estimates R_ml = A_m diag(d) A_lᵀ, which is Eq. (3).
+"""
 
 from __future__ import annotations
 
@@ -8,11 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jaxds._numerics.arrays import add_rows, matmul, take_rows
+from jaxds._numerics.arrays import add_rows, matmul, prefers_dense, take_rows
 from jaxds._numerics.backend import (
     Array,
     ArrayLike,
-    is_numpy,
     is_traced,
     jit,
     load_jax,
@@ -34,7 +37,6 @@ from jaxds.moments.cells import (
 )
 from jaxds.moments.pairs import balance, pair_batches, sum_pairs
 
-_DENSE, _DENSE_COMPILED = 0.1, 0.25  # NumPy gathers cells more slowly than XLA does
 _LARGE = 4_000_000  # cells times classes
 
 
@@ -54,9 +56,9 @@ class Moments(NamedTuple):
 
     @property
     def is_dense(self) -> bool:
-        """Whether so many of the possible cells were seen that tables beat lists of them."""
-        least = _DENSE if is_numpy() else _DENSE_COMPILED
-        return 2 * self.counts.shape[-1] >= least * np.prod(self.shape, dtype=float) ** 2
+        """Whether so many of the possible cells were seen that dense tables are faster to use."""
+        workers, classes = self.shape
+        return prefers_dense(2 * self.counts.shape[-1] / max(workers * classes, 1) ** 2)
 
     def __add__(self, other: Moments) -> Moments:  # type: ignore[override]
         """Add the counts of other tasks, which must number workers and classes alike.
@@ -174,7 +176,7 @@ def _count_traced(
     pairs = count_pairs(data)
     if pairs > workers * classes * (tasks + workers * classes):
         return cells, _weigh_cells(data, cells, None, weights, task_weights)
-    check_size(pairs, "with traced weights the labels make")
+    check_size(pairs, traced=True)
     return cells, _weigh_cells(data, cells, list_pairs(data, cells), weights, task_weights)
 
 
@@ -189,17 +191,17 @@ def _weigh_cells(
     """Sum over the listed pairs or, where they outnumber its entries, take a dense product."""
     tasks, workers, classes = data.shape
     dtype = float_type(weights, task_weights)
-    cast = weigh_labels(xp.ones(len(data), dtype), data, weights)
-    balanced = balance(add_rows(xp.zeros(tasks, dtype), data.task, cast), xp)
+    weight = weigh_labels(xp.ones(len(data), dtype), data, weights)
+    balanced = balance(add_rows(xp.zeros(tasks, dtype), data.task, weight), xp)
 
     def count(scale: Array) -> Array:
         scale = weigh(scale, task_weights, "task")
         if pairs is None:
             x = xp.zeros((tasks, workers * classes), dtype)
-            x = x.at[data.task, responses(data)].add(cast)
+            x = x.at[data.task, responses(data)].add(weight)
             return matmul(x.T * scale, x)[cells.first, cells.second]
         a, b, cell = pairs
-        terms = take_rows(cast * take_rows(scale, data.task), a) * take_rows(cast, b)
+        terms = take_rows(weight * take_rows(scale, data.task), a) * take_rows(weight, b)
         return add_rows(xp.zeros(len(cells.first), dtype), cell, terms)
 
     return count(xp.ones(tasks, dtype)), count(balanced)

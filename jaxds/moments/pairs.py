@@ -1,7 +1,8 @@
-"""Count the pairs of answers that share a task, on the host, in float64.
+"""Count the pairs of answers that share a task, in NumPy and float64.
 
 With X the matrix of tasks by responses, the counts are the entries of XᵀX above its diagonal
-blocks. They are complex: the imaginary part carries the balanced counts through the same work.
+blocks. Each sum is a complex number: the real part is `Moments.counts` and the imaginary part
+`Moments.balanced`, so that one pass computes both.
 """
 
 from collections.abc import Iterable, Iterator
@@ -38,22 +39,22 @@ def pair_batches(
     data: Annotations, weights: Any = None, task_weights: Any = None
 ) -> Iterator[Batch]:
     """The pairs of some labels, by whichever way is fastest for them."""
-    cast = data.share if weights is None else weights * (1 if data.share is None else data.share)
-    said = response_matrix(data, cast)
-    scale = 1 + 1j * balance(said @ np.ones(said.shape[1]))
+    weight = data.share if weights is None else weights * (1 if data.share is None else data.share)
+    matrix = response_matrix(data, weight)
+    scale = 1 + 1j * balance(matrix @ np.ones(matrix.shape[1]))
     if task_weights is not None:
         scale *= task_weights
-        said.data[np.repeat(scale == 0, np.diff(said.indptr))] = 0
-    said.eliminate_zeros()
-    check_deepest_task(data, said)
-    depth, size = np.diff(said.indptr).astype(np.int64), said.shape[1]
-    if depth @ (depth - 1) <= 2 * _SHALLOW * said.nnz:
+        matrix.data[np.repeat(scale == 0, np.diff(matrix.indptr))] = 0
+    matrix.eliminate_zeros()
+    check_deepest_task(data, matrix)
+    depth, size = np.diff(matrix.indptr).astype(np.int64), matrix.shape[1]
+    if depth @ (depth - 1) <= 2 * _SHALLOW * matrix.nnz:
         count = _listed
-    elif said.nnz >= _FULL * np.prod(said.shape, dtype=float) and size**2 <= _TABLE:
+    elif matrix.nnz >= _FULL * np.prod(matrix.shape, dtype=float) and size**2 <= _TABLE:
         count = _dense_product
     else:
         count = _sparse_product
-    for first, second, counts in count(said, scale):
+    for first, second, counts in count(matrix, scale):
         apart = first // len(data.classes) < second // len(data.classes)
         yield (
             (first, second, counts) if apart.all() else (first[apart], second[apart], counts[apart])
@@ -72,39 +73,39 @@ def as_matrix(first: Any, second: Any, counts: Any, size: int) -> sparse.csr_arr
     return sparse.csr_array((counts, cells), (size, size))
 
 
-def _listed(said: sparse.csr_array, scale: np.ndarray) -> Iterator[Batch]:
+def _listed(matrix: sparse.csr_array, scale: np.ndarray) -> Iterator[Batch]:
     """Tasks of one depth make a table, in which each two columns are a batch."""
-    depth = np.diff(said.indptr)
+    depth = np.diff(matrix.indptr)
     for size in (np.flatnonzero(np.bincount(depth)[2:]) + 2).tolist():
         tasks, (a, b) = np.flatnonzero(depth == size), np.triu_indices(size, 1)
         for part in np.array_split(tasks, min(len(tasks) * len(a) // _SLAB + 1, len(tasks))):
-            rows = said.indptr[part] + np.arange(size)[:, None]
-            response, cast = said.indices[rows], said.data[rows]
-            counts = (scale[part] * cast)[a]
-            counts *= cast[b]
+            rows = matrix.indptr[part] + np.arange(size)[:, None]
+            response, weight = matrix.indices[rows], matrix.data[rows]
+            counts = (scale[part] * weight)[a]
+            counts *= weight[b]
             yield response[a].ravel(), response[b].ravel(), counts.ravel()
 
 
-def _dense_product(said: sparse.csr_array, scale: np.ndarray) -> Iterator[Batch]:
+def _dense_product(matrix: sparse.csr_array, scale: np.ndarray) -> Iterator[Batch]:
     """For few workers who label everything."""
-    tasks, size = said.shape
+    tasks, size = matrix.shape
     total, step = np.zeros((size, size), complex), max(4 * _SLAB // size, 1)
     for start in range(0, tasks, step):
-        x, part = said[start : start + step].toarray(), scale[start : start + step]
+        x, part = matrix[start : start + step].toarray(), scale[start : start + step]
         total.real += (x.T * part.real) @ x
         total.imag += (x.T * part.imag) @ x
     first, second = (x.astype(np.int32) for x in np.nonzero(np.triu(total != 0)))
     yield first, second, total[first, second]
 
 
-def _sparse_product(said: sparse.csr_array, scale: np.ndarray) -> Iterator[Batch]:
+def _sparse_product(matrix: sparse.csr_array, scale: np.ndarray) -> Iterator[Batch]:
     """For deep tasks. The rows of XᵀX come in runs of a bounded number of entries."""
-    left = sparse.csr_array(said.T.multiply(scale))
-    work = np.concatenate([[0], np.cumsum(np.diff(said.indptr)[left.indices])])
-    entries = np.minimum(np.diff(work[left.indptr]), said.shape[1])
+    left = sparse.csr_array(matrix.T.multiply(scale))
+    work = np.concatenate([[0], np.cumsum(np.diff(matrix.indptr)[left.indices])])
+    entries = np.minimum(np.diff(work[left.indptr]), matrix.shape[1])
     cuts = np.flatnonzero(np.diff(np.cumsum(entries) // (4 * _SLAB))) + 1
     for start, stop in pairwise([0, *cuts.tolist(), left.shape[0]]):
-        product = (left[start:stop] @ said).tocoo()
+        product = (left[start:stop] @ matrix).tocoo()
         yield product.row + np.int32(start), product.col, product.data
 
 

@@ -5,7 +5,7 @@ from jaxds._numerics.backend import Array, stop_gradient, xp
 from jaxds.moments.cooccurrence import Moments
 
 
-def number_blocks(moments: Moments) -> Array:
+def number_tables(moments: Moments) -> Array:
     """For each cell, a number below that of the cells which the cells of its pair share."""
     classes = moments.shape[1]
     a, b = moments.cells.first // classes, moments.cells.second // classes
@@ -20,28 +20,28 @@ def sum_within(values: Array, group: Array) -> Array:
     return add_rows(xp.zeros_like(values), group, values)[group]
 
 
-def frequencies(moments: Moments, block: Array) -> Array:
+def frequencies(moments: Moments, table: Array) -> Array:
     """The counts, scaled to sum to 1 in each pair's table."""
-    return divide(moments.counts, sum_within(moments.counts, block))
+    return divide(moments.counts, sum_within(moments.counts, table))
 
 
-def above_rank_one(moments: Moments, block: Array) -> Array:
+def above_rank_one(moments: Moments, table: Array) -> Array:
     """For each cell, whether its table differs from the product of its margins."""
-    joint = stop_gradient(frequencies(moments, block))
+    joint = stop_gradient(frequencies(moments, table))
     cells = moments.cells
     product = sum_within(joint, cells.first_column) * sum_within(joint, cells.second_column)
     rounding = 32 * xp.finfo(joint.dtype).eps
-    return sum_within((xp.abs(joint - product) > rounding).astype(int), block) > 0
+    return sum_within((xp.abs(joint - product) > rounding).astype(int), table) > 0
 
 
-def full_rank(moments: Moments, block: Array) -> Array:
+def full_rank(moments: Moments, table: Array) -> Array:
     """For each cell, whether its table has rank K."""
     workers, classes = moments.shape
     counts = stop_gradient(moments.counts)
     # Only a table with K cells can, so the dense copies take at most K floats a cell.
     room = min(len(counts) // classes, workers * (workers - 1) // 2)
-    candidate = xp.bincount(block, length=len(counts)) >= classes
-    slot = xp.where(candidate, xp.cumsum(candidate) - 1, room)[block]
+    candidate = xp.bincount(table, length=len(counts)) >= classes
+    slot = xp.where(candidate, xp.cumsum(candidate) - 1, room)[table]
     tables = xp.zeros((room + 1, classes, classes), counts.dtype)
     tables = tables.at[slot, moments.cells.first % classes, moments.cells.second % classes].add(
         counts

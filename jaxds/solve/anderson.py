@@ -1,38 +1,38 @@
 """Anderson acceleration of an update that never lowers the objective.
 
-The plain updates crawl along directions that only the regulariser settles. Mixing the last few
-crosses those in a few steps. The mixing is done on square roots of the probabilities, which keeps
-them positive and lets an entry reach zero.
+The plain updates move very slowly in directions that only the regulariser determines.
+Extrapolating from the last few updates covers those in a few steps. It works on the square roots
+of the probabilities, which keeps them positive and lets an entry reach zero.
 """
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 from jaxds._numerics.arrays import put, smallest
-from jaxds._numerics.backend import Array, ArrayLike, tree_map, xp
+from jaxds._numerics.backend import Array, ArrayLike, choose, tree_map, xp
 from jaxds.model.params import Params, normalise, totals
-from jaxds.solve.loop import Statistics, Visit, choose, iterate
+from jaxds.solve.loop import Iterate, Statistics, iterate
 
-# A point's objective, its mass and its successor.
+# A point's objective, its expected counts and its successor.
 Update = Callable[[Params], tuple[Array, Params, Params]]
 
 _MEMORY = 8  # updates that are mixed
-_SHORTER = 0.25  # a refused leap is tried once more at this length, before the plain update
+_SHORTER = 0.25  # a refused extrapolation is tried once more at this share of its length
 
 
 class Accepted(NamedTuple):
     """The best point so far."""
 
     params: Params
-    mass: Params
+    counts: Params
     value: Array
     successor: Array  # flat roots after one plain update
-    move: Array  # that update, each simplex scaled by the root of its mass
+    move: Array  # that update, each simplex scaled by the root of its total count
 
 
 class History(NamedTuple):
     accepted: Accepted
-    leap: Array  # the next point to evaluate is the accepted one's successor plus this
+    extrapolation: Array  # the next point to evaluate is the accepted one's successor plus this
     successors: Array  # (memory, entries) differences between consecutive accepted points
     moves: Array  # (memory, entries)
     kept: Array  # points accepted since the memory was cleared
@@ -45,28 +45,30 @@ def multiplicative(
     tol: ArrayLike,
     max_steps: ArrayLike,
     finish: Callable[[Params], Params] = lambda params: params,
-) -> Visit:
+) -> Iterate:
     """Split each count among the classes, add up, normalise and `finish`. It needs no step size."""
 
     def update(params: Params) -> tuple[Array, Params, Params]:
-        value, mass = statistics(params)
-        return value, mass, finish(normalise(mass))
+        value, counts = statistics(params)
+        return value, counts, finish(normalise(counts))
 
     return accelerate(update, start, tol, max_steps)
 
 
-def accelerate(update: Update, start: Params, tol: ArrayLike, max_steps: ArrayLike) -> Visit:
+def accelerate(update: Update, start: Params, tol: ArrayLike, max_steps: ArrayLike) -> Iterate:
     """Iterate `update`, mixing its last results wherever that does not lower the objective."""
     flat = _flatten(start)
     rounding = 16 * xp.finfo(flat.dtype).eps
 
     def advance(history: History) -> tuple[History, Params, Params]:
         last = history.accepted
-        params = normalise(_unflatten((last.successor + history.leap) ** 2 + smallest(flat), start))
-        value, mass, successor = update(params)
-        spread = tree_map(lambda x, total: xp.broadcast_to(total, x.shape), mass, totals(mass))
+        params = normalise(
+            _unflatten((last.successor + history.extrapolation) ** 2 + smallest(flat), start)
+        )
+        value, counts, successor = update(params)
+        spread = tree_map(lambda x, total: xp.broadcast_to(total, x.shape), counts, totals(counts))
         old, roots, metric = (xp.sqrt(_flatten(x)) for x in (params, successor, spread))
-        new = Accepted(params, mass, value, roots, (roots - old) * metric)
+        new = Accepted(params, counts, value, roots, (roots - old) * metric)
         good = (history.kept <= 1) | (value >= last.value - rounding * xp.abs(last.value))
 
         slot = (history.kept - 1) % _MEMORY
@@ -77,15 +79,18 @@ def accelerate(update: Update, start: Params, tol: ArrayLike, max_steps: ArrayLi
                 (history.moves, new.move - last.move),
             )
         )
-        leap = -_mix(moves, new.move, xp.arange(_MEMORY) < history.kept) @ successors
-        # Mixing aims at any fixed point. Where it points downhill that is a saddle, so leave it.
-        leap = xp.where((leap * metric + new.move) @ new.move < 0, -leap, leap)
+        extrapolation = -_mix(moves, new.move, xp.arange(_MEMORY) < history.kept) @ successors
+        # Extrapolation heads for any fixed point. If it points downhill, that point is a saddle,
+        # so we go the other way.
+        extrapolation = xp.where(
+            (extrapolation * metric + new.move) @ new.move < 0, -extrapolation, extrapolation
+        )
 
         retry = good | ~history.refused
-        leap = xp.where(good, leap, history.leap * _SHORTER * retry)
+        extrapolation = xp.where(good, extrapolation, history.extrapolation * _SHORTER * retry)
         kept = xp.where(retry, history.kept + good, 1)
         new = choose(good, new, last)
-        return History(new, leap, successors, moves, kept, ~good), new.params, new.mass
+        return History(new, extrapolation, successors, moves, kept, ~good), new.params, new.counts
 
     zeros, memory = xp.zeros_like(flat), xp.zeros((2, _MEMORY, len(flat)), flat.dtype)
     nothing = Accepted(start, start, xp.zeros((), flat.dtype), xp.sqrt(flat), zeros)

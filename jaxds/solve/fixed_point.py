@@ -1,8 +1,9 @@
 """One way to fit, shared by the KL fit and EM: a loop, its stopping rule and its derivative.
 
-A fit supplies `statistics(params)`: the value of its objective, and the objective's gradient
-times the parameters, which is the mass of labels that each entry explains. Normalising that mass
-is the multiplicative update, and every solver stops where the update no longer moves.
+A fit supplies `statistics(params)`, which returns the value of its objective and the expected
+counts: for each parameter, the parameter times the objective's gradient in it. In EM that is the
+number of labels that the parameter accounts for. Normalising the expected counts is the
+multiplicative update, and every solver stops where that update no longer moves.
 """
 
 from collections.abc import Callable
@@ -10,7 +11,15 @@ from functools import partial
 from typing import NamedTuple
 
 from jaxds._numerics.arrays import safe_log
-from jaxds._numerics.backend import Array, ArrayLike, is_numpy, repeat, stop_gradient, tree_map, xp
+from jaxds._numerics.backend import (
+    Array,
+    ArrayLike,
+    repeat,
+    stop_gradient,
+    tree_map,
+    with_derivative,
+    xp,
+)
 from jaxds.model.params import Params, normalise
 from jaxds.solve.loop import Solver, Statistics, distance
 
@@ -39,11 +48,13 @@ def solve(
     tol = tolerance(tol, start)
     frozen: Statistics = lambda params: stop_gradient(statistics(params))  # noqa: E731
     found = solver(frozen, interior(stop_gradient(start)), tol, max_steps)
-    params = found.params
-    if not is_numpy():
-        from jaxds.solve.implicit import differentiate
 
-        params = differentiate(statistics, params, found.mass)
+    def implicit_derivative(params: Params) -> Params:
+        from jaxds.solve.implicit import differentiate  # it imports JAX
+
+        return differentiate(statistics, params, found.counts)
+
+    params = with_derivative(found.params, implicit_derivative)
     return Solution(params, found.residual <= tol, found.steps, found.residual)
 
 
@@ -65,9 +76,9 @@ def regularised(statistics: Statistics, pseudo: Params) -> Statistics:
     """Add pseudo-labels to a criterion, which is a Dirichlet prior on each simplex."""
 
     def total(params: Params) -> tuple[Array, Params]:
-        value, mass = statistics(params)
+        value, counts = statistics(params)
         terms = tree_map(lambda count, x: xp.sum(count * safe_log(x)), pseudo, params)
-        return value + sum(terms), tree_map(xp.add, mass, pseudo)
+        return value + sum(terms), tree_map(xp.add, counts, pseudo)
 
     return total
 
@@ -81,9 +92,10 @@ def hold_prior(
     known = xp.asarray(prior, start.prior.dtype)
 
     def held(params: Params) -> tuple[Array, Params]:
-        value, mass = statistics(params._replace(prior=known))
-        # The divergence from the known prior gives gradient solvers a loss that matches the mass.
-        return value + known @ safe_log(params.prior), mass._replace(prior=known)
+        value, counts = statistics(params._replace(prior=known))
+        # Gradient solvers need a loss whose gradient matches the counts, so the cross-entropy
+        # from the known prior is added.
+        return value + known @ safe_log(params.prior), counts._replace(prior=known)
 
     return held, start._replace(prior=known)
 

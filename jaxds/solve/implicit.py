@@ -16,21 +16,21 @@ from jaxds.solve.loop import Statistics
 _MAX_STEPS = 2000
 
 
-def differentiate(statistics: Statistics, found: Params, mass: Params) -> Params:
+def differentiate(statistics: Statistics, found: Params, counts: Params) -> Params:
     """Return `found`, with the derivative that keeps it a fixed point of the update.
 
     With J the update's Jacobian, I - J is the objective's Hessian on the simplex divided by
-    mass / params². Rescaled by the root of that it is symmetric, with eigenvalues in (0, 1] at
+    counts / params². Rescaled by the root of that it is symmetric, with eigenvalues in (0, 1] at
     a strict optimum, so conjugate gradients solve it. Where they fail the derivative is NaN.
     """
     point, unflatten = ravel_pytree(found)
-    variance = ravel_pytree(jax.tree.map(jnp.divide, found, totals(mass)))[0]
+    variance = ravel_pytree(jax.tree.map(jnp.divide, found, totals(counts)))[0]
     scale = jnp.sqrt(jnp.maximum(variance, smallest(variance)))
 
     def residual(point: Array) -> Array:
         # Normalising first leaves the directions off the simplex out of J.
-        _, mass = statistics(normalise(unflatten(point)))
-        return point - ravel_pytree(normalise(mass))[0]
+        _, counts = statistics(normalise(unflatten(point)))
+        return point - ravel_pytree(normalise(counts))[0]
 
     def tangent_solve(matvec: Callable[[Array], Array], target: Array) -> Array:
         forward, backward = partial(_solve, scale), partial(_solve, 1 / scale)

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 from jaxds._numerics.backend import (
     Array,
     ArrayLike,
-    is_numpy,
+    choose,
     stop_gradient,
     tree_map,
     while_loop,
@@ -18,16 +18,16 @@ State = TypeVar("State")
 Statistics = Callable[[Params], tuple[Array, Params]]
 
 
-class Visit(NamedTuple):
+class Iterate(NamedTuple):
     """The last point that a solver evaluated."""
 
     params: Params
-    mass: Params
+    counts: Params
     residual: Array
     steps: Array
 
 
-Solver = Callable[[Statistics, Params, ArrayLike, ArrayLike], Visit]
+Solver = Callable[[Statistics, Params, ArrayLike, ArrayLike], Iterate]
 
 
 def iterate(
@@ -36,46 +36,42 @@ def iterate(
     start: Params,
     tol: ArrayLike,
     max_steps: ArrayLike,
-) -> Visit:
-    """Call `advance`, which returns its next state and a point with its mass, until that is fixed.
+) -> Iterate:
+    """Call `advance`, which returns its next state and a point with its expected counts.
+
+    The loop ends when that point is a fixed point of the multiplicative update.
 
     A step that is not finite ends the loop at the point before it, which has not converged.
     """
 
-    def unfinished(carry: tuple[State, Visit, Array]) -> Array:
-        _, visit, finite = carry
-        return finite & (visit.residual > tol) & (visit.steps < max_steps)
+    def unfinished(carry: tuple[State, Iterate, Array]) -> Array:
+        _, current, finite = carry
+        return finite & (current.residual > tol) & (current.steps < max_steps)
 
-    def step(carry: tuple[State, Visit, Array]) -> tuple[State, Visit, Array]:
+    def step(carry: tuple[State, Iterate, Array]) -> tuple[State, Iterate, Array]:
         state, last, _ = carry
-        state, params, mass = advance(state)
-        visit = Visit(params, mass, distance(params, mass), last.steps + 1)
-        finite = xp.isfinite(visit.residual)
-        return state, choose(finite, visit, last), finite
+        state, params, counts = advance(state)
+        current = Iterate(params, counts, distance(params, counts), last.steps + 1)
+        finite = xp.isfinite(current.residual)
+        return state, choose(finite, current, last), finite
 
-    first = Visit(start, start, xp.asarray(xp.inf, start.prior.dtype), xp.asarray(0))
+    first = Iterate(start, start, xp.asarray(xp.inf, start.prior.dtype), xp.asarray(0))
     return while_loop(unfinished, step, (state, first, xp.asarray(True)))[1]
 
 
-def distance(params: Params, mass: Params) -> Array:
+def distance(params: Params, counts: Params) -> Array:
     """The largest change of a probability under the multiplicative update."""
-    changes = tree_map(lambda new, old: xp.abs(new - old).max(), normalise(mass), params)
+    changes = tree_map(lambda new, old: xp.abs(new - old).max(), normalise(counts), params)
     return xp.maximum(*changes)
-
-
-def choose(condition: Array, chosen: State, otherwise: State) -> State:
-    """`xp.where` on whole pytrees."""
-    if is_numpy():
-        return chosen if condition else otherwise
-    return tree_map(lambda a, b: xp.where(condition, a, b), chosen, otherwise)
 
 
 def loss(statistics: Statistics, logs: Params) -> tuple[Array, tuple[Array, Params]]:
     """Minus the objective at `exp(logs)`, and the statistics there, for a gradient solver.
 
-    The mass is the gradient in the logarithms, so `jax.grad` needs no backward pass over the data.
+    The expected counts are the gradient in the logarithms, so `jax.grad` needs no backward pass
+    over the data.
     """
     fixed = stop_gradient(logs)
-    value, mass = statistics(tree_map(xp.exp, fixed))
-    slope = tree_map(lambda count, x, at: xp.sum(count * (x - at)), mass, logs, fixed)
-    return -(value + sum(slope)), (value, mass)
+    value, counts = statistics(tree_map(xp.exp, fixed))
+    slope = tree_map(lambda count, x, at: xp.sum(count * (x - at)), counts, logs, fixed)
+    return -(value + sum(slope)), (value, counts)

@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxds.model.params import SIMPLEX, Params
-from jaxds.solve.loop import Statistics, Visit, iterate, loss
+from jaxds.solve.loop import Iterate, Statistics, iterate, loss
 
 # No logit moves more than about 30 times as fast as the average one.
 _LEAST_CURVATURE = 1e-3
@@ -21,16 +21,16 @@ def softmax(
     tol: ArrayLike,
     max_steps: ArrayLike,
     optimiser: optax.GradientTransformation | None = None,
-) -> Visit:
+) -> Iterate:
     """Run `optimiser`, by default L-BFGS.
 
-    An entry's mass is its logit's curvature, and differs by orders of magnitude between workers.
+    A logit's curvature is its expected count, which differs by orders of magnitude between workers.
     Logits and loss are scaled to make it about 1, so one learning rate suits any data.
     """
     chosen = optax.with_extra_args_support(optimiser or optax.lbfgs())
-    _, mass = statistics(start)
-    typical = mass.confusion.mean()
-    scale = jax.tree.map(lambda x: jnp.sqrt(jnp.maximum(x / typical, _LEAST_CURVATURE)), mass)
+    _, counts = statistics(start)
+    typical = counts.confusion.mean()
+    scale = jax.tree.map(lambda x: jnp.sqrt(jnp.maximum(x / typical, _LEAST_CURVATURE)), counts)
 
     def logs(free: Params) -> Params:
         return jax.tree.map(
@@ -38,16 +38,20 @@ def softmax(
         )
 
     def scaled_loss(free: Params) -> tuple[Array, Params]:
-        value, (_, mass) = loss(statistics, logs(free))
-        return value / typical, mass
+        value, (_, counts) = loss(statistics, logs(free))
+        return value / typical, counts
 
     def advance(carry: tuple[Params, Any]) -> tuple[tuple[Params, Any], Params, Params]:
         free, state = carry
-        (value, mass), grad = jax.value_and_grad(scaled_loss, has_aux=True)(free)
+        (value, counts), grad = jax.value_and_grad(scaled_loss, has_aux=True)(free)
         updates, state = chosen.update(
             grad, state, free, value=value, grad=grad, value_fn=lambda x: scaled_loss(x)[0]
         )
-        return (optax.apply_updates(free, updates), state), jax.tree.map(jnp.exp, logs(free)), mass
+        return (
+            (optax.apply_updates(free, updates), state),
+            jax.tree.map(jnp.exp, logs(free)),
+            counts,
+        )
 
     free = jax.tree.map(lambda x, s: jnp.log(x) * s, start, scale)
     return iterate(advance, (free, chosen.init(free)), start, tol, max_steps)

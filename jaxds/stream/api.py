@@ -13,17 +13,20 @@ from typing import Any
 from jaxds._numerics.memory import release_memory
 from jaxds.checks.agreement import agreement
 from jaxds.checks.overlap import identifiability_warnings
-from jaxds.errors import InputError
-from jaxds.fitting.api import REPEAT_NOTES
+from jaxds.errors import InputError, warn
+from jaxds.fitting.methods import find_method
+from jaxds.fitting.options import accepted_options
 from jaxds.io.files import check_targets, nearest_existing, scratch_folder
 from jaxds.io.read import make_options
 from jaxds.io.read.answers import read_named_answers
 from jaxds.io.read.files import opening
 from jaxds.io.read.options import Options
-from jaxds.notes.phrases import count, listing
+from jaxds.notes import Note
+from jaxds.notes import fitting as notes
+from jaxds.notes.phrases import listing
 from jaxds.report.tables import formula_names
 from jaxds.stream.counts import Counts
-from jaxds.stream.fitting import OPTIONS, accepts, check_options, fit_model, warn
+from jaxds.stream.fitting import OPTIONS, check_options, fit_model
 from jaxds.stream.labels import Labels, label
 from jaxds.stream.partition import Partition
 from jaxds.stream.partitions import Partitions, partition
@@ -107,12 +110,12 @@ def run(
     with _workplace(scheduler, spill, out, files.paths if files else []) as (runner, folder):
         with working("reading in parts"):
             parts = partition(files or open_frame(source, reading, runner), runner, folder)
-            gold = given.get("gold") if accepts(method, "gold") else None
+            gold = given.get("gold") if "gold" in accepted_options(find_method(method)) else None
             parts = _with_known(parts, gold, truth)
         if gold is not None:
-            given["gold"] = parts.gold_tasks > 0
+            given["gold"] = parts.sample_gold
         with working(f"fitting {parts.labels:,} labels"):
-            model, steps, notes, doubts = fit_model(parts, method, given)
+            model, estimate = fit_model(parts, method, given)
         release_memory()
         with working(f"labelling {parts.tasks:,} tasks"):
             labels = label(parts, model.params, model.rule)
@@ -123,11 +126,11 @@ def run(
             _counts(parts),
             parts.labels,
             parts.tasks,
-            steps,
+            estimate.steps,
             agreement(parts.sample.data, ordered=bool(given.get("ordered"))),
             labels.scores,
-            (*parts.names.notes, *_notes(parts, labels), *notes),
-            (*parts.names.warnings, *_warnings(parts, labels), *doubts),
+            (*parts.names.notes, *_notes(parts, labels), *estimate.notes),
+            (*parts.names.warnings, *_warnings(parts, labels), *estimate.warnings),
         )
         yield result, labels
 
@@ -189,36 +192,26 @@ def _counts(parts: Partitions) -> Counts | None:
     )
 
 
-def _notes(parts: Partitions, labels: Labels) -> list[str]:
-    notes = []
+def _notes(parts: Partitions, labels: Labels) -> list[Note]:
+    told = []
     if parts.repeated:
-        rule = REPEAT_NOTES[parts.names.repeats]
-        notes.append(f"{_are(parts.repeated, 'answer')} repeated (same task and worker): {rule}")
+        told.append(notes.repeated_answers(parts.repeated, parts.names.repeats))
     if labels.tied:
-        notes.append(
-            f"{_are(labels.tied, 'task')} tied: the label is the first of the tied classes"
-        )
+        told.append(notes.tied_tasks(labels.tied))
     if parts.gold_tasks:
-        notes.append(f"{parts.gold_tasks:,} tasks have a known answer")
+        told.append(notes.known_tasks(parts.gold_tasks))
     if labels.unscored:
-        left_out = count(labels.unscored, "task")
-        notes.append(f"only tasks that are not gold are scored: {left_out} left out")
+        told.append(notes.gold_not_scored(labels.unscored))
     if (drawn := len(parts.sample.data.tasks)) < parts.tasks:
-        notes.append(f"the agreement is that of a sample of {count(drawn, 'task')}")
-    return notes
+        told.append(notes.agreement_of_sample(drawn))
+    return told
 
 
-def _warnings(parts: Partitions, labels: Labels) -> list[str]:
+def _warnings(parts: Partitions, labels: Labels) -> list[Note]:
     names, sample = parts.names, parts.sample.data
-    where = f"in a sample of {count(len(sample.tasks), 'task')}, " * (len(sample) < parts.labels)
-    warnings = [where + doubt for doubt in identifiability_warnings(sample)] if len(sample) else []
+    warnings = identifiability_warnings(sample) if len(sample) else []
+    if len(sample) < parts.labels:
+        warnings = [notes.in_sample(len(sample.tasks), warning) for warning in warnings]
     if formulas := [*formula_names([*names.classes, *names.workers]), *labels.formulas]:
-        warnings.append(
-            f"CSV output is verbatim, and a spreadsheet would run names such as "
-            f"{listing(formulas[:1])} as a formula"
-        )
+        warnings.append(notes.formulas_in_csv(formulas[0]))
     return warnings
-
-
-def _are(number: int, noun: str) -> str:
-    return f"{count(number, noun)} {'is' if number == 1 else 'are'}"

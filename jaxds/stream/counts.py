@@ -14,8 +14,8 @@ import numpy as np
 from scipy import sparse
 
 from jaxds._numerics.backend import on_numpy, tree_map
-from jaxds.data import REPEATS, Annotations, Names, repeat_rule
-from jaxds.errors import InputError
+from jaxds.data import REPEATS, Annotations, Names, repeat_rule, response_index
+from jaxds.errors import InputError, warn
 from jaxds.fitting.saved import Model
 from jaxds.io import archive
 from jaxds.io.files import write_file
@@ -25,7 +25,7 @@ from jaxds.model.params import Params, check_shape
 from jaxds.moments.cooccurrence import Moments, as_moments, cooccurrence
 from jaxds.moments.pairs import as_matrix
 from jaxds.notes.phrases import count
-from jaxds.stream.fitting import check_options, fit_model, warn
+from jaxds.stream.fitting import check_options, fit_model
 
 _METHODS = "spa-kl", "spa"  # those that need nothing but the moments
 
@@ -40,7 +40,7 @@ class Counts:
     workers: Names
     classes: Names
     moments: Moments
-    given: np.ndarray  # (workers,) how many votes each cast
+    given: np.ndarray  # (workers,) each one's number of votes
     tasks: int
     repeats: str
 
@@ -88,8 +88,8 @@ class Counts:
             raise InputError(f"counts can be fitted by {' or '.join(_METHODS)}, not {method!r}")
         if options.get("gold") is not None:
             raise InputError("counts hold no task, so they cannot be fitted with gold")
-        model, _, _, doubts = fit_model(self, method, check_options(method, options))
-        warn(doubts)
+        model, estimate = fit_model(self, method, check_options(method, options))
+        warn(estimate.warnings)
         return model
 
     @property
@@ -139,7 +139,7 @@ class Counts:
         """The pairs, the votes and the labels among more workers and classes."""
         worker = match_names(self.workers, workers, labels=False)
         answer = match_names(self.classes, classes, labels=True)
-        response = (worker[:, None] * len(classes) + answer).ravel()
+        response = response_index(worker[:, None], answer, len(classes)).ravel()
         (first, second, *_), counts = self.moments.cells, self.moments.counts
         counts = counts + 1j * self.moments.balanced
         pairs = as_matrix(response[first], response[second], counts, len(workers) * len(classes))

@@ -7,20 +7,24 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from operator import add
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
-from jaxds._numerics.backend import on_numpy, tree_map
+from jaxds._numerics.backend import Array, ArrayLike, on_numpy, tree_map
 from jaxds._numerics.memory import release_memory
 from jaxds.data import Annotations
+from jaxds.estimators.em import maximise
+from jaxds.estimators.source import InMemory
+from jaxds.model.likelihood import expected_counts
 from jaxds.model.params import Params
-from jaxds.model.votes import SHARPNESS, tally_votes
+from jaxds.model.votes import SHARPNESS, tally_votes, vote_params
 from jaxds.moments.cooccurrence import Moments, as_moments
 from jaxds.moments.pairs import pair_batches, sum_pairs
 from jaxds.notes.reading import tidied_names, without_answers
+from jaxds.solve.fixed_point import Solution
 from jaxds.stream.partition import Census, Partition, make_partition
 from jaxds.stream.runner import Outcome, Runner
 from jaxds.stream.scatter import scatter, survey
@@ -33,16 +37,9 @@ _FEW_CLASSES = 8  # with more, a partition shrinks so that its labels by classes
 _SAMPLE_SEED = 1  # another than that of the hash which chose the partitions
 
 
-class Sample(NamedTuple):
-    """Whole tasks in order of first appearance, with all workers and classes."""
-
-    data: Annotations
-    gold: np.ndarray  # (tasks,) the class that the fit is given, or -1
-
-
 @dataclass(frozen=True, eq=False)
 class Partitions:
-    """What a streamed method fits."""
+    """The `Source` that a streamed method fits."""
 
     parts: Sequence[Partition]
     runner: Runner
@@ -50,10 +47,11 @@ class Partitions:
     names: Annotations  # the workers, the classes and the notes, with no task
     rows: int  # of the input
     load: np.ndarray  # (workers,) how many labels each gave
-    given: np.ndarray  # (workers,) how many votes those cast
+    given: np.ndarray  # (workers,) how many votes those make
     repeated: int
     task_type: pl.DataType  # in the input
     gold_tasks: int = 0
+    worker_weights: Array | None = None  # in `sample` and `fit_em`
 
     @property
     def labels(self) -> int:
@@ -70,7 +68,7 @@ class Partitions:
         return self.runner.map(function, self.parts)
 
     def sum(self, function: Callable[[Annotations], Any]) -> Any:
-        """Add up a function of labels, run on the host. It may return arrays in tuples."""
+        """Add up a function of labels, run in NumPy. It may return arrays in tuples."""
         terms = self.map(partial(_evaluate, function))
         return reduce(partial(tree_map, add), terms)
 
@@ -89,8 +87,28 @@ class Partitions:
         release_memory()
         return moments
 
+    def fit_em(self, start: Params, target: Params | None = None, **settings: Any) -> Solution:
+        """The usual accelerated loop, in which an E-step is a pass over the files."""
+        with on_numpy():  # reading files cannot be compiled
+            return maximise(
+                lambda params: self.sum(partial(_expect, params, self.worker_weights)),
+                *tree_map(np.asarray, (start, target or vote_params(self.votes()))),
+                **settings,
+            )
+
+    @property
+    def sample(self) -> InMemory:
+        """Whole tasks in order of first appearance, with all workers and classes."""
+        sample = InMemory(self._drawn[0])
+        return sample if self.worker_weights is None else sample.weighted(self.worker_weights)
+
+    @property
+    def sample_gold(self) -> np.ndarray:
+        """The class that the fit is given for each task of the sample, or -1."""
+        return self._drawn[1]
+
     @cached_property
-    def sample(self) -> Sample:
+    def _drawn(self) -> tuple[Annotations, np.ndarray]:
         """All gold tasks, and random ones with about `SAMPLE_LABELS` labels.
 
         A hash of its name decides whether a task is drawn, so the partitioning does not.
@@ -112,10 +130,14 @@ class Partitions:
             share=np.concatenate(shares)[rows] if self.repeated else None,
             tasks=tuple(tasks["task"].gather(order)),
         )
-        return Sample(data, tasks["gold"].to_numpy()[order])
+        return data, tasks["gold"].to_numpy()[order]
 
-    def without_gold(self) -> Partitions:
-        """The same, for sums over the tasks whose class is not given."""
+    def weighted(self, worker_weights: Array) -> Partitions:
+        """The same, with each label weighted by its worker's weight."""
+        return replace(self, worker_weights=worker_weights)
+
+    def without(self, gold: ArrayLike) -> Partitions:
+        """The tasks whose class is not known. Each partition has its part of `gold` already."""
         return replace(self, parts=[replace(part, skips_gold=True) for part in self.parts])
 
 
@@ -170,6 +192,13 @@ def _task_notes(found: list[Census]) -> list[str]:
 def _evaluate(function: Callable[[Annotations], Any], part: Partition) -> Any:
     with on_numpy():
         return function(part.load())
+
+
+def _expect(
+    params: Params, worker_weights: Array | None, data: Annotations
+) -> tuple[Array, Params]:
+    weights = None if worker_weights is None else worker_weights[data.worker]
+    return expected_counts(params, data, weights)
 
 
 def _sum_pairs(labels: int, parts: Sequence[Partition]) -> sparse.csr_array:

@@ -28,8 +28,10 @@ from jaxds.estimators.auto.matrices import (
 )
 from jaxds.estimators.auto.subtypes import choose_subtypes
 from jaxds.estimators.estimate import Estimate
-from jaxds.estimators.gold import known_order, reorder
+from jaxds.estimators.gold import count_known, known_order, reorder
 from jaxds.estimators.ordinal import distances
+from jaxds.estimators.recipes import from_solution
+from jaxds.estimators.source import Source
 from jaxds.model.params import Params
 from jaxds.model.votes import pseudo_counts
 from jaxds.model.weights import Weights
@@ -55,7 +57,7 @@ class Tuning(NamedTuple):
 
 
 def run_auto(
-    data: Annotations,
+    data: Annotations | Source,
     weights: Weights = None,
     task_weights: Weights = None,
     *,
@@ -70,6 +72,9 @@ def run_auto(
     tuning: Tuning = Tuning(),  # noqa: B008
 ) -> Estimate:
     """Choose without the weights, so that derivatives in them hold the choices fixed."""
+    if not isinstance(data, Annotations):
+        known = {"start": start, "gold": gold, "prior": prior, "ordered": ordered, "seed": seed}
+        return _stream(data, smoothing, tol, max_steps, **known)
     with on_numpy():
         job = Job(data.in_numpy(), gold, prior, ordered and len(data.classes) > 2)
         sample = job.sample()
@@ -124,6 +129,32 @@ def run_auto(
     notes = () if obstacle else (_describe(choice.name, echo, vote_weight),)
     warnings += [f"{obstacle}, {_FOLLOWS_VOTE}"] if obstacle else _too_few_labels(job)
     return Estimate(params, None, solution.converged, solution.steps, notes, (*warnings,), rule)
+
+
+def _stream(
+    source: Source, smoothing: float, tol: float | None, max_steps: int, **known: Any
+) -> Estimate:
+    """`auto` on the sample. If it chooses plain matrices, passes over all labels refine them."""
+    sample, gold = source.sample.data, known["gold"]
+    found = run_auto(sample, smoothing=smoothing, tol=tol, max_steps=max_steps, **known)
+    if len(sample) == source.labels:
+        return found
+    rule, drawn = found.rule, f"a sample of {len(sample):,} labels"
+    if known["ordered"] or "subtype_confusion" in rule.per_worker:
+        return found._replace(notes=(*found.notes, f"auto was fitted to {drawn}"))
+    if "worker_weights" in rule.per_worker:
+        source = source.weighted(rule.per_worker["worker_weights"])
+    pseudo = pseudo_counts(found.params, smoothing)
+    if gold is not None:
+        pseudo = tree_map(np.add, pseudo, count_known(source.sample, gold))
+        source = source.without(gold)
+    stopping = {"tol": LARGE_TOL if tol is None else tol, "max_steps": max_steps}
+    refined = source.fit_em(
+        found.params, target=pseudo, smoothing=1.0, prior=known["prior"], **stopping
+    )
+    notes = *found.notes, f"auto made its choices on {drawn}, and fitted the matrices to all"
+    warnings = tuple(f"in {drawn}, {warning}" for warning in found.warnings)
+    return from_solution(refined)._replace(rule=rule, notes=notes, warnings=warnings)
 
 
 def _describe(choice: str, echo: Echo, vote_weight: float) -> str:

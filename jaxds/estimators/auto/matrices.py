@@ -12,6 +12,7 @@ from jaxds.estimators.em import fit_em
 from jaxds.estimators.gold import count_known, fix_known
 from jaxds.estimators.kl import fit_kl
 from jaxds.estimators.ordinal import fit_ordinal
+from jaxds.estimators.source import InMemory
 from jaxds.estimators.spa import spa
 from jaxds.model.likelihood import posterior, tally
 from jaxds.model.params import Params
@@ -48,7 +49,8 @@ def fit_matrices(
     """EM with these pseudo-labels, and the known answers counted beside them."""
     cast = job.cast(weights)
     if job.gold is not None:
-        known, task_weights = count_known(job.data, job.gold, cast, task_weights)
+        source = InMemory(job.data, cast, task_weights)
+        known, task_weights = count_known(source, job.gold), source.without(job.gold).task_weights
         pseudo = tree_map(xp.add, pseudo, known)
     settings = {"smoothing": 1.0, "target": pseudo, "prior": job.prior, **stopping}
     return fit_em(job.data, start, cast, task_weights, **settings)
@@ -63,7 +65,8 @@ def choose_grades(job: Job) -> Choice:
 def _fit_grades(job: Job, weights: Weights, task_weights: Weights) -> Params:
     cast, known = job.cast(weights), None
     if job.gold is not None:
-        known, task_weights = count_known(job.data, job.gold, cast, task_weights)
+        source = InMemory(job.data, cast, task_weights)
+        known, task_weights = count_known(source, job.gold), source.without(job.gold).task_weights
     return fit_ordinal(job.data, job.tiles, known, cast, task_weights, job.prior)
 
 

@@ -1,4 +1,12 @@
-"""The E-step of every fit to the labels themselves, over a layout that stays in cache."""
+"""The E-step, for fits that take many steps on the same labels. `em.em_step` is its reference.
+
+It has three forms, each faster where it applies than the general `model.likelihood.expected_counts`
+(`python -m experiments.benchmark e-steps`):
+
+- in NumPy, two sparse products, with identical tasks merged;
+- in JAX, a loop over tiles of labels that stay in the processor's cache;
+- the same with products in place of sums of logarithms, where there are no weights.
+"""
 
 from collections.abc import Callable
 from functools import partial, reduce
@@ -14,12 +22,13 @@ from jaxds.model.likelihood import infer, response_matrix
 from jaxds.model.params import Params
 from jaxds.model.weights import label_weights, weigh
 
-# From the logarithms of (workers, answer, kinds) and the shares of the kinds, to the
-# log-likelihood and the expected counts of both. A kind of task is a class, or a subtype of one.
+# From the logarithms of the confusion matrices and the prior, to the log-likelihood and the
+# expected counts of both. The matrices may have a column for each subtype in place of each class.
 Expectation = Callable[[Array, Array], tuple[Array, Params]]
 
 _LEAST_LOG = -55.0  # the product of a tile's twelve such probabilities does not underflow
-_LOOK, _DISTINCT = 2**16, 0.8  # with a larger share distinct among so many tasks, none are merged
+# Identical tasks are merged unless, among the first so many, more than this share is distinct.
+_LOOK, _DISTINCT = 2**16, 0.8
 
 
 def expectation(
@@ -31,38 +40,47 @@ def expectation(
 ) -> Expectation:
     """Lay the labels and their weights out once, for any number of steps."""
     tasks, workers, classes = data.shape
-    size, cast = workers * classes, label_weights(data, weights, dtype)
+    size, label_weight = workers * classes, label_weights(data, weights, dtype)
     if is_numpy():
-        seen = weigh(xp.ones(tasks), task_weights, "task")
-        return partial(_expect_on_host, *_merge_alike(response_matrix(data, cast), seen))
+        task_weight = weigh(xp.ones(tasks), task_weights, "task")
+        return partial(
+            _expect_in_numpy, *_merge_alike(response_matrix(data, label_weight), task_weight)
+        )
     # Empty places give one more response, which is no evidence and whose count is dropped.
     rows = xp.append(responses(data), size)[tiles.label]
-    if cast is None and task_weights is None and tiles.local is None and dtype == np.float64:
+    if (
+        label_weight is None
+        and task_weights is None
+        and tiles.local is None
+        and dtype == np.float64
+    ):
         return partial(_expect_by_products, rows, tiles.portion.astype(dtype))
-    cast = None if cast is None else xp.append(cast, 0)[tiles.label]
-    seen = xp.append(weigh(xp.ones(tasks, dtype), task_weights, "task"), 0)[tiles.task]
-    blocks = rows, cast, seen, tiles.portion.astype(dtype), tiles.local
+    label_weight = None if label_weight is None else xp.append(label_weight, 0)[tiles.label]
+    task_weight = xp.append(weigh(xp.ones(tasks, dtype), task_weights, "task"), 0)[tiles.task]
+    chunks = rows, label_weight, task_weight, tiles.portion.astype(dtype), tiles.local
 
     def expect(logs: Array, prior: Array) -> tuple[Array, Params]:
         table = xp.pad(logs.reshape(size, -1), ((0, 1), (0, 0)))
 
-        def add(sums: tuple[Array, Array, Array], block: tuple) -> tuple[Array, Array, Array]:
+        def add(sums: tuple[Array, Array, Array], chunk: tuple) -> tuple[Array, Array, Array]:
             value, answers, shares = sums
-            rows, cast, seen, portion, local = block
-            places = list(zip(rows, [None] * len(rows) if cast is None else cast, strict=True))
+            rows, label_weight, task_weight, portion, local = chunk
+            places = list(
+                zip(rows, [None] * len(rows) if label_weight is None else label_weight, strict=True)
+            )
             terms = [weigh(take_rows(table, row), weight, "label") for row, weight in places]
             evidence = sum(terms[1:], terms[0])
             if local is not None:
                 evidence = take_rows(add_rows(xp.zeros_like(evidence), local, evidence), local)
             beliefs, likelihood = infer(prior, evidence)
-            beliefs *= seen[:, None]
+            beliefs *= task_weight[:, None]
             for row, weight in places:
                 answers = add_rows(answers, row, weigh(beliefs, weight, "label"))
-            value += (portion * seen) @ likelihood
+            value += (portion * task_weight) @ likelihood
             return value, answers, shares + portion @ beliefs
 
         zeros = xp.zeros((), dtype), xp.zeros_like(table), xp.zeros_like(prior)
-        value, answers, shares = scan(add, zeros, blocks)
+        value, answers, shares = scan(add, zeros, chunks)
         return value, Params(answers[:size].reshape(logs.shape), shares)
 
     return expect
@@ -75,8 +93,8 @@ def _expect_by_products(
     table = xp.exp(xp.maximum(logs.reshape(-1, len(prior)), _LEAST_LOG))
     table = xp.pad(table, ((0, 1), (0, 0)), constant_values=1)
 
-    def add(sums: tuple[Array, Array, Array], block: tuple) -> tuple[Array, Array, Array]:
-        (value, firsts, others), (rows, real) = sums, block
+    def add(sums: tuple[Array, Array, Array], chunk: tuple) -> tuple[Array, Array, Array]:
+        (value, firsts, others), (rows, real) = sums, chunk
         joint = reduce(xp.multiply, [take_rows(table, row) for row in rows]) * prior
         total = row_sums(joint)
         beliefs = joint * opaque(real / total)[:, None]
@@ -97,18 +115,20 @@ def _sum_of_logs(x: Array) -> Array:
     return xp.sum(xp.log(reduce(xp.multiply, mantissa)) + np.log(2) * sum(exponent))
 
 
-def _merge_alike(matrix: Any, seen: Array) -> tuple[Any, Array]:
-    """Tasks with the same answers count as one, seen that often. A panel of judges has few."""
+def _merge_alike(matrix: Any, task_weight: Array) -> tuple[Any, Array]:
+    """Merge tasks with the same answers, and add their weights. A small panel leaves few."""
     marks = matrix @ np.random.default_rng(0).random((matrix.shape[1], 2))
     if np.unique(marks[:_LOOK, 0]).size > _DISTINCT * min(len(marks), _LOOK):
-        return matrix, seen
-    _, first, kind = np.unique(marks @ [1, 1j], return_index=True, return_inverse=True)
-    return matrix[first], xp.bincount(kind, seen)
+        return matrix, task_weight
+    _, first, group = np.unique(marks @ [1, 1j], return_index=True, return_inverse=True)
+    return matrix[first], xp.bincount(group, task_weight)
 
 
-def _expect_on_host(matrix: Any, seen: Array, logs: Array, prior: Array) -> tuple[Array, Params]:
+def _expect_in_numpy(
+    matrix: Any, task_weight: Array, logs: Array, prior: Array
+) -> tuple[Array, Params]:
     """SciPy's sparse products need no layout."""
     beliefs, likelihood = infer(prior, matrix @ logs.reshape(matrix.shape[1], -1))
-    shares = seen @ beliefs
-    beliefs *= seen[:, None]
-    return seen @ likelihood, Params((matrix.T @ beliefs).reshape(logs.shape), shares)
+    shares = task_weight @ beliefs
+    beliefs *= task_weight[:, None]
+    return task_weight @ likelihood, Params((matrix.T @ beliefs).reshape(logs.shape), shares)

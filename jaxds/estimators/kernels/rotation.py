@@ -1,4 +1,4 @@
-"""A step along the directions that pairs leave open.
+"""A step along the directions that the pairwise tables do not determine.
 
 With B = A √d stacked over the workers, the pairs are B Bᵀ, which no rotation of B changes. Only the
 regulariser settles those K(K − 1)/2 directions, so with many labels the multiplicative update
@@ -7,9 +7,8 @@ hardly moves along them. A Newton step on the regulariser alone does, and needs 
 
 import numpy as np
 
-from jaxds._numerics.backend import Array, xp
+from jaxds._numerics.backend import Array, choose, xp
 from jaxds.model.params import Params, normalise
-from jaxds.solve.loop import choose
 
 MOST_CLASSES = 12  # the step solves a system with K(K − 1)/2 unknowns
 

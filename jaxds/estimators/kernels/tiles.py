@@ -1,7 +1,7 @@
 """Labels laid out for an EM step that stays in cache.
 
-A task's labels are cut into tiles of one width, and whole tasks are packed into blocks of one
-size. A step is then a short loop over blocks, whatever the tasks' depths.
+A task's labels are cut into tiles of one width, and whole tasks are packed into chunks of one
+size. A step is then a short loop over chunks, whatever the tasks' depths.
 """
 
 from typing import Any, NamedTuple
@@ -14,16 +14,16 @@ from jaxds.data import Annotations
 
 _LARGE = 48_000_000  # labels times classes
 _WIDEST = 12  # wider tiles compile more slowly and run no faster
-_BLOCK = 2**15  # floats in one block's table of tiles by classes
+_CHUNK = 2**15  # floats in one chunk's table of tiles by classes
 
 
 class Tiles(NamedTuple):
     """The place of each label. An empty place holds the number of labels, one past the last."""
 
-    label: Any  # (blocks, width, tiles)
-    task: Any  # (blocks, tiles); an empty tile holds the number of tasks
-    portion: Any  # (blocks, tiles) 1 / the number of tiles of that task; 0 in an empty tile
-    # (blocks, tiles) the task's number inside its block, or None where each task is one tile
+    label: Any  # (chunks, width, tiles)
+    task: Any  # (chunks, tiles); an empty tile holds the number of tasks
+    portion: Any  # (chunks, tiles) 1 / the number of tiles of that task; 0 in an empty tile
+    # (chunks, tiles) the task's number inside its chunk, or None where each task is one tile
     local: Any
 
 
@@ -33,42 +33,42 @@ def is_large(data: Annotations, *_: Any) -> bool:
 
 
 def tile(data: Annotations) -> Tiles:
-    """Lay the labels out by task. Traced indices cannot be sorted here, and make one slow block."""
+    """Lay the labels out by task. Traced indices cannot be sorted here, and make one slow chunk."""
     labels, (tasks, _, classes) = len(data), data.shape
     if is_numpy() and not is_large(data):
         return Tiles(None, None, None, None)  # NumPy will run the fit, and needs no layout
     if is_traced(data.task):
-        return _one_block(data.task, tasks)
+        return _one_chunk(data.task, tasks)
     depth = np.bincount(np.asarray(data.task), minlength=tasks)
     mean = max(-(-labels // tasks), 1)
     whole = 0 < depth.max() <= min(_WIDEST, 2 * mean)
     width = int(depth.max()) if whole else min(mean, _WIDEST)
     count = -(-depth // width)
     first = np.cumsum(count) - count
-    # A task goes to the block in which it starts, so a block has room for one task more.
+    # A task goes to the chunk in which it starts, so a chunk has room for one task more.
     total, most = max(int(count.sum()), 1), max(int(count.max()), 1)
-    blocks = max(total // max(_BLOCK // classes, 4 * most), 1)
-    stride = -(-total // blocks)
-    size = stride + (most - 1) * (blocks > 1)
-    block, local = np.divmod(first, stride)
-    start = block * size + local
+    chunks = max(total // max(_CHUNK // classes, 4 * most), 1)
+    stride = -(-total // chunks)
+    size = stride + (most - 1) * (chunks > 1)
+    chunk, local = np.divmod(first, stride)
+    start = chunk * size + local
 
     place = np.arange(labels) + np.repeat(start * width - (np.cumsum(depth) - depth), depth)
-    label = np.full(blocks * size * width, labels, np.int32)
+    label = np.full(chunks * size * width, labels, np.int32)
     label[place] = stable_order(np.asarray(data.task))
-    task = np.full((blocks, size), tasks, np.int32)
+    task = np.full((chunks, size), tasks, np.int32)
     task.reshape(-1)[np.arange(count.sum()) + np.repeat(start - first, count)] = np.repeat(
         np.arange(tasks), count
     )
     return Tiles(
-        label=np.ascontiguousarray(label.reshape(blocks, size, width).transpose(0, 2, 1)),
+        label=np.ascontiguousarray(label.reshape(chunks, size, width).transpose(0, 2, 1)),
         task=task,
         portion=np.append(1 / np.maximum(count, 1), 0)[task],
         local=None if whole else np.append(local, 0).astype(np.int32)[task],
     )
 
 
-def _one_block(task: Array, tasks: int) -> Tiles:
+def _one_chunk(task: Array, tasks: int) -> Tiles:
     """Each label as a tile, in row order, with room to number every task."""
     labels = len(task)
     padding = 0, max(tasks - labels, 0)

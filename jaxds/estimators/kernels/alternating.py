@@ -34,22 +34,24 @@ def alternating_round(
     # Turns go by agreement with the vote, so that the result does not follow the input's order.
     turns = jnp.argsort(-jnp.trace(moments.votes.confusion, axis1=1, axis2=2))
 
-    def visit(params: Params, worker: Array) -> tuple[Params, None]:
-        said, heard, seen = (
+    def update_worker(params: Params, worker: Array) -> tuple[Params, None]:
+        own_answers, partner_responses, own_counts = (
             jax.lax.dynamic_slice_in_dim(x, offset[worker], width) for x in (answer, partner, count)
         )
-        seen = seen * (jnp.arange(width) < load[worker])
-        others = params.confusion.reshape(-1, classes)[heard] * params.prior
+        own_counts = own_counts * (jnp.arange(width) < load[worker])
+        others = params.confusion.reshape(-1, classes)[partner_responses] * params.prior
 
         def objective(matrix: Array) -> Array:
-            model = row_sums(matrix[said] * others) + smallest(matrix)
-            return seen @ jnp.log(model) + jnp.sum(pseudo.confusion[worker] * safe_log(matrix))
+            model = row_sums(matrix[own_answers] * others) + smallest(matrix)
+            return own_counts @ jnp.log(model) + jnp.sum(
+                pseudo.confusion[worker] * safe_log(matrix)
+            )
 
         matrix = _ascend(objective, params.confusion[worker])
         return params._replace(confusion=params.confusion.at[worker].set(matrix)), None
 
     def update(params: Params) -> Params:
-        params, _ = jax.lax.scan(visit, params, turns)
+        params, _ = jax.lax.scan(update_worker, params, turns)
         prior = _ascend(lambda prior: statistics(params._replace(prior=prior))[0], params.prior)
         return params._replace(prior=prior)
 

@@ -1,0 +1,78 @@
+"""The sums of a KL step over the cells that were seen. `kl.kl_step` is their reference."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from jaxds._numerics.arrays import add_rows, fold, matmul, put, row_sums, smallest, take_rows
+from jaxds._numerics.backend import Array, scan, xp
+from jaxds.model.params import Params
+from jaxds.moments.cooccurrence import Moments
+from jaxds.solve.loop import Statistics
+
+TILE = 256  # responses a side, so that a tile of the dense table stays in cache
+
+# From the stacked confusion matrices and the prior, to the objective and their expected counts.
+Kernel = Callable[[Array, Array], tuple[Array, Array]]
+
+
+def pair_statistics(moments: Moments, counts: Array) -> Statistics:
+    """Σ count · log(model) over the cells, and each count split among the classes."""
+    workers, classes = moments.shape
+    kernel = (_dense_kernel if moments.is_dense else _sparse_kernel)(moments, counts)
+
+    def statistics(params: Params) -> tuple[Array, Params]:
+        value, expected = kernel(params.confusion.reshape(workers * classes, classes), params.prior)
+        # Each count went to both of its workers, and belongs to the prior only once.
+        return value, Params(expected.reshape(params.confusion.shape), expected.sum(axis=0) / 2)
+
+    return statistics
+
+
+def _sparse_kernel(moments: Moments, counts: Array) -> Kernel:
+    """Go through the list of cells, a chunk at a time."""
+    cells, floor = (moments.cells.first, moments.cells.second, counts), smallest(counts)
+
+    def kernel(rows: Array, prior: Array) -> tuple[Array, Array]:
+        weighted = rows * prior
+
+        def add(sums: tuple[Array, Array], a: Array, b: Array, count: Array) -> tuple[Array, Array]:
+            value, expected = sums
+            joint = take_rows(weighted, a) * take_rows(rows, b)
+            model = row_sums(joint) + floor
+            split = joint * (count / model)[:, None]
+            return value + count @ xp.log(model), add_rows(add_rows(expected, a, split), b, split)
+
+        return fold(add, (xp.zeros((), rows.dtype), xp.zeros_like(rows)), cells, len(prior))
+
+    return kernel
+
+
+def _dense_kernel(moments: Moments, counts: Array) -> Kernel:
+    """The same sums by matrix products, over the square tiles of the table's upper triangle."""
+    workers, classes = moments.shape
+    size, floor = workers * classes, smallest(counts)
+    bands = -(-size // TILE)
+    side, (upper, lower) = -(-size // bands), np.triu_indices(bands)
+    number = np.zeros((bands, bands), np.int32)
+    number[upper, lower] = np.arange(len(upper))
+    first, second = moments.cells.first, moments.cells.second
+    place = xp.asarray(number)[first // side, second // side], first % side, second % side
+    tiles = put(xp.zeros((len(upper), side, side), counts.dtype), place, counts)
+
+    def kernel(rows: Array, prior: Array) -> tuple[Array, Array]:
+        padded = xp.pad(rows, ((0, bands * side - size), (0, 0))).reshape(bands, side, classes)
+
+        def add(sums: tuple[Array, Array], tile: tuple[Array, ...]) -> tuple[Array, Array]:
+            (value, gradient), (a, b, table) = sums, tile
+            model = matmul(padded[a] * prior, padded[b].T) + floor
+            ratio = table / model
+            gradient = put(gradient, a, gradient[a] + matmul(ratio, padded[b]))
+            gradient = put(gradient, b, gradient[b] + matmul(ratio.T, padded[a]))
+            return value + xp.einsum("ij,ij->", table, xp.log(model)), gradient
+
+        zeros = xp.zeros((), rows.dtype), xp.zeros_like(padded)
+        value, gradient = scan(add, zeros, (upper, lower, tiles))
+        return value, rows * prior * gradient.reshape(-1, classes)[:size]
+
+    return kernel

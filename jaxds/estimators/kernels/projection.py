@@ -1,0 +1,86 @@
+"""Successive projection for all workers at once. `spa.successive_projection` is its reference."""
+
+from typing import NamedTuple
+
+from jaxds._numerics.arrays import divide, put, take_rows
+from jaxds._numerics.backend import Array, ArrayLike, is_numpy, scan, stop_gradient, xp
+from jaxds.estimators.kernels.columns import CellColumns, TableColumns
+from jaxds.model.votes import vote_params
+from jaxds.moments.cooccurrence import Moments
+
+# Columns of equal length are common in counts. Among those, the partner's response that says most
+# about the class wins, so that the result does not depend on the order of the input.
+TIE_BREAK = 1e-9
+
+
+class Corners(NamedTuple):
+    """The columns that were picked, in no order yet. A pick is empty where none was left."""
+
+    counts: Array  # (workers, answer, pick)
+    anchor: Array  # (workers, pick) the partner's response
+
+
+def find_corners(moments: Moments, counts: Array, smoothing: ArrayLike) -> Corners:
+    """Pick K columns for each worker. Derivatives pass through their counts, not the choice."""
+    if is_numpy() and moments.is_dense:
+        table = TableColumns(moments, counts)
+        return Corners(table.picked(anchor := _project(moments, table, smoothing)[1]), anchor)
+    moments, still, smoothing = stop_gradient((moments, counts, smoothing))
+    columns = CellColumns(moments, still)
+    pick, anchor = _project(moments, columns, smoothing)
+    return Corners(columns.picked(pick, counts), anchor)
+
+
+def _project(
+    moments: Moments, columns: CellColumns | TableColumns, smoothing: ArrayLike
+) -> tuple[Array, Array]:
+    """K times, take each worker's longest column and project it out of the others.
+
+    A column is its counts plus `smoothing` labels spread as the worker's answers in general,
+    scaled to sum to 1. Columns are never formed: their lengths follow from sums over cells.
+    The result is each column's turn, or K if it had none, and each worker's anchors.
+    """
+    workers, classes = moments.shape
+    owner, anchor, dtype = columns.owner, columns.anchor, moments.counts.dtype
+    usual = moments.votes.confusion.sum(axis=2)
+    pseudo = divide(xp.asarray(smoothing, dtype) * usual, usual.sum(axis=1, keepdims=True))
+    purity = take_rows(TIE_BREAK * xp.sum(class_given_response(moments) ** 2, axis=1), anchor)
+    # Squared lengths below this are what rounding leaves of a column already projected out.
+    negligible = 64 * xp.finfo(dtype).eps
+
+    scale = columns.dots(xp.ones_like(usual))  # first the columns' sums
+    scale = divide((scale > 0).astype(dtype), scale + smoothing)
+
+    def dots(vectors: Array) -> Array:
+        """The product of each unscaled column with its worker's vector."""
+        return columns.dots(vectors) + take_rows(xp.sum(vectors * pseudo, axis=1), owner)
+
+    def pick_next(state: tuple[Array, ...], turn: Array) -> tuple[Array, ...]:
+        length, pick, basis, winners = state
+        # A worker of lower rank, such as a spammer, goes on with columns that add no direction.
+        free = (scale > 0) & (pick == classes)
+        winner = columns.best((length * (length > negligible) + purity) * free)
+        corner = pseudo + columns.beside(winner)
+        corner = divide(corner, corner.sum(axis=1, keepdims=True))
+        corner -= xp.einsum("mpi,mp->mi", basis, xp.einsum("mpi,mi->mp", basis, corner))
+        squared = xp.sum(corner**2, axis=1, keepdims=True)
+        unit = divide(corner, xp.sqrt(squared) * (squared > negligible))
+        pick = xp.where(anchor == take_rows(winner, owner), turn, pick)
+        length -= (dots(unit) * scale) ** 2
+        return length, pick, put(basis, (slice(None), turn), unit), put(winners, turn, winner)
+
+    length = (columns.squares() + columns.dots(pseudo) + dots(pseudo)) * scale**2
+    unpicked, basis = (
+        xp.full(scale.shape, classes, xp.int32),
+        xp.zeros_like(moments.votes.confusion),
+    )
+    state: tuple[Array, ...] = length, unpicked, basis, xp.zeros((classes, workers), xp.int32)
+    _, pick, _, winners = scan(pick_next, state, xp.arange(classes, dtype=xp.int32))
+    return pick, winners.T
+
+
+def class_given_response(moments: Moments) -> Array:
+    """What the vote says the class is, given each response: (responses, truth)."""
+    target = vote_params(moments.votes)
+    joint = (target.confusion * target.prior).reshape(-1, len(target.prior))
+    return joint / joint.sum(axis=1, keepdims=True)

@@ -1,0 +1,83 @@
+"""What a recipe needs of the labels, so that it serves a fit in memory and a streamed one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Protocol
+
+from jaxds._numerics.backend import Array, ArrayLike, xp
+from jaxds.data import Annotations
+from jaxds.estimators.em import fit_em
+from jaxds.model.params import Params
+from jaxds.model.votes import SHARPNESS, tally_votes
+from jaxds.model.weights import Weights, float_type, weigh
+from jaxds.moments.cooccurrence import Moments, cooccurrence
+from jaxds.solve.fixed_point import Solution
+
+
+class Source(Protocol):
+    """Sums over all tasks, wherever they are kept. `stream.partitions` keeps them in files."""
+
+    @property
+    def labels(self) -> int:
+        """The number of labels."""
+
+    @property
+    def moments(self) -> Moments:
+        """`cooccurrence` of all labels."""
+
+    @property
+    def sample(self) -> InMemory:
+        """As many tasks as memory holds, and all with a known answer. `gold` follows these."""
+
+    def votes(self, sharpness: int = SHARPNESS) -> Params:
+        """`tally_votes` of all labels."""
+
+    def fit_em(self, start: Params, **settings: Any) -> Solution:
+        """`fit_em` on all labels. Give at least `smoothing`, `prior`, `tol` and `max_steps`."""
+
+    def weighted(self, worker_weights: Array) -> Source:
+        """The same labels, each weighted by its worker's weight."""
+
+    def without(self, gold: ArrayLike) -> Source:
+        """The tasks whose class is not known."""
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    """The source of labels in memory. Its weights may be traced."""
+
+    data: Annotations
+    weights: Weights = None
+    task_weights: Weights = None
+
+    @property
+    def labels(self) -> int:
+        return len(self.data)
+
+    @cached_property
+    def moments(self) -> Moments:
+        return cooccurrence(self.data, self.weights, self.task_weights)
+
+    @property
+    def sample(self) -> InMemory:
+        return self
+
+    def votes(self, sharpness: int = SHARPNESS) -> Params:
+        return tally_votes(self.data, self.weights, self.task_weights, sharpness=sharpness)
+
+    def fit_em(self, start: Params, **settings: Any) -> Solution:
+        return fit_em(self.data, start, self.weights, self.task_weights, **settings)
+
+    def weighted(self, worker_weights: Array) -> InMemory:
+        return replace(self, weights=weigh(worker_weights[self.data.worker], self.weights, "label"))
+
+    def without(self, gold: ArrayLike) -> InMemory:
+        unknown = (xp.asarray(gold) < 0).astype(float_type(self.weights, self.task_weights))
+        return replace(self, task_weights=weigh(unknown, self.task_weights, "task"))
+
+
+def as_source(data: Annotations | Source, weights: Weights, task_weights: Weights) -> Source:
+    """Only labels in memory take weights."""
+    return InMemory(data, weights, task_weights) if isinstance(data, Annotations) else data

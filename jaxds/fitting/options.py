@@ -1,0 +1,81 @@
+"""Check a user's options, and turn them into those that a method takes."""
+
+import inspect
+import math
+from collections.abc import Collection, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from jaxds.data import Annotations
+from jaxds.errors import InputError
+from jaxds.fitting.methods import BACKENDS, Method
+from jaxds.io.read import match_names
+from jaxds.notes.refusals import unknown_choice
+from jaxds.solve import SOLVERS
+
+# These apply to a whole run, so a method that has no use for them causes no warning.
+FOR_ANY_METHOD = frozenset({"paper", "seed", "ordered", "backend"})
+
+
+def given_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that are not None, once their values are checked."""
+    given = {name: value for name, value in options.items() if value is not None}
+    _check_values(given)
+    return given
+
+
+def options_for(method: Method, given: dict[str, Any], names: Annotations) -> dict[str, Any]:
+    """The options that a method has a use for, as arrays in the order of these names."""
+    options = dict(given)
+    if hasattr(options.get("start"), "params_for"):
+        options["start"] = options["start"].params_for(names)
+    if "prior" in options:
+        options["prior"] = read_prior(options["prior"], names)
+    return usable_options(method, options)
+
+
+def accepted_options(method: Method) -> Collection[str]:
+    """The names of a method's arguments."""
+    return inspect.signature(method.load()).parameters
+
+
+def usable_options(method: Method, options: dict[str, Any]) -> dict[str, Any]:
+    """The options that a method has a use for."""
+    accepted = accepted_options(method)
+    return {name: value for name, value in options.items() if name in accepted}
+
+
+def _check_values(options: dict[str, Any]) -> None:
+    for name in ("smoothing", "tol"):
+        value = options.get(name, 0)
+        if not isinstance(value, Real) or not math.isfinite(value) or value < 0:
+            raise InputError(f"{name} must be a finite number of 0 or more, not {value!r}")
+    for name, least in (("max_steps", 1), ("seed", 0)):
+        value = options.get(name, least)
+        if not isinstance(value, Integral) or not least <= int(value) < 2**31:
+            raise InputError(f"{name} must be a whole number from {least} to 2**31, not {value!r}")
+    solver = options.get("solver", SOLVERS[0])
+    if solver not in SOLVERS and not hasattr(solver, "update"):
+        raise InputError(unknown_choice("solver", solver, SOLVERS))
+    if options.get("backend", BACKENDS[0]) not in BACKENDS:
+        raise InputError(unknown_choice("backend", options["backend"], BACKENDS))
+
+
+def read_prior(prior: Any, data: Annotations) -> np.ndarray:
+    """One positive share a class, scaled to sum to 1."""
+    classes = ", ".join(map(str, data.classes))
+    problem = InputError(f"the prior needs one positive number for each class ({classes}): {prior}")
+    if isinstance(prior, Mapping):
+        positions = match_names(list(prior), data.classes, labels=True)
+        if sorted(positions) != list(range(len(data.classes))):
+            raise problem
+        prior = np.array(list(prior.values()))[np.argsort(positions)]
+    try:
+        shares = np.asarray(prior, float)
+    except (TypeError, ValueError):
+        raise problem from None
+    if shares.shape != (len(data.classes),) or not (np.isfinite(shares) & (shares > 0)).all():
+        raise problem
+    return shares / shares.sum()
