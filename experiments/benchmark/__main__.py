@@ -7,11 +7,12 @@ import jax
 import polars as pl
 
 import experiments.benchmark
-from experiments.benchmark import core, races
+from experiments.benchmark import core, kernels, races
 from experiments.tables import frame_table
 
 BENCHMARKS = {
     "em-step": races.em_step,
+    "e-steps": kernels.e_steps,
     "sets": races.sets,
     "sweep": races.sweep,
     "large": races.large,

@@ -133,18 +133,25 @@ def jit(
 
 
 def _jit(function: Function, when: Test, static: tuple[str, ...]) -> Function:
-    compiled = cache(lambda: load_jax().jit(function, static_argnames=static))
-
     @wraps(function)
     def run(*args: Any, **kwargs: Any) -> Any:
         if not is_numpy():
-            return compiled()(*args, **kwargs)
+            return _run_compiled(function, static, args, kwargs)
         if not (_may_compile.get() and when(*args)):
             return function(*args, **kwargs)
         with on_jax():
-            return tree_map(np.asarray, compiled()(*args, **kwargs))
+            return tree_map(np.asarray, _run_compiled(function, static, args, kwargs))
 
     return cast(Function, run)
+
+
+def _run_compiled(function: Any, static: tuple[str, ...], args: Any, kwargs: Any) -> Any:
+    return _compile(function, static)(*args, **kwargs)
+
+
+@cache
+def _compile(function: Any, static: tuple[str, ...]) -> Any:
+    return load_jax().jit(function, static_argnames=static)
 
 
 def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:

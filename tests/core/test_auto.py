@@ -32,11 +32,11 @@ OWED = {
     "copied_judge": (4, "workers 5, 6, 7, 8, 9, 10 give identical answers: not independent"),
     "rare_class": (0.4, None),
     "long_tail": (12.31, "with too few labels to judge"),
-    "deep_tasks": (0, ""),
-    "honeypot": (12.91, ""),
+    "deep_tasks": (0, None),
+    "honeypot": (12.91, "of 5,000 workers with too few labels to judge"),
     "many_classes": (12.03, "too few labels for full matrices: 6,000 for 990,000 parameters"),
-    "specialists": (5.5, ""),
-    "no_good_worker": (10.5, ""),
+    "specialists": (5.5, None),
+    "no_good_worker": (10.5, None),
     "repeats": (5.5, "repeated (same task and worker)"),
 }
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -11,10 +12,12 @@ from oracle import crowd, gap
 
 import jaxds
 from experiments.crowds import annotations
+from jaxds._numerics import arrays, backend
 from jaxds._numerics.backend import on_numpy
-from jaxds.estimators import kl
-from jaxds.estimators.kernels import tiles
+from jaxds.cli import main
+from jaxds.estimators.kernels import pairwise, tiles
 from jaxds.estimators.kernels.rotation import rotate
+from jaxds.fitting.options import accepted_options
 from jaxds.moments import cooccurrence as moments
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
@@ -29,23 +32,133 @@ def simulated(workers, classes, tasks):
     return annotations(data.task, data.worker, data.answer, data.shape)
 
 
-@pytest.mark.parametrize("method", ["spa", "spa-kl", "em", "one-coin", "auto"])
-def test_compiling_the_loops_changes_nothing(method, monkeypatch):
-    data = simulated(40, 6, 300)
+@pytest.fixture
+def compiled(monkeypatch):
+    """The names of the core's functions that were called in their compiled form."""
+    names, run = [], backend._run_compiled
+
+    def record(function, *args, **kwargs):
+        names.append(function.__name__)
+        return run(function, *args, **kwargs)
+
+    monkeypatch.setattr(backend, "_run_compiled", record)
+    return names
+
+
+# Each method that NumPy can run, with the function that does its work.
+WORK = {
+    "auto": "_fit_em",
+    "spa": "spa",
+    "spa-kl": "fit_kl",
+    "spa-em": "_fit_em",
+    "em": "_fit_em",
+    "vote": "tally_votes",
+    "one-coin": "_fit",
+    "ebcc": "advance",
+    "bwa": "_fit",
+}
+DATA, TRUTH, _ = crowd()
+OPTIONS = [
+    {},
+    {"weighting": "pair"},
+    {"weighting": "count"},
+    {"gold": dict(enumerate(TRUTH[:20].tolist()))},
+    {"prior": [5, 3, 2]},
+    {"ordered": True},
+]
+
+
+SLOW = pytest.mark.slow
+
+
+def quick(method, options):
+    return method in ("spa-kl", "em", "vote", "bwa") and (not options or method == "spa-kl")
+
+
+def test_every_method_that_numpy_can_run_is_compared():
+    assert set(WORK) == {name for name, method in jaxds.METHODS.items() if method.numpy}
+
+
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [
+        pytest.param(
+            name, options, id="-".join([name, *options]), marks=[] if quick(name, options) else SLOW
+        )
+        for name in WORK
+        for options in OPTIONS
+        if options.keys() <= set(accepted_options(jaxds.METHODS[name]))
+    ],
+)
+def test_both_backends_give_one_result(method, options, compiled):
+    plain = jaxds.fit(DATA, method, backend="numpy", **options)
+    assert not compiled
+    other = jaxds.fit(DATA, method, backend="jax", **options)
+    assert WORK[method] in compiled
+    np.testing.assert_allclose(other.probabilities, plain.probabilities, atol=1e-5)
+    assert gap(other.params, plain.params) < 1e-5
+    assert (other.notes, other.warnings) == (plain.notes, plain.warnings)
+
+
+@pytest.mark.parametrize("method", ["spa-kl", "em"])
+def test_by_default_only_the_loops_of_a_large_job_are_compiled(method, compiled, monkeypatch):
+    data = simulated(40, 6, 100)
     plain = jaxds.fit(data, method)
     monkeypatch.setattr(tiles, "_LARGE", 0)
     monkeypatch.setattr(moments, "_LARGE", 0)
-    compiled = jaxds.fit(data, method)
-    np.testing.assert_allclose(compiled.probabilities, plain.probabilities, atol=1e-5)
+    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
+    jaxds.fit(data, method, backend="numpy")
+    assert not compiled
+    large = jaxds.fit(data, method)
+    assert compiled[0] in (WORK[method], "spa")
+    np.testing.assert_allclose(large.probabilities, plain.probabilities, atol=1e-7)
+
+
+def test_an_accelerator_gets_the_whole_of_a_large_job_and_no_small_one(compiled, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    jaxds.fit(DATA, "vote")
+    assert not compiled
+    monkeypatch.setattr(tiles, "_LARGE", len(DATA))
+    jaxds.fit(DATA, "vote")
+    assert "tally_votes" in compiled
+
+
+@pytest.mark.parametrize(
+    ("method", "options", "cause"),
+    [
+        ("kos", {}, "the method kos runs on JAX only"),
+        ("em", {"paper": True}, "--paper"),
+        ("spa-kl", {"solver": "optax"}, "solver"),
+        ("em", {"backend": "torch"}, "unknown backend 'torch': choose auto, jax, numpy"),
+    ],
+)
+def test_a_backend_that_cannot_run_the_fit_is_refused(method, options, cause):
+    with pytest.raises(jaxds.InputError, match=cause):
+        jaxds.fit(DATA, method, **{"backend": "numpy", **options})
+
+
+@pytest.mark.parametrize("flags", [[], ["--stream"]])
+def test_the_flag_chooses_the_backend(flags, compiled, tmp_path, capsys):
+    (path := tmp_path / "labels.csv").write_text(ROWS)
+    for name in ("numpy", "jax"):
+        assert main(["fit", str(path), "--method", "spa-kl", "--backend", name, *flags]) == 0
+        assert ("fit_kl" in compiled) == (name == "jax")
+    assert "warning" not in capsys.readouterr().err
+
+
+def test_only_the_numerics_and_the_kernels_ask_for_the_backend():
+    package = Path(jaxds.__file__).parent
+    asking = {x.parent.name for x in package.rglob("*.py") if "is_numpy" in x.read_text("utf-8")}
+    assert asking == {"_numerics", "kernels"}
 
 
 def test_tables_and_rotation_reach_the_same_fit_in_fewer_steps(monkeypatch):
     with on_numpy():
         counted = jaxds.cooccurrence(simulated(70, 4, 40_000))
         assert counted.is_dense
-        assert kl._TILE < 70 * 4
+        assert pairwise.TILE < 70 * 4
         fast = jaxds.fit_kl(counted, start := jaxds.spa(counted))
-        monkeypatch.setattr(moments, "_DENSE", 2)
+        monkeypatch.setattr(arrays, "_DENSE_IN_NUMPY", 2)
         assert gap(jaxds.spa(counted), start) < 1e-12
         plain = jaxds.fit_kl(counted, start)
     assert gap(fast.params, plain.params) < 1e-8

@@ -11,7 +11,7 @@ from jaxds import datasets
 from jaxds.estimators.kernels.pairwise import pair_statistics
 from jaxds.model.params import normalise
 from jaxds.model.votes import vote_params
-from jaxds.solve import implicit
+from jaxds.solve import anderson, implicit
 
 
 def summary(params, data):
@@ -162,18 +162,19 @@ def test_a_failed_linear_solve_shows(monkeypatch):
 
 
 @pytest.mark.parametrize("fit", [kl, em])
-def test_vmap_gives_separate_fits_with_one_trace(fit):
+def test_vmap_gives_separate_fits(fit):
     data = crowd(tasks=100)[0]
-    weights = np.random.default_rng(0).uniform(0.2, 2, (100, len(data)))
-    traces = []
-
-    def one(weights):
-        traces.append(1)
-        return fit(data, weights)
-
-    batched = jax.jit(jax.vmap(one))
-    batched(weights[::-1])
-    together = batched(weights)
+    weights = np.random.default_rng(0).uniform(0.2, 2, (10, len(data)))
+    together = jax.jit(jax.vmap(lambda weights: fit(data, weights)))(weights)
     apart = jax.tree.map(lambda *x: np.stack(x), *(fit(data, row) for row in weights))
-    assert len(traces) == 1
     assert gap(together, apart) < 1e-9
+
+
+@pytest.mark.parametrize("fit", [kl, em])
+def test_a_second_fit_of_the_same_shapes_traces_nothing(fit, monkeypatch):
+    data, traces, iterate = crowd(tasks=37)[0], [], anderson.iterate
+    monkeypatch.setattr(anderson, "iterate", lambda *args: traces.append(1) or iterate(*args))
+    fit(data, np.ones(len(data)))
+    assert len(traces) == 1
+    fit(data, np.full(len(data), 2.0))
+    assert len(traces) == 1

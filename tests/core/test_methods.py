@@ -133,3 +133,25 @@ def test_an_early_stop_and_an_unused_option_are_told():
     assert not result.converged
     assert any("not converged after 2 steps" in warning for warning in result.warnings)
     assert "solver has no effect on the method em" in result.warnings
+
+
+@pytest.mark.parametrize("steps", [3, 60])
+def test_ebcc_keeps_to_its_limit_of_steps(steps):
+    with pytest.warns(jaxds.JaxdsWarning, match=f"not converged after {steps} steps"):
+        result = jaxds.fit(crowd(tasks=40)[0], "ebcc", max_steps=steps, tol=0)
+    assert (result.steps, result.converged) == (steps, False)
+
+
+@pytest.mark.parametrize("seed", [1_700_000_000, np.int32(2**31 - 1)])
+def test_ebcc_takes_any_seed(seed):
+    data, truth, _ = crowd(tasks=40)
+    assert np.mean(jaxds.fit(data, "ebcc", seed=seed).positions == truth) > 0.7
+
+
+def test_only_a_method_with_the_solver_is_refused_for_the_memory_of_its_history(monkeypatch):
+    data = crowd(tasks=20, workers=20, classes=40)[0]
+    monkeypatch.setattr("jaxds._numerics.memory.memory_limit", lambda: 15 * 8 * 20 * 40**2)
+    for method in ("vote", "bwa"):
+        assert jaxds.fit(data, method).probabilities.shape == (20, 40)
+    with pytest.raises(jaxds.TooLargeError, match="20 workers, 40 classes and 80 labels need"):
+        jaxds.fit(data, "em")

@@ -45,7 +45,7 @@ def test_bootstrap_and_curvature_agree_with_the_delta_method(result, delta):
         np.testing.assert_allclose(a.standard_error, b.standard_error, rtol=0.15)
     for quick, exact in zip(information.quick_intervals(result), delta[1:3], strict=True):
         np.testing.assert_allclose(quick.standard_error, exact.standard_error, rtol=0.07)
-        assert ((quick.low <= quick.estimate) & (quick.estimate <= quick.high)).all()
+        np.testing.assert_allclose([quick.low, quick.high], [exact.low, exact.high], atol=0.01)
 
 
 @pytest.mark.parametrize(
@@ -60,10 +60,22 @@ def test_delta_variance_of_a_mean(exact, outputs, rtol, monkeypatch):
     np.testing.assert_allclose(variance, x.var(axis=0) / 30, rtol=rtol)
 
 
-def test_intervals_of_the_fit_surround_its_own_estimate(result, delta):
+def test_intervals_of_the_fit_have_the_spread_of_that_method(result):
+    params = crowd(workers=6, classes=2)[2]
+    samples = (jaxds.simulate(jax.random.key(seed), params, 1500, 3)[0] for seed in range(150))
+    spread = np.std([jaxds.fit(data, "spa-kl").params.accuracy for data in samples], axis=0)
     own = jaxds.intervals(result, of="fit")
-    np.testing.assert_array_equal(own.accuracy.estimate, result.params.accuracy)
-    assert (own.accuracy.estimate != delta.accuracy.estimate).all()
+    np.testing.assert_allclose(own.accuracy.standard_error, spread, rtol=0.25)
+
+
+@pytest.mark.parametrize("method", ["spa-kl", "em"])
+def test_a_known_prior_is_kept_by_every_interval(method):
+    data = crowd(tasks=400, workers=4, classes=2, depth=3, prior=np.array([0.8, 0.2]))[0]
+    result = jaxds.fit(data, method, prior=[0.8, 0.2])
+    (accuracy, prior), exact = information.quick_intervals(result), jaxds.intervals(result)
+    for found in (prior, exact.prior):
+        np.testing.assert_allclose([found.low, found.high], [[0.8, 0.2]] * 2)
+    np.testing.assert_allclose(accuracy.standard_error, exact.accuracy.standard_error, rtol=0.1)
 
 
 def test_wilson_matches_scipy_and_never_claims_more_than_the_labels():

@@ -8,6 +8,7 @@
    cannot tell who is right.
 """
 
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -75,7 +76,7 @@ def run_auto(
     if not isinstance(data, Annotations):
         known = {"start": start, "gold": gold, "prior": prior, "ordered": ordered, "seed": seed}
         return _stream(data, smoothing, tol, max_steps, **known)
-    with on_numpy():
+    with nullcontext() if weights is None and task_weights is None else on_numpy():
         job = Job(data.in_numpy(), gold, prior, ordered and len(data.classes) > 2)
         sample = job.sample()
         obstacle = nothing_to_learn(sample.data)

@@ -1,0 +1,109 @@
+"""Each fast kernel takes the step that its estimator's file writes out on dense arrays."""
+
+import jax
+import numpy as np
+import pytest
+from oracle import crowd, dense, gap, ragged
+
+import jaxds
+from jaxds._numerics import arrays
+from jaxds._numerics.backend import jit, on_jax, on_numpy_alone
+from jaxds.estimators import bwa, ebcc, em, kl, one_coin, ordinal
+from jaxds.estimators.kernels.projection import find_corners
+from jaxds.estimators.kernels.tiles import tile
+from jaxds.estimators.spa import successive_projection
+from jaxds.model.likelihood import expected_counts
+
+pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
+EVEN, _, START = crowd(tasks=60, workers=7)
+# Even tasks without weights take the product kernel in JAX, and ragged ones the logarithmic one.
+on_both_layouts = pytest.mark.parametrize("data", [EVEN, ragged()], ids=["even", "ragged"])
+
+
+@pytest.fixture(params=[on_numpy_alone, on_jax])
+def backend(request):
+    return request.param
+
+
+def one_hot(data):
+    answers = np.zeros(data.shape)
+    np.add.at(answers, (data.task, data.worker, data.answer), 1)
+    return answers
+
+
+@on_both_layouts
+def test_em(data, backend):
+    with backend():
+        found = jaxds.fit_em(data, START, smoothing=2.0, target=START, unroll=1).params
+        general = expected_counts(START, data)[1]
+    pseudo = jax.tree.map(lambda x: 2 * x, START)
+    assert gap(found, em.em_step(START, one_hot(data), pseudo)) < 1e-10
+    assert gap(general, em.e_step(START, one_hot(data))) < 1e-10
+
+
+@pytest.fixture(params=[0, 2], ids=["dense", "sparse"])
+def kernel(request, monkeypatch):
+    for name in ("_DENSE_IN_NUMPY", "_DENSE_IN_JAX"):
+        monkeypatch.setattr(arrays, name, request.param)
+    jax.clear_caches()  # the choice is made while tracing
+
+
+def symmetric(moments, field):
+    upper = dense(moments, field)
+    return upper + upper.transpose(2, 3, 0, 1)
+
+
+def test_kl(backend, kernel):
+    with backend():
+        moments = jaxds.cooccurrence(ragged())
+        found = jaxds.fit_kl(moments, START, smoothing=2.0, target=START, unroll=1).params
+    pseudo = jax.tree.map(lambda x: 2 * x, START)
+    assert gap(found, kl.kl_step(START, symmetric(moments, "balanced"), pseudo)) < 1e-10
+
+
+def test_successive_projection(backend, kernel):
+    moments = jaxds.cooccurrence(EVEN, np.random.default_rng(0).uniform(0.5, 1, len(EVEN)))
+    with backend():
+        moments = jax.tree.map(np.asarray, moments)
+        corners = jit(find_corners)(moments, moments.counts, 0.0).counts
+    for found, tables in zip(corners, symmetric(moments, "counts"), strict=True):
+        tables = tables.reshape(3, -1)
+        expected = successive_projection(tables[:, tables.any(axis=0)])
+        # Pure columns tie in length, so the order of the picks is free.
+        picks = [np.asarray(x).T.round(9).tolist() for x in (found / found.sum(axis=0), expected)]
+        np.testing.assert_allclose(*map(sorted, picks), atol=1e-8)
+
+
+@on_both_layouts
+def test_one_coin(data, backend):
+    with backend():
+        found = one_coin.run_one_coin(data, smoothing=0.0, tol=1e-12).params
+    nothing = jax.tree.map(np.zeros_like, found)
+    assert gap(found, one_coin.one_coin_step(found, one_hot(data), nothing)) < 1e-9
+    assert gap(START, one_coin.one_coin_step(START, one_hot(data), nothing)) > 0.01
+
+
+def test_ebcc(backend):
+    data = ragged()
+    start = ebcc.start_subtypes(data, jaxds.vote(data), ebcc.draw(data, 4, 0))
+    start = jax.tree.map(np.asarray, start)
+    with backend():
+        found = ebcc.advance(data, tile(data), start, steps=1)[0]
+    assert gap(found.counts, ebcc.ebcc_step(start, one_hot(data)).counts) < 1e-10
+
+
+def test_bwa(backend):
+    answers, shares = one_hot(EVEN), np.asarray(jaxds.vote(EVEN))
+    error = np.sum(answers.sum(axis=1) * (1 - shares)) / len(EVEN) / 3 * 4 * (1 - 1 / 3)
+    with backend():
+        found = bwa._fit(EVEN, 0.0, 1)[0]
+    np.testing.assert_allclose(found, bwa.bwa_step(shares, answers, error), atol=1e-5)
+
+
+def test_ordinal(backend):
+    with backend():
+        found = ordinal.fit_ordinal(EVEN, tile(EVEN), None, None, None, None)
+    grading = ordinal.Grading(np.tile([1.0, 0, 0], (7, 1)), START.prior)
+    for _ in range(100):
+        grading = jax.jit(ordinal.ordinal_step)(grading, one_hot(EVEN))
+    assert gap(found, grading.params) < 1e-4
