@@ -149,16 +149,3 @@ def in_sample(tasks: int, finding: str) -> str:
 @note
 def agreement_of_sample(tasks: int) -> str:
     return f"the agreement is that of a sample of {count(tasks, 'task')}"
-
-
-@note
-def gold_not_scored(tasks: int) -> str:
-    return f"only tasks that are not gold are scored: {count(tasks, 'task')} left out"
-
-
-@note
-def formulas_in_csv(name: Hashable) -> str:
-    return (
-        f"CSV output is verbatim, and a spreadsheet would run names such as {listing([name])} as "
-        "a formula"
-    )

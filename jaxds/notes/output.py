@@ -48,3 +48,11 @@ def streamed_without_report() -> str:
 @note
 def stale_file(path: str) -> str:
     return f"{path} is left from an earlier run"
+
+
+@note
+def formulas_in_streamed_csv(name: str) -> str:
+    return (
+        f"CSV output is verbatim, and a spreadsheet would run names such as {show(name)} as a "
+        "formula"
+    )

@@ -23,7 +23,9 @@ from jaxds.io.read.files import opening
 from jaxds.io.read.options import Options
 from jaxds.notes import Note
 from jaxds.notes import fitting as notes
+from jaxds.notes.output import formulas_in_streamed_csv
 from jaxds.notes.phrases import listing
+from jaxds.notes.reading import gold_not_scored
 from jaxds.report.tables import formula_names
 from jaxds.stream.counts import Counts
 from jaxds.stream.fitting import OPTIONS, check_options, fit_model
@@ -201,7 +203,7 @@ def _notes(parts: Partitions, labels: Labels) -> list[Note]:
     if parts.gold_tasks:
         told.append(notes.known_tasks(parts.gold_tasks))
     if labels.unscored:
-        told.append(notes.gold_not_scored(labels.unscored))
+        told.append(gold_not_scored(labels.unscored))
     if (drawn := len(parts.sample.data.tasks)) < parts.tasks:
         told.append(notes.agreement_of_sample(drawn))
     return told
@@ -213,5 +215,5 @@ def _warnings(parts: Partitions, labels: Labels) -> list[Note]:
     if len(sample) < parts.labels:
         warnings = [notes.in_sample(len(sample.tasks), warning) for warning in warnings]
     if formulas := [*formula_names([*names.classes, *names.workers]), *labels.formulas]:
-        warnings.append(notes.formulas_in_csv(formulas[0]))
+        warnings.append(formulas_in_streamed_csv(formulas[0]))
     return warnings
