@@ -20,7 +20,7 @@ from jaxds.model.rules import Rule
 from jaxds.model.votes import vote_params
 from jaxds.model.weights import Weights
 from jaxds.moments.cooccurrence import Moments
-from jaxds.notes.fitting import ignored_by_paper
+from jaxds.notes.fitting import ignored_by_paper, paper_rule_lifted
 from jaxds.solve.fixed_point import MAX_STEPS, Solution
 
 TOL = 1e-9  # the core goes further by default, for the sake of finite differences
@@ -45,10 +45,14 @@ def run_spa(
     moments = as_source(data, weights, task_weights).moments
     if not paper:
         return Estimate(spa(moments, smoothing=SMOOTHING if smoothing is None else smoothing))
-    params, usable = paper_spa(moments)
-    confusion = xp.where(usable[:, None, None], params.confusion, 1 / len(params.prior))
+    params, usable, ruled = paper_spa(moments)
+    confusion = xp.where((usable | ~ruled)[:, None, None], params.confusion, 1 / len(params.prior))
     estimate = Estimate(params._replace(confusion=confusion))
-    if is_traced(usable) or usable.all():
+    if is_traced(usable):
+        return estimate
+    if not ruled:
+        return estimate._replace(notes=(paper_rule_lifted(PAPER_PARTNERS),))
+    if usable.all():
         return estimate
     warning = ignored_by_paper(int((~usable).sum()), len(usable), PAPER_PARTNERS)
     return estimate._replace(warnings=(warning,))

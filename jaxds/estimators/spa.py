@@ -13,11 +13,13 @@ where P_k projects out the columns picked before. Theorem 1 bounds the error whe
 only approximate (Eq. 11), and by Theorem 2 more workers make good anchors more likely.
 
 `successive_projection` is that for one worker. `spa` does the same for all workers at once, on
-sparse counts, with `kernels.projection`.
+sparse counts, with `kernels.projection`. SPA leaves the order of each worker's columns open. By
+default the vote settles it, and with the paper's settings the tables do: see `alignment`.
 """
 
 from jaxds._numerics.arrays import best_order, divide, safe_log
 from jaxds._numerics.backend import Array, ArrayLike, jit, jnp, xp
+from jaxds.estimators.alignment import align
 from jaxds.estimators.kernels.projection import TIE_BREAK, class_given_response, find_corners
 from jaxds.model.params import Params, normalise
 from jaxds.model.votes import pseudo_counts, vote_params
@@ -49,8 +51,9 @@ def spa(moments: Moments, *, smoothing: ArrayLike = SMOOTHING, paper: bool = Fal
         moments: From `cooccurrence`.
         smoothing: Pseudo-labels added to each column. They keep a column of one or two labels
             from passing for a corner, and give a worker with little overlap the vote's matrix.
-        paper: The authors' rule: no smoothing, tables of full rank only, the order of largest
-            trace and a uniform prior. Workers whom it skips get the vote's matrix.
+        paper: No smoothing, a uniform prior, and one order of the classes from the pairs alone.
+            As in the authors' code, only tables of full rank count, and workers with fewer than
+            8 of them get the vote's matrix, unless those gave most of the answers.
     """
     if paper:
         return paper_spa(moments)[0]
@@ -64,35 +67,47 @@ def spa(moments: Moments, *, smoothing: ArrayLike = SMOOTHING, paper: bool = Fal
     fit = xp.einsum("mip,mik->mpk", corners.counts, safe_log(target.confusion))
     score += fit * divide(xp.asarray(smoothing, size.dtype), size * (size + smoothing))[..., None]
     pseudo = pseudo_counts(target, smoothing)
-    confusion = _reorder(corners.counts, score) + pseudo.confusion
+    confusion = _reorder(corners.counts, best_order(score)) + pseudo.confusion
     confusion /= confusion.sum(axis=1, keepdims=True)
     return Params(confusion, _fit_prior(confusion, moments.votes, smoothing))
 
 
 @jit
-def paper_spa(moments: Moments) -> tuple[Params, Array]:
-    """MultiSPA by the authors' rule, and which workers have the partners that it asks for."""
+def paper_spa(moments: Moments) -> tuple[Params, Array, Array]:
+    """MultiSPA by the authors' rule, the workers whom it used, and whether the rule was applied.
+
+    The rule is in their code and not in the paper. Where the workers whom it keeps gave less than
+    half of the answers, Eq. (10) runs as it is written, on all tables.
+    """
     workers, classes = moments.shape
     fallback = vote_params(moments.votes)
     uniform = xp.full_like(fallback.prior, 1 / classes)
     if not len(moments.counts):
-        return Params(fallback.confusion, uniform), xp.zeros(workers, bool)
-    table = number_tables(moments)
-    kept = full_rank(moments, table)
-    part = kept / sum_within(xp.ones_like(moments.counts), table)
-    partners = sum(xp.bincount(end // classes, part, length=workers) for end in moments.cells[:2])
+        return Params(fallback.confusion, uniform), xp.zeros(workers, bool), xp.asarray(False)
+    ends, table = [end // classes for end in moments.cells[:2]], number_tables(moments)
+
+    def by_worker(values: Array) -> Array:
+        return xp.bincount(xp.concatenate(ends), xp.tile(values, 2), length=workers)
+
+    kept, answers = full_rank(moments, table), moments.votes.confusion.sum(axis=(1, 2))
+    partners = by_worker(kept / sum_within(xp.ones_like(moments.counts), table))
     usable = xp.round(partners) >= PAPER_PARTNERS
+    ruled = 2 * xp.sum(answers * usable) >= answers.sum()
+    kept = xp.where(ruled, kept, True)
+    usable = xp.where(ruled, usable, by_worker(moments.counts) > 0)
+
     counts = find_corners(moments, moments.counts * kept, 0.0).counts
     columns = divide(counts, counts.sum(axis=1, keepdims=True))
-    score = columns.mT + TIE_BREAK * columns.mT @ fallback.confusion
-    confusion = xp.maximum(_reorder(columns, score), PAPER_FLOOR)
+    among = moments._replace(counts=moments.counts * usable[ends[0]] * usable[ends[1]])
+    trace = columns.mT + TIE_BREAK * columns.mT @ fallback.confusion
+    confusion = xp.maximum(_reorder(columns, align(among, columns, trace)), PAPER_FLOOR)
     confusion = xp.where(usable[:, None, None], confusion, fallback.confusion)
-    return normalise(Params(confusion, uniform)), usable
+    return normalise(Params(confusion, uniform)), usable, ruled
 
 
-def _reorder(columns: Array, score: Array) -> Array:
-    """Give each worker's picks to the classes so that `score[worker, pick, class]` is largest."""
-    return xp.take_along_axis(columns, best_order(score)[:, None, :], axis=2)
+def _reorder(columns: Array, order: Array) -> Array:
+    """Each worker's columns by class, where `order[worker, class]` is a pick."""
+    return xp.take_along_axis(columns, order[:, None, :], axis=2)
 
 
 def _fit_prior(confusion: Array, votes: Params, smoothing: ArrayLike) -> Array:

@@ -1,6 +1,8 @@
 """The K×K table of each pair of workers, which the paper's rules weigh and screen as a whole."""
 
-from jaxds._numerics.arrays import add_rows, divide, put
+from collections.abc import Callable
+
+from jaxds._numerics.arrays import add_rows, divide, put, sparse_product, take_rows
 from jaxds._numerics.backend import Array, stop_gradient, xp
 from jaxds.moments.cooccurrence import Moments
 
@@ -23,6 +25,27 @@ def sum_within(values: Array, group: Array) -> Array:
 def frequencies(moments: Moments, table: Array) -> Array:
     """The counts, scaled to sum to 1 in each pair's table."""
     return divide(moments.counts, sum_within(moments.counts, table))
+
+
+def centred_product(moments: Moments, table: Array) -> Callable[[Array], Array]:
+    """The map from V to Σ_l E_ml V_l, with E_ml a pair's counts less the product of its margins.
+
+    V is (workers, answer, columns). Only the cells that were seen enter.
+    """
+    workers, classes = moments.shape
+    ends, counts, shares = moments.cells[:2], moments.counts, frequencies(moments, table)
+    tables = min(len(counts), workers * (workers - 1) // 2)
+
+    def product(vectors: Array) -> Array:
+        rows = vectors.reshape(workers * classes, -1)
+        total = xp.zeros_like(rows)
+        for own, partner in (ends, ends[::-1]):
+            means = sparse_product(tables, table, partner, shares, rows)
+            centred = take_rows(rows, partner) - take_rows(means, table)
+            total = add_rows(total, own, counts[:, None] * centred)
+        return total.reshape(vectors.shape)
+
+    return product
 
 
 def above_rank_one(moments: Moments, table: Array) -> Array:

@@ -80,6 +80,14 @@ def ignored_by_paper(ignored: int, workers: int, partners: int) -> str:
 
 
 @note
+def paper_rule_lifted(partners: int) -> str:
+    return (
+        f"most answers come from workers who have fewer than {partners} partners with a table of "
+        "full rank. The authors' code would ignore them, so SPA used every table instead"
+    )
+
+
+@note
 def flagged_workers(flag: str, names: Sequence[Hashable], workers: int, least_labels: int) -> str:
     finding = _FLAGS[flag].format(least_labels)
     return f"{len(names):,} of {count(workers, 'worker')} {finding}: {listing(names)}"
