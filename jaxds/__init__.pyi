@@ -5,6 +5,7 @@ from .analysis.dispatch import plan as plan
 from .analysis.identifiability import diagnose as diagnose
 from .analysis.influence import influence as influence
 from .analysis.uncertainty import intervals as intervals
+from .baselines.sym_nmf import sym_nmf as sym_nmf
 from .data import Annotations as Annotations
 from .errors import InputError as InputError
 from .errors import JaxdsWarning as JaxdsWarning

@@ -59,6 +59,9 @@ METHODS = {
     "bwa": Method(
         "estimators.bwa:run_bwa", "BWA: a vote, weighted by each worker's precision", numpy=True
     ),
+    "sym-nmf": Method(
+        "baselines.sym_nmf:run_sym_nmf", "symmetric NMF of the pairs, the missing ones imputed"
+    ),
     "spectral-em": Method(
         "baselines.spectral_em:run_spectral_em",
         "Spectral-D&S: a tensor decomposition, then EM",

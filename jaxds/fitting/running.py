@@ -10,12 +10,14 @@ from jaxds.data import Annotations
 from jaxds.errors import NotApplicableError, require_memory
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.kernels.tiles import is_large
+from jaxds.estimators.recipes import from_solution
 from jaxds.fitting.methods import Method, find_method
 from jaxds.fitting.options import FOR_ANY_METHOD, options_for
 from jaxds.model.rules import Rule
 from jaxds.notes import fitting as notes
 from jaxds.notes import refusals
 from jaxds.solve import SOLVERS
+from jaxds.solve.fixed_point import Solution
 
 # Copies that a fit holds at its peak: of the confusion matrices, of those in the solver's history,
 # of the labels by class, and of the probabilities.
@@ -36,7 +38,7 @@ def run_method(
     check_size(chosen, names)
     used = options_for(chosen, given, names)
     with choose_backend(method, used, given.get("backend", "auto"), names):
-        found = chosen.load()(source, **used)
+        found = as_estimate(chosen.load()(source, **used))
         name, *arrays = found.rule
         params, probabilities, per_worker, shared = tree_map(
             np.array, (found.params, found.probabilities, *arrays)
@@ -81,3 +83,8 @@ def check_size(method: Method, data: Annotations) -> None:
     rows = matrices * workers * classes + _LABEL_COPIES * len(data) + _TASK_COPIES * tasks
     cause = refusals.job_size(workers, classes, len(data))
     require_memory(8 * rows * classes, cause, refusals.FEWER_CLASSES)
+
+
+def as_estimate(found: Estimate | Solution) -> Estimate:
+    """What a method returned, in the one form that the rest reads."""
+    return from_solution(found) if isinstance(found, Solution) else found

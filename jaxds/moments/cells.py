@@ -18,6 +18,7 @@ from jaxds.notes import refusals
 
 # The peak of a whole fit in float64, as measured on a task with 5,000 workers, rounded up.
 BYTES_PER_CELL = 256
+_BYTES_PER_ENTRY = 64  # of a whole table: a step holds about eight float64 copies
 _MOST_CELLS = 2**31 - 1  # they are numbered in 32 bits
 
 
@@ -88,6 +89,12 @@ def count_pairs(data: Annotations) -> int:
 def check_size(cells: int, *, traced: bool = False) -> None:
     """Refuse a number of cells that cannot be fitted in memory."""
     _require(cells, refusals.cooccurrences(cells, traced))
+
+
+def check_tables(pairs: int, classes: int) -> None:
+    """Refuse a number of whole K×K tables that cannot be fitted in memory."""
+    needed = pairs * classes**2 * _BYTES_PER_ENTRY
+    require_memory(needed, refusals.whole_tables(pairs, classes), refusals.SPA_KL_IS_SPARSE)
 
 
 def check_deepest_task(data: Annotations, matrix: sparse.csr_array) -> None:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jaxds._numerics.arrays import add_rows, matmul, prefers_dense, take_rows
+from jaxds._numerics.arrays import add_rows, matmul, pack, prefers_dense, put, take_rows
 from jaxds._numerics.backend import (
     Array,
     ArrayLike,
@@ -30,6 +30,7 @@ from jaxds.moments.cells import (
     Cells,
     cells_of,
     check_size,
+    check_tables,
     count_pairs,
     list_pairs,
     merge,
@@ -97,6 +98,24 @@ class Moments(NamedTuple):
         table = np.zeros((classes, classes), self.counts.dtype)
         table[i[own], j[own]] = np.asarray(self.counts)[own]
         return table  # type: ignore[return-value]
+
+    def observed_tables(self) -> tuple[Array, Array, Array]:
+        """Each pair that met, once: its two workers, and its counts as (pairs, answer, answer).
+
+        Where the cells are traced, tables of zeros fill the arrays up to a fixed length.
+        """
+        workers, classes = self.shape
+        (a, i), (b, j) = divmod(self.cells.first, classes), divmod(self.cells.second, classes)
+        if is_traced(a):
+            room = min(len(a), workers * (workers - 1) // 2)
+            pairs, place = xp.unique(xp.stack([a, b], 1), axis=0, return_inverse=True, size=room)
+            first, second = pairs.T
+        else:
+            keys, place = np.unique(pack(a, b), return_inverse=True)
+            first, second = (keys >> 32).astype(np.int32), (keys & 0xFFFFFFFF).astype(np.int32)
+        check_tables(len(first), classes)
+        zeros = xp.zeros((len(first), classes, classes), self.counts.dtype)
+        return first, second, put(zeros, (place.ravel(), i, j), self.counts)
 
 
 def worth_compiling(moments: Moments, *_: Any) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable
 from jaxds.notes import note
 
 EM_FORMS_NO_PAIRS = "The method em (--method em) forms no pairs and can fit this."
+SPA_KL_IS_SPARSE = "The method spa-kl (--method spa-kl) keeps only the cells that were seen."
 FEWER_CLASSES = "Merge rare classes, or declare those that matter (--classes)."
 BWA_HAS_NO_SUBTYPES = "The method bwa (--method bwa) needs far less."
 ROUNDS_NEED_A_SOLVER = (
@@ -21,6 +22,11 @@ def unknown_choice(option: str, value: object, choices: Iterable[str]) -> str:
 def cooccurrences(cells: int, traced: bool) -> str:
     weights = "with traced weights " if traced else ""
     return f"{weights}the labels make at least {cells:,} co-occurrences, which"
+
+
+@note
+def whole_tables(pairs: int, classes: int) -> str:
+    return f"the tables of {pairs:,} pairs of workers, with {classes:,} classes,"
 
 
 @note
