@@ -11,7 +11,7 @@ import jaxds
 from experiments import published
 from experiments.crowds import annotations
 from experiments.display import dots, markdown, panels, save
-from experiments.measures import label_error, timed_fit
+from experiments.measures import label_error, log_loss, timed_fit
 from experiments.runner import Job, Row, Settings
 
 RANDOM = ("spectral-em", "tensor-admm")
@@ -30,15 +30,17 @@ def jobs(settings: Settings) -> list[Job]:
 
 
 def measure(name: str, busiest: int | None, method: str, seed: int) -> Iterator[Row]:
-    """One fit. The paper's deterministic methods run again, to be timed without compilation."""
-    data, truth = jaxds.datasets.load(name)
-    data = data if busiest is None else keep_busiest(data, busiest)
+    data, truth = load(name, busiest)
     result, seconds = timed_fit(data, method, paper=True, seed=seed)
     if result is not None:
-        repeat = method in published.METHODS and method not in RANDOM
-        again = timed_fit(data, method, paper=True)[1] if repeat else None
-        error = label_error(result.probabilities, truth)
-        yield {"error": error, "seconds": seconds, "seconds_again": again}
+        error, loss = (f(result.probabilities, truth) for f in (label_error, log_loss))
+        yield {"error": error, "log loss": loss, "seconds": seconds}
+
+
+def load(name: str, busiest: int | None) -> tuple[jaxds.Annotations, np.ndarray]:
+    """A set and its truth, with all workers or with so many of the busiest."""
+    data, truth = jaxds.datasets.load(name)
+    return data if busiest is None else keep_busiest(data, busiest), truth
 
 
 def keep_busiest(data: jaxds.Annotations, count: int) -> jaxds.Annotations:
@@ -60,7 +62,7 @@ def report(frame: pl.DataFrame, folder: Path) -> str:
         .agg(
             pl.col("error").mean(),
             pl.col("seconds").first(),
-            again=pl.coalesce(pl.col("seconds_again").first(), pl.col("seconds").slice(1).mean()),
+            again=pl.col("seconds").slice(1).mean(),
         )
     )
     subsets = " and ".join(f'"{name} {count}"' for name, count in published.SUBSETS.items())

@@ -9,6 +9,7 @@ from scipy.optimize import linear_sum_assignment
 
 import jaxds
 
+_LEAST = 1e-12  # as in `Result.score`
 _TIE = 1e-9  # probabilities this close are equal but for rounding
 
 
@@ -29,6 +30,12 @@ def label_error(probabilities: Any, truth: np.ndarray) -> float:
     known = np.asarray(probabilities)[truth >= 0]
     tied = known >= known.max(axis=1, keepdims=True) - _TIE
     return float(100 - 100 * np.mean(tied[np.arange(len(tied)), truth[truth >= 0]] / tied.sum(1)))
+
+
+def log_loss(probabilities: Any, truth: np.ndarray) -> float:
+    """Minus the mean log-probability of the true class, on the tasks whose truth is not -1."""
+    known = np.flatnonzero(truth >= 0)
+    return float(-np.log(np.maximum(np.asarray(probabilities)[known, truth[known]], _LEAST)).mean())
 
 
 def match_classes(found: Any, actual: Any) -> tuple[np.ndarray, float]:

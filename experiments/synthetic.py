@@ -19,7 +19,7 @@ from experiments.runner import Job, Row, Settings
 TASKS, WORKERS, CLASSES = 10_000, 25, 3  # the authors' demo
 SHARES, TRIALS = (0.2, 0.5), 5  # the first share is the demo's; the rest is ours
 CASES = ("perfect", "specialists", "adversary", "competent", "random", "wrong", "spammers")
-METHODS = ("spa", "spa-kl", "spa-em", "spectral-em", "tensor-admm", "em", "kos", "vote")
+METHODS = ("spa", "spa-kl", "spa-em", "sym-nmf", "spectral-em", "tensor-admm", "em", "kos", "vote")
 CONVERGED = "spa-kl, converged"  # pairs count alike and nothing is smoothed, as in the paper
 _ROUNDS = 500  # where no class can be told from another, the fit would never settle
 _MEASURES = {
@@ -78,9 +78,9 @@ def measure(case: str, p: float, tasks: int, seed: int, methods: Sequence[str]) 
     data, truth = ask(rng, actual, tasks, keep_share(rng, tasks, WORKERS, p))
     for method in methods:
         if method == CONVERGED:
-            result, _ = timed_fit(
-                data, "spa-kl", weighting="pair", smoothing=0.0, tol=1e-6, max_steps=_ROUNDS
-            )
+            start = timed_fit(data, "spa", paper=True)[0].params
+            options = {"weighting": "pair", "smoothing": 0.0, "tol": 1e-6, "max_steps": _ROUNDS}
+            result, _ = timed_fit(data, "spa-kl", start=start, **options)
         else:
             result, _ = timed_fit(data, method, paper=True, seed=seed)
         if result is not None:

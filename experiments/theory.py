@@ -11,7 +11,7 @@ from matplotlib.ticker import LogLocator
 import jaxds
 from experiments.crowds import all_cells, ask, keep_share, uniform_prior
 from experiments.display import curves, markdown, panels, save, spread_table
-from experiments.measures import entry_error, timed_fit
+from experiments.measures import entry_error, match_classes, timed_fit
 from experiments.runner import Job, Row, Settings
 
 CLASSES, TRIALS = 3, 20
@@ -67,7 +67,10 @@ def by_workers(size: int, seed: int) -> Iterator[Row]:
     found = jaxds.spa(jaxds.expected_moments(uniform_prior(np.vstack([own, partners]))), paper=True)
     rows = (partners / partners.sum(axis=2, keepdims=True)).reshape(-1, 1, CLASSES)
     epsilon = np.linalg.norm(rows - np.eye(CLASSES), axis=2).min(axis=0).max()
-    yield {"study": "workers", "line": "the worker", "error": entry_error(found.confusion[0], own)}
+    # Such a crowd is no better than chance, so nothing names the classes.
+    order, _ = match_classes(found.confusion, np.vstack([own, partners]))
+    error = entry_error(found.confusion[0][:, order], own)
+    yield {"study": "workers", "line": "the worker's matrix", "error": error}
     yield {"study": "workers", "line": "ε of the worst anchor", "error": float(epsilon)}
 
 
@@ -80,8 +83,9 @@ def by_order(size: float, seed: int) -> Iterator[Row]:
         yield {"study": "tables", "line": line, "error": _table_error(data, actual[:order])}
     moments = all_cells(data)
     fits = {
-        "pairs: spa-kl": jaxds.fit_kl(moments, jaxds.spa(moments, paper=True), paper=True).params,
-        "triples too: tensor-admm": timed_fit(data, "tensor-admm")[0].params,
+        "spa-kl": jaxds.fit_kl(moments, jaxds.spa(moments, paper=True), paper=True).params,
+        "sym-nmf": jaxds.sym_nmf(moments, paper=True).params,
+        "tensor-admm": timed_fit(data, "tensor-admm")[0].params,
     }
     for line, params in fits.items():
         yield {"study": "orders", "line": line, "error": entry_error(params.confusion, actual)}

@@ -19,14 +19,13 @@ from experiments.measures import label_error, timed_fit
 from experiments.runner import Job, Row, Settings
 
 SHARES, TRIALS = (1.0, 0.5, 0.2), 5  # ours: the paper's are not known
-# The authors' SPA asks for 8 partners of full rank, which ten classifiers may not offer. So these
-# also run with our settings.
-OURS = ("spa", "spa-kl", "spa-em")
+METHODS = (*published.METHODS[:3], "sym-nmf", *published.METHODS[3:])
+OURS = ("spa", "spa-kl", "spa-em")  # these also run with our settings
 _RARE = "recommend"  # two rows of Nursery; without them it has the paper's four classes
 
 
 def jobs(settings: Settings) -> list[Job]:
-    methods = settings.methods or published.METHODS
+    methods = settings.methods or METHODS
     splits = [
         partial(
             measure,
