@@ -29,6 +29,7 @@ EXPERIMENTS = {
     "leaderboard": "every method and crowd-kit on the crowd sets, UCI and the hard cases",
     "tuning": "the constants of auto, and leave-one-set-out figures for them",
 }
+_MOST_MAPS = 30_000
 Row = dict[str, Any]
 Job = partial[Iterator[Row]]
 
@@ -75,10 +76,18 @@ def collect(jobs: Sequence[Job], journal: Path) -> pl.DataFrame:
             done[_key(job)] = rows = [plain | row for row in job()]
             # The line break comes first, so that a line torn by a kill spoils no later one.
             print("\n" + json.dumps([_key(job), rows]), end="", file=file, flush=True)
+            _limit_programs()
     rows = [row for job in jobs for row in done[_key(job)]]
     if not rows:
         raise jaxds.InputError("none of these methods applies to the data")
     return pl.DataFrame(rows, infer_schema_length=None)
+
+
+def _limit_programs() -> None:
+    """Drop the compiled programs before their memory maps reach Linux's limit of 65,530."""
+    with suppress(OSError):
+        if Path("/proc/self/maps").read_bytes().count(b"\n") > _MOST_MAPS:
+            jax.clear_caches()
 
 
 def _key(job: Job) -> str:
