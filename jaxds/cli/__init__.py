@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -46,6 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         exit_on_interrupt()
         collect_less()
         use_one_blas_thread()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows writes a redirected one in a code page
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     try:
         _run(argv)
     except InputError as error:

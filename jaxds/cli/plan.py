@@ -9,6 +9,7 @@ from typing import Any
 
 from jaxds.cli.options import add_command, tell
 from jaxds.errors import InputError
+from jaxds.notes.reading import in_file
 
 _DETAILS = """The plan is a CSV of task and worker on standard output.
 
@@ -29,27 +30,33 @@ def register(commands: Any) -> None:
         "--budget", required=True, type=int, metavar="LABELS", help="labels to ask for, in all"
     )
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="for another such plan")
+    parser.add_argument("--encoding", metavar="NAME", help="of the files, if they are not Unicode")
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> None:
     from jaxds.analysis.dispatch import plan
 
-    workers, tasks = _names(args.workers, "--workers"), _names(args.tasks, "--tasks")
+    workers = _names(args.workers, "--workers", args.encoding)
+    tasks = _names(args.tasks, "--tasks", args.encoding)
     rows = plan(workers, tasks, args.budget, seed=args.seed)
     _describe(rows, workers if isinstance(workers, int) else len(workers))
     csv.writer(sys.stdout, lineterminator="\n").writerows([("task", "worker"), *rows])
 
 
-def _names(argument: str, flag: str) -> int | list[str]:
+def _names(argument: str, flag: str, encoding: str | None) -> int | list[str]:
     if argument.removeprefix("-").isdecimal():
         return int(argument)
+    from jaxds.io.read.text import to_utf8
+
     try:
-        lines = Path(argument).read_text(encoding="utf-8-sig").splitlines()
-    except (OSError, UnicodeError) as error:
+        text, warnings = to_utf8(Path(argument).read_bytes(), argument, encoding)
+    except OSError as error:
         raise InputError(
-            f"{flag} {argument} is neither a whole number nor a readable UTF-8 file of names"
+            f"{flag} {argument} is neither a whole number nor a readable file of names"
         ) from error
+    tell(warnings=[in_file(argument, warning) for warning in warnings])
+    lines = text.decode().splitlines()
     return [name for line in lines if (name := line.strip())]
 
 

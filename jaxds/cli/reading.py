@@ -6,6 +6,8 @@ import argparse
 import csv
 from typing import TYPE_CHECKING, Any
 
+from jaxds.io.paths import expand
+
 if TYPE_CHECKING:
     from jaxds.data import Annotations
 
@@ -25,14 +27,22 @@ _PASSED_ON = (
 )
 
 
+class _Files(argparse.Action):
+    """Expand patterns and folders at once, so that no output can overwrite one of their files."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        setattr(namespace, self.dest, [file for path in values for file in expand(path)])
+
+
 def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the input files, and the flags that say how to read them."""
     parser.add_argument(
         "files",
         nargs="+",
+        action=_Files,
         metavar="FILE",
         help="the labels: CSV, TSV, JSON, JSON Lines, Parquet or Excel, compressed or not, a "
-        "folder of Parquet parts, or - for standard input; several files are read as one",
+        "folder of those, or - for standard input; several files are read as one",
     )
     group = parser.add_argument_group(
         "reading",

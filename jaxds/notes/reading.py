@@ -25,11 +25,17 @@ def in_file(source: str, told: str) -> str:
 
 
 @note
-def not_utf8(line: int) -> str:
+def not_unicode(names: Names) -> str:
     return (
-        f"The text is not UTF-8 (first on line {line:,}), so it was read as Windows-1252. "
-        f"If letters look wrong, give its {flag('encoding', 'NAME')}."
+        f"The text is not Unicode, so it was read as Windows-1252, which gives {listing(names)}. "
+        f"If that looks wrong, give its {flag('encoding', 'NAME')}, such as cp1250, cp1251, gbk "
+        "or shift_jis. If it looks right, --encoding cp1252 confirms it."
     )
+
+
+@note
+def quotes_as_text() -> str:
+    return "Read quotation marks as ordinary text, since every line is a whole row."
 
 
 @note

@@ -17,6 +17,7 @@ from jaxds.errors import InputError, warn
 from jaxds.fitting.methods import find_method
 from jaxds.fitting.options import accepted_options
 from jaxds.io.files import check_targets, nearest_existing, scratch_folder
+from jaxds.io.paths import expand
 from jaxds.io.read import make_options
 from jaxds.io.read.answers import read_named_answers
 from jaxds.io.read.files import opening
@@ -72,7 +73,8 @@ def fit_stream(
         truth,
         options.get("gold"),
     ]
-    inputs = [os.fsdecode(file) for file in files if isinstance(file, str | os.PathLike)]
+    paths = [file for file in files if isinstance(file, str | os.PathLike)]
+    inputs = [os.fsdecode(file) for path in paths for file in expand(path)]
     check_targets(folder, file_names(parquet), inputs)
     if scheduler is None and is_dask_frame(source) and find_spec("distributed"):
         from jaxds.stream.cluster import current_client

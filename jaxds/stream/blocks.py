@@ -22,7 +22,7 @@ from jaxds.io.read.layouts import find_answers
 from jaxds.io.read.limits import MAX_FIELD_CHARACTERS
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
-from jaxds.io.read.text import to_utf8, wide_encoding
+from jaxds.io.read.text import detect, to_utf8
 from jaxds.io.read.workbook import is_workbook
 from jaxds.notes.reading import gold_not_streamed
 from jaxds.stream.sizes import chunks, is_packed, is_parquet
@@ -83,7 +83,7 @@ def recognise(
     sample: Table, options: Options, several: bool
 ) -> tuple[dict[str, list[int]], list[str], list[str]]:
     """The columns of a long table, and the notes and warnings that come of choosing them."""
-    own = len(sample.notes)
+    own, doubts = len(sample.notes), len(sample.warnings)  # the blocks report these themselves
     answers = find_answers([sample], options, several)
     if answers.roles is None:
         raise CannotStream(
@@ -91,7 +91,7 @@ def recognise(
             "label with one row an answer"
         )
     unused = [gold_not_streamed()] if answers.gold else []
-    return answers.roles, answers.notes[own:] + unused, answers.warnings
+    return answers.roles, answers.notes[own:] + unused, answers.warnings[doubts:]
 
 
 def _is_workbook(path: str) -> bool:
@@ -152,7 +152,7 @@ def _check_text(head: bytes, source: str, options: Options) -> bytes:
     """The first lines as UTF-8, if they are those of a file that can be cut at line breaks."""
     if head.startswith((b"PK\x03\x04", b"PAR1", b"\x93NUMPY")):
         raise CannotStream(f"{source} cannot be streamed, as it is neither CSV nor plain Parquet")
-    if wide_encoding(head):
+    if str(detect(head[: len(head) // 4 * 4])).startswith(("utf_16", "utf_32")):
         raise CannotStream(f"{source} cannot be streamed, as it is in UTF-16 or UTF-32")
     if b"\r" in head and b"\n" not in head:
         raise CannotStream(f"{source} cannot be streamed, as its lines end in carriage returns")
@@ -178,9 +178,9 @@ def _pieces(source: str, separator: str) -> Generator[tuple[bytes, bool], None, 
 
 
 def _read_first(text: bytes | _Extent, source: str, options: Options) -> Table:
-    data, notes = to_utf8(bytes(text), source, options.encoding)
+    data, warnings = to_utf8(bytes(text), source, options.encoding)
     table = read_delimited(data, source, options)
-    table.notes[:0] = notes
+    table.warnings += warnings
     return table
 
 
@@ -192,8 +192,9 @@ def _read_later(
     line: int,
     last: bool,
 ) -> Table:
-    data, notes = to_utf8(bytes(text), source, options.encoding, line)
-    body = read_rows(data, source, str(options.separator), len(names), line)
+    data, warnings = to_utf8(bytes(text), source, options.encoding, line)
+    body, notes = read_rows(data, source, str(options.separator), len(names), line)
     table = continue_table(source, names, *body, last)
     table.notes[:0] = notes
+    table.warnings += warnings
     return table

@@ -40,6 +40,7 @@ class Scattered(NamedTuple):
     places: list[str]  # where each first is
     task_type: pl.DataType
     notes: list[str]
+    warnings: list[str]
 
 
 class Lookup(NamedTuple):
@@ -89,6 +90,7 @@ def scatter(numbered: tuple[int, Block], options: Options, folder: Path) -> Scat
         list(map(where, firsts)),
         ids.dtype,
         table.notes,
+        table.warnings,
     )
 
 
@@ -96,17 +98,18 @@ def survey(blocks: Iterable[Scattered], source: str, options: Options, folder: P
     """Join the tallies of all blocks, in order, and number the workers and classes."""
     tally, pieces, positions, heights, types = _Tally(), [], [], [0], set()
     notes: dict[str, list[str]] = {}
+    warnings: dict[str, list[str]] = {}
     for block in blocks:
         positions.append(tally.add(block))
         pieces.append(block.piece)
         heights.append(block.times.sum())
         types.add(block.task_type)
         notes.setdefault(block.source, []).extend(block.notes)
+        warnings.setdefault(block.source, []).extend(block.warnings)
     answers = tally.as_answers(source)
-    for file, said in notes.items():
-        answers.notes += [
-            in_file(file, note) if len(notes) > 1 else note for note in _condense(said)
-        ]
+    for told, by_file in ((answers.notes, notes), (answers.warnings, warnings)):
+        for file, said in by_file.items():
+            told += [in_file(file, note) if len(notes) > 1 else note for note in _condense(said)]
     kept, _, worker, label = clean(answers, options)
     responses = np.full(len(kept), EMPTY, np.int32)
     responses[kept] = response_index(worker.codes, label.codes, len(label.values))

@@ -9,6 +9,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from jaxds.errors import InputError
+from jaxds.io.paths import expand
 from jaxds.io.read import frames
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
@@ -44,7 +45,8 @@ def open_files(source: Any, options: Options) -> Source:
             f"cannot stream {type(source).__name__}: give a path, a list of paths or a Dask frame. "
             "For labels that are in memory, use jaxds.fit"
         )
-    paths, several = list(map(os.fsdecode, given)), len(given) > 1
+    paths = [os.fsdecode(file) for path in given for file in expand(path)]
+    several = len(paths) > 1
     files = [open_blocks(path, options, several) for path in paths]
 
     def scatter(runner: Runner, function: Scatter) -> Iterator[Scattered]:

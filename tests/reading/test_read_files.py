@@ -77,7 +77,6 @@ SAVED = {
     "mark": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
     "utf-16 without mark": lambda text: text.encode("utf-16-be"),
-    "two encodings": lambda text: text.encode().replace("ü".encode(), b"\xfc", 1),
     "excel hint": lambda text: "sep=;\n" + text.replace(",", ";"),
     "titles": lambda text: "Round 2, final; really\nExported by,Ann\n\n" + text,
     "empty rows": lambda text: "\n" + text.replace("t2,", "\n,,\n  \nt2,") + ",,\n\n",

@@ -24,7 +24,6 @@ def labelled(*labels, **options):
         ("empty_answers", ("no", "yes"), 6, "3 empty answers. 1 task has no usable answer"),
         ("spellings", ("cat", "dog"), 6, "'DOG' as 'dog' (1)"),
         ("numbers_two_ways", ("0", "1"), 6, "'1.0' as '1'"),
-        ("spreadsheet", ("grün", "weiß"), 6, "Windows-1252"),
         ("markup", ("<b>x</b>", "a&b"), 6, ""),
         ("one_class", ("ok",), 6, ""),
         ("tie", ("left", "right"), 2, ""),

@@ -1,14 +1,13 @@
 """CSV and its relatives. Polars reads regular files; Python's lenient parser reads the rest."""
 
-import csv
 import io
 import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
-from itertools import chain, islice
+from functools import cache, partial
+from importlib.util import find_spec, module_from_spec
+from itertools import chain, dropwhile, islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,6 +20,7 @@ from jaxds.io.read.limits import MAX_FIELD_CHARACTERS
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
 from jaxds.notes.phrases import flag
+from jaxds.notes.reading import quotes_as_text
 
 # On a tie the earlier wins: commas also occur in numbers and sentences, tabs hardly ever.
 _SEPARATORS = ("\t", ";", "|", ",")
@@ -34,16 +34,32 @@ Body = tuple[pl.DataFrame, Callable[[int], str]]  # the rows below the header, a
 Read = TypeVar("Read")
 
 
+def _own_parser() -> Any:
+    """A second instance of Python's CSV parser, as the limit of `csv` is that of the whole process."""
+    spec: Any = find_spec("_csv")
+    parser = module_from_spec(spec)
+    spec.loader.exec_module(parser)
+    parser.field_size_limit(MAX_FIELD_CHARACTERS)
+    return parser
+
+
+csv = _own_parser()
+
+
 def read_delimited(data: bytes, source: str, options: Options) -> Table:
     """Read UTF-8 text as a table of text cells."""
     separator = find_separator(data, options)
     if hint := _EXCEL_HINT.match(data):
         data = data[hint.end() :]
-    return _leniently(partial(_read, data, source, separator, options), data, separator)
+    table, notes = _leniently(partial(_read, data, source, separator, options), data, separator)
+    table.notes += notes
+    return table
 
 
-def read_rows(data: bytes, source: str, separator: str, width: int, line: int) -> Body:
-    """Read whole rows from the middle of a file, where they start on `line`."""
+def read_rows(
+    data: bytes, source: str, separator: str, width: int, line: int
+) -> tuple[Body, list[str]]:
+    """Read whole rows from the middle of a file, where they start on `line`, with any notes."""
 
     def read(*, quoted: bool) -> Body:
         def records() -> Iterator[tuple[int, list[str]]]:
@@ -59,8 +75,7 @@ def read_rows(data: bytes, source: str, separator: str, width: int, line: int) -
 def find_separator(data: bytes, options: Options) -> str:
     """The user's separator, or that of Excel's first line, or the one that the text suggests."""
     given, hint = _given_separator(options.separator), _EXCEL_HINT.match(data)
-    with _large_fields():
-        return given or (hint[1].decode() if hint else _sniff(data, options))
+    return given or (hint[1].decode() if hint else _sniff(data, options))
 
 
 def whole_rows(data: bytes, separator: str) -> int:
@@ -82,18 +97,30 @@ def whole_rows(data: bytes, separator: str) -> int:
     return rows.end() if rows else 0
 
 
-def _leniently(read: Callable[..., Read], data: bytes, separator: str) -> Read:
-    with _large_fields():
-        try:
-            return read(quoted=True)
-        except _QuoteError:
-            # Many programs write tab-separated text with no quoting, and quotes as they come.
-            if (
-                separator != "\t"
-                or len({line.count(b"\t") for line in data.splitlines() if line}) > 1
-            ):
-                raise
-            return read(quoted=False)
+def _leniently(read: Callable[..., Read], data: bytes, separator: str) -> tuple[Read, list[str]]:
+    try:
+        return read(quoted=True), []
+    except _QuoteError:
+        # Many programs write tab-separated text with no quoting, and quotes as they come.
+        if separator != "\t" or not _lines_are_rows(data, separator):
+            raise
+        return read(quoted=False), [quotes_as_text()]
+
+
+def _lines_are_rows(data: bytes, separator: str) -> bool:
+    """Whether all lines below any title have the same number of separators."""
+    counts: Iterator[int] = (
+        line.count(separator.encode()) for line in io.BytesIO(data) if line.strip(b"\r\n")
+    )
+    counts = dropwhile(lambda count: not count, counts)
+    first = next(counts, 0)
+    return all(count == first for count in counts)
+
+
+def _is_full(line: str, separator: str, width: int) -> bool:
+    """Whether a line inside a quoted cell could be a row of its own."""
+    cells = line.split(separator)
+    return len(cells) == width > 2 and sum(bool(cell.strip(' "\r\n')) for cell in cells) > 2
 
 
 class _QuoteError(InputError):
@@ -117,15 +144,6 @@ def _read(data: bytes, source: str, separator: str, options: Options, *, quoted:
         rows = islice(_records(data, source, separator, quoted), first, None)
         body = _read_irregular(rows, source, width)
     return make_table(source, sample, start, *body)
-
-
-@contextmanager
-def _large_fields() -> Iterator[None]:
-    before = csv.field_size_limit(MAX_FIELD_CHARACTERS)
-    try:
-        yield
-    finally:
-        csv.field_size_limit(before)
 
 
 def _given_separator(separator: str | None) -> str | None:
@@ -168,11 +186,14 @@ def _records(
             consumed.append(line)
             yield line
 
+    even = cache(partial(_lines_are_rows, data, separator))
     quote = '"' if quoted else None
     reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True, quotechar=quote)
     try:
         for row in reader:
             if len(consumed) > 1:  # leniency here would let a stray quote swallow whole rows
+                if all(_is_full(text, separator, len(row)) for text in consumed) and even():
+                    raise csv.Error
                 spanning = [text.rstrip() + "\n" for text in consumed]
                 list(csv.reader(spanning, delimiter=separator, skipinitialspace=True, strict=True))
             yield line, row
@@ -235,6 +256,8 @@ def _read_regular(
     if b'"' in data:
         inside = pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))
         breaks = np.repeat(np.arange(frame.height), frame.select(inside).to_series().to_numpy())
+        if len(breaks) and _lines_are_rows(data, separator):
+            return None
     return frame, lambda row: f"line {line + row + bisect_left(breaks, row):,}"
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from jaxds.errors import InputError
+from jaxds.io.paths import PARQUET, files_in
 from jaxds.io.read import frames
 from jaxds.io.read.delimited import read_delimited
 from jaxds.io.read.json_text import looks_like_json, read_json
@@ -24,7 +25,6 @@ from jaxds.io.read.workbook import is_workbook, read_workbook
 from jaxds.notes.phrases import listing
 
 _CHUNK_BYTES = 2**24
-_PARQUET = ".parquet", ".parq", ".pq"
 _BZIP2 = re.compile(rb"BZh[1-9]1AY&SY")
 
 
@@ -48,10 +48,10 @@ def open_file(file: Any, options: Options) -> list[Table]:
         return [_read_parquet(data, source)]
     if data.startswith(b"\x93NUMPY"):
         return [_read_numpy(data, source)]
-    data, notes = to_utf8(data, source, encoding)
+    data, warnings = to_utf8(data, source, encoding)
     is_json = options.separator is None and looks_like_json(data, source)
     table = (read_json if is_json else read_delimited)(data, source, options)
-    table.notes[:0] = notes
+    table.warnings += warnings
     return [table]
 
 
@@ -60,15 +60,14 @@ def scan_parquet(source: str) -> pl.LazyFrame:
     path = Path(os.path.abspath(os.path.expanduser(source)))
     if not path.is_dir():
         return pl.scan_parquet(path, glob=False, hive_partitioning=False)
-    names = [part.relative_to(path) for part in path.rglob("*") if part.suffix in _PARQUET]
-    names = [name for name in names if not any(step[0] in "._" for step in name.parts)]
-    parts = [path / name for name in sorted(names, key=_by_number) if (path / name).is_file()]
+    parts = [part for part in files_in(path) if part.suffix in PARQUET]
     if not parts:
         raise InputError(
-            f"{source} is a folder with no Parquet files. Name the files in it instead."
+            f"{source} is a folder with no tables that jaxds knows by their endings. "
+            "Name the files in it instead."
         )
     keys = {step.partition("=")[0]: pl.String for step in parts[0].parts[:-1] if "=" in step}
-    own = any("=" in str(name.parent) for name in names)
+    own = any("=" in str(part.relative_to(path).parent) for part in parts)
     return pl.scan_parquet(
         parts, glob=False, hive_partitioning=own, hive_schema=keys if own else None
     )
@@ -86,11 +85,6 @@ def reading_parquet(source: str) -> Iterator[None]:
         ) from None
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise damaged(source, "Parquet", error) from None
-
-
-def _by_number(path: Path) -> str:
-    """Sort `part.2` before `part.10`."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path))
 
 
 def _load(file: Any) -> tuple[bytes | str, str]:

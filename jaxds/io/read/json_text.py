@@ -8,7 +8,7 @@ from typing import Any
 from jaxds.errors import InputError
 from jaxds.io.read.limits import MAX_DEPTH
 from jaxds.io.read.options import Options
-from jaxds.io.read.records import from_document, from_records
+from jaxds.io.read.records import check_depth, from_document, from_records
 from jaxds.io.read.table import Table
 from jaxds.notes.phrases import show
 
@@ -31,6 +31,8 @@ def looks_like_json(data: bytes, source: str) -> bool:
 def read_json(data: bytes, source: str, options: Options) -> Table:
     """Read one JSON document, or a record on each line."""
     lines, values = zip(*_values(data.decode(), source), strict=True)
+    if data.count(b"{") + data.count(b"[") > len(values):  # flat records need no look
+        check_depth(values, source)
     if len(values) == 1:
         table = from_document(values[0], source, options, text=True)
     elif all(isinstance(value, dict) for value in values):

@@ -81,7 +81,15 @@ def gather(table: Table, roles: dict[str, list[int]]) -> Answers:
     if twice := [at for at in used if used.count(at) > 1]:
         raise InputError(f"{table.source}: column {show(table.names[twice[0]])} has two roles.")
     task, worker, label = (combine(table, roles[role]) for role in columns.ROLES)
-    return Answers(table.source, task, worker, label, table.locator(), notes=list(table.notes))
+    return Answers(
+        table.source,
+        task,
+        worker,
+        label,
+        table.locator(),
+        notes=list(table.notes),
+        warnings=list(table.warnings),
+    )
 
 
 def combine(table: Table, positions: Sequence[int]) -> Coded:

@@ -19,8 +19,6 @@ def from_document(document: Any, source: str, options: Options, *, text: bool = 
     """Find the table in a list or a mapping. With `text`, it came from a JSON file."""
     if not document:
         raise InputError(f"{source} is empty.")
-    if text:
-        _check_depth(document, source)
     if isinstance(document, Mapping):
         return _from_mapping(document, source, options, text)
     if not isinstance(document, list):
@@ -75,9 +73,10 @@ def _too_deep() -> _LimitError:
     return _LimitError(f"the data is nested deeper than the limit of {MAX_DEPTH} levels.")
 
 
-def _check_depth(document: Any, source: str) -> None:
-    level = [document]
-    for _ in range(MAX_DEPTH + 1):
+def check_depth(documents: Sequence[Any], source: str) -> None:
+    """Refuse JSON with more levels of lists and objects than the limit."""
+    level = [item for item in documents if isinstance(item, dict | list)]
+    for _ in range(MAX_DEPTH):
         inside = (item.values() if isinstance(item, dict) else item for item in level)
         level = [item for items in inside for item in items if isinstance(item, dict | list)]
         if not level:

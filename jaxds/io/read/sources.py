@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from jaxds.errors import InputError
+from jaxds.io.paths import expand
 from jaxds.io.read import frames
 from jaxds.io.read.files import open_file
 from jaxds.io.read.options import Options
@@ -15,12 +16,12 @@ from jaxds.io.read.table import Table
 
 
 def split(source: Any) -> list[Any]:
-    """Separate a list of files or frames into its members. Anything else is one source."""
+    """Separate a folder, a pattern or a list of files or frames into its members."""
     if isinstance(source, Iterator) and not _is_file(source):
         source = list(source)
     if isinstance(source, list | tuple) and source and all(map(_is_whole, source)):
-        return list(source)
-    return [source]
+        return [file for member in source for file in expand(member)]
+    return expand(source)
 
 
 def open_tables(source: Any, options: Options) -> list[Table]:

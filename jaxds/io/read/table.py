@@ -24,6 +24,7 @@ class Table:
     text: bool = False  # whether it came from a file whose names are all text
     layout: str | None = None  # the layout, where the format settles it
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     def column(self, position: int) -> Coded:
         """Code a column on first use: most columns of an export are never looked at."""

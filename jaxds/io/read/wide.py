@@ -109,6 +109,7 @@ def _melt(table: Table, ids: Coded, workers: list[int]) -> Answers:
         lambda at: f"{where(rows[at])}, column {names[column[at]]!r}",
         wide=True,
         notes=list(table.notes),
+        warnings=list(table.warnings),
     )
     if renamed := [
         name for name, at in zip(names, workers, strict=True) if name != table.names[at]
