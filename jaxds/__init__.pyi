@@ -11,8 +11,11 @@ from .errors import InputError as InputError
 from .errors import JaxdsWarning as JaxdsWarning
 from .errors import NotApplicableError as NotApplicableError
 from .errors import TooLargeError as TooLargeError
+from .estimators.em import em_step as em_step
 from .estimators.em import fit_em as fit_em
 from .estimators.kl import fit_kl as fit_kl
+from .estimators.kl import kl_criterion as kl_criterion
+from .estimators.kl import kl_step as kl_step
 from .estimators.spa import spa as spa
 from .fitting.api import fit as fit
 from .fitting.methods import METHODS as METHODS
@@ -34,7 +37,8 @@ from .model.votes import vote as vote
 from .moments.cooccurrence import Moments as Moments
 from .moments.cooccurrence import cooccurrence as cooccurrence
 from .moments.cooccurrence import expected_moments as expected_moments
-from .solve.fixed_point import Solution as Solution
+from .solve.criterion import minimise as minimise
+from .solve.solution import Solution as Solution
 from .stream.api import fit_stream as fit_stream
 from .stream.counts import Counts as Counts
 

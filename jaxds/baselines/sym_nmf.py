@@ -30,7 +30,7 @@ from jaxds.data import Annotations
 from jaxds.estimators.spa import spa
 from jaxds.model.params import Params
 from jaxds.moments.cooccurrence import Moments, cooccurrence
-from jaxds.solve.fixed_point import Solution
+from jaxds.solve.solution import Solution
 
 MAX_STEPS = 5000
 SOFTENING = 1e-2  # a norm r counts as √(r² + this²), so that an exact fit has a finite weight

@@ -57,7 +57,7 @@ class Subtypes(NamedTuple):
 
 
 def ebcc_step(fit: Subtypes, answers: Array) -> Subtypes:
-    """One step on `answers`, as in `em_step`. It is an E-step under the geometric means."""
+    """One step on `answers`, as in `dense_em_step`. It is an E-step under the geometric means."""
     confusion, subtypes, classes = (jnp.exp(_expected_log(x)) for x, _ in _dirichlets(fit))
     prior = (classes * subtypes.T).ravel()
     return fit._replace(counts=e_step(Params(confusion, prior), answers))

@@ -7,7 +7,8 @@ With X[n, m, j] = 1 where worker m gave task n the answer j, it maximises
 plus a Dirichlet prior of pseudo-labels on each simplex. Started from MultiSPA it is the paper's
 MultiSPA-D&S, and from the vote its MV-D&S.
 
-`em_step` is the mathematics of one step. `fit_em` takes the same step with `kernels.expectation`.
+`dense_em_step` is the mathematics of one step. `em_step` takes it on the list of labels, and
+`fit_em` with `kernels.expectation`.
 """
 
 from jaxds._numerics.arrays import safe_log
@@ -15,18 +16,27 @@ from jaxds._numerics.backend import Array, ArrayLike, DTypeLike, jit, jnp, tree_
 from jaxds.data import Annotations
 from jaxds.estimators.kernels.expectation import expectation
 from jaxds.estimators.kernels.tiles import Tiles, is_large, tile
+from jaxds.model.likelihood import posterior, tally
 from jaxds.model.params import Params, check_shape, normalise
 from jaxds.model.votes import pseudo_counts, tally_votes, vote_params
-from jaxds.model.weights import float_type
+from jaxds.model.weights import float_type, weigh
 from jaxds.solve.anderson import multiplicative
-from jaxds.solve.fixed_point import MAX_STEPS, Solution, hold_prior, regularised, solve, unrolled
+from jaxds.solve.fixed_point import (
+    MAX_STEPS,
+    hold_prior,
+    regularised,
+    solve,
+    steps_to_record,
+    unrolled,
+)
 from jaxds.solve.loop import Statistics
+from jaxds.solve.solution import Solution
 
 SMOOTHING = 4.0
 PAPER_UPDATES = 9  # the authors predict from the tenth E-step, which is `posterior`
 
 
-def em_step(params: Params, answers: Array, pseudo: Params) -> Params:
+def dense_em_step(params: Params, answers: Array, pseudo: Params) -> Params:
     """One step on `answers`, which is X as (task, worker, answer), with pseudo-labels `pseudo`."""
     counts = e_step(params, answers)
     return normalise(Params(counts.confusion + pseudo.confusion, counts.prior + pseudo.prior))
@@ -36,8 +46,26 @@ def e_step(params: Params, answers: Array) -> Params:
     """Count the answers and the tasks against each task's posterior."""
     joint = jnp.log(params.prior) + jnp.einsum("nmj,mjk->nk", answers, jnp.log(params.confusion))
     odds = jnp.exp(joint - joint.max(axis=1, keepdims=True))
-    posterior = odds / odds.sum(axis=1, keepdims=True)
-    return Params(jnp.einsum("nmj,nk->mjk", answers, posterior), posterior.sum(axis=0))
+    beliefs = odds / odds.sum(axis=1, keepdims=True)
+    return Params(jnp.einsum("nmj,nk->mjk", answers, beliefs), beliefs.sum(axis=0))
+
+
+@jit
+def em_step(
+    params: Params,
+    data: Annotations,
+    weights: ArrayLike | None = None,
+    task_weights: ArrayLike | None = None,
+    *,
+    smoothing: ArrayLike = SMOOTHING,
+    target: Params | None = None,
+) -> Params:
+    """One E-step and one M-step. The options are those of `fit_em`."""
+    beliefs = weigh(posterior(params, data, weights), task_weights, "task")
+    answered = xp.bincount(data.task, length=len(data.tasks)) > 0
+    counts = Params(tally(data, beliefs, weights), answered.astype(beliefs.dtype) @ beliefs)
+    target = target or vote_params(tally_votes(data, weights, task_weights, dtype=beliefs.dtype))
+    return normalise(tree_map(xp.add, counts, pseudo_counts(target, smoothing)))
 
 
 def fit_em(
@@ -53,6 +81,7 @@ def fit_em(
     max_steps: ArrayLike = MAX_STEPS,
     unroll: int | None = None,
     paper: bool = False,
+    history: bool = False,
 ) -> Solution:
     """Maximise the likelihood of the answers, starting at `params`.
 
@@ -63,15 +92,18 @@ def fit_em(
         task_weights: One a task. 2 is the task seen twice.
         smoothing: Pseudo-labels for each confusion column and for the prior; 4 by default.
         paper: The paper's schedule: ten E-steps with a uniform prior and no smoothing.
+        history: Record the residual at each step, and minus the log-likelihood of the answers and
+            the pseudo-labels, in the solution's `history`.
 
     `target`, `prior`, `tol`, `max_steps` and `unroll` are those of `fit_kl`.
     """
     check_shape(params, *data.shape[1:])
     settings = smoothing, target, prior, tol, max_steps, unroll, paper
-    return _fit_em(data, tile(data), params, weights, task_weights, *settings)
+    recorded = steps_to_record(history, max_steps)
+    return _fit_em(data, tile(data), params, weights, task_weights, *settings, recorded)
 
 
-@jit(when=is_large, static=("unroll", "paper"))
+@jit(when=is_large, static=("unroll", "paper", "recorded"))
 def _fit_em(
     data: Annotations,
     tiles: Tiles,
@@ -85,13 +117,16 @@ def _fit_em(
     max_steps: ArrayLike,
     unroll: int | None,
     paper: bool,
+    recorded: int,
 ) -> Solution:
     dtype = float_type(*params, weights, task_weights)
     if target is None:
         target = vote_params(tally_votes(data, weights, task_weights, dtype=dtype))
     params, target = tree_map(lambda x: x.astype(dtype), (params, target))
     statistics = label_statistics(data, tiles, weights, task_weights, dtype)
-    return maximise(statistics, params, target, smoothing, prior, tol, max_steps, unroll, paper)
+    return maximise(
+        statistics, params, target, smoothing, prior, tol, max_steps, unroll, paper, recorded
+    )
 
 
 def maximise(
@@ -104,6 +139,7 @@ def maximise(
     max_steps: ArrayLike,
     unroll: int | None = None,
     paper: bool = False,
+    recorded: int = 0,
 ) -> Solution:
     """`fit_em` with any E-step, such as one that passes over files."""
     if smoothing is None:
@@ -114,8 +150,8 @@ def maximise(
         prior = xp.full_like(params.prior, 1 / len(params.prior)) if prior is None else prior
     statistics, params = hold_prior(statistics, params, prior)
     if unroll is not None:
-        return unrolled(statistics, params, unroll, tol)
-    return solve(statistics, params, multiplicative, tol, max_steps)
+        return unrolled(statistics, params, unroll, tol, None, recorded)
+    return solve(statistics, params, multiplicative, tol, max_steps, recorded)
 
 
 def label_statistics(

@@ -9,32 +9,53 @@ with d and each column of each A_m on the simplex. By Theorem 3 the exact soluti
 one order of the classes, if two disjoint groups of workers are each sufficiently scattered. For
 data that is not, we add pseudo-labels: a Dirichlet prior on each simplex.
 
-`kl_step` is the mathematics of one step. `fit_kl` takes the same step with `kernels.pairwise`.
+`dense_kl_step` is the mathematics of one step. `kl_step` and `fit_kl` take the same step with
+`kernels.pairwise`.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from jaxds._numerics.backend import Array, ArrayLike, jit, jnp, stop_gradient, tree_map, xp
+from jaxds._numerics.arrays import divide, safe_log
+from jaxds._numerics.backend import (
+    Array,
+    ArrayLike,
+    DTypeLike,
+    jit,
+    jnp,
+    stop_gradient,
+    tree_map,
+    xp,
+)
 from jaxds.errors import InputError
 from jaxds.estimators.kernels.pairwise import TILE, pair_statistics
 from jaxds.estimators.kernels.rotation import MOST_CLASSES, rotate
 from jaxds.model.params import Params, check_shape, normalise
 from jaxds.model.votes import pseudo_counts, vote_params
+from jaxds.model.weights import float_type
 from jaxds.moments.cooccurrence import Moments, worth_compiling
-from jaxds.moments.tables import above_rank_one, frequencies, number_tables
+from jaxds.moments.tables import above_rank_one, frequencies, number_tables, sum_within
 from jaxds.notes.refusals import ROUNDS_NEED_A_SOLVER, unknown_choice
 from jaxds.solve import SOLVERS
 from jaxds.solve.anderson import multiplicative
-from jaxds.solve.fixed_point import MAX_STEPS, Solution, hold_prior, regularised, solve, unrolled
-from jaxds.solve.loop import Solver
+from jaxds.solve.fixed_point import (
+    MAX_STEPS,
+    hold_prior,
+    regularised,
+    solve,
+    steps_to_record,
+    unrolled,
+)
+from jaxds.solve.loop import Solver, Statistics
+from jaxds.solve.solution import Solution, with_history
 
 SMOOTHING = 8.0
 PAPER_ROUNDS = 10  # as in the authors' code, where stopping early is the only regulariser
 WEIGHTINGS = ("label", "count", "pair")
 
 
-def kl_step(params: Params, pairs: Array, pseudo: Params) -> Params:
+def dense_kl_step(params: Params, pairs: Array, pseudo: Params) -> Params:
     """One multiplicative update: split each count among the classes, add up and normalise.
 
     `pairs` holds w_ml R̂_ml as (worker, answer, partner, partner's answer). It is symmetric, with
@@ -47,7 +68,49 @@ def kl_step(params: Params, pairs: Array, pseudo: Params) -> Params:
     return normalise(Params(counts + pseudo.confusion, tasks + pseudo.prior))
 
 
-@jit(when=worth_compiling, static=("solver", "weighting", "paper", "unroll"))
+@jit(static=("weighting",))
+def kl_step(
+    params: Params,
+    moments: Moments,
+    *,
+    weighting: str = "label",
+    smoothing: ArrayLike = SMOOTHING,
+    target: Params | None = None,
+) -> Params:
+    """One multiplicative update of the KL fit, which never raises `kl_criterion`.
+
+    An entry of zero stays near zero. The options are those of `fit_kl`.
+    """
+    check_shape(params, *moments.shape)
+    statistics, *_ = _criterion(
+        moments, float_type(*params, moments.counts), weighting, smoothing, target
+    )
+    return normalise(statistics(params)[1])
+
+
+def kl_criterion(
+    moments: Moments,
+    *,
+    weighting: str = "label",
+    smoothing: ArrayLike = SMOOTHING,
+    target: Params | None = None,
+) -> Callable[[Params], Array]:
+    """What `fit_kl` minimises, as a function of the parameters, for `minimise` or `jax.grad`.
+
+    It is Σ w_ml · KL(R̂_ml ‖ A_m diag(d) A_lᵀ) over the pairs, plus `smoothing` times the KL
+    divergence from each column of `target`, and from its prior. The options are those of `fit_kl`.
+    """
+    dtype = float_type(moments.counts)
+    statistics, counts, pseudo = _criterion(moments, dtype, weighting, smoothing, target)
+    ceiling = _ceiling(moments, counts, pseudo)
+
+    def criterion(params: Params) -> Array:
+        check_shape(params, *moments.shape)
+        return ceiling - statistics(params)[0]
+
+    return criterion
+
+
 def fit_kl(
     moments: Moments,
     params: Params,
@@ -61,6 +124,7 @@ def fit_kl(
     max_steps: ArrayLike = MAX_STEPS,
     unroll: int | None = None,
     paper: bool = False,
+    history: bool = False,
 ) -> Solution:
     """Minimise the KL divergence from the observed pairs to the model's, starting at `params`.
 
@@ -80,33 +144,76 @@ def fit_kl(
         paper: The paper's criterion (each pair of rank above 1 counts once; no smoothing) and
             its 10 rounds, differentiated by unrolling. A round is one multiplicative update or,
             with "mirror", three line-searched steps on each worker in turn.
+        history: Record `kl_criterion` and the residual at each step, in the solution's `history`.
     """
     check_shape(params, *moments.shape)
+    recorded = steps_to_record(history, max_steps)
+    arrays = smoothing, target, prior, tol, max_steps
+    return _fit_kl(moments, params, *arrays, solver, weighting, unroll, paper, recorded)
+
+
+@jit(when=worth_compiling, static=("solver", "weighting", "unroll", "paper", "recorded"))
+def _fit_kl(
+    moments: Moments,
+    params: Params,
+    smoothing: ArrayLike | None,
+    target: Params | None,
+    prior: ArrayLike | None,
+    tol: ArrayLike | None,
+    max_steps: ArrayLike,
+    solver: Any,
+    weighting: str | None,
+    unroll: int | None,
+    paper: bool,
+    recorded: int,
+) -> Solution:
     dtype = xp.result_type(params.confusion, params.prior, moments.counts)
-    params, target = tree_map(
-        lambda x: x.astype(dtype), (params, target or vote_params(moments.votes))
-    )
     if smoothing is None:
         smoothing = 0.0 if paper else SMOOTHING
-    pseudo = pseudo_counts(target, smoothing)
-    counts = _weigh_pairs(moments, weighting or ("pair" if paper else "label"), paper)
-    counts = xp.asarray(counts, dtype)
-    statistics = regularised(pair_statistics(moments, counts), pseudo)
-    statistics, params = hold_prior(statistics, params, prior)
-    if not paper and unroll is None:
-        found = _find_solver(solver)
-        if found is multiplicative and prior is None and _has_flat_directions(moments):
-            found = partial(multiplicative, finish=partial(rotate, stop_gradient(pseudo)))
-        return solve(statistics, params, found, tol, max_steps)
+    weighting = weighting or ("pair" if paper else "label")
+    statistics, counts, pseudo = _criterion(moments, dtype, weighting, smoothing, target, paper)
+    statistics, params = hold_prior(statistics, tree_map(lambda x: x.astype(dtype), params), prior)
     rounds = PAPER_ROUNDS if unroll is None else unroll
-    if solver in (None, "multiplicative"):
-        return unrolled(statistics, params, rounds, tol)
-    if solver == "mirror":
+    if not paper and unroll is None:
+        method = _find_solver(solver)
+        if method is multiplicative and prior is None and _has_flat_directions(moments):
+            method = partial(multiplicative, finish=partial(rotate, stop_gradient(pseudo)))
+        found = solve(statistics, params, method, tol, max_steps, recorded)
+    elif solver in (None, "multiplicative"):
+        found = unrolled(statistics, params, rounds, tol, None, recorded)
+    elif solver == "mirror":
         from jaxds.estimators.kernels.alternating import alternating_round
 
         update = alternating_round(moments, counts, pseudo, statistics)
-        return unrolled(statistics, params, rounds, tol, update)
-    raise InputError(ROUNDS_NEED_A_SOLVER)
+        found = unrolled(statistics, params, rounds, tol, update, recorded)
+    else:
+        raise InputError(ROUNDS_NEED_A_SOLVER)
+    if found.history is None:
+        return found
+    objective = found.history.objective + stop_gradient(_ceiling(moments, counts, pseudo))
+    return with_history(found, found.history._replace(objective=objective))
+
+
+def _criterion(
+    moments: Moments,
+    dtype: DTypeLike,
+    weighting: str,
+    smoothing: ArrayLike,
+    target: Params | None,
+    screen: bool = False,
+) -> tuple[Statistics, Array, Params]:
+    """Σ count · log(model) with its expected counts, the cells' counts and the pseudo-labels."""
+    target = tree_map(lambda x: x.astype(dtype), target or vote_params(moments.votes))
+    pseudo = pseudo_counts(target, smoothing)
+    counts = xp.asarray(_weigh_pairs(moments, weighting, screen), dtype)
+    return regularised(pair_statistics(moments, counts), pseudo), counts, pseudo
+
+
+def _ceiling(moments: Moments, counts: Array, pseudo: Params) -> Array:
+    """Σ count · log(model) for a model that gave every table exactly. The rest is a divergence."""
+    observed = divide(counts, sum_within(counts, number_tables(moments)))
+    terms = tree_map(lambda count, x: xp.sum(count * safe_log(x)), pseudo, normalise(pseudo))
+    return counts @ safe_log(observed) + sum(terms)
 
 
 def _has_flat_directions(moments: Moments) -> bool:
@@ -138,7 +245,7 @@ def _find_solver(solver: Any) -> Solver:
 
         return mirror
     if solver == "optax" or hasattr(solver, "update"):
-        from jaxds.solve.softmax import softmax
+        from jaxds.solve.optimisers import optimise
 
-        return softmax if solver == "optax" else partial(softmax, optimiser=solver)
+        return optimise if solver == "optax" else partial(optimise, optimiser=solver)
     raise InputError(unknown_choice("solver", solver, SOLVERS))

@@ -15,11 +15,12 @@ from jaxds.model.params import Params, normalise
 from jaxds.model.votes import TRACE, pseudo_counts, tally_votes, vote_params
 from jaxds.model.weights import Weights, float_type
 from jaxds.solve.anderson import multiplicative
-from jaxds.solve.fixed_point import MAX_STEPS, Solution, hold_prior, regularised, solve
+from jaxds.solve.fixed_point import MAX_STEPS, hold_prior, regularised, solve
+from jaxds.solve.solution import Solution
 
 
 def one_coin_step(params: Params, answers: Array, pseudo: Params) -> Params:
-    """One step, with the arguments of `em_step`. An accuracy is a share of expected counts."""
+    """One step, with the arguments of `dense_em_step`. An accuracy is a share of the counts."""
     counts, tasks = tree_map(jnp.add, e_step(params, answers), pseudo)
     accuracy = (jnp.einsum("mkk->m", counts) / counts.sum(axis=(1, 2)))[:, None, None]
     right = jnp.eye(len(tasks), dtype=bool)

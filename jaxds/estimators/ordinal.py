@@ -44,7 +44,7 @@ class Grading(NamedTuple):
 
 
 def ordinal_step(grading: Grading, answers: Array) -> Grading:
-    """One step on `answers`, as in `em_step`."""
+    """One step on `answers`, as in `dense_em_step`."""
     return m_step(grading, e_step(grading.params, answers))
 
 

@@ -21,7 +21,8 @@ from jaxds.model.votes import vote_params
 from jaxds.model.weights import Weights
 from jaxds.moments.cooccurrence import Moments
 from jaxds.notes.fitting import ignored_by_paper, paper_rule_lifted
-from jaxds.solve.fixed_point import MAX_STEPS, Solution
+from jaxds.solve.fixed_point import MAX_STEPS
+from jaxds.solve.solution import Solution
 
 TOL = 1e-9  # the core goes further by default, for the sake of finite differences
 _MANY_CELLS, _LARGE_TOL = 10**6, 1e-6

@@ -13,7 +13,7 @@ from jaxds.model.params import Params
 from jaxds.model.votes import SHARPNESS, tally_votes
 from jaxds.model.weights import Weights, float_type, weigh
 from jaxds.moments.cooccurrence import Moments, cooccurrence
-from jaxds.solve.fixed_point import Solution
+from jaxds.solve.solution import Solution
 
 
 class Source(Protocol):

@@ -7,12 +7,12 @@ l the second. Divided by its total, it estimates R_ml = A_m diag(d) A_lᵀ, whic
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from jaxds._numerics.arrays import add_rows, matmul, pack, prefers_dense, put, take_rows
+from jaxds._numerics.arrays import add_rows, divide, matmul, pack, prefers_dense, put, take_rows
 from jaxds._numerics.backend import (
     Array,
     ArrayLike,
@@ -36,13 +36,26 @@ from jaxds.moments.cells import (
     merge,
     number_columns,
 )
+from jaxds.moments.dense import (
+    all_cells,
+    check_dense,
+    check_dense_count,
+    implied_votes,
+    in_all_cells,
+    symmetric,
+    table_index,
+)
 from jaxds.moments.pairs import balance, pair_batches, sum_pairs
 
 _LARGE = 4_000_000  # cells times classes
 
 
 class Moments(NamedTuple):
-    """Sparse counts of two workers' answers to the same task. Those of disjoint tasks add up."""
+    """Sparse counts of two workers' answers to the same task.
+
+    Those of disjoint tasks add up with `+`, and `*` and `/` scale them by a number, also under
+    `jit`. A sum of moments whose cells are traced has every possible cell.
+    """
 
     cells: Cells
     counts: Array  # (cells,) every pair of labels counts once
@@ -66,15 +79,24 @@ class Moments(NamedTuple):
 
         Concrete sums are NumPy's float64 whatever JAX's precision: float32 stops counting at 2²⁴.
         """
+        if not isinstance(other, Moments):
+            return self if isinstance(other, int) and other == 0 else NotImplemented  # for `sum`
         if self.shape != other.shape:
             raise ValueError(
                 f"cannot add moments of (workers, classes) {self.shape} and {other.shape}: "
                 "cut both parts from one table with Annotations.select"
             )
-        cells, place = merge(self.cells, other.cells, self.shape[1])
         traced = is_traced(*load_jax().tree.leaves((self, other)))
+        if unknown := is_traced(self.cells.first, other.cells.first):
+            cells = all_cells(*self.shape)
+        else:
+            cells, place = merge(self.cells, other.cells, self.shape[1])
 
         def add(a: Array, b: Array) -> Any:
+            if unknown:
+                return in_all_cells(self.cells, a, *self.shape) + in_all_cells(
+                    other.cells, b, *self.shape
+                )
             if traced:
                 return load_jax().ops.segment_sum(xp.concatenate([a, b]), place, len(cells.first))
             return np.bincount(place, np.concatenate([a, b]), len(cells.first)).astype(float)
@@ -85,12 +107,66 @@ class Moments(NamedTuple):
             cells, add(self.counts, other.counts), add(self.balanced, other.balanced), votes
         )
 
+    def __mul__(self, factor: ArrayLike) -> Moments:  # type: ignore[override]
+        """The moments of the same tasks, each seen `factor` times."""
+        if isinstance(factor, tuple) or np.ndim(factor):
+            return NotImplemented
+        return Moments(self.cells, *tree_map(lambda x: x * factor, self[1:]))
+
+    def __truediv__(self, divisor: ArrayLike) -> Moments:
+        return self * (1 / divisor)
+
+    if not TYPE_CHECKING:  # mypy would take these for fields
+        __radd__, __rmul__ = __add__, __mul__
+        __array_ufunc__ = None  # so that a NumPy number leaves the product to us
+
+    @classmethod
+    def from_dense(
+        cls, tables: ArrayLike, *, balanced: ArrayLike | None = None, votes: Params | None = None
+    ) -> Moments:
+        """Moments from counts of the shape (worker, partner, answer, partner's answer).
+
+        Only the tables with worker < partner are read, and one of zeros is a pair that never met.
+        Multiply frequencies by their number of tasks, or the pseudo-labels will outweigh them.
+        Traced tables keep every cell, and others only those that are not zero.
+
+        Args:
+            balanced: The tables with each label counted once, as from `to_dense(balanced=True)`.
+            votes: As in other moments of the same labels. Both are estimated from the tables by
+                default, exactly for `balanced` if everyone answered everything.
+        """
+        given = np.asarray(tables) if isinstance(tables, list) else tables
+        check_dense(given, balanced)
+        (workers, _, classes, _), dtype = np.shape(given), float_type(given)
+        cells = all_cells(workers, classes)
+        if not is_traced(given):
+            seen = np.asarray(given)[table_index(cells, classes)] > 0
+            cells = number_columns(cells.first[seen], cells.second[seen], classes)
+        index = table_index(cells, classes)
+        counts = xp.asarray(given, dtype)[index]
+        pairs = symmetric(index, counts, workers, classes)
+        shared = pairs.sum(axis=(2, 3))
+        # A worker gave at least as many labels as it shares with any one partner.
+        partners = xp.maximum(divide(shared.sum(), shared.max(axis=1).sum()), 1)
+        weighted = counts / partners if balanced is None else xp.asarray(balanced, dtype)[index]
+        return cls(cells, counts, weighted, votes or implied_votes(pairs, partners))
+
+    def to_dense(self, *, balanced: bool = False) -> Array:
+        """All counts as (worker, partner, answer, partner's answer), like `implied_pairs`.
+
+        A worker with itself has zeros. With `balanced`, each label counts once in all its pairs.
+        """
+        workers, classes = self.shape
+        check_tables(workers**2 // 2, classes)
+        counts = xp.asarray(self.balanced if balanced else self.counts)
+        return symmetric(table_index(self.cells, classes), counts, workers, classes)
+
     def table(self, worker: int, partner: int) -> Array:
         """The counts of one pair of workers, (worker's answer, partner's answer)."""
         if worker > partner:
             return self.table(partner, worker).T
         classes = self.shape[1]
-        (a, i), (b, j) = divmod(self.cells.first, classes), divmod(self.cells.second, classes)
+        a, b, i, j = table_index(self.cells, classes)
         own = (a == worker) & (b == partner)
         if is_traced(own, self.counts):
             zeros = xp.zeros((classes, classes), self.counts.dtype)
@@ -105,7 +181,7 @@ class Moments(NamedTuple):
         Where the cells are traced, tables of zeros fill the arrays up to a fixed length.
         """
         workers, classes = self.shape
-        (a, i), (b, j) = divmod(self.cells.first, classes), divmod(self.cells.second, classes)
+        a, b, i, j = table_index(self.cells, classes)
         if is_traced(a):
             room = min(len(a), workers * (workers - 1) // 2)
             pairs, place = xp.unique(xp.stack([a, b], 1), axis=0, return_inverse=True, size=room)
@@ -129,23 +205,20 @@ def cooccurrence(
     """Count how often each two workers gave each two answers to one task.
 
     Args:
-        data: Its indices must be concrete: under `jit`, close over it.
+        data: If its indices are traced, the result has every possible cell, so that its shape is
+            fixed. That takes a dense table of tasks by workers by classes. Otherwise it has only
+            the cells that were seen.
         weights: One a label, in row order. A pair counts as the product of its two.
         task_weights: One a task. 2 is the task seen twice.
 
     Raises:
         TooLargeError: The cells cannot be fitted in this machine's memory.
     """
-    if is_traced(data.task, data.worker, data.answer):
-        raise TypeError(
-            "cooccurrence needs concrete indices: close over the data, or count outside jit, "
-            "and pass only the weights as arguments"
-        )
     weights, task_weights = (
         np.asarray(x) if isinstance(x, list) else x for x in (weights, task_weights)
     )
     votes = tally_votes(data, weights, task_weights)
-    if is_traced(weights, task_weights, data.share):
+    if is_traced(weights, task_weights, *data.tree_flatten()[0]):
         cells, (counts, balanced) = _count_traced(data, weights, task_weights)
         return Moments(cells, counts, balanced, votes)
     exact = as_moments(_count(data, *tree_map(np.asarray, (weights, task_weights))), votes)
@@ -162,17 +235,11 @@ def expected_moments(params: Params, tasks: float = 1e12) -> Moments:
     At the default size the estimators' pseudo-labels vanish beside the counts.
     """
     workers, classes = params.confusion.shape[:2]
-    owner = np.arange(workers * classes) // classes
-    first, second = (x.astype(np.int32) for x in np.nonzero(owner[:, None] < owner))
-    pairs = tasks * implied_pairs(params)
-    counts = pairs[first // classes, second // classes, first % classes, second % classes]
-    # Plain vote shares, unlike squared ones, have an expectation that follows from the pairs.
-    alone = xp.einsum("mmij->mij", pairs)
-    own = alone.sum(axis=2, keepdims=True) * xp.eye(classes, dtype=pairs.dtype)
-    agreed = (pairs.sum(axis=1) - alone + own) / workers
-    partners = max(workers - 1, 1)
-    votes = Params(agreed, agreed.sum(axis=(0, 1)) / workers)
-    return Moments(number_columns(first, second, classes), counts, counts / partners, votes)
+    cells, partners = all_cells(workers, classes), max(workers - 1, 1)
+    index = table_index(cells, classes)
+    counts = tasks * implied_pairs(params)[index]
+    votes = implied_votes(symmetric(index, counts, workers, classes), partners)
+    return Moments(cells, counts, counts / partners, votes)
 
 
 def as_moments(pairs: sparse.csr_array, votes: Params) -> Moments:
@@ -189,8 +256,12 @@ def _count(data: Annotations, weights: Any = None, task_weights: Any = None) -> 
 def _count_traced(
     data: Annotations, weights: ArrayLike | None, task_weights: ArrayLike | None
 ) -> tuple[Cells, tuple[Array, Array]]:
-    """The same counts in JAX, on every cell that any weights could fill."""
+    """The same counts in JAX, on every cell that the traced values could fill."""
     tasks, workers, classes = data.shape
+    if is_traced(data.task, data.worker, data.answer):
+        check_dense_count(tasks, workers, classes)
+        cells = all_cells(workers, classes)
+        return cells, _weigh_cells(data, cells, None, weights, task_weights)
     cells = cells_of(_count(replace(data, share=None)), classes)
     pairs = count_pairs(data)
     if pairs > workers * classes * (tasks + workers * classes):

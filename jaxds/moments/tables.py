@@ -10,7 +10,7 @@ from jaxds.moments.cooccurrence import Moments
 def number_tables(moments: Moments) -> Array:
     """For each cell, a number below that of the cells which the cells of its pair share."""
     classes = moments.shape[1]
-    a, b = moments.cells.first // classes, moments.cells.second // classes
+    a, b = (xp.asarray(end) // classes for end in moments.cells[:2])
     order = xp.lexsort((b, a))
     a, b = a[order], b[order]
     changed = (a != xp.roll(a, 1)) | (b != xp.roll(b, 1))

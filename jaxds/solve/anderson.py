@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from jaxds._numerics.arrays import put, smallest
-from jaxds._numerics.backend import Array, ArrayLike, choose, tree_map, xp
+from jaxds._numerics.backend import Array, choose, tree_map, xp
 from jaxds.model.params import Params, normalise, totals
-from jaxds.solve.loop import Iterate, Statistics, iterate
+from jaxds.solve.loop import Outcome, Statistics, Stopping, iterate
 
 # A point's objective, its expected counts and its successor.
 Update = Callable[[Params], tuple[Array, Params, Params]]
@@ -30,7 +30,7 @@ class Accepted(NamedTuple):
     move: Array  # that update, each simplex scaled by the root of its total count
 
 
-class History(NamedTuple):
+class Memory(NamedTuple):
     accepted: Accepted
     extrapolation: Array  # the next point to evaluate is the accepted one's successor plus this
     successors: Array  # (memory, entries) differences between consecutive accepted points
@@ -42,60 +42,60 @@ class History(NamedTuple):
 def multiplicative(
     statistics: Statistics,
     start: Params,
-    tol: ArrayLike,
-    max_steps: ArrayLike,
+    stopping: Stopping,
     finish: Callable[[Params], Params] = lambda params: params,
-) -> Iterate:
+) -> Outcome:
     """Split each count among the classes, add up, normalise and `finish`. It needs no step size."""
 
     def update(params: Params) -> tuple[Array, Params, Params]:
         value, counts = statistics(params)
         return value, counts, finish(normalise(counts))
 
-    return accelerate(update, start, tol, max_steps)
+    return accelerate(update, start, stopping)
 
 
-def accelerate(update: Update, start: Params, tol: ArrayLike, max_steps: ArrayLike) -> Iterate:
+def accelerate(update: Update, start: Params, stopping: Stopping) -> Outcome:
     """Iterate `update`, mixing its last results wherever that does not lower the objective."""
     flat = _flatten(start)
     rounding = 16 * xp.finfo(flat.dtype).eps
 
-    def advance(history: History) -> tuple[History, Params, Params]:
-        last = history.accepted
+    def advance(memory: Memory) -> tuple[Memory, Params, Params, Array]:
+        last = memory.accepted
         params = normalise(
-            _unflatten((last.successor + history.extrapolation) ** 2 + smallest(flat), start)
+            _unflatten((last.successor + memory.extrapolation) ** 2 + smallest(flat), start)
         )
         value, counts, successor = update(params)
         spread = tree_map(lambda x, total: xp.broadcast_to(total, x.shape), counts, totals(counts))
         old, roots, metric = (xp.sqrt(_flatten(x)) for x in (params, successor, spread))
         new = Accepted(params, counts, value, roots, (roots - old) * metric)
-        good = (history.kept <= 1) | (value >= last.value - rounding * xp.abs(last.value))
+        good = (memory.kept <= 1) | (value >= last.value - rounding * xp.abs(last.value))
 
-        slot = (history.kept - 1) % _MEMORY
+        slot = (memory.kept - 1) % _MEMORY
         successors, moves = (
             put(past, slot, xp.where(good, change, past[slot]))
             for past, change in (
-                (history.successors, new.successor - last.successor),
-                (history.moves, new.move - last.move),
+                (memory.successors, new.successor - last.successor),
+                (memory.moves, new.move - last.move),
             )
         )
-        extrapolation = -_mix(moves, new.move, xp.arange(_MEMORY) < history.kept) @ successors
+        extrapolation = -_mix(moves, new.move, xp.arange(_MEMORY) < memory.kept) @ successors
         # Extrapolation heads for any fixed point. If it points downhill, that point is a saddle,
         # so we go the other way.
         extrapolation = xp.where(
             (extrapolation * metric + new.move) @ new.move < 0, -extrapolation, extrapolation
         )
 
-        retry = good | ~history.refused
-        extrapolation = xp.where(good, extrapolation, history.extrapolation * _SHORTER * retry)
-        kept = xp.where(retry, history.kept + good, 1)
+        retry = good | ~memory.refused
+        extrapolation = xp.where(good, extrapolation, memory.extrapolation * _SHORTER * retry)
+        kept = xp.where(retry, memory.kept + good, 1)
         new = choose(good, new, last)
-        return History(new, extrapolation, successors, moves, kept, ~good), new.params, new.counts
+        memory = Memory(new, extrapolation, successors, moves, kept, ~good)
+        return memory, new.params, new.counts, new.value
 
-    zeros, memory = xp.zeros_like(flat), xp.zeros((2, _MEMORY, len(flat)), flat.dtype)
+    zeros, empty = xp.zeros_like(flat), xp.zeros((2, _MEMORY, len(flat)), flat.dtype)
     nothing = Accepted(start, start, xp.zeros((), flat.dtype), xp.sqrt(flat), zeros)
-    history = History(nothing, zeros, memory[0], memory[1], xp.asarray(0), xp.asarray(False))
-    return iterate(advance, history, start, tol, max_steps)
+    memory = Memory(nothing, zeros, empty[0], empty[1], xp.asarray(0), xp.asarray(False))
+    return iterate(advance, memory, start, stopping)
 
 
 def _mix(moves: Array, move: Array, valid: Array) -> Array:

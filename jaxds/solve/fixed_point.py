@@ -8,33 +8,28 @@ multiplicative update, and every solver stops where that update no longer moves.
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any
 
 from jaxds._numerics.arrays import safe_log
 from jaxds._numerics.backend import (
     Array,
     ArrayLike,
+    is_traced,
     repeat,
     stop_gradient,
     tree_map,
     with_derivative,
     xp,
 )
+from jaxds.errors import InputError
 from jaxds.model.params import Params, normalise
-from jaxds.solve.loop import Solver, Statistics, distance
+from jaxds.notes.refusals import HISTORY_NEEDS_A_LENGTH
+from jaxds.solve.loop import Solver, Statistics, Stopping, distance
+from jaxds.solve.solution import History, Solution, with_history
 
 MAX_STEPS = 5000
 # A multiplicative update cannot leave zero, so a start is moved this far inside the simplex.
 _START_FLOOR = 1e-6
-
-
-class Solution(NamedTuple):
-    """Where an iterative fit stopped."""
-
-    params: Params
-    converged: Array  # whether the residual met the tolerance
-    steps: Array
-    residual: Array  # the largest change of a probability in one more multiplicative update
 
 
 def solve(
@@ -43,11 +38,13 @@ def solve(
     solver: Solver,
     tol: ArrayLike | None,
     max_steps: ArrayLike,
+    recorded: int = 0,
 ) -> Solution:
     """Iterate to a fixed point. Derivatives are those of that point, never of the loop or start."""
     tol = tolerance(tol, start)
     frozen: Statistics = lambda params: stop_gradient(statistics(params))  # noqa: E731
-    found = solver(frozen, interior(stop_gradient(start)), tol, max_steps)
+    stopping = Stopping(tol, max_steps, recorded)
+    found, history = solver(frozen, interior(stop_gradient(start)), stopping)
 
     def implicit_derivative(params: Params) -> Params:
         from jaxds.solve.implicit import differentiate  # it imports JAX
@@ -55,7 +52,8 @@ def solve(
         return differentiate(statistics, params, found.counts)
 
     params = with_derivative(found.params, implicit_derivative)
-    return Solution(params, found.residual <= tol, found.steps, found.residual)
+    solution = Solution(params, found.residual <= tol, found.steps, found.residual)
+    return with_history(solution, history)
 
 
 def unrolled(
@@ -64,12 +62,32 @@ def unrolled(
     steps: int,
     tol: ArrayLike | None,
     update: Callable[[Params], Params] | None = None,
+    recorded: int = 0,
 ) -> Solution:
     """Take a fixed number of updates, by default multiplicative, and differentiate through them."""
     update = update or (lambda params: normalise(statistics(params)[1]))
-    params = repeat(update, interior(start), steps)
-    residual = stop_gradient(distance(params, statistics(params)[1]))
-    return Solution(params, residual <= tolerance(tol, start), xp.asarray(steps), residual)
+
+    def measure(params: Params) -> History:
+        value, counts = stop_gradient(statistics(params))
+        return History(-value, stop_gradient(distance(params, counts)))
+
+    def step(state: tuple[Params, Any]) -> tuple[Params, Any]:
+        params, history = update(state[0]), state[1]
+        append = lambda old, new: xp.append(old[1:], new)  # noqa: E731
+        return params, history and tree_map(append, history, measure(params))
+
+    empty = History(*xp.zeros((2, steps), start.prior.dtype)) if recorded else None
+    params, history = repeat(step, (interior(start), empty), steps)
+    residual = measure(params).residual
+    solution = Solution(params, residual <= tolerance(tol, start), xp.asarray(steps), residual)
+    return with_history(solution, history)
+
+
+def steps_to_record(history: bool, max_steps: ArrayLike) -> int:
+    """The length of a history, which has to be known when the fit is compiled."""
+    if history and is_traced(max_steps):
+        raise InputError(HISTORY_NEEDS_A_LENGTH)
+    return int(max_steps) if history else 0  # type: ignore[arg-type]
 
 
 def regularised(statistics: Statistics, pseudo: Params) -> Statistics:
@@ -93,9 +111,11 @@ def hold_prior(
 
     def held(params: Params) -> tuple[Array, Params]:
         value, counts = statistics(params._replace(prior=known))
-        # Gradient solvers need a loss whose gradient matches the counts, so the cross-entropy
+        # Gradient solvers need a loss whose gradient matches the counts, so the divergence
         # from the known prior is added.
-        return value + known @ safe_log(params.prior), counts._replace(prior=known)
+        return value + known @ (safe_log(params.prior) - safe_log(known)), counts._replace(
+            prior=known
+        )
 
     return held, start._replace(prior=known)
 
@@ -107,6 +127,6 @@ def tolerance(tol: ArrayLike | None, like: Params) -> ArrayLike:
     return 1e-12 if like.prior.dtype == xp.float64 else 3e-6
 
 
-def interior(params: Params) -> Params:
+def interior(params: Params, floor: float = _START_FLOOR) -> Params:
     """Lift entries at zero into the simplex."""
-    return normalise(tree_map(partial(xp.maximum, _START_FLOOR), params))
+    return normalise(tree_map(partial(xp.maximum, floor), params))

@@ -7,21 +7,29 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
+from jax.numpy.linalg import norm
 from jax.scipy.sparse.linalg import cg
 
 from jaxds._numerics.arrays import smallest
 from jaxds.model.params import Params, normalise, totals
 from jaxds.solve.loop import Statistics
 
-_MAX_STEPS = 2000
+Linear = Callable[[Array], Array]
+
+_MAX_STEPS, _ATTEMPTS = 2000, 8
 
 
-def differentiate(statistics: Statistics, found: Params, counts: Params) -> Params:
+def differentiate(
+    statistics: Statistics, found: Params, counts: Params, singular: bool = False
+) -> Params:
     """Return `found`, with the derivative that keeps it a fixed point of the update.
 
     With J the update's Jacobian, I - J is the objective's Hessian on the simplex divided by
     counts / params². Rescaled by the root of that it is symmetric, with eigenvalues in (0, 1] at
     a strict optimum, so conjugate gradients solve it. Where they fail the derivative is NaN.
+
+    If the Hessian may be `singular`, the system is solved by least squares. That gives the
+    derivative of the nearest optimum.
     """
     point, unflatten = ravel_pytree(found)
     variance = ravel_pytree(jax.tree.map(jnp.divide, found, totals(counts)))[0]
@@ -32,14 +40,17 @@ def differentiate(statistics: Statistics, found: Params, counts: Params) -> Para
         _, counts = statistics(normalise(unflatten(point)))
         return point - ravel_pytree(normalise(counts))[0]
 
-    def tangent_solve(matvec: Callable[[Array], Array], target: Array) -> Array:
-        forward, backward = partial(_solve, scale), partial(_solve, 1 / scale)
+    def tangent_solve(matvec: Linear, target: Array) -> Array:
+        method = _least_squares if singular else _conjugate_gradients
+        forward, backward = partial(_solve, method, scale), partial(_solve, method, 1 / scale)
         return jax.lax.custom_linear_solve(matvec, target, forward, backward)
 
     return unflatten(jax.lax.custom_root(residual, point, lambda _, root: root, tangent_solve))
 
 
-def _solve(scale: Array, matvec: Callable[[Array], Array], target: Array) -> Array:
+def _solve(
+    method: Callable[..., tuple[Array, Array]], scale: Array, matvec: Linear, target: Array
+) -> Array:
     """Solve a system that `scale` makes symmetric."""
 
     def symmetric(x: Array) -> Array:
@@ -48,8 +59,31 @@ def _solve(scale: Array, matvec: Callable[[Array], Array], target: Array) -> Arr
     tol = 1e-8 if target.dtype == jnp.float64 else 1e-4
     target = target / scale
     size = jnp.maximum(jnp.abs(target).max(), smallest(target))
-    target /= size
-    solution, _ = cg(symmetric, target, tol=tol, maxiter=_MAX_STEPS)
-    # The true residual: the one that conjugate gradients track drifts from it.
-    solved = jnp.linalg.norm(symmetric(solution) - target) <= tol**0.5 * jnp.linalg.norm(target)
+    solution, solved = method(symmetric, target / size, tol)
     return jnp.where(solved, solution * scale * size, jnp.nan)
+
+
+def _conjugate_gradients(matvec: Linear, target: Array, tol: float) -> tuple[Array, Array]:
+    solution, _ = cg(matvec, target, tol=tol, maxiter=_MAX_STEPS)
+    # The true residual: the one that conjugate gradients track drifts from it.
+    return solution, norm(matvec(solution) - target) <= tol**0.5 * norm(target)
+
+
+def _least_squares(matvec: Linear, target: Array, tol: float) -> tuple[Array, Array]:
+    """The same, but without the target's part in the null space if that spoils the solution.
+
+    With a tiny ridge r, that part is r times the solution. So it is subtracted, and we solve again.
+    """
+    tiny = 1e-9 if target.dtype == jnp.float64 else 1e-5
+
+    def attempt(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        rest, _, _, attempts = state
+        ridge = jnp.where(attempts > 0, tiny, 0).astype(rest.dtype)
+        solution, solved = _conjugate_gradients(lambda x: matvec(x) + ridge * x, rest, tol)
+        curved = jnp.abs(solution @ rest) >= 10 * tiny * (solution @ solution)
+        rest = jnp.where(attempts > 0, rest - ridge * solution, rest)
+        return rest, solution, solved & curved, attempts + 1
+
+    first: tuple[Array, ...] = target, target, jnp.asarray(False), jnp.asarray(0)
+    state = jax.lax.while_loop(lambda x: ~x[2] & (x[3] < _ATTEMPTS), attempt, first)
+    return state[1], state[2]

@@ -1,8 +1,10 @@
 """The iteration loop and its stopping rule."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
+from jaxds._numerics.arrays import put
 from jaxds._numerics.backend import (
     Array,
     ArrayLike,
@@ -13,9 +15,16 @@ from jaxds._numerics.backend import (
     xp,
 )
 from jaxds.model.params import Params, normalise
+from jaxds.solve.solution import History
 
 State = TypeVar("State")
 Statistics = Callable[[Params], tuple[Array, Params]]
+
+
+def distance(params: Params, counts: Params) -> Array:
+    """The largest change of a probability under the multiplicative update."""
+    changes = tree_map(lambda new, old: xp.abs(new - old).max(), normalise(counts), params)
+    return xp.maximum(*changes)
 
 
 class Iterate(NamedTuple):
@@ -23,46 +32,60 @@ class Iterate(NamedTuple):
 
     params: Params
     counts: Params
+    value: Array
     residual: Array
     steps: Array
 
 
-Solver = Callable[[Statistics, Params, ArrayLike, ArrayLike], Iterate]
+class Stopping(NamedTuple):
+    """When the loop ends, and what it keeps of the way."""
+
+    tol: ArrayLike
+    max_steps: ArrayLike
+    recorded: int = 0  # the length of the history
+    residual: Callable[[Params, Params], Array] = distance
+
+
+Outcome = tuple[Iterate, History | None]
+Solver = Callable[[Statistics, Params, Stopping], Outcome]
 
 
 def iterate(
-    advance: Callable[[State], tuple[State, Params, Params]],
+    advance: Callable[[State], tuple[State, Params, Params, Array]],
     state: State,
     start: Params,
-    tol: ArrayLike,
-    max_steps: ArrayLike,
-) -> Iterate:
-    """Call `advance`, which returns its next state and a point with its expected counts.
+    stopping: Stopping,
+) -> Outcome:
+    """Call `advance`, which returns its next state and a point with its expected counts and value.
 
     The loop ends when that point is a fixed point of the multiplicative update.
 
     A step that is not finite ends the loop at the point before it, which has not converged.
     """
 
-    def unfinished(carry: tuple[State, Iterate, Array]) -> Array:
-        _, current, finite = carry
-        return finite & (current.residual > tol) & (current.steps < max_steps)
+    def unfinished(carry: tuple[State, Iterate, Array, Any]) -> Array:
+        _, current, finite, _ = carry
+        return finite & (current.residual > stopping.tol) & (current.steps < stopping.max_steps)
 
-    def step(carry: tuple[State, Iterate, Array]) -> tuple[State, Iterate, Array]:
-        state, last, _ = carry
-        state, params, counts = advance(state)
-        current = Iterate(params, counts, distance(params, counts), last.steps + 1)
+    def step(carry: tuple[State, Iterate, Array, Any]) -> tuple[State, Iterate, Array, Any]:
+        state, last, _, history = carry
+        state, params, counts, value = advance(state)
+        current = Iterate(params, counts, value, stopping.residual(params, counts), last.steps + 1)
         finite = xp.isfinite(current.residual)
-        return state, choose(finite, current, last), finite
+        history = history and tree_map(
+            lambda x, new: put(x, last.steps, new), history, entry(current)
+        )
+        return state, choose(finite, current, last), finite, history
 
-    first = Iterate(start, start, xp.asarray(xp.inf, start.prior.dtype), xp.asarray(0))
-    return while_loop(unfinished, step, (state, first, xp.asarray(True)))[1]
+    def entry(point: Iterate) -> History:
+        return History(-point.value, point.residual)
 
-
-def distance(params: Params, counts: Params) -> Array:
-    """The largest change of a probability under the multiplicative update."""
-    changes = tree_map(lambda new, old: xp.abs(new - old).max(), normalise(counts), params)
-    return xp.maximum(*changes)
+    never, size = xp.asarray(xp.inf, start.prior.dtype), stopping.recorded
+    first = Iterate(start, start, -never, never, xp.asarray(0))
+    empty = History(*xp.zeros((2, size), never.dtype)) if size else None
+    _, found, _, history = while_loop(unfinished, step, (state, first, xp.asarray(True), empty))
+    taken = xp.arange(size) < found.steps
+    return found, history and tree_map(partial(xp.where, taken), history, entry(found))
 
 
 def loss(statistics: Statistics, logs: Params) -> tuple[Array, tuple[Array, Params]]:

@@ -5,19 +5,26 @@ import warnings
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 
-from jaxds.model.params import SIMPLEX, Params
+from jaxds.model.params import SIMPLEX, Params, normalise
 from jaxds.solve.anderson import accelerate
-from jaxds.solve.loop import Iterate, Statistics, loss
+from jaxds.solve.loop import Outcome, Statistics, Stopping, loss
 
 with warnings.catch_warnings():
     warnings.filterwarnings("ignore", "JAXopt is no longer maintained", DeprecationWarning)
     import jaxopt
 
 
-def mirror(statistics: Statistics, start: Params, tol: ArrayLike, max_steps: ArrayLike) -> Iterate:
-    """Take exponentiated-gradient steps, each simplex with a step size of its own."""
+_HALVINGS = 40
+
+
+def mirror(
+    statistics: Statistics, start: Params, stopping: Stopping, search: bool = False
+) -> Outcome:
+    """Take exponentiated-gradient steps, each simplex with a step size of its own.
+
+    That size is safe for a likelihood. For other losses, `search` halves it until the step gains.
+    """
     descent = jaxopt.MirrorDescent(
         fun=lambda params: loss(statistics, jax.tree.map(jnp.log, params)),
         projection_grad=lambda params, grad, *_: jax.tree.map(_step, params, grad, SIMPLEX),
@@ -30,9 +37,26 @@ def mirror(statistics: Statistics, start: Params, tol: ArrayLike, max_steps: Arr
     def update(params: Params) -> tuple[Array, Params, Params]:
         successor, state = descent.update(params, descent.init_state(params, None), None)
         value, counts = state.aux
-        return value, counts, successor
+        return (
+            value,
+            counts,
+            _shorten(statistics, params, value, successor) if search else successor,
+        )
 
-    return accelerate(update, start, tol, max_steps)
+    return accelerate(update, start, stopping)
+
+
+def _shorten(statistics: Statistics, params: Params, value: Array, successor: Params) -> Params:
+    least = value - 16 * jnp.finfo(value.dtype).eps * jnp.abs(value)
+
+    def loses(trial: tuple[Params, int]) -> Array:
+        return ~(statistics(trial[0])[0] >= least) & (trial[1] < _HALVINGS)
+
+    def halve(trial: tuple[Params, int]) -> tuple[Params, int]:
+        halfway = jax.tree.map(lambda x, y: jnp.sqrt(x) * jnp.sqrt(y), params, trial[0])
+        return normalise(halfway), trial[1] + 1
+
+    return jax.lax.while_loop(loses, halve, (successor, 0))[0]
 
 
 def _step(x: Array, grad: Array, axis: int) -> Array:

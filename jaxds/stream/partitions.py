@@ -24,7 +24,7 @@ from jaxds.model.votes import SHARPNESS, tally_votes, vote_params
 from jaxds.moments.cooccurrence import Moments, as_moments
 from jaxds.moments.pairs import pair_batches, sum_pairs
 from jaxds.notes.reading import tidied_names, without_answers
-from jaxds.solve.fixed_point import Solution
+from jaxds.solve.solution import Solution
 from jaxds.stream.partition import Census, Partition, make_partition
 from jaxds.stream.runner import Outcome, Runner
 from jaxds.stream.scatter import scatter, survey

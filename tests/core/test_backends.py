@@ -49,7 +49,7 @@ def compiled(monkeypatch):
 WORK = {
     "auto": "_fit_em",
     "spa": "spa",
-    "spa-kl": "fit_kl",
+    "spa-kl": "_fit_kl",
     "spa-em": "_fit_em",
     "em": "_fit_em",
     "vote": "tally_votes",

@@ -137,7 +137,7 @@ def test_ranks_of_the_pairs_tables():
     rank = np.linalg.matrix_rank(dense(moments).transpose(0, 2, 1, 3))
     rank = rank[moments.cells.first // 3, moments.cells.second // 3]
     assert set(rank) == {1, 2, 3}
-    block = jax.jit(blocks.number_blocks)(moments)
+    block = jax.jit(blocks.number_tables)(moments)
     np.testing.assert_array_equal(jax.jit(blocks.above_rank_one)(moments, block), rank > 1)
     np.testing.assert_array_equal(jax.jit(blocks.full_rank)(moments, block), rank == 3)
 

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from oracle import annotations, crowd, dense, pair_counts, ragged
 
 import jaxds
+from jaxds.model.likelihood import tally
 from jaxds.moments import cells, pairs
 
 seeds = st.integers(0, 2**31)
@@ -102,6 +103,61 @@ def test_many_small_tasks_can_be_too_much_as_well(monkeypatch):
         jaxds.cooccurrence(crowd()[0])
 
 
-def test_traced_indices_get_an_explanation():
-    with pytest.raises(TypeError, match="close over the data"):
-        jax.jit(jaxds.cooccurrence)(ragged())
+def test_traced_indices_give_the_same_counts_in_every_possible_cell():
+    data = ragged().with_repeats("share")
+    weights = tuple(random_weights(2, data))
+    traced, seen = jax.jit(jaxds.cooccurrence)(data, *weights), jaxds.cooccurrence(data, *weights)
+    assert len(seen.counts) < len(traced.counts) == 21 * 9
+    np.testing.assert_allclose(
+        dense(traced), pair_counts(data, weights[0] * data.share, weights[1])
+    )
+    np.testing.assert_allclose(dense(traced, "balanced"), dense(seen, "balanced"))
+
+
+def test_traced_indices_that_need_too_large_a_table_are_refused():
+    with pytest.raises(jaxds.TooLargeError, match="Count outside jit"):
+        jax.jit(jaxds.cooccurrence)(annotations([(0, 0, 0)], (10**6, 10**5, 3)))
+
+
+def test_dense_tables_make_the_same_moments_again():
+    moments = jaxds.cooccurrence(crowd(tasks=20)[0])
+    tables, upper = moments.to_dense(), dense(moments).transpose(0, 2, 1, 3)
+    np.testing.assert_array_equal(tables, upper + upper.transpose(1, 0, 3, 2))
+    rest = {"balanced": moments.to_dense(balanced=True), "votes": moments.votes}
+    jax.tree.map(np.testing.assert_allclose, jaxds.Moments.from_dense(tables, **rest), moments)
+    np.testing.assert_array_equal(jax.jit(jaxds.Moments.from_dense)(tables).to_dense(), tables)
+    for listing in (jaxds.Moments.observed_tables, jax.jit(jaxds.Moments.observed_tables)):
+        first, second, listed = listing(moments)
+        np.testing.assert_array_equal(tables[first, second], listed)
+        assert listed.sum() == upper.sum()
+    for wrong, message in ((tables[1:], "one shape"), (-tables, "not negative")):
+        with pytest.raises(jaxds.InputError, match=message):
+            jaxds.Moments.from_dense(wrong)
+
+
+def test_tables_alone_give_the_plain_votes_if_everyone_answers_everything():
+    data = crowd(tasks=20, depth=8)[0]
+    moments = jaxds.cooccurrence(data)
+    found = jaxds.Moments.from_dense(moments.to_dense())
+    np.testing.assert_allclose(found.balanced, moments.balanced)
+    np.testing.assert_allclose(found.votes.confusion, tally(data, jaxds.vote(data)))
+    np.testing.assert_allclose(found.votes.prior, jaxds.vote(data).sum(axis=0))
+
+
+def test_moments_add_and_scale_also_under_jit():
+    a, b = (jaxds.cooccurrence(crowd(seed, tasks=20)[0]) for seed in range(2))
+
+    def mix(a, b, share=0.25):
+        return sum([share * a, b * (1 - share)]) / 2
+
+    expected = (dense(a, "balanced") + 3 * dense(b, "balanced")) / 8
+    for found in (
+        mix(a, b, np.float64(0.25)),
+        jax.jit(mix)(a, b, 0.25),
+        jax.jit(lambda share: mix(a, b, share))(0.25),
+        jax.jit(mix)(jax.jit(lambda a: a + 0 * a)(a), b),
+    ):
+        np.testing.assert_allclose(dense(found, "balanced"), expected)
+        np.testing.assert_allclose(found.votes.prior, (a.votes.prior + 3 * b.votes.prior) / 8)
+    with pytest.raises(TypeError):
+        a * np.ones(3)

@@ -37,7 +37,7 @@ def test_em(data, backend):
         found = jaxds.fit_em(data, START, smoothing=2.0, target=START, unroll=1).params
         general = expected_counts(START, data)[1]
     pseudo = jax.tree.map(lambda x: 2 * x, START)
-    assert gap(found, em.em_step(START, one_hot(data), pseudo)) < 1e-10
+    assert gap(found, em.dense_em_step(START, one_hot(data), pseudo)) < 1e-10
     assert gap(general, em.e_step(START, one_hot(data))) < 1e-10
 
 
@@ -58,7 +58,7 @@ def test_kl(backend, kernel):
         moments = jaxds.cooccurrence(ragged())
         found = jaxds.fit_kl(moments, START, smoothing=2.0, target=START, unroll=1).params
     pseudo = jax.tree.map(lambda x: 2 * x, START)
-    assert gap(found, kl.kl_step(START, symmetric(moments, "balanced"), pseudo)) < 1e-10
+    assert gap(found, kl.dense_kl_step(START, symmetric(moments, "balanced"), pseudo)) < 1e-10
 
 
 def test_successive_projection(backend, kernel):

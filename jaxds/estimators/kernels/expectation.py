@@ -1,4 +1,4 @@
-"""The E-step, for fits that take many steps on the same labels. `em.em_step` is its reference.
+"""The E-step, for fits that take many steps on the same labels. `em.e_step` is its reference.
 
 It has three forms, each faster where it applies than the general `model.likelihood.expected_counts`
 (`python -m experiments.benchmark e-steps`):

@@ -1,4 +1,4 @@
-"""The sums of a KL step over the cells that were seen. `kl.kl_step` is their reference."""
+"""The sums of a KL step over the cells that were seen. `kl.dense_kl_step` is their reference."""
 
 from collections.abc import Callable
 
