@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial, wraps
 from importlib import import_module
+from itertools import islice
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
@@ -29,6 +30,7 @@ State = TypeVar("State")
 
 Test = Callable[..., bool]
 
+_LOOKED_AT = 32
 _numpy = ContextVar("numpy", default=False)
 _may_compile = ContextVar("may_compile", default=True)
 _pytrees: list[type] = []
@@ -210,3 +212,15 @@ def stop_gradient(tree: State) -> State:
 def is_traced(*arrays: object) -> bool:
     """Whether any of these has no concrete value, being an argument of a transformation."""
     return not is_numpy() and any(isinstance(x, load_jax().core.Tracer) for x in arrays)
+
+
+def holds_tracer(value: object) -> bool:
+    """The same for a user's argument, without importing JAX or reading through a long list."""
+    if "jax" not in sys.modules:
+        return False
+    if hasattr(type(value), "tree_flatten"):
+        value = value.tree_flatten()[0]  # type: ignore[attr-defined]
+    if isinstance(value, dict | list | tuple):
+        parts = value.values() if isinstance(value, dict) else value
+        return any(map(holds_tracer, islice(parts, _LOOKED_AT)))
+    return isinstance(value, sys.modules["jax"].core.Tracer)

@@ -1,5 +1,6 @@
 """`jaxds.fit`: validate, run a method in float64, and say what a user should know."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from jaxds.checks.scores import leaders
 from jaxds.data import REPEATS, Annotations
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.gold import fix_known
-from jaxds.fitting.methods import find_method
-from jaxds.fitting.options import given_options
+from jaxds.fitting.methods import OwnMethod, find_method, method_name
+from jaxds.fitting.options import given_options, refuse_traced
 from jaxds.fitting.result import Result, issue_warnings
 from jaxds.fitting.running import run_method
 from jaxds.io.read import read, read_answers
@@ -25,7 +26,7 @@ _CACHED_LABELS = 2**19  # the order of so few rows makes no difference to the sp
 
 def fit(
     data: Any,
-    method: str = "auto",
+    method: str | Callable[..., Any] = "auto",
     *,
     classes: Any = None,
     ordered: bool = False,
@@ -41,12 +42,14 @@ def fit(
     max_steps: int | None = None,
     seed: int = 0,
     backend: str = "auto",
+    **own: Any,
 ) -> Result:
     """Estimate every task's class and every worker's confusion matrix.
 
     Args:
         data: What `jaxds.read` returns or accepts.
-        method: A name in `jaxds.METHODS`.
+        method: A name in `jaxds.METHODS`, or your own function of `Annotations` and keywords that
+            returns `Params`, a `Solution` or probabilities. It gets the options that it names.
         classes: The classes, in order, as for `jaxds.read`.
         ordered: The classes are grades. `auto` and the agreement figure then use their order.
         repeats: How a worker's repeated answers count: "share", "all", "first" or "last".
@@ -63,17 +66,20 @@ def fit(
         seed: For methods that draw random numbers.
         backend: "jax" compiles the fit and "numpy" compiles nothing. "auto" takes NumPy where the
             method allows, compiles its largest loops, and gives large jobs to an accelerator.
+        own: Further keywords for your own function.
 
     Reasons to doubt the result are issued as `JaxdsWarning` and kept in `result.warnings`.
 
     Raises:
         InputError: The data or an option is wrong, or the method cannot fit data of this size.
     """
-    find_method(method)
+    find_method(method := method_name(method))
+    refuse_traced(data, gold, prior, start, smoothing, tol, max_steps, seed, own)
     data = read(data, classes=classes, repeats=repeats)
     result = run(
         data,
         method,
+        own,
         gold=None if gold is None else read_answers(gold, data),
         prior=prior,
         ordered=ordered or None,
@@ -90,14 +96,16 @@ def fit(
     return issue_warnings(result)
 
 
-def run(data: Annotations, method: str, **options: Any) -> Result:
+def run(
+    data: Annotations, method: str, own: dict[str, Any] | None = None, **options: Any
+) -> Result:
     """`fit` on data already read, leaving the warnings in the result. None is no option."""
     given = given_options(options)
     grouped = data.in_numpy()
-    if len(data) > _CACHED_LABELS:
+    if len(data) > _CACHED_LABELS and not isinstance(method, OwnMethod):  # it may rely on the order
         grouped = grouped.by_task()
         release_memory()
-    estimate, used = run_method(grouped, grouped, method, given)
+    estimate, used = run_method(grouped, grouped, method, given, own)
     with on_numpy():
         probabilities = np.asarray(label_tasks(estimate, grouped, None, used.get("gold")))
 

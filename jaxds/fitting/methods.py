@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jaxds.errors import InputError
 from jaxds.notes.refusals import unknown_choice
@@ -22,7 +22,7 @@ BACKENDS = ("auto", "jax", "numpy")
 class Method(NamedTuple):
     """A function of the data and of keyword options. It takes those that it has a use for."""
 
-    location: str
+    location: str | Callable[..., Any]  # in jaxds, or the function itself
     summary: str
     numpy: bool = False  # whether it is written with `xp`, so that NumPy can run it as well as JAX
     streams: bool = False  # whether it takes a `Source` as well as labels in memory
@@ -30,7 +30,16 @@ class Method(NamedTuple):
 
     def load(self) -> Callable[..., Estimate]:
         """Import the function."""
-        return resolve_name(f"jaxds.{self.location}")
+        from jaxds.fitting.returned import returning_estimate
+
+        place = self.location
+        return returning_estimate(place if callable(place) else resolve_name(f"jaxds.{place}"))
+
+
+class OwnMethod(str):
+    """The name of a user's function, which carries the function to wherever a name goes."""
+
+    function: Callable[..., Any]
 
 
 _recipe = partial(Method, numpy=True, streams=True)
@@ -79,8 +88,21 @@ METHODS = {
 }
 
 
+def method_name(method: str | Callable[..., Any]) -> str:
+    """A name for `find_method`. That of a user's function differs from all of ours."""
+    if not callable(method):
+        return method
+    inner = method.func if isinstance(method, partial) else method
+    text = getattr(inner, "__name__", type(inner).__name__)
+    name = OwnMethod(f"own {text}" if text in METHODS else text)
+    name.function = method
+    return name
+
+
 def find_method(name: str) -> Method:
     """Look a method up by name."""
-    if name not in METHODS:
+    if isinstance(name, OwnMethod):
+        return Method(name.function, "a user's own function")
+    if not isinstance(name, str) or name not in METHODS:
         raise InputError(unknown_choice("method", name, METHODS))
     return METHODS[name]

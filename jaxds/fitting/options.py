@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from jaxds._numerics.backend import holds_tracer
 from jaxds.data import Annotations
 from jaxds.errors import InputError
 from jaxds.fitting.methods import BACKENDS, Method
 from jaxds.io.read import match_names
-from jaxds.notes.refusals import unknown_choice
+from jaxds.notes.refusals import FIT_IS_NOT_TRACEABLE, unknown_choice
 from jaxds.solve import SOLVERS
 
 # These apply to a whole run, so a method that has no use for them causes no warning.
@@ -39,6 +40,21 @@ def options_for(method: Method, given: dict[str, Any], names: Annotations) -> di
 def accepted_options(method: Method) -> Collection[str]:
     """The names of a method's arguments."""
     return inspect.signature(method.load()).parameters
+
+
+def own_options(method: Method, options: dict[str, Any]) -> dict[str, Any]:
+    """The keywords that `fit` does not know. Only a user's function can take any."""
+    accepted = inspect.signature(method.load()).parameters if callable(method.location) else {}
+    takes_any = any(x.kind is x.VAR_KEYWORD for x in accepted.values())
+    if (unknown := options.keys() - accepted.keys()) and not takes_any:
+        raise TypeError(f"fit() got an unexpected keyword argument {min(unknown)!r}")
+    return options
+
+
+def refuse_traced(*arguments: Any) -> None:
+    """Point to the core if `jit`, `grad` or `vmap` was put around a fit."""
+    if holds_tracer(arguments):
+        raise InputError(FIT_IS_NOT_TRACEABLE)
 
 
 def usable_options(method: Method, options: dict[str, Any]) -> dict[str, Any]:

@@ -10,14 +10,12 @@ from jaxds.data import Annotations
 from jaxds.errors import NotApplicableError, require_memory
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.kernels.tiles import is_large
-from jaxds.estimators.recipes import from_solution
 from jaxds.fitting.methods import Method, find_method
-from jaxds.fitting.options import FOR_ANY_METHOD, options_for
+from jaxds.fitting.options import FOR_ANY_METHOD, options_for, own_options, refuse_traced
 from jaxds.model.rules import Rule
 from jaxds.notes import fitting as notes
 from jaxds.notes import refusals
 from jaxds.solve import SOLVERS
-from jaxds.solve.fixed_point import Solution
 
 # Copies that a fit holds at its peak: of the confusion matrices, of those in the solver's history,
 # of the labels by class, and of the probabilities.
@@ -25,7 +23,11 @@ _MATRIX_COPIES, _HISTORY_COPIES, _LABEL_COPIES, _TASK_COPIES = 10, 30, 2, 4
 
 
 def run_method(
-    source: Any, names: Annotations, method: str, given: dict[str, Any]
+    source: Any,
+    names: Annotations,
+    method: str,
+    given: dict[str, Any],
+    own: dict[str, Any] | None = None,
 ) -> tuple[Estimate, dict[str, Any]]:
     """The estimate in NumPy arrays, with warnings about the run, and the options that were used.
 
@@ -33,12 +35,14 @@ def run_method(
         source: What the method fits: `Annotations`, or a `Source` if it streams.
         names: The workers and the classes, and whatever labels are held in memory.
         given: From `given_options`.
+        own: The options of a user's function, which it gets as they are.
     """
     chosen = find_method(method)
     check_size(chosen, names)
-    used = options_for(chosen, given, names)
+    used = options_for(chosen, given, names) | own_options(chosen, own or {})
     with choose_backend(method, used, given.get("backend", "auto"), names):
-        found = as_estimate(chosen.load()(source, **used))
+        found = chosen.load()(source, **used)
+        refuse_traced(found.params)
         name, *arrays = found.rule
         params, probabilities, per_worker, shared = tree_map(
             np.array, (found.params, found.probabilities, *arrays)
@@ -83,8 +87,3 @@ def check_size(method: Method, data: Annotations) -> None:
     rows = matrices * workers * classes + _LABEL_COPIES * len(data) + _TASK_COPIES * tasks
     cause = refusals.job_size(workers, classes, len(data))
     require_memory(8 * rows * classes, cause, refusals.FEWER_CLASSES)
-
-
-def as_estimate(found: Estimate | Solution) -> Estimate:
-    """What a method returned, in the one form that the rest reads."""
-    return from_solution(found) if isinstance(found, Solution) else found
