@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+import jaxds
 from experiments.crowds import ask, keep_share, where_answered
 from experiments.display import dots, panels, save, spread_table
 from experiments.measures import label_error, match_classes, timed_fit
@@ -72,10 +73,18 @@ def draw_case(rng: np.random.Generator, case: str) -> np.ndarray:
     return confusion / confusion.sum(axis=1, keepdims=True)
 
 
-def measure(case: str, p: float, tasks: int, seed: int, methods: Sequence[str]) -> Iterator[Row]:
+def draw(
+    case: str, p: float, tasks: int, seed: int
+) -> tuple[np.ndarray, jaxds.Annotations, np.ndarray]:
+    """One trial: the matrices, the labels and the truth."""
     rng = np.random.default_rng([seed, CASES.index(case)])
     actual = draw_case(rng, case)
     data, truth = ask(rng, actual, tasks, keep_share(rng, tasks, WORKERS, p))
+    return actual, data, where_answered(data, truth)
+
+
+def measure(case: str, p: float, tasks: int, seed: int, methods: Sequence[str]) -> Iterator[Row]:
+    actual, data, truth = draw(case, p, tasks, seed)
     for method in methods:
         if method == CONVERGED:
             start = timed_fit(data, "spa", paper=True)[0].params
@@ -87,7 +96,7 @@ def measure(case: str, p: float, tasks: int, seed: int, methods: Sequence[str]) 
             found = result.params.confusion
             order, mse = match_classes(found, actual)
             each = [match_classes(a[None], b[None])[1] for a, b in zip(found, actual, strict=True)]
-            error = label_error(result.probabilities[:, order], where_answered(data, truth))
+            error = label_error(result.probabilities[:, order], truth)
             yield {"method": method, "label error, %": error, "mse": mse, "mse_each": np.mean(each)}
 
 

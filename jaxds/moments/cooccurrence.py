@@ -116,7 +116,7 @@ class Moments(NamedTuple):
     def __truediv__(self, divisor: ArrayLike) -> Moments:
         return self * (1 / divisor)
 
-    if not TYPE_CHECKING:  # mypy would take these for fields
+    if not TYPE_CHECKING:  # type: ignore[misc]  # mypy would take these for fields
         __radd__, __rmul__ = __add__, __mul__
         __array_ufunc__ = None  # so that a NumPy number leaves the product to us
 

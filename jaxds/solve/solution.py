@@ -36,7 +36,7 @@ class Recorded(Solution):
 
     _history: History
 
-    def _replace(self, **fields: Any) -> Solution:  # type: ignore[override, misc]
+    def _replace(self, **fields: Any) -> Solution:  # type: ignore[override]
         return with_history(Solution(*self)._replace(**fields), self._history)
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], None]:
