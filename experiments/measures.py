@@ -52,3 +52,21 @@ def match_classes(found: Any, actual: Any) -> tuple[np.ndarray, float]:
 def entry_error(found: Any, actual: Any) -> float:
     """The root-mean-square error of the matrices' entries, with the classes as the fit has them."""
     return float(np.sqrt(np.mean(np.square(np.asarray(found) - np.asarray(actual)))))
+
+
+def calibration_error(probabilities: Any, truth: np.ndarray) -> float:
+    """The mean gap in % between the top label's confidence and its accuracy, in 10 equal bins."""
+    known = np.asarray(probabilities)[truth >= 0]
+    confidence = known.max(axis=1)
+    tied = known >= confidence[:, None] - _TIE
+    right = tied[np.arange(len(tied)), truth[truth >= 0]] / tied.sum(axis=1)
+    bins = np.minimum((10 * confidence).astype(int), 9)
+    return float(100 * np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
+
+
+SCORES = {"error, %": label_error, "log loss": log_loss, "calibration error, %": calibration_error}
+
+
+def scores(probabilities: Any, truth: np.ndarray) -> dict[str, float]:
+    """All of `SCORES`."""
+    return {name: measure(probabilities, truth) for name, measure in SCORES.items()}

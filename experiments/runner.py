@@ -26,8 +26,9 @@ EXPERIMENTS = {
     "theory": "error against shared tasks and against workers; pairs against triples",
     "dispatch": "jaxds.plan against random and team-wise dispatch",
     "ablations": "start, solver, criterion, weighting, regulariser, sparsity and spammers",
-    "leaderboard": "every method and crowd-kit on the crowd sets, UCI and the hard cases",
-    "tuning": "the constants of auto, and leave-one-set-out figures for them",
+    "leaderboard": "every method and crowd-kit on real crowds, panels, UCI and simulated cases",
+    "tuning": "the constants of auto, and its scores with each family of sets left out",
+    "known": "intervals and thresholds from random known answers, on the real sets",
 }
 _MOST_MAPS = 30_000
 Row = dict[str, Any]

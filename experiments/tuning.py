@@ -1,84 +1,94 @@
-"""The constants of `auto`: what a grid gives, and what choosing on nine sets gives on the tenth."""
+"""The constants of `auto`, and its scores when each family of sets has no part in choosing them."""
 
 from collections.abc import Iterator
 from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import Any
 
+import jax
 import numpy as np
 import polars as pl
 
-import jaxds
-from experiments.display import curves, panels, save
+from experiments import real_sets
+from experiments.measures import SCORES, label_error, scores, timed_fit
 from experiments.runner import Job, Row, Settings
 from experiments.tables import frame_table
-from jaxds._numerics.backend import on_numpy
-from jaxds.checks.scores import score
-from jaxds.estimators.auto import SMOOTHING, Tuning, run_auto
 
-SMOOTHINGS, ECHO_LABELS = (6.0, 12.0, 24.0), (20.0, 200.0)
-GAINS, LEAST_DOUBTS, DOUBTS_PER_ECHO = (1.0, 2.0, 4.0, 6.0, 8.0), (0.0, 0.05, 0.1), (0.0, 1.0, 2.0)
-_CONSTANTS = ["smoothing", *Tuning._fields]
-_SCORES = ["error, %", "log loss", "calibration error, %"]
+SMOOTHINGS = 6.0, 12.0, 24.0
+# These only change arrays of the fitted rule, so one fit serves all their values.
+GRID = {
+    "half_misfit": (0.0025, 0.005, 0.01, 0.02),
+    "tempering": (0.25, 0.4, 0.55, 0.7),
+    "vote_weight": (0.02, 0.05, 0.1),
+}
+DEFAULTS = {"smoothing": 12.0, "half_misfit": 0.01, "tempering": 0.55, "vote_weight": 0.05}
+_WORST = 3.0  # points by which a setting may lose to the vote on a set that chooses it
+_MISLEADING = "llmbar"  # built so that judges err, and exempt from that limit
 
 
 def jobs(settings: Settings) -> list[Job]:
-    names = jaxds.datasets.CROWD[: 1 if settings.quick else None]
     return [
-        partial(measure, name=name, smoothing=smoothing, echo_labels=labels)
-        for name in names
-        for smoothing in ((SMOOTHING,) if settings.quick else SMOOTHINGS)
-        for labels in ECHO_LABELS[: 1 if settings.quick else None]
+        partial(measure, name=name, smoothing=smoothing)
+        for name in real_sets.names()[: 2 if settings.quick else None]
+        for smoothing in SMOOTHINGS
     ]
 
 
-def measure(name: str, smoothing: float, echo_labels: float) -> Iterator[Row]:
-    """One fit serves the other three constants, which only scale the arrays of its rule."""
-    data, truth = jaxds.datasets.load(name)
-    with on_numpy():
-        found = run_auto(data, smoothing=smoothing, tuning=Tuning(1.0, echo_labels, 0.0, 1.0))
-        kind, own, shared = found.rule
-        for gain, least, per_echo in product(GAINS, LEAST_DOUBTS, DOUBTS_PER_ECHO):
-            rule = type(found.rule)(
-                kind,
-                {key: x * gain if key == "correlation" else x for key, x in own.items()},
-                {**shared, "vote_weight": least + per_echo * shared["vote_weight"]},
-            )
-            scores = score(np.asarray(rule.apply(found.params, data)), truth)
-            values = 100 * scores.error, scores.log_loss, 100 * scores.calibration_error
-            settings = {"gain": gain, "least_doubt": least, "doubt_per_echo": per_echo}
-            yield settings | dict(zip(_SCORES, values, strict=True))
+def measure(name: str, smoothing: float) -> Iterator[Row]:
+    data, truth = real_sets.load(name)
+    result, scored = timed_fit(data, "auto", smoothing=smoothing)[0], truth >= 0
+    vote = label_error(timed_fit(data, "vote")[0].probabilities, truth)
+    data = data.select(scored)
+    for values in product(*GRID.values()):
+        found = scores(retuned(result, *values).apply(result.params, data), truth[scored])
+        row = dict(zip(GRID, values, strict=True)) | found
+        yield row | {"family": real_sets.family(name), "behind the vote": found["error, %"] - vote}
+    jax.clear_caches()
+
+
+def retuned(result: Any, half_misfit: float, tempering: float, vote_weight: float) -> Any:
+    """The rule that `auto` would have made with these constants, from the facts of its note."""
+    (facts,) = (note.facts for note in result.notes if "correlation" in getattr(note, "facts", ()))
+    misfit = facts["correlation"] / (facts["correlation"] + half_misfit)
+    weights, matrices = facts["weights"], 1 - facts["weights"].get("one-coin", 0)
+    if "kl" in weights:
+        shares = {"spa": misfit / 2, "kl": misfit / 2, "em": 1 - misfit}
+        weights = weights | {model: matrices * share for model, share in shares.items()}
+    model_weights = np.zeros(len(result.rule.shared["model_weights"]))
+    model_weights[: len(weights)] = list(weights.values())  # models without weight come last
+    changed = {"correlation": tempering * misfit, "vote_weight": vote_weight}
+    shared = {**result.rule.shared, **changed, "model_weights": model_weights}
+    return result.rule._replace(shared=shared)
+
+
+def best(rows: pl.DataFrame) -> pl.DataFrame:
+    """Of the settings that never lose much to the vote, that with the least product of scores."""
+    worst = pl.col("behind the vote").filter(pl.col("name") != _MISLEADING).max()
+    settings = rows.group_by(*DEFAULTS).agg(
+        pl.col(*SCORES).mean(), excess=worst.clip(_WORST).fill_null(_WORST)
+    )
+    merit = pl.sum_horizontal(pl.col(*SCORES).log())
+    return settings.sort("excess", merit, *DEFAULTS).head(1).select(*DEFAULTS)
 
 
 def report(frame: pl.DataFrame, folder: Path) -> str:
-    def means(rows: pl.DataFrame) -> pl.DataFrame:
-        return rows.group_by(_CONSTANTS).agg(pl.col(_SCORES).mean())
-
-    def best(rows: pl.DataFrame) -> pl.DataFrame:
-        """The setting whose three scores have the least product."""
-        merit = pl.sum_horizontal(pl.col(_SCORES).log())
-        return means(rows).sort(merit, *_CONSTANTS).head(1).select(_CONSTANTS)
-
     left_out = pl.concat(
-        own.join(best(frame.filter(pl.col("name") != name)), _CONSTANTS)
-        for (name,), own in frame.group_by("name", maintain_order=True)
-    ).select("name", *_CONSTANTS, *_SCORES)
-    ours = pl.DataFrame([[SMOOTHING, *Tuning()]], _CONSTANTS, orient="row")
+        own.join(best(frame.filter(pl.col("family") != family)), list(DEFAULTS))
+        for (family,), own in frame.group_by("family", maintain_order=True)
+    ).select("name", *DEFAULTS, *SCORES, "behind the vote")
     rows = {
-        "the defaults": frame.join(ours, _CONSTANTS),
-        "the best on all sets": frame.join(best(frame), _CONSTANTS),
-        "chosen without the set that is scored": left_out,
+        "chosen without the family that is scored": left_out,
+        "the defaults": frame.filter(**DEFAULTS),
+        "the best on all sets": frame.join(best(frame), list(DEFAULTS)),
         "the mean of the grid": frame,
     }
     summary = pl.concat(
-        x.select(pl.lit(name).alias("constants"), pl.col(_SCORES).mean())
+        x.select(pl.lit(name).alias("constants"), pl.col(*SCORES).mean())
         for name, x in rows.items()
     )
-    figure, axes = panels(len(_SCORES))
-    for panel, measure in zip(axes, _SCORES, strict=True):
-        curves(panel, means(frame).sort("least_doubt"), "gain", measure, "least_doubt")
     return (
         f"## The constants of auto\n\n{frame_table(summary, 3)}\n"
-        f"Each set under the setting that is best on the others.\n\n{frame_table(left_out)}\n"
-        f"The best on all sets.\n\n{frame_table(best(frame))}\n{save(figure, folder, 'tuning')}"
+        f"Each family under the setting that is best on the others.\n\n{frame_table(left_out, 4)}\n"
+        f"The best on all sets.\n\n{frame_table(best(frame), 4)}"
     )

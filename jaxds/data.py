@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -169,3 +169,10 @@ def first_answers(data: Annotations) -> np.ndarray:
     """The row of the first label that counts in each assignment, by task and then by worker."""
     rows = np.arange(len(data)) if data.share is None else np.flatnonzero(data.share)
     return rows[np.unique(assignments(data)[rows], return_index=True)[1]]
+
+
+class Groups(NamedTuple):
+    """A division of the tasks, such as by the system whose output they show."""
+
+    names: Names
+    of_task: np.ndarray  # (tasks,) positions in `names`, or -1

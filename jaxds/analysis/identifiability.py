@@ -222,5 +222,8 @@ def _dependence(found: Diagnosis) -> list[str]:
             f"{pair.shared:,} tasks, where {pair.expected:.0%} is expected"
             for pair in pairs[: 4 * _SHOWN]
         ),
-        f"effective number of independent workers: {found.effective_workers:,.1f} of {workers:,}",
+        f"effective number of independent workers: {found.effective_workers:,.1f} of {workers:,} "
+        "at most",
+        "a mistake that all workers share would not show here: labels alone cannot reveal it, "
+        "only known answers can (jaxds fit --gold)",
     ]

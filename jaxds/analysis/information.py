@@ -5,16 +5,18 @@ compile. Where the model holds they agree with the delta method of `uncertainty`
 """
 
 from collections.abc import Callable
-from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from jaxds.analysis.interval import Interval, exactly, spanning
 from jaxds.checks.overlap import worker_groups
 from jaxds.data import Annotations, responses
 from jaxds.fitting.api import run
 from jaxds.fitting.result import Result
+from jaxds.model.params import Params
+from jaxds.model.pooling import pooled_models
 
 # Enough to keep the fit off the boundary, and too little to shift it by much of its error.
 SMOOTHING = 1.0
@@ -24,45 +26,14 @@ _PROBE_FLOATS = 2**22  # probes times classes times labels in one step of the so
 _TOL, _MAX_STEPS = 1e-3, 300  # the variance's error is about the square of the residual
 
 
-class Interval(NamedTuple):
-    """Arrays of one shape."""
-
-    estimate: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-    standard_error: np.ndarray
-
-    def around(self, estimate: Any) -> "Interval":
-        """The interval for another estimate of the same thing, widened if need be to hold it."""
-        low, high = np.minimum(self.low, estimate), np.maximum(self.high, estimate)
-        return Interval(estimate, low, high, self.standard_error)
-
-
 def likelihood_fit(result: Result) -> Result:
     """EM from `result`, lightly smoothed. It tends to the truth, as the KL fit need not."""
-    known = {name: result.options.get(name) for name in ("gold", "prior")}
+    known = {name: result.options.get(name) for name in ("gold", "gold_sample", "prior")}
+    if known["gold_sample"] == "selected":
+        known["gold"] = None
+    if result.predicted:  # the prior that was known is that of other tasks
+        known["prior"] = None
     return run(result.data, "em", start=result.params, smoothing=SMOOTHING, tol=_FIT_TOL, **known)
-
-
-def exactly(value: Any) -> Interval:
-    """The interval of something that is known, such as a prior that was given."""
-    return Interval(value, value, value, np.zeros_like(value))
-
-
-def wilson(estimate: Any, variance: np.ndarray, trials: Any, level: float) -> Interval:
-    """Wilson's interval for a proportion, at the number of trials that gives this variance.
-
-    That number is capped at the real `trials`, as if the truth were known. So a worker whose
-    three labels all look right gets a wide interval, although the estimate hardly varies.
-    """
-    z2 = NormalDist().inv_cdf((1 + level) / 2) ** 2
-    spread = np.maximum(estimate * (1 - estimate), 0)
-    n = np.where(variance * trials <= spread, trials, spread / np.maximum(variance, 1e-300))
-    centre = (n * estimate + z2 / 2) / (n + z2)
-    half = np.sqrt(z2 * (n * spread + z2 / 4)) / (n + z2)
-    return Interval(
-        estimate, (centre - half).clip(0, 1), (centre + half).clip(0, 1), np.sqrt(variance)
-    )
 
 
 def count_trials(data: Annotations) -> tuple[np.ndarray, int]:
@@ -76,20 +47,31 @@ def count_trials(data: Annotations) -> tuple[np.ndarray, int]:
 
 
 def quick_intervals(result: Result, level: float = 0.95) -> tuple[Interval, Interval]:
-    """Intervals for the true accuracy of each worker, and for the true prior.
+    """Intervals for the true accuracy of each worker, and for the true prior, if the model holds.
 
-    Each is widened to hold the result's own estimate.
+    Each spans the intervals of all models at hand: the result, those that it pools, and the fit of
+    the full likelihood, whose curvature gives the width.
     """
     fitted = likelihood_fit(result)
-    data, params = fitted.data, fitted.params
-    labels = np.bincount(data.worker, data.share, len(data.workers))
+    labels = np.bincount(fitted.data.worker, fitted.data.share, len(fitted.data.workers))
     of_accuracy, of_prior = _variances(fitted, labels)
-    of_workers, tasks = count_trials(data)
-    accuracy = wilson(params.accuracy, of_accuracy, of_workers, level)
-    prior = wilson(params.prior, of_prior, tasks, level).around(result.params.prior)
-    if "prior" in result.options:
-        prior = exactly(result.params.prior)
-    return accuracy.around(result.params.accuracy), prior
+    of_workers, tasks = count_trials(fitted.data)
+    own, pool = result.params, models_of(result)
+    # A pool knows nothing of a worker to whom it gave no weight.
+    counted = result.rule.per_worker.get("worker_weights", 1) > 0
+    accuracies = [np.where(counted, model.accuracy, own.accuracy) for model in pool]
+    accuracy = spanning(
+        own.accuracy, [fitted.params.accuracy, *accuracies], of_accuracy, of_workers, level
+    )
+    if "prior" in fitted.options:
+        return accuracy, exactly(own.prior)
+    priors = (model.prior for model in (fitted.params, *pool))
+    return accuracy, spanning(own.prior, priors, of_prior, tasks, level)
+
+
+def models_of(result: Result) -> list[Params]:
+    """The models that a result pools, if any."""
+    return pooled_models(*result.rule[1:]) if result.rule.name == "pooled" else []
 
 
 def _variances(fitted: Result, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxds.errors import NotApplicableError
-from jaxds.fitting.api import label_tasks
 from jaxds.fitting.methods import METHODS, find_method
 from jaxds.fitting.options import accepted_options, usable_options
 from jaxds.fitting.result import Result
+from jaxds.fitting.running import label_tasks
 from jaxds.model.params import Params
 
 
@@ -37,7 +37,7 @@ def refit(result: Result) -> Callable[[Array | None, Array | None], Refit]:
 
     def run(weights: Array | None, task_weights: Array | None) -> Refit:
         estimate = method.load()(result.data, weights, task_weights, **options)
-        probabilities = label_tasks(estimate, result.data, weights, options.get("gold"))
+        probabilities = label_tasks(estimate, result.data, weights, result.options.get("gold"))
         # The paper's schedule is unrolled, so its derivative is exact wherever it stops.
         converged = jnp.asarray(estimate.converged) | options.get("paper", False)
         return Refit(estimate.params, probabilities, converged)

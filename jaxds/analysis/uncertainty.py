@@ -10,7 +10,8 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jaxds.analysis.information import Interval, count_trials, exactly, likelihood_fit, wilson
+from jaxds.analysis.information import count_trials, likelihood_fit
+from jaxds.analysis.interval import Interval, exactly, spanning
 from jaxds.analysis.refit import refit
 from jaxds.errors import InputError, warn
 from jaxds.fitting.result import Result
@@ -98,7 +99,7 @@ def intervals(
         answered * (1 if of == "truth" else tasks),
     )
     confusion, accuracy, prior = (
-        wilson(centre, variance, count, level).around(estimate)
+        spanning(estimate, [centre], variance, count, level)
         for centre, variance, count, estimate in zip(
             centres, variances, trials, estimates, strict=True
         )

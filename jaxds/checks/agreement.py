@@ -7,7 +7,7 @@ from scipy import sparse
 
 from jaxds._numerics.backend import on_numpy
 from jaxds.data import Annotations, assignments
-from jaxds.model.votes import count_votes
+from jaxds.model.votes import count_votes, vote
 from jaxds.notes import fitting as notes
 
 
@@ -68,3 +68,9 @@ def _coincidences(data: Annotations) -> np.ndarray:
         (data.share * np.sqrt(weight[data.task]), places), (len(data), len(data.classes))
     )
     return pairs - (own.T @ own).toarray()
+
+
+def vote_shares(data: Annotations) -> np.ndarray:
+    """Each class's share of each task's votes, in NumPy."""
+    with on_numpy():
+        return np.asarray(vote(data))

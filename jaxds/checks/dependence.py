@@ -16,7 +16,7 @@ from scipy.special import rel_entr
 
 from jaxds._numerics.backend import on_numpy
 from jaxds.data import Annotations, first_answers, response_index
-from jaxds.model.likelihood import posterior, tally
+from jaxds.model.likelihood import infer, response_matrix, tally
 from jaxds.model.params import Params, normalise
 
 MIN_SHARED = 20  # on fewer tasks even identical answers prove little
@@ -45,6 +45,7 @@ class Dependence(NamedTuple):
     effective_workers: float  # exact copies count as one, partial ones as more
     groups: list[np.ndarray]  # workers linked by dependent pairs, the largest group first
     independent: np.ndarray  # (labels,) a mask that leaves each group one label a task
+    identical: np.ndarray  # (2, pairs) who do most of their work together and never disagree
 
 
 class _Pairs(NamedTuple):
@@ -70,7 +71,7 @@ def dependent_pairs(data: Annotations) -> Dependence:
     suspects = _first_suspects(data, pairs)
     expected, listed = pairs.agreement, np.zeros(len(suspects), bool)
     for _ in range(_ROUNDS if len(suspects) else 0):
-        group = _link(data, pairs.where(suspects))
+        group = link(len(data.workers), *pairs.where(suspects)[:2])
         if len(np.unique(group[np.asarray(data.worker)[rows]])) < _LEAST_INDEPENDENT:
             group = np.arange(len(group))
         expected, evidence = _expect(data, rows, pairs, group)
@@ -80,18 +81,32 @@ def dependent_pairs(data: Annotations) -> Dependence:
         if np.array_equal(before, suspects):
             break
     order = np.flatnonzero(listed)[np.argsort((expected - pairs.agreement)[listed], kind="stable")]
-    return _summarise(data, rows, pairs.where(order), expected[order], tested)
+    same = pairs.where((pairs.agreement == 1) & (pairs.shared >= _busier(data, pairs) / 2))
+    identical = np.stack([same.first, same.second])
+    return _summarise(data, rows, pairs.where(order), expected[order], tested, identical)
+
+
+def linked_groups(workers: int, first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
+    """The groups of workers that these pairs link, the largest first."""
+    group = link(workers, first, second)
+    groups = (np.flatnonzero(group == number) for number in np.unique(group[first]))
+    return sorted(groups, key=len, reverse=True)
+
+
+def _busier(data: Annotations, pairs: _Pairs) -> np.ndarray:
+    """The number of labels of the busier worker of each pair."""
+    load = np.bincount(data.worker, minlength=len(data.workers))
+    return np.maximum(load[pairs.first], load[pairs.second])
 
 
 def _first_suspects(data: Annotations, pairs: _Pairs) -> np.ndarray:
     """Near copies, and the looser blocks of a panel that enough other workers can judge."""
     kappa = (pairs.agreement - pairs.chance) / (1 - pairs.chance)
-    load = np.bincount(data.worker, minlength=len(data.workers))
-    busier = np.maximum(load[pairs.first], load[pairs.second])
-    suspects, together = kappa >= _NEAR_COPY, pairs.shared >= np.maximum(_PANEL, busier / 2)
+    together = pairs.shared >= np.maximum(_PANEL, _busier(data, pairs) / 2)
+    suspects = kappa >= _NEAR_COPY
     for least in _LOOSE_COPIES if together.any() else ():
         linked = together & (kappa >= least)
-        group = _link(data, pairs.where(linked))
+        group = link(len(data.workers), *pairs.where(linked)[:2])
         ends = np.sort([group[pairs.first], group[pairs.second]], axis=0)[:, together]
         neighbours = np.unique(ends[:, ends[0] != ends[1]], axis=1)
         judged = np.bincount(neighbours.ravel(), minlength=len(group)) >= _LEAST_INDEPENDENT
@@ -100,7 +115,12 @@ def _first_suspects(data: Annotations, pairs: _Pairs) -> np.ndarray:
 
 
 def _summarise(
-    data: Annotations, rows: np.ndarray, pairs: _Pairs, expected: np.ndarray, tested: int
+    data: Annotations,
+    rows: np.ndarray,
+    pairs: _Pairs,
+    expected: np.ndarray,
+    tested: int,
+    identical: np.ndarray,
 ) -> Dependence:
     workers = len(data.workers)
     # The share of answers that would have to be copied stands for the correlation in Kish's
@@ -110,12 +130,10 @@ def _summarise(
     active = np.bincount(np.asarray(data.worker)[rows], minlength=workers) > 0
     effective = float(np.sum(active / (1 + correlations)))
 
-    group = _link(data, pairs)
-    groups = [np.flatnonzero(group == number) for number in np.unique(group[pairs.first])]
+    group, groups = link(workers, *pairs[:2]), linked_groups(workers, *pairs[:2])
     independent = np.zeros(len(data), bool)
-    independent[_one_label_a_group(data, rows, group)] = True
-    groups.sort(key=len, reverse=True)
-    return Dependence(*pairs[:4], expected, tested, effective, groups, independent)
+    independent[one_label_a_group(data, rows, group)] = True
+    return Dependence(*pairs[:4], expected, tested, effective, groups, independent, identical)
 
 
 def _above_chance(data: Annotations, rows: np.ndarray) -> tuple[_Pairs, int]:
@@ -164,10 +182,9 @@ def _most_suspect(pairs: _Pairs, excess: np.ndarray) -> np.ndarray:
     return (excess == largest[pairs.first]) & (excess == largest[pairs.second])
 
 
-def _link(data: Annotations, pairs: _Pairs) -> np.ndarray:
+def link(workers: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Number the groups that these pairs link. Any other worker is a group alone."""
-    links = np.ones(len(pairs.first), bool), (pairs.first, pairs.second)
-    graph = sparse.csr_array(links, (len(data.workers),) * 2)
+    graph = sparse.csr_array((np.ones(len(first), bool), (first, second)), (workers, workers))
     return connected_components(graph, directed=False)[1]
 
 
@@ -177,7 +194,7 @@ def _group_assignments(data: Annotations, rows: np.ndarray, group: np.ndarray) -
     return task * len(group) + group[worker]
 
 
-def _one_label_a_group(data: Annotations, rows: np.ndarray, group: np.ndarray) -> np.ndarray:
+def one_label_a_group(data: Annotations, rows: np.ndarray, group: np.ndarray) -> np.ndarray:
     """Keep one label of each group on each task, drawn at random with a fixed seed."""
     rows = np.random.default_rng(0).permutation(rows)
     return np.sort(rows[np.unique(_group_assignments(data, rows, group), return_index=True)[1]])
@@ -189,7 +206,7 @@ def _expect(
     """Each pair's agreement under independence, and how many tasks that comparison is worth."""
     tasks, workers, classes = data.shape
     task, worker = np.asarray(data.task), np.asarray(data.worker)
-    kept = _one_label_a_group(data, rows, group)
+    kept = one_label_a_group(data, rows, group)
     confusion, beliefs = _fit(data, rows, kept, group)
     seen = sparse.csr_array((np.ones(len(rows)), (worker[rows], task[rows])), (workers, tasks))
     load = np.diff(seen.indptr)
@@ -225,9 +242,10 @@ def _fit(
     labels = Annotations.tree_unflatten(
         data.shape, (task[kept], data.worker[kept], answer[kept], None)
     )
+    matrix, shape = response_matrix(labels), (len(data.workers), classes, classes)
     pooled = tally(labels, beliefs).sum(axis=0) + _PSEUDO / classes
-    pseudo = _PSEUDO * pooled / pooled.sum(axis=0)
     for _ in range(_EM_STEPS):
-        params = normalise(Params(tally(labels, beliefs) + pseudo, beliefs.sum(axis=0) + _PSEUDO))
-        beliefs = posterior(params, labels)
-    return np.asarray(params.confusion), beliefs
+        answers = (matrix.T @ beliefs).reshape(shape) + _PSEUDO * pooled / pooled.sum(axis=0)
+        confusion, prior = normalise(Params(answers, beliefs.sum(axis=0) + _PSEUDO))
+        beliefs = infer(prior, matrix @ np.log(confusion).reshape(-1, classes))[0]
+    return np.asarray(confusion), beliefs

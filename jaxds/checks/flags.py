@@ -13,21 +13,21 @@ import numpy as np
 from scipy import sparse
 from scipy.special import chdtri
 
+from jaxds.checks.habits import MIN_LABELS, constant_workers
+from jaxds.checks.misfit import sum_within_groups
 from jaxds.data import Annotations, first_answers, response_index
 from jaxds.model.params import Params
 from jaxds.notes import Note
-from jaxds.notes.fitting import flagged_workers
+from jaxds.notes import workers as notes
 
-MIN_LABELS = 10  # on fewer, even the truth leaves an accuracy open by about 25 points each way
 _LEVEL = 0.01  # the chance that a test flags any sound worker, shared out over the workers
-# Tasks of other classes that a constant worker must have met. One who tossed a coin would have
-# given another answer on one of so many 97 times in 100.
-_MISSED = 5
 # The share of the crowd's skill below which a worker is uninformative. It takes about 16 such
 # answers to say as much as an ordinary one.
 _NEGLIGIBLE = 0.25
 _ASSOCIATION = 0.2  # Cramér's V from which answers say something, even under the wrong names
 _ENOUGH, _ENOUGH_EACH = 2**19, 500  # labels in all and a worker; more are sampled for the tests
+_CAMP = 0.15  # the share of all labels that a second camp must have given
+_CAMP_KAPPA, _CAMP_ERRORS = 0.1, 5.0  # its agreement beyond chance, and in standard errors
 _FLOOR = 1e-4  # keeps an unsmoothed fit from ruling a class out on one answer
 
 
@@ -38,6 +38,7 @@ class Flags(NamedTuple):
     uninformative: np.ndarray
     worse_than_chance: np.ndarray
     too_few_labels: np.ndarray
+    other_camp: np.ndarray  # they tell nothing of the fit's classes, but agree with each other
 
 
 class _Record(NamedTuple):
@@ -60,8 +61,7 @@ def flag_workers(data: Annotations, params: Params, probabilities: np.ndarray) -
     labels = task[shared], worker[shared], answer[shared]
     record = _against_others(*labels, np.asarray(params.confusion), probabilities)
 
-    missed = record.table.sum(axis=(1, 2)) - record.table.trace(axis1=1, axis2=2)
-    constant = ~few & (np.count_nonzero(given, axis=1) == 1) & (missed >= _MISSED)
+    constant = ~few & constant_workers(data)
     level = _LEVEL / max(int(np.sum(~few)), 1)
     skill, error = _skill(record)
     margin = -NormalDist().inv_cdf(level) * error
@@ -71,14 +71,18 @@ def flag_workers(data: Annotations, params: Params, probabilities: np.ndarray) -
     # Lower bounds, because those who pass a test in a weak crowd are the lucky ones.
     proven = (skill - margin)[useful]
     crowd = np.average(proven, weights=given[useful].sum(axis=1)) if useful.any() else -np.inf
-    idle = (skill < _NEGLIGIBLE * crowd) & (skill + margin < crowd)
-    return Flags(constant, judged & ~worse & idle & ~_associated(record.table, level), worse, few)
+    blind = judged & ~worse & ~_associated(record.table, level) & ~_saw_one_class(record.table)
+    idle = blind & (skill < _NEGLIGIBLE * crowd) & (skill + margin < crowd)
+    # A camp is tested as a whole, so its members need less evidence each.
+    camp = blind & useful.any() & (skill < np.sum(skill[useful]) / max(useful.sum(), 1) / 3)
+    camp &= _agree_among_themselves(*labels, camp, classes)
+    return Flags(constant, idle & ~camp, worse, few, camp)
 
 
 def worker_warnings(data: Annotations, params: Params, probabilities: np.ndarray) -> list[Note]:
     """A warning for each flag that some worker has."""
     return [
-        flagged_workers(flag, list(compress(data.workers, mask)), len(mask), MIN_LABELS)
+        notes.flagged_workers(flag, list(compress(data.workers, mask)), len(mask), MIN_LABELS)
         for flag, mask in flag_workers(data, params, probabilities)._asdict().items()
         if mask.any()
     ]
@@ -89,6 +93,21 @@ def _first_answers(data: Annotations) -> tuple[np.ndarray, np.ndarray, np.ndarra
     repeats = data.share is not None or data.repeats == "all"
     rows = first_answers(data) if repeats else slice(None)
     return data.task[rows], data.worker[rows], data.answer[rows]
+
+
+def _agree_among_themselves(
+    task: np.ndarray, worker: np.ndarray, answer: np.ndarray, camp: np.ndarray, classes: int
+) -> bool:
+    """Whether these workers are many, and agree with each other more than their habits explain."""
+    own = camp[worker]
+    if own.sum() <= _CAMP * len(own):
+        return False
+    task, worker, said = task[own], worker[own], np.eye(classes)[answer[own]]
+    surprise = said - sum_within_groups(said, worker) / np.bincount(worker)[worker, None]
+    products = np.einsum("lk,lk->l", surprise, sum_within_groups(surprise, task) - surprise)
+    perfect = np.sum(surprise**2, axis=1) @ (np.bincount(task)[task] - 1)
+    noise = _CAMP_ERRORS * np.linalg.norm(np.bincount(task, products))
+    return bool(products.sum() > max(_CAMP_KAPPA * perfect, noise))
 
 
 def _against_others(
@@ -131,6 +150,16 @@ def _skill(record: _Record) -> tuple[np.ndarray, np.ndarray]:
     possible = np.where(testable, possible, 1)
     error = np.sqrt(np.abs(spread) * size / np.maximum(size - 1, 1) / possible)
     return excess / possible, np.where(testable, error, np.inf)
+
+
+def _saw_one_class(table: np.ndarray) -> np.ndarray:
+    """Who agrees with the others far more than its answers would on tasks in general.
+
+    Such a worker was given tasks of few classes and got them right, which shows as no skill.
+    """
+    size = np.maximum(table.sum(axis=(1, 2)), 1)
+    by_chance = table.sum(axis=2) @ table.sum(axis=(0, 1)) / max(table.sum(), 1) / size
+    return table.trace(axis1=1, axis2=2) / size > (1 + by_chance) / 2
 
 
 def _associated(table: np.ndarray, level: float) -> np.ndarray:

@@ -73,7 +73,7 @@ def compare(
     header = ["method", *scored, "differs_from_vote_%", "mean_confidence", "seconds", "status"]
     yield header
     majority = leaders(api.run(data, "vote").probabilities)
-    for_all = "gold", "ordered", "prior", "backend"
+    for_all = "gold", "gold_sample", "ordered", "prior", "backend"
     known = {name: options[name] for name in for_all if name in options}
     told: set[str] = set()
     for name in methods:

@@ -6,6 +6,7 @@ from typing import Any
 
 from jaxds.cli.options import (
     add_command,
+    add_decision_arguments,
     add_fitting_arguments,
     describe_methods,
     fitting_options,
@@ -50,6 +51,7 @@ def register(commands: Any) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="write all results into a folder")
     parser.add_argument("--start", metavar="MODEL", help="start the fit from a saved model.jaxds")
     add_fitting_arguments(parser)
+    add_decision_arguments(parser)
     add_reading_arguments(parser)
     add_streaming_arguments(parser)
     parser.set_defaults(run=run)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from jaxds.fitting.methods import BACKENDS, METHODS
+from jaxds.fitting.methods import BACKENDS, GOLD_SAMPLES, METHODS
 from jaxds.solve import SOLVERS
 
 
@@ -40,11 +40,17 @@ def add_fitting_arguments(parser: argparse.ArgumentParser) -> None:
     gold.add_argument(
         "--gold",
         metavar="FILE",
-        help="a table of task and label for some tasks; they keep that label, and show the fit "
-        "which workers are right",
+        help="a table of task and label for some tasks. They keep that label. If drawn at random, "
+        "they also correct the others and give figures that hold whether or not the model does",
     )
     gold.add_argument(
         "--export-gold", action="store_true", help="use the known answers inside the input as gold"
+    )
+    known.add_argument(
+        "--gold-sample",
+        choices=GOLD_SAMPLES,
+        help="how the gold was drawn; corrections and confirmed positives are selected (default: "
+        "a test decides)",
     )
     known.add_argument(
         "--ordered",
@@ -77,10 +83,23 @@ def add_fitting_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--seed", type=int, default=0, metavar="S", help="for random methods")
 
 
+def add_decision_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that ask more of a fit than labels."""
+    group = parser.add_argument_group("decisions")
+    group.add_argument(
+        "--accept",
+        type=float,
+        metavar="SHARE",
+        help="mark the tasks whose labels are at least this often right, such as 0.95; random "
+        "--gold chooses the threshold",
+    )
+
+
 def fitting_options(args: argparse.Namespace) -> dict[str, Any]:
     """The fitting flags that were given, as options of `jaxds.fit`."""
     names = "solver", "smoothing", "paper", "max_steps", "seed", "ordered", "prior", "backend"
-    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+    given = {name: getattr(args, name, None) for name in (*names, "gold_sample", "accept")}
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def input_files(args: argparse.Namespace) -> list[str]:

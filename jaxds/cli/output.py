@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from jaxds.checks.agreement import agreement
+from jaxds.checks.agreement import agreement, vote_shares
 from jaxds.checks.scores import Scores, score
 from jaxds.cli.options import tell
 from jaxds.cli.progress import working
 from jaxds.data import Annotations
+from jaxds.fitting.known import has_random_gold
 from jaxds.fitting.result import Result
 from jaxds.fitting.saved import MODEL_FILE, Model
 from jaxds.io.files import Writer, check_targets, write_files, write_json
@@ -24,7 +25,8 @@ from jaxds.report import tables
 _SUMMARY, _WORKBOOK, _PAGE = "summary.json", "results.xlsx", "report.html"
 _CSV = "labels", "workers", "confusion"
 _SHEETS = "labels", "workers", "classes", "disagreements", "relabel", "copies", "confusion"
-FIT_FILES = (*(f"{name}.csv" for name in _CSV), _SUMMARY, MODEL_FILE, _WORKBOOK, _PAGE)
+_GROUPS = "groups", "differences"
+FIT_FILES = (*(f"{name}.csv" for name in (*_CSV, *_GROUPS)), _SUMMARY, MODEL_FILE, _WORKBOOK, _PAGE)
 PREDICTION_FILES = "predictions.csv", "predictions.xlsx"  # so that they can lie beside a fit's
 _ROWS_AT_A_TIME = 100_000
 
@@ -58,9 +60,11 @@ def deliver_prediction(
     if folder is None:
         _print_labels(result, PREDICTION_FILES[1])
         return
-    table = tables.labels_table(result)
-    workbook, left_out = _workbook({"predictions": table})
-    _write(folder, dict(zip(PREDICTION_FILES, (table.write_csv, workbook), strict=True)), inputs)
+    sheets = {"predictions": tables.labels_table(result)}
+    sheets |= {name: result.report.table(name) for name in ("classes", *_by_group(result))}
+    workbook, left_out = _workbook(sheets)
+    writers = sheets["predictions"].write_csv, workbook
+    _write(folder, dict(zip(PREDICTION_FILES, writers, strict=True)), inputs)
     tell(notes=left_out, warnings=_formula_warnings(result.data, str(folder / PREDICTION_FILES[1])))
 
 
@@ -69,16 +73,17 @@ def save(result: Result, scores: Scores | None, folder: Path, inputs: Sequence[s
     report = result.report
     formulas = _formula_warnings(result.data, str(folder / _WORKBOOK))
     with working("judging the workers"):
-        sheets = {name: report.table(name) for name in _SHEETS}
+        sheets = {name: report.table(name) for name in (*_SHEETS, *_by_group(result))}
         told = [*report.headlines(scores), *(f"Warning: {x}" for x in result.warnings)]
         told += [f"Note: {note}" for note in result.notes]
     workbook, left_out = _workbook({**sheets, "summary": pl.DataFrame({"summary": told})})
     facts = tables.summary(result, scores)
     facts["agreement"] = report.agreement._asdict()
+    facts |= report.figures()
     facts["notes"] += left_out
     facts["warnings"] += formulas
     writers: dict[str, Writer] = {
-        **{f"{name}.csv": sheets[name].write_csv for name in _CSV},
+        **{f"{name}.csv": sheets[name].write_csv for name in (*_CSV, *_by_group(result))},
         _SUMMARY: partial(write_json, facts),
         MODEL_FILE: Model.of(result).write,
         _WORKBOOK: workbook,
@@ -94,12 +99,13 @@ def ending(converged: bool, steps: int) -> str:
     return f": {'converged' if converged else 'stopped'} after {steps:,} steps" if steps else ""
 
 
-def tell_scores(scores: Scores | None) -> None:
+def tell_scores(scores: Scores | None, vote: Scores | None) -> None:
     """Tell how the labels compare with --truth."""
-    if scores is not None:
+    if scores is not None and vote is not None:
         tell(
             f"error {scores.error:.2%} on {scores.tasks:,} tasks with a truth "
-            f"(log loss {scores.log_loss:.3f}, calibration error {scores.calibration_error:.1%})"
+            f"(log loss {scores.log_loss:.3f}, calibration error {scores.calibration_error:.1%}); "
+            f"the vote errs on {vote.error:.2%}"
         )
 
 
@@ -113,9 +119,17 @@ def print_bytes(text: bytes) -> None:
 def _announce(result: Result, truth: np.ndarray | None, *lines: str) -> Scores | None:
     tell(result.data.describe(), *lines)
     scores = None if truth is None else score(result.probabilities, truth)
-    tell_scores(scores)
+    tell_scores(scores, None if truth is None else score(vote_shares(result.data), truth))
+    if has_random_gold(result):
+        tell(*result.report.gold_lines())
+    if result.groups is not None:
+        tell(*result.report.group_lines())
     tell(notes=result.notes, warnings=result.warnings)
     return scores
+
+
+def _by_group(result: Result) -> tuple[str, ...]:
+    return () if result.groups is None else _GROUPS
 
 
 def _print_labels(result: Result, workbook: str = _WORKBOOK) -> None:

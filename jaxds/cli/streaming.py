@@ -99,8 +99,8 @@ def _stream(args: argparse.Namespace, start: Model | None) -> None:
         tell(
             result.describe(), f"{args.method}, streamed{ending}", f"agreement: {result.agreement}"
         )
-        output.tell_scores(result.scores)
-        tell(notes=result.notes, warnings=result.warnings)
+        output.tell_scores(result.scores, labels.vote_scores)
+        tell(*result.sample.report.gold_lines(), notes=result.notes, warnings=result.warnings)
         if args.out is None:
             for text in labels.csv():
                 output.print_bytes(text)

@@ -1,4 +1,4 @@
-"""Public data by name: ten crowd sets, and three UCI sets for ensembles of classifiers.
+"""Public data by name: 18 crowd sets, and three UCI sets for ensembles of classifiers.
 
     data, truth = jaxds.datasets.load("dog")
 

@@ -1,4 +1,4 @@
-"""Ten sets of real crowd labels, from the collection of Li, Rubinstein and Cohn (2019)."""
+"""Eighteen sets of real crowd labels, from the collection of Li, Rubinstein and Cohn (2019)."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from jaxds.errors import InputError
 
 _COLLECTION = "yuan-li/truth-inference-at-scale"
 _COMMIT = "621789b2d57324d3559dc973b2613d2296d73f55"
+_ZHENG = "a study collected by Zheng et al. 2017"
 # Each set's folder in the collection, and the study that gathered it. The paper uses the first 5.
 _SETS = {
     "bluebird": ("SpectralMethodsMeetEM/bluebird", "Welinder et al. 2010"),
@@ -24,6 +25,14 @@ _SETS = {
     "sp": ("active-crowd-toolkit/SP", "Rodrigues et al. 2013"),
     "zencrowd": ("active-crowd-toolkit/ZenCrowd_all", "Demartini et al. 2012"),
     "product": ("crowd_truth_inference/d_jn-product", "Wang et al. 2012"),
+    "cf_amt": ("active-crowd-toolkit/CF_amt", "the Active Crowd Toolkit"),
+    "sp_amt": ("active-crowd-toolkit/SP_amt", "the Active Crowd Toolkit"),
+    "zencrowd_in": ("active-crowd-toolkit/ZenCrowd_in", "Demartini et al. 2012"),
+    "zencrowd_us": ("active-crowd-toolkit/ZenCrowd_us", "Demartini et al. 2012"),
+    "tweets": ("crowd_truth_inference/d_sentiment", _ZHENG),
+    "face": ("crowd_truth_inference/s4_Face Sentiment Identification", _ZHENG),
+    "adult_content": ("crowd_truth_inference/s5_AdultContent", _ZHENG),
+    "fact": ("crowdscale2013/fact_eval", "the CrowdScale 2013 shared task"),
 }
 CROWD = tuple(_SETS)
 

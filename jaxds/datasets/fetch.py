@@ -13,7 +13,7 @@ _TIMEOUT = 30  # seconds of silence after which the network counts as absent
 def checksums() -> dict[str, str]:
     """The SHA-256 of every file, by its owner, repository, commit and path."""
     lines = files(__package__).joinpath("checksums.sha256").read_text("ascii").splitlines()
-    return {path: digest for digest, path in map(str.split, lines)}
+    return {path: digest for digest, path in (line.split(maxsplit=1) for line in lines)}
 
 
 def local(*paths: str) -> list[Path] | None:

@@ -16,3 +16,5 @@ class Estimate(NamedTuple):
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     rule: Rule = Rule()  # how further tasks are labelled; by default the posterior
+    # (known tasks, classes) from fits that did not see the task's class, if the method has them
+    held_out: Any = None

@@ -5,6 +5,8 @@ confusion matrices, beside the regulariser's pseudo-labels. For EM that is exact
 the task's posterior held at its class.
 """
 
+import numpy as np
+
 from jaxds._numerics.arrays import best_order, one_hot, safe_log
 from jaxds._numerics.backend import Array, ArrayLike, jit, tree_map, xp
 from jaxds.data import Annotations
@@ -17,6 +19,7 @@ from jaxds.model.weights import float_type, weigh
 # The odds, in logs, by which the known answers must favour another order of the classes over
 # the one in which the crowd beats chance. One surprising task cannot give them, and three can.
 _CONVINCING = 7.0
+_FOLDS = 5
 _UNIFORM = 0.05  # the weight of a uniform distribution in the posteriors, which are too sure
 
 
@@ -67,3 +70,8 @@ def fix_known(probabilities: Array, gold: ArrayLike | None) -> Array:
         return probabilities
     known = one_hot(gold, probabilities.shape[1], dtype=probabilities.dtype)
     return xp.where(xp.asarray(gold)[:, None] >= 0, known, probabilities)
+
+
+def folds(classes: np.ndarray) -> np.ndarray:
+    """Deal known tasks out for cross-fitting, so that each fold has its share of each class."""
+    return np.argsort(np.argsort(classes, kind="stable")) % _FOLDS

@@ -8,20 +8,33 @@ lenient or strict. The fit is EM, in which the M-step is one Newton step for eac
 `ordinal_step` is the mathematics of one step. The fit takes it with `kernels.expectation`.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxds._numerics.backend import Array, jit, repeat, special, tree_map, xp
+from jaxds._numerics.backend import (
+    Array,
+    ArrayLike,
+    is_traced,
+    jit,
+    repeat,
+    special,
+    stop_gradient,
+    while_loop,
+    xp,
+)
 from jaxds.data import Annotations
 from jaxds.estimators.em import e_step
-from jaxds.estimators.kernels.expectation import expectation
-from jaxds.estimators.kernels.tiles import Tiles, is_large
+from jaxds.estimators.estimate import Estimate
+from jaxds.estimators.kernels.expectation import Expectation, expectation
+from jaxds.estimators.kernels.tiles import Tiles, is_large, tile
 from jaxds.model.params import Params
 from jaxds.model.votes import tally_votes
 from jaxds.model.weights import Weights
+from jaxds.solve.fixed_point import MAX_STEPS
 
-STEPS = 50
+_UNROLLED = 200  # steps through which a derivative is taken
 _FIRST_STEPS = 10  # Newton steps on the counts of the vote
 SMOOTHING = 4.0  # pseudo-labels for each worker, spread as the whole crowd's labels
 _RIDGE = 1e-6  # keeps the coefficients finite where nobody errs
@@ -64,29 +77,51 @@ def m_step(grading: Grading, counts: Params) -> Grading:
     return Grading(grading.coefficients + step / damping, tasks / tasks.sum())
 
 
+def run_ordinal(
+    data: Annotations,
+    weights: Weights = None,
+    task_weights: Weights = None,
+    *,
+    prior: Array | None = None,
+    tol: float = 1e-6,
+    max_steps: int = MAX_STEPS,
+) -> Estimate:
+    """EM from the vote. Derivatives in the weights are those of further steps from the solution."""
+    tiles, fixed = tile(data), stop_gradient((weights, task_weights))
+    grading, change, steps = _fit(data, tiles, *fixed, prior, tol, max_steps)
+    if is_traced(weights, task_weights):
+        expect = expectation(data, tiles, weights, task_weights, grading.prior.dtype)
+        grading = repeat(partial(_step, expect, prior), stop_gradient(grading), _UNROLLED)
+    return Estimate(grading.params, None, change <= tol, steps)
+
+
 @jit(when=is_large)
-def fit_ordinal(
+def _fit(
     data: Annotations,
     tiles: Tiles,
-    known: Params | None,
     weights: Weights,
     task_weights: Weights,
     prior: Array | None,
-) -> Params:
-    """EM from the vote. `known` holds the counts of tasks with a known class."""
+    tol: ArrayLike,
+    max_steps: ArrayLike,
+) -> tuple[Grading, Array, Array]:
     votes = tally_votes(data, weights, task_weights, sharpness=1)
     expect = expectation(data, tiles, weights, task_weights, votes.prior.dtype)
 
-    def maximise(grading: Grading, counts: Params) -> Grading:
-        grading = m_step(grading, counts if known is None else tree_map(xp.add, counts, known))
-        return grading if prior is None else grading._replace(prior=prior)
-
-    def step(grading: Grading) -> Grading:
-        return maximise(grading, expect(grading.log_confusion, grading.prior)[1])
+    def step(state: tuple[Grading, Array, Array]) -> tuple[Grading, Array, Array]:
+        old, _, steps = state
+        new = _step(expect, prior, old)
+        return new, xp.abs(new.params.confusion - old.params.confusion).max(), steps + 1
 
     guessing = Grading(xp.zeros((len(data.workers), 3), votes.prior.dtype), votes.prior)
-    start = repeat(lambda grading: maximise(grading, votes), guessing, _FIRST_STEPS)
-    return repeat(step, start, STEPS).params
+    start = repeat(lambda grading: m_step(grading, votes), guessing, _FIRST_STEPS)
+    state = start, xp.asarray(xp.inf, votes.prior.dtype), xp.asarray(0)
+    return while_loop(lambda state: (state[1] > tol) & (state[2] < max_steps), step, state)
+
+
+def _step(expect: Expectation, prior: Array | None, grading: Grading) -> Grading:
+    grading = m_step(grading, expect(grading.log_confusion, grading.prior)[1])
+    return grading if prior is None else grading._replace(prior=xp.asarray(prior))
 
 
 def distances(classes: int) -> np.ndarray:

@@ -5,21 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from jaxds._numerics.backend import Array, on_numpy
+from jaxds._numerics.backend import on_numpy
 from jaxds._numerics.memory import release_memory
 from jaxds.checks.flags import worker_warnings
 from jaxds.checks.overlap import identifiability_warnings
 from jaxds.checks.scores import leaders
-from jaxds.data import REPEATS, Annotations
-from jaxds.estimators.estimate import Estimate
-from jaxds.estimators.gold import fix_known
+from jaxds.data import REPEATS, Annotations, Groups
+from jaxds.errors import InputError
+from jaxds.fitting.known import judge_gold, with_acceptance
 from jaxds.fitting.methods import OwnMethod, find_method, method_name
-from jaxds.fitting.options import given_options, refuse_traced
+from jaxds.fitting.options import accepted_options, given_options, refuse_traced
 from jaxds.fitting.result import Result, issue_warnings
-from jaxds.fitting.running import run_method
+from jaxds.fitting.running import label_tasks, run_method
 from jaxds.io.read import read, read_answers
 from jaxds.notes import Note
 from jaxds.notes import fitting as notes
+from jaxds.notes.refusals import ACCEPT_NEEDS_GOLD
 
 _CACHED_LABELS = 2**19  # the order of so few rows makes no difference to the speed
 
@@ -32,6 +33,9 @@ def fit(
     ordered: bool = False,
     repeats: str | None = None,
     gold: Any = None,
+    gold_sample: str | None = None,
+    accept: float | None = None,
+    by: Any = None,
     prior: Any = None,
     start: Any = None,
     solver: Any = None,
@@ -53,8 +57,14 @@ def fit(
         classes: The classes, in order, as for `jaxds.read`.
         ordered: The classes are grades. `auto` and the agreement figure then use their order.
         repeats: How a worker's repeated answers count: "share", "all", "first" or "last".
-        gold: Known answers: a file, a frame or a mapping from task to class. They fix those tasks,
-            inform the workers' matrices and settle the order of the classes.
+        gold: Known answers: a file, a frame or a mapping from task to class. They fix those tasks.
+            If they are a random sample, they also correct the others and give figures that hold
+            whether or not the model does.
+        gold_sample: "random" or "selected", such as corrections. By default a test decides.
+        accept: The share of right labels to aim for. Random gold then chooses a threshold, and
+            `result.accepted` marks the tasks that reach it.
+        by: A group for each task, such as the system under evaluation: a mapping from task to
+            group. The tables "groups" and "differences" then compare the classes' shares.
         prior: The classes' known shares, in the order of `data.classes` or as a mapping.
         start: Where an iterative fit starts: `Params`, or an earlier result or saved model.
         solver: For the KL fit: "multiplicative", "mirror", "optax" or an optax optimiser.
@@ -81,6 +91,9 @@ def fit(
         method,
         own,
         gold=None if gold is None else read_answers(gold, data),
+        gold_sample=gold_sample,
+        accept=accept,
+        by=None if by is None else read_groups(by, data),
         prior=prior,
         ordered=ordered or None,
         start=start,
@@ -97,40 +110,46 @@ def fit(
 
 
 def run(
-    data: Annotations, method: str, own: dict[str, Any] | None = None, **options: Any
+    data: Annotations,
+    method: str,
+    own: dict[str, Any] | None = None,
+    *,
+    by: Groups | None = None,
+    **options: Any,
 ) -> Result:
     """`fit` on data already read, leaving the warnings in the result. None is no option."""
     given = given_options(options)
+    aim, declared = given.pop("accept", None), given.pop("gold_sample", None)
+    gold = given.get("gold") if "gold" in accepted_options(find_method(method)) else None
+    if aim is not None and gold is None:
+        raise InputError(ACCEPT_NEEDS_GOLD)
     grouped = data.in_numpy()
     if len(data) > _CACHED_LABELS and not isinstance(method, OwnMethod):  # it may rely on the order
         grouped = grouped.by_task()
         release_memory()
+    about_gold: list[Note] = []
+    if gold is not None:
+        given["gold_sample"], about_gold = judge_gold(grouped, gold, declared)
     estimate, used = run_method(grouped, grouped, method, given, own)
     with on_numpy():
-        probabilities = np.asarray(label_tasks(estimate, grouped, None, used.get("gold")))
+        probabilities = np.asarray(label_tasks(estimate, grouped, None, gold))
 
     told = [*data.notes, *describe_counting(grouped, probabilities), *estimate.notes]
-    if "gold" in used:
-        told.append(notes.known_tasks(int(np.sum(used["gold"] >= 0))))
+    if gold is not None:
+        told.append(notes.known_tasks(int(np.sum(gold >= 0))))
     if given.get("ordered") and "ordered" not in used:
         used["ordered"] = True
         told.append(notes.order_only_in_agreement(method))
     warnings = (
         *data.warnings,
         *identifiability_warnings(grouped),
+        *about_gold,
         *estimate.warnings,
         *worker_warnings(grouped, estimate.params, probabilities),
     )
-    fitted = estimate.params, estimate.rule, estimate.converged, estimate.steps
-    return Result(data, method, used, probabilities, *fitted, tuple(told), warnings)
-
-
-def label_tasks(estimate: Estimate, data: Annotations, weights: Any, gold: Any) -> Array:
-    """A method's own probabilities or else those of its rule, with the known answers fixed."""
-    probabilities = estimate.probabilities
-    if probabilities is None:
-        probabilities = estimate.rule.apply(estimate.params, data, weights)
-    return fix_known(probabilities, gold)
+    fitted = probabilities, estimate.params, estimate.rule, estimate.converged, estimate.steps
+    result = Result(data, method, used, *fitted, tuple(told), warnings, estimate.held_out, by)
+    return result if aim is None else with_acceptance(result, aim)
 
 
 def describe_counting(data: Annotations, probabilities: np.ndarray) -> list[Note]:
@@ -142,3 +161,9 @@ def describe_counting(data: Annotations, probabilities: np.ndarray) -> list[Note
     if tied := int(np.count_nonzero(data.answered() & several)):
         told.append(notes.tied_tasks(tied))
     return told
+
+
+def read_groups(by: Any, data: Annotations) -> Groups:
+    """The groups of a mapping from task to group."""
+    names = tuple(dict.fromkeys(by.values()))
+    return Groups(names, np.array([names.index(by[task]) for task in data.tasks]))

@@ -16,6 +16,7 @@ from jaxds.notes.refusals import unknown_choice
 if TYPE_CHECKING:
     from jaxds.estimators.estimate import Estimate
 
+GOLD_SAMPLES = ("random", "selected")
 BACKENDS = ("auto", "jax", "numpy")
 
 
@@ -44,7 +45,7 @@ class OwnMethod(str):
 
 _recipe = partial(Method, numpy=True, streams=True)
 METHODS = {
-    "auto": _recipe("estimators.auto:run_auto", "the recommended method", accelerated=True),
+    "auto": _recipe("estimators.auto.run:run_auto", "the recommended method", accelerated=True),
     "spa": _recipe("estimators.recipes:run_spa", "MultiSPA: algebraic, with no iteration"),
     "spa-kl": _recipe(
         "estimators.recipes:run_spa_kl", "MultiSPA, then the KL fit to the pairs", accelerated=True

@@ -11,7 +11,7 @@ import numpy as np
 from jaxds._numerics.backend import holds_tracer
 from jaxds.data import Annotations
 from jaxds.errors import InputError
-from jaxds.fitting.methods import BACKENDS, Method
+from jaxds.fitting.methods import BACKENDS, GOLD_SAMPLES, Method
 from jaxds.io.read import match_names
 from jaxds.notes.refusals import FIT_IS_NOT_TRACEABLE, unknown_choice
 from jaxds.solve import SOLVERS
@@ -59,7 +59,9 @@ def refuse_traced(*arguments: Any) -> None:
 
 def usable_options(method: Method, options: dict[str, Any]) -> dict[str, Any]:
     """The options that a method has a use for."""
-    accepted = accepted_options(method)
+    accepted = set(accepted_options(method))
+    if options.get("gold_sample") == "selected":
+        accepted.discard("gold")  # it fixes its own tasks, and would mislead the fit
     return {name: value for name, value in options.items() if name in accepted}
 
 
@@ -72,6 +74,10 @@ def _check_values(options: dict[str, Any]) -> None:
         value = options.get(name, least)
         if not isinstance(value, Integral) or not least <= int(value) < 2**31:
             raise InputError(f"{name} must be a whole number from {least} to 2**31, not {value!r}")
+    if not (isinstance(aim := options.get("accept", 0.5), Real) and 0 < float(aim) < 1):
+        raise InputError(f"accept is a share between 0 and 1, such as 0.95, not {aim!r}")
+    if options.get("gold_sample", GOLD_SAMPLES[0]) not in GOLD_SAMPLES:
+        raise InputError(unknown_choice("gold_sample", options["gold_sample"], GOLD_SAMPLES))
     solver = options.get("solver", SOLVERS[0])
     if solver not in SOLVERS and not hasattr(solver, "update"):
         raise InputError(unknown_choice("solver", solver, SOLVERS))

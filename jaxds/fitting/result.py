@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxds._numerics.backend import on_numpy
-from jaxds.checks.scores import Scores, highest, leaders, score
-from jaxds.data import Annotations
+from jaxds.checks.scores import TIE, Scores, highest, leaders, score
+from jaxds.data import Annotations, Groups
 from jaxds.errors import warn
 from jaxds.io.read import read_answers
 from jaxds.model.likelihood import posterior
@@ -42,6 +42,9 @@ class Result:
     steps: int
     notes: tuple[str, ...]  # what was done with the data
     warnings: tuple[str, ...]  # reasons to doubt the result
+    held_out: np.ndarray | None = None  # as in `Estimate`
+    groups: Groups | None = None  # from `by=`
+    predicted: bool = False  # whether a saved model labelled these tasks, and did not fit them
 
     @cached_property
     def answered(self) -> np.ndarray:
@@ -68,6 +71,12 @@ class Result:
         """Which tasks had their class given to the fit."""
         gold = self.options.get("gold")
         return np.zeros(len(self.data.tasks), bool) if gold is None else np.asarray(gold) >= 0
+
+    @cached_property
+    def accepted(self) -> np.ndarray:
+        """Which tasks are known, or have the confidence that `accept=` asked for."""
+        sure = self.confidence >= self.options.get("threshold", np.inf) - TIE
+        return self.is_gold | (sure & self.answered)
 
     @cached_property
     def follows_rule(self) -> bool:
@@ -98,7 +107,7 @@ class Result:
         """A table of the result, under the user's own names.
 
         The tables are "labels", "workers", "confusion", "classes", "disagreements", "relabel",
-        "overlap" and "copies".
+        "overlap" and "copies", and after a fit with `by=` also "groups" and "differences".
         """
         from jaxds.report.frames import as_polars
 

@@ -5,10 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from jaxds._numerics.backend import has_accelerator, on_jax, on_numpy, on_numpy_alone, tree_map
+from jaxds._numerics.backend import (
+    Array,
+    has_accelerator,
+    on_jax,
+    on_numpy,
+    on_numpy_alone,
+    tree_map,
+)
 from jaxds.data import Annotations
 from jaxds.errors import NotApplicableError, require_memory
 from jaxds.estimators.estimate import Estimate
+from jaxds.estimators.gold import fix_known
 from jaxds.estimators.kernels.tiles import is_large
 from jaxds.fitting.methods import Method, find_method
 from jaxds.fitting.options import FOR_ANY_METHOD, options_for, own_options, refuse_traced
@@ -49,6 +57,8 @@ def run_method(
         )
     converged, steps = bool(found.converged), int(found.steps)
     told, warnings = list(found.notes), list(found.warnings)
+    if "gold_sample" in given:  # even gold that the method is not shown fixes its own tasks
+        used |= {name: given[name] for name in ("gold", "gold_sample") if name in given}
     unused = sorted(given.keys() - used.keys() - FOR_ANY_METHOD)
     warnings += [notes.unused_option(option, method) for option in unused]
     if not converged and used.get("paper"):
@@ -57,7 +67,8 @@ def run_method(
         warnings.append(notes.not_converged(steps))
     rule = Rule(name, per_worker, shared)
     used.pop("start", None)
-    return Estimate(params, probabilities, converged, steps, (*told,), (*warnings,), rule), used
+    facts = converged, steps, tuple(told), tuple(warnings)
+    return Estimate(params, probabilities, *facts, rule, found.held_out), used
 
 
 def choose_backend(
@@ -87,3 +98,11 @@ def check_size(method: Method, data: Annotations) -> None:
     rows = matrices * workers * classes + _LABEL_COPIES * len(data) + _TASK_COPIES * tasks
     cause = refusals.job_size(workers, classes, len(data))
     require_memory(8 * rows * classes, cause, refusals.FEWER_CLASSES)
+
+
+def label_tasks(estimate: Estimate, data: Annotations, weights: Any, gold: Any) -> Array:
+    """A method's own probabilities or else those of its rule, with the known answers fixed."""
+    probabilities = estimate.probabilities
+    if probabilities is None:
+        probabilities = estimate.rule.apply(estimate.params, data, weights)
+    return fix_known(probabilities, gold)

@@ -11,6 +11,7 @@ from jaxds._numerics.backend import on_numpy
 from jaxds.data import REPEATS, Annotations, Names, repeat_rule
 from jaxds.errors import InputError
 from jaxds.fitting.api import describe_counting
+from jaxds.fitting.known import describe_acceptance
 from jaxds.fitting.result import Result, issue_warnings
 from jaxds.io import archive
 from jaxds.io.files import write_file
@@ -83,7 +84,10 @@ class Model:
             probabilities = np.array(rule.apply(params, data))
         notes = (*data.notes, *self._caveats(data, found), *describe_counting(data, probabilities))
         facts = params, rule, self.converged, 0, notes, data.warnings
-        return Result(data, self.method, self.options, probabilities, *facts)
+        result = Result(data, self.method, self.options, probabilities, *facts, predicted=True)
+        if "threshold" not in self.options:
+            return result
+        return replace(result, notes=(*notes, describe_acceptance(result)))
 
     def params_for(self, data: Annotations) -> Params:
         """The parameters in the order of `data`'s workers and classes, to start a fit from.

@@ -8,6 +8,7 @@ from jaxds.data import Annotations
 from jaxds.model.hedging import hedged
 from jaxds.model.likelihood import posterior
 from jaxds.model.params import Params
+from jaxds.model.pooling import pooled
 from jaxds.model.votes import vote, weighted_vote
 
 
@@ -19,7 +20,7 @@ class Rule(NamedTuple):
     per_worker: Mapping[str, Any] = {}
     shared: Mapping[str, Any] = {}
 
-    def apply(self, params: Params, data: Annotations, weights: Any = None) -> Array:
+    def apply(self, params: Params | None, data: Annotations, weights: Any = None) -> Array:
         """The probabilities of each task's classes."""
         return RULES[self.name](params, data, weights, **self.per_worker, **self.shared)
 
@@ -29,6 +30,7 @@ RULES: dict[str, Callable[..., Array]] = {
     "posterior": posterior,
     "vote": lambda _, data, weights: vote(data, weights),
     "hedged": hedged,
+    "pooled": pooled,
     "weighted-vote": weighted_vote,
 }
 # The arrays that a saved model stores under another name than that of the rule's argument.

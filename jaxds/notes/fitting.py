@@ -1,9 +1,9 @@
 """The notes and warnings of a fit."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 
 from jaxds.notes import note
-from jaxds.notes.phrases import count, listing
+from jaxds.notes.phrases import count
 
 REPEAT_RULES = {
     "share": "a worker's answers to a task share one vote (--repeats changes this)",
@@ -12,13 +12,6 @@ REPEAT_RULES = {
     "last": "only a worker's last answer to a task counts",
 }
 _NO_EVIDENCE = "The matrices and probabilities rest on the vote and are not evidence of accuracy"
-_FLAGS = {
-    "constant": "found constant, giving one answer only whatever the task",
-    "uninformative": "found uninformative, with answers that say next to nothing about the "
-    "true class",
-    "worse_than_chance": "found worse than chance, as if some classes were swapped",
-    "too_few_labels": "with too few labels to judge (under {}), whose accuracy is a rough guess",
-}
 
 
 def _are(number: int, noun: str) -> str:
@@ -85,12 +78,6 @@ def paper_rule_lifted(partners: int) -> str:
         f"most answers come from workers who have fewer than {partners} partners with a table of "
         "full rank. The authors' code would ignore them, so SPA used every table instead"
     )
-
-
-@note
-def flagged_workers(flag: str, names: Sequence[Hashable], workers: int, least_labels: int) -> str:
-    finding = _FLAGS[flag].format(least_labels)
-    return f"{len(names):,} of {count(workers, 'worker')} {finding}: {listing(names)}"
 
 
 @note

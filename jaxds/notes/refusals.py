@@ -16,6 +16,10 @@ FIT_IS_NOT_TRACEABLE = (
     "The core can: moments = jaxds.cooccurrence(data, weights), then params = "
     "jaxds.fit_kl(moments, jaxds.spa(moments)).params, then jaxds.posterior(params, data)"
 )
+ACCEPT_NEEDS_GOLD = (
+    "--accept needs known answers, drawn at random (--gold), and a method that takes them, such "
+    "as auto. A few hundred are a good start"
+)
 ROUNDS_NEED_A_SOLVER = (
     "a fixed number of rounds (paper, unroll) needs the solver multiplicative or mirror"
 )

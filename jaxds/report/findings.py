@@ -3,20 +3,28 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from jaxds.analysis.explanation import answer_weights, rivals
-from jaxds.analysis.information import Interval, quick_intervals
+from jaxds.analysis.information import quick_intervals
+from jaxds.analysis.interval import Interval, difference, exactly
+from jaxds.analysis.prediction_powered import GoldFigures
 from jaxds.analysis.relabel import Requests, worth_relabelling
+from jaxds.analysis.shares import shares_by_model
 from jaxds.checks.agreement import Agreement, agreement, shared_tasks, vote_counts
-from jaxds.checks.dependence import Dependence, dependent_pairs
+from jaxds.checks.copies import Copies, find_copies
+from jaxds.checks.dependence import Dependence, dependent_pairs, one_label_a_group
 from jaxds.checks.flags import flag_workers
 from jaxds.checks.scores import Scores, leaders
+from jaxds.data import Groups, first_answers
 from jaxds.errors import InputError
+from jaxds.fitting.known import has_random_gold
 from jaxds.fitting.result import Result
-from jaxds.notes.phrases import count
+from jaxds.notes import known
+from jaxds.notes.phrases import SHOWN_NAMES, count
 from jaxds.report.tables import as_text, confusion_table, labels_table, pick
 
 SURE = 0.9  # the confidence from which the summary counts a label as settled
@@ -28,6 +36,7 @@ FLAGS = {
     "flipper (worse than chance)": "may have swapped some classes; check the instructions",
     "too few labels": "the accuracy is a rough guess",
     "copier": "agrees with another worker more than their accuracies explain; either may copy",
+    "other camp": "agrees with a group that the others do not; known answers tell who is right",
 }
 
 
@@ -52,26 +61,60 @@ class Findings:
         return agreement(self.data, ordered=bool(self.result.options.get("ordered")))
 
     @cached_property
+    def gold(self) -> GoldFigures | None:
+        """The figures that rest on random known answers, if there are any."""
+        return GoldFigures(self.result) if has_random_gold(self.result) else None
+
+    @cached_property
     def intervals(self) -> tuple[Interval, Interval]:
         """The 95% intervals of the workers' accuracies and of the classes' shares."""
-        if not len(self.dependence.first):
-            return quick_intervals(self.result)
-        # Workers who copy would confirm each other's answers, so only one counts on each task.
-        data = replace(self.data, share=self.dependence.independent.astype(float))
-        return quick_intervals(replace(self.result, data=data))
+        if self.gold is None:
+            return self.model_intervals[0], self.shares
+        return self.gold.accuracy(), self.shares
+
+    @cached_property
+    def shares(self) -> Interval:
+        """The classes' shares in these tasks."""
+        if "prior" in self.result.options and not self.result.predicted:
+            return exactly(self.result.params.prior)
+        if self.gold is None and not self.result.predicted:
+            return self.model_intervals[1]
+        everything = self.group_shares(Groups([None], np.zeros(len(self.data.tasks), int)))
+        return Interval(*(x[0] for x in everything))
+
+    @cached_property
+    def model_intervals(self) -> tuple[Interval, Interval]:
+        """`intervals` as the models give them."""
+        result, copies = self.result, self.copies
+        if len(copies.first):  # they would confirm each other, so only one counts on each task
+            counted = one_label_a_group(self.data, first_answers(self.data), copies.group)
+            share = np.bincount(counted, minlength=len(self.data)).astype(float)
+            result = replace(result, data=replace(self.data, share=share))
+        return quick_intervals(result)
+
+    def group_shares(self, groups: Groups) -> Interval:
+        """The classes' shares in each group of tasks, (groups, classes)."""
+        if self.gold is None:
+            return shares_by_model(self.result, groups.of_task, len(groups.names))
+        return self.gold.shares(groups.of_task, len(groups.names))
 
     @cached_property
     def dependence(self) -> Dependence:
-        """The pairs of workers who agree too well."""
+        """All pairs of workers who agree more than the model allows, copies or not."""
         return dependent_pairs(self.data)
+
+    @cached_property
+    def copies(self) -> Copies:
+        """The pairs of workers who are near copies."""
+        return find_copies(self.data.in_numpy())
 
     @cached_property
     def flags(self) -> np.ndarray:
         """Which of `FLAGS` each worker has, (workers, flags)."""
         copier = np.zeros(len(self.data.workers), bool)
-        copier[self.dependence.first] = copier[self.dependence.second] = True
+        copier[self.copies.first] = copier[self.copies.second] = True
         found = flag_workers(self.data, self.result.params, self.result.probabilities)
-        return np.column_stack([*found, copier])
+        return np.column_stack([*found[:4], copier, found.other_camp])
 
     @cached_property
     def load(self) -> np.ndarray:
@@ -81,7 +124,7 @@ class Findings:
     @cached_property
     def ranking(self) -> np.ndarray:
         """Workers by accuracy, but spammers and flippers last: one common class can score high."""
-        return np.lexsort((-self.result.params.accuracy, self.flags[:, :3].any(axis=1)))
+        return np.lexsort((-self.intervals[0].estimate, self.flags[:, :3].any(axis=1)))
 
     @cached_property
     def crowd(self) -> np.ndarray:
@@ -139,6 +182,7 @@ class Findings:
         totals = zip(FLAGS, self.flags.sum(axis=0), strict=True)
         flagged = ", ".join(f"{total:,} × {flag}" for flag, total in totals if total)
         lines.append(f"Workers to look at: {flagged}." if flagged else "No worker is flagged.")
+        lines += [*self.gold_lines(), *self.group_lines()]
         if scores is not None:
             lines.append(
                 f"Against the truth of {count(scores.tasks, 'task')}"
@@ -147,30 +191,97 @@ class Findings:
             )
         return lines
 
+    def gold_lines(self) -> list[str]:
+        """What random known answers show, in plain words."""
+        if self.gold is None:
+            return []
+        lines = [known.label_error(int(self.gold.known.sum()), *map(float, self.gold.error()[:3]))]
+        if (worth := self.gold.worth()) is not None:
+            lines.append(known.panel_worth(*worth))
+        common = np.sort(np.argsort(-self.shares.estimate, kind="stable")[:SHOWN_NAMES])
+        shares = [(self.data.classes[k], *(x[k] for x in self.shares[:3])) for k in common]
+        return [*lines, known.class_shares(shares)]
+
+    def group_lines(self) -> list[str]:
+        """The largest differences between the groups of `by=`, in plain words."""
+        if self.result.groups is None:
+            return []
+        table = self.table("differences")
+        if len(self.data.classes) == 2:  # the one class's differences are minus the other's
+            table = table.gather_every(2, offset=1)
+        largest = table.sort(pl.col("difference").abs(), descending=True).head(SHOWN_NAMES)
+        lines: list[str] = [known.group_difference(*row) for row in largest.rows()]
+        return lines if self.gold else [*lines, known.groups_rest_on_model()]
+
+    def figures(self) -> dict[str, Any]:
+        """The shares, and what known answers show, as plain values for JSON."""
+        result, found = self.result, self.gold
+        figures: dict[str, Any] = {"shares": self.table("classes").drop("tasks").to_dicts()}
+        figures["intervals_rest_on"] = "the models" if found is None else "known answers"
+        if found is not None:
+            error, worth = found.error(), found.worth()
+            figures["label_error"] = dict(zip(error._fields, map(float, error), strict=True))
+            figures["panel"] = worth and worth._asdict()
+        if "accept" in result.options:
+            figures["accepted_tasks"] = int(result.accepted.sum())
+        return figures
+
 
 def _workers(found: Findings) -> pl.DataFrame:
     accuracy, names = found.intervals[0], np.array(list(FLAGS))
     table = {
         "worker": as_text(found.data.workers),
         "labels": found.load,
-        "accuracy": accuracy.estimate,
-        "accuracy_low": accuracy.low,
-        "accuracy_high": accuracy.high,
+        **_with_interval("accuracy", accuracy),
         "flags": pl.Series(["; ".join(names[row]) or None for row in found.flags], dtype=pl.String),
     }
     return pl.DataFrame(table)[found.ranking]
 
 
 def _classes(found: Findings) -> pl.DataFrame:
-    share, positions = found.intervals[1], found.result.positions
+    share, positions = found.shares, found.result.positions
     table = {
         "class": as_text(found.data.classes),
         "tasks": np.bincount(positions[positions >= 0], minlength=len(found.data.classes)),
-        "share": share.estimate,
-        "share_low": share.low,
-        "share_high": share.high,
+        **_with_interval("share", share),
     }
     return pl.DataFrame(table)
+
+
+def _groups(found: Findings) -> pl.DataFrame:
+    groups, classes = _given_groups(found), len(found.data.classes)
+    group, name = np.divmod(np.arange(len(groups.names) * classes), classes)
+    share = found.group_shares(groups)
+    table = {
+        "group": pick(groups.names, group),
+        "tasks": np.bincount(groups.of_task + 1, minlength=len(groups.names) + 1)[group + 1],
+        "class": pick(found.data.classes, name),
+    }
+    return pl.DataFrame(table | _with_interval("share", share))
+
+
+def _differences(found: Findings) -> pl.DataFrame:
+    groups, classes = _given_groups(found), len(found.data.classes)
+    first, second = np.triu_indices(len(groups.names), 1)
+    share = found.group_shares(groups)
+    gap = difference(*(Interval(*(x[side] for x in share)) for side in (first, second)))
+    table = {
+        "group": pick(groups.names, first.repeat(classes)),
+        "other": pick(groups.names, second.repeat(classes)),
+        "class": pick(found.data.classes, np.tile(np.arange(classes), len(first))),
+    }
+    return pl.DataFrame(table | _with_interval("difference", gap))
+
+
+def _given_groups(found: Findings) -> Groups:
+    if found.result.groups is None:
+        raise InputError("this table compares groups of tasks: fit with by= (--by COLUMN)")
+    return found.result.groups
+
+
+def _with_interval(name: str, found: Interval) -> dict[str, Any]:
+    columns = name, f"{name}_low", f"{name}_high"
+    return {column: x.ravel() for column, x in zip(columns, found, strict=False)}
 
 
 def _labelled(found: Findings, tasks: np.ndarray) -> pl.DataFrame:
@@ -206,7 +317,7 @@ def _overlap(found: Findings) -> pl.DataFrame:
 
 
 def _copies(found: Findings) -> pl.DataFrame:
-    first, second, shared, agreed, expected = found.dependence[:5]
+    first, second, shared, agreed, expected = found.copies[:5]
     return _pairs(found, first, second, shared_tasks=shared, agreement=agreed, expected=expected)
 
 
@@ -219,4 +330,6 @@ TABLES: dict[str, Callable[[Findings], pl.DataFrame]] = {
     "relabel": _relabel,
     "overlap": _overlap,
     "copies": _copies,
+    "groups": _groups,
+    "differences": _differences,
 }

@@ -65,7 +65,7 @@ def _content(found: Findings) -> dict[str, Any]:
         "totals": {
             "tasks": len(data.tasks),
             "disagreements": len(found.overruled),
-            "copies": len(found.dependence.first),
+            "copies": len(found.copies.first),
             "groups": len(np.unique(worker_groups(data)[0][found.load > 0])),
         },
         "unit": "votes" if result.rule.name == "vote" else "log-odds",

@@ -57,6 +57,9 @@ def write_workbook(path: Path, sheets: Mapping[str, pl.DataFrame]) -> None:
 
 def _write_column(book: Any, sheet: Any, at: int, column: pl.Series) -> None:
     """Write the cells under the header. A null, a NaN or an infinity leaves its cell empty."""
+    if column.dtype == pl.Boolean:
+        sheet.write_column(1, at, column.to_list())
+        return
     is_text = column.dtype == pl.String
     code = _TEXT if is_text else _REAL if column.dtype.is_float() else _WHOLE
     style = book.add_format({"num_format": code})

@@ -23,7 +23,8 @@ def labels_table(result: Result) -> pl.DataFrame:
             **_by_class(data.classes, result.probabilities),
         }
     )
-    return values.select(as_text(data.tasks).alias("task"), pl.when(known).then(pl.all()))
+    table = values.select(as_text(data.tasks).alias("task"), pl.when(known).then(pl.all()))
+    return table.with_columns(accepted=result.accepted) if "accept" in result.options else table
 
 
 def confusion_table(result: Result) -> pl.DataFrame:

@@ -10,12 +10,20 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from jaxds._numerics.backend import on_numpy
 from jaxds._numerics.memory import release_memory
 from jaxds.checks.agreement import agreement
 from jaxds.checks.overlap import identifiability_warnings
+from jaxds.data import Annotations
 from jaxds.errors import InputError, warn
+from jaxds.estimators.estimate import Estimate
+from jaxds.fitting.known import judge_gold
 from jaxds.fitting.methods import find_method
 from jaxds.fitting.options import accepted_options
+from jaxds.fitting.result import Result
+from jaxds.fitting.running import label_tasks
 from jaxds.io.files import check_targets, nearest_existing, scratch_folder
 from jaxds.io.paths import expand
 from jaxds.io.read import make_options
@@ -116,10 +124,13 @@ def run(
             parts = partition(files or open_frame(source, reading, runner), runner, folder)
             gold = given.get("gold") if "gold" in accepted_options(find_method(method)) else None
             parts = _with_known(parts, gold, truth)
+        declared = given.pop("gold_sample", None)
+        about_gold: list[Note] = []
         if gold is not None:
-            given["gold"] = parts.sample_gold
+            kind, about_gold = judge_gold(parts.sample.data, parts.sample_gold, declared)
+            given |= {"gold": parts.sample_gold, "gold_sample": kind}
         with working(f"fitting {parts.labels:,} labels"):
-            model, estimate = fit_model(parts, method, given)
+            model, estimate, used = fit_model(parts, method, given)
         release_memory()
         with working(f"labelling {parts.tasks:,} tasks"):
             labels = label(parts, model.params, model.rule)
@@ -134,7 +145,8 @@ def run(
             agreement(parts.sample.data, ordered=bool(given.get("ordered"))),
             labels.scores,
             (*parts.names.notes, *_notes(parts, labels), *estimate.notes),
-            (*parts.names.warnings, *_warnings(parts, labels), *estimate.warnings),
+            (*parts.names.warnings, *_warnings(parts, labels), *about_gold, *estimate.warnings),
+            _on_sample(parts.sample.data, method, estimate, used),
         )
         yield result, labels
 
@@ -185,6 +197,13 @@ def _match(parts: Partitions, source: Any, kind: str) -> tuple[list[tuple[Partit
             f"{listing(sample.tasks[:3])}."
         )
     return list(zip(parts.parts, files, strict=True)), sum(tasks)
+
+
+def _on_sample(data: Annotations, method: str, estimate: Estimate, used: dict[str, Any]) -> Result:
+    with on_numpy():
+        probabilities = np.asarray(label_tasks(estimate, data, None, used.get("gold")))
+    fitted = estimate.params, estimate.rule, estimate.converged, estimate.steps
+    return Result(data, method, used, probabilities, *fitted, (), (), estimate.held_out)
 
 
 def _counts(parts: Partitions) -> Counts | None:

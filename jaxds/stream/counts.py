@@ -88,7 +88,7 @@ class Counts:
             raise InputError(f"counts can be fitted by {' or '.join(_METHODS)}, not {method!r}")
         if options.get("gold") is not None:
             raise InputError("counts hold no task, so they cannot be fitted with gold")
-        model, estimate = fit_model(self, method, check_options(method, options))
+        model, estimate, _ = fit_model(self, method, check_options(method, options))
         warn(estimate.warnings)
         return model
 

@@ -11,7 +11,9 @@ from jaxds.io.archive import plain_options
 from jaxds.stream.blocks import CannotStream
 
 STREAMED = [name for name, method in METHODS.items() if method.streams]
-OPTIONS = FOR_ANY_METHOD.union(*(accepted_options(METHODS[name]) for name in STREAMED)) - {
+OPTIONS = FOR_ANY_METHOD.union(
+    {"accept", "gold_sample"}, *(accepted_options(METHODS[name]) for name in STREAMED)
+) - {
     "data",
     "weights",
     "task_weights",
@@ -26,15 +28,22 @@ def check_options(method: str, options: dict[str, Any]) -> dict[str, Any]:
     given = given_options(options)
     if method not in STREAMED:
         raise CannotStream(f"the method {method} cannot be streamed, unlike {', '.join(STREAMED)}")
+    if "accept" in given:
+        raise CannotStream("--accept cannot be streamed")
     if given.get("paper"):
         raise CannotStream("the paper's settings (--paper) cannot be streamed")
     return given
 
 
-def fit_model(source: Any, method: str, given: dict[str, Any]) -> tuple[Model, Estimate]:
-    """Fit `Partitions` or `Counts`, both of which know their `names` and the votes `given`."""
+def fit_model(
+    source: Any, method: str, given: dict[str, Any]
+) -> tuple[Model, Estimate, dict[str, Any]]:
+    """Fit `Partitions` or `Counts`, both of which know their `names` and the votes `given`.
+
+    Returns the model, the estimate that it was made from, and the options that were used.
+    """
     names = source.names
     estimate, used = run_method(source, names, method, given)
     fitted = names.workers, names.classes, estimate.params, estimate.rule, source.given
     model = Model(*fitted, method, plain_options(used), names.repeats, estimate.converged, True)
-    return model, estimate
+    return model, estimate, used

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from jaxds._numerics.backend import on_numpy
+from jaxds.checks.agreement import vote_shares
 from jaxds.checks.scores import Scores, leaders, score
 from jaxds.model.params import Params
 from jaxds.model.rules import Rule
@@ -29,6 +30,7 @@ class _Labelled(NamedTuple):
     formulas: list[str]
     unscored: int
     probabilities: np.ndarray  # of the tasks with a truth
+    votes: np.ndarray
     truth: np.ndarray
 
 
@@ -42,6 +44,7 @@ class Labels:
     formulas: list[str]  # some names of tasks that a spreadsheet would run
     unscored: int  # tasks with a truth that are also gold
     scores: Scores | None
+    vote_scores: Scores | None
 
     def csv(self) -> Iterator[bytes]:
         """The text of the table, a part at a time."""
@@ -73,12 +76,13 @@ def label(parts: Partitions, params: Params, rule: Rule) -> Labels:
         next((part.formulas for part in done if part.formulas), []),
         sum(part.unscored for part in done),
         score(probabilities, truth) if len(truth) else None,
+        score(np.concatenate([part.votes for part in done]), truth) if len(truth) else None,
     )
 
 
 def _label(params: Params, rule: Rule, rows: int, folder: Path, part: Partition) -> _Labelled:
     with on_numpy():
-        probabilities = np.array(rule.apply(params, part.load()))
+        probabilities = np.array(rule.apply(params, data := part.load()))
     gold, truth, tasks = part.gold(), part.truth(), part.tasks()
     probabilities[gold >= 0] = gold[gold >= 0, None] == np.arange(part.shape[2])
     scored = (truth >= 0) & (gold < 0)
@@ -92,6 +96,7 @@ def _label(params: Params, rule: Rule, rows: int, folder: Path, part: Partition)
         formula_names(signed.to_list())[:1],
         int(np.sum((truth >= 0) & (gold >= 0))),
         probabilities[scored],
+        vote_shares(data.select(scored)),
         truth[scored],
     )
 

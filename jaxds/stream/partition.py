@@ -31,6 +31,7 @@ class Partition:
     gold_file: Path | None = None  # from `match`
     truth_file: Path | None = None
     skips_gold: bool = False
+    worker_weights: np.ndarray | None = None
 
     def load(self) -> Annotations:
         """The labels, with positions in place of names."""
@@ -38,6 +39,9 @@ class Partition:
             worker, answer = np.divmod(arrays["response"], self.shape[2])
             indices = arrays["task"], worker, answer, arrays.get("share")
         data = replace(Annotations.tree_unflatten(self.shape, indices), repeats=self.repeats)
+        if self.worker_weights is not None:
+            share = 1 if data.share is None else data.share
+            data = replace(data, share=share * self.worker_weights[worker])
         return data.select(self.gold() < 0) if self.skips_gold else data
 
     def tasks(self) -> pl.DataFrame:

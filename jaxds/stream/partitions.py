@@ -51,7 +51,6 @@ class Partitions:
     repeated: int
     task_type: pl.DataType  # in the input
     gold_tasks: int = 0
-    worker_weights: Array | None = None  # in `sample` and `fit_em`
 
     @property
     def labels(self) -> int:
@@ -91,7 +90,7 @@ class Partitions:
         """The usual accelerated loop, in which an E-step is a pass over the files."""
         with on_numpy():  # reading files cannot be compiled
             return maximise(
-                lambda params: self.sum(partial(_expect, params, self.worker_weights)),
+                lambda params: self.sum(partial(expected_counts, params)),
                 *tree_map(np.asarray, (start, target or vote_params(self.votes()))),
                 **settings,
             )
@@ -99,8 +98,7 @@ class Partitions:
     @property
     def sample(self) -> InMemory:
         """Whole tasks in order of first appearance, with all workers and classes."""
-        sample = InMemory(self._drawn[0])
-        return sample if self.worker_weights is None else sample.weighted(self.worker_weights)
+        return InMemory(self._drawn[0])
 
     @property
     def sample_gold(self) -> np.ndarray:
@@ -127,14 +125,15 @@ class Partitions:
             task=task[rows],
             worker=np.concatenate([x.worker for x in parts])[rows],
             answer=np.concatenate([x.answer for x in parts])[rows],
-            share=np.concatenate(shares)[rows] if self.repeated else None,
+            share=None if all(x.share is None for x in parts) else np.concatenate(shares)[rows],
             tasks=tuple(tasks["task"].gather(order)),
         )
         return data, tasks["gold"].to_numpy()[order]
 
     def weighted(self, worker_weights: Array) -> Partitions:
         """The same, with each label weighted by its worker's weight."""
-        return replace(self, worker_weights=worker_weights)
+        weights = np.asarray(worker_weights)
+        return replace(self, parts=[replace(part, worker_weights=weights) for part in self.parts])
 
     def without(self, gold: ArrayLike) -> Partitions:
         """The tasks whose class is not known. Each partition has its part of `gold` already."""
@@ -192,13 +191,6 @@ def _task_notes(found: list[Census]) -> list[str]:
 def _evaluate(function: Callable[[Annotations], Any], part: Partition) -> Any:
     with on_numpy():
         return function(part.load())
-
-
-def _expect(
-    params: Params, worker_weights: Array | None, data: Annotations
-) -> tuple[Array, Params]:
-    weights = None if worker_weights is None else worker_weights[data.worker]
-    return expected_counts(params, data, weights)
 
 
 def _sum_pairs(labels: int, parts: Sequence[Partition]) -> sparse.csr_array:

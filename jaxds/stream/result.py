@@ -13,6 +13,7 @@ import polars as pl
 from jaxds.checks.agreement import Agreement
 from jaxds.checks.scores import Scores
 from jaxds.data import Annotations
+from jaxds.fitting.known import has_random_gold
 from jaxds.fitting.result import Result
 from jaxds.fitting.saved import MODEL_FILE, Model
 from jaxds.io.files import Writer, write_files, write_json
@@ -35,6 +36,7 @@ class StreamResult:
     scores: Scores | None
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
+    sample: Result  # the fit on some of the tasks, all known ones among them
 
     def describe(self) -> str:
         """The sizes, in words."""
@@ -57,7 +59,7 @@ def save(
     """Write all files or none."""
     writers: list[Writer] = [
         partial(_write_parquet if parquet else _write_csv, labels),
-        _workers(result.model, labels.parts.load).write_csv,
+        _workers(result, labels.parts.load).write_csv,
         _confusion(result.model).write_csv,
         partial(write_json, _summary(result)),
         result.model.write,
@@ -76,11 +78,12 @@ def _write_parquet(labels: Labels, path: Path) -> None:
         shutil.move(part, path / f"part-{number:05}.parquet")
 
 
-def _workers(model: Model, load: np.ndarray) -> pl.DataFrame:
+def _workers(result: StreamResult, load: np.ndarray) -> pl.DataFrame:
+    model, gold = result.model, result.sample.report.gold
     table = {
         "worker": as_text(model.workers),
         "labels": load,
-        "accuracy": model.params.accuracy,
+        "accuracy": model.params.accuracy if gold is None else gold.accuracy().estimate,
     }
     return pl.DataFrame(table).sort("accuracy", descending=True, maintain_order=True)
 
@@ -109,4 +112,6 @@ def _summary(result: StreamResult) -> dict[str, Any]:
         "warnings": list(result.warnings),
         "agreement": result.agreement._asdict(),
     }
+    if has_random_gold(result.sample):
+        facts |= result.sample.report.figures()
     return facts if result.scores is None else {**facts, "scores": result.scores._asdict()}

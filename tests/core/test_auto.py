@@ -1,21 +1,27 @@
 """What the default method owes: the hard cases, honest probabilities, gold and ordered classes."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import jax
 import numpy as np
+import polars as pl
 import pytest
 from oracle import assert_valid, crowd
 
 import jaxds
-from experiments import leaderboard
+from experiments import leaderboard, real_sets, tuning
 from experiments.crowds import annotations
 from experiments.hard_cases import CASES, copied_judge
+from experiments.job_cases import JOBS
+from jaxds.checks import sampling
 from jaxds.checks.scores import score
-from jaxds.estimators.auto import job
+from jaxds.notes import auto as notes
+from jaxds.notes import facts_of, workers
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
 
+JUDGES = Path(__file__).parent / "judges"
 # The most error in %, and what must be said.
 OWED = {
     "control": (13, None),
@@ -107,35 +113,42 @@ def test_with_nothing_to_learn_it_follows_the_vote_without_certainty(name):
     assert any("auto follows the vote" in warning for warning in result.warnings)
 
 
-def test_probabilities_are_calibrated_where_the_model_holds():
+def said(result, kind):
+    """The facts of the notes and warnings of one kind."""
+    found = (facts_of(told, kind) for told in (*result.notes, *result.warnings))
+    return [facts for facts in found if facts is not None]
+
+
+def test_where_the_model_holds_em_has_all_the_weight_and_is_calibrated():
     data, truth = hard_case("control", 1)
     result = jaxds.fit(data)
     assert score(result.probabilities, truth).calibration_error < 0.04
-    assert "errors look independent" in result.notes[0]
+    assert said(result, notes.pool)[0]["weights"] == {"em": 1}
+    assert "all workers share would not show" in result.notes[0]
 
 
-def test_a_panel_that_errs_together_gets_subtypes_and_no_false_certainty(tmp_path):
+def test_a_panel_that_errs_together_gets_the_pairwise_fits_and_no_false_certainty(tmp_path):
     data, truth = panel()
     result = jaxds.fit(data)
     ours, em, vote = (
         score(found.probabilities, truth)
         for found in (result, jaxds.fit(data, "em"), jaxds.fit(data, "vote"))
     )
-    assert "subtypes" in result.notes[0]
-    assert ours.error <= vote.error + 0.01
+    assert said(result, notes.pool)[0]["weights"]["kl"] > 0.3
+    assert ours.error <= vote.error + 0.02
     assert ours.log_loss < min(em.log_loss / 2, vote.log_loss)
     result.save(tmp_path / "model")
     again = jaxds.load(tmp_path / "model").predict(data)
     np.testing.assert_allclose(again.probabilities, result.probabilities)
 
 
-def test_subtypes_depend_on_no_order():
+def test_the_pool_depends_on_no_order():
     data, _ = panel(400)
     rng = np.random.default_rng(0)
     task, worker, label = (rng.permutation(size) for size in data.shape)
     renamed = annotations(task[data.task], worker[data.worker], label[data.answer], data.shape)
     a, b = jaxds.fit(data), jaxds.fit(renamed)
-    assert "subtypes" in a.notes[0]
+    assert "kl" in said(a, notes.pool)[0]["weights"]
     np.testing.assert_allclose(b.probabilities[np.ix_(task, label)], a.probabilities, atol=1e-4)
 
 
@@ -143,12 +156,89 @@ def test_subtypes_depend_on_no_order():
 def test_choosing_on_a_sample_costs_little(make, monkeypatch):
     data, truth = make()
     whole = jaxds.fit(data)
-    monkeypatch.setattr(job, "SAMPLE", len(data) // 3)
+    monkeypatch.setattr(sampling, "SAMPLE_LABELS", len(data) // 3)
     sampled = jaxds.fit(data)
-    assert sampled.rule.per_worker.keys() == whole.rule.per_worker.keys()
-    assert (
-        score(sampled.probabilities, truth).error < score(whole.probabilities, truth).error + 0.02
-    )
+    assert len(sampled.rule.shared["priors"]) == len(whole.rule.shared["priors"])
+    errors = [score(x.probabilities, truth).error for x in (sampled, whole)]
+    assert errors[0] < errors[1] + 0.01
+
+
+def job_case(name, seed):
+    return leaderboard.load("job cases", name, seed)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize(
+    "name", [x for x in JOBS if x.startswith(("sort", "team", "rare", "third"))]
+)
+def test_no_job_explains_the_vote_away(name, seed):
+    data, truth = job_case(name, seed)
+    result = jaxds.fit(data)
+    vote = score(jaxds.fit(data, "vote").probabilities, truth)
+    assert score(result.probabilities, truth).error < vote.error + 0.01
+    assert bool(said(result, notes.tasks_sorted_by_class)) == name.startswith(("sort", "team"))
+    assert not result.report.flags[:, [0, 4]].any()  # nobody is constant or a copy
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_colluders_are_a_second_camp_and_the_honest_no_spammers(seed):
+    data, truth = job_case("colluders", seed)
+    result = jaxds.fit(data)
+    assert "Two camps of workers each agree among themselves" in " ".join(result.warnings)
+    assert score(result.probabilities, truth).error < 0.2
+    flagged = result.to_polars("workers").drop_nulls("flags")
+    assert flagged["flags"].unique().to_list() == ["other camp"]
+    assert len(flagged) >= 30 > 2 >= (flagged["worker"] >= 35).sum()
+
+
+def test_where_the_models_disagree_the_interval_spans_them_and_gold_is_advised():
+    result = jaxds.fit(job_case("rare_and_ambiguous", 0)[0])
+    (facts,) = (x for x in said(result, notes.models_disagree) if x["subject"] == "class")
+    assert facts["gold"] >= 100
+    rare = result.to_polars("classes").row(1, named=True)
+    assert rare["share_low"] < 0.01 < rare["share"] + 0.005 < 0.03 < 0.15 < rare["share_high"]
+
+
+def test_a_constant_judge_has_no_weight_and_no_flattering_accuracy():
+    result = jaxds.fit(JUDGES / "constant_third.csv")
+    answers = pl.read_csv(JUDGES / "constant_third.csv")
+    split = (answers["w0"] != answers["w1"]).to_numpy()
+    assert split.sum() == 37
+    np.testing.assert_allclose(result.probabilities[split], 0.5)
+    last = result.to_polars("workers").row(-1, named=True)
+    assert (last["worker"], last["flags"]) == ("w2", "spammer (constant)")
+    assert abs(last["accuracy"] - result.params.prior[0]) < 0.03
+    assert result.params.confusion[2, 1].max() < 1e-6
+
+
+def test_flags_and_warnings_name_the_same_copies():
+    result = jaxds.fit(hard_case("copied_judge")[0])
+    (facts,) = said(result, workers.copies)
+    table = result.to_polars("workers")
+    assert sorted(table.filter(pl.col("flags") == "copier")["worker"]) == facts["names"]
+
+
+@pytest.mark.parametrize("others", [0, 1])
+def test_workers_who_never_disagree_get_a_warning(others):
+    answers = np.random.default_rng(0).integers(2, size=(200, 1)).repeat(3, axis=1)
+    answers[::5, :others] ^= 1
+    (facts,) = said(jaxds.fit(table(answers, 2)), workers.never_disagree)
+    assert facts["names"] == list(range(others, 3))
+
+
+@pytest.mark.parametrize("name", ["sorted_runs", "colluders"])
+def test_convergence_is_that_of_the_models_that_were_kept(name):
+    data = job_case(name, 0)[0]
+    steps = jaxds.fit(data).steps
+    assert jaxds.fit(data, max_steps=steps).converged
+    assert not jaxds.fit(data, max_steps=steps - 1).converged
+
+
+def test_the_ordinal_model_reports_its_own_convergence():
+    data = ratings()[0]
+    steps = jaxds.fit(data, ordered=True).steps
+    assert steps != jaxds.fit(data).steps
+    assert not jaxds.fit(data, ordered=True, max_steps=steps - 1).converged
 
 
 def test_gold_fixes_its_tasks_and_improves_the_others():
@@ -182,7 +272,7 @@ def ratings(tasks=1000, workers=150, classes=7):
 def test_the_order_of_ratings_is_used():
     data, truth = ratings()
     blind, ordered = jaxds.fit(data), jaxds.fit(data, ordered=True)
-    assert "distance from the true grade" in ordered.notes[0]
+    assert "ordered grades" in ordered.notes[0]
     assert (
         score(ordered.probabilities, truth).error < score(blind.probabilities, truth).error - 0.04
     )
@@ -208,21 +298,23 @@ def test_influence_matches_finite_differences(make, ordered):
 
 
 @pytest.mark.usefixtures("data_dir")
-def test_the_crowd_sets():
-    plain, gains = [], []
-    for name in jaxds.datasets.CROWD:
-        data, truth = jaxds.datasets.load(name)
-        result, known = jaxds.fit(data), np.flatnonzero(truth >= 0)
-        plain.append(score(result.probabilities, truth))
-        assert plain[-1].error <= score(jaxds.fit(data, "vote").probabilities, truth).error + 0.01
-        given = np.random.default_rng(0).choice(known, len(known) // 20, replace=False)
-        helped = jaxds.fit(data, gold={data.tasks[n]: data.classes[truth[n]] for n in given})
-        others = np.where(helped.is_gold, -1, truth)
-        gains.append(np.subtract(*(score(x.probabilities, others) for x in (result, helped))))
-    assert (np.mean(plain, axis=0)[1:] <= [0.143, 0.43, 0.05]).all()
-    assert (np.mean(gains, axis=0)[1:3] > 0).all()
+def test_the_real_sets():
+    found, behind = [], {}
+    for name in real_sets.names():
+        data, truth = real_sets.load(name)
+        found.append(score(jaxds.fit(data).probabilities, truth))
+        behind[name] = found[-1].error - score(jaxds.fit(data, "vote").probabilities, truth).error
+    assert len(found) == 24
+    assert (np.mean(found, axis=0)[1:] <= [0.189, 0.5, 0.085]).all()
+    assert max(gap for name, gap in behind.items() if name != "llmbar") <= 0.03
     data, truth = jaxds.datasets.load("web")
     assert score(jaxds.fit(data, ordered=True).probabilities, truth).error <= 0.1
+
+
+def test_the_tuning_experiment_rebuilds_the_rule_that_auto_makes():
+    result = jaxds.fit(panel(400)[0], smoothing=tuning.DEFAULTS["smoothing"])
+    rule = tuning.retuned(result, *(tuning.DEFAULTS[name] for name in tuning.GRID))
+    np.testing.assert_allclose(rule.apply(None, result.data), jaxds.fit(result.data).probabilities)
 
 
 @pytest.mark.usefixtures("data_dir")

@@ -102,7 +102,7 @@ def test_bwa(backend):
 
 def test_ordinal(backend):
     with backend():
-        found = ordinal.fit_ordinal(EVEN, tile(EVEN), None, None, None, None)
+        found = ordinal.run_ordinal(EVEN).params
     grading = ordinal.Grading(np.tile([1.0, 0, 0], (7, 1)), START.prior)
     for _ in range(100):
         grading = jax.jit(ordinal.ordinal_step)(grading, one_hot(EVEN))

@@ -7,6 +7,7 @@ from scipy import stats
 
 import jaxds
 from jaxds.analysis import information, uncertainty
+from jaxds.analysis.interval import wilson
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +44,8 @@ def test_bootstrap_and_curvature_agree_with_the_delta_method(result, delta):
     assert bootstrap.converged
     for a, b in zip(bootstrap[:3], delta, strict=False):
         np.testing.assert_allclose(a.standard_error, b.standard_error, rtol=0.15)
-    for quick, exact in zip(information.quick_intervals(result), delta[1:3], strict=True):
+    em = jaxds.fit(result.data, "em", smoothing=1.0)
+    for quick, exact in zip(information.quick_intervals(em), delta[1:3], strict=True):
         np.testing.assert_allclose(quick.standard_error, exact.standard_error, rtol=0.07)
         np.testing.assert_allclose([quick.low, quick.high], [exact.low, exact.high], atol=0.01)
 
@@ -70,7 +72,7 @@ def test_intervals_of_the_fit_have_the_spread_of_that_method(result):
 
 @pytest.mark.parametrize("method", ["spa-kl", "em"])
 def test_a_known_prior_is_kept_by_every_interval(method):
-    data = crowd(tasks=400, workers=4, classes=2, depth=3, prior=np.array([0.8, 0.2]))[0]
+    data = crowd(tasks=4000, workers=4, classes=2, depth=3, prior=np.array([0.8, 0.2]))[0]
     result = jaxds.fit(data, method, prior=[0.8, 0.2])
     (accuracy, prior), exact = information.quick_intervals(result), jaxds.intervals(result)
     for found in (prior, exact.prior):
@@ -81,7 +83,7 @@ def test_a_known_prior_is_kept_by_every_interval(method):
 def test_wilson_matches_scipy_and_never_claims_more_than_the_labels():
     expected = stats.binomtest(7, 10).proportion_ci(0.9, "wilson")
     for variance, trials in ((0.021, 1000), (1e-9, 10)):
-        found = information.wilson(np.array(0.7), np.array(variance), trials, 0.9)
+        found = wilson(np.array(0.7), np.array(variance), trials, 0.9)
         np.testing.assert_allclose((found.low, found.high), expected)
 
 

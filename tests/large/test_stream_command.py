@@ -69,7 +69,8 @@ def test_auto_chooses_on_a_sample_and_fits_all_labels(known, file, crowd, tmp_pa
         jaxds.fit(file, gold=gold),
     )
     assert "fitted the matrices to all" in found.notes[-1]
-    assert np.abs(found.model.params.confusion - expected.params.confusion).mean() < 0.02
+    gap = np.abs(found.model.params.confusion - expected.params.confusion).mean()
+    assert gap < (0.05 if known else 0.02)  # with gold the matrices are recounted on the sample
     labels = pl.read_csv(tmp_path / "out" / "labels.csv")["label"].to_numpy()
     assert np.mean(labels == expected.labels) > 0.95
 

@@ -153,7 +153,7 @@ def test_categories_gaps_and_a_class_named_task(name, frame):
     assert set(found.probas_) == {"task", "y", "z"}
 
 
-@pytest.mark.parametrize("name", [*CROWD, "anaesthesia"])
+@pytest.mark.parametrize("name", [*CROWD[:10], "anaesthesia"])
 def test_real_sets_get_the_same_labels(name, data_dir):
     frame = pd.read_csv(data_dir / name / "labels.csv").iloc[:, :3]
     ours, reference = fit_both("DawidSkene", frame.set_axis(["task", "worker", "label"], axis=1))

@@ -115,7 +115,7 @@ def test_adults_two_files_are_joined_without_their_headers(server, comment, newl
 
 
 def test_every_set_has_a_credit_and_an_unknown_name_is_refused():
-    assert len(datasets.CROWD) == 10
+    assert len(datasets.CROWD) == 18
     assert all("github.com/" in datasets.credit(name) for name in datasets.CROWD + datasets.UCI)
     for function in (datasets.load, datasets.load_uci, datasets.credit):
         with pytest.raises(jaxds.InputError, match="choose"):

@@ -1,48 +1,63 @@
-"""Use known answers to correct the probabilities of the other tasks."""
+"""Recalibrate the pool on known answers, by a penalised multinomial logistic regression.
 
-from dataclasses import replace
-from typing import Any
+    log p(k) = power · log pool(k) + shift[k] + Σ_m bonus[m] · [m answered k] / √n + constant
+
+Gaussian priors centre all three on leaving the pool as it is, so few known answers change little.
+"""
 
 import numpy as np
-from scipy.special import softmax
+from scipy import sparse
+from scipy.special import log_softmax
 
+from jaxds._numerics.backend import on_numpy
 from jaxds.data import Annotations
-from jaxds.estimators.auto.job import Job
-from jaxds.estimators.ebcc import Subtypes
-from jaxds.model.params import Params
+from jaxds.estimators.gold import folds
 from jaxds.model.rules import Rule
+from jaxds.model.votes import count_votes
 
-_POWER_SPREAD, _SHIFT_SPREAD = 0.3, 0.5  # standard deviations of the priors, which few tasks obey
-_OWN_CLASS = 8.0  # known tasks that it takes to halve the belief in a subtype's own class
-_STEPS = 20
-
-
-def refine(params: Params, rule: Rule, data: Annotations, gold: np.ndarray) -> dict[str, Any]:
-    """The rule's power and shifts with which the known classes are most probable."""
-    probabilities, classes = np.asarray(rule.apply(params, data.select(gold >= 0))), gold[gold >= 0]
-    logs, size = np.log(probabilities.clip(1e-12)), probabilities.shape[1]
-    hits = np.eye(size)[classes]
-    centre = np.append(1.0, np.zeros(size))
-    precision = np.append(_POWER_SPREAD, np.full(size, _SHIFT_SPREAD)) ** -2.0
-    found = centre.copy()
-    for _ in range(_STEPS):  # of Newton's method, damped, on a concave objective
-        chances = softmax(found[0] * logs + found[1:], axis=1)
-        centred = logs - (chances * logs).sum(axis=1, keepdims=True)
-        gradient = np.append(np.sum(hits * centred), (hits - chances).sum(axis=0))
-        gradient -= precision * (found - centre)
-        curvature = np.diag(precision)
-        curvature[0] += np.append(np.sum(chances * centred**2), (chances * centred).sum(axis=0))
-        curvature[1:, 0] = curvature[0, 1:]
-        curvature[1:, 1:] += np.diag(chances.sum(axis=0)) - chances.T @ chances
-        step = np.linalg.solve(curvature, gradient)
-        found += step / max(1, np.abs(step).max())
-    return {"power": found[0].clip(0.1), "shift": found[1:]}
+# The priors' standard deviations.
+POWER_SPREAD, SHIFT_SPREAD, BONUS_SPREAD = 0.3, 0.5, 1.0
 
 
-def learn_meaning(job: Job, fit: Subtypes) -> np.ndarray:
-    """The classes of each subtype, from its own and those of the known tasks that fall in it."""
-    counts = _OWN_CLASS * np.asarray(fit.subtype_classes)
-    if job.gold is not None and (known := job.gold >= 0).any():
-        labels = replace(job, data=job.data.select(known)).labels
-        counts += labels.beliefs(fit.model).T @ np.eye(counts.shape[1])[job.gold[known]]
-    return counts / counts.sum(axis=1, keepdims=True)
+def recalibrate(rule: Rule, known: Annotations, classes: np.ndarray) -> tuple[Rule, np.ndarray]:
+    """The recalibrated rule, and each known task's probabilities from a fit that left it out."""
+    tasks, workers, size = known.shape
+    with on_numpy():
+        logs = np.log(np.asarray(rule.apply(None, known)).clip(1e-12))
+        depth = count_votes(known, rule.per_worker["worker_weights"][known.worker], float).sum(1)
+    # One row for each task and class, and one column for each coefficient, scaled by its prior.
+    answer = np.argsort(rule.shared["order"])[known.answer]
+    votes = np.ones(len(known)) if known.share is None else known.share
+    votes = votes / np.sqrt(np.maximum(depth, 1))[known.task]
+    columns = [
+        POWER_SPREAD * logs.reshape(-1, 1),
+        SHIFT_SPREAD * sparse.kron(np.ones((tasks, 1)), sparse.eye_array(size)),
+        BONUS_SPREAD
+        * sparse.coo_array(
+            (votes, (known.task * size + answer, known.worker)), (logs.size, workers)
+        ),
+    ]
+    design, hits = sparse.hstack(columns, format="csr"), np.eye(size)[classes]
+
+    def predict(coefficients: np.ndarray) -> np.ndarray:
+        return log_softmax(logs + (design @ coefficients).reshape(logs.shape), axis=1)
+
+    def fit(used: np.ndarray) -> np.ndarray:
+        from scipy.optimize import minimize  # slow to import, and needed only with known answers
+
+        def loss(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
+            found = predict(coefficients)
+            value = coefficients @ coefficients / 2 - used @ np.sum(hits * found, axis=1)
+            residuals = used[:, None] * (np.exp(found) - hits)
+            return value, coefficients + design.T @ residuals.ravel()
+
+        start = np.zeros(design.shape[1])
+        return minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-10).x
+
+    held_out, fold = np.empty_like(logs), folds(classes)
+    for number in np.unique(fold):
+        held_out[fold == number] = np.exp(predict(fit(fold != number))[fold == number])
+    power, shift, bonus = np.split(fit(np.ones(tasks)), [1, 1 + size])
+    shared = {"power": 1 + POWER_SPREAD * power[0], "shift": SHIFT_SPREAD * shift}
+    per_worker = {**rule.per_worker, "bonus": BONUS_SPREAD * bonus}
+    return Rule(rule.name, per_worker, {**rule.shared, **shared}), held_out

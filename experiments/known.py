@@ -1,0 +1,79 @@
+"""Random known answers on real sets: what they gain, and whether intervals and `accept=` hold."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy.stats import binomtest
+
+from experiments import real_sets
+from experiments.measures import label_error, log_loss, timed_fit
+from experiments.runner import Job, Row, Settings
+from experiments.tables import frame_table
+
+GOLD, ACCEPT_GOLD, AIM = 100, 300, 0.9
+
+
+def jobs(settings: Settings) -> list[Job]:
+    """Only sets whose tasks all have a truth can show whether a figure holds."""
+    names = ["rte"] if settings.quick else real_sets.names()
+    return [
+        partial(study, name=name, seed=seed)
+        for name in names
+        if ((truth := real_sets.load(name)[1]) >= 0).all()
+        for study in (figures, acceptance)[: 1 + (len(truth) > ACCEPT_GOLD)]
+        for seed in settings.seeds(100)
+    ]
+
+
+def with_gold(name: str, seed: int, size: int, **options: Any) -> tuple[Any, np.ndarray]:
+    data, truth = real_sets.load(name)
+    drawn = np.random.default_rng(seed).choice(len(truth), size, replace=False)
+    gold = {data.tasks[task]: data.classes[truth[task]] for task in drawn.tolist()}
+    return timed_fit(data, "auto", gold=gold, **options)[0], truth
+
+
+def figures(name: str, seed: int) -> Iterator[Row]:
+    result, truth = with_gold(name, seed, GOLD)
+    data, classes = result.data, range(len(result.data.classes))
+    accuracy, share = result.report.intervals
+    right = np.bincount(data.worker, data.answer == truth[data.task]) / np.bincount(data.worker)
+    alone = [
+        binomtest(int(np.sum(truth[result.is_gold] == k)), GOLD).proportion_ci(method="wilson")
+        for k in classes
+    ]
+    others = np.where(result.is_gold, -1, truth)
+    yield {
+        "shares covered, %": covered(share, np.array([np.mean(truth == k) for k in classes])),
+        "width, of the gold's": float(np.mean((share.high - share.low) / np.diff(alone)[:, 0])),
+        "accuracies covered, %": covered(accuracy, right),
+        "error, %": label_error(result.probabilities, others),
+        "log loss": log_loss(result.probabilities, others),
+    }
+
+
+def covered(interval: Any, value: np.ndarray) -> float:
+    return float(100 * np.mean((interval.low <= value + 1e-9) & (value <= interval.high + 1e-9)))
+
+
+def acceptance(name: str, seed: int) -> Iterator[Row]:
+    """The most that could be accepted is the longest run from the top that meets the aim."""
+    result, truth = with_gold(name, seed, ACCEPT_GOLD, accept=AIM)
+    others = ~result.is_gold
+    right, accepted = (result.positions == truth)[others], result.accepted[others]
+    ranked = right[np.argsort(-result.confidence[others], kind="stable")]
+    enough = np.cumsum(ranked) >= AIM * np.arange(1, len(ranked) + 1)
+    yield {
+        "aim met, %": 100 * float(right[accepted].sum() >= AIM * accepted.sum()),
+        "accepted, %": float(100 * accepted.mean()),
+        "possible, %": float(100 * (np.flatnonzero(enough).max(initial=-1) + 1) / len(ranked)),
+    }
+
+
+def report(frame: pl.DataFrame, folder: Path) -> str:
+    sets = frame.drop("seed").group_by("name", maintain_order=True).mean()
+    mean = sets.mean().with_columns(name=pl.lit("mean"))
+    return f"## Known answers\n\n{frame_table(pl.concat([sets, mean]))}"

@@ -1,0 +1,42 @@
+"""The 24 real sets on which `auto` was developed.
+
+`jaxds.datasets` has 18. The other six are read from the folder that `JAXDS_DATA` names, and are
+left out where it does not hold them.
+"""
+
+import os
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import jaxds
+
+PANELS = "triviaqa", "llmbar", "hanna", "judgebench"  # their workers are language models
+_LOCAL = "medical_cause", "medical_treat", *PANELS
+_FAMILIES = "cf", "sp", "zencrowd", "medical"
+
+
+def names() -> tuple[str, ...]:
+    """The sets that can be loaded, the panels last."""
+    folder = os.environ.get("JAXDS_DATA")
+    return *jaxds.datasets.CROWD, *(x for x in _LOCAL if folder and Path(folder, x).is_dir())
+
+
+def family(name: str) -> str:
+    """Sets of one family share tasks or a study, and are left out of a choice together."""
+    stem = name.partition("_")[0]
+    return stem if stem in _FAMILIES else name
+
+
+@cache
+def load(name: str) -> tuple[jaxds.Annotations, np.ndarray]:
+    """The labels, and each task's class as a position or -1."""
+    if name not in _LOCAL:
+        return jaxds.datasets.load(name)
+    folder = Path(os.environ["JAXDS_DATA"], name)
+    data = jaxds.read(folder / "labels.csv")
+    known = dict(pl.read_csv(folder / "truth.csv", infer_schema=False).rows())
+    position = {str(name): at for at, name in enumerate(data.classes)}
+    return data, np.array([position[known[x]] if x in known else -1 for x in map(str, data.tasks)])

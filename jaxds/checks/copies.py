@@ -1,0 +1,65 @@
+"""Workers who copy each other, and how much each one's vote should then weigh."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxds.checks.dependence import dependent_pairs, link, linked_groups
+from jaxds.checks.misfit import SORTED, assignment_effect
+from jaxds.checks.sampling import sample
+from jaxds.data import Annotations
+from jaxds.notes import Note
+from jaxds.notes import workers as notes
+
+_COPIED = 0.5  # the share of a pair's answers that must be copied; less is ordinary correlation
+
+
+class Copies(NamedTuple):
+    """The dependent pairs that are near copies, as in `Dependence`, and what follows from them."""
+
+    first: np.ndarray
+    second: np.ndarray
+    shared: np.ndarray
+    agreement: np.ndarray
+    expected: np.ndarray
+    weights: np.ndarray  # (workers,) a group of exact copies has one vote in all
+    group: np.ndarray  # (workers,) a number that the workers of one group share
+    warnings: list[Note]
+
+
+def find_copies(data: Annotations) -> Copies:
+    """Search the `sample` of a job. The fit and the report both do, and so name the same."""
+    data = sample(data)
+    found, workers = dependent_pairs(data), len(data.workers)
+    copied = (found.agreement - found.expected) / (1 - found.expected)
+    near = copied > _COPIED
+    if near.any() and assignment_effect(data) > SORTED[0]:
+        near &= found.agreement == 1  # the fit that gives the expected agreement fails on such jobs
+    first, second, shared, agreement, expected = (x[near] for x in found[:5])
+    tasks = copied[near] * shared
+    load = np.bincount(data.worker, minlength=workers).clip(1)
+    # Kish's design effect, in which the one with less work of its own takes more of the discount.
+    repeated = sum(
+        np.bincount(own, 2 * tasks * load[other] / (load[own] + load[other]), workers)
+        for own, other in ((first, second), (second, first))
+    )
+    weights = 1 / (1 + repeated / load)
+    warnings = [
+        notes.copies(
+            _names(data, group), agreement[np.isin(first, group)].min(), weights[group].sum()
+        )
+        for group in linked_groups(workers, first, second)
+    ]
+    a, b = found.identical[:, ~np.isin(found.identical, [first, second]).all(axis=0)]
+    warnings += [notes.never_disagree(_names(data, x)) for x in linked_groups(workers, a, b)]
+    if len(warnings) > notes.SHOWN_COPIES:
+        warnings[notes.SHOWN_COPIES :] = [notes.more_copies(len(warnings) - notes.SHOWN_COPIES)]
+    return Copies(
+        first, second, shared, agreement, expected, weights, link(workers, first, second), warnings
+    )
+
+
+def _names(data: Annotations, group: np.ndarray) -> list[Hashable]:
+    names = (data.workers[at] for at in group.tolist())
+    return sorted(names, key=lambda name: (len(str(name)), str(name)))

@@ -1,0 +1,65 @@
+"""Workers who only ever give one answer: spammers, or rules that know when to speak."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from jaxds._numerics.backend import on_numpy
+from jaxds.checks.agreement import vote_counts
+from jaxds.checks.scores import leaders
+from jaxds.data import Annotations, responses
+from jaxds.model.votes import count_votes
+
+MIN_LABELS = 10  # on fewer, even the truth leaves an accuracy open by about 25 points each way
+# Tasks of other classes that a constant worker must have met. One who tossed a coin would have
+# given another answer on one of so many 97 times in 100.
+_MISSED = 5
+_RULE_KAPPA = 0.2  # sources of one class that agree this well with others know when to speak
+
+
+def given_answers(data: Annotations) -> np.ndarray:
+    """How often each worker gave each answer, (workers, answer)."""
+    _, workers, classes = data.shape
+    return np.bincount(responses(data), data.share, workers * classes).reshape(workers, classes)
+
+
+def constant_workers(data: Annotations) -> np.ndarray:
+    """Who gives one answer whatever the task.
+
+    A worker who was given tasks of one class also gives one answer, but there the others agree.
+    So its answer must be theirs hardly more often than it is on tasks in general.
+    """
+    given, single = given_answers(data), _one_answer_only(data)
+    if not single.any() or are_rules(data):
+        return np.zeros_like(single)
+    with on_numpy():
+        votes = np.asarray(count_votes(data, ~single[data.worker] * 1.0, float))
+    judged, best = votes.sum(axis=1) > 0, leaders(votes)
+    rows = np.flatnonzero(single[data.worker] & judged[data.task])
+    wrong = ~best[data.task[rows], data.answer[rows]]
+    met, missed = (np.bincount(data.worker[rows], x, len(single)) for x in (None, wrong))
+    by_chance = 1 - (best[judged].sum(axis=0) / max(judged.sum(), 1))[given.argmax(axis=1)]
+    return single & (missed >= _MISSED) & (missed > met * by_chance / 2)
+
+
+def are_rules(data: Annotations) -> bool:
+    """Whether most labels come from sources of one class, which agree as spammers would not."""
+    if np.count_nonzero(given_answers(data), axis=1).max() == 1:
+        return True
+    rows = _one_answer_only(data)[data.worker]
+    if rows.mean() < 0.5:
+        return False
+    others = vote_counts(replace(data, share=None))[data.task[rows]]
+    others[np.arange(len(others)), data.answer[rows]] -= 1
+    table = sparse.eye_array(len(data.classes), format="csr")[data.answer[rows]].T @ others
+    if np.count_nonzero(table.sum(axis=1)) < 2:
+        return False
+    table /= table.sum()
+    chance = table.sum(axis=0) @ table.sum(axis=1)
+    return bool(table.trace() - chance > _RULE_KAPPA * (1 - chance))
+
+
+def _one_answer_only(data: Annotations) -> np.ndarray:
+    given = given_answers(data)
+    return (np.count_nonzero(given, axis=1) == 1) & (given.sum(axis=1) >= MIN_LABELS)

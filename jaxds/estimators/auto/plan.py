@@ -1,0 +1,211 @@
+"""The choices of `auto`: which workers count, which models are pooled, and with what weights."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxds._numerics.backend import on_numpy, tree_map
+from jaxds.checks.copies import find_copies
+from jaxds.checks.flags import flag_workers
+from jaxds.checks.habits import are_rules, constant_workers, given_answers
+from jaxds.checks.misfit import (
+    SORTED,
+    assignment_effect,
+    disagreement,
+    error_correlation,
+    least_margin,
+)
+from jaxds.checks.overlap import worker_groups
+from jaxds.checks.sampling import sample
+from jaxds.data import Annotations
+from jaxds.estimators.auto.models import (
+    Models,
+    pairs_are_affordable,
+    pairwise_start,
+    shrinkage_target,
+)
+from jaxds.estimators.estimate import Estimate
+from jaxds.estimators.gold import known_order, reorder
+from jaxds.estimators.ordinal import distances
+from jaxds.estimators.source import InMemory, Source
+from jaxds.model.likelihood import posterior
+from jaxds.model.params import Params
+from jaxds.model.votes import pseudo_counts
+from jaxds.notes import Note
+from jaxds.notes import auto as notes
+
+# `python -m experiments tuning` chooses these, and scores them on data that did not choose them.
+SMOOTHING = 12.0  # EM's pseudo-labels
+HALF_MISFIT = 0.01  # the correlation of errors at which the misfit is a half
+TEMPERING = 0.55  # the pool's ρ at a misfit of 1
+VOTE_WEIGHT = 0.05
+_GRADER_GAIN = 2.0  # a fit hides part of a grader's correlation, so it is scaled up
+_MARGINS = 0.1, 0.2  # below the second the weight begins to move to one-coin
+TOL, LARGE_TOL = 1e-6, 1e-4  # the second, still below sampling error, spares a large job steps
+
+
+class Plan(NamedTuple):
+    """What `auto` decided. Derivatives in the weights of labels and tasks hold it fixed."""
+
+    models: Models
+    fits: dict[str, Estimate]
+    model_weights: dict[str, float]
+    worker_weights: np.ndarray
+    order: np.ndarray
+    tempering: float
+    vote_weight: float
+    notes: list[Note]
+    warnings: list[Note]
+    discounts: np.ndarray | None = None  # as in `pooled`
+
+
+class Settings(NamedTuple):
+    """The user's options."""
+
+    start: Params | None
+    gold: np.ndarray | None
+    prior: Any
+    ordered: bool
+    smoothing: float
+    tol: float | None
+    max_steps: int
+
+
+def make_plan(source: Source, settings: Settings) -> Plan:
+    """Fit the models, and weigh them by what the labels say of each."""
+    whole = source.sample.data.in_numpy()
+    part = sample(whole)
+    copies, effect = find_copies(part), assignment_effect(part)
+    worker_weights = copies.weights * ~constant_workers(part)
+    obstacle = _obstacle(part, worker_weights > 0)
+    plan = _em_alone(source, whole, part, worker_weights, settings)
+    if obstacle:
+        warnings = [notes.nothing_to_learn(obstacle)] if settings.gold is None else []
+        return plan._replace(vote_weight=1.0, warnings=[*copies.warnings, *warnings])
+    if effect <= SORTED[0]:
+        camp = _wrong_camp(part, plan.fits["em"].params, whole, settings.gold)
+        if camp.any():
+            plan = _em_alone(source, whole, part, worker_weights * ~camp, settings)
+    plan = _pool(plan, source, part, copies.group, effect, settings.ordered)
+
+    _, workers, classes = whole.shape
+    told, warnings = plan.notes, [*copies.warnings, *plan.warnings]
+    if settings.gold is None:
+        warnings += disagreement(
+            [x.params for x in plan.fits.values()], whole, plan.worker_weights > 0
+        )
+    if not settings.ordered and source.labels < (parameters := workers * classes * (classes - 1)):
+        warnings.append(notes.too_few_labels(source.labels, parameters))
+    if len(whole) < source.labels:
+        told = [*told, notes.chosen_on_sample(len(part))]
+    return plan._replace(notes=told, warnings=warnings)
+
+
+def _em_alone(
+    source: Source,
+    whole: Annotations,
+    part: Annotations,
+    worker_weights: np.ndarray,
+    settings: Settings,
+) -> Plan:
+    """The plan for labels that follow the model: EM, started from the pairwise fit."""
+    start, gold, prior, _, smoothing, tol, max_steps = settings
+    labels = weigh_workers(InMemory(whole), worker_weights)
+    pairwise = pairwise_start(labels, weigh_workers(InMemory(part), worker_weights))
+    # All is fitted in the crowd's order of the classes, which the known answers may overrule.
+    order = np.arange(len(whole.classes))
+    if gold is not None:
+        order = np.asarray(known_order(pairwise, whole, gold))
+    models = Models(
+        pairwise,
+        pairwise if start is None else reorder(tree_map(np.asarray, start), np.argsort(order)),
+        pseudo_counts(shrinkage_target(whole, pairwise, labels.weights), smoothing),
+        None if prior is None else np.asarray(prior)[np.argsort(order)],
+        (TOL if len(part) == source.labels else LARGE_TOL) if tol is None else tol,
+        max_steps,
+    )
+    fits = {"em": models.fit("em", weigh_workers(source, worker_weights))}
+    return Plan(models, fits, {"em": 1.0}, worker_weights, order, 0.0, VOTE_WEIGHT, [], [])
+
+
+def _pool(
+    plan: Plan, source: Source, part: Annotations, group: np.ndarray, effect: float, ordered: bool
+) -> Plan:
+    """Move weight from EM to other models, as far as the signs of misfit call for."""
+    source, weights = weigh_workers(source, plan.worker_weights), plan.worker_weights[part.worker]
+    if ordered:
+        name, main = "ordinal", plan.models.fit("ordinal", source)
+        score, others = distances(len(part.classes)), len(part) / len(part.tasks) - 1
+        correlation, own = error_correlation(part, weights, main.params, group, score)
+        # A grader who errs with its partners says less than one who errs alone.
+        gain = _GRADER_GAIN * others
+        plan = plan._replace(discounts=(1 + gain * correlation) / (1 + gain * own))
+        margin = 1.0  # neighbouring grades can lack a margin without being made up
+    else:
+        name, main = "em", plan.fits["em"]
+        correlation, _ = error_correlation(part, weights, main.params, group, None)
+        margin = least_margin(main.params, np.bincount(part.worker, weights, len(part.workers)))
+    misfit = correlation / (correlation + HALF_MISFIT)
+    pairwise = misfit if misfit and not ordered and pairs_are_affordable(source) else 0.0
+    supported, assigned = _ramp(margin, _MARGINS), _ramp(effect, SORTED)
+    matrices = supported * (1 - assigned)
+    model_weights = {
+        "spa": matrices * pairwise / 2,
+        "kl": matrices * pairwise / 2,
+        name: matrices * (1 - pairwise),
+        "one-coin": 1 - matrices,
+    }
+    used = {model: weight for model, weight in model_weights.items() if weight > 0}
+    fits = {model: main if model == name else plan.models.fit(model, source) for model in used}
+    if not assigned:
+        fits[name] = main  # even without a weight it may be right, so the intervals span it
+    told = [notes.pool(used, correlation, VOTE_WEIGHT)]
+    told += [notes.class_without_support(margin)] if supported < 1 and not assigned else []
+    warnings = [notes.tasks_sorted_by_class(effect)] if assigned else []
+    return plan._replace(
+        fits=fits,
+        model_weights=model_weights,
+        tempering=TEMPERING * misfit,
+        notes=told,
+        warnings=warnings,
+    )
+
+
+def _obstacle(data: Annotations, counted: np.ndarray) -> str | None:
+    """Why the labels of the workers who count cannot tell who is right, if they cannot."""
+    if np.count_nonzero(given_answers(data).sum(axis=0)) < 2:
+        return "one class"
+    rows = counted[data.worker]
+    labels = data.task[rows], data.worker[rows], data.answer[rows], None
+    if not worker_groups(Annotations.tree_unflatten(data.shape, labels))[1].any():
+        return "unchecked"
+    return "rules" if are_rules(data) else None
+
+
+@on_numpy()
+def _wrong_camp(
+    part: Annotations, params: Params, whole: Annotations, gold: np.ndarray | None
+) -> np.ndarray:
+    """Of two camps, the one that misses more known answers, or else the smaller. Usually nobody."""
+    params = tree_map(np.asarray, params)
+    flags = flag_workers(part, params, np.asarray(posterior(params, part)))
+    if not flags.other_camp.any():
+        return flags.other_camp
+    camps = flags.other_camp, ~np.any(flags, axis=0)
+
+    def standing(camp: np.ndarray) -> tuple[float, int]:
+        rows = camp[whole.worker]
+        truth = np.full(rows.sum(), -1) if gold is None else gold[whole.task[rows]]
+        return np.sum(truth == whole.answer[rows]) / max(np.sum(truth >= 0), 1), rows.sum()
+
+    return min(camps, key=standing)
+
+
+def weigh_workers(source: Any, worker_weights: np.ndarray) -> Any:
+    """Labels without weights take a faster E-step."""
+    return source if (worker_weights == 1).all() else source.weighted(worker_weights)
+
+
+def _ramp(value: float, ends: tuple[float, float]) -> float:
+    """0 below the first end, 1 above the second, and linear between them."""
+    return float(np.interp(value, ends, (0, 1)))

@@ -1,0 +1,100 @@
+"""Fit the models of a plan, and make one rule and one set of parameters of them."""
+
+from contextlib import nullcontext
+
+import numpy as np
+
+from jaxds._numerics.backend import Array, on_numpy, tree_map, xp
+from jaxds.data import Annotations
+from jaxds.estimators.auto.calibration import recalibrate
+from jaxds.estimators.auto.plan import SMOOTHING, Plan, Settings, make_plan, weigh_workers
+from jaxds.estimators.estimate import Estimate
+from jaxds.estimators.gold import fix_known, reorder
+from jaxds.estimators.source import InMemory, Source, as_source
+from jaxds.model.likelihood import tally
+from jaxds.model.params import Params, normalise
+from jaxds.model.rules import Rule
+from jaxds.model.votes import TRACE, pseudo_counts
+from jaxds.model.weights import Weights, weigh
+from jaxds.solve.fixed_point import MAX_STEPS
+
+_RECOUNT_SMOOTHING = 4.0  # pseudo-labels for each column of a matrix that is counted anew
+
+
+def run_auto(
+    data: Annotations | Source,
+    weights: Weights = None,
+    task_weights: Weights = None,
+    *,
+    start: Params | None = None,
+    gold: np.ndarray | None = None,
+    prior: Array | None = None,
+    ordered: bool = False,
+    smoothing: float = SMOOTHING,
+    tol: float | None = None,
+    max_steps: int = MAX_STEPS,
+    seed: int = 0,  # only recorded with the result: nothing here is random
+) -> Estimate:
+    """Choose without the weights, so that derivatives in them hold the choices fixed."""
+    source = as_source(data, weights, task_weights)
+    ordered = ordered and len(source.sample.data.classes) > 2
+    settings = Settings(start, gold, prior, ordered, smoothing, tol, max_steps)
+    weighted = weights is not None or task_weights is not None
+    with on_numpy() if weighted else nullcontext():
+        plan = make_plan(as_source(data, None, None), settings)
+        rule, held_out = _rule(plan, plan.fits), None
+        if gold is not None and (known := gold >= 0).any():
+            rule, held_out = recalibrate(rule, source.sample.data.select(known), gold[known])
+    fits = plan.fits
+    if weighted:
+        fits = {x: plan.models.fit(x, weigh_workers(source, plan.worker_weights)) for x in fits}
+        pool = _rule(plan, fits)
+        rule = Rule(
+            rule.name, {**rule.per_worker, **pool.per_worker}, {**rule.shared, **pool.shared}
+        )
+    params = _parameters(plan, rule, source.sample, gold)
+    counted = [fit for name, fit in fits.items() if plan.model_weights[name] > 0]
+    converged = xp.stack([xp.asarray(fit.converged) for fit in counted]).all()
+    steps = xp.stack([xp.asarray(fit.steps) for fit in counted]).max()
+    return Estimate(
+        params, None, converged, steps, (*plan.notes,), (*plan.warnings,), rule, held_out
+    )
+
+
+def _rule(plan: Plan, fits: dict[str, Estimate]) -> Rule:
+    confusions = xp.stack([fit.params.confusion for fit in fits.values()], axis=1)
+    shared = {
+        "priors": xp.stack([fit.params.prior for fit in fits.values()]),
+        "model_weights": np.array([plan.model_weights[name] for name in fits]),
+        "correlation": plan.tempering,
+        "vote_weight": plan.vote_weight,
+        "order": plan.order,
+    }
+    per_worker = {"confusions": confusions, "worker_weights": plan.worker_weights}
+    if plan.discounts is not None:
+        per_worker["discounts"] = plan.discounts
+    return Rule("pooled", per_worker, shared)
+
+
+def _parameters(plan: Plan, rule: Rule, labels: InMemory, gold: np.ndarray | None) -> Params:
+    """The mean of the models' parameters, by their weights.
+
+    The models know nothing of a worker without weight, nor of the known answers. So that worker's
+    matrix, or with known answers every matrix, is counted against the final probabilities.
+    """
+    weights = rule.shared["model_weights"]
+    confusion = xp.einsum("j,mjak->mak", weights, rule.per_worker["confusions"])
+    params = reorder(Params(confusion, weights @ rule.shared["priors"]), plan.order)
+    recounted = (plan.worker_weights == 0) | (gold is not None)
+    if not recounted.any():
+        return params
+    beliefs = fix_known(rule.apply(params, labels.data, labels.weights), gold)
+    beliefs = weigh(beliefs, labels.task_weights, "task")
+    counts = Params(tally(labels.data, beliefs, labels.weights), beliefs.sum(axis=0))
+    habits = counts.confusion.sum(axis=2, keepdims=True) + TRACE
+    usual = xp.where((plan.worker_weights == 0)[:, None, None], habits, params.confusion)
+    pseudo = pseudo_counts(normalise(params._replace(confusion=usual)), _RECOUNT_SMOOTHING)
+    counted = normalise(tree_map(xp.add, counts, pseudo))
+    known_prior = gold is None or plan.models.prior is not None
+    confusion = xp.where(recounted[:, None, None], counted.confusion, params.confusion)
+    return Params(confusion, params.prior if known_prior else counted.prior)

@@ -1,0 +1,81 @@
+"""The rule of `auto`: several models' posteriors as one, tempered for errors that go together.
+
+With p_j the posterior of model j, and n the number of votes that a task has,
+
+    pool ∝ (∏_j p_j ^ w_j) ^ (1 / (1 + (n − 1) ρ))
+
+This is a logarithmic opinion pool, and its exponent is one over Kish's design effect. The pool is
+then mixed with the vote, and known answers may recalibrate it.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from jaxds._numerics.arrays import row_sums, safe_log, take_rows
+from jaxds._numerics.backend import Array, ArrayLike, jit, xp
+from jaxds.data import Annotations
+from jaxds.model.likelihood import infer, sum_by_task
+from jaxds.model.params import Params
+from jaxds.model.votes import count_votes
+from jaxds.model.weights import Weights, weigh
+
+
+@jit
+def pooled(
+    params: Params,
+    data: Annotations,
+    weights: Weights,
+    *,
+    confusions: Array,
+    priors: Array,
+    model_weights: Array,
+    correlation: ArrayLike,
+    vote_weight: ArrayLike,
+    order: Array,
+    worker_weights: Array | None = None,
+    discounts: Array | None = None,
+    power: ArrayLike = 1.0,
+    shift: ArrayLike = 0.0,
+    bonus: Array | None = None,
+) -> Array:
+    """The probabilities of each task's classes.
+
+    Args:
+        params: Not used: the models are in the keywords.
+        data: The labels.
+        weights: One a label.
+        confusions: (workers, models, answer, truth)
+        priors: (models, truth)
+        model_weights: (models,) w, which sums to 1.
+        correlation: ρ.
+        vote_weight: The weight of the vote, which has one more vote spread over the classes.
+        order: (classes,) the crowd's name for each class, which known answers may overrule.
+        worker_weights: (workers,) the weight of each one's answers. Copies share one vote.
+        discounts: (workers,) a factor on each one's log-likelihoods.
+        power: The recalibration raises the probabilities to this,
+        shift: (classes,) adds these to their logarithms,
+        bonus: (workers,) and adds each of these, over √n, to the class that its worker answered.
+    """
+    weight = weights
+    if worker_weights is not None:
+        weight = weigh(take_rows(worker_weights, data.worker), weights, "label")
+    votes = count_votes(data, weight, priors.dtype)
+    depth, flat = row_sums(votes)[:, None], xp.ones_like(priors[0])
+    table = xp.einsum("j,mjak->mak", model_weights, safe_log(confusions))
+    table = table if discounts is None else table * discounts[:, None, None]
+    joint = sum_by_task(table, data, weight) + model_weights @ safe_log(priors)
+    pool, _ = infer(flat, joint / (1 + correlation * xp.maximum(depth - 1, 0)))
+    mixed = (1 - vote_weight) * pool + vote_weight * (votes + 1 / len(flat)) / (depth + 1)
+    if bonus is None:
+        return mixed[:, order]
+    extra = count_votes(data, weigh(take_rows(bonus, data.worker), weights, "label"), flat.dtype)
+    extra /= xp.sqrt(xp.maximum(depth, 1))
+    return infer(flat, power * safe_log(mixed[:, order]) + shift + extra[:, order])[0]
+
+
+def pooled_models(per_worker: Mapping[str, Any], shared: Mapping[str, Any]) -> list[Params]:
+    """The parameters of each model of a pool, with the classes in the result's order."""
+    confusions, priors = (
+        x[..., shared["order"]] for x in (per_worker["confusions"], shared["priors"])
+    )
+    return [Params(confusions[:, at], prior) for at, prior in enumerate(priors)]
