@@ -1,5 +1,6 @@
 """Simulated labels. Their sizes do not vary between trials, so that each fit compiles once."""
 
+import jax
 import numpy as np
 
 import jaxds
@@ -42,8 +43,5 @@ def uniform_prior(confusion: np.ndarray) -> jaxds.Params:
     return jaxds.Params(confusion, np.full(classes, 1 / classes))  # type: ignore[arg-type]
 
 
-def all_cells(data: jaxds.Annotations) -> jaxds.Moments:
-    """The co-occurrences with a count, if only zero, in every cell, so their shape is fixed."""
-    _, workers, classes = data.shape
-    blind = uniform_prior(np.full((workers, classes, classes), 1 / classes))
-    return jaxds.cooccurrence(data) + jaxds.expected_moments(blind, tasks=0.0)
+# Traced indices give a count, if only zero, in every cell, so the shape is the same in all trials.
+all_cells = jax.jit(jaxds.cooccurrence)
