@@ -19,10 +19,12 @@ from .estimators.kl import kl_step as kl_step
 from .estimators.spa import spa as spa
 from .fitting.api import fit as fit
 from .fitting.methods import METHODS as METHODS
+from .fitting.questions import fit_questions as fit_questions
 from .fitting.result import Result as Result
 from .fitting.saved import Model as Model
 from .fitting.saved import load as load
 from .io.read import read as read
+from .io.read import read_questions as read_questions
 from .model.likelihood import log_likelihood as log_likelihood
 from .model.likelihood import map_labels as map_labels
 from .model.likelihood import ml_labels as ml_labels

@@ -40,6 +40,8 @@ class Annotations:
     notes: tuple[str, ...] = ()  # what reading skipped or merged
     warnings: tuple[str, ...] = ()  # what reading found suspicious
     gold: Mapping[Hashable, Hashable] = field(default_factory=dict)  # known answers in the source
+    # Where reading sorted words by alphabet: their order as grades, or () if the source has none.
+    grades: tuple[Hashable, ...] | None = None
 
     @property
     def shape(self) -> tuple[int, int, int]:

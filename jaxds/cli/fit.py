@@ -2,7 +2,7 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jaxds.cli.options import (
     add_command,
@@ -17,6 +17,10 @@ from jaxds.cli.reading import add_reading_arguments, read_from_arguments
 from jaxds.cli.streaming import add_streaming_arguments, fit_streamed
 from jaxds.fitting.methods import find_method
 
+if TYPE_CHECKING:
+    from jaxds.cli.questions import Fitted
+    from jaxds.data import Annotations
+
 _EXAMPLES = """The input can be as plain as this, or an export of your labelling tool:
   task,worker,label
   img1,ann,cat
@@ -29,6 +33,7 @@ examples:
   jaxds fit labels.csv --out results     then open results/report.html
   jaxds fit labels.csv --gold checked.csv --out results
   jaxds fit grades.xlsx --classes low,medium,high --ordered
+  jaxds fit survey.csv --all-questions --out results
   jaxds fit labels.csv --method em --truth truth.csv
 
 files of --out:
@@ -50,6 +55,11 @@ def register(commands: Any) -> None:
     )
     parser.add_argument("--out", type=Path, metavar="DIR", help="write all results into a folder")
     parser.add_argument("--start", metavar="MODEL", help="start the fit from a saved model.jaxds")
+    parser.add_argument(
+        "--all-questions",
+        action="store_true",
+        help="fit every question or box to tick; --out gets a folder for each, and questions.csv",
+    )
     add_fitting_arguments(parser)
     add_decision_arguments(parser)
     add_reading_arguments(parser)
@@ -69,12 +79,19 @@ def run(args: argparse.Namespace) -> None:
         inputs = input_files(args)
         check_output(args.out, inputs)
         start = load(args.start) if args.start else None
-    if fit_streamed(args, start):
-        return
-    with working("reading"):
-        data = read_from_arguments(args)
-    gold = read_gold(args, data)
-    truth = read_truth(args.truth, data, gold)
-    with working(f"fitting {len(data):,} labels"):
-        result = api.run(data, args.method, start=start, gold=gold, **fitting_options(args))
-    deliver(result, truth, args.out, inputs)
+
+    def fit(data: "Annotations") -> "Fitted":
+        gold = read_gold(args, data)
+        truth = read_truth(args.truth, data, gold)
+        with working(f"fitting {len(data):,} labels"):
+            result = api.run(data, args.method, start=start, gold=gold, **fitting_options(args))
+        return result, truth
+
+    if args.all_questions:
+        from jaxds.cli.questions import fit_all
+
+        fit_all(args, fit, inputs)
+    elif not fit_streamed(args, start):
+        with working("reading"):
+            data = read_from_arguments(args)
+        deliver(*fit(data), args.out, inputs)

@@ -24,6 +24,7 @@ _PASSED_ON = (
     "separator",
     "encoding",
     "sheet",
+    "frequency",
 )
 
 
@@ -48,7 +49,8 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
         "reading",
         "Most files need none of these. A table with a row for each answer (task, worker, label) "
         "or a column for each worker is recognised, and so are the exports of Mechanical Turk, "
-        "Label Studio, Toloka, Prodigy, Argilla, Appen and peerannot.",
+        "Label Studio, Toloka, Prodigy, Argilla, Appen, peerannot, Labelbox, "
+        "SageMaker, Zooniverse, Qualtrics and Google Forms.",
     )
     group.add_argument(
         "--task",
@@ -61,7 +63,7 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
         help="the column that says who answered; with --layout wide, the workers' columns A,B,C",
     )
     group.add_argument(
-        "--label", metavar="COLUMN", help="the column of answers, or the question of an export"
+        "--label", metavar="COLUMN", help="the column of answers, or one of several questions"
     )
     group.add_argument(
         "--classes",
@@ -78,9 +80,13 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--layout",
-        choices=("long", "wide", "matrix"),
+        choices=("long", "wide", "matrix", "transposed", "counts"),
         help="long has a row for each answer; wide has a row for each task, under a header of "
-        "workers; matrix is wide without a header or task names (default: recognised)",
+        "workers; matrix is wide without a header or task names; transposed has a row for each "
+        "worker; counts has the number of votes for each class (default: recognised)",
+    )
+    group.add_argument(
+        "--frequency", metavar="COLUMN", help="the column that says how often each row occurred"
     )
     group.add_argument(
         "--missing",
@@ -114,15 +120,16 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--sheet",
         metavar="NAME",
-        help="the sheet of a workbook, by name or number (default: the one that holds labels)",
+        help="the sheet of a workbook, by name or number (default: those that hold labels)",
     )
 
 
 def read_from_arguments(args: argparse.Namespace) -> Annotations:
     """Read the files as the flags of `add_reading_arguments` say."""
-    from jaxds.io.read import read
+    from jaxds.io.read import in_order, read
 
-    return read(args.files, **reading_options(args))
+    data = read(args.files, **reading_options(args))
+    return in_order(data) if getattr(args, "ordered", None) else data
 
 
 def reading_options(args: argparse.Namespace) -> dict[str, Any]:

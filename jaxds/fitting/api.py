@@ -17,7 +17,7 @@ from jaxds.fitting.methods import OwnMethod, find_method, method_name
 from jaxds.fitting.options import accepted_options, given_options, refuse_traced
 from jaxds.fitting.result import Result, issue_warnings
 from jaxds.fitting.running import label_tasks, run_method
-from jaxds.io.read import read, read_answers
+from jaxds.io.read import in_order, read, read_answers
 from jaxds.notes import Note
 from jaxds.notes import fitting as notes
 from jaxds.notes.refusals import ACCEPT_NEEDS_GOLD
@@ -56,6 +56,7 @@ def fit(
             returns `Params`, a `Solution` or probabilities. It gets the options that it names.
         classes: The classes, in order, as for `jaxds.read`.
         ordered: The classes are grades. `auto` and the agreement figure then use their order.
+            Words need it from `classes`, or from an ordered categorical column.
         repeats: How a worker's repeated answers count: "share", "all", "first" or "last".
         gold: Known answers: a file, a frame or a mapping from task to class. They fix those tasks.
             If they are a random sample, they also correct the others and give figures that hold
@@ -86,6 +87,7 @@ def fit(
     find_method(method := method_name(method))
     refuse_traced(data, gold, prior, start, smoothing, tol, max_steps, seed, own)
     data = read(data, classes=classes, repeats=repeats)
+    data = in_order(data) if ordered else data
     result = run(
         data,
         method,

@@ -1,5 +1,7 @@
 """The small pieces that notes and messages are made of."""
 
+import re
+import shlex
 from collections.abc import Iterable, Sequence
 
 SHOWN_NAMES = 5  # enough to recognise the kind; the rest is counted
@@ -34,4 +36,12 @@ def listing(names: Iterable[object], most: int = SHOWN_NAMES) -> str:
 
 def flag(name: str, value: str) -> str:
     """Name an option for both kinds of user."""
-    return f"--{name} {value} ({name.replace('-', '_')}= in Python)"
+    joint = "=" if value.startswith("-") else " "
+    return f"--{name}{joint}{value} ({name.replace('-', '_')}= in Python)"
+
+
+def typed(*names: object) -> str:
+    """Write names as the value of a flag, whole and quoted so that a shell passes them on."""
+    texts = list(map(str, names))
+    cells = ['"' + x.replace('"', '""') + '"' if re.search('[,"]', x) else x for x in texts]
+    return shlex.quote(",".join(cells))

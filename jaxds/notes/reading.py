@@ -3,16 +3,19 @@
 Where the names can be millions, a note takes their number and only the first few.
 """
 
+import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jaxds.notes import note
-from jaxds.notes.phrases import SHOWN_NAMES, count, flag, join, listing, show
+from jaxds.notes.phrases import SHOWN_COLUMNS, SHOWN_NAMES, count, flag, join, listing, show, typed
 
 Names = Sequence[Any]
 Roles = Mapping[str, Names]  # the names of the task's, the worker's and the label's columns
 Uses = Sequence[tuple[Any, int]]  # answers, each with the number of times that it was given
 _NO_MERGE = "--no-merge (merge=False in Python)"
+_KEYWORDS = "(keywords of the same names in Python)"
+_ALL_QUESTIONS = "fit them all with `jaxds fit --all-questions` (jaxds.fit_questions in Python)"
 
 
 @note
@@ -77,13 +80,24 @@ def tool_export(tool: str, roles: Roles) -> str:
 
 
 @note
+def survey_export(tool: str) -> str:
+    return f"Read an export of {tool}."
+
+
+@note
+def skipped_respondents(rows: int, status: str) -> str:
+    return f"Skipped {count(rows, 'response')} marked as {status}."
+
+
+@note
 def no_draft_status() -> str:
     return "This layout has no status, so any drafts count as answers."
 
 
 @note
-def nested_keys() -> str:
-    return "Read the outer keys as tasks and the inner keys as workers."
+def nested_keys(turned: bool) -> str:
+    outer, inner = ("workers", "tasks") if turned else ("tasks", "workers")
+    return f"Read the outer keys as {outer} and the inner keys as {inner}."
 
 
 @note
@@ -146,10 +160,203 @@ def columns_left_out(columns: Names) -> str:
 
 
 @note
-def finer_tasks(task_column: Any, other_column: Any) -> str:
+def worker_for_each_table(workers: Names, sheets: bool) -> str:
+    kind = "sheet" if sheets else "file"
+    return f"There is no worker column, so each {kind} is a worker: {listing(workers)}."
+
+
+@note
+def sheets_left_out(sources: Names) -> str:
+    return f"Left out {join(sources[:SHOWN_NAMES], len(sources), '; ')}."
+
+
+@note
+def written_once(columns: Names) -> str:
+    return f"Read each empty cell in {listing(columns)} as the name above it."
+
+
+@note
+def repeated_rows(column: Any, rows: int) -> str:
+    return f"Repeated each row as often as {show(column)} says, which makes {count(rows, 'row')}."
+
+
+@note
+def counts_of_votes(classes: Names) -> str:
     return (
-        f"Workers answer the same {show(task_column)} again for another {show(other_column)}. If "
-        f"those are different tasks, use {flag('task', f'{task_column},{other_column}')}."
+        f"Read counts of votes for {listing(classes)}. They name no workers, so the votes are "
+        "dealt at random to 'vote 1', 'vote 2' and so on, whose figures describe the whole crowd."
+    )
+
+
+@note
+def file_for_each_task() -> str:
+    return "Each file is one task, and gives it its name."
+
+
+# Checking a guess against the data. Those that take a `source` are the messages of errors.
+
+
+@note
+def better_tasks(old: Names, new: Names) -> str:
+    return (
+        f"Took the task from {listing(new)}, which fits the answers better than {listing(old)}. "
+        f"To undo that, use {flag('task', typed(*old))}."
+    )
+
+
+@note
+def other_tasks(old: Names, new: Names) -> str:
+    return (
+        f"With the task from {listing(new)}, several workers would answer each task once, which "
+        f"is not so with {listing(old)}. If those are the tasks, use {flag('task', typed(*new))}; "
+        f"if not, --task {typed(*old)} confirms this reading."
+    )
+
+
+@note
+def swapped(keep: str) -> str:
+    return (
+        "Exchanged tasks and workers, since only then do the answers to a task agree. To undo "
+        f"that, use {keep} {_KEYWORDS}."
+    )
+
+
+@note
+def may_be_swapped(own: float, rival: float, keep: str, turn: str) -> str:
+    return (
+        f"Tasks and workers may be the other way round: answers agree within a worker (alpha "
+        f"{rival:.2f}) and hardly within a task ({own:.2f}). To exchange them, use {turn}; to keep "
+        f"them, use {keep} {_KEYWORDS}."
+    )
+
+
+@note
+def label_constant_in_tasks(source: str, label: Any, rival: Any) -> str:
+    return (
+        f"{source}: {show(label)} never differs within a task, as the truth would, and "
+        f"{show(rival)} does. If that holds the workers' answers, use "
+        f"{flag('label', typed(rival))}; if not, use --label {typed(label)}."
+    )
+
+
+@note
+def label_without_agreement(label: Any, rival: Any) -> str:
+    return f"Workers agree on {show(rival)}, and on {show(label)} only by chance."
+
+
+@note
+def may_be_no_worker(source: str, column: Any, others: Names, majority: bool) -> str:
+    cause = (
+        "always follows the majority of the others"
+        if majority
+        else "agrees with the others only by chance"
+    )
+    return (
+        f"{source}: the column {show(column)} {cause}, so it may not be a worker's. To leave it "
+        f"out, use --layout wide --worker {typed(*others)}; to keep it, use --layout wide "
+        f"{_KEYWORDS}."
+    )
+
+
+@note
+def may_be_frequency(source: str, column: Any) -> str:
+    return (
+        f"{source}: no two rows have the same answers, so {show(column)} may say how often each "
+        f"occurred. If so, use {flag('frequency', typed(column))}; if it names the tasks, use "
+        f"--task {typed(column)}."
+    )
+
+
+@note
+def may_be_counts(source: str, columns: Names) -> str:
+    return (
+        f"{source}: where one of {listing(columns)} is high the others are low, as in counts of "
+        f"votes. If they are that, use --layout counts --worker {typed(*columns)}; if they are "
+        f"workers, use --layout wide {_KEYWORDS}."
+    )
+
+
+@note
+def minus_one_or_zero() -> str:
+    return (
+        "The answers are -1, 0 and 1, and workers agree on -1 as on a class. If 0 means no answer, "
+        f"use {flag('missing', '0')}; if -1 does, use --missing=-1; if neither, use --missing ''."
+    )
+
+
+@note
+def gaps_may_be_answers(words: Names) -> str:
+    return (
+        f"Skipped the many answers {listing(words)} as no answer, but workers agree on them as on "
+        f"a class. To keep them, use {flag('missing', repr(''))}; --missing={typed(*words)} "
+        "confirms that they are none."
+    )
+
+
+@note
+def spellings_kept_apart(spellings: Names) -> str:
+    return (
+        f"Merged {listing(spellings)}, but the same workers use each, and agree on where. If they "
+        f"are different classes, use {_NO_MERGE}."
+    )
+
+
+@note
+def failure_as_class(name: Any, answers: int, place: str) -> str:
+    return (
+        f"{show(name)} counts as a class ({count(answers, 'answer')}, first at {place}), but looks "
+        f"like a failure and not a verdict. To skip it, use {flag('missing', _quoted(name))}; "
+        "--missing '' confirms that it is a class."
+    )
+
+
+# Questions.
+
+
+@note
+def several_questions(source: str, questions: Names) -> str:
+    return (
+        f"{source} holds several questions: {listing(questions, SHOWN_COLUMNS)}. Choose one, as in "
+        f"{flag('label', typed(questions[0]))}, or {_ALL_QUESTIONS}."
+    )
+
+
+@note
+def groups_of_columns(first: Names) -> str:
+    return (
+        f"The columns of the first are {listing(first)}. If all columns are workers who answer "
+        "one question, use --layout wide, and --worker A,B,C to pick some."
+    )
+
+
+@note
+def several_labels(place: str, labels: Names, in_text: bool) -> str:
+    whole = f" If such an answer is one class, use {_NO_MERGE}." if in_text else ""
+    return (
+        f"{place}: an answer holds several labels ({listing(labels)}), and a task has one true "
+        f"class. Each label is a question of yes or no. Choose one, as in "
+        f"{flag('one-label', shlex.quote(str(labels[0])))}, or {_ALL_QUESTIONS}.{whole}"
+    )
+
+
+@note
+def columns_of_question(question: str, columns: Names) -> str:
+    return f"Read the question {show(question)} from {listing(columns)}."
+
+
+@note
+def further_questions(columns: Names) -> str:
+    return (
+        f"Workers also agree on {listing(columns)}. Choose another question, as in "
+        f"{flag('label', typed(columns[0]))}, or {_ALL_QUESTIONS}."
+    )
+
+
+@note
+def order_unknown(classes: Names) -> str:
+    return (
+        f"--ordered needs the order of the classes, and {listing(classes)} are only sorted by "
+        f"alphabet. Give them from the lowest to the highest with {flag('classes', 'A,B,C')}."
     )
 
 
@@ -243,7 +450,7 @@ def text_among_numbers(classes: Names) -> str:
 def gap_word_as_class(name: Any, answers: int, place: str) -> str:
     return (
         f"{show(name)} counts as a class ({count(answers, 'answer')}, first at {place}). If it "
-        f"means no answer, treat it as missing with {flag('missing', show(name))}."
+        f"means no answer, treat it as missing with {flag('missing', _quoted(name))}."
     )
 
 
@@ -337,6 +544,12 @@ def no_rule_for_further_tasks(method: str) -> str:
         f"{method} has no rule for further tasks, so these labels are the posterior "
         "under its confusion matrices and may differ from those of a fit"
     )
+
+
+def _quoted(name: Any) -> str:
+    """A value for a flag, in quotes even where a shell needs none."""
+    text = typed(name)
+    return text if text[0] in "'-" else f"'{text}'"
 
 
 def _some(first: Names, total: int) -> str:

@@ -114,6 +114,7 @@ def run(
         CannotStream: Before any work is done.
     """
     given = check_options(method, fitting)
+    reading = replace(reading, ordered=bool(given.get("ordered")))
     for known in (given.get("gold"), truth):  # they are read only after the long first pass
         if isinstance(known, str | os.PathLike) and known != "-":
             with opening(os.fsdecode(known)):

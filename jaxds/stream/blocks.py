@@ -15,12 +15,14 @@ import polars as pl
 from jaxds.errors import NotApplicableError
 from jaxds.io.read import frames
 from jaxds.io.read.delimited import find_separator, read_delimited, read_rows, whole_rows
+from jaxds.io.read.doubts import check_in_tasks
 from jaxds.io.read.files import opening, reading_parquet, scan_parquet
 from jaxds.io.read.grid import continue_table
 from jaxds.io.read.json_text import looks_like_json
 from jaxds.io.read.layouts import find_answers
 from jaxds.io.read.limits import MAX_FIELD_CHARACTERS
 from jaxds.io.read.options import Options
+from jaxds.io.read.records import unnest_table
 from jaxds.io.read.table import Table
 from jaxds.io.read.text import detect, to_utf8
 from jaxds.io.read.workbook import is_workbook
@@ -84,12 +86,13 @@ def recognise(
 ) -> tuple[dict[str, list[int]], list[str], list[str]]:
     """The columns of a long table, and the notes and warnings that come of choosing them."""
     own, doubts = len(sample.notes), len(sample.warnings)  # the blocks report these themselves
-    answers = find_answers([sample], options, several)
-    if answers.roles is None:
+    answers = find_answers([sample], options, several) if unnest_table(sample) is sample else None
+    if answers is None or answers.roles is None:
         raise CannotStream(
             f"{sample.source} cannot be streamed, as it is not a plain table of task, worker and "
             "label with one row an answer"
         )
+    check_in_tasks(answers, options)
     unused = [gold_not_streamed()] if answers.gold else []
     return answers.roles, answers.notes[own:] + unused, answers.warnings[doubts:]
 

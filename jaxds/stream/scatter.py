@@ -12,16 +12,17 @@ import numpy as np
 import polars as pl
 
 from jaxds.data import Annotations, response_index
-from jaxds.errors import require_memory
-from jaxds.io.read.build import clean
+from jaxds.errors import InputError, require_memory
+from jaxds.io.read.build import clean, find_grades
 from jaxds.io.read.classes import refuse_free_text
 from jaxds.io.read.coded import EMPTY, Coded, encode
 from jaxds.io.read.long import combine
+from jaxds.io.read.names import match_names
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers
 from jaxds.notes import facts_of
 from jaxds.notes.phrases import flag
-from jaxds.notes.reading import in_file, repeated_headers
+from jaxds.notes.reading import in_file, order_unknown, repeated_headers
 from jaxds.stream.blocks import Block
 from jaxds.stream.ids import id_column, id_keys
 from jaxds.stream.shuffle import BUCKETS, Piece, keep, spill
@@ -39,6 +40,7 @@ class Scattered(NamedTuple):
     times: np.ndarray  # (entries,)
     places: list[str]  # where each first is
     task_type: pl.DataType
+    order: tuple[Any, ...]  # of an ordered categorical label
     notes: list[str]
     warnings: list[str]
 
@@ -89,6 +91,7 @@ def scatter(numbered: tuple[int, Block], options: Options, folder: Path) -> Scat
         entry.counts(),
         list(map(where, firsts)),
         ids.dtype,
+        label.order,
         table.notes,
         table.warnings,
     )
@@ -97,6 +100,7 @@ def scatter(numbered: tuple[int, Block], options: Options, folder: Path) -> Scat
 def survey(blocks: Iterable[Scattered], source: str, options: Options, folder: Path) -> Survey:
     """Join the tallies of all blocks, in order, and number the workers and classes."""
     tally, pieces, positions, heights, types = _Tally(), [], [], [0], set()
+    orders = set()
     notes: dict[str, list[str]] = {}
     warnings: dict[str, list[str]] = {}
     for block in blocks:
@@ -104,6 +108,7 @@ def survey(blocks: Iterable[Scattered], source: str, options: Options, folder: P
         pieces.append(block.piece)
         heights.append(block.times.sum())
         types.add(block.task_type)
+        orders.add(block.order)
         notes.setdefault(block.source, []).extend(block.notes)
         warnings.setdefault(block.source, []).extend(block.warnings)
     answers = tally.as_answers(source)
@@ -111,6 +116,11 @@ def survey(blocks: Iterable[Scattered], source: str, options: Options, folder: P
         for file, said in by_file.items():
             told += [in_file(file, note) if len(notes) > 1 else note for note in _condense(said)]
     kept, _, worker, label = clean(answers, options)
+    grades = find_grades(label.values, orders.pop() if len(orders) == 1 else (), options)
+    if options.ordered and grades is not None:
+        if not grades:
+            raise InputError(order_unknown(label.values))
+        label = label.recode(match_names(label.values, grades, labels=True), list(grades))
     responses = np.full(len(kept), EMPTY, np.int32)
     responses[kept] = response_index(worker.codes, label.codes, len(label.values))
     lookup = Lookup(

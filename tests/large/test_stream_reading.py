@@ -79,6 +79,16 @@ TEXTS = {
         with_remarks(rows, "a\nb").write_csv().replace(",w3,", ',w3",').encode()
     ),
     "late windows": lambda rows: (rows.write_csv() + "né,w1,cat\n").encode("cp1252"),
+    "task in two columns": lambda rows: (
+        rows.unique(["task", "worker"], maintain_order=True)
+        .select("worker", "label", query=pl.col("task") // 100, passage=pl.col("task") % 100)
+        .write_csv()
+        .encode()
+    ),
+    "worker first": lambda rows: (
+        rows.select("worker", "task", "label").write_csv(include_header=False).encode()
+    ),
+    "a failure": lambda rows: at_every(rows, 9, label=pl.lit("Timeout")).write_csv().encode(),
     "other names": lambda rows: (
         rows.with_row_index("id").rename({"task": "image", "worker": "rater"}).write_csv().encode()
     ),

@@ -192,7 +192,6 @@ def test_choosing_workers_and_gold_in_a_wide_table():
         ("Bild,Wer,Was\n0,0,1\n0,1,1\n1,0,0\n1,1,1\n", "no task or worker or label column"),
         ("task,who,what\n0,0,1\n0,1,1\n1,0,0\n1,1,1\n", "no worker or label column"),
         ("item,expert,model,label\n1,x,x,x\n2,y,x,y\n3,y,y,x\n", "--layout wide"),
-        ("task,item,worker,label\ntone,1,a,x\ntone,1,b,x\ntone,2,a,y\n", "'task', 'item'.*--task"),
         ("id,a,b,a_sure,b_sure\n1,x,y,1,2\n2,y,y,2,2\n3,x,x,1,1\n4,x,y,2,1\n", "--worker A,B,C"),
         ("0,1,2,3\n0,1,3,2\n1,1,1,1\n0,0,1,0\n", "header or answers"),
     ],

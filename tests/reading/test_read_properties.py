@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from jaxds.errors import InputError
 from jaxds.io.read import read, read_answers
 
-FIXTURES = sorted((Path(__file__).parent / "fixtures").glob("*/*"))
+FIXTURES = sorted(filter(Path.is_file, (Path(__file__).parent / "fixtures").glob("*/*")))
 JOB = read([("t1", "a", "x"), ("1", "a", "1")])
 quick = settings(
     max_examples=150,

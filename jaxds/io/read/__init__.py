@@ -1,23 +1,29 @@
 """Read labels from the files and frames that people have.
 
 Every input goes the same way: `sources` opens it as a `Table` of cells, `layouts` finds the
-`Answers` in that table, and `build` cleans and numbers their names.
+`Answers` in that table, and `build` cleans and numbers their names. Whatever takes a guess on the
+way is checked against the agreement in a sample, which `evidence` measures.
 """
 
 from collections.abc import Hashable, Iterable
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from jaxds.data import REPEATS, SOFT, Annotations
 from jaxds.errors import InputError
 from jaxds.io.read.answers import read_answers
-from jaxds.io.read.build import build, join_sources, with_classes
+from jaxds.io.read.build import build, in_order, with_classes
 from jaxds.io.read.classes import declare
-from jaxds.io.read.layouts import find_answers
+from jaxds.io.read.columns import matches
+from jaxds.io.read.layouts import find_all
 from jaxds.io.read.names import match_names
 from jaxds.io.read.options import Options, as_list
+from jaxds.io.read.questions import SeveralQuestions
 from jaxds.io.read.sources import open_tables, split
+from jaxds.io.read.table import Table
 
-__all__ = ["make_options", "match_names", "read", "read_answers"]
+__all__ = ["in_order", "make_options", "match_names", "read", "read_answers", "read_questions"]
 
 
 def read(
@@ -35,20 +41,22 @@ def read(
     separator: str | None = None,
     encoding: str | None = None,
     sheet: str | int | None = None,
+    frequency: Any = None,
 ) -> Annotations:
     """Read labels. What was skipped, merged or assumed is in the result's `notes`.
 
     Args:
-        source: A path, "-" for standard input, an open file, a pandas or Polars frame, a list
-            of those, an array, (task, worker, label) rows, or `Annotations`.
+        source: A path, a folder, a pattern, "-" for standard input, an open file, a pandas or
+            Polars frame, a list of those, an array, (task, worker, label) rows, or `Annotations`.
         task: The task column, or several that name a task together.
         worker: The worker column. In a wide table, the columns that are workers.
-        label: The label column, or the question of an export.
+        label: The label column, or one of several questions or boxes to tick.
         classes: The classes in order. Other answers are skipped and counted.
         repeats: How a worker's repeated answers to a task count: they "share" one vote (the
             default), "all" count, or only the "first" or the "last" does.
-        layout: "long" (a row an answer), "wide" (a row a task, under a header of workers) or
-            "matrix" (a row a task, with no names). By default it is recognised.
+        layout: "long" (a row an answer), "wide" (a row a task, under a header of workers),
+            "matrix" (a row a task, with no names), "transposed" (a row a worker) or "counts" (a
+            row a task, and the votes for each class). By default it is recognised.
         missing: The answers that mean no answer, besides an empty cell. They replace the
             defaults of wide tables (NA and the like) and of matrices (also -1).
         merge: Whether spellings such as "Cat" and "cat", or 1 and 1.0, are one class, and
@@ -57,6 +65,7 @@ def read(
         separator: The character between the cells of a text file. By default it is recognised.
         encoding: The encoding of a text file, where it is not Unicode or Windows-1252.
         sheet: The sheet of a workbook, by name or by number from 1.
+        frequency: The column that says how many times each row occurred.
 
     Raises:
         InputError: The input is damaged or ambiguous. The message says where, and what to do.
@@ -74,6 +83,7 @@ def read(
         separator=separator,
         encoding=encoding,
         sheet=sheet,
+        frequency=frequency,
     )
     if isinstance(source, Annotations):
         if source.repeats == SOFT and repeats is not None:
@@ -82,10 +92,54 @@ def read(
             )
         data = source if classes is None else with_classes(source, options)
         return data if repeats is None else data.with_repeats(repeats)
-    sources = split(source)
-    several = len(sources) > 1
-    parts = [find_answers(open_tables(one, options), options, several) for one in sources]
-    return build(join_sources(parts), options).with_repeats(options.repeats)
+    sources = [open_tables(one, options) for one in split(source)]
+    if label is None:
+        answers = find_all(sources, options)
+        del sources  # the columns that were not used can be large
+        return build(answers, options).with_repeats(options.repeats)
+    try:
+        return _read_opened(sources, options)
+    except InputError:
+        # A box to tick is a question too, though no column has its name.
+        boxes: dict[str, Annotations] = {}
+        with suppress(InputError):
+            boxes = _each_question(sources, replace(options, label=None, every_question=True))
+        if len(boxes) < 2 or len(found := matches(list(boxes), label)) != 1:
+            raise
+        return list(boxes.values())[found[0]]
+
+
+def read_questions(source: Any, **options: Any) -> dict[str, Annotations]:
+    """Read every question that the source asks of its tasks, by name.
+
+    Questions are columns, groups of columns, the controls of an export, or boxes to tick, each
+    of which is a question of yes or no. The keywords are those of `read`. With `label`, only
+    that column and its boxes are read.
+    """
+    if isinstance(source, Annotations):
+        return {"label": read(source, **options)}
+    given = replace(make_options(**options), every_question=True)
+    return _each_question([open_tables(one, given) for one in split(source)], given)
+
+
+def _read_opened(sources: list[list[Table]], options: Options) -> Annotations:
+    return build(find_all(sources, options), options).with_repeats(options.repeats)
+
+
+def _each_question(
+    sources: list[list[Table]], options: Options, name: str = ""
+) -> dict[str, Annotations]:
+    """Follow each refusal for several questions, with the options that it offers."""
+    try:
+        answers = find_all(sources, options)
+        return {name or answers.question: build(answers, options).with_repeats(options.repeats)}
+    except SeveralQuestions as several:
+        found: dict[str, Annotations] = {}
+        for question, choice in several.questions.items():
+            if (chosen := replace(options, **choice)) == options:
+                raise
+            found |= _each_question(sources, chosen, f"{name}.{question}" if name else question)
+        return found
 
 
 def inherited_repeats(source: Any, earlier: str) -> str | None:

@@ -10,9 +10,9 @@ import polars as pl
 from jaxds.data import Annotations
 from jaxds.errors import InputError
 from jaxds.io.read import columns, frames
-from jaxds.io.read.classes import GAP_WORDS, parts
 from jaxds.io.read.coded import EMPTY, Coded, is_tidy
-from jaxds.io.read.names import column_key, id_key, label_key, match_names
+from jaxds.io.read.lists import parts
+from jaxds.io.read.names import GAP_WORDS, column_key, id_key, label_key, match_names
 from jaxds.io.read.options import Options
 from jaxds.io.read.sources import open_tables
 from jaxds.io.read.table import Table

@@ -1,5 +1,6 @@
 """From the answers of one or more tables to `Annotations`."""
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -9,24 +10,29 @@ import numpy as np
 
 from jaxds.data import SOFT, Annotations
 from jaxds.errors import InputError
-from jaxds.io.read.classes import find_classes, parts, stray_warnings
+from jaxds.io.read.classes import find_classes, stray_warnings
 from jaxds.io.read.coded import Coded, concatenate, is_tidy
-from jaxds.io.read.names import id_key, match_names, trim
+from jaxds.io.read.lists import parts
+from jaxds.io.read.names import id_key, match_names, number, trim
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers
-from jaxds.notes import facts_of
 from jaxds.notes.phrases import SHOWN_NAMES, count, flag, show
 from jaxds.notes.reading import (
     empty_answers,
     empty_rows,
+    failure_as_class,
+    gap_word_as_class,
     gold_found,
     gold_left_out,
     in_file,
     names_in_several_cases,
+    order_unknown,
     stray_answers,
     tidied_names,
     without_answers,
 )
+
+_SETTLED_BY_CLASSES = stray_answers, failure_as_class, gap_word_as_class
 
 
 def join_sources(parts: Sequence[Answers]) -> Answers:
@@ -52,6 +58,7 @@ def join_sources(parts: Sequence[Answers]) -> Answers:
         concatenate([part.label for part in parts]),
         where,
         gold=[pair for part in parts for pair in part.gold],
+        question=parts[0].question,
         wide=all(part.wide for part in parts),
         notes=[in_file(part.source, note) for part in parts for note in part.notes],
         warnings=[in_file(part.source, warning) for part in parts for warning in part.warnings],
@@ -73,6 +80,7 @@ def build(answers: Answers, options: Options, share: Any = None) -> Annotations:
         notes=tuple(answers.notes),
         warnings=tuple(answers.warnings),
         gold=gold,
+        grades=find_grades(label.values, answers.label.order, options),
     )
 
 
@@ -95,7 +103,7 @@ def clean(answers: Answers, options: Options) -> tuple[np.ndarray, Coded, Coded,
 def with_classes(data: Annotations, options: Options) -> Annotations:
     """Declare the classes of data that was read before."""
     if tuple(data.classes) == options.classes:
-        return data
+        return data if data.grades is None else replace(data, grades=None)
     answers = Answers(
         "the data",
         Coded(np.asarray(data.task), list(data.tasks)),
@@ -106,7 +114,9 @@ def with_classes(data: Annotations, options: Options) -> Annotations:
         wide=True,
         positional=_is_positional(data),
         notes=list(data.notes),
-        warnings=[told for told in data.warnings if facts_of(told, stray_answers) is None],
+        warnings=[
+            told for told in data.warnings if getattr(told, "kind", None) not in _SETTLED_BY_CLASSES
+        ],
     )
     rebuilt = build(answers, options, data.share)
     # The ids are checked again, which would repeat the warnings about them.
@@ -114,6 +124,38 @@ def with_classes(data: Annotations, options: Options) -> Annotations:
     if len(rebuilt) == len(data) or data.repeats == SOFT:
         return replace(rebuilt, repeats=data.repeats)
     return rebuilt.with_repeats(data.repeats)
+
+
+def in_order(data: Annotations) -> Annotations:
+    """The data with its classes in the order of grades, for a fit that takes them as ordered."""
+    if data.grades is None:
+        return data
+    if not data.grades:
+        raise InputError(order_unknown(data.classes))
+    return with_classes(data, Options(classes=data.grades))
+
+
+def find_grades(
+    classes: list[Any], order: tuple[Any, ...], options: Options
+) -> tuple[Any, ...] | None:
+    """The order of these classes as grades: None if they are in it, and () if it is unknown."""
+    if options.classes is not None or options.one_label is not None:
+        return None
+    if order and (match_names(classes, order, labels=True) >= 0).all():
+        gaps = match_names(order, options.missing or (), labels=True) >= 0
+        return tuple(name for name, gap in zip(order, gaps, strict=True) if not gap)
+    # Single letters are in order too, and so are words with rising numbers, such as `1 - poor`.
+    found = [re.findall(r"-?\d+", str(name)) for name in classes]
+    ranks = [int(numbers[0]) for numbers in found if len(numbers) == 1]
+    if len(classes) < 3 or all(number(name) is not None for name in classes):
+        return None
+    if len(set(ranks)) == len(classes):
+        return (
+            None
+            if ranks == sorted(ranks)
+            else tuple(x for _, x in sorted(zip(ranks, classes, strict=True)))
+        )
+    return None if all(re.fullmatch("[A-Za-z]", str(name)) for name in classes) else ()
 
 
 def _is_positional(data: Annotations) -> bool:

@@ -1,7 +1,5 @@
 """Turn the answers as typed into classes."""
 
-import ast
-import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
@@ -11,34 +9,32 @@ import numpy as np
 
 from jaxds.errors import InputError
 from jaxds.io.read.coded import EMPTY, Coded
+from jaxds.io.read.doubts import note_odd_classes
 from jaxds.io.read.limits import MAX_CLASSES
+from jaxds.io.read.lists import fields, find_separator, parse, parts, split
 from jaxds.io.read.names import id_key, label_key, match_names, number, plain, trim
 from jaxds.io.read.options import Options, as_list
+from jaxds.io.read.questions import SeveralQuestions
 from jaxds.io.read.table import Answers
 from jaxds.notes.phrases import SHOWN_NAMES, flag, listing, show
 from jaxds.notes.reading import (
     empty_answers,
-    gap_word_as_class,
     marked_as_missing,
     merged_spellings,
     no_answer_in_classes,
     outside_declared_classes,
+    several_labels,
     stray_answers,
-    text_among_numbers,
     yes_or_no,
 )
 
-# What spreadsheets, R and pandas write for a gap.
-GAP_WORDS = frozenset({"na", "n/a", "nan", "null", "#n/a", "<na>"})
-# These often mean a gap too, but are just as often an answer.
-_POSSIBLE_GAPS = GAP_WORDS | {"none", "nil", "missing", "-", "--", "?", "."}
-_SPREADSHEET_ERROR = re.compile(r"#(div/0!|value!|ref!|name\?|num!|null!|spill!)")
 # A class has fewer spellings than this. So a column with this many times the limit of classes is
 # refused as free text before any spellings are merged.
 _SPELLINGS_A_CLASS = 10
 # An answer is a stray if one worker alone gave it and a typical class is this much commoner.
 _STRAY_RATIO = 10
-_LONGEST_LIST = 10_000  # characters; longer text is not tried as a list of labels
+# Merging this share of the answers, and so many, is more than tidying.
+_LARGE_SHARE, _MANY = 0.25, 20
 
 
 def declare(classes: Any) -> tuple[Hashable, ...] | None:
@@ -68,9 +64,11 @@ def find_classes(answers: Answers, options: Options) -> Coded:
         gaps = match_names(label.values, options.missing, labels=options.merge) >= 0
         _note_skipped(answers, label, gaps, marked_as_missing)
         label = label.keep(np.flatnonzero(~gaps))
+    lists = _in_parts(answers, label, options)
     if options.one_label is not None:
-        label = _one_label(answers, label, options.one_label)
-    label = _single_labels(answers, label)
+        label = _one_label(answers, lists, options.one_label)
+    else:
+        label = _single_labels(answers, label, lists)
     if options.classes is not None:
         return _declared(answers, label, options)
     if options.merge:
@@ -81,8 +79,7 @@ def find_classes(answers: Answers, options: Options) -> Coded:
             sorted(range(len(label.values)), key=lambda at: class_order(label.values[at])), int
         )
     )
-    _note_gap_words(answers, label)
-    _note_near_numbers(answers, label.values)
+    note_odd_classes(answers, label, options)
     return label
 
 
@@ -111,26 +108,6 @@ def stray_warnings(label: Coded, worker: Coded) -> list[str]:
     return [stray_answers(len(strays), strays[:SHOWN_NAMES])] if strays else []
 
 
-def parts(value: Any) -> tuple[Any, ...]:
-    """The labels in one answer: a list may also come as the text of a JSON or Python list."""
-    if isinstance(value, tuple):
-        return value
-    if isinstance(value, str) and re.match(r"""\s*(\[\s*["'\]]|\{\s*["']choices)""", value):
-        for parse in (json.loads, ast.literal_eval):
-            try:
-                found = (
-                    parse(value)
-                    if len(value) <= _LONGEST_LIST and "\\" not in value
-                    else json.loads(value)
-                )
-            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                continue
-            found = found.get("choices") if isinstance(found, dict) else found
-            if isinstance(found, list):
-                return plain(found)
-    return (value,)
-
-
 def class_order(name: Any) -> tuple[Any, ...]:
     """Numbers by value, then words by alphabet."""
     value = number(name)
@@ -151,17 +128,37 @@ def _check_size(source: str, answers: list[Any], most: int) -> None:
         )
 
 
-def _single_labels(answers: Answers, label: Coded) -> Coded:
-    split = [parts(value) for value in label.values]
-    if all(found == (value,) for found, value in zip(split, label.values, strict=True)):
+def _in_parts(answers: Answers, label: Coded, options: Options) -> Coded:
+    """Each answer as the labels that it lists."""
+    wanted = options.one_label
+    guess = wanted is not None or (options.merge and options.classes is None)
+    separator = find_separator(label, wanted) if guess else None
+    found = [split(value, separator) if separator else parts(value) for value in label.values]
+    lists = Coded(label.codes, found, label.times)
+    objects = [any(map(fields, labels)) for labels in found]
+    if options.classes is None and 2 * label.counts()[objects].sum() > label.counts().sum():
+        rows = lists.where(lambda labels: any(map(fields, labels)))
+        names = next(filter(None, map(fields, lists.at(int(rows.argmax())))))
+        raise InputError(
+            f"{_first_place(answers, rows)}: the answer is an object with the fields "
+            f"{listing(names)}, and not a class. Spans, boxes and the like are not supported. "
+            "Put the class of each answer into a column of its own."
+        )
+    return lists
+
+
+def _single_labels(answers: Answers, label: Coded, lists: Coded) -> Coded:
+    if all(found == (value,) for found, value in zip(lists.values, label.values, strict=True)):
         return label
-    lists = Coded(label.codes, split, label.times)
     if (several := lists.where(lambda found: len(found) > 1)).any():
         found = lists.at(int(several.argmax()))
-        raise InputError(
-            f"{_first_place(answers, several)}: an answer holds several labels "
-            f"({listing(found)}), and a task has one true class. Aggregate one label at a time: "
-            f"{flag('one-label', show(found[0]))} turns each answer into yes or no for that label."
+        boxes = {
+            label_key(box): box for labels in lists.values for box in labels if box is not None
+        }
+        joined = isinstance(whole := label.at(int(several.argmax())), str) and parse(whole) is whole
+        raise SeveralQuestions(
+            several_labels(_first_place(answers, several), found, joined),
+            {str(box): {"one_label": box} for box in sorted(boxes.values(), key=class_order)},
         )
     single = lists.map(lambda found: found[0] if found and trim(found[0]) != "" else None)
     if emptied := label.total(label.filled & ~single.filled):
@@ -171,9 +168,9 @@ def _single_labels(answers: Answers, label: Coded) -> Coded:
 
 def _one_label(answers: Answers, label: Coded, wanted: Hashable) -> Coded:
     key = label_key(wanted)
-    binary = label.map(lambda value: "yes" if key in map(label_key, parts(value)) else "no")
+    binary = label.map(lambda value: "yes" if key in map(label_key, value) else "no")
     if "yes" not in binary.values:
-        seen = dict.fromkeys(part for value in label.values for part in parts(value))
+        seen = dict.fromkeys(part for value in label.values for part in value)
         raise InputError(
             f"{answers.source}: no answer holds the label {show(wanted)}. "
             f"The labels found are {listing(seen)}."
@@ -190,7 +187,7 @@ def _declared(answers: Answers, label: Coded, options: Options) -> Coded:
     _note_skipped(answers, label, positions == EMPTY, outside_declared_classes)
     uses = label.counts()
     _note_merged(
-        answers,
+        answers.notes,
         [
             (value, classes[at], int(uses[old]))
             for old, (value, at) in enumerate(zip(label.values, positions, strict=True))
@@ -219,15 +216,17 @@ def _merged(answers: Answers, label: Coded) -> Coded:
         for value, times in zip(label.values, uses, strict=True)
         if len(spellings[label_key(value)]) > 1 or (isinstance(value, str) and trim(value) != value)
     ]
-    _note_merged(answers, changes)
+    respelt = sum(times for old, new, times in changes if trim(old) != new)
+    large = respelt >= max(_MANY, _LARGE_SHARE * sum(uses))
+    _note_merged(answers.warnings if large else answers.notes, changes)
     return label.map(lambda value: names[label_key(value)])
 
 
-def _note_merged(answers: Answers, changes: list[tuple[Any, Any, int]]) -> None:
+def _note_merged(told: list[str], changes: list[tuple[Any, Any, int]]) -> None:
     changes = [(old, new, times) for old, new, times in changes if old not in (new, str(new))]
     if changes:
         total = sum(times for _, _, times in changes)
-        answers.notes.append(merged_spellings(total, len(changes), changes[: 2 * SHOWN_NAMES]))
+        told.append(merged_spellings(total, len(changes), changes[: 2 * SHOWN_NAMES]))
 
 
 def _note_skipped(
@@ -238,20 +237,3 @@ def _note_skipped(
         commonest = positions[np.argsort(-uses[positions], kind="stable")][:SHOWN_NAMES]
         shown = [(label.values[at], int(uses[at])) for at in commonest]
         answers.notes.append(kind(int(uses[positions].sum()), len(positions), shown))
-
-
-def _note_near_numbers(answers: Answers, classes: list[Any]) -> None:
-    words = [name for name in classes if number(name) is None]
-    odd = [name for name in words if re.search(r"\d", str(name))]
-    if odd and len(classes) - len(words) > len(odd):
-        answers.notes.append(text_among_numbers(odd))
-
-
-def _note_gap_words(answers: Answers, label: Coded) -> None:
-    for at, name in enumerate(label.values):
-        error = _SPREADSHEET_ERROR.fullmatch(label_key(name))
-        if error or label_key(name) in _POSSIBLE_GAPS:
-            rows = label.codes == at
-            (answers.warnings if error else answers.notes).append(
-                gap_word_as_class(name, label.total(rows), _first_place(answers, rows))
-            )

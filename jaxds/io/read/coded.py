@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ class Coded:
     codes: np.ndarray  # (rows,) int32, positions in `values`, or EMPTY
     values: list[Any]
     times: np.ndarray | None = None  # (rows,) in a tally, how many rows each one stands for
+    order: tuple[Any, ...] = ()  # the categories of an ordered categorical column
 
     @property
     def filled(self) -> np.ndarray:
@@ -42,9 +43,16 @@ class Coded:
         return np.array([*map(test, self.values), False], bool)[self.codes]
 
     def take(self, rows: np.ndarray) -> Coded:
-        return Coded(
-            self.codes[rows], self.values, None if self.times is None else self.times[rows]
-        )
+        times = None if self.times is None else self.times[rows]
+        return replace(self, codes=self.codes[rows], times=times)
+
+    def sample(self, rows: np.ndarray) -> Coded:
+        """A few rows with only their own values, at a cost that does not grow with the column."""
+        if len(self.values) < len(rows):
+            some = Coded(self.codes[rows], self.values)
+            return some.keep(np.flatnonzero(some.counts()))
+        used, codes = np.unique(np.append(EMPTY, self.codes[rows]), return_inverse=True)
+        return Coded(codes[1:].astype(np.int32) - 1, [self.values[at] for at in used[1:].tolist()])
 
     def recode(self, positions: Sequence[int] | np.ndarray, values: list[Any]) -> Coded:
         """Send each present value to a position among new values, or to EMPTY."""
@@ -78,9 +86,12 @@ def encode(cells: Any) -> Coded:
         coded = _encode_pandas(cells)
     else:
         coded = _number(cells if set(map(type, cells)) <= {str, int} else map(plain, cells))
-    if is_tidy(coded.values):
-        return coded
-    return coded.map(lambda value: None if trim(value) == "" else plain(value))
+    if not is_tidy(coded.values):
+        coded = coded.map(lambda value: None if trim(value) == "" else plain(value))
+    kind: Any = getattr(cells, "dtype", None)
+    if isinstance(kind, pl.Enum) or getattr(kind, "ordered", False):
+        return replace(coded, order=tuple(kind.categories.to_list()))
+    return coded
 
 
 def is_tidy(values: list[Any]) -> bool:
@@ -100,7 +111,10 @@ def concatenate(parts: Sequence[Coded]) -> Coded:
     values = _number(value for part in parts for value in part.values)
     pieces = np.split(values.codes, np.cumsum([len(part.values) for part in parts])[:-1])
     codes = [part.recode(piece, []).codes for part, piece in zip(parts, pieces, strict=True)]
-    return Coded(np.concatenate(codes), values.values)
+    orders = {part.order for part in parts}
+    return Coded(
+        np.concatenate(codes), values.values, order=orders.pop() if len(orders) == 1 else ()
+    )
 
 
 def count_pairs(left: Coded, right: Coded) -> int:

@@ -1,15 +1,15 @@
 """Find the task, worker and label columns, by the usual names or by the user's."""
 
+import csv
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
-
-import numpy as np
 
 from jaxds.errors import InputError
 from jaxds.io.read.coded import count_pairs
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options, as_list
+from jaxds.io.read.questions import ask
 from jaxds.io.read.table import Table
 from jaxds.notes.phrases import SHOWN_COLUMNS, flag, listing, show
 
@@ -78,7 +78,10 @@ def usual(names: Sequence[Any], role: str) -> list[list[int]]:
 
 def count_roles(cells: Sequence[Any], options: Options) -> int:
     """How many of task, worker and label a row would name if it were the header."""
-    keys = {column_key(cell) for cell in cells if isinstance(cell, str)}
+    # A number names a column by its place, so an answer such as 0 is no sign of a header.
+    names = [(at, column_key(cell)) for at, cell in enumerate(cells) if isinstance(cell, str)]
+    counts_up = all(key == str(at) for at, key in names)
+    keys = {key for _, key in names if counts_up or not key.isdigit()}
     return sum(
         any(keys & group for group in _USUAL[role])
         or any(column_key(name) in keys for name in as_list(getattr(options, role)))
@@ -89,7 +92,7 @@ def count_roles(cells: Sequence[Any], options: Options) -> int:
 def named(table: Table, wanted: Any, role: str) -> list[int]:
     """The columns that the user named: one name, a list, or names joined by commas."""
     if isinstance(wanted, str) and not matches(table.names, wanted):
-        wanted = wanted.split(",")
+        wanted = next(csv.reader([" ".join(wanted.splitlines())], skipinitialspace=True), [""])
     positions = []
     for name in as_list(wanted):
         found = matches(table.names, name)
@@ -112,13 +115,15 @@ def choose(table: Table, role: str, taken: Iterable[int] = ()) -> int | None:
         return None
     rivals = _task_rivals(table, groups) if role == "task" else groups[0]
     if len(rivals) > 1:
-        rivals = [at for at in rivals if table.column(at).values] or rivals
-    if not all(_same_grouping(table, rivals[0], other) for other in rivals[1:]):
+        rivals = [at for at in rivals if set(table.column(at).values) - {()}] or rivals
+    if not all(role != "label" and _same_grouping(table, rivals[0], other) for other in rivals[1:]):
         raise ambiguous(table, role, rivals)
     return rivals[0]
 
 
 def ambiguous(table: Table, role: str, rivals: Iterable[int]) -> InputError:
+    if role == "label":
+        return ask(table.source, [table.names[at] for at in rivals])
     names = listing((table.names[at] for at in rivals), SHOWN_COLUMNS)
     return InputError(
         f"{table.source}: more than one column could hold the {role}: {names}. "
@@ -143,42 +148,33 @@ def describe(table: Table) -> str:
 
 
 def matches(columns: Sequence[Any], wanted: Any) -> list[int]:
-    """Match exactly, then loosely, then as a part: `tone` finds `Answer.tone.label`."""
+    """Match exactly, as messages show it, loosely, or as a part: `tone` finds `Answer.tone`."""
     key = column_key(wanted)
     names = list(enumerate(map(str, columns)))
     return (
         [at for at, name in names if name == str(wanted)]
+        or [at for at, name in names if str(wanted) in (show(name), show(name)[1:-1])]
         or [at for at, name in names if key and column_key(name) == key]
         or [at for at, name in names if key and key in map(column_key, re.split("[.:]", name))]
     )
 
 
+def is_sure(name: Any, role: str) -> bool:
+    """Whether a name leaves no doubt of its role, as `annotator` does and `model` does not."""
+    return any(column_key(name) in group for group in _USUAL[role][:2])
+
+
 def _task_rivals(table: Table, groups: list[list[int]]) -> list[int]:
-    """Look at the cells, since `id` may number the rows and `task` may name the whole job."""
+    """Look at the cells, since `id` may number the rows."""
     if len(groups) == 1 and len(groups[0]) == 1:
         return groups[0]
-    sizes = {at: len(table.column(at).values) for group in groups for at in group}
-    shared = [
-        [at for at in group if sizes[at] < np.count_nonzero(table.column(at).filled)]
+    if is_sure(table.names[groups[0][0]], "task") and len(groups[0]) == 1:
+        return groups[0]
+    shared = (
+        [at for at in group if len(table.column(at).values) < table.column(at).filled.sum()]
         for group in groups
-    ]
-    if column_key(table.names[groups[0][0]]) != "task":
-        if column_key(table.names[groups[0][0]]) in _USUAL["task"][1] and not shared[0]:
-            return groups[0]
-        return next(filter(None, shared), groups[0])
-    # A column that splits each task into several items, themselves answered more than once.
-    task = groups[0][0]
-    finer = [
-        at
-        for group in shared[1:]
-        for at in group
-        if sizes[at] >= 2 * sizes[task] and _names_an_item(table.names[at])
-    ]
-    return groups[0] + finer
-
-
-def _names_an_item(name: Any) -> bool:
-    return column_key(name) in _USUAL["task"][1] or column_key(name).endswith("id")
+    )
+    return next(filter(None, shared), groups[0])
 
 
 def _same_grouping(table: Table, left: int, right: int) -> bool:

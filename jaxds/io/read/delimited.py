@@ -35,7 +35,7 @@ Read = TypeVar("Read")
 
 
 def _own_parser() -> Any:
-    """A second instance of Python's CSV parser, as the limit of `csv` is that of the whole process."""
+    """A second instance of Python's CSV parser: the limit of `csv` holds for the whole process."""
     spec: Any = find_spec("_csv")
     parser = module_from_spec(spec)
     spec.loader.exec_module(parser)

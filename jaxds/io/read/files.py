@@ -16,6 +16,7 @@ from jaxds.errors import InputError
 from jaxds.io.paths import PARQUET, files_in
 from jaxds.io.read import frames
 from jaxds.io.read.delimited import read_delimited
+from jaxds.io.read.exports.unsupported import refuse_markup
 from jaxds.io.read.json_text import looks_like_json, read_json
 from jaxds.io.read.limits import MAX_UNPACKED_BYTES
 from jaxds.io.read.options import Options
@@ -49,6 +50,7 @@ def open_file(file: Any, options: Options) -> list[Table]:
     if data.startswith(b"\x93NUMPY"):
         return [_read_numpy(data, source)]
     data, warnings = to_utf8(data, source, encoding)
+    refuse_markup(data, source)
     is_json = options.separator is None and looks_like_json(data, source)
     table = (read_json if is_json else read_delimited)(data, source, options)
     table.warnings += warnings

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
-from itertools import takewhile
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import accumulate, pairwise, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +38,9 @@ def find_start(sample: Sequence[Row], source: str, options: Options) -> Start:
         raise InputError(f"{source} is empty.")
     if options.layout == "matrix":
         return Start(0, False)
+    for upper, lower in pairwise(filled[:TITLE_ROWS]):
+        if lower == upper + 1 and _is_second_header(rows[upper], rows[lower], rows[lower + 1 :]):
+            return Start(lower, True)
     roles = {at: count_roles(rows[at], options) for at in filled[:TITLE_ROWS]}
     best = max(roles, key=roles.__getitem__)
     if roles[best] >= 2 and not any(
@@ -60,6 +63,8 @@ def make_table(
     if start.header:
         names = [trim(cell or "") for cell in sample[start.row]][: body.width]
         names += [""] * (body.width - len(names))
+        if start.row and (joined := _under_groups(sample[start.row - 1], names)):
+            names, start = joined, start._replace(row=start.row - 1)
     table = Table(source, names, body.get_columns(), body.height, place, start.header, text=True)
     titles = [cell for row in sample[: start.row] if (cell := next(filter(None, row), "").strip())]
     if titles:
@@ -76,6 +81,34 @@ def continue_table(
     table = Table(source, header, body.get_columns(), body.height, place, text=True)
     table = _without_headers(table, body)
     return _without_total(table, body) if last else table
+
+
+def _is_second_header(
+    upper: Sequence[str], row: Sequence[str], below: Sequence[Sequence[str]]
+) -> bool:
+    """Whether a row repeats a few names under each of several groups, and none is an answer."""
+    twice = {cell for cell, times in Counter(row).items() if cell and times > 1}
+    if len(twice) < 2 or len(below) < 2 or not _under_groups(upper, row):
+        return False
+    grouped = len(set(filter(None, upper))) < len(row) - 1
+    return grouped and all(twice.isdisjoint(other) for other in below)
+
+
+def _under_groups(above: Row, names: Sequence[Hashable]) -> list[Hashable] | None:
+    """Join a header to the row above it, if that names groups of columns and tells them apart."""
+    upper = [trim(cell or "") for cell in above][: len(names)]
+    upper += [""] * (len(names) - len(upper))
+    if len(set(filter(None, names))) == sum(map(bool, names)):
+        return None
+    groups: Iterable[str] = accumulate(
+        upper, lambda left, cell: cell or left
+    )  # a merged cell is written once
+    twice = Counter(names)
+    joined: list[Hashable] = [
+        f"{group}: {name}" if name and twice[name] > 1 else name or own
+        for group, own, name in zip(groups, upper, names, strict=True)
+    ]
+    return joined if len(set(filter(None, joined))) == sum(map(bool, joined)) else None
 
 
 def _recurrence(rows: Sequence[Sequence[str]]) -> Callable[[Sequence[str]], bool]:

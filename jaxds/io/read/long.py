@@ -1,59 +1,82 @@
 """Tables with one row an answer."""
 
-import re
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from jaxds.errors import InputError
 from jaxds.io.read import columns
-from jaxds.io.read.coded import Coded, count_pairs, encode
+from jaxds.io.read.coded import Coded, encode
+from jaxds.io.read.evidence import cross, sample_rows
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options
+from jaxds.io.read.orientation import orient
+from jaxds.io.read.questions import answer_columns
+from jaxds.io.read.rivals import Roles, other_questions, rival_task
 from jaxds.io.read.table import Answers, Table
-from jaxds.notes.phrases import show
-from jaxds.notes.reading import chosen_columns, finer_tasks
-
-# Columns that often split what the task column names into several things to judge.
-_FACET = re.compile(
-    r"(model|system|criterion|aspect|dimension|metric|question|dataset|document|doc|response)"
-    r"(id|name)?"
+from jaxds.notes.phrases import show, typed
+from jaxds.notes.reading import (
+    better_tasks,
+    chosen_columns,
+    further_questions,
+    other_tasks,
+    written_once,
 )
-_FINER = 1.5  # a second model doubles the distinct answers; a few corrections do not
+
+_BLANK = 0.25  # fewer empty cells than this share are mistakes, and no way of writing
 
 
 def read_long(table: Table, options: Options) -> Answers:
-    """Take the task, worker and label from the columns that are named so."""
+    """Take the task, worker and label from the columns that are named so, if the data agrees."""
     roles = find_roles(table, options)
     if not roles and len(table.names) == 3 and (options.layout == "long" or not table.header):
         roles = {role: [position] for position, role in enumerate(columns.ROLES)}
-    if lacking := [role for role in columns.ROLES if role not in roles]:
+    elif len(roles) == 2 and len(table.names) == 3 and not table.header:
+        (role,) = set(columns.ROLES) - roles.keys()
+        roles[role] = sorted({0, 1, 2}.difference(*roles.values()))[:1]
+    gold = [at for group in columns.usual(table.names, "gold") for at in group]
+    if roles.keys() == {"task", "worker"}:
+        taken = {*gold, *roles["task"], *roles["worker"]}
+        spare = [at for at in range(len(table.names)) if at not in taken]
+        roles["label"] = find_questions(table, roles, spare)
+    if lacking := [role for role in columns.ROLES if not roles.get(role)]:
         raise columns.absent(table, lacking)
-    answers = gather(table, roles)
-    answers.roles = roles
+    answers = gather(table, roles, options, check_label=options.label is None)
+    if options.layout is None and options.task is None and options.worker is None:
+        _check_orientation(table, roles, answers, options)
     used = [table.names[at] for role in columns.ROLES for at in roles[role]]
     rivals = len(table.names) > 3 and any(len(columns.usual(table.names, r)) > 2 for r in roles)
     if table.header and (rivals or tuple(map(column_key, used)) != columns.ROLES):
         answers.notes.append(chosen_columns(role_names(table, roles)))
-    taken = {at for positions in roles.values() for at in positions}
-    gold = [at for group in columns.usual(table.names, "gold") for at in group if at not in taken]
+    gold = [at for at in gold if not any(at in positions for positions in roles.values())]
     if len(gold) == 1:
         answers.gold = pairs(answers.task, table.column(gold[0]))
-    if options.task is None:
-        answers.warnings += _finer_tasks(table, answers, taken, used[0])
     return answers
 
 
-def _finer_tasks(table: Table, answers: Answers, taken: set[int], task: Hashable) -> list[str]:
-    """Warn where a judge's repeats are really answers about different models or criteria."""
-    warnings: list[str] = []
-    for at, name in enumerate(table.names):
-        if at in taken or not _FACET.fullmatch(column_key(name)):
-            continue
-        finer = _crossed(answers.task, table.column(at))
-        if count_pairs(finer, answers.worker) >= _FINER * count_pairs(answers.task, answers.worker):
-            warnings.append(finer_tasks(task, name))
-    return warnings
+def find_questions(
+    table: Table, roles: Roles, among: list[int], known: Sequence[int] = ()
+) -> list[int]:
+    """Those of these columns that hold answers, going by their cells. Some may be `known` to."""
+    sample = table.sample(sample_rows(table.column(roles["task"][0])))
+    task, worker = (combine(sample, roles[role]) for role in ("task", "worker"))
+    varying, steady = answer_columns(sample, task, worker, among)
+    named = [at for at in steady if columns.usual([table.names[at]], "label")]
+    return sorted({*varying, *named, *known}) or steady
+
+
+def _check_orientation(table: Table, roles: Roles, answers: Answers, options: Options) -> None:
+    task, worker = ([table.names[at] for at in roles[role]] for role in ("task", "worker"))
+    if table.layout == "long" or columns.is_sure(worker[0], "worker"):
+        return
+    keep, turn = (
+        f"--task {typed(*a)} --worker {typed(*b)}" for a, b in ((task, worker), (worker, task))
+    )
+    if not table.header:
+        keep, turn = f"{keep} --label 2", f"{turn} --label 2"
+    if orient(answers, options, keep, turn, named=table.header):
+        roles["task"], roles["worker"] = roles["worker"], roles["task"]
 
 
 def find_roles(table: Table, options: Options) -> dict[str, list[int]]:
@@ -73,23 +96,73 @@ def given_roles(table: Table, options: Options) -> dict[str, list[int]]:
     return {role: positions for role, positions in roles.items() if positions}
 
 
-def gather(table: Table, roles: dict[str, list[int]]) -> Answers:
-    """Lift the columns of the three roles out of a table."""
+def gather(table: Table, roles: Roles, options: Options, check_label: bool = False) -> Answers:
+    """Lift the columns of the three roles out of a table. A better task column changes `roles`."""
     if len(roles["label"]) > 1:
         raise columns.ambiguous(table, "label", roles["label"])
     used = [at for role in columns.ROLES for at in roles[role]]
     if twice := [at for at in used if used.count(at) > 1]:
         raise InputError(f"{table.source}: column {show(table.names[twice[0]])} has two roles.")
-    task, worker, label = (combine(table, roles[role]) for role in columns.ROLES)
-    return Answers(
-        table.source,
-        task,
-        worker,
-        label,
-        table.locator(),
-        notes=list(table.notes),
-        warnings=list(table.warnings),
+    whole = fill_down(table, roles["task"] + roles["worker"])
+    notes, warnings = list(whole.notes), list(whole.warnings)
+    spare = len(table.names) > len(used)
+    if (
+        spare
+        and options.task is None
+        and (rival := rival_task(_sample(whole, roles), roles, options))
+    ):
+        names = [[table.names[at] for at in task] for task in (roles["task"], rival.task)]
+        if rival.sure:
+            roles["task"] = rival.task
+            notes.append(better_tasks(*names))
+        else:
+            warnings.append(other_tasks(*names))
+    if spare and check_label and (others := other_questions(_sample(whole, roles), roles, options)):
+        if options.every_question:
+            raise columns.ambiguous(table, "label", sorted(roles["label"] + others))
+        notes.append(further_questions([table.names[at] for at in others]))
+    task, worker, label = (combine(whole, roles[role]) for role in columns.ROLES)
+    answers = Answers(
+        table.source, task, worker, label, table.locator(), notes=notes, warnings=warnings
     )
+    answers.question = str(table.names[roles["label"][0]])
+    answers.roles = roles if whole is table else None
+    return answers
+
+
+def _sample(table: Table, roles: Roles) -> Table:
+    """Some tasks, without the rows that hold no answer."""
+    rows = sample_rows(table.column(roles["task"][0]))
+    return table.sample(rows[table.column(roles["label"][0]).codes[rows] >= 0])
+
+
+def fill_down(table: Table, key: list[int]) -> Table:
+    """Repeat the names that are written once for a group of rows, if that tells all rows apart."""
+    cells, names = list(table.cells), []
+    for at in key:
+        column = table.column(at)
+        head = column.codes[:10_000]
+        written = head[head >= 0]
+        if not len(head) or head[0] < 0 or len(head) - len(written) < max(_BLANK * len(head), 3):
+            continue
+        if len(written) > 1 and (written[1:] != written[:-1]).all():
+            above = np.maximum.accumulate(np.where(column.filled, np.arange(table.height), 0))
+            cells[at] = column.take(above)
+            names.append(table.names[at])
+    if not names:
+        return table
+    # Empty rows between the groups stay empty.
+    used = np.any([table.column(at).filled for at in range(len(table.names))], axis=0)
+    whole = replace(table, cells=cells)
+    for at in key:
+        cells[at] = replace(
+            whole.column(at), codes=np.where(used, whole.column(at).codes, np.int32(-1))
+        )
+    keys = cross(*(whole.column(at).codes[used] for at in key))
+    before = np.all([table.column(at).filled for at in key], axis=0)
+    if len(np.unique(keys)) < len(keys) or before[used].mean() > 1 - _BLANK:
+        return table
+    return whole.noting(written_once(names))
 
 
 def combine(table: Table, positions: Sequence[int]) -> Coded:

@@ -1,5 +1,6 @@
 """When two spellings are the same id, or the same class."""
 
+import json
 import math
 import re
 import unicodedata
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from jaxds.io.read.options import as_list
+from jaxds.notes.phrases import show
 
 # These arrive by pasting, as padding or as DOS's end of file, and `str.strip` leaves them.
 _INVISIBLE = "\ufeff\u200b\u2060\0\x1a"
@@ -20,6 +22,8 @@ _DECORATION = re.compile(r"\x1b\[[\d;]*m|^\*\*(?=\w)|(?<=[\w.])\*\*$")
 # A decimal comma takes at most two digits, because 1,000 may be a thousand. An exponent needs
 # its sign, as programs write it, because 1e3 may be a code.
 _NUMBER = re.compile(r"[+-]?(\d{1,40}(,\d\d?|\.\d{0,40})?|\.\d{1,40})(e[+-]\d\d?)?", re.ASCII)
+# What spreadsheets, R and pandas write for a gap.
+GAP_WORDS = frozenset({"na", "n/a", "nan", "null", "#n/a", "<na>"})
 _TRUTH_VALUES = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 
@@ -39,7 +43,9 @@ def plain(value: Any) -> Any:
         return tuple(sorted(map(plain, value), key=str))
     if isinstance(value, list | tuple):
         return tuple(map(plain, value))
-    if isinstance(value, Mapping) or not isinstance(value, Hashable):
+    if isinstance(value, Mapping):
+        return json.dumps({str(key): part for key, part in value.items()}, default=str)
+    if not isinstance(value, Hashable):
         return str(value)
     return None if type(value).__name__ in ("NAType", "NaTType") else value
 
@@ -98,4 +104,11 @@ def match_names(names: Iterable[Any], known: Iterable[Any], *, labels: bool) -> 
         if key is label_key and positions.keys() in ({"0", "1"}, {"false", "true"}):
             positions |= {_TRUTH_VALUES[word]: at for word, at in positions.items()}
         found[pending] = [positions.get(key(wanted[row]), -1) for row in pending]
+    for at, target in enumerate(targets if labels else ()):
+        if isinstance(target, str) and target.endswith(
+            "..."
+        ):  # pasted from a message, which cut it
+            found[(found < 0) & np.array([show(name)[1:-1] == target for name in wanted], bool)] = (
+                at
+            )
     return found

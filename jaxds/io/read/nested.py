@@ -5,6 +5,7 @@ from typing import Any
 
 from jaxds.errors import InputError
 from jaxds.io.read import columns
+from jaxds.io.read.exports import tool_splitter
 from jaxds.io.read.options import Options
 
 Record = Mapping[Any, Any]
@@ -29,6 +30,11 @@ def unnest(records: Sequence[Record], where: Callable[[int], str]) -> Iterator[t
             yield at, row
 
 
+def is_nested(records: Sequence[Record]) -> bool:
+    """Whether records hold several answers each."""
+    return any(map(_splitter, _spread(records)))
+
+
 def _spread(records: Sequence[Record]) -> Iterator[Record]:
     """The first records, then a sample of the others."""
     yield from records[:_SAMPLE_RECORDS]
@@ -37,6 +43,8 @@ def _spread(records: Sequence[Record]) -> Iterator[Record]:
 
 def _splitter(record: Record) -> Callable[[Record], list[Record]] | None:
     """Recognise from one record how all of them hold their answers."""
+    if split := tool_splitter(record):
+        return split
     nested = {
         key: value for key, value in record.items() if isinstance(value, list | dict) and value
     }
@@ -44,12 +52,8 @@ def _splitter(record: Record) -> Callable[[Record], list[Record]] | None:
         return None
     lists = {key: value for key, value in nested.items() if isinstance(value, list)}
     inner = {key: value[0] for key, value in lists.items() if isinstance(value[0], Mapping)}
-    if any("result" in inner.get(key, ()) for key in ("annotations", "completions")):
-        return _label_studio
-    if "fields" in record and isinstance(nested.get("responses"), dict):
-        return _argilla
-    if any(str(key).endswith(".responses.users") for key in lists):
-        return _argilla_flat
+    if any(isinstance(record[key], str | int) and columns.is_sure(key, "worker") for key in record):
+        inner = {key: first for key, first in inner.items() if columns.usual(list(first), "worker")}
     for key, first in inner.items():
         if columns.usual(list(first), "worker") or columns.count_roles(list(first), Options()) > 1:
             return lambda record: _children(record, key)
@@ -106,62 +110,3 @@ def _by_worker(record: Record, key: Any) -> list[Record]:
     }
     given = record.get(key) or {None: None}
     return [outer | {"worker": worker, "label": label} for worker, label in given.items()]
-
-
-def _label_studio(task: Record) -> list[Record]:
-    """One record an annotation, with a `result.<question>` field for each question."""
-    outer = {"id": task["id"], "data": task.get("data")}
-    rows: list[Record] = []
-    for annotation in task.get("annotations") or task.get("completions") or []:
-        worker = annotation.get("completed_by")
-        if isinstance(worker, Mapping):
-            worker = worker.get("email") or worker["id"]
-        results: dict[str, list[Any]] = {}
-        for result in annotation.get("result") or []:
-            if "from_name" in result:  # a relation between two regions has none
-                results.setdefault(f"result.{result['from_name']}", []).extend(_chosen(result))
-        cancelled = annotation.get("was_cancelled") or annotation.get("skipped")
-        flags = {"was_cancelled": cancelled, "ground_truth": annotation.get("ground_truth")}
-        rows.append(outer | {"completed_by": worker} | flags | results)
-    return rows or [outer]
-
-
-def _chosen(result: Record) -> list[Any]:
-    value = result["value"]
-    kind = result.get("type", "choices")
-    if kind == "taxonomy":
-        return [" > ".join(path) for path in value[kind]]
-    if str(kind).endswith("labels") or kind == "textarea":
-        return []  # spans, boxes and comments are not a class of the whole task
-    chosen = value.get("selected" if kind == "pairwise" else kind, [])
-    return chosen if isinstance(chosen, list) else [chosen]
-
-
-def _argilla(record: Record) -> list[Record]:
-    responses = [
-        (question, response["user_id"], response.get("value"), response.get("status"))
-        for question, given in (record.get("responses") or {}).items()
-        for response in given
-    ]
-    return _argilla_rows(record, responses)
-
-
-def _argilla_flat(record: Record) -> list[Record]:
-    responses = []
-    for key, users in record.items():
-        if str(key).endswith(".responses.users") and users:
-            question = key.removesuffix(".responses.users")
-            statuses = record.get(f"{question}.responses.status") or [None] * len(users)
-            given = zip(users, record[f"{question}.responses"], statuses, strict=True)
-            responses += [(question, *response) for response in given]
-    return _argilla_rows(record, responses)
-
-
-def _argilla_rows(record: Record, responses: list[tuple[Any, ...]]) -> list[Record]:
-    """One record a user, with a `responses.<question>` field for each question."""
-    outer = {"id": record["id"], "fields": record.get("fields"), "metadata": record.get("metadata")}
-    rows: dict[Any, dict[str, Any]] = {}
-    for question, user, value, status in responses:
-        row = rows.setdefault(user, outer | {"user_id": user, "response_status": status})
-        row[f"responses.{question}"] = value
-    return [*rows.values()] or [outer]

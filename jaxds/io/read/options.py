@@ -6,7 +6,7 @@ from typing import Any
 
 from jaxds.errors import InputError
 
-LAYOUTS = ("long", "wide", "matrix")
+LAYOUTS = ("long", "wide", "matrix", "transposed", "counts")
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,9 @@ class Options:
     separator: str | None = None
     encoding: str | None = None
     sheet: str | int | None = None
+    frequency: Any = None
+    every_question: bool = False  # not a keyword: a likelier question does not hide the others
+    ordered: bool = False  # not a keyword: a streamed fit takes the classes as grades
     known_answers: bool = False  # not a keyword: the table has one class a task, and no workers
 
     def __post_init__(self) -> None:

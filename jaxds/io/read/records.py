@@ -1,18 +1,25 @@
 """Tables from nested lists and mappings, whether they come from JSON or from Python."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import chain
+from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
+
+import polars as pl
 
 from jaxds.errors import InputError
 from jaxds.io.read import columns, frames
+from jaxds.io.read.coded import Coded
+from jaxds.io.read.evidence import thinned
+from jaxds.io.read.exports import is_one_record
+from jaxds.io.read.exports.argilla import USERS
+from jaxds.io.read.exports.unsupported import refuse_unsupported
 from jaxds.io.read.limits import MAX_DEPTH, MAX_FIELD_CHARACTERS
 from jaxds.io.read.names import column_key
-from jaxds.io.read.nested import Record, unnest
+from jaxds.io.read.nested import Record, is_nested, unnest
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
 from jaxds.notes.phrases import show
-from jaxds.notes.reading import nested_keys
 
 
 def from_document(document: Any, source: str, options: Options, *, text: bool = False) -> Table:
@@ -41,6 +48,7 @@ def from_records(
     for at, record in enumerate(records):
         if not isinstance(record, dict | Mapping):
             raise InputError(f"{source}, {place(at)}: expected a record with named fields.")
+    refuse_unsupported(records[0] if records else {}, source)
     origins, rows = [], []
     for origin, record in unnest(records, lambda row: f"{source}, {place(row)}"):
         try:
@@ -52,8 +60,45 @@ def from_records(
     cells = {name: [row.get(name) for row in rows] for name in names}
     _join_spellings(cells)
     return Table(
-        source, list(cells), list(cells.values()), len(rows), lambda row: place(origins[row])
+        source,
+        list(cells),
+        list(cells.values()),
+        len(rows),
+        lambda row: place(origins[row]),
+        records=True,
     )
+
+
+def unnest_table(table: Table) -> Table:
+    """Make a row of each answer, where a frame's row holds all the answers to a task in lists."""
+    if table.records or not table.header or not any(map(_holds_lists, table.names, table.cells)):
+        return table
+    if not is_nested(_records(table.sample(thinned(table.height, 1_000)))):
+        return table
+    flat = from_records(_records(table), table.source, table.place, text=table.text)
+    return replace(flat, text=table.text, notes=table.notes, warnings=table.warnings)
+
+
+def _holds_lists(name: Any, cells: Any) -> bool:
+    if isinstance(cells, pl.Series) and cells.dtype.is_nested():
+        return True
+    first = islice(cells, 20) if not isinstance(cells, Coded | pl.Series) else ()
+    return str(name).endswith(USERS) or any(map(frames.is_list, first))
+
+
+def _records(table: Table) -> list[Record]:
+    cells = [
+        [*map(x.at, range(table.height))]
+        if isinstance(x, Coded)
+        else x.to_list()
+        if hasattr(x, "to_list")
+        else x
+        for x in table.cells
+    ]
+    rows = (
+        [x.tolist() if hasattr(x, "tolist") else x for x in row] for row in zip(*cells, strict=True)
+    )
+    return [dict(zip(table.names, row, strict=True)) for row in rows]
 
 
 def _is_plain(record: Record) -> bool:
@@ -129,6 +174,9 @@ def _join_spellings(cells: dict[Any, list[Any]]) -> None:
 
 
 def _from_mapping(mapping: Mapping[Any, Any], source: str, options: Options, text: bool) -> Table:
+    refuse_unsupported(mapping, source)
+    if is_one_record(mapping):
+        return from_records([mapping], source, lambda _: "line 1" if text else "row 0", text=text)
     values = list(mapping.values())
     roles = columns.count_roles(list(mapping), options)
     if {"columns", "data"} <= mapping.keys() and _is_table(mapping["columns"], mapping["data"]):
@@ -140,7 +188,9 @@ def _from_mapping(mapping: Mapping[Any, Any], source: str, options: Options, tex
         return from_document(rows, source, options, text=text)  # pandas' orient="split"
     lists = [value for value in values if isinstance(value, list) and value]
     tables = [value for value in lists if isinstance(value[0], Mapping | list)]
-    if all(map(frames.is_list, values)) and (roles > 1 or not tables):
+    if all(map(frames.is_list, values)) and (
+        roles > 1 or not tables or len(tables) < len(lists) > 2
+    ):
         return frames.from_columns(
             {key: _cell(cells, text) for key, cells in mapping.items()}, source
         )
@@ -184,9 +234,12 @@ def _from_two_levels(
         ]
         keys = [task for task, _, _ in triples]
         cells = [_cell(list(column), text) for column in zip(*triples, strict=True)]
-        table = Table(
-            source, list(columns.ROLES), cells, len(keys), lambda row: f"key {show(keys[row])}"
+        return Table(
+            source,
+            list(columns.ROLES),
+            cells,
+            len(keys),
+            lambda row: f"key {show(keys[row])}",
+            layout="keyed",
         )
-        table.notes.append(nested_keys())
-        return table
     return from_records(records, source, lambda row: f"key {show(keys[row])}", text=text)

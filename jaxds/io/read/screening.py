@@ -4,22 +4,22 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from jaxds.errors import InputError
 from jaxds.io.read import columns
-from jaxds.io.read.classes import GAP_WORDS, parts
+from jaxds.io.read.derived import computed, stem
 from jaxds.io.read.limits import MAX_CLASSES
-from jaxds.io.read.names import column_key, label_key
+from jaxds.io.read.lists import parts
+from jaxds.io.read.names import GAP_WORDS, column_key, label_key
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
 from jaxds.io.read.triples import are_rows
-from jaxds.notes.phrases import flag, listing
 from jaxds.notes.reading import columns_left_out
 
-# Columns that may hold the same values as the answers, and are not a worker.
+# Columns that may hold the same values as the answers, where the cells cannot always show that they
+# are no worker's: a verdict that somebody made of them, and a few common notes on the task.
 _NOT_WORKERS = re.compile(
     r"label|(majority|consensus|final|adjudicated|aggregated?)(vote|label|answer|rating)?"
-    r"|total|sum|mean|average|avg|median|mode|count|n|agreement|confidence|difficulty"
-    r"|notes?|remarks?|batch|split|fold|round|group|date|time|timestamp|unnamed\d+"
+    r"|total|sum|mean|average|median|mode|agreement|confidence|difficulty"
+    r"|notes?|remarks?|batch|split|fold|round|group|date|time|timestamp"
 )
 
 Uses = dict[int, Counter[str]]  # for each column, how many cells hold each answer
@@ -28,6 +28,7 @@ Uses = dict[int, Counter[str]]  # for each column, how many cells hold each answ
 @dataclass
 class Screening:
     workers: list[int]
+    kinds: list[list[int]] = field(default_factory=list)  # sets of them with no answer in common
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -41,7 +42,7 @@ def holds_names(table: Table, used: list[int]) -> bool:
         return False
     answers = set().union(*_uses(table, used[1:]).values())
     numbers_rows = len(first.values) == first.filled.sum() > 2 and _counts_rows(first.values)
-    if numbers_rows and table.header and _stem(name) != _stem(table.names[used[1]]):
+    if numbers_rows and table.header and stem(name) != stem(table.names[used[1]]):
         return True
     return 2 * sum(label_key(value) in answers for value in first.values) < len(first.values)
 
@@ -49,15 +50,17 @@ def holds_names(table: Table, used: list[int]) -> bool:
 def screen(table: Table, candidates: list[int], options: Options) -> Screening:
     """Keep the columns that share their values with others, as the answers of workers do."""
     candidates = [at for at in candidates if table.names[at] != "" or table.column(at).values]
-    uses = _uses(table, [at for at in candidates if not is_extra(table, at)])
+    series = Counter(stem(table.names[at]) for at in candidates)
+    uses = _uses(
+        table,
+        [at for at in candidates if series[stem(table.names[at])] > 1 or not is_extra(table, at)],
+    )
     spread = Counter(key for column in uses.values() for key in column)
     sharing = [
         at
         for at, column in uses.items()
         if column and 2 * sum(n for key, n in column.items() if spread[key] > 1) >= column.total()
     ]
-    if options.layout is None:
-        _check_one_kind(table, uses, sharing)
     workers = _add_similar_columns(table, uses, sharing)
     if options.layout is not None:  # the user said wide, so only free text is left out
         enough = len(workers) > 1
@@ -66,14 +69,19 @@ def screen(table: Table, candidates: list[int], options: Options) -> Screening:
         return Screening([])
     if options.layout is None and not table.header and len(workers) < len(candidates):
         return Screening([])  # more likely a long table without a header
-    return _note_left_out(table, uses, candidates, workers)
+    if options.layout is None:
+        workers -= set(sums := computed(table, sorted(workers)))
+        uses = {at: column for at, column in uses.items() if at not in sums}
+    found = _note_left_out(table, uses, candidates, workers)
+    found.kinds = _kinds(uses, [at for at in sharing if at in workers])
+    return found
 
 
 def may_be_long(table: Table, found: Screening) -> bool:
     """Numbered tasks and workers under unusual names share their values, as answers do."""
     used = [at for at in range(len(table.names)) if table.column(at).values]
     used = [at for at in used if not is_extra(table, at)]
-    if not table.header or len(used) < 3 or len({_stem(table.names[at]) for at in used[:3]}) < 3:
+    if not table.header or len(used) < 3 or len({stem(table.names[at]) for at in used[:3]}) < 3:
         return False
     repeating = [at for at in used if 2 * len(table.column(at).values) <= table.height]
     unexplained = [
@@ -100,10 +108,6 @@ def is_extra(table: Table, position: int) -> bool:
     return bool(_NOT_WORKERS.fullmatch(column_key(name)) or columns.usual([name], "task"))
 
 
-def _stem(name: object) -> str:
-    return re.sub(r"\d+", "0", column_key(name))
-
-
 def _counts_rows(values: list[object]) -> bool:
     return any(
         list(map(str, values)) == list(map(str, range(start, start + len(values))))
@@ -118,7 +122,7 @@ def _recur(column: Counter[str]) -> bool:
 
 def _add_similar_columns(table: Table, uses: Uses, sharing: list[int]) -> set[int]:
     """Add the empty columns, and `rater3` beside `rater1`, whatever they hold."""
-    stems = {at: _stem(table.names[at]) for at in uses}
+    stems = {at: stem(table.names[at]) for at in uses}
     known = {stems[at] for at in sharing} if table.header else set()
     if not sharing:
         numbered = Counter(
@@ -129,21 +133,16 @@ def _add_similar_columns(table: Table, uses: Uses, sharing: list[int]) -> set[in
     return {at for at in uses if stems[at] in known} | set(sharing) | empty
 
 
-def _check_one_kind(table: Table, uses: Uses, sharing: list[int]) -> None:
-    """Refuse two sets of columns with nothing in common, such as answers and confidences."""
-    varied = [at for at in sharing if len(uses[at]) > 1 and _recur(uses[at])]
-    if not varied:
-        return
-    reached, outside = set(uses[varied[0]]), sharing
-    while joining := [at for at in outside if not reached.isdisjoint(uses[at])]:
-        reached.update(*(uses[at] for at in joining))
-        outside = sorted(set(outside) - set(joining))
-    if apart := sorted(set(outside) & set(varied)):
-        raise InputError(
-            f"{table.source}: the columns {listing(table.names[at] for at in apart)} share no "
-            f"answer with {listing([table.names[varied[0]]])}. Name the workers' columns with "
-            f"{flag('layout', 'wide')} and {flag('worker', 'A,B,C')}."
-        )
+def _kinds(uses: Uses, sharing: list[int]) -> list[list[int]]:
+    """Part the columns into sets with no answer in common, such as answers and confidences."""
+    kinds, outside = [], sharing
+    while varied := [at for at in outside if len(uses[at]) > 1 and _recur(uses[at])]:
+        reached, before = set(uses[varied[0]]), outside
+        while joining := [at for at in outside if not reached.isdisjoint(uses[at])]:
+            reached.update(*(uses[at] for at in joining))
+            outside = sorted(set(outside) - set(joining))
+        kinds.append(sorted(set(before) - set(outside)))
+    return kinds
 
 
 def _note_left_out(table: Table, uses: Uses, candidates: list[int], workers: set[int]) -> Screening:

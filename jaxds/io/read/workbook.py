@@ -2,6 +2,7 @@
 
 import io
 import re
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -9,6 +10,7 @@ import polars as pl
 from jaxds.errors import InputError
 from jaxds.io.read.grid import SAMPLE_ROWS, find_start, make_table
 from jaxds.io.read.limits import MAX_SHEET_CELLS, MAX_UNPACKED_BYTES
+from jaxds.io.read.merged import Range, column_number, fill_merged, merged_ranges
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
 from jaxds.notes.phrases import SHOWN_COLUMNS, listing, show
@@ -34,6 +36,7 @@ def read_workbook(data: bytes, source: str, options: Options) -> list[Table]:
         book = fastexcel.read_excel(data)
         names = _choose(book.sheet_names, source, options.sheet)
         grids = {name: _load(book, name, options) for name in names}
+        merges = merged_ranges(data, names) if data.startswith(_ZIP) else {}
     except (InputError, MemoryError, KeyboardInterrupt):
         raise
     except BaseException as error:  # a panic in Rust is not an Exception
@@ -41,13 +44,12 @@ def read_workbook(data: bytes, source: str, options: Options) -> list[Table]:
         raise InputError(
             f"{source} is a damaged or password-protected workbook ({reason})."
         ) from None
-    tables = [
-        _table(
-            grid, f"{source}, sheet {show(name)}" if len(book.sheet_names) > 1 else source, options
-        )
-        for name, grid in grids.items()
-        if grid is not None
-    ]
+    tables = []
+    for name, grid in grids.items():
+        if grid is not None:
+            sheet = name if len(book.sheet_names) > 1 else None
+            place = source if sheet is None else f"{source}, sheet {show(name)}"
+            tables.append(replace(_table(grid, place, options, merges.get(name, [])), sheet=sheet))
     if not tables:
         raise InputError(f"{source} is empty.")
     return tables
@@ -65,16 +67,12 @@ def _check_size(data: bytes, source: str) -> None:
         for name in archive.namelist():
             with archive.open(name) as member:
                 extent = _EXTENT.search(member.read(_EXTENT_BYTES))
-            if extent and _column_number(extent[1]) * int(extent[2]) > MAX_SHEET_CELLS:
+            if extent and column_number(extent[1]) * int(extent[2]) > MAX_SHEET_CELLS:
                 raise InputError(
                     f"{source} has a sheet that reaches to {(extent[1] + extent[2]).decode()}, "
                     f"beyond the limit of {MAX_SHEET_CELLS:,} cells. Delete the rows and columns "
                     "outside the table, or save the sheet as CSV."
                 )
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**at for at, letter in enumerate(reversed(letters)))
 
 
 def _choose(names: list[str], source: str, wanted: str | int | None) -> list[str]:
@@ -99,9 +97,15 @@ def _load(book: Any, name: str, options: Options) -> pl.DataFrame | None:
     return None if grid.select(blank.all()).item() else grid
 
 
-def _table(grid: pl.DataFrame, source: str, options: Options) -> Table:
+def _table(grid: pl.DataFrame, source: str, options: Options, merges: list[Range]) -> Table:
     above = int(grid.select(pl.any_horizontal(pl.all().is_not_null()).arg_max()).item())
     sample = grid.slice(above, SAMPLE_ROWS).rows()
     start = find_start(sample, source, options)
     first = above + start.row + start.header
-    return make_table(source, sample, start, grid[first:], lambda row: f"row {first + row + 1:,}")
+    return make_table(
+        source,
+        sample,
+        start,
+        fill_merged(grid, merges, first)[first:],
+        lambda row: f"row {first + row + 1:,}",
+    )

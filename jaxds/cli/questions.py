@@ -1,0 +1,117 @@
+"""`jaxds fit --all-questions`: a fit for each question, and one summary."""
+
+import argparse
+import io
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+import polars as pl
+
+from jaxds.checks.agreement import agreement
+from jaxds.cli.compare import align
+from jaxds.cli.options import tell
+from jaxds.cli.output import check_output, deliver, print_bytes
+from jaxds.cli.progress import working
+from jaxds.cli.reading import reading_options
+from jaxds.data import Annotations
+from jaxds.errors import InputError
+from jaxds.fitting.questions import about
+from jaxds.fitting.result import Result
+from jaxds.io.files import write_files
+from jaxds.io.read import in_order, read_questions
+from jaxds.notes.output import formulas_in_csv
+from jaxds.notes.phrases import SHOWN_NAMES, count, show
+from jaxds.notes.reading import in_file
+from jaxds.report.tables import formula_names, labels_table
+
+Fitted = tuple[Result, np.ndarray | None]  # with the truth to score it against
+SUMMARY = "questions.csv"
+_OF_ONE_QUESTION = "gold", "truth", "start", "prior", "task_prior"
+_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)  # by Windows
+
+
+def fit_all(
+    args: argparse.Namespace, fit: Callable[[Annotations], Fitted], inputs: Sequence[str]
+) -> None:
+    """Fit all questions before anything is written."""
+    _check_flags(args)
+    with working("reading"):
+        questions = read_questions(args.files, **reading_options(args))
+    folders = dict(zip(questions, _folder_names(questions), strict=True))
+    if args.out is not None:
+        check_output(args.out, inputs, [SUMMARY])
+        for folder in folders.values():
+            check_output(args.out / folder, inputs)
+    results = {}
+    for name, data in questions.items():
+        with about(name):
+            results[name] = fit(in_order(data) if args.ordered else data)[0]
+    summary = _summary(results)
+    if args.out is None:
+        _print_labels(results)
+    else:
+        for name, result in results.items():
+            tell(f"question {show(name)}:")
+            deliver(result, None, args.out / folders[name], inputs)
+        table = summary.with_columns(folder=pl.Series(folders.values()))
+        write_files(args.out, {SUMMARY: table.write_csv}, inputs)
+        tell(f"wrote {SUMMARY} into {args.out}")
+    rows = [["" if cell is None else str(cell) for cell in row] for row in summary.rows()]
+    tell(count(len(results), "question"), align([summary.columns, *rows]))
+
+
+def _check_flags(args: argparse.Namespace) -> None:
+    for name in _OF_ONE_QUESTION:
+        if getattr(args, name, None) is not None:
+            raise InputError(
+                f"--{name.replace('_', '-')} is about one question, so it cannot go with "
+                "--all-questions. Choose that question with --label."
+            )
+    if args.stream or args.scheduler is not None:
+        raise InputError("--all-questions cannot be streamed. Choose one question with --label.")
+
+
+def _folder_names(questions: Iterable[str]) -> list[str]:
+    """Names that every system allows, and that differ even where letter case does not count."""
+    names: dict[str, str] = {}
+    for question in questions:
+        base = re.sub(r"[^\w-]+", "_", question).strip("_-")[:60] or "question"
+        name, copy = base + "_" * bool(_RESERVED.fullmatch(base)), 1
+        while name.casefold() in names:
+            copy += 1
+            name = f"{base}_{copy}"
+        names[name.casefold()] = name
+    return list(names.values())
+
+
+def _summary(results: dict[str, Result]) -> pl.DataFrame:
+    rows = []
+    for name, result in results.items():
+        alpha = agreement(result.data, ordered=bool(result.options.get("ordered"))).alpha
+        sizes = dict(zip(("tasks", "workers", "classes"), result.data.shape, strict=True))
+        rows.append(
+            {"question": name, "labels": len(result.data), **sizes}
+            | {"alpha": None if alpha is None else round(alpha, 3)}
+            | {"mean_confidence": round(float(np.nanmean(result.confidence)), 3)}
+            | {"warnings": len(result.warnings)}
+        )
+    return pl.DataFrame(rows, infer_schema_length=None)
+
+
+def _print_labels(results: dict[str, Result]) -> None:
+    """One table for all. Each question has its own classes, so their probabilities are left out."""
+    for index, (name, result) in enumerate(results.items()):
+        data, source = result.data, f"question {show(name)}"
+        warnings = list(result.warnings)
+        if names := formula_names([name, *data.classes, *data.tasks]):
+            warnings.append(
+                formulas_in_csv(len(names), names[:SHOWN_NAMES], "the results.xlsx of --out DIR")
+            )
+        tell(
+            notes=[in_file(source, x) for x in result.notes],
+            warnings=[in_file(source, x) for x in warnings],
+        )
+        table = labels_table(result).select(pl.lit(name).alias("question"), pl.exclude("^p_.*$"))
+        table.write_csv(text := io.BytesIO(), include_header=index == 0)
+        print_bytes(text.getvalue())

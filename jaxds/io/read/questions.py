@@ -1,0 +1,69 @@
+"""A file may ask several questions of each task: as columns, as controls, or as boxes to tick.
+
+Whatever finds them raises `SeveralQuestions`, with the options that pick each one.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxds.errors import InputError
+from jaxds.io.read.coded import Coded, count_pairs
+from jaxds.io.read.limits import MAX_CLASSES
+from jaxds.io.read.table import Table
+from jaxds.notes.reading import several_questions
+
+_FEW_ANSWERS = 6  # fewer cannot show whether a column repeats its values
+
+
+class SeveralQuestions(InputError):
+    """The input holds several questions, and none was chosen."""
+
+    def __init__(self, message: str, questions: Mapping[str, dict[str, Any]] | None = None) -> None:
+        super().__init__(message)
+        self.questions = questions or {}  # for each name, the keywords of `read` that pick it
+
+
+def ask(source: str, names: Iterable[Any], advice: str = "") -> SeveralQuestions:
+    """The refusal for questions that `label=` picks by their names."""
+    questions = {str(name): {"label": name} for name in names}
+    return SeveralQuestions(several_questions(source, list(questions)) + advice, questions)
+
+
+def holds_classes(column: Coded) -> bool:
+    """Whether a column repeats its values, as answers do and comments, times and ids do not."""
+    answers = int(column.filled.sum())
+    distinct = len(column.values)
+    return 0 < distinct <= (min(answers / 2, MAX_CLASSES) if answers >= _FEW_ANSWERS else answers)
+
+
+def answer_columns(
+    sample: Table, task: Coded, worker: Coded, among: Iterable[int]
+) -> tuple[list[int], list[int]]:
+    """The columns that could be answers: those that differ within a task, and those that do not.
+
+    What describes the worker, the task alone or the whole job is in neither list.
+    """
+    varying, steady = [], []
+    for at in among:
+        column = sample.column(at)
+        if len(column.values) < 2 or not holds_classes(column):
+            continue
+        if follows(column, task):
+            again = count_pairs(worker, column) < column.filled.sum()  # unlike the task's text
+            steady += [at] * bool(again and len(column.values) < _distinct(task, column))
+        elif not follows(column, worker) or 2 * _distinct(worker, column) > column.filled.sum():
+            # A few comments among empty cells are too few for `holds_classes` to tell.
+            comments = len(column.values) == column.filled.sum() < sample.height
+            varying += [at] * (not comments)
+    return varying, steady
+
+
+def follows(column: Coded, groups: Coded) -> bool:
+    """Whether a column has one value within each group."""
+    return count_pairs(groups, column) == _distinct(groups, column)
+
+
+def _distinct(groups: Coded, column: Coded) -> int:
+    return np.unique(groups.codes[column.filled & groups.filled]).size
