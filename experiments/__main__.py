@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 
 import jaxds
 from experiments.runner import EXPERIMENTS, Settings, run
@@ -26,11 +27,12 @@ def build_parser() -> argparse.ArgumentParser:
     add("--quick", action="store_true", help="every method and option, on little data")
     add("--seed", type=int, default=0, metavar="S", help="of the first trial")
     add("--trials", type=int, metavar="N", help="in place of each experiment's own number")
-    add("--fresh", action="store_true", help="forget what earlier runs finished")
+    add("--fresh", action="store_true", help="redo what earlier runs finished")
     add(
         "--methods",
         metavar="A,B",
-        help="for amt, uci, synthetic and leaderboard, in place of their own",
+        help="for amt, uci, synthetic and leaderboard, in place of their own; "
+        "MODULE:FUNCTION is a function of yours",
     )
     add("--p", type=float, nargs="+", help="for uci and synthetic, the shares of answers kept")
     add("--encoding", choices=("ordinal", "one-hot"), default="ordinal", help="for uci's features")
@@ -43,12 +45,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = build_parser()
     args = parser.parse_args(argv)
     names = list(EXPERIMENTS) if args.names in ([], ["all"]) else args.names
-    methods = tuple(args.methods.split(",")) if args.methods else ()
+    try:
+        listed = args.methods.split(",") if args.methods else ()
+        methods = tuple(resolve_name(name) if ":" in name else name for name in listed)
+    except (ImportError, AttributeError, ValueError) as error:
+        parser.error(f"--methods: {error}")
     for given, known in (
         (names, EXPERIMENTS),
         (methods, [*jaxds.METHODS, *["crowd-kit"] * (names == ["leaderboard"])]),
     ):
-        if unknown := [name for name in given if name not in known]:
+        if unknown := [name for name in given if not callable(name) and name not in known]:
             parser.error(f"unknown name {unknown[0]!r}: choose {', '.join(known)}")
     if not 0 <= args.seed < 2**30 or (args.trials is not None and args.trials < 1):
         parser.error("--seed must be from 0 to 2**30, and --trials 1 or more")

@@ -10,8 +10,8 @@ import polars as pl
 import jaxds
 from experiments import published
 from experiments.crowds import annotations
-from experiments.display import dots, markdown, panels, save
-from experiments.measures import label_error, log_loss, timed_fit
+from experiments.display import dots, markdown, panels, paper_name, save
+from experiments.measures import Method, label_error, log_loss, timed_fit
 from experiments.runner import Job, Row, Settings
 
 RANDOM = ("spectral-em", "tensor-admm")
@@ -20,7 +20,7 @@ SEEDS = 10
 
 def jobs(settings: Settings) -> list[Job]:
     sets = [(name, None) for name in published.SETS] + list(published.SUBSETS.items())
-    every = {**published.ERRORS, **jaxds.METHODS}
+    every = dict.fromkeys([*published.COMPARED, *jaxds.METHODS])
     return [
         partial(measure, name=name, busiest=busiest, method=method, seed=seed)
         for name, busiest in (sets[-2:-1] if settings.quick else sets)
@@ -29,7 +29,7 @@ def jobs(settings: Settings) -> list[Job]:
     ]
 
 
-def measure(name: str, busiest: int | None, method: str, seed: int) -> Iterator[Row]:
+def measure(name: str, busiest: int | None, method: Method, seed: int) -> Iterator[Row]:
     data, truth = load(name, busiest)
     result, seconds = timed_fit(data, method, paper=True, seed=seed)
     if result is not None:
@@ -56,53 +56,46 @@ def report(frame: pl.DataFrame, folder: Path) -> str:
     title = pl.concat_str(
         "name", pl.col("busiest").cast(pl.String), separator=" ", ignore_nulls=True
     )
-    means = (
-        frame.with_columns(title.alias("set"))
-        .group_by("set", "name", "method", maintain_order=True)
-        .agg(
-            pl.col("error").mean(),
-            pl.col("seconds").first(),
-            again=pl.col("seconds").slice(1).mean(),
-        )
-    )
+    frame = frame.with_columns(title.alias("set"))
     subsets = " and ".join(f'"{name} {count}"' for name, count in published.SUBSETS.items())
     return "\n".join(
         [
             "## The AMT table\n",
-            f"Error in %, with the published figure in brackets. {subsets} are the paper's "
-            f"subsets of the busiest workers. {' and '.join(RANDOM)} are means over the seeds.\n",
-            _table(means, "{error:.2f}", published.ERRORS),
-            "Seconds of the first run / of a run once compiled (published, in MATLAB).\n",
-            _table(means, "{seconds:.1f} / {again:.2f}", published.SECONDS),
-            _figure(means, folder),
-            *(jaxds.datasets.credit(name) + "\n" for name in means["name"].unique().sort()),
+            f"{subsets} are the paper's subsets of the busiest workers. "
+            f"{' and '.join(map(paper_name, RANDOM))} are means over the seeds. "
+            "A method with no figure in brackets has no published one that we know.\n",
+            "### Error in %, with the published figure in brackets\n",
+            _table(frame, "error", published.ERRORS),
+            "### Log loss\n",
+            _table(frame, "log loss", {}),
+            _figure(frame, folder),
+            *(jaxds.datasets.credit(name) + "\n" for name in frame["name"].unique().sort()),
         ]
     )
 
 
-def _table(means: pl.DataFrame, form: str, theirs: dict[str, tuple[float | None, ...]]) -> str:
+def _table(frame: pl.DataFrame, column: str, theirs: dict[str, tuple[float | None, ...]]) -> str:
     text = {}
-    for row in means.iter_rows(named=True):
-        ours = (form if row["again"] is not None else form.partition(" / ")[0]).format(**row)
-        figure = published.look_up(theirs, row["method"], row["name"])
-        text[row["method"], row["set"]] = ours if figure is None else f"{ours} ({figure:.2f})"
-    methods, sets = (means[axis].unique(maintain_order=True) for axis in ("method", "set"))
-    return markdown(["method", *sets], ([m, *(text.get((m, s)) for s in sets)] for m in methods))
+    means = frame.group_by("method", "set", "name").agg(pl.col(column).mean())
+    for method, title, name, ours in means.iter_rows():
+        figure = published.look_up(theirs, method, name)
+        text[method, title] = f"{ours:.2f}" + ("" if figure is None else f" ({figure:.2f})")
+    methods, sets = (frame[axis].unique(maintain_order=True) for axis in ("method", "set"))
+    rows = ([paper_name(m), *(text.get((m, s)) for s in sets)] for m in methods)
+    return markdown(["method", *sets], rows)
 
 
-def _figure(means: pl.DataFrame, folder: Path) -> str:
+def _figure(frame: pl.DataFrame, folder: Path) -> str:
     """Ours beside published, on the data that the paper used: the subset where there is one."""
-    names = means["name"].unique(maintain_order=True)
-    figure, axes = panels(min(len(names), 3), -(-len(names) // 3))
-    for panel in axes[len(names) :]:
-        panel.remove()
-    for panel, name in zip(axes, names, strict=False):
-        title = means.filter(pl.col("name") == name)["set"][-1]
-        ours = means.filter(pl.col("set") == title).select("method", "error")
+    names, methods = (frame[x].unique(maintain_order=True).to_list() for x in ("name", "method"))
+    figure, axes = panels(len(names), height=4.2, share_rows=True, width=2.4 + 1.6 / len(names))
+    for panel, name in zip(axes, names, strict=True):
+        title = frame.filter(pl.col("name") == name)["set"][-1]
+        ours = frame.filter(pl.col("set") == title).select("method", "error")
         rows = [(method, error, "jaxds") for method, error in ours.iter_rows()]
-        rows += [(m, published.look_up(published.ERRORS, m, name), "published") for m, *_ in rows]
+        rows += [(m, published.look_up(published.ERRORS, m, name), "published") for m in methods]
         both = pl.DataFrame(rows, ["method", "error, %", "source"], orient="row")
-        dots(panel, both, "method", "error, %", "source")
+        dots(panel, both, "method", "error, %", "source", methods)
         panel.set_title(title)
-    axes[0].legend(fontsize="small")
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return save(figure, folder, "amt")

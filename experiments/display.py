@@ -1,14 +1,26 @@
 """Markdown tables and figures, in one style."""
 
 from collections.abc import Iterable, Sequence
+from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import polars as pl
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from experiments.published import NAMES
+
 _PANEL = 4.0, 3.2  # inches
+_MARKERS = "osD^vx+"
 _DPI = 90  # sharp enough to read, and small enough to keep in a repository
+
+
+def paper_name(name: object) -> str:
+    """A method's name in the paper, with any remark after a comma. Other names stay as they are."""
+    method, comma, remark = str(name).partition(",")
+    return NAMES.get(method, method) + comma + remark
 
 
 def markdown(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
@@ -26,14 +38,22 @@ def spread_table(frame: pl.DataFrame, rows: str, columns: str, value: str, digit
         spread = f" ± {values.std(ddof=1):.{digits}f}" if len(values) > 1 else ""
         entries[key] = f"{values.mean():.{digits}f}{spread}"
     names, header = (frame[axis].unique(maintain_order=True) for axis in (rows, columns))
-    body = ([name, *(entries.get((name, column)) for column in header)] for name in names)
+    body = (
+        [paper_name(name), *(entries.get((name, column)) for column in header)] for name in names
+    )
     return markdown([rows, *header], body)
 
 
-def panels(count: int, rows: int = 1, height: float = _PANEL[1]) -> tuple[Figure, list[Axes]]:
+def panels(
+    count: int,
+    rows: int = 1,
+    height: float = _PANEL[1],
+    share_rows: bool = False,
+    width: float = _PANEL[0],
+) -> tuple[Figure, list[Axes]]:
     """A figure with so many panels in each row. It needs no display."""
-    figure = Figure(figsize=(_PANEL[0] * count, height * rows), dpi=_DPI, layout="constrained")
-    axes = list(figure.subplots(rows, count, squeeze=False).flat)
+    figure = Figure(figsize=(width * count, height * rows), dpi=_DPI, layout="constrained")
+    axes = list(figure.subplots(rows, count, squeeze=False, sharey=share_rows).flat)
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)
         panel.grid(alpha=0.25)
@@ -43,26 +63,53 @@ def panels(count: int, rows: int = 1, height: float = _PANEL[1]) -> tuple[Figure
 
 def curves(panel: Axes, frame: pl.DataFrame, x: str, y: str, by: str) -> None:
     """A line for each value of `by`: the mean over the trials, with its standard error."""
+    markers = cycle(_MARKERS)
     for (name,), line in frame.drop_nulls(y).group_by(by, maintain_order=True):
-        error = (pl.col(y).std() / pl.len().sqrt()).fill_null(0).alias("standard error")
-        points = line.group_by(x).agg(pl.col(y).mean(), error).sort(x)
-        panel.errorbar(*points.to_numpy().T, marker="o", markersize=4, capsize=2, label=str(name))
+        points = _means(line, x, y).sort(x)
+        panel.errorbar(
+            *points.to_numpy().T,
+            marker=next(markers),
+            markersize=4,
+            capsize=2,
+            label=paper_name(name),
+        )
     panel.set(xlabel=x, ylabel=y)
     panel.legend(frameon=False, fontsize="small")
 
 
-def dots(panel: Axes, frame: pl.DataFrame, names: str, x: str, by: str) -> None:
-    """A row for each name, with the mean of `x` as a mark for each value of `by`."""
-    order = frame[names].unique(maintain_order=True).to_list()
-    groups = frame.drop_nulls(x).group_by(by, maintain_order=True)
-    for ((label,), group), marker in zip(groups, "ox+sd^v" * len(frame), strict=False):
-        means = group.group_by(names).agg(pl.col(x).mean())
-        panel.plot(means[x], [order.index(name) for name in means[names]], marker, label=str(label))
-    panel.set_yticks(range(len(order)), map(str, order))
-    panel.set(xlabel=x, ylim=(len(order) - 0.5, -0.5))
+def dots(
+    panel: Axes,
+    frame: pl.DataFrame,
+    names: str,
+    x: str,
+    by: str | None = None,
+    order: Sequence[str] = (),
+) -> None:
+    """A row for each name, with the mean of `x` and its standard error for each value of `by`."""
+    rows = list(order) or frame[names].unique(maintain_order=True).to_list()
+    known = frame.drop_nulls(x)
+    groups = known.partition_by(by, as_dict=True) if by else {("",): known}
+    for at, ((label,), group) in enumerate(groups.items()):
+        found, mean, error = _means(group, names, x).get_columns()
+        shift = 0.6 * ((at + 0.5) / len(groups) - 0.5)
+        heights = [rows.index(name) + shift for name in found]
+        style: dict[str, Any] = {"markersize": 4, "capsize": 2, "label": str(label)}
+        panel.errorbar(mean, heights, xerr=error, fmt=_MARKERS[at % len(_MARKERS)], **style)
+    panel.set_yticks(range(len(rows)), map(paper_name, rows))
+    panel.set(xlabel=x, ylim=(len(rows) - 0.5, -0.5))
 
 
 def save(figure: Figure, folder: Path, name: str) -> str:
-    """Write a figure, and return the Markdown that shows it."""
+    """Write a figure as PDF, SVG and PNG, and return the Markdown that shows it."""
+    # Fonts that publishers accept, and files that change only when the figure does.
+    with rc_context({"pdf.fonttype": 42, "svg.hashsalt": name}):
+        figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
+        figure.savefig(folder / f"{name}.svg", metadata={"Date": None})
     figure.savefig(folder / f"{name}.png")
     return f"![{name}]({name}.png)\n"
+
+
+def _means(frame: pl.DataFrame, key: str, value: str) -> pl.DataFrame:
+    """For each key the mean, and its standard error, which one trial leaves undefined."""
+    error = (pl.col(value).std() / pl.len().sqrt()).fill_null(float("nan")).alias("standard error")
+    return frame.group_by(key, maintain_order=True).agg(pl.col(value).mean(), error)

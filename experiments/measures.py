@@ -2,6 +2,8 @@
 
 import time
 import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +11,25 @@ from scipy.optimize import linear_sum_assignment
 
 import jaxds
 
+# A name in `jaxds.METHODS`, or a user's function. `functools.partial` gives that its options.
+Method = str | Callable[..., Any]
+
 _LEAST = 1e-12  # as in `Result.score`
 _TIE = 1e-9  # probabilities this close are equal but for rounding
 
 
-def timed_fit(data: jaxds.Annotations, method: str, **options: Any) -> tuple[Any, float]:
+def method_label(method: Method) -> str:
+    """What a method's row is called. A function's has brackets, with any options in them."""
+    if isinstance(method, str):
+        return method
+    function, options = (
+        (method.func, method.keywords) if isinstance(method, partial) else (method, {})
+    )
+    listed = ", ".join(f"{name}={value}" for name, value in options.items())
+    return f"{getattr(function, '__name__', type(function).__name__)}({listed})"
+
+
+def timed_fit(data: jaxds.Annotations, method: Method, **options: Any) -> tuple[Any, float]:
     """The result and its seconds. The result is None where the method refuses such data."""
     began = time.perf_counter()
     with warnings.catch_warnings():
@@ -30,6 +46,14 @@ def label_error(probabilities: Any, truth: np.ndarray) -> float:
     known = np.asarray(probabilities)[truth >= 0]
     tied = known >= known.max(axis=1, keepdims=True) - _TIE
     return float(100 - 100 * np.mean(tied[np.arange(len(tied)), truth[truth >= 0]] / tied.sum(1)))
+
+
+def renamed_error(probabilities: Any, truth: np.ndarray) -> float:
+    """`label_error` under the naming of the classes that gets most labels right."""
+    found, known = np.asarray(probabilities), truth >= 0
+    hits = np.zeros((found.shape[1],) * 2)
+    np.add.at(hits, truth[known], found[known] >= found[known].max(axis=1, keepdims=True) - _TIE)
+    return label_error(found[:, linear_sum_assignment(hits, maximize=True)[1]], truth)
 
 
 def log_loss(probabilities: Any, truth: np.ndarray) -> float:

@@ -32,6 +32,25 @@ SECONDS: dict[str, tuple[float | None, ...]] = {
     "ghosh-svd": (11.62, 0.01, 0.03, None, None),
 }
 METHODS = tuple(ERRORS)
+# With their successor, for which we have no published figure.
+COMPARED = (*METHODS[:3], "sym-nmf", *METHODS[3:])
+NAMES = {
+    "spa": "MultiSPA",
+    "spa-kl": "MultiSPA-KL",
+    "spa-em": "MultiSPA-D&S",
+    "sym-nmf": "SymNMF",
+    "spectral-em": "Spectral-D&S",
+    "tensor-admm": "TensorADMM",
+    "em": "MV-D&S",
+    "minimax-entropy": "Minimax entropy",
+    "eigen-ratio": "EigenRatio",
+    "kos": "KOS",
+    "ghosh-svd": "GhoshSVD",
+    "vote": "Majority vote",
+    "one-coin": "One-coin EM",
+    "ebcc": "EBCC",
+    "bwa": "BWA",
+}
 
 
 def look_up(table: dict[str, tuple[float | None, ...]], method: str, name: str) -> float | None:

@@ -18,6 +18,8 @@ import polars as pl
 from tqdm import tqdm
 
 import jaxds
+from experiments.latex import latex_tables
+from experiments.measures import method_label
 
 EXPERIMENTS = {
     "amt": "error and time on the five crowd sets, beside the published",
@@ -25,7 +27,7 @@ EXPERIMENTS = {
     "synthetic": "error of the confusion matrices and of the labels on simulated crowds",
     "theory": "error against shared tasks and against workers; pairs against triples",
     "dispatch": "jaxds.plan against random and team-wise dispatch",
-    "ablations": "start, solver, criterion, weighting, regulariser, sparsity and spammers",
+    "ablations": "start, solver, criterion, weighting, regulariser, steps, sparsity and spammers",
     "leaderboard": "every method and crowd-kit on real crowds, panels, UCI and simulated cases",
     "tuning": "the constants of auto, and its scores with each family of sets left out",
     "known": "intervals and thresholds from random known answers, on the real sets",
@@ -41,7 +43,7 @@ class Settings(NamedTuple):
     quick: bool = False
     seed: int = 0
     trials: int | None = None
-    methods: Sequence[str] = ()
+    methods: Sequence[Any] = ()  # names, or functions as for `jaxds.fit`
     shares: Sequence[float] = ()
     encoding: str = "ordinal"
     train_share: float = 0.7
@@ -52,28 +54,37 @@ class Settings(NamedTuple):
 
 
 def run(name: str, settings: Settings, folder: Path, *, fresh: bool = False) -> str:
-    """Write NAME.csv, NAME.md and the figures into `folder`, and return the Markdown."""
+    """Write NAME.csv, .md, .tex and the figures into `folder`, and return the Markdown."""
     experiment = import_module(f"experiments.{name}")
     folder.mkdir(parents=True, exist_ok=True)
     journal = folder / f"{name}.jsonl"
-    if fresh:
-        journal.unlink(missing_ok=True)
-    frame = collect(experiment.jobs(settings), journal)
+    frame = collect(experiment.jobs(settings), journal, fresh=fresh)
     frame.write_csv(folder / f"{name}.csv")
     text = experiment.report(frame, folder)
     (folder / f"{name}.md").write_text(text, encoding="utf-8")
+    (folder / f"{name}.tex").write_text(latex_tables(text), encoding="utf-8")
     return text
 
 
-def collect(jobs: Sequence[Job], journal: Path) -> pl.DataFrame:
-    """The rows of all jobs, in float64. Those that the journal holds are not run again."""
+def collect(jobs: Sequence[Job], journal: Path, *, fresh: bool = False) -> pl.DataFrame:
+    """The rows of all jobs, in float64. Those that the journal holds are not run again.
+
+    `fresh` first takes these jobs out of it. A user's function may have changed, so it always runs.
+    """
     done = _read_journal(journal)
-    waiting = [job for job in jobs if _key(job) not in done]
+    if fresh:
+        done = {key: done[key] for key in done.keys() - set(map(_key, jobs))}
+        journal.write_text("\n".join(map(json.dumps, done.items())), encoding="utf-8")
+    waiting = [job for job in jobs if _key(job) not in done or _has_function(job)]
     start = len(jobs) - len(waiting)
     progress = tqdm(waiting, journal.stem, len(jobs), initial=start, disable=not waiting)
     with journal.open("a", encoding="utf-8") as file, jax.enable_x64(True):
         for job in progress:
-            plain = {name: x for name, x in job.keywords.items() if not isinstance(x, list)}
+            plain = {
+                name: method_label(x) if callable(x) else x
+                for name, x in job.keywords.items()
+                if not isinstance(x, list)
+            }
             done[_key(job)] = rows = [plain | row for row in job()]
             # The line break comes first, so that a line torn by a kill spoils no later one.
             print("\n" + json.dumps([_key(job), rows]), end="", file=file, flush=True)
@@ -92,7 +103,15 @@ def _limit_programs() -> None:
 
 
 def _key(job: Job) -> str:
-    return json.dumps([jaxds.__version__, job.func.__name__, job.keywords], sort_keys=True)
+    parts = [jaxds.__version__, job.func.__name__, job.keywords]
+    return json.dumps(parts, sort_keys=True, default=method_label)
+
+
+def _has_function(job: Job) -> bool:
+    values = job.keywords.values()
+    return any(
+        callable(x) for value in values for x in (value if isinstance(value, list) else [value])
+    )
 
 
 def _read_journal(journal: Path) -> dict[str, list[Row]]:

@@ -14,7 +14,7 @@ import polars as pl
 import jaxds
 from experiments.crowds import ask, keep_share, where_answered
 from experiments.display import dots, panels, save, spread_table
-from experiments.measures import label_error, match_classes, timed_fit
+from experiments.measures import Method, label_error, match_classes, method_label, timed_fit
 from experiments.runner import Job, Row, Settings
 
 TASKS, WORKERS, CLASSES = 10_000, 25, 3  # the authors' demo
@@ -83,7 +83,7 @@ def draw(
     return actual, data, where_answered(data, truth)
 
 
-def measure(case: str, p: float, tasks: int, seed: int, methods: Sequence[str]) -> Iterator[Row]:
+def measure(case: str, p: float, tasks: int, seed: int, methods: Sequence[Method]) -> Iterator[Row]:
     actual, data, truth = draw(case, p, tasks, seed)
     for method in methods:
         if method == CONVERGED:
@@ -97,7 +97,12 @@ def measure(case: str, p: float, tasks: int, seed: int, methods: Sequence[str]) 
             order, mse = match_classes(found, actual)
             each = [match_classes(a[None], b[None])[1] for a, b in zip(found, actual, strict=True)]
             error = label_error(result.probabilities[:, order], truth)
-            yield {"method": method, "label error, %": error, "mse": mse, "mse_each": np.mean(each)}
+            yield {
+                "method": method_label(method),
+                "label error, %": error,
+                "mse": mse,
+                "mse_each": np.mean(each),
+            }
 
 
 def report(frame: pl.DataFrame, folder: Path) -> str:
@@ -107,13 +112,29 @@ def report(frame: pl.DataFrame, folder: Path) -> str:
             lines.append(f"### {title}, p = {share}\n")
             lines.append(spread_table(part, "method", "case", column, digits))
     first = frame.filter(pl.col("p") == pl.col("p").first())
-    figure, axes = panels(3, height=3.6)
-    for panel, column in zip(axes, _MEASURES, strict=True):
-        dots(panel, first, "method", column, "case")
-    for panel, order in zip(axes[1:], ("one order for all", "an order for each"), strict=True):
-        panel.set(xscale="log", xlabel=f"MSE, {order}")
-        panel.xaxis.set_minor_formatter("")
-    figure.legend(
-        *axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=len(CASES)
+    figures = [
+        _by_case(first, column, folder, name)
+        for column, name in (("label error, %", "synthetic"), ("mse", "synthetic-mse"))
+    ]
+    return "\n".join([*lines, *figures])
+
+
+def _by_case(frame: pl.DataFrame, column: str, folder: Path, name: str) -> str:
+    cases = frame.partition_by("case", as_dict=True)
+    across = min(len(cases), 4)
+    figure, axes = panels(
+        across, -(-len(cases) // 4), 2.9, share_rows=True, width=2.4 + 1.6 / across
     )
-    return "\n".join([*lines, save(figure, folder, "synthetic")])
+    for panel in axes[len(cases) :]:
+        panel.remove()
+    for panel, ((case,), part) in zip(axes, cases.items(), strict=False):
+        dots(
+            panel,
+            part,
+            "method",
+            column,
+            order=frame["method"].unique(maintain_order=True).to_list(),
+        )
+        panel.set(title=case, xlabel="MSE of the matrices" if column == "mse" else column)
+        panel.locator_params("x", nbins=5)
+    return save(figure, folder, name)

@@ -10,7 +10,7 @@ from matplotlib.ticker import LogLocator
 
 import jaxds
 from experiments.crowds import all_cells, ask, keep_share, uniform_prior
-from experiments.display import curves, markdown, panels, save, spread_table
+from experiments.display import curves, markdown, panels, paper_name, save, spread_table
 from experiments.measures import entry_error, match_classes, timed_fit
 from experiments.runner import Job, Row, Settings
 
@@ -23,8 +23,8 @@ SPARSE_TASKS = 5_000
 _QUICK = SHARED[:2], (WORKERS,), SHARES[-1:]
 # For each study, its axis and its title.
 _STUDIES = {
-    "shared": ("tasks that each pair shares", "SPA, with perfect anchors"),
-    "workers": ("workers", "SPA on exact moments"),
+    "shared": ("tasks that each pair shares", "MultiSPA, with perfect anchors"),
+    "workers": ("workers", "MultiSPA on exact moments"),
     "tables": ("share of answers kept, p", "One table of frequencies"),
     "orders": ("share of answers kept, p", "Fits to pairs and to triples"),
 }
@@ -132,7 +132,12 @@ def report(frame: pl.DataFrame, folder: Path) -> str:
             spread_table(named, "line", "size", "error", 4),
         ]
         for (name,), line in part.group_by("line", maintain_order=True):
-            slopes.append([f"{title}: {name}", f"{slope(line):.2f}"])
+            slopes.append([f"{title}: {paper_name(name)}", f"{slope(line):.2f}"])
     return "\n".join(
-        [*lines, markdown(["", "log-log slope"], slopes), save(figure, folder, "theory")]
+        [
+            *lines,
+            "### Slopes\n",
+            markdown(["", "log-log slope"], slopes),
+            save(figure, folder, "theory"),
+        ]
     )

@@ -15,17 +15,16 @@ import jaxds
 from experiments import published
 from experiments.crowds import annotations, keep_share, where_answered
 from experiments.display import dots, panels, save, spread_table
-from experiments.measures import label_error, timed_fit
+from experiments.measures import Method, label_error, method_label, timed_fit
 from experiments.runner import Job, Row, Settings
 
 SHARES, TRIALS = (1.0, 0.5, 0.2), 5  # ours: the paper's are not known
-METHODS = (*published.METHODS[:3], "sym-nmf", *published.METHODS[3:])
 OURS = ("spa", "spa-kl", "spa-em")  # these also run with our settings
 _RARE = "recommend"  # two rows of Nursery; without them it has the paper's four classes
 
 
 def jobs(settings: Settings) -> list[Job]:
-    methods = settings.methods or METHODS
+    methods = settings.methods or published.COMPARED
     splits = [
         partial(
             measure,
@@ -93,7 +92,7 @@ def measure(
     encoding: str,
     train_share: float,
     shares: Sequence[float],
-    methods: Sequence[str],
+    methods: Sequence[Method],
     paper: bool = True,
 ) -> Iterator[Row]:
     """One split. Rows that no answer is kept for are not scored."""
@@ -107,7 +106,7 @@ def measure(
             result, seconds = timed_fit(data, method, paper=paper, seed=seed)
             if result is not None:
                 error = label_error(result.probabilities, where_answered(data, truth))
-                title = method if paper else f"{method}, our settings"
+                title = method_label(method) + ("" if paper else ", our settings")
                 yield {"p": share, "method": title, "error": error, "seconds": seconds}
     if paper:
         alone = 100 * np.mean(answers != truth[:, None], axis=0)
@@ -120,12 +119,14 @@ def report(frame: pl.DataFrame, folder: Path) -> str:
         pl.format("p = {}", "p").alias("p"), pl.col("error").alias("error, %")
     )
     sets = frame.partition_by("name", as_dict=True)
-    figure, axes = panels(len(sets), height=4.2)
+    figure, axes = panels(len(sets), height=5.6, share_rows=True)
+    methods = frame["method"].unique(maintain_order=True).to_list()
+    methods.sort(key=lambda name: (name.startswith("single"), name.endswith("our settings")))
     lines = ["## Ensembles of classifiers\n", "Error in %, mean ± deviation over the splits.\n"]
     for panel, ((name,), part) in zip(axes, sets.items(), strict=True):
-        lines += [f"### {name}\n", spread_table(part, "method", "p", "error")]
+        lines += [f"### Error in % on {name}\n", spread_table(part, "method", "p", "error")]
         lines.append(jaxds.datasets.credit(name) + "\n")
-        dots(panel, part, "method", "error, %", "p")
+        dots(panel, part, "method", "error, %", "p", methods)
         panel.set_title(name)
-    axes[0].legend(fontsize="small")
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return "\n".join([*lines, save(figure, folder, "uci")])

@@ -9,10 +9,10 @@ import polars as pl
 import pytest
 
 import jaxds
-from experiments import ablations, amt, published, runner, synthetic, theory
+from experiments import ablations, amt, published, runner, synthetic, theory, times
 from experiments.__main__ import main
-from experiments.least_squares import fit_least_squares
-from experiments.measures import label_error, match_classes
+from experiments.latex import latex_tables
+from experiments.measures import label_error, match_classes, renamed_error
 
 
 @pytest.fixture
@@ -61,6 +61,9 @@ def test_an_experiment_writes_its_table_and_figure_and_is_not_run_twice(tmp_path
     assert main(command) == 0
     assert "(21.29)" in (tmp_path / "amt.md").read_text("utf-8")
     assert (tmp_path / "amt.png").read_bytes().startswith(b"\x89PNG")
+    assert (tmp_path / "amt.pdf").read_bytes().startswith(b"%PDF")
+    assert "Majority vote" in (tmp_path / "amt.svg").read_text("utf-8")
+    assert "Majority vote & " in (tmp_path / "amt.tex").read_text("utf-8")
     before = (tmp_path / "amt.csv").read_bytes()  # its timings would differ in a second run
     assert main(command) == 0
     assert (tmp_path / "amt.csv").read_bytes() == before
@@ -83,7 +86,7 @@ def test_quick_mode_runs_every_method_and_writes_every_table_and_figure(tmp_path
     assert ran("amt") == set(jaxds.METHODS)
     assert ran("leaderboard") == {*jaxds.METHODS, "crowd-kit"}
     assert ran("synthetic") == {*synthetic.METHODS, synthetic.CONVERGED}
-    assert ran("uci") > {*published.METHODS, "spa-kl, our settings"}
+    assert ran("uci") > {*published.COMPARED, "spa-kl, our settings"}
     assert ran("ablations", "variant") > set().union(*ablations.VARIANTS.values())
     assert pl.read_csv(out / "amt.csv")["error"].max() < 10
     errors = dict(pl.read_csv(out / "uci.csv").select("method", "error").iter_rows())
@@ -106,13 +109,55 @@ def test_a_run_goes_on_after_an_interruption_and_a_torn_line(tmp_path):
     assert runner.collect(jobs, journal).rows() == [(0, 0), (1, 1), (2, 4), (3, 9)]
     assert runner.collect(jobs[::-1], journal)["square"].to_list() == [9, 4, 1, 0]
     assert calls == [0, 1, 2, 1, 2, 3]
+    runner.collect(jobs[1:2], journal, fresh=True)
+    runner.collect(jobs, journal)
+    assert calls[6:] == [1]
+
+
+@pytest.mark.usefixtures("stand_ins")
+@pytest.mark.parametrize("name", ["amt", pytest.param("synthetic", marks=pytest.mark.slow)])
+def test_a_users_function_gets_a_row_with_its_options_and_always_runs(name, tmp_path):
+    seen = []
+
+    def mine(data, power):
+        seen.append(power)
+        shares = jaxds.vote(data) ** power
+        return shares / shares.sum(axis=1, keepdims=True)
+
+    settings = runner.Settings(quick=True, trials=1, methods=[partial(mine, power=2), "vote"])
+    for _ in range(2):
+        assert "| mine(power=2) |" in runner.run(name, settings, tmp_path)
+    assert seen == [2, 2]
+    assert main([name, "--quick", "--methods", "jaxds:vote", "--out", str(tmp_path)]) == 0
+    assert "| vote() |" in (tmp_path / f"{name}.md").read_text("utf-8")
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("stand_ins")
+def test_the_times_replace_only_the_marked_part_of_the_page(tmp_path):
+    (page := tmp_path / "page.md").write_text(times.PAGE.read_text("utf-8"), "utf-8")
+    table = times.write(page, ["em"], ["bluebird"])
+    before, after = (x.read_text("utf-8").split("<!--") for x in (times.PAGE, page))
+    assert "(0.02)" in table
+    assert after == [before[0], f" times -->\n{table}", before[2]]
+
+
+def test_tables_in_latex():
+    lines = latex_tables("### In %\n\n| a | b |\n| --- | --: |\n| MV-D&S | 1 ± 2 |\n").splitlines()
+    assert {r"\caption{In \%}", r"\begin{tabular}{lr}", r"MV-D\&S & 1 $\pm$ 2 \\"} < set(lines)
 
 
 def test_missing_data_and_wrong_options_end_with_a_message(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("JAXDS_DATA", str(tmp_path / "nowhere"))
     assert main(["amt", "--out", str(tmp_path)]) == 2
     assert "amt: error: JAXDS_DATA names" in capsys.readouterr().err
-    for arguments in (["nothing"], ["--methods", "guess"], ["--p", "2"], ["--trials", "0"]):
+    for arguments in (
+        ["nothing"],
+        ["--methods", "guess"],
+        ["--methods", "jaxds:guess"],
+        ["--p", "2"],
+        ["--trials", "0"],
+    ):
         with pytest.raises(SystemExit, match="2"):
             main(arguments)
 
@@ -127,6 +172,7 @@ def test_spas_error_falls_as_the_root_of_the_shared_tasks(tmp_path):
 def test_the_measures_on_cases_worked_by_hand():
     beliefs = np.array([[0.5, 0.5], [0.9, 0.1], [0.2, 0.8], [0.2, 0.8]])
     assert label_error(beliefs, np.array([0, 0, 0, -1])) == pytest.approx(50)
+    assert renamed_error(beliefs[1:], np.array([1, 0, 1])) == pytest.approx(100 / 3)
     actual = np.stack([np.eye(3), np.eye(3)])
     order, mse = match_classes(actual[:, :, [1, 2, 0]], actual)
     assert (order.tolist(), mse) == ([2, 0, 1], 0)
@@ -152,10 +198,17 @@ def test_the_papers_subset_is_the_busiest_workers_in_that_order():
     assert rows == {(0, 0, 1), (1, 0, 1), (2, 0, 0), (0, 1, 1), (1, 1, 0)}
 
 
-def test_least_squares_reproduces_exact_pairs():
-    actual = jaxds.Params(theory.competent(np.random.default_rng(0), 5), np.array([0.2, 0.3, 0.5]))
-    start = jaxds.Params(np.tile(np.eye(3) / 2 + 1 / 6, (5, 1, 1)), np.full(3, 1 / 3))
-    found, converged, _ = fit_least_squares(jaxds.expected_moments(actual, 1e6), start, 500)
-    apart = np.triu_indices(5, 1)
-    assert converged
-    np.testing.assert_allclose(*(jaxds.implied_pairs(x)[apart] for x in (found, actual)), atol=1e-5)
+@pytest.mark.slow
+def test_an_ablation_takes_any_start_criterion_and_number_of_steps():
+    dataset = ablations.simulated()
+
+    def swapped(data):
+        confusion, prior = jaxds.from_vote(data)
+        return jaxds.Params(confusion[:, :, ::-1], prior[::-1])
+
+    own = partial(ablations.fit, dataset, criterion=ablations.squares, steps=20)
+    assert own(start=swapped) == own(start=jaxds.from_vote(dataset.data))
+    assert own(start=swapped)["steps taken"] == 20
+    assert own(start=swapped)[ablations.ERROR] < label_error(
+        jaxds.vote(dataset.data), dataset.truth
+    )
