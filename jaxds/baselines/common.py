@@ -1,4 +1,4 @@
-"""What several baselines need: a limit on the classes, their order, and valid parameters."""
+"""What several baselines need: the order of the classes, and valid parameters."""
 
 import jax
 import jax.numpy as jnp
@@ -6,22 +6,11 @@ from jax import Array
 
 from jaxds._numerics.arrays import best_order
 from jaxds.data import Annotations
-from jaxds.errors import NotApplicableError
 from jaxds.model.likelihood import tally
 from jaxds.model.params import Params, normalise
 from jaxds.model.votes import vote_params
-from jaxds.notes import baselines as notes
 
 FLOOR = 1e-6  # as in the authors' code; with a zero, one answer could rule a class out
-# Three methods do K² to K⁴ operations in their innermost loops: with 100 classes, even a few
-# thousand labels take many minutes.
-MAX_CLASSES = 40
-
-
-def check_classes(data: Annotations, method: str) -> None:
-    """Refuse so many classes that the fit would seem to hang."""
-    if len(data.classes) > MAX_CLASSES:
-        raise NotApplicableError(notes.too_many_classes(method, len(data.classes), MAX_CLASSES))
 
 
 def floored(params: Params) -> Params:

@@ -16,7 +16,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxds._numerics.arrays import add_rows, take_rows
-from jaxds.baselines.common import check_classes, count_params
+from jaxds.baselines.common import count_params
 from jaxds.data import Annotations
 from jaxds.errors import require_memory
 from jaxds.estimators.estimate import Estimate
@@ -51,7 +51,6 @@ class Round(NamedTuple):
 def run_minimax_entropy(
     data: Annotations, *, paper: bool = False, tol: float = TOL, max_steps: int | None = None
 ) -> Estimate:
-    check_classes(data, "minimax entropy")
     tasks, _, classes = data.shape
     needed = 8 * _COPIES * (len(data) + tasks) * classes**2
     require_memory(needed, notes.stored_scores(len(data), classes), notes.USE_EM)

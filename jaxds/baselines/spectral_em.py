@@ -18,7 +18,7 @@ import numpy as np
 from jax import Array
 
 from jaxds._numerics.arrays import divide, fold
-from jaxds.baselines.common import check_classes, floored, largest_trace
+from jaxds.baselines.common import floored, largest_trace
 from jaxds.data import Annotations
 from jaxds.errors import NotApplicableError
 from jaxds.estimators.em import fit_em
@@ -45,7 +45,6 @@ def run_spectral_em(
     _, workers, classes = data.shape
     if workers < 3:
         raise NotApplicableError(notes.too_few_for_groups(workers))
-    check_classes(data, "Spectral-D&S")
     group = deal_groups(data, by_load=not paper)
     start, rank = spectral_start(data, group, jax.random.key(seed), symmetric=not paper)
     if rank == 0:

@@ -19,7 +19,7 @@ from jax.typing import ArrayLike
 from optax.projections import projection_simplex
 
 from jaxds._numerics.arrays import add_rows, take_rows
-from jaxds.baselines.common import check_classes, floored, largest_trace
+from jaxds.baselines.common import floored, largest_trace
 from jaxds.baselines.triples import CHUNK, Listing, Triples, count_triples
 from jaxds.data import Annotations
 from jaxds.estimators.estimate import Estimate
@@ -54,7 +54,6 @@ def run_tensor_admm(
     max_steps: int | None = None,
 ) -> Estimate:
     """From the vote, or with `paper` from random matrices, keeping the fit of least loss."""
-    check_classes(data, "TensorADMM")
     triples = jax.device_put(count_triples(data))
     if paper:
         keys = jax.random.split(jax.random.key(seed), RANDOM_STARTS)

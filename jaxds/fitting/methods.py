@@ -28,6 +28,7 @@ class Method(NamedTuple):
     numpy: bool = False  # whether it is written with `xp`, so that NumPy can run it as well as JAX
     streams: bool = False  # whether it takes a `Source` as well as labels in memory
     accelerated: bool = False  # whether it uses the solver, which keeps a history of parameters
+    most_classes: int | None = None  # beyond these it would seem to hang, and is refused
 
     def load(self) -> Callable[..., Estimate]:
         """Import the function."""
@@ -44,6 +45,8 @@ class OwnMethod(str):
 
 
 _recipe = partial(Method, numpy=True, streams=True)
+# K² to K⁴ operations in the innermost loop: with 100 classes, a few thousand labels take minutes.
+_costly = partial(Method, most_classes=40)
 METHODS = {
     "auto": _recipe("estimators.auto.run:run_auto", "the recommended method", accelerated=True),
     "spa": _recipe("estimators.recipes:run_spa", "MultiSPA: algebraic, with no iteration"),
@@ -69,21 +72,21 @@ METHODS = {
     "bwa": Method(
         "estimators.bwa:run_bwa", "BWA: a vote, weighted by each worker's precision", numpy=True
     ),
-    "sym-nmf": Method(
+    "sym-nmf": _costly(
         "baselines.sym_nmf:run_sym_nmf", "symmetric NMF of the pairs, the missing ones imputed"
     ),
-    "spectral-em": Method(
+    "spectral-em": _costly(
         "baselines.spectral_em:run_spectral_em",
         "Spectral-D&S: a tensor decomposition, then EM",
         accelerated=True,
     ),
-    "tensor-admm": Method(
+    "tensor-admm": _costly(
         "baselines.tensor_admm:run_tensor_admm", "TensorADMM: least squares on triples of workers"
     ),
     "kos": Method("baselines.kos:run_kos", "KOS: message passing; takes the classes as ordered"),
     "eigen-ratio": Method("baselines.eigen_ratio:run_eigen_ratio", "EigenRatio: two classes only"),
     "ghosh-svd": Method("baselines.ghosh_svd:run_ghosh_svd", "GhoshSVD: two classes only"),
-    "minimax-entropy": Method(
+    "minimax-entropy": _costly(
         "baselines.minimax_entropy:run_minimax_entropy", "minimax entropy: models hard tasks too"
     ),
 }

@@ -23,6 +23,7 @@ from jaxds.fitting.options import FOR_ANY_METHOD, options_for, own_options, refu
 from jaxds.model.rules import Rule
 from jaxds.notes import fitting as notes
 from jaxds.notes import refusals
+from jaxds.notes.baselines import too_many_classes
 from jaxds.solve import SOLVERS
 
 # Copies that a fit holds at its peak: of the confusion matrices, of those in the solver's history,
@@ -46,6 +47,8 @@ def run_method(
         own: The options of a user's function, which it gets as they are.
     """
     chosen = find_method(method)
+    if chosen.most_classes and len(names.classes) > chosen.most_classes:
+        raise NotApplicableError(too_many_classes(method, len(names.classes), chosen.most_classes))
     check_size(chosen, names)
     used = options_for(chosen, given, names) | own_options(chosen, own or {})
     with choose_backend(method, used, given.get("backend", "auto"), names):

@@ -230,6 +230,7 @@ def test_repeats_that_share_a_vote_and_the_order_of_rows_change_nothing(method):
         ("spectral-em", crowd(3)[:, -2:], 3, "three workers"),
         ("spectral-em", crowd(3), 41, "more than 40 classes"),
         ("tensor-admm", crowd(3), 41, "more than 40 classes"),
+        ("sym-nmf", crowd(3), 41, "more than 40 classes"),
         ("minimax-entropy", crowd(3), 41, "more than 40 classes"),
         ("tensor-admm", np.zeros((1, 5000), int), 2, "5,000 labels each"),
     ],
