@@ -42,6 +42,7 @@ class Annotations:
     gold: Mapping[Hashable, Hashable] = field(default_factory=dict)  # known answers in the source
     # Where reading sorted words by alphabet: their order as grades, or () if the source has none.
     grades: tuple[Hashable, ...] | None = None
+    source: str = ""  # the names of the files that were read, without their folders
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -13,7 +13,7 @@ from scipy import sparse
 from jaxds.analysis.interval import Interval, exactly, spanning
 from jaxds.checks.overlap import worker_groups
 from jaxds.data import Annotations, responses
-from jaxds.fitting.api import run
+from jaxds.fitting.api import run_once
 from jaxds.fitting.result import Result
 from jaxds.model.params import Params
 from jaxds.model.pooling import pooled_models
@@ -28,12 +28,14 @@ _TOL, _MAX_STEPS = 1e-3, 300  # the variance's error is about the square of the 
 
 def likelihood_fit(result: Result) -> Result:
     """EM from `result`, lightly smoothed. It tends to the truth, as the KL fit need not."""
-    known = {name: result.options.get(name) for name in ("gold", "gold_sample", "prior")}
+    known = {name: result.options.get(name) for name in ("gold", "gold_sample", "prior", "history")}
     if known["gold_sample"] == "selected":
         known["gold"] = None
     if result.predicted:  # the prior that was known is that of other tasks
-        known["prior"] = None
-    return run(result.data, "em", start=result.params, smoothing=SMOOTHING, tol=_FIT_TOL, **known)
+        known["prior"] = known["history"] = None
+    return run_once(
+        result.data, "em", start=result.params, smoothing=SMOOTHING, tol=_FIT_TOL, **known
+    )
 
 
 def count_trials(data: Annotations) -> tuple[np.ndarray, int]:
@@ -56,6 +58,8 @@ def quick_intervals(result: Result, level: float = 0.95) -> tuple[Interval, Inte
     labels = np.bincount(fitted.data.worker, fitted.data.share, len(fitted.data.workers))
     of_accuracy, of_prior = _variances(fitted, labels)
     of_workers, tasks = count_trials(fitted.data)
+    if history := fitted.options.get("history"):
+        of_workers = of_workers + history.labels
     own, pool = result.params, models_of(result)
     # A pool knows nothing of a worker to whom it gave no weight.
     counted = result.rule.per_worker.get("worker_weights", 1) > 0
@@ -135,6 +139,8 @@ def _solve_information(fitted: Result, target: np.ndarray) -> np.ndarray:
         ..., None
     ]
     counts = point * (simplex_sums(apply(given.T, beliefs)) + SMOOTHING)
+    if history := fitted.options.get("history"):
+        counts[:-1] += point[:-1] * history.counts.sum(axis=1).repeat(classes, axis=0)[..., None]
 
     def information(x: np.ndarray) -> np.ndarray:
         scores = apply(given, x)

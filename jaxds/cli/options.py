@@ -5,7 +5,8 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from jaxds.fitting.methods import BACKENDS, GOLD_SAMPLES, METHODS
+from jaxds.cli.reading import split_names
+from jaxds.fitting.methods import BACKENDS, DECISIONS, GOLD_SAMPLES, METHODS
 from jaxds.solve import SOLVERS
 
 
@@ -93,19 +94,57 @@ def add_decision_arguments(parser: argparse.ArgumentParser) -> None:
         help="mark the tasks whose labels are at least this often right, such as 0.95; random "
         "--gold chooses the threshold",
     )
+    group.add_argument(
+        "--history",
+        type=_model_file,
+        metavar="MODEL",
+        help="count what an earlier model.jaxds knows of the workers, and tell what changed",
+    )
+    group.add_argument(
+        "--leave-out",
+        type=split_names,
+        action="extend",
+        metavar="A,B",
+        help="fit without these workers",
+    )
+    group.add_argument(
+        "--leave-out-flagged",
+        type=split_names,
+        action="extend",
+        metavar="FLAG,FLAG",
+        help="fit again without the workers flagged spammer, flipper, copier, 'other camp' or "
+        "'too few labels'",
+    )
+    group.add_argument(
+        "--costs",
+        metavar="FILE",
+        help="a table of truth, label and cost; adds the label of least expected cost. A mistake "
+        "that is not listed costs 1",
+    )
 
 
 def fitting_options(args: argparse.Namespace) -> dict[str, Any]:
     """The fitting flags that were given, as options of `jaxds.fit`."""
     names = "solver", "smoothing", "paper", "max_steps", "seed", "ordered", "prior", "backend"
-    given = {name: getattr(args, name, None) for name in (*names, "gold_sample", "accept")}
+    given = {
+        name: getattr(args, name, None) for name in (*names, "gold_sample", "accept", *DECISIONS)
+    }
     return {name: value for name, value in given.items() if value is not None}
 
 
 def input_files(args: argparse.Namespace) -> list[str]:
     """Every file that a command reads, none of which may be overwritten."""
-    others = (getattr(args, name, None) for name in ("truth", "gold", "start", "model"))
+    others = (
+        getattr(args, name, None)
+        for name in ("truth", "gold", "start", "model", "history", "costs")
+    )
     return [*args.files, *filter(None, others)]
+
+
+def _model_file(text: str) -> str:
+    from jaxds.fitting.saved import model_file
+
+    return str(model_file(text))
 
 
 def _shares(text: str) -> list[float]:

@@ -27,7 +27,7 @@ from jaxds.report.tables import formula_names, labels_table
 
 Fitted = tuple[Result, np.ndarray | None]  # with the truth to score it against
 SUMMARY = "questions.csv"
-_OF_ONE_QUESTION = "gold", "truth", "start", "prior", "task_prior"
+_OF_ONE_QUESTION = "gold", "truth", "start", "prior", "task_prior", "history", "costs"
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)  # by Windows
 
 

@@ -67,7 +67,7 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--classes",
-        type=_names,
+        type=split_names,
         metavar="A,B,C",
         help="the real classes, in order; any other answer is skipped and counted (write "
         "--classes=-1,0,1 if the first starts with a minus)",
@@ -90,7 +90,7 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--missing",
-        type=_names,
+        type=split_names,
         action="extend",
         metavar="A,B",
         help="answers that mean 'no answer', such as NA,skip (default: none in a long table, NA "
@@ -137,6 +137,6 @@ def reading_options(args: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in _PASSED_ON}
 
 
-def _names(text: str) -> list[str]:
+def split_names(text: str) -> list[str]:
     """Split at commas as CSV does, so that a name with a comma can be put in double quotes."""
     return next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))

@@ -12,12 +12,13 @@ from jaxds.data import Annotations
 from jaxds.estimators import em, kl
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.gold import use_gold
+from jaxds.estimators.history import WorkerHistory
 from jaxds.estimators.kl import fit_kl
 from jaxds.estimators.source import Source, as_source
 from jaxds.estimators.spa import PAPER_PARTNERS, SMOOTHING, paper_spa, spa
 from jaxds.model.params import Params
 from jaxds.model.rules import Rule
-from jaxds.model.votes import vote_params
+from jaxds.model.votes import pseudo_counts, vote_params
 from jaxds.model.weights import Weights
 from jaxds.moments.cooccurrence import Moments
 from jaxds.notes.fitting import ignored_by_paper, paper_rule_lifted
@@ -98,6 +99,7 @@ def run_em(
     start: Params | None = None,
     gold: ArrayLike | None = None,
     prior: ArrayLike | None = None,
+    history: WorkerHistory | None = None,
     smoothing: float | None = None,
     paper: bool = False,
     tol: float = TOL,
@@ -108,9 +110,14 @@ def run_em(
     settings = {"paper": paper, "tol": tol, "max_steps": max_steps}
     start = start or vote_params(source.votes(sharpness=1), min(smoothing, 1.0))
     fit = partial(source.fit_em, start, smoothing=smoothing, **settings)
+    if history is not None:
+        start = history.blended_with(start)
+        pseudo = history.added_to(pseudo_counts(vote_params(source.votes()), smoothing))
+        fit = partial(source.fit_em, start, target=pseudo, smoothing=1.0, **settings)
     if gold is None:
         return from_solution(fit(prior=prior))
     start, pseudo = use_gold(fit(prior=None).params, source.sample, gold, smoothing)
+    pseudo = pseudo if history is None else history.added_to(pseudo)
     others = source.without(gold)
     return from_solution(
         others.fit_em(start, target=pseudo, smoothing=1.0, prior=prior, **settings)

@@ -1,6 +1,7 @@
 """`jaxds.fit`: validate, run a method in float64, and say what a user should know."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,12 @@ from jaxds._numerics.backend import on_numpy
 from jaxds._numerics.memory import release_memory
 from jaxds.checks.flags import worker_warnings
 from jaxds.checks.overlap import identifiability_warnings
-from jaxds.checks.scores import leaders
-from jaxds.data import REPEATS, Annotations, Groups
+from jaxds.data import Annotations, Groups
 from jaxds.errors import InputError
+from jaxds.fitting.counting import describe_counting
+from jaxds.fitting.decisions import decide
 from jaxds.fitting.known import judge_gold, with_acceptance
-from jaxds.fitting.methods import OwnMethod, find_method, method_name
+from jaxds.fitting.methods import DECISIONS, OwnMethod, find_method, method_name
 from jaxds.fitting.options import accepted_options, given_options, refuse_traced
 from jaxds.fitting.result import Result, issue_warnings
 from jaxds.fitting.running import label_tasks, run_method
@@ -36,6 +38,10 @@ def fit(
     gold_sample: str | None = None,
     accept: float | None = None,
     by: Any = None,
+    history: Any = None,
+    leave_out: Any = None,
+    leave_out_flagged: Any = None,
+    costs: Any = None,
     prior: Any = None,
     start: Any = None,
     solver: Any = None,
@@ -66,6 +72,13 @@ def fit(
             `result.accepted` marks the tasks that reach it.
         by: A group for each task, such as the system under evaluation: a mapping from task to
             group. The tables "groups" and "differences" then compare the classes' shares.
+        history: An earlier result, a model or a saved model's path. What it knows of the workers
+            counts in this fit, and the table "changes" says what is different now.
+        leave_out: The names of workers whose labels are not to count.
+        leave_out_flagged: Flags, such as "spammer". The fit is made again without those workers.
+        costs: What each mistake costs: a file or frame with the columns truth, label and cost, a
+            mapping from (truth, label), or a matrix with a row for each true class. The table of
+            labels gets the columns `least_cost_label` and `expected_cost`.
         prior: The classes' known shares, in the order of `data.classes` or as a mapping.
         start: Where an iterative fit starts: `Params`, or an earlier result or saved model.
         solver: For the KL fit: "multiplicative", "mirror", "optax" or an optax optimiser.
@@ -96,6 +109,10 @@ def fit(
         gold_sample=gold_sample,
         accept=accept,
         by=None if by is None else read_groups(by, data),
+        history=history,
+        leave_out=leave_out,
+        leave_out_flagged=leave_out_flagged,
+        costs=costs,
         prior=prior,
         ordered=ordered or None,
         start=start,
@@ -112,6 +129,14 @@ def fit(
 
 
 def run(
+    data: Annotations, method: str, own: dict[str, Any] | None = None, **options: Any
+) -> Result:
+    """`fit` on data already read, leaving the warnings in the result. None is no option."""
+    decisions = {name: options.pop(name, None) for name in DECISIONS}
+    return decide(partial(run_once, method=method, own=own, **options), data, **decisions)
+
+
+def run_once(
     data: Annotations,
     method: str,
     own: dict[str, Any] | None = None,
@@ -119,7 +144,7 @@ def run(
     by: Groups | None = None,
     **options: Any,
 ) -> Result:
-    """`fit` on data already read, leaving the warnings in the result. None is no option."""
+    """One fit of all these labels, with the options that go to the method."""
     given = given_options(options)
     aim, declared = given.pop("accept", None), given.pop("gold_sample", None)
     gold = given.get("gold") if "gold" in accepted_options(find_method(method)) else None
@@ -152,17 +177,6 @@ def run(
     fitted = probabilities, estimate.params, estimate.rule, estimate.converged, estimate.steps
     result = Result(data, method, used, *fitted, tuple(told), warnings, estimate.held_out, by)
     return result if aim is None else with_acceptance(result, aim)
-
-
-def describe_counting(data: Annotations, probabilities: np.ndarray) -> list[Note]:
-    """Notes on repeated answers and on ties."""
-    told = []
-    if data.repeats in REPEATS and (repeated := data.count_repeats()):
-        told.append(notes.repeated_answers(repeated, data.repeats))
-    several = np.einsum("nk->n", leaders(probabilities), dtype=np.int32) > 1
-    if tied := int(np.count_nonzero(data.answered() & several)):
-        told.append(notes.tied_tasks(tied))
-    return told
 
 
 def read_groups(by: Any, data: Annotations) -> Groups:

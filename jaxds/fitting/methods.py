@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from jaxds.estimators.estimate import Estimate
 
 GOLD_SAMPLES = ("random", "selected")
+DECISIONS = ("history", "leave_out", "leave_out_flagged", "costs")  # options around a method
 BACKENDS = ("auto", "jax", "numpy")
 
 

@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxds._numerics.backend import on_numpy
+from jaxds.checks.copies import Copies, find_copies
 from jaxds.checks.scores import TIE, Scores, highest, leaders, score
 from jaxds.data import Annotations, Groups
 from jaxds.errors import warn
+from jaxds.fitting.record import Past, find_flags
 from jaxds.io.read import read_answers
 from jaxds.model.likelihood import posterior
 from jaxds.model.params import Params
@@ -45,6 +47,7 @@ class Result:
     held_out: np.ndarray | None = None  # as in `Estimate`
     groups: Groups | None = None  # from `by=`
     predicted: bool = False  # whether a saved model labelled these tasks, and did not fit them
+    past: Past | None = None  # from `history=`, or from the model that predicted
 
     @cached_property
     def answered(self) -> np.ndarray:
@@ -87,6 +90,16 @@ class Result:
             again = np.asarray(posterior(self.params, self.data))
         inferred = self.answered & ~self.is_gold
         return np.allclose(again[inferred], self.probabilities[inferred], atol=1e-6)
+
+    @cached_property
+    def copies(self) -> Copies:
+        """The pairs of workers who are near copies."""
+        return find_copies(self.data.in_numpy())
+
+    @cached_property
+    def flags(self) -> np.ndarray:
+        """Which flags each worker has, (workers, flags). The table "workers" names them."""
+        return find_flags(self.data, self.params, self.probabilities, self.copies, self.past)
 
     @cached_property
     def report(self) -> Report:

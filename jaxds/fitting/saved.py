@@ -10,8 +10,9 @@ import numpy as np
 from jaxds._numerics.backend import on_numpy
 from jaxds.data import REPEATS, Annotations, Names, repeat_rule
 from jaxds.errors import InputError
-from jaxds.fitting.api import describe_counting
+from jaxds.fitting.counting import describe_counting
 from jaxds.fitting.known import describe_acceptance
+from jaxds.fitting.record import Past, TrackRecord
 from jaxds.fitting.result import Result, issue_warnings
 from jaxds.io import archive
 from jaxds.io.files import write_file
@@ -46,11 +47,13 @@ class Model:
     repeats: str
     converged: bool
     exact: bool  # whether `rule` gives the probabilities that the method gave
+    record: TrackRecord | None = None  # for `history=`
 
     @classmethod
     def of(cls, result: Result) -> "Model":
         """The part of a result that can label further tasks."""
         data = result.data
+        record = TrackRecord.of(data, result.probabilities, result.flags)
         return cls(
             workers=data.workers,
             classes=data.classes,
@@ -62,6 +65,13 @@ class Model:
             repeats=repeat_rule(data.repeats),
             converged=result.converged,
             exact=result.follows_rule,
+            record=record if result.past is None else record.after(result.past.record),
+        )
+
+    def track_record(self) -> TrackRecord:
+        """What the model knows of its workers, for a later fit."""
+        return self.record or TrackRecord.implied(
+            self.workers, self.classes, self.params, self.labels
         )
 
     def predict(self, source: Any, **reading: Any) -> Result:
@@ -85,6 +95,7 @@ class Model:
         notes = (*data.notes, *self._caveats(data, found), *describe_counting(data, probabilities))
         facts = params, rule, self.converged, 0, notes, data.warnings
         result = Result(data, self.method, self.options, probabilities, *facts, predicted=True)
+        result = replace(result, past=Past.unchanged(self.track_record(), data))
         if "threshold" not in self.options:
             return result
         return replace(result, notes=(*notes, describe_acceptance(result)))
@@ -136,7 +147,8 @@ class Model:
             **{f"per_worker/{name}": x for name, x in per_worker.items()},
             **{f"shared/{name}": x for name, x in shared.items()},
         }
-        archive.write_archive(path, header, arrays)
+        names, counts = self.record.stored() if self.record else ({}, {})
+        archive.write_archive(path, header | names, arrays | counts)
 
     def __repr__(self) -> str:
         sizes = count(len(self.workers), "worker"), count(len(self.classes), "class")
@@ -223,6 +235,7 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Any]) -> Model:
         Rule(header["rule"], per_worker, shared),
         arrays["labels"],
         **{name: header[name] for name in _FACTS},
+        record=TrackRecord.restored(header, arrays) if "record" in header else None,
     )
 
 

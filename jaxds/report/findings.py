@@ -15,9 +15,8 @@ from jaxds.analysis.prediction_powered import GoldFigures
 from jaxds.analysis.relabel import Requests, worth_relabelling
 from jaxds.analysis.shares import shares_by_model
 from jaxds.checks.agreement import Agreement, agreement, shared_tasks, vote_counts
-from jaxds.checks.copies import Copies, find_copies
+from jaxds.checks.copies import Copies
 from jaxds.checks.dependence import Dependence, dependent_pairs, one_label_a_group
-from jaxds.checks.flags import flag_workers
 from jaxds.checks.scores import Scores, leaders
 from jaxds.data import Groups, first_answers
 from jaxds.errors import InputError
@@ -106,15 +105,12 @@ class Findings:
     @cached_property
     def copies(self) -> Copies:
         """The pairs of workers who are near copies."""
-        return find_copies(self.data.in_numpy())
+        return self.result.copies
 
     @cached_property
     def flags(self) -> np.ndarray:
         """Which of `FLAGS` each worker has, (workers, flags)."""
-        copier = np.zeros(len(self.data.workers), bool)
-        copier[self.copies.first] = copier[self.copies.second] = True
-        found = flag_workers(self.data, self.result.params, self.result.probabilities)
-        return np.column_stack([*found[:4], copier, found.other_camp])
+        return self.result.flags
 
     @cached_property
     def load(self) -> np.ndarray:

@@ -12,7 +12,7 @@ from jaxds.report.tables import as_text
 _NAME_COLUMNS = {
     "tasks": ("task",),
     "workers": ("worker", "partner", "alternative"),
-    "classes": ("label", "truth", "answer", "vote", "class", "rival"),
+    "classes": ("label", "truth", "answer", "vote", "class", "rival", "least_cost_label"),
 }
 
 

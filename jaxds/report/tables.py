@@ -8,6 +8,7 @@ import polars as pl
 
 from jaxds.checks.scores import Scores
 from jaxds.data import Names
+from jaxds.fitting.costs import cheapest
 from jaxds.fitting.result import Result
 from jaxds.io.archive import plain_options
 
@@ -24,6 +25,12 @@ def labels_table(result: Result) -> pl.DataFrame:
         }
     )
     table = values.select(as_text(data.tasks).alias("task"), pl.when(known).then(pl.all()))
+    if "costs" in result.options:
+        chosen, cost = cheapest(result)
+        table = table.with_columns(
+            least_cost_label=pl.when(known).then(as_text(data.classes).gather(chosen.clip(0))),
+            expected_cost=pl.when(known).then(pl.Series(cost)),
+        )
     return table.with_columns(accepted=result.accepted) if "accept" in result.options else table
 
 

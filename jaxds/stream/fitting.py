@@ -3,7 +3,7 @@
 from typing import Any
 
 from jaxds.estimators.estimate import Estimate
-from jaxds.fitting.methods import METHODS, find_method
+from jaxds.fitting.methods import DECISIONS, METHODS, find_method
 from jaxds.fitting.options import FOR_ANY_METHOD, accepted_options, given_options
 from jaxds.fitting.running import run_method
 from jaxds.fitting.saved import Model
@@ -12,7 +12,7 @@ from jaxds.stream.blocks import CannotStream
 
 STREAMED = [name for name, method in METHODS.items() if method.streams]
 OPTIONS = FOR_ANY_METHOD.union(
-    {"accept", "gold_sample"}, *(accepted_options(METHODS[name]) for name in STREAMED)
+    {"accept", "gold_sample", *DECISIONS}, *(accepted_options(METHODS[name]) for name in STREAMED)
 ) - {
     "data",
     "weights",
@@ -28,8 +28,8 @@ def check_options(method: str, options: dict[str, Any]) -> dict[str, Any]:
     given = given_options(options)
     if method not in STREAMED:
         raise CannotStream(f"the method {method} cannot be streamed, unlike {', '.join(STREAMED)}")
-    if "accept" in given:
-        raise CannotStream("--accept cannot be streamed")
+    if held := given.keys() & {"accept", *DECISIONS}:
+        raise CannotStream(f"--{min(held).replace('_', '-')} cannot be streamed")
     if given.get("paper"):
         raise CannotStream("the paper's settings (--paper) cannot be streamed")
     return given

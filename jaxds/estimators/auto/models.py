@@ -8,6 +8,7 @@ from jaxds._numerics.arrays import row_sums
 from jaxds._numerics.backend import ArrayLike, jit, xp
 from jaxds.data import Annotations
 from jaxds.estimators.estimate import Estimate
+from jaxds.estimators.history import WorkerHistory
 from jaxds.estimators.kl import fit_kl
 from jaxds.estimators.one_coin import run_one_coin
 from jaxds.estimators.ordinal import run_ordinal
@@ -40,9 +41,16 @@ class Models:
     prior: Any
     tol: float
     max_steps: int
+    history: WorkerHistory | None = None
 
     def fit(self, name: str, source: Source) -> Estimate:
         """Fit one of the models in `notes.auto.MODELS`."""
+        found = self._fit(name, source)
+        if self.history is None or name == "em":  # EM has it among its pseudo-labels
+            return found
+        return found._replace(params=self.history.blended_with(found.params))
+
+    def _fit(self, name: str, source: Source) -> Estimate:
         settings: dict[str, Any] = {
             "prior": self.prior,
             "tol": self.tol,

@@ -1,5 +1,6 @@
 """The choices of `auto`: which workers count, which models are pooled, and with what weights."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ from jaxds.estimators.auto.models import (
 )
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.gold import known_order, reorder
+from jaxds.estimators.history import WorkerHistory
 from jaxds.estimators.ordinal import distances
 from jaxds.estimators.source import InMemory, Source
 from jaxds.model.likelihood import posterior
@@ -69,6 +71,7 @@ class Settings(NamedTuple):
     smoothing: float
     tol: float | None
     max_steps: int
+    history: WorkerHistory | None = None
 
 
 def make_plan(source: Source, settings: Settings) -> Plan:
@@ -79,7 +82,7 @@ def make_plan(source: Source, settings: Settings) -> Plan:
     worker_weights = copies.weights * ~constant_workers(part)
     obstacle = _obstacle(part, worker_weights > 0)
     plan = _em_alone(source, whole, part, worker_weights, settings)
-    if obstacle:
+    if obstacle and not (settings.history and settings.history.covers_most):
         warnings = [notes.nothing_to_learn(obstacle)] if settings.gold is None else []
         return plan._replace(vote_weight=1.0, warnings=[*copies.warnings, *warnings])
     if effect <= SORTED[0]:
@@ -94,7 +97,8 @@ def make_plan(source: Source, settings: Settings) -> Plan:
         warnings += disagreement(
             [x.params for x in plan.fits.values()], whole, plan.worker_weights > 0
         )
-    if not settings.ordered and source.labels < (parameters := workers * classes * (classes - 1)):
+    labels = source.labels + (settings.history.labels.sum() if settings.history else 0)
+    if not settings.ordered and labels < (parameters := workers * classes * (classes - 1)):
         warnings.append(notes.too_few_labels(source.labels, parameters))
     if len(whole) < source.labels:
         told = [*told, notes.chosen_on_sample(len(part))]
@@ -109,20 +113,27 @@ def _em_alone(
     settings: Settings,
 ) -> Plan:
     """The plan for labels that follow the model: EM, started from the pairwise fit."""
-    start, gold, prior, _, smoothing, tol, max_steps = settings
+    start, gold, prior, _, smoothing, tol, max_steps, history = settings
     labels = weigh_workers(InMemory(whole), worker_weights)
     pairwise = pairwise_start(labels, weigh_workers(InMemory(part), worker_weights))
+    if history is not None:
+        pairwise = history.blended_with(pairwise._replace(prior=history.prior))
     # All is fitted in the crowd's order of the classes, which the known answers may overrule.
     order = np.arange(len(whole.classes))
     if gold is not None:
         order = np.asarray(known_order(pairwise, whole, gold))
+    pseudo = pseudo_counts(shrinkage_target(whole, pairwise, labels.weights), smoothing)
+    if history is not None:
+        history = replace(history, counts=history.counts[..., np.argsort(order)])
+        pseudo = history.added_to(pseudo)
     models = Models(
         pairwise,
         pairwise if start is None else reorder(tree_map(np.asarray, start), np.argsort(order)),
-        pseudo_counts(shrinkage_target(whole, pairwise, labels.weights), smoothing),
+        pseudo,
         None if prior is None else np.asarray(prior)[np.argsort(order)],
         (TOL if len(part) == source.labels else LARGE_TOL) if tol is None else tol,
         max_steps,
+        history,
     )
     fits = {"em": models.fit("em", weigh_workers(source, worker_weights))}
     return Plan(models, fits, {"em": 1.0}, worker_weights, order, 0.0, VOTE_WEIGHT, [], [])

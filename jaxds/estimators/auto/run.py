@@ -10,6 +10,7 @@ from jaxds.estimators.auto.calibration import recalibrate
 from jaxds.estimators.auto.plan import SMOOTHING, Plan, Settings, make_plan, weigh_workers
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.gold import fix_known, reorder
+from jaxds.estimators.history import WorkerHistory
 from jaxds.estimators.source import InMemory, Source, as_source
 from jaxds.model.likelihood import tally
 from jaxds.model.params import Params, normalise
@@ -29,6 +30,7 @@ def run_auto(
     start: Params | None = None,
     gold: np.ndarray | None = None,
     prior: Array | None = None,
+    history: WorkerHistory | None = None,
     ordered: bool = False,
     smoothing: float = SMOOTHING,
     tol: float | None = None,
@@ -38,7 +40,7 @@ def run_auto(
     """Choose without the weights, so that derivatives in them hold the choices fixed."""
     source = as_source(data, weights, task_weights)
     ordered = ordered and len(source.sample.data.classes) > 2
-    settings = Settings(start, gold, prior, ordered, smoothing, tol, max_steps)
+    settings = Settings(start, gold, prior, ordered, smoothing, tol, max_steps, history)
     weighted = weights is not None or task_weights is not None
     with on_numpy() if weighted else nullcontext():
         plan = make_plan(as_source(data, None, None), settings)
@@ -91,6 +93,10 @@ def _parameters(plan: Plan, rule: Rule, labels: InMemory, gold: np.ndarray | Non
     beliefs = fix_known(rule.apply(params, labels.data, labels.weights), gold)
     beliefs = weigh(beliefs, labels.task_weights, "task")
     counts = Params(tally(labels.data, beliefs, labels.weights), beliefs.sum(axis=0))
+    if plan.models.history is not None:
+        counts = counts._replace(
+            confusion=counts.confusion + plan.models.history.counts[..., plan.order]
+        )
     habits = counts.confusion.sum(axis=2, keepdims=True) + TRACE
     usual = xp.where((plan.worker_weights == 0)[:, None, None], habits, params.confusion)
     pseudo = pseudo_counts(normalise(params._replace(confusion=usual)), _RECOUNT_SMOOTHING)

@@ -20,7 +20,7 @@ from jaxds.io.read.layouts import find_all
 from jaxds.io.read.names import match_names
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.questions import SeveralQuestions
-from jaxds.io.read.sources import open_tables, split
+from jaxds.io.read.sources import named, open_tables, split
 from jaxds.io.read.table import Table
 
 __all__ = ["in_order", "make_options", "match_names", "read", "read_answers", "read_questions"]
@@ -96,9 +96,9 @@ def read(
     if label is None:
         answers = find_all(sources, options)
         del sources  # the columns that were not used can be large
-        return build(answers, options).with_repeats(options.repeats)
+        return named(build(answers, options).with_repeats(options.repeats), source)
     try:
-        return _read_opened(sources, options)
+        return named(_read_opened(sources, options), source)
     except InputError:
         # A box to tick is a question too, though no column has its name.
         boxes: dict[str, Annotations] = {}
@@ -106,7 +106,7 @@ def read(
             boxes = _each_question(sources, replace(options, label=None, every_question=True))
         if len(boxes) < 2 or len(found := matches(list(boxes), label)) != 1:
             raise
-        return list(boxes.values())[found[0]]
+        return named(list(boxes.values())[found[0]], source)
 
 
 def read_questions(source: Any, **options: Any) -> dict[str, Annotations]:
@@ -119,7 +119,8 @@ def read_questions(source: Any, **options: Any) -> dict[str, Annotations]:
     if isinstance(source, Annotations):
         return {"label": read(source, **options)}
     given = replace(make_options(**options), every_question=True)
-    return _each_question([open_tables(one, given) for one in split(source)], given)
+    questions = _each_question([open_tables(one, given) for one in split(source)], given)
+    return {name: named(data, source) for name, data in questions.items()}
 
 
 def _read_opened(sources: list[list[Table]], options: Options) -> Annotations:

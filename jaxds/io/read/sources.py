@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
+from jaxds.data import Annotations
 from jaxds.errors import InputError
 from jaxds.io.paths import expand
 from jaxds.io.read import frames
@@ -13,6 +15,7 @@ from jaxds.io.read.files import open_file
 from jaxds.io.read.options import Options
 from jaxds.io.read.records import from_document
 from jaxds.io.read.table import Table
+from jaxds.notes.phrases import SHOWN_NAMES, join
 
 
 def split(source: Any) -> list[Any]:
@@ -29,6 +32,16 @@ def open_tables(source: Any, options: Options) -> list[Table]:
     if _is_file(source):
         return open_file(source, options)
     return [_from_memory(source, options)]
+
+
+def named(data: Annotations, source: Any) -> Annotations:
+    """The labels with the names of their files, if they came from any."""
+    paths = source if isinstance(source, list | tuple) else [source]
+    if not all(isinstance(path, str | os.PathLike) for path in paths):
+        return data
+    names = [os.path.basename(os.path.abspath(os.fsdecode(path))) for path in paths if path != "-"]
+    text = join(names[:SHOWN_NAMES], len(names))
+    return replace(data, source=text.encode(errors="replace").decode())
 
 
 def _is_file(source: Any) -> bool:

@@ -1,0 +1,103 @@
+"""`costs=`: what each mistake costs, and the labels of least expected cost."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from jaxds.checks.scores import TIE
+from jaxds.data import Names
+from jaxds.errors import InputError
+from jaxds.fitting.result import Result
+from jaxds.io.read import match_names
+from jaxds.io.read.options import Options
+from jaxds.io.read.sources import open_tables
+from jaxds.notes.decisions import least_cost
+from jaxds.notes.phrases import SHOWN_COLUMNS, listing, show
+
+_COLUMNS = "truth", "label", "cost"
+_Entry = tuple[str, Any, Any, Any]  # where it stands, and its three values
+
+
+def read_costs(source: Any, classes: Names) -> np.ndarray:
+    """The costs as (truth, label). A mistake that is not listed costs 1, and a right label 0."""
+    costs, seen = 1 - np.eye(len(classes)), set()
+    entries = list(_entries(source, classes))
+    truths, labels = (match_names([x[at] for x in entries], classes, labels=True) for at in (1, 2))
+    for (place, truth, label, cost), *cell in zip(entries, truths, labels, strict=True):
+        if min(cell) < 0:
+            raise InputError(
+                f"{place}: {show(truth if cell[0] < 0 else label)} is not a class. The classes are "
+                f"{listing(classes, SHOWN_COLUMNS)}. If no worker chose it, declare them all with "
+                "--classes (classes= in Python)."
+            )
+        if (at := tuple(cell)) in seen:
+            raise InputError(f"{place}: a second cost for calling {show(truth)} {show(label)}.")
+        seen.add(at)
+        costs[at] = _number(cost, place)
+    return costs
+
+
+def cheapest(result: Result) -> tuple[np.ndarray, np.ndarray]:
+    """Each task's class of least expected cost, or -1, and that cost. The likelier wins a tie."""
+    costs = np.asarray(result.options["costs"])
+    expected = result.probabilities @ costs
+    least = expected.min(axis=1)
+    tied = expected <= least[:, None] + TIE * costs.max()
+    chosen = np.where(tied, result.probabilities.round(9), -1).argmax(axis=1)
+    return np.where(result.positions < 0, -1, chosen), least
+
+
+def with_costs(result: Result, costs: np.ndarray) -> Result:
+    """The result with these costs among its options, and a note of what they change."""
+    result = replace(result, options={**result.options, "costs": costs})
+    (chosen, least), known = cheapest(result), result.positions >= 0
+    usual = np.einsum("nk,nk->n", result.probabilities, costs.T[result.positions])
+    changed = int(np.sum(chosen != result.positions))
+    told = least_cost(changed, float(least[known].sum()), float(usual[known].sum()))
+    return replace(result, notes=(*result.notes, told))
+
+
+def _entries(source: Any, classes: Names) -> Iterator[_Entry]:
+    if isinstance(source, Mapping):
+        for key, cost in source.items():
+            if not isinstance(key, tuple) or len(key) != 2:
+                raise InputError(f"a key of costs is a pair (truth, label), not {show(key)}")
+            yield f"costs[{key!r}]", *key, cost
+    elif isinstance(source, list | tuple) or hasattr(source, "__array_namespace__"):
+        matrix = np.array(source, object)
+        if matrix.shape != (len(classes),) * 2:
+            raise InputError(
+                f"a matrix of costs has a row for each true class and a column for each label "
+                f"({listing(classes, SHOWN_COLUMNS)}), but its shape is {matrix.shape}"
+            )
+        for (row, column), cost in np.ndenumerate(matrix):
+            yield f"costs[{row}][{column}]", classes[row], classes[column], cost
+    else:
+        yield from _rows(source)
+
+
+def _rows(source: Any) -> Iterator[_Entry]:
+    table = open_tables(source, Options())[0]
+    names = [str(name).strip().lower() for name in table.names]
+    if not set(_COLUMNS) <= set(names) or not table.height:
+        raise InputError(
+            f"{table.source} needs the columns truth, label and cost, and a row for each kind of "
+            f"mistake. It has {listing(table.names)} and {table.height:,} rows."
+        )
+    truth, label, cost = (table.column(names.index(name)) for name in _COLUMNS)
+    where = table.locator()
+    for row in range(table.height):
+        yield where(row), truth.at(row), label.at(row), cost.at(row)
+
+
+def _number(cost: Any, place: str) -> float:
+    try:
+        number = float(cost)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not 0 <= number < math.inf:
+        raise InputError(f"{place}: a cost is a finite number of 0 or more, not {show(cost)}.")
+    return number

@@ -1,0 +1,71 @@
+"""`leave_out=` and `leave_out_flagged=`: fit without some workers."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from jaxds.data import Annotations
+from jaxds.errors import InputError
+from jaxds.fitting.record import COPIER, FLAGS
+from jaxds.fitting.result import Result
+from jaxds.io.read import match_names
+from jaxds.notes import decisions as notes
+from jaxds.notes.refusals import unknown_choice
+
+_KINDS = [flag.partition(" (")[0] for flag in FLAGS]  # "spammer" stands for both kinds
+
+
+def without_named(data: Annotations, names: Any) -> Annotations:
+    """A name that is not there only warns, so that one list of bans serves every week."""
+    names = _listed(names)
+    found = match_names(names, data.workers, labels=False)
+    if absent := list(compress(names, found < 0)):
+        data = replace(data, warnings=(*data.warnings, notes.nobody_of_that_name(absent)))
+    return without(data, np.isin(np.arange(len(data.workers)), found), "by name")
+
+
+def read_flags(names: Any) -> np.ndarray:
+    """A mask over `FLAGS`."""
+    chosen = np.zeros(len(FLAGS), bool)
+    for name in _listed(names):
+        if not any(meant := [name in pair for pair in zip(FLAGS, _KINDS, strict=True)]):
+            raise InputError(unknown_choice("flag", name, dict.fromkeys(_KINDS)))
+        chosen |= meant
+    return chosen
+
+
+def flagged(result: Result, chosen: np.ndarray) -> np.ndarray:
+    """The workers with one of these flags, but of each group of copies the busiest stays."""
+    flags = result.flags & chosen
+    busiest = np.argsort(-np.bincount(result.data.worker, None, len(flags)), kind="stable")
+    flags[busiest[np.unique(result.copies.group[busiest], return_index=True)[1]], COPIER] = False
+    return flags.any(axis=1)
+
+
+def without(data: Annotations, dropped: np.ndarray, why: str) -> Annotations:
+    """Drop some workers and their labels. Every task stays, if need be without an answer."""
+    if not dropped.any():
+        return replace(data, notes=(*data.notes, notes.nobody_left_out(why)))
+    data = data.in_numpy()
+    if not (rows := ~dropped[data.worker]).any():
+        raise InputError(f"leaving workers out {why} leaves no label: keep at least one worker")
+    names = list(compress(data.workers, dropped))
+    kept = replace(
+        data,
+        task=data.task[rows],
+        worker=(np.cumsum(~dropped, dtype=np.int32) - 1)[data.worker[rows]],
+        answer=data.answer[rows],
+        share=None if data.share is None else data.share[rows],
+        workers=tuple(compress(data.workers, ~dropped)),
+        notes=(*data.notes, notes.left_out(names, int(np.sum(~rows)), why)),
+    )
+    if bare := list(compress(data.tasks, data.answered() & ~kept.answered())):
+        kept = replace(kept, warnings=(*data.warnings, notes.tasks_left_bare(bare)))
+    return kept
+
+
+def _listed(names: Any) -> list[Hashable]:
+    return [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
