@@ -57,6 +57,11 @@ def units_row(place: str) -> str:
 
 
 @note
+def closing_fence(place: str) -> str:
+    return f"Skipped the Markdown fence at {place}."
+
+
+@note
 def totals_row(name: str, place: str) -> str:
     return f"Skipped the row of totals {show(name)} at {place}."
 
@@ -214,6 +219,32 @@ def other_tasks(old: Names, new: Names) -> str:
 
 
 @note
+def other_workers(old: Any, new: Any) -> str:
+    return (
+        f"{show(old)} names one worker, who answers each task once for each {show(new)}. If that "
+        f"names the workers, use {flag('worker', typed(new))}; if not, --worker {typed(old)} "
+        "confirms this reading."
+    )
+
+
+@note
+def class_by_chance(name: Any) -> str:
+    return (
+        f"Workers agree on {show(name)} only by chance, and well on the other classes. If it means "
+        f"no answer, use {flag('missing', _quoted(name))}; --missing '' keeps it a class."
+    )
+
+
+@note
+def may_be_questions(questions: Names) -> str:
+    return (
+        f"The columns agree more within {listing(questions)} than across. If those are different "
+        f"questions, choose one, as in {flag('label', typed(questions[0]))}, or {_ALL_QUESTIONS}. "
+        "If not, --layout wide confirms this reading."
+    )
+
+
+@note
 def swapped(keep: str) -> str:
     return (
         "Exchanged tasks and workers, since only then do the answers to a task agree. To undo "
@@ -245,10 +276,10 @@ def label_without_agreement(label: Any, rival: Any) -> str:
 
 
 @note
-def may_be_no_worker(source: str, column: Any, others: Names, majority: bool) -> str:
+def may_be_no_worker(source: str, column: Any, others: Names, computed: bool) -> str:
     cause = (
-        "always follows the majority of the others"
-        if majority
+        "follows from the answers in the others"
+        if computed
         else "agrees with the others only by chance"
     )
     return (

@@ -180,3 +180,12 @@ def test_nothing_is_written_if_one_question_fails(tmp_path, capsys):
     assert main([*command, "--ordered"]) == main([*command, "--truth", str(path)]) == 2
     assert "question 'animal': --ordered needs" in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def test_related_questions_get_a_warning(tmp_path):
+    first, other = crowd(200), crowd(200, seed=1)
+    second = np.where(np.random.default_rng(2).random((200, 1)) < 0.6, first[:, ::-1], other)
+    names = [f"{w}_{q}" for q in ("fluent", "clear") for w in ("ann", "bob", "eve")]
+    path = save(tmp_path / "a", [names, *np.hstack([first, second])])
+    assert by_task(follow(path)) == votes(first)
+    assert list(jaxds.read_questions(path)) == ["fluent", "clear"]

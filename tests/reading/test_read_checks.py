@@ -430,3 +430,41 @@ def test_a_plan_is_utf8_whatever_the_console(path):
         command, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True, check=True
     )
     assert "Łukasz" in done.stdout.decode()
+
+
+def test_a_column_that_says_whether_any_said_yes(path):
+    answers = crowd(60, 3, (0, 1), 0.6)
+    save(path, wide(np.column_stack([answers, answers.max(axis=1)]), "ann", "bob", "eve", "any"))
+    assert by_task(follow(path)) == votes(answers)
+
+
+def test_a_worker_column_that_names_the_account(path):
+    save(path, [("task", "user", "who", "label"), *((t, "admin", w, x) for t, w, x in ROWS)])
+    assert triples(follow(path)) == sorted(ROWS)
+    assert follow(path, 1).warnings == ()
+
+
+def test_a_common_answer_on_which_nobody_agrees(path):
+    answers = crowd(100, 5, (1, 2, 3))
+    answers[np.random.default_rng(1).random(answers.shape) < 0.5] = 0
+    assert follow(save(path, wide(answers, *"abcde"))).classes == ("1", "2", "3")
+    assert follow(path, 1).warnings == ()
+
+
+def test_counts_without_a_header_and_shares(path):
+    counts = (crowd(30, 5)[:, :, None] == np.array(["cat", "dog", "fox"])).sum(axis=1)
+    assert read(save(path, counts)).shape == (30, 5, 3)
+    assert "shares of classes" in doubt(save(path, wide(counts / 5, "cat", "dog", "fox")))
+
+
+def test_times_that_name_tasks_make_no_survey(path):
+    rows = [(f"2025-01-01 10:{at:02}", *row) for at, row in enumerate(ANSWERS)]
+    data = read(save(path, [("Timestamp", "m1", "m2", "m3"), *rows]))
+    assert (by_task(data), data.warnings) == (votes(ANSWERS), ())
+
+
+def test_a_record_for_each_judge():
+    given = [[{"id": t, "label": x} for t, w, x in ROWS if w == f"w{at}"] for at in range(3)]
+    assert triples(read([{"judge": f"w{at}", "answers": given[at]} for at in range(3)])) == sorted(
+        ROWS
+    )

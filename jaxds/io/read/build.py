@@ -18,6 +18,7 @@ from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers
 from jaxds.notes.phrases import SHOWN_NAMES, count, flag, show
 from jaxds.notes.reading import (
+    class_by_chance,
     empty_answers,
     empty_rows,
     failure_as_class,
@@ -32,7 +33,7 @@ from jaxds.notes.reading import (
     without_answers,
 )
 
-_SETTLED_BY_CLASSES = stray_answers, failure_as_class, gap_word_as_class
+_SETTLED_BY_CLASSES = stray_answers, failure_as_class, gap_word_as_class, class_by_chance
 
 
 def join_sources(parts: Sequence[Answers]) -> Answers:

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxds.errors import InputError
 from jaxds.io.read import columns
-from jaxds.io.read.evidence import classes_of, thinned
+from jaxds.io.read.evidence import classes_of, count_alike, thinned
 from jaxds.io.read.groups import agreement_with, answer_grid, row_agreement
 from jaxds.io.read.names import number
 from jaxds.io.read.options import Options
@@ -73,13 +73,14 @@ def check_workers(table: Table, workers: list[int], options: Options) -> None:
         names = [table.names[other] for other in workers if other != at]
         # The less its name is like a worker's, the fewer rows it takes to doubt a column.
         least = 0.5 if columns.usual([name], "label") else _DISSENTS / 2 if series else _DISSENTS
-        if _is_majority(grid, place, least):
-            raise InputError(may_be_no_worker(table.source, name, names, majority=True))
+        inside = not series and 0 < place < len(workers) - 1
+        if _is_majority(grid, place, least * (1 + inside)) or _is_function(grid, place):
+            raise InputError(may_be_no_worker(table.source, name, names, computed=True))
         if series:
             usual = [place for place, other in enumerate(workers) if other not in suspects]
             rest, own = row_agreement(grid[:, usual]), agreement_with(grid[:, [place, *usual]], 0)
             if rest.good and rest.above(own) and rest.dwarfs(own) and not own.real:
-                raise InputError(may_be_no_worker(table.source, name, names, majority=False))
+                raise InputError(may_be_no_worker(table.source, name, names, computed=False))
 
 
 def _patterned(table: Table, workers: list[int]) -> bool:
@@ -108,6 +109,17 @@ def _is_majority(grid: np.ndarray, place: int, least: float) -> bool:
         if at != place
     ]
     return bool(np.median(dissents) >= least)
+
+
+def _is_function(grid: np.ndarray, place: int) -> bool:
+    """Whether the others' votes settle a column even where it goes against them, as `any` does."""
+    own, others = grid[:, place], np.delete(grid, place, axis=1)
+    if len(np.unique(own)) < 2 or (own < 0).any() or not _dissents(own, others):
+        return False
+    votes = np.unique(np.sort(others, axis=1), axis=0, return_inverse=True)[1].ravel()
+    disputed = ((others != others.max(axis=1, keepdims=True)) & (others >= 0)).any(axis=1)
+    again = disputed.sum() - len(np.unique(votes[disputed]))
+    return bool(again >= 3 * _DISSENTS and count_alike(votes) == count_alike(votes, own))
 
 
 def _dissents(own: np.ndarray, others: np.ndarray) -> int:

@@ -12,6 +12,7 @@ from jaxds.io.read.names import GAP_WORDS, label_key, number, trim
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers
 from jaxds.notes.reading import (
+    class_by_chance,
     failure_as_class,
     gap_word_as_class,
     spellings_kept_apart,
@@ -82,6 +83,7 @@ def check_in_tasks(answers: Answers, options: Options) -> None:
         _check_merges(answers, task, worker, label.map(trim))
     if options.missing is None:
         _check_outage(answers, task, classes_of(label), label, rows)
+        _check_abstentions(answers, task, classes_of(label), label)
 
 
 def _check_merges(answers: Answers, task: np.ndarray, worker: np.ndarray, label: Coded) -> None:
@@ -99,6 +101,20 @@ def _check_merges(answers: Answers, task: np.ndarray, worker: np.ndarray, label:
         if both.mean() >= 0.5 and found.good and not batches:
             answers.warnings.append(spellings_kept_apart([label.values[at] for at in group]))
             return
+
+
+def _check_abstentions(answers: Answers, task: np.ndarray, classes: Coded, label: Coded) -> None:
+    """A common answer on which nobody agrees, and without which all do, may mean none."""
+    uses = classes.counts()
+    if len(uses) < 3 or (own := agreement(task, classes.codes)).alpha > 0.5:
+        return
+    used = classes.filled
+    for at in np.flatnonzero(uses >= 0.2 * uses.sum()):
+        given = classes.codes == at
+        on_it = agreement(task[used], given[used].astype(int))
+        rest = agreement(task[~given], classes.codes[~given])
+        if rest.good and rest.above(own) and not on_it.real and on_it.alpha < rest.alpha / 5:
+            answers.warnings.append(class_by_chance(label.at(int(given.argmax()))))
 
 
 def _check_outage(

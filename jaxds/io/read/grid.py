@@ -15,11 +15,12 @@ from jaxds.io.read.names import label_key, number, trim
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
 from jaxds.notes.phrases import flag
-from jaxds.notes.reading import repeated_headers, title_rows, totals_row, units_row
+from jaxds.notes.reading import closing_fence, repeated_headers, title_rows, totals_row, units_row
 
 SAMPLE_ROWS = 200  # enough for the classes to recur, which tells answers from a header
 TITLE_ROWS = 50  # a header further down is not looked for
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "average", "mean"})
+_FENCE = "```"  # closes a table that was pasted from Markdown
 _UNIT = re.compile(r"[-=:–—]+|\[[^\d'\"]*\]|\(\D{2,}\)")
 
 Row = Sequence[str | None]
@@ -215,19 +216,23 @@ def _without_headers(table: Table, body: pl.DataFrame) -> Table:
 
 
 def _without_total(table: Table, body: pl.DataFrame) -> Table:
-    """Drop a last row of sums, unless its name is also that of an earlier task."""
+    """Drop a last row of sums or a fence, unless its name is also that of an earlier task."""
     for back, row in enumerate(body.tail(TITLE_ROWS).reverse().iter_rows(), 1):
         cells = [(at, cell) for at, cell in enumerate(row) if cell and cell.strip()]
         if not cells:
             continue
         (column, name), *sums = cells
         if (
-            label_key(name).rstrip(":") in _TOTALS
+            (label_key(name).rstrip(":") in _TOTALS or name.strip() == _FENCE)
             and all(number(cell) is not None for _, cell in sums)
             and (body.to_series(column) == name).sum() == 1
         ):
             last = table.height - back
-            note = totals_row(name, table.place(last))
+            note = (
+                closing_fence(table.place(last))
+                if name.strip() == _FENCE
+                else totals_row(name, table.place(last))
+            )
             return table.without(np.arange(table.height) == last, note)
         break
     return table

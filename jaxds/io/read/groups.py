@@ -11,9 +11,11 @@ from jaxds.io.read.evidence import SAMPLE, WELL, Agreement, agreement, classes_o
 from jaxds.io.read.options import Options
 from jaxds.io.read.questions import holds_classes
 from jaxds.io.read.table import Table
+from jaxds.notes.reading import may_be_questions
 
 Groups = dict[str, dict[int, Hashable]]  # for each question, the worker of each of its columns
 _BREAK = re.compile(r"[\W_]+|(?<=\d)(?=[^\W\d_])|(?<=[a-z])(?=[A-Z])|(?<=[^\W\d_])(?=\d)")
+_PANEL = 20  # workers; hardly more would each get a column for each question
 _MOST_COLUMNS = 60  # of which every pair is compared
 
 
@@ -35,12 +37,15 @@ def agreement_with(grid: np.ndarray, place: int) -> Agreement:
     return agreement(rows, grid.ravel(), (column == place).astype(int))
 
 
-def by_names(table: Table, among: list[int], options: Options) -> Groups:
-    """Questions where each name has two parts, as `ann_tone`. The data says which is the worker."""
+def by_names(table: Table, among: list[int], options: Options, doubts: list[str]) -> Groups:
+    """Questions where each name has two parts, as `ann_tone`. The data says which is the worker.
+
+    Adds a warning to `doubts` where the groups stand only a little apart.
+    """
     found: list[tuple[float, Groups]] = []
     if not table.header or len(among) < 4:
         return {}
-    for groups in _splits({at: str(table.names[at]) for at in among}):
+    for groups in _splits({at: _text(table.names[at]) for at in among}):
         groups = {
             question: group
             for question, group in groups.items()
@@ -63,6 +68,15 @@ def by_names(table: Table, among: list[int], options: Options) -> Groups:
             apart = across.alpha < within.alpha / (2 if within.good else 10)
             if asked or (apart and within.above(across)):
                 found.append((within.alpha, groups))
+            elif (
+                within.good
+                and within.above(across)
+                and across.alpha < 0.75 * within.alpha
+                and len(workers) <= _PANEL
+            ):
+                if options.every_question:
+                    found.append((within.alpha, groups))
+                doubts[:] = [may_be_questions(list(groups))]
     return max(found, key=lambda entry: entry[0])[1] if found else {}
 
 
@@ -139,6 +153,11 @@ def _splits(names: dict[int, str]) -> list[Groups]:
             if len(groups) > 1 and full and groups not in found:
                 found.append(groups)
     return found
+
+
+def _text(name: Hashable) -> str:
+    """The levels of a pandas column are parts of its name too."""
+    return ": ".join(map(str, name)) if isinstance(name, tuple) else str(name)
 
 
 def _names_a_worker(name: Hashable) -> bool:

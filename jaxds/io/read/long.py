@@ -13,7 +13,7 @@ from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options
 from jaxds.io.read.orientation import orient
 from jaxds.io.read.questions import answer_columns
-from jaxds.io.read.rivals import Roles, other_questions, rival_task
+from jaxds.io.read.rivals import Roles, other_questions, rival_task, rival_worker
 from jaxds.io.read.table import Answers, Table
 from jaxds.notes.phrases import show, typed
 from jaxds.notes.reading import (
@@ -21,6 +21,7 @@ from jaxds.notes.reading import (
     chosen_columns,
     further_questions,
     other_tasks,
+    other_workers,
     written_once,
 )
 
@@ -105,19 +106,18 @@ def gather(table: Table, roles: Roles, options: Options, check_label: bool = Fal
         raise InputError(f"{table.source}: column {show(table.names[twice[0]])} has two roles.")
     whole = fill_down(table, roles["task"] + roles["worker"])
     notes, warnings = list(whole.notes), list(whole.warnings)
-    spare = len(table.names) > len(used)
-    if (
-        spare
-        and options.task is None
-        and (rival := rival_task(_sample(whole, roles), roles, options))
-    ):
+    sample = _sample(whole, roles) if len(table.names) > len(used) else None
+    if sample and options.task is None and (rival := rival_task(sample, roles, options)):
         names = [[table.names[at] for at in task] for task in (roles["task"], rival.task)]
         if rival.sure:
             roles["task"] = rival.task
+            sample = _sample(whole, roles)
             notes.append(better_tasks(*names))
         else:
             warnings.append(other_tasks(*names))
-    if spare and check_label and (others := other_questions(_sample(whole, roles), roles, options)):
+    if sample and options.worker is None and (at := rival_worker(sample, roles)) is not None:
+        warnings.append(other_workers(table.names[roles["worker"][0]], table.names[at]))
+    if sample and check_label and (others := other_questions(sample, roles, options)):
         if options.every_question:
             raise columns.ambiguous(table, "label", sorted(roles["label"] + others))
         notes.append(further_questions([table.names[at] for at in others]))

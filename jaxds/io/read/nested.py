@@ -52,8 +52,6 @@ def _splitter(record: Record) -> Callable[[Record], list[Record]] | None:
         return None
     lists = {key: value for key, value in nested.items() if isinstance(value, list)}
     inner = {key: value[0] for key, value in lists.items() if isinstance(value[0], Mapping)}
-    if any(isinstance(record[key], str | int) and columns.is_sure(key, "worker") for key in record):
-        inner = {key: first for key, first in inner.items() if columns.usual(list(first), "worker")}
     for key, first in inner.items():
         if columns.usual(list(first), "worker") or columns.count_roles(list(first), Options()) > 1:
             return lambda record: _children(record, key)

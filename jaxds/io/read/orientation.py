@@ -1,7 +1,7 @@
 """Tell the tasks from the workers where no name does: answers agree within a task."""
 
 from jaxds.errors import InputError
-from jaxds.io.read.evidence import agreement_within
+from jaxds.io.read.evidence import WELL, agreement_within
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers
 from jaxds.notes.reading import may_be_swapped, swapped
@@ -30,7 +30,7 @@ def orient(answers: Answers, options: Options, keep: str, turn: str, named: bool
     # A tall table is doubted only at chance: many constant workers look much like this.
     clear = rival.dwarfs(own) and (flat or not own.real or own.alpha < rival.alpha / 10)
     strong = rival.good or (likely and rival.alpha > _WEAK)
-    hinted = likely and rival.alpha > max(2 * rival.error, 3 * own.alpha, 0.5)  # in a tiny table
+    hinted = likely and rival.alpha > max(2 * rival.error, 3 * own.alpha, WELL)  # in a tiny table
     if own.error >= 1 or not (hinted or (clear and strong)):
         return False
     if likely and rival.real and rival.alpha > 2 * _WEAK:

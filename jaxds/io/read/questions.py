@@ -14,6 +14,7 @@ from jaxds.io.read.limits import MAX_CLASSES
 from jaxds.io.read.table import Table
 from jaxds.notes.reading import several_questions
 
+_NEARLY = 0.9
 _FEW_ANSWERS = 6  # fewer cannot show whether a column repeats its values
 
 
@@ -50,12 +51,16 @@ def answer_columns(
         column = sample.column(at)
         if len(column.values) < 2 or not holds_classes(column):
             continue
+        tasks, answers = _distinct(task, column), column.filled.sum()
+        # No worker meets a task's text twice. Here and there it may be spelled in two ways.
+        once = count_pairs(worker, column) >= _NEARLY * answers
+        if once and _NEARLY**2 * count_pairs(task, column) <= tasks:
+            continue
         if follows(column, task):
-            again = count_pairs(worker, column) < column.filled.sum()  # unlike the task's text
-            steady += [at] * bool(again and len(column.values) < _distinct(task, column))
-        elif not follows(column, worker) or 2 * _distinct(worker, column) > column.filled.sum():
+            steady += [at] * (len(column.values) < tasks)
+        elif not follows(column, worker) or 2 * _distinct(worker, column) > answers:
             # A few comments among empty cells are too few for `holds_classes` to tell.
-            comments = len(column.values) == column.filled.sum() < sample.height
+            comments = len(column.values) == answers < sample.height
             varying += [at] * (not comments)
     return varying, steady
 

@@ -9,7 +9,7 @@ from jaxds.io.read import columns
 from jaxds.io.read.coded import Coded
 from jaxds.io.read.evidence import WELL, Agreement, agreement, classes_of, count_alike, cross
 from jaxds.io.read.options import Options
-from jaxds.io.read.questions import answer_columns, ask, follows
+from jaxds.io.read.questions import answer_columns, ask, follows, holds_classes
 from jaxds.io.read.table import Table
 from jaxds.notes.reading import label_constant_in_tasks, label_without_agreement
 
@@ -62,6 +62,15 @@ def rival_task(sample: Table, roles: Roles, options: Options) -> Rival | None:
     if not count_alike(task):  # no two answers to a task: it numbers the rows
         return Rival([best], found[best].alpha > 2 * found[best].error)
     return Rival([best], True) if found[best].good and found[best].dwarfs(own) else None
+
+
+def rival_worker(sample: Table, roles: Roles) -> int | None:
+    """Where one worker seems to answer every task again and again, a column that tells several."""
+    task, worker = (_codes(sample, roles[role]) for role in ("task", "worker"))
+    if len(np.unique(worker)) > 1 or count_alike(task) < sample.height / 2:
+        return None
+    spare = [at for at in _spare(sample, roles) if holds_classes(sample.column(at))]
+    return next((at for at in spare if not count_alike(task, sample.column(at).codes)), None)
 
 
 def other_questions(sample: Table, roles: Roles, options: Options) -> list[int]:

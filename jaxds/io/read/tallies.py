@@ -12,7 +12,7 @@ from jaxds.io.read.groups import agreement_with, answer_grid
 from jaxds.io.read.names import column_key, number
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers, Table
-from jaxds.notes.phrases import flag, show
+from jaxds.notes.phrases import flag, listing, show
 from jaxds.notes.reading import counts_of_votes, may_be_counts, may_be_frequency, repeated_rows
 
 _FREQUENCY = frozenset({"freq", "frequency", "count", "n", "cases", "weight"})
@@ -46,6 +46,10 @@ def with_frequencies(table: Table, options: Options) -> Table:
         "Check that this column holds frequencies.",
     )
     rest = table.select([other for other in range(len(table.names)) if other != at])
+    if not columns.usual(rest.names, "worker"):  # a name for each pattern is none for a task
+        names = [at for group in columns.usual(rest.names, "task") for at in group]
+        names = [at for at in names if len(rest.column(at).values) == rest.column(at).filled.sum()]
+        rest = rest.select([at for at in range(len(rest.names)) if at not in names])
     if columns.usual(rest.names, "task") and not columns.usual(rest.names, "worker"):
         raise InputError(
             f"{table.source}: a row that stands for several tasks cannot name one. Remove the "
@@ -61,13 +65,12 @@ def _find_frequency(table: Table, options: Options) -> int | None:
     names = table.names
     if not table.header or not 2 < table.height <= _MOST_PATTERNS or not 2 < len(names) <= 40:
         return None
-    if (
-        options.task
-        or options.worker
-        or columns.usual(names, "task") + columns.usual(names, "worker")
-    ):
+    if options.task or options.worker or columns.usual(names, "worker"):
+        return None
+    if columns.usual(names, "task") and not {"freq", "frequency"} & set(map(column_key, names)):
         return None
     everything = [at for at in range(len(names)) if table.column(at).values]
+    table = table.take(np.flatnonzero(sum(table.column(at).filled for at in everything)))
     for at in reversed(everything):
         column, times = table.column(at), whole_numbers(table.column(at))
         others = [table.column(other) for other in everything if other != at]
@@ -107,6 +110,8 @@ def find_counts(table: Table, among: list[int]) -> list[int] | None:
     sample = {at: table.column(at).sample(rows) for at in among}
     found = {at: whole_numbers(column) for at, column in sample.items() if column.values}
     counts = {at: cells for at, cells in found.items() if cells is not None}
+    if len(counts) < len(found) and len(rows) >= 4:
+        _refuse_shares(table, {at: sample[at] for at in found})
     if len(counts) < 2 or len(rows) < 4:
         return None
     # A total, a winner or an id may stand beside them.
@@ -139,6 +144,22 @@ def find_counts(table: Table, among: list[int]) -> list[int] | None:
             if cells.sum(axis=1).var() < by_chance * cells.var(axis=0).sum():
                 raise _doubt(table, list(counts))
     return None
+
+
+def _refuse_shares(table: Table, sample: dict[int, Coded]) -> None:
+    """Rows that add up to 1 or to 100 are shares of the votes, which hide how many there were."""
+    numeric = {at: x for at, x in sample.items() if number(x.values[0]) is not None}
+    shares = {
+        at: np.array([*map(number, x.values), 0], float)[x.codes] for at, x in numeric.items()
+    }
+    shares = {at: cells for at, cells in shares.items() if (cells % 1 > 0).any()}
+    total = sum(shares.values())
+    if len(shares) > 1 and any(np.allclose(total, whole, rtol=0.03) for whole in (1, 100)):
+        raise InputError(
+            f"{table.source}: the columns {listing(table.names[at] for at in shares)} have one sum "
+            "in each row, as the shares of classes do, and are no workers' answers. Give the "
+            "number of votes for each class instead."
+        )
 
 
 def _doubt(table: Table, positions: list[int]) -> InputError:

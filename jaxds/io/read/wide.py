@@ -30,10 +30,10 @@ from jaxds.notes.reading import (
 _WIDE, _TRANSPOSED = "--layout wide", "--layout transposed"
 
 
-def read_wide(table: Table, options: Options, workers_in_rows: bool = False) -> Answers | None:
+def read_wide(table: Table, options: Options, workers_in_rows: str = "") -> Answers | None:
     """Read a wide table or a matrix. None means that it is not one, if the user did not say so.
 
-    `workers_in_rows` is the likelier reading, which the data may still overturn.
+    `workers_in_rows` is "surely", or "likely" where the data may overturn it.
     """
     layout, guessing = options.layout, options.layout is None
     if layout == "transposed":  # the flags still name the tasks and the workers
@@ -46,7 +46,8 @@ def read_wide(table: Table, options: Options, workers_in_rows: bool = False) -> 
     gold = [] if bare else [at for group in columns.usual(table.names, "gold") for at in group]
     others = [at for at in range(len(table.names)) if at not in task + gold]
     grouped = not (given or bare or workers_in_rows) and (guessing or options.label is not None)
-    if grouped and (groups := by_names(table, others, options)):
+    doubts: list[str] = []
+    if grouped and (groups := by_names(table, others, options, doubts)):
         return _read_question(table, task, groups, options)
     if counts := _count_columns(table, given, others, options):
         return replace(read_counts(table, _row_names(table, task), counts), positional=not task)
@@ -75,7 +76,7 @@ def read_wide(table: Table, options: Options, workers_in_rows: bool = False) -> 
         row_for_each_worker() if turned else row_for_each_task(*names, empty),
         *found.notes,
     ]
-    answers.warnings += found.warnings
+    answers.warnings += found.warnings + doubts * (not turned)
     if len(gold) == 1 and gold[0] not in found.workers and not turned:
         answers.gold = pairs(ids, table.column(gold[0]))
     if options.missing is None:
@@ -89,10 +90,10 @@ def _turn(
     found: Screening,
     answers: Answers,
     options: Options,
-    likely: bool,
+    workers_in_rows: str,
 ) -> bool:
     """Make the rows the workers if the user, the header or the data says so. Tell whether so."""
-    turned = likely or options.layout == "transposed"
+    turned = bool(workers_in_rows) or options.layout == "transposed"
     if turned := turned or (
         len(task) == 1 and options.task is None and _names_workers(table, task[0])
     ):
@@ -100,7 +101,11 @@ def _turn(
     if options.layout is not None or options.task is not None or len(found.kinds) > 1:
         return turned
     # Arrays are tasks by workers by convention, which counts as much as a name.
-    named = turned or not (table.header or table.text) or _is_named(table, task, found.workers)
+    named = (
+        (turned and workers_in_rows != "likely")
+        or not (table.header or table.text)
+        or (not turned and _is_named(table, task, found.workers))
+    )
     as_it_is = _WIDE if table.header or task else "--layout matrix"
     keep, turn = (_TRANSPOSED, as_it_is) if turned else (as_it_is, _TRANSPOSED)
     return turned != orient(answers, options, keep, turn, named)
@@ -137,7 +142,7 @@ def _count_columns(
 ) -> list[int] | None:
     """The columns that count votes, if there are such."""
     if options.layout != "counts":
-        guessing = options.layout is None and options.label is None and table.header
+        guessing = options.layout is None and options.label is None
         return find_counts(table, others) if guessing else None
     plain = [at for at in others if not is_extra(table, at)]
     numbers = [

@@ -49,7 +49,8 @@ def tool_splitter(record: Record) -> Callable[[Record], list[Record]] | None:
 
 def is_one_record(document: Mapping[Any, Any]) -> bool:
     """Whether a whole document is a tool's record of one task."""
-    return any(tool.splitter(document) for tool in (label_studio, labelbox, sagemaker))
+    nested = "annotation_id" not in document  # Label Studio's flat fields may be whole columns
+    return nested and any(tool.splitter(document) for tool in (label_studio, labelbox, sagemaker))
 
 
 def read_export(table: Table, options: Options) -> Answers | None:
@@ -103,11 +104,13 @@ def _questions(export: Export, roles: dict[str, list[int]]) -> list[int]:
         found = find_questions(table, roles, answered, known=wrapped)
         named = [at for at in answered if columns.usual([table.names[at]], "label")]
         return found or named or answered
-    chosen = [at for at in answered if holds_classes(table.column(at))]
-    full = [
-        at
-        for at in chosen
-        if len(table.column(at).values) < table.column(at).filled.sum()
-        or table.column(at).filled.all()
-    ]
-    return full or chosen or answered
+    cells = {at: table.column(at) for at in answered}
+    chosen = [at for at, column in cells.items() if holds_classes(column)]
+    # A few answers that all differ are comments, unless another question has them too.
+    few = [at for at in chosen if len(cells[at].values) == cells[at].filled.sum() < table.height]
+    usual = set().union(*(cells[at].values for at in chosen if at not in few))
+    return (
+        [at for at in chosen if at not in few or usual >= set(cells[at].values)]
+        or chosen
+        or answered
+    )

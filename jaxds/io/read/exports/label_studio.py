@@ -57,6 +57,8 @@ def describe(table: Table, options: Options) -> Export:
 
 
 def splitter(record: Record) -> Splitter | None:
+    if {"annotator", "annotation_id"} <= record.keys() and "task" not in record:
+        return lambda record: [record]  # its lists are regions, and not further answers
     for key in ("annotations", "completions"):
         given = record.get(key)
         if (

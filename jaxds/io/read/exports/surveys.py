@@ -9,6 +9,7 @@ from jaxds.io.read.exports.common import (
     has,
     marked,
 )
+from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers, Table
 from jaxds.io.read.wide import read_wide
@@ -18,19 +19,23 @@ from jaxds.notes.reading import repeated_headers, skipped_respondents, survey_ex
 _QUALTRICS = re.compile(
     r"StartDate|EndDate|Status|IPAddress|Progress|Duration \(in seconds\)|Finished|RecordedDate"
     r"|Recipient\w+|ExternalReference|Location\w+|DistributionChannel|UserLanguage|Q_\w+"
-    r"|.*_(First Click|Last Click|Page Submit|Click Count|DO(_.*)?)"
+    r"|.*_(First Click|Last Click|Page Submit|Click Count|DO(_.*)?)",
+    re.IGNORECASE,
 )
 _FORMS = "Timestamp", "Email Address", "Username", "Score", "Total score"
+_SPELLINGS = {column_key(name): name for name in ("ResponseId", "StartDate", "Status")}
 
 
 def read(table: Table, options: Options) -> Answers | None:
     """Read a survey, or return None if the table is not one, or the user names its columns."""
     if any(getattr(options, name) is not None for name in ("task", "worker", "label", "layout")):
         return None
+    forms = table.names[:1] == ["Timestamp"]
+    table = replace(table, names=[_SPELLINGS.get(column_key(name), name) for name in table.names])
     if has(table, "ResponseId", "StartDate"):
         return _qualtrics(table, options)
     # A form may also ask for a task and a label, and then it is a table like any other.
-    if table.names[:1] != ["Timestamp"] or columns.usual(table.names, "task"):
+    if not forms or columns.usual(table.names, "task"):
         return None
     names = [
         at
@@ -69,7 +74,11 @@ def _qualtrics(table: Table, options: Options) -> Answers | None:
 def _respondents(table: Table, ids: Any, options: Options, tool: str) -> Answers | None:
     table = replace(table, names=["respondent", *table.names], cells=[ids, *table.cells])
     return (
-        read_wide(table.noting(survey_export(tool)), options, workers_in_rows=True)
+        read_wide(
+            table.noting(survey_export(tool)),
+            options,
+            "surely" if tool == "Qualtrics" else "likely",
+        )
         if table.height
         else None
     )
