@@ -101,11 +101,12 @@ def dots(
 
 def save(figure: Figure, folder: Path, name: str) -> str:
     """Write a figure as PDF, SVG and PNG, and return the Markdown that shows it."""
+    figure.savefig(folder / f"{name}.png")
+    figure.set_layout_engine("none")  # the layout is done, and is slow
     # Fonts that publishers accept, and files that change only when the figure does.
     with rc_context({"pdf.fonttype": 42, "svg.hashsalt": name}):
         figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
         figure.savefig(folder / f"{name}.svg", metadata={"Date": None})
-    figure.savefig(folder / f"{name}.png")
     return f"![{name}]({name}.png)\n"
 
 
