@@ -1,19 +1,29 @@
-"""The tasks most worth another label, and whom to ask."""
+"""Which tasks to have answered again, and by whom, for a budget of labels.
 
+An answer's gain is its mutual information with the true class. A worker is taken to be as poor as
+the lower end of its interval, so a few lucky labels earn no work. The workers choose in turn, the
+most informative first, and each takes the tasks where it gains most, up to the cap.
+"""
+
+import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.special import entr
 
 from jaxds.fitting.result import Result
 
-_TASKS = 1000  # the most uncertain; an answer cannot tell more than a task leaves open
-_WORKERS = 200  # the most accurate; the best for any class is nearly always among them
 _LEAST_GAIN = 1e-3  # bits
+_SPREAD = 2  # the default cap, as a multiple of an even share of the budget
+_TEAM = 200  # the most workers that this share is reckoned among
+_CHOICE, _LEAST_CHOICE = 4, 100  # a worker chooses among so many tasks for each that it takes
+_STAGES = 1 / 16, 1 / 4, 1  # dealt one by one, so that the first tasks go to several workers
+_ALTERNATIVES = 20  # workers tried for a second name
 
 
 class Requests(NamedTuple):
-    """One entry a task, the most useful first. Workers are positions, or -1 for a new one."""
+    """One entry a label, the most useful first. Workers are positions, or -1 for a new one."""
 
     task: np.ndarray
     worker: np.ndarray
@@ -21,43 +31,112 @@ class Requests(NamedTuple):
     gain: np.ndarray  # bits that the worker's answer is expected to tell about the class
 
 
-def worth_relabelling(result: Result, trusted: np.ndarray) -> Requests:
-    """Rank by the mutual information of the true class and a trusted worker's next answer.
+class Team(NamedTuple):
+    """The workers who may be asked, the most informative first, and their cautious matrices."""
 
-    Nobody is asked twice about a task. Where no trusted worker is left, an average one is assumed.
-    """
-    data, confusion = result.data, np.asarray(result.params.confusion)
-    entropy = np.where(result.is_gold, 0, entr(result.probabilities).sum(axis=1))
-    tasks = np.argsort(-entropy, kind="stable")[:_TASKS]
-    tasks = tasks[entropy[tasks] > 0]
-    ranked = np.argsort(-np.asarray(result.params.accuracy), kind="stable")
-    workers = ranked[trusted[ranked]][:_WORKERS]
-    beliefs = result.probabilities[tasks]
+    workers: np.ndarray
+    confusion: np.ndarray
 
-    # Two more columns stand for nobody, so that there is always a best and a second best.
-    gains = np.full((len(tasks), len(workers) + 2), -1.0)
-    for column, worker in enumerate(workers):
-        gains[:, column] = _information(beliefs, confusion[worker])
-    row, place = _places(tasks, len(data.tasks)), _places(workers, len(data.workers))
-    asked = np.flatnonzero(row[data.task] >= 0)
-    gains[row[data.task[asked]], place[data.worker[asked]]] = -1
-    best = np.argsort(-gains, axis=1, kind="stable")[:, :2]
-    gain = np.take_along_axis(gains, best, axis=1)
-    chosen = np.where(gain < 0, -1, np.append(workers, [-1, -1])[best])
+    @classmethod
+    def of(cls, result: Result, trusted: np.ndarray, low: np.ndarray) -> "Team":
+        """Mix each matrix with blind answers until its accuracy is `low`."""
+        confusion, prior = map(np.asarray, result.params)
+        habit = confusion @ prior
+        chance = habit @ prior
+        kept = ((low - chance) / np.maximum(result.params.accuracy - chance, 1e-9)).clip(0, 1)
+        confusion = kept[:, None, None] * confusion + ((1 - kept)[:, None] * habit)[:, :, None]
+        worth = (entr(habit).sum(axis=1) - entr(confusion).sum(axis=1) @ prior) / np.log(2)
+        ranked = np.argsort(-worth, kind="stable")
+        workers = ranked[(trusted & (worth >= _LEAST_GAIN))[ranked]]
+        return cls(workers, confusion[workers])
 
-    load = np.bincount(data.worker, data.share, len(data.workers))
-    newcomer = _information(beliefs, np.average(confusion, axis=0, weights=load))
-    gain = np.where(chosen[:, 0] < 0, newcomer, gain[:, 0])
-    order = np.argsort(-gain, kind="stable")[: np.count_nonzero(gain >= _LEAST_GAIN)]
-    return Requests(tasks[order], chosen[order, 0], chosen[order, 1], gain[order])
+    def even_cap(self, budget: int) -> int:
+        """The default cap, which spreads the work over the better half of the team."""
+        return math.ceil(_SPREAD * budget / np.clip(len(self.workers), _SPREAD, _TEAM))
 
 
-def _information(beliefs: np.ndarray, confusion: np.ndarray) -> np.ndarray:
-    nats = entr(beliefs @ confusion.T).sum(axis=1) - beliefs @ entr(confusion).sum(axis=0)
-    return np.maximum(nats, 0) / np.log(2)
+def plan_queue(result: Result, team: Team, tasks: np.ndarray, budget: int, cap: int) -> Requests:
+    """Spend a budget on these tasks. A task may get several answers, but no two from one worker."""
+    draft = _Draft(result, team, tasks, once=False)
+    draft.deal(budget, cap)
+    draft.hire(budget)
+    return draft.requests()
 
 
-def _places(chosen: np.ndarray, size: int) -> np.ndarray:
-    places = np.full(size, -1, np.int32)
-    places[chosen] = np.arange(len(chosen))
-    return places
+def worth_relabelling(result: Result, team: Team, tasks: np.ndarray) -> Requests:
+    """One more answer for each of these tasks."""
+    draft = _Draft(result, team, tasks, once=True)
+    for stage in _STAGES:
+        budget = math.ceil(stage * len(tasks))
+        draft.deal(budget, team.even_cap(budget))
+    draft.hire(len(tasks))
+    return draft.requests()
+
+
+class _Draft:
+    """A queue in the making. Tasks are positions in `tasks`, and workers ranks in the team."""
+
+    def __init__(self, result: Result, team: Team, tasks: np.ndarray, once: bool) -> None:
+        self.result, self.team, self.tasks, self.once = result, team, tasks, once
+        self.beliefs = result.probabilities[tasks]
+        self.doubt = entr(self.beliefs).sum(axis=1) / np.log(2)
+        self.open = np.ones(len(tasks))  # the share of the doubt that the queue leaves
+        data = result.data.in_numpy()
+        marks = np.ones(len(data), bool), (data.worker, data.task)
+        self.answered = sparse.csr_array(marks, data.shape[1::-1])[team.workers][:, tasks]
+        self.load = np.zeros(len(team.workers) + 1, int)  # the last is that of new workers
+        self.taken = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0))]
+
+    def deal(self, budget: int, cap: int) -> None:
+        """Give each worker one turn. Only a task that takes one answer allows a second deal."""
+        ends, done = self.answered.indptr, self.answered.indices
+        for rank, confusion in enumerate(self.team.confusion):
+            if (left := budget - self.load.sum()) <= 0:
+                break
+            priority = self.doubt * self.open
+            priority[done[ends[rank] : ends[rank + 1]]] = 0
+            self._take(rank, confusion, priority, min(cap - self.load[rank], left))
+
+    def hire(self, budget: int) -> None:
+        """What is left of the budget goes to new workers, who are taken to be average."""
+        data = self.result.data
+        load = np.bincount(data.worker, data.share, len(data.workers))
+        average = np.average(self.result.params.confusion, axis=0, weights=load)
+        while self._take(-1, average, self.doubt * self.open, budget - self.load.sum()):
+            pass
+
+    def requests(self) -> Requests:
+        task, rank, gain = map(np.concatenate, zip(*self.taken, strict=True))
+        order = np.argsort(-gain, kind="stable")
+        names = np.append(self.team.workers, -1)
+        second = self._alternatives(task, rank)
+        return Requests(*(x[order] for x in (self.tasks[task], names[rank], names[second], gain)))
+
+    def _take(self, rank: int, confusion: np.ndarray, priority: np.ndarray, room: int) -> int:
+        if room <= 0:
+            return 0
+        free = np.flatnonzero(priority >= _LEAST_GAIN)
+        if len(free) > (choice := max(_CHOICE * room, _LEAST_CHOICE)):
+            free = np.sort(free[np.argpartition(-priority[free], choice)[:choice]])
+        beliefs = self.beliefs[free]
+        nats = entr(beliefs @ confusion.T).sum(axis=1) - beliefs @ entr(confusion).sum(axis=0)
+        gain = self.open[free] * nats / np.log(2)
+        best = np.argsort(-gain, kind="stable")[: min(room, np.count_nonzero(gain >= _LEAST_GAIN))]
+        task, gain = free[best], gain[best]
+        self.open[task] = 0 if self.once else self.open[task] - gain / self.doubt[task]
+        self.load[rank] += len(task)
+        self.taken.append((task, np.full(len(task), rank), gain))
+        return len(task)
+
+    def _alternatives(self, task: np.ndarray, rank: np.ndarray) -> np.ndarray:
+        """The next worker in rank who has neither answered the task nor been asked to."""
+        size, second, pending = len(self.team.workers), np.full(len(task), -1), rank >= 0
+        marks = np.ones(pending.sum(), bool), (rank[pending], task[pending])
+        busy = self.answered + sparse.csr_array(marks, self.answered.shape)
+        for step in range(1, min(size, _ALTERNATIVES)):
+            if not len(at := np.flatnonzero(pending)):
+                break
+            other = (rank[at] + step) % size
+            free = ~busy[other, task[at]]
+            second[at[free]], pending[at[free]] = other[free], False
+        return second

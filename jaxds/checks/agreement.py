@@ -48,6 +48,20 @@ def shared_tasks(data: Annotations, workers: np.ndarray) -> np.ndarray:
     return (seen.T @ seen).toarray()
 
 
+def same_answers(data: Annotations, workers: np.ndarray) -> np.ndarray:
+    """The share of their common tasks on which each two of these workers agree, or NaN."""
+    data = data.with_repeats("share") if data.repeats == "all" else data
+    tasks, everyone, classes = data.shape
+    place = np.full(everyone, -1)
+    place[workers] = np.arange(len(workers))
+    rows = np.flatnonzero(place[data.worker] >= 0)
+    share = np.ones(len(rows)) if data.share is None else data.share[rows]
+    places = data.task[rows].astype(int) * classes + data.answer[rows], place[data.worker[rows]]
+    said = sparse.csc_array((share, places), (tasks * classes, len(workers)))
+    shared = shared_tasks(data, workers)
+    return (said.T @ said).toarray() / np.where(shared > 0, shared, np.nan)
+
+
 def vote_counts(data: Annotations) -> np.ndarray:
     """The votes for each class of each task, in NumPy."""
     with on_numpy():

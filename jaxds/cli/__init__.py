@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from typing import NoReturn, TextIO
 
 from jaxds import __version__
-from jaxds.cli import compare, demo, diagnose, fit, plan, predict
+from jaxds.cli import compare, demo, diagnose, fit, plan, predict, queue
 from jaxds.cli.progress import INTERRUPTED, exit_on_interrupt
 from jaxds.cli.tuning import collect_less, prepare_jax, use_one_blas_thread
 from jaxds.errors import InputError
 
-COMMANDS = (fit, predict, compare, diagnose, plan, demo)
-_HOST_COMMANDS = fit.__name__, predict.__name__  # they reach JAX only through `on_jax`
+COMMANDS = (fit, predict, queue, compare, diagnose, plan, demo)
+_HOST_COMMANDS = fit.__name__, predict.__name__, queue.__name__  # JAX only through `on_jax`
 _MISTAKE, _PIPE_CLOSED = 2, 141  # the second is 128 plus the signal
 
 

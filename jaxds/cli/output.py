@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from jaxds.checks.agreement import agreement, vote_shares
+from jaxds.checks.flags import worker_warnings
 from jaxds.checks.scores import Scores, score
 from jaxds.cli.options import tell
 from jaxds.cli.progress import working
@@ -18,16 +19,36 @@ from jaxds.fitting.known import has_random_gold
 from jaxds.fitting.result import Result
 from jaxds.fitting.saved import MODEL_FILE, Model
 from jaxds.io.files import Writer, check_targets, write_files, write_json
-from jaxds.notes.output import formulas_in_csv
+from jaxds.notes import facts_of
+from jaxds.notes.decisions import accuracy_fell
+from jaxds.notes.output import formulas_in_csv, stale_file
 from jaxds.notes.phrases import SHOWN_NAMES
 from jaxds.report import tables
+from jaxds.report.headlines import figures, gold_lines, group_lines
 
 _SUMMARY, _WORKBOOK, _PAGE = "summary.json", "results.xlsx", "report.html"
 _CSV = "labels", "workers", "confusion"
-_SHEETS = "labels", "workers", "classes", "disagreements", "relabel", "copies", "confusion"
-_GROUPS = "groups", "differences"
-FIT_FILES = (*(f"{name}.csv" for name in (*_CSV, *_GROUPS)), _SUMMARY, MODEL_FILE, _WORKBOOK, _PAGE)
-PREDICTION_FILES = "predictions.csv", "predictions.xlsx"  # so that they can lie beside a fit's
+_SHEETS = (
+    "labels",
+    "workers",
+    "actions",
+    "classes",
+    "disagreements",
+    "relabel",
+    "copies",
+    "confusion",
+)
+_GROUPS, _CHANGES = ("groups", "differences"), ("changes",)
+FIT_FILES = (
+    *(f"{name}.csv" for name in (*_CSV, *_GROUPS, *_CHANGES)),
+    _SUMMARY,
+    MODEL_FILE,
+    _WORKBOOK,
+    _PAGE,
+)
+# These are named so that they can lie beside a fit's.
+PREDICTION_FILES = "predictions.csv", "predictions.xlsx", "predictions-workers.csv"
+QUEUE_FILES = "queue.csv", "to-check.csv", "queue.xlsx"
 _ROWS_AT_A_TIME = 100_000
 
 
@@ -57,15 +78,42 @@ def deliver_prediction(
 ) -> None:
     """Write the labels of a saved model, and tell the user about them."""
     _announce(result, truth, f"labelled by a saved {result.method} model")
+    flagged = worker_warnings(result.data, result.params, result.probabilities)
+    tell(warnings=[x for x in flagged if x.facts["flag"] != "too_few_labels"])
     if folder is None:
         _print_labels(result, PREDICTION_FILES[1])
         return
     sheets = {"predictions": tables.labels_table(result)}
-    sheets |= {name: result.report.table(name) for name in ("classes", *_by_group(result))}
+    with working("judging the workers"):
+        names = "classes", "workers", "actions", *_further_tables(result)
+        sheets |= {name: result.report.table(name) for name in names}
+    tell(warnings=[x for x in result.report.judged.warnings if facts_of(x, accuracy_fell)])
     workbook, left_out = _workbook(sheets)
-    writers = sheets["predictions"].write_csv, workbook
+    writers = sheets["predictions"].write_csv, workbook, sheets["workers"].write_csv
     _write(folder, dict(zip(PREDICTION_FILES, writers, strict=True)), inputs)
     tell(notes=left_out, warnings=_formula_warnings(result.data, str(folder / PREDICTION_FILES[1])))
+
+
+def deliver_queue(
+    result: Result,
+    truth: np.ndarray | None,
+    sheets: dict[str, pl.DataFrame],
+    notes: Iterable[str],
+    folder: Path | None,
+    inputs: Sequence[str],
+) -> None:
+    """Write the tables of `jaxds queue`, of which standard output takes one."""
+    _announce(result, truth, result.method + ending(result.converged, result.steps))
+    tell(notes=notes)
+    if folder is None:
+        tell(warnings=_formula_warnings(result.data, f"the {QUEUE_FILES[-1]} of --out DIR"))
+        _print_table(*sheets.values())
+        return
+    workbook, left_out = _workbook(sheets)
+    writers: dict[str, Writer] = {f"{name}.csv": table.write_csv for name, table in sheets.items()}
+    _write(folder, writers | {QUEUE_FILES[-1]: workbook}, inputs)
+    tell(notes=left_out, warnings=_formula_warnings(result.data, str(folder / QUEUE_FILES[-1])))
+    _tell_stale(folder, set(QUEUE_FILES[:-1]) - writers.keys())
 
 
 def save(result: Result, scores: Scores | None, folder: Path, inputs: Sequence[str]) -> None:
@@ -73,17 +121,17 @@ def save(result: Result, scores: Scores | None, folder: Path, inputs: Sequence[s
     report = result.report
     formulas = _formula_warnings(result.data, str(folder / _WORKBOOK))
     with working("judging the workers"):
-        sheets = {name: report.table(name) for name in (*_SHEETS, *_by_group(result))}
+        sheets = {name: report.table(name) for name in (*_SHEETS, *_further_tables(result))}
         told = [*report.headlines(scores), *(f"Warning: {x}" for x in result.warnings)]
         told += [f"Note: {note}" for note in result.notes]
     workbook, left_out = _workbook({**sheets, "summary": pl.DataFrame({"summary": told})})
     facts = tables.summary(result, scores)
     facts["agreement"] = report.agreement._asdict()
-    facts |= report.figures()
+    facts |= figures(report)
     facts["notes"] += left_out
     facts["warnings"] += formulas
     writers: dict[str, Writer] = {
-        **{f"{name}.csv": sheets[name].write_csv for name in (*_CSV, *_by_group(result))},
+        **{f"{name}.csv": sheets[name].write_csv for name in (*_CSV, *_further_tables(result))},
         _SUMMARY: partial(write_json, facts),
         MODEL_FILE: Model.of(result).write,
         _WORKBOOK: workbook,
@@ -91,6 +139,7 @@ def save(result: Result, scores: Scores | None, folder: Path, inputs: Sequence[s
     }
     _write(folder, writers, inputs)
     tell(notes=left_out, warnings=formulas)
+    _tell_stale(folder, set(FIT_FILES) - writers.keys())
     tell(f"open {folder / _PAGE} to see which labels and workers to trust")
 
 
@@ -121,22 +170,33 @@ def _announce(result: Result, truth: np.ndarray | None, *lines: str) -> Scores |
     scores = None if truth is None else score(result.probabilities, truth)
     tell_scores(scores, None if truth is None else score(vote_shares(result.data), truth))
     if has_random_gold(result):
-        tell(*result.report.gold_lines())
+        tell(*gold_lines(result.report))
     if result.groups is not None:
-        tell(*result.report.group_lines())
+        tell(*group_lines(result.report))
     tell(notes=result.notes, warnings=result.warnings)
     return scores
 
 
-def _by_group(result: Result) -> tuple[str, ...]:
-    return () if result.groups is None else _GROUPS
+def _further_tables(result: Result) -> tuple[str, ...]:
+    return _GROUPS * (result.groups is not None) + _CHANGES * (result.past is not None)
+
+
+def _tell_stale(folder: Path, names: Iterable[str]) -> None:
+    paths = (folder / name for name in sorted(names))
+    tell(warnings=[stale_file(str(path)) for path in paths if path.exists()])
 
 
 def _print_labels(result: Result, workbook: str = _WORKBOOK) -> None:
     data = result.data
     tell(warnings=_formula_warnings(data, f"the {workbook} of --out DIR", workers=False))
-    for index, rows in enumerate(tables.labels_table(result).iter_slices(_ROWS_AT_A_TIME)):
-        rows.write_csv(text := io.BytesIO(), include_header=index == 0)
+    _print_table(tables.labels_table(result))
+
+
+def _print_table(table: pl.DataFrame) -> None:
+    for first in range(0, max(table.height, 1), _ROWS_AT_A_TIME):
+        table.slice(first, _ROWS_AT_A_TIME).write_csv(
+            text := io.BytesIO(), include_header=not first
+        )
         print_bytes(text.getvalue())
 
 

@@ -9,9 +9,10 @@ from jaxds.cli.progress import working
 from jaxds.cli.reading import add_reading_arguments, read_from_arguments
 from jaxds.errors import InputError
 
-_DETAILS = """Nothing is refitted. A worker that the model has not seen counts as its average
+_DETAILS = """The labels are the model's own. A worker that it has not seen counts as its average
 worker, and an answer of a class that it has not seen is skipped. Both are told.
-To learn from the new labels instead, use `jaxds fit FILE --start MODEL`.
+With --out, the workers are judged on the new labels, so that a new spammer shows.
+To learn from the new labels instead, use `jaxds fit FILE --history MODEL`.
 
 examples:
   jaxds fit march.csv --out results
@@ -26,7 +27,7 @@ def register(commands: Any) -> None:
         "--out",
         type=Path,
         metavar="DIR",
-        help="write predictions.csv and predictions.xlsx into a folder",
+        help="write predictions.csv, predictions-workers.csv and predictions.xlsx into a folder",
     )
     add_truth_argument(parser)
     add_reading_arguments(parser)

@@ -81,6 +81,7 @@ def fit_streamed(args: argparse.Namespace, start: Model | None) -> bool:
 def _stream(args: argparse.Namespace, start: Model | None) -> None:
     from jaxds.cli import output
     from jaxds.io.read import make_options
+    from jaxds.report.headlines import gold_lines
     from jaxds.stream.api import run
     from jaxds.stream.blocks import CannotStream
     from jaxds.stream.result import file_names, save
@@ -100,7 +101,7 @@ def _stream(args: argparse.Namespace, start: Model | None) -> None:
             result.describe(), f"{args.method}, streamed{ending}", f"agreement: {result.agreement}"
         )
         output.tell_scores(result.scores, labels.vote_scores)
-        tell(*result.sample.report.gold_lines(), notes=result.notes, warnings=result.warnings)
+        tell(*gold_lines(result.sample.report), notes=result.notes, warnings=result.warnings)
         if args.out is None:
             for text in labels.csv():
                 output.print_bytes(text)

@@ -112,15 +112,26 @@ class Result:
         """Compare with true classes: a file, a frame or a mapping from task to class."""
         return score(self.probabilities, read_answers(truth, self.data, unseen_classes=True))
 
-    def explain(self, task: Hashable) -> pl.DataFrame:
-        """Why a task got its label: each answer, and its weight against its rival."""
-        return self.report.explain(task)
+    def explain(
+        self, task: Hashable, *, against: Hashable | None = None, full: bool = False
+    ) -> pl.DataFrame:
+        """Why a task got its label: each answer, and its weight against the label's rival.
+
+        The weights and `other_terms` add up to `total`, the log-odds of the label to its rival.
+
+        Args:
+            task: Its name.
+            against: The class to take as the rival, in place of the runner-up.
+            full: Give the other terms, such as the class's share, as rows of their own.
+        """
+        return self.report.explain(task, against=against, full=full)
 
     def to_polars(self, table: str = "labels") -> pl.DataFrame:
         """A table of the result, under the user's own names.
 
         The tables are "labels", "workers", "confusion", "classes", "disagreements", "relabel",
-        "overlap" and "copies", and after a fit with `by=` also "groups" and "differences".
+        "overlap", "copies" and "actions". A fit with `by=` also has "groups" and "differences",
+        and one with `history=`, or a prediction, has "changes".
         """
         from jaxds.report.frames import as_polars
 

@@ -8,29 +8,60 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from jaxds.analysis import explanation
 from jaxds.checks.scores import Scores
 from jaxds.errors import InputError
 from jaxds.io.files import write_file
 from jaxds.io.read import match_names
 from jaxds.notes.phrases import show
-from jaxds.report import plots
-from jaxds.report.findings import Findings
+from jaxds.report import headlines, plots, queue, why
+from jaxds.report.catalogue import Catalogue
 from jaxds.report.frames import as_polars
 from jaxds.report.page import render
 
 __all__ = ["Report"]
 
 
-class Report(Findings):
+class Report(Catalogue):
     """`result.report`. Each part is computed when it is first asked for, and then kept.
 
     The plots need matplotlib. Each draws on `ax`, or on a new figure, and returns the axes.
     """
 
-    def explain(self, task: Hashable) -> pl.DataFrame:
-        """Each answer to a task, and its weight for the label against its rival."""
+    def explain(
+        self, task: Hashable, *, against: Hashable | None = None, full: bool = False
+    ) -> pl.DataFrame:
+        """As `result.explain`."""
         at = _find(task, self.data.tasks, "task")
-        return as_polars(self.answers(np.flatnonzero(self.data.task == at)), self.data)
+        rival = None if against is None else np.array([_find(against, self.data.classes, "class")])
+        found = explanation.explain(self.result, np.array([at]), rival)
+        if full:
+            return as_polars(why.terms_table(self.result, at, found), self.data)
+        return as_polars(why.strongest_first(why.answers_table(self.result, found)), self.data)
+
+    def answers(self, rows: np.ndarray) -> pl.DataFrame:
+        """Some labels of the data with their weights, the strongest support first."""
+        rows = np.arange(len(self.data))[rows]
+        found = explanation.explain(self.result, np.unique(self.data.task[rows]))
+        table = why.answers_table(self.result, found)
+        return why.strongest_first(table[np.searchsorted(found.rows, rows)])
+
+    def queue(self, budget: int, *, cap: int | None = None) -> pl.DataFrame:
+        """The labels to buy next: a task and a worker each. A null worker is someone new.
+
+        Args:
+            budget: How many labels to ask for.
+            cap: The most for one worker. By default it is twice an even share.
+        """
+        return as_polars(queue.queue_table(self, budget, cap), self.data)
+
+    def draw_gold(self, tasks: int, *, seed: int = 0) -> pl.DataFrame:
+        """A random sample of tasks to have checked. With `label` filled in, it is `gold=`."""
+        return as_polars(queue.gold_sample(self, tasks, seed), self.data)
+
+    def headlines(self, scores: Scores | None = None) -> list[str]:
+        """The summary, in plain words."""
+        return headlines.headlines(self, scores)
 
     def plot_classes(self, ax: Any = None) -> Any:
         """The share of each class, with its interval."""
@@ -63,7 +94,7 @@ class Report(Findings):
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles and script apart from the notebook's.
         return (
-            '<iframe title="jaxds report" sandbox="allow-scripts" '
+            '<iframe title="jaxds report" sandbox="allow-scripts allow-downloads" '
             f'style="width:100%;height:720px;border:0" srcdoc="{html.escape(self.html())}">'
             "</iframe>"
         )
@@ -73,6 +104,6 @@ class Report(Findings):
 
 
 def _find(name: Hashable, names: Any, kind: str) -> int:
-    if (at := int(match_names([name], names, labels=False)[0])) < 0:
+    if (at := int(match_names([name], names, labels=kind == "class")[0])) < 0:
         raise InputError(f"there is no {kind} {show(name)} in the data")
     return at

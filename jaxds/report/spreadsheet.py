@@ -13,7 +13,7 @@ from jaxds.notes.output import names_cut, probabilities_left_out, rows_left_out,
 # XlsxWriter writes cell by cell, so these limits keep a large job's workbook to a second or two.
 MAX_ROWS, _MAX_CELLS = 50_000, 100_000
 # These tables have no CSV file and start with what matters most, so their first rows are kept.
-_RANKED, _RANKED_ROWS = ("disagreements", "relabel", "copies"), 10_000
+_RANKED, _RANKED_ROWS = ("disagreements", "relabel", "copies", "actions"), 10_000
 _MAX_CHARACTERS = 2**15 - 1  # of a cell
 _WIDTHS = 12, 60  # of a column, in characters
 _TEXT, _REAL, _WHOLE = "@", "0.000", "0"  # the first keeps a name text even when it is edited

@@ -18,6 +18,7 @@ from jaxds.fitting.result import Result
 from jaxds.fitting.saved import MODEL_FILE, Model
 from jaxds.io.files import Writer, write_files, write_json
 from jaxds.notes.phrases import count
+from jaxds.report.headlines import figures
 from jaxds.report.tables import as_text, confusion_table
 from jaxds.stream.counts import Counts
 from jaxds.stream.labels import Labels
@@ -113,5 +114,5 @@ def _summary(result: StreamResult) -> dict[str, Any]:
         "agreement": result.agreement._asdict(),
     }
     if has_random_gold(result.sample):
-        facts |= result.sample.report.figures()
+        facts |= figures(result.sample.report)
     return facts if result.scores is None else {**facts, "scores": result.scores._asdict()}

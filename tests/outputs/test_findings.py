@@ -1,4 +1,4 @@
-"""Flags, agreement, explanations, relabelling, frames and plots, against known truth."""
+"""Flags, agreement, explanations, frames and plots, against known truth."""
 
 import itertools
 from dataclasses import replace
@@ -11,7 +11,7 @@ import jaxds
 from jaxds.checks.agreement import agreement
 from jaxds.checks.flags import flag_workers, worker_warnings
 from jaxds.fitting import api
-from jaxds.report.findings import TABLES
+from jaxds.report.catalogue import TABLES
 
 # The worked example of Krippendorff, "Computing Krippendorff's Alpha-Reliability" (2011).
 RATINGS = ["123321412...", "1233224125.3", ".3332342251.", "12332441251."]
@@ -113,30 +113,13 @@ def test_disagreements_and_overlap_match_a_count(crowd):
     assert overlap == [(a, b, len(seen[a] & seen[b])) for a, b in itertools.combinations(seen, 2)]
 
 
-def test_relabelling_asks_the_most_informative_free_worker(crowd):
-    result, rows, _ = crowd
-    data, answered = result.data, {row[:2] for row in rows}
-
-    def information(task, worker):
-        belief = result.probabilities[data.tasks.index(task)]
-        joint = result.params.confusion[data.workers.index(worker)] * belief
-        return np.sum(joint * np.log2(joint / np.outer(joint.sum(axis=1), belief)))
-
-    requests = result.to_polars("relabel")
-    assert requests["gain_bits"].is_sorted(descending=True)
-    for task, worker, gain in requests.select("task", "worker", "gain_bits").head(30).iter_rows():
-        free = {m: information(task, m) for m in range(7) if (task, m) not in answered}
-        assert worker == max(free, key=free.get, default=None)
-        assert worker is None or gain == pytest.approx(free[worker])
-
-
 def test_frames_keep_the_names_types(crowd):
     pytest.importorskip("pandas")
     result = crowd[0]
     for frame in (result.to_polars(), result.to_pandas()):
         assert repr(frame["task"].to_list()) == repr(list(result.data.tasks))
         assert repr(frame["label"].to_list()) == repr(list(result.labels))
-    for name in TABLES.keys() - {"groups", "differences"}:
+    for name in TABLES.keys() - {"groups", "differences", "changes"}:
         assert result.to_pandas(name).shape == result.to_polars(name).shape
     with pytest.raises(jaxds.InputError, match="unknown table"):
         result.to_polars("nothing")

@@ -1,0 +1,83 @@
+"""`jaxds queue`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from jaxds.cli.options import (
+    add_command,
+    add_decision_arguments,
+    add_fitting_arguments,
+    fitting_options,
+    input_files,
+)
+from jaxds.cli.progress import working
+from jaxds.cli.reading import add_reading_arguments, read_from_arguments
+from jaxds.errors import InputError
+from jaxds.fitting.methods import find_method
+
+_DETAILS = """The labels are fitted as by `jaxds fit`. The budget then goes where more answers would
+tell the most, and to unflagged workers by the lower end of their accuracy's interval.
+Nobody is asked about a task twice. An empty worker means someone new.
+
+examples:
+  jaxds queue labels.csv --budget 500 > queue.csv
+  jaxds queue labels.csv --draw-gold 100 > to-check.csv     fill in, then use as --gold
+  jaxds queue labels.csv --budget 500 --cap 40 --draw-gold 100 --out next-week
+"""
+
+
+def register(commands: Any) -> None:
+    summary = "list the labels to buy next, and draw tasks to have checked"
+    parser = add_command(commands, "queue", summary, _DETAILS)
+    add = parser.add_argument
+    add("--budget", type=_count, metavar="LABELS", help="how many labels to ask for")
+    add(
+        "--cap",
+        type=_count,
+        metavar="LABELS",
+        help="the most for one worker (default: twice an even share)",
+    )
+    add("--draw-gold", type=_count, metavar="TASKS", help="draw so many tasks at random, by --seed")
+    add("--out", type=Path, metavar="DIR", help="write queue.csv, to-check.csv and queue.xlsx")
+    add("--method", default="auto", metavar="M", help="as for fit (default: auto)")
+    add_fitting_arguments(parser)
+    add_decision_arguments(parser)
+    add_reading_arguments(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    find_method(args.method)
+    if not args.budget and (args.cap or not args.draw_gold):
+        raise InputError("give --budget LABELS, or without --cap also --draw-gold TASKS alone")
+    if args.budget and args.draw_gold and args.out is None:
+        raise InputError("--budget and --draw-gold make a table each, so they need --out DIR")
+    with working("reading"):
+        from jaxds.cli.known import read_gold, read_truth
+        from jaxds.cli.output import QUEUE_FILES, check_output, deliver_queue
+        from jaxds.fitting import api
+        from jaxds.notes.decisions import sample_drawn
+        from jaxds.report.queue import describe_queue, gold_sample, queue_table
+
+        inputs = input_files(args)
+        check_output(args.out, inputs, QUEUE_FILES)
+        data = read_from_arguments(args)
+    gold = read_gold(args, data)
+    truth = read_truth(args.truth, data, gold)
+    sheets, notes = {}, []
+    with working(f"fitting {len(data):,} labels"):
+        result = api.run(data, args.method, gold=gold, **fitting_options(args))
+        if args.budget:
+            sheets["queue"] = queue_table(result.report, args.budget, args.cap)
+            notes += describe_queue(sheets["queue"], args.budget)
+        if args.draw_gold:
+            sheets["to-check"] = gold_sample(result.report, args.draw_gold, args.seed)
+            notes.append(sample_drawn(args.draw_gold))
+    deliver_queue(result, truth, sheets, notes, args.out, inputs)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"write a whole number of 1 or more, not {text!r}")
+    return int(text)

@@ -1,0 +1,47 @@
+"""Why a worker should be stopped, retrained or checked."""
+
+from collections.abc import Hashable, Sequence
+
+from jaxds.notes import note
+from jaxds.notes.phrases import listing, show
+
+
+@note
+def one_answer(answer: Hashable) -> str:
+    return f"Answers {show(answer)} whatever the task."
+
+
+@note
+def uninformative() -> str:
+    return "The answers say next to nothing about the true class."
+
+
+@note
+def worse_than_chance() -> str:
+    return "Worse than chance, as if some classes were swapped."
+
+
+@note
+def inaccurate(accuracy: float, typical: float) -> str:
+    return f"Right {accuracy:.0%} of the time, where a typical worker is at {typical:.0%}."
+
+
+@note
+def commonest_mistake(truth: Hashable, answer: Hashable) -> str:
+    return f"The commonest mistake is to answer {show(answer)} when the truth is {show(truth)}."
+
+
+@note
+def other_camp() -> str:
+    return "Agrees with a group that the others do not. Known answers would tell who is right."
+
+
+@note
+def copies(partners: Sequence[Hashable]) -> str:
+    whom = listing(partners) or "another worker in earlier labels"
+    return f"Gives nearly the same answers as {whom}. The labels cannot say who copies."
+
+
+@note
+def fell(before: float, now: float) -> str:
+    return f"Accuracy fell from {before:.0%} to {now:.0%}."

@@ -1,0 +1,100 @@
+"""What to do about the workers: whom to stop, retrain or check, and what changed."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from jaxds.errors import InputError
+from jaxds.fitting.record import CONSTANT, COPIER, FLAGS, FLIPPER, OTHER_CAMP, UNINFORMATIVE
+from jaxds.notes import actions as reasons
+from jaxds.report.findings import Findings
+
+ACTIONS = "stop", "retrain", "check"
+_STOP, _RETRAIN, _CHECK = ACTIONS
+_GAP = 0.1  # by which a worker's whole interval must lie under the typical accuracy
+_ACTION_COLUMNS = {"worker": pl.String, "action": pl.String, "labels": pl.Int64, "why": pl.String}
+_CHANGE_COLUMNS = {"worker": pl.String, "change": pl.String, "flags": pl.String, "labels": pl.Int64}
+_CHANGE_COLUMNS |= {"accuracy_before": pl.Float64, "accuracy_now": pl.Float64}
+
+
+def actions_table(found: Findings) -> pl.DataFrame:
+    """One row for each worker who needs something done: the gravest, then the busiest, first."""
+    advice = sorted(
+        _advice(found), key=lambda row: (ACTIONS.index(row[1]), -found.load[row[0]], row[0])
+    )
+    merged: dict[int, tuple[str, list[str]]] = {}
+    for worker, action, why in advice:
+        merged.setdefault(worker, (action, []))[1].append(why)
+    rows = [
+        (str(found.data.workers[worker]), action, int(found.load[worker]), " ".join(why))
+        for worker, (action, why) in merged.items()
+    ]
+    return pl.DataFrame(rows, _ACTION_COLUMNS, orient="row")
+
+
+def changes_table(found: Findings) -> pl.DataFrame:
+    """One row for each way in which a worker differs from the history."""
+    if (past := found.judged.past) is None:
+        raise InputError("this table compares with an earlier fit: fit with history= (--history)")
+    counts, flags = past.before.counts, past.new_flags(found.flags)
+    labels = counts.sum(axis=(1, 2))
+    before = counts.trace(axis1=1, axis2=2) / np.where(labels > 0, labels, np.nan)
+    kinds = {
+        "accuracy fell": ~np.isnan(past.fallen),
+        "new flag": flags.any(axis=1),
+        "new worker": past.new_workers,
+    }
+    names, now = np.array(list(FLAGS)), found.intervals[0].estimate
+    rows = [
+        (
+            str(found.data.workers[at]),
+            kind,
+            "; ".join(names[flags[at]]) or None,
+            *(x[at].item() for x in (found.load, before, now)),
+        )
+        for kind, mask in kinds.items()
+        for at in np.flatnonzero(mask).tolist()
+    ]
+    return pl.DataFrame(rows, _CHANGE_COLUMNS, orient="row").fill_nan(None)
+
+
+def _advice(found: Findings) -> Iterator[tuple[int, str, str]]:
+    data, flags, accuracy = found.data, found.flags, found.intervals[0]
+    # Known answers say nothing of a worker who met none of them, but the model does.
+    high = np.where(accuracy.high < 1, accuracy.high, found.model_intervals[0].high)
+    order = np.argsort(accuracy.estimate)
+    middle = np.searchsorted(np.cumsum(found.load[order]), found.load.sum() / 2)
+    typical = float(accuracy.estimate[order[middle]])
+    said = np.zeros(len(flags), int)
+    said[data.worker] = data.answer
+    for at in _where(flags[:, CONSTANT]):
+        yield at, _STOP, reasons.one_answer(data.classes[said[at]])
+    for at in _where(flags[:, UNINFORMATIVE]):
+        yield at, _STOP, reasons.uninformative()
+    for at in _where(flags[:, FLIPPER]):
+        yield at, _RETRAIN, f"{reasons.worse_than_chance()} {_commonest_mistake(found, at)}"
+    explained = flags[:, [CONSTANT, UNINFORMATIVE, FLIPPER, OTHER_CAMP]].any(axis=1)
+    for at in _where((high < typical - _GAP) & ~explained):
+        poor = reasons.inaccurate(float(accuracy.estimate[at]), typical)
+        yield at, _RETRAIN, f"{poor} {_commonest_mistake(found, at)}"
+    for at in _where(flags[:, OTHER_CAMP]):
+        yield at, _CHECK, reasons.other_camp()
+    for at in _where(flags[:, COPIER]):
+        partners = _where(found.copies.group == found.copies.group[at])
+        yield at, _CHECK, reasons.copies([data.workers[x] for x in partners if x != at])
+    if (past := found.judged.past) is not None:
+        for at in _where(~np.isnan(past.fallen)):
+            before = past.before.counts[at].trace() / past.before.counts[at].sum()
+            yield at, _CHECK, reasons.fell(float(before), float(accuracy.estimate[at]))
+
+
+def _commonest_mistake(found: Findings, worker: int) -> str:
+    confusion, prior = map(np.asarray, found.judged.params)
+    mistakes = confusion[worker] * prior * (1 - np.eye(len(prior)))
+    answer, truth = divmod(int(mistakes.argmax()), len(prior))
+    return reasons.commonest_mistake(found.data.classes[truth], found.data.classes[answer])
+
+
+def _where(mask: np.ndarray) -> list[int]:
+    return np.flatnonzero(mask).tolist()

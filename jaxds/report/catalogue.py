@@ -1,0 +1,142 @@
+"""The named tables that the files, the page, the plots and the frames all show."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from jaxds.analysis.interval import Interval, difference
+from jaxds.data import Groups
+from jaxds.errors import InputError
+from jaxds.fitting.record import FLAGS
+from jaxds.fitting.result import Result
+from jaxds.report.actions import actions_table, changes_table
+from jaxds.report.findings import Findings
+from jaxds.report.tables import as_text, confusion_table, labels_table, pick
+
+
+class Catalogue(Findings):
+    """Tables hold names as text, as files do. `result.to_polars` restores their types."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(result)
+        self._tables: dict[str, pl.DataFrame] = {}
+
+    def table(self, name: str) -> pl.DataFrame:
+        """One of `TABLES`."""
+        if name not in TABLES:
+            raise InputError(f"unknown table {name!r}: choose {', '.join(TABLES)}")
+        if name not in self._tables:
+            self._tables[name] = TABLES[name](self)
+        return self._tables[name].clone()
+
+
+def _workers(found: Catalogue) -> pl.DataFrame:
+    accuracy, names = found.intervals[0], np.array(list(FLAGS))
+    table = {
+        "worker": as_text(found.data.workers),
+        "labels": found.load,
+        **_with_interval("accuracy", accuracy),
+        "flags": pl.Series(["; ".join(names[row]) or None for row in found.flags], dtype=pl.String),
+    }
+    return pl.DataFrame(table)[found.ranking]
+
+
+def _classes(found: Catalogue) -> pl.DataFrame:
+    share, positions = found.shares, found.result.positions
+    table = {
+        "class": as_text(found.data.classes),
+        "tasks": np.bincount(positions[positions >= 0], minlength=len(found.data.classes)),
+        **_with_interval("share", share),
+    }
+    return pl.DataFrame(table)
+
+
+def _groups(found: Catalogue) -> pl.DataFrame:
+    groups, classes = _given_groups(found), len(found.data.classes)
+    group, name = np.divmod(np.arange(len(groups.names) * classes), classes)
+    share = found.group_shares(groups)
+    table = {
+        "group": pick(groups.names, group),
+        "tasks": np.bincount(groups.of_task + 1, minlength=len(groups.names) + 1)[group + 1],
+        "class": pick(found.data.classes, name),
+    }
+    return pl.DataFrame(table | _with_interval("share", share))
+
+
+def _differences(found: Catalogue) -> pl.DataFrame:
+    groups, classes = _given_groups(found), len(found.data.classes)
+    first, second = np.triu_indices(len(groups.names), 1)
+    share = found.group_shares(groups)
+    gap = difference(*(Interval(*(x[side] for x in share)) for side in (first, second)))
+    table = {
+        "group": pick(groups.names, first.repeat(classes)),
+        "other": pick(groups.names, second.repeat(classes)),
+        "class": pick(found.data.classes, np.tile(np.arange(classes), len(first))),
+    }
+    return pl.DataFrame(table | _with_interval("difference", gap))
+
+
+def _given_groups(found: Catalogue) -> Groups:
+    if found.result.groups is None:
+        raise InputError("this table compares groups of tasks: fit with by= (--by COLUMN)")
+    return found.result.groups
+
+
+def _with_interval(name: str, found: Interval) -> dict[str, Any]:
+    columns = name, f"{name}_low", f"{name}_high"
+    return {column: x.ravel() for column, x in zip(columns, found, strict=False)}
+
+
+def _labelled(found: Catalogue, tasks: np.ndarray) -> pl.DataFrame:
+    return found.table("labels").select("task", "label", "confidence")[tasks]
+
+
+def _disagreements(found: Catalogue) -> pl.DataFrame:
+    votes = found.votes[found.overruled]
+    return _labelled(found, found.overruled).with_columns(
+        vote=pick(found.data.classes, votes.argmax(axis=1)),
+        vote_share=pl.Series(votes.max(axis=1) / votes.sum(axis=1)),
+    )
+
+
+def _relabel(found: Catalogue) -> pl.DataFrame:
+    requests, workers = found.requests, found.data.workers
+    return _labelled(found, requests.task).with_columns(
+        worker=pick(workers, requests.worker),
+        alternative=pick(workers, requests.alternative),
+        gain_bits=pl.Series(requests.gain),
+    )
+
+
+def _pairs(found: Catalogue, first: np.ndarray, second: np.ndarray, **more: object) -> pl.DataFrame:
+    names = found.data.workers
+    return pl.DataFrame({"worker": pick(names, first), "partner": pick(names, second), **more})
+
+
+def _overlap(found: Catalogue) -> pl.DataFrame:
+    workers, shared = found.overlap
+    first, second = np.triu_indices(len(workers), 1)
+    return _pairs(found, workers[first], workers[second], shared_tasks=shared[first, second])
+
+
+def _copies(found: Catalogue) -> pl.DataFrame:
+    first, second, shared, agreed, expected = found.copies[:5]
+    return _pairs(found, first, second, shared_tasks=shared, agreement=agreed, expected=expected)
+
+
+TABLES: dict[str, Callable[[Catalogue], pl.DataFrame]] = {
+    "labels": lambda found: labels_table(found.result),
+    "workers": _workers,
+    "confusion": lambda found: confusion_table(found.result),
+    "classes": _classes,
+    "disagreements": _disagreements,
+    "relabel": _relabel,
+    "overlap": _overlap,
+    "copies": _copies,
+    "actions": actions_table,
+    "changes": changes_table,
+    "groups": _groups,
+    "differences": _differences,
+}

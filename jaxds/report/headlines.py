@@ -1,0 +1,81 @@
+"""A result in plain words, and as figures for `summary.json`."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from jaxds.checks.scores import Scores
+from jaxds.fitting.record import FLAGS
+from jaxds.notes import known
+from jaxds.notes.phrases import SHOWN_NAMES, count
+from jaxds.report.catalogue import Catalogue
+from jaxds.report.findings import SURE
+
+
+def headlines(report: Catalogue, scores: Scores | None = None) -> list[str]:
+    """The summary, in plain words."""
+    result, labelled = report.result, int(report.result.answered.sum())
+    confidence = result.confidence[result.answered]
+    lines = [
+        f"{report.data.describe()}, aggregated by the method {result.method}.",
+        f"Labels with a confidence of {SURE:.0%} or more: {np.sum(confidence >= SURE):,} of "
+        f"{labelled:,}. The mean confidence is {confidence.mean():.1%}; it is the model's own "
+        "estimate, and can be too high where workers make the same mistakes.",
+        f"Agreement between workers is {report.agreement}.",
+        f"The label differs from the majority vote on {count(len(report.overruled), 'task')}.",
+    ]
+    totals = zip(FLAGS, report.flags.sum(axis=0), strict=True)
+    flagged = ", ".join(f"{total:,} × {flag}" for flag, total in totals if total)
+    lines.append(f"Workers to look at: {flagged}." if flagged else "No worker is flagged.")
+    if "accept" in result.options:
+        lines.append(
+            f"Accepted, with the aim that {result.options['accept']:.1%} are right: "
+            f"{result.accepted.sum():,} of {count(labelled, 'label')}, known answers included."
+        )
+    lines += [*gold_lines(report), *group_lines(report)]
+    if scores is not None:
+        lines.append(
+            f"Against the truth of {count(scores.tasks, 'task')}"
+            f"{' that are not gold' * bool(result.is_gold.any())}, "
+            f"{scores.error:.2%} of the labels are wrong."
+        )
+    return lines
+
+
+def gold_lines(report: Catalogue) -> list[str]:
+    """What random known answers show, in plain words."""
+    if report.gold is None:
+        return []
+    lines = [known.label_error(int(report.gold.known.sum()), *map(float, report.gold.error()[:3]))]
+    if (worth := report.gold.worth()) is not None:
+        lines.append(known.panel_worth(*worth))
+    common = np.sort(np.argsort(-report.shares.estimate, kind="stable")[:SHOWN_NAMES])
+    shares = [(report.data.classes[k], *(x[k] for x in report.shares[:3])) for k in common]
+    return [*lines, known.class_shares(shares)]
+
+
+def group_lines(report: Catalogue) -> list[str]:
+    """The largest differences between the groups of `by=`, in plain words."""
+    if report.result.groups is None:
+        return []
+    table = report.table("differences")
+    if len(report.data.classes) == 2:  # the one class's differences are minus the other's
+        table = table.gather_every(2, offset=1)
+    largest = table.sort(pl.col("difference").abs(), descending=True).head(SHOWN_NAMES)
+    lines: list[str] = [known.group_difference(*row) for row in largest.rows()]
+    return lines if report.gold else [*lines, known.groups_rest_on_model()]
+
+
+def figures(report: Catalogue) -> dict[str, Any]:
+    """The shares, and what known answers show, as plain values for JSON."""
+    result, found = report.result, report.gold
+    figures: dict[str, Any] = {"shares": report.table("classes").drop("tasks").to_dicts()}
+    figures["intervals_rest_on"] = "the models" if found is None else "known answers"
+    if found is not None:
+        error, worth = found.error(), found.worth()
+        figures["label_error"] = dict(zip(error._fields, map(float, error), strict=True))
+        figures["panel"] = worth and worth._asdict()
+    if "accept" in result.options:
+        figures["accepted_tasks"] = int(result.accepted.sum())
+    return figures

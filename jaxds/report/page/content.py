@@ -1,0 +1,183 @@
+"""What the page's script is given. Limits keep it to some megabytes, and it tells of each cut."""
+
+import base64
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from jaxds.analysis.explanation import explain
+from jaxds.checks.agreement import same_answers
+from jaxds.checks.overlap import worker_groups
+from jaxds.checks.scores import leaders
+from jaxds.data import first_answers
+from jaxds.notes.known import panel_worth
+from jaxds.report.catalogue import Catalogue
+from jaxds.report.findings import MAPPED, SURE
+from jaxds.report.tables import as_text
+
+LISTED = 20_000  # rows in each list
+_CHARACTERS = 2_000_000  # of tasks' names in each list; a name can be a whole document
+_TASKS, _ANSWERS = 5000, 100_000  # that can be explained
+_ANSWERS_A_TASK = 50  # those with the most weight
+_CELLS = 2_000_000  # in all confusion matrices
+_COUNTS = 200_000  # cells with a count
+_CLASSES = 100  # the commonest, in a matrix
+
+
+def page_content(found: Catalogue) -> dict[str, Any]:
+    """Tables as columns. Elsewhere a worker or a class is its position in the data."""
+    data, result = found.data, found.result
+    lists = ["actions", "disagreements", "relabel", "copies"]
+    lists += ["changes"] * (result.past is not None)
+    lists += ["groups", "differences"] * (result.groups is not None)
+    labelled = result.positions[data.task]
+    agreed = np.bincount(data.worker[data.answer == labelled], minlength=len(data.workers))
+    workers = found.table("workers").with_columns(same_as_label=agreed[found.ranking])
+    return {
+        "workerNames": list(map(str, data.workers)),
+        "classes": _columns(found.table("classes")),
+        "workers": _columns(workers),
+        **{name: _columns(_first_rows(found.table(name), LISTED)) for name in lists},
+        **_explanations(found),
+        "totals": {
+            **{name: found.table(name).height for name in lists},
+            "tasks": len(data.tasks),
+            "unsure": len(found.unsure),
+            "islands": len(np.unique(worker_groups(data)[0][found.load > 0])),
+        },
+        "sure": None if "threshold" in result.options else SURE,
+        "hasGold": found.gold is not None,
+        "inVotes": result.rule.name == "vote",
+        "followsRule": result.follows_rule,
+        "confusion": _matrices(found),
+        "overlap": {"workers": found.overlap[0].tolist(), "shared": found.overlap[1].tolist()},
+        "panel": _panel(found),
+    }
+
+
+def _columns(table: pl.DataFrame) -> dict[str, list[Any]]:
+    return table.with_columns(pl.col(pl.Float64).round(6).fill_nan(None)).to_dict(as_series=False)
+
+
+def _first_rows(table: pl.DataFrame, most: int) -> pl.DataFrame:
+    table = table.head(most)
+    if "task" not in table.columns:
+        return table
+    return table.head(max(int((table["task"].str.len_chars().cum_sum() <= _CHARACTERS).sum()), 1))
+
+
+def _explained_tasks(found: Catalogue) -> np.ndarray:
+    """The heads of the page's lists, and then the least confident while there is room."""
+    confidence = found.result.confidence
+    priority = confidence.copy()
+    for listed in (found.requests.task[: _TASKS // 3], found.overruled[: _TASKS // 3]):
+        priority[listed] = -1 / (1 + np.arange(len(listed)))
+    tasks = np.argsort(priority, kind="stable")[:_TASKS]
+    depth = np.bincount(found.data.task, minlength=len(priority))[tasks].clip(0, _ANSWERS_A_TASK)
+    tasks = tasks[np.cumsum(depth) <= _ANSWERS]
+    tasks = tasks[: _first_rows(found.table("labels").select("task")[tasks], _TASKS).height]
+    return tasks[np.argsort(confidence[tasks], kind="stable")]
+
+
+def _explanations(found: Catalogue) -> dict[str, Any]:
+    """Each task against its runner-up, and also against the vote's class if that is a third."""
+    result, tasks = found.result, _explained_tasks(found)
+    cases = _cases(found, tasks, None)
+    voted = found.votes[tasks].argmax(axis=1)
+    third = np.isin(tasks, found.overruled) & (voted != cases["rival"])
+    table = found.table("labels").select(pl.exclude("^p_(?s:.*)$"))[tasks]
+    table = table.with_columns(known=result.is_gold[tasks])
+    ties = leaders(result.probabilities[tasks])
+    against_vote = _cases(found, tasks[third], voted[third]) if third.any() else {}
+    return {
+        "tasks": _columns(table),
+        "cases": cases,
+        "voteCases": against_vote | {"of": np.flatnonzero(third).tolist()},
+        "ties": {
+            at: np.flatnonzero(ties[at]).tolist() for at in np.flatnonzero(ties.sum(1) > 1).tolist()
+        },
+    }
+
+
+def _cases(found: Catalogue, tasks: np.ndarray, against: np.ndarray | None) -> dict[str, Any]:
+    """Explanations as columns. JSON has no infinity, so null stands for it."""
+    data, why = found.data, explain(found.result, tasks, against)
+    order = np.lexsort((-np.abs(why.weights), why.task))
+    depth = np.bincount(why.task, minlength=len(tasks))
+    shown = np.arange(len(order)) - (np.cumsum(depth) - depth).repeat(depth) < _ANSWERS_A_TASK
+    rows, hidden = why.rows[order[shown]], order[~shown]
+
+    def figures(x: np.ndarray) -> list[float | None]:
+        return np.where(np.isfinite(x), x.round(4).astype(object), None).tolist()  # type: ignore[call-overload]
+
+    return {
+        "rival": why.rival.tolist(),
+        "probability": figures(found.result.probabilities[tasks, why.rival]),
+        "total": figures(why.total),
+        "terms": {name: figures(x) for name, x in why.terms.items() if x.any()},
+        "depth": depth.tolist(),
+        "ends": np.cumsum(depth.clip(0, _ANSWERS_A_TASK)).tolist(),
+        "worker": data.worker[rows].tolist(),
+        "answer": data.answer[rows].tolist(),
+        "weight": figures(why.weights[order[shown]]),
+        "hidden": figures(np.bincount(why.task[hidden], why.weights[hidden], len(tasks)) * 1.0),
+    }
+
+
+def _matrices(found: Catalogue) -> dict[str, Any]:
+    """Whole percentages, a byte each, as (matrix, truth, answer). The first is the crowd's.
+
+    `cells` are positions in that array, and `counts` the answers there, against the labels.
+    """
+    data, (confusion, prior) = found.data, map(np.asarray, found.judged.params)
+    classes = np.sort(np.argsort(-prior, kind="stable")[:_CLASSES])
+    size = len(classes)
+    # Those who need action come first, so that their matrices are never cut.
+    named = as_text(data.workers).is_in(found.table("actions")["worker"].to_list()).to_numpy()
+    workers = np.lexsort((-found.load, ~named))[: _CELLS // size**2]
+    workers = workers[np.cumsum(found.load[workers].clip(0, size**2)) <= _COUNTS]
+    matrices = np.concatenate(
+        [found.crowd[np.ix_(classes, classes)][None], confusion[np.ix_(workers, classes, classes)]]
+    )
+    percent = (100 * matrices.transpose(0, 2, 1)).round().astype(np.uint8)
+    matrix, place = np.full(len(data.workers), -1), np.full(len(prior) + 1, -1)
+    matrix[workers], place[classes] = 1 + np.arange(len(workers)), np.arange(size)
+    truth, answer = place[found.result.positions][data.task], place[data.answer]
+    rows = (truth >= 0) & (answer >= 0)
+    cell, own = (truth * size + answer)[rows], matrix[data.worker[rows]]
+    shares = data.share[rows] if data.repeats == "soft" else np.ones(len(cell))
+    counts = np.bincount((own * size**2 + cell)[own > 0], shares[own > 0], percent.size) * 1.0
+    counts[: size**2] = np.bincount(cell, shares, size**2)
+    return {
+        "classes": classes.tolist(),
+        "workers": workers.tolist(),
+        "percent": base64.b64encode(percent.tobytes()).decode(),
+        "cells": np.flatnonzero(counts).tolist(),
+        "counts": counts[counts > 0].round(1).tolist(),
+    }
+
+
+def _panel(found: Catalogue) -> dict[str, Any]:
+    """The groups of copies, what they leave of the panel, and who agrees with whom."""
+    data, copies = found.data, found.copies
+    copier = np.isin(np.arange(len(data.workers)), [copies.first, copies.second])
+    workers = np.lexsort((-found.load, ~copier))[:MAPPED]
+    workers = workers[np.lexsort((workers, copies.group[workers], ~copier[workers]))]
+    groups = [np.flatnonzero(copies.group == x) for x in np.unique(copies.group[copier])]
+    worth = found.gold.worth() if found.gold else None
+    counted = data.worker[first_answers(data)] if groups else data.worker[:0]
+    tasks = found.result.answered.sum()
+    voice = found.result.rule.per_worker.get("worker_weights", np.ones(len(data.workers)))
+    return {
+        "groups": [{"workers": x.tolist(), "worth": copies.weights[x].sum()} for x in groups],
+        "worth": float(copies.weights.sum()),
+        "votes": [len(counted) / tasks, copies.weights[counted].sum() / tasks],
+        "byGold": worth and panel_worth(*worth),
+        "voice": {at: round(float(voice[at]), 2) for at in np.flatnonzero(voice < 1).tolist()},
+        "workers": workers.tolist(),
+        "agreement": [
+            [None if np.isnan(x) else round(100 * x) for x in row]
+            for row in same_answers(data, workers).tolist()
+        ],
+    }

@@ -1,0 +1,83 @@
+// What to do, what changed, and the classes and groups. Last, the whole page is drawn.
+
+function nextSteps() {
+  const { totals, sure, hasGold } = content;
+  const step = (...parts) => make("li", {}, ...parts);
+  const tally = ["stop", "retrain", "check"]
+    .map((action) => [action, content.actions.action.filter((x) => x === action).length])
+    .filter(([, workers]) => workers)
+    .map(([action, workers]) => `${action} ${whole(workers)}`);
+  const doubt = sure === null ? "not accepted" : `with a confidence under ${Math.round(100 * sure)}%`;
+  const warnings = byId("warnings").querySelectorAll("li").length;
+  const steps = [
+    tally.length && step(`Workers: ${tally.join(", ")}. They are listed below. `,
+      "To fit without some, use ", make("code", {}, "--leave-out"), " or ", make("code", {}, "--leave-out-flagged"), "."),
+    totals.relabel && step(jump(`Relabel ${counted(totals.relabel, "task")}`, "relabel"), ` ${doubt}.`),
+    totals.changes && step(jump(`See ${counted(totals.changes, "change")}`, "changes"), " since the earlier model."),
+    warnings && step(jump(`Read ${counted(warnings, "warning")}`, "summary"), " before you use the labels."),
+    !hasGold && step("Have about 100 random tasks checked, as no report can see a mistake that all workers share. ",
+      make("code", {}, "jaxds queue FILE --draw-gold 100"), " draws them."),
+  ];
+  return make("ul", {}, ...steps.filter(Boolean));
+}
+
+function drawActions() {
+  const columns = [
+    workerColumn(),
+    textColumn("Action", "action", (text) => make("strong", { className: text }, text)),
+    numberColumn("Labels", "labels", whole),
+    textColumn("Why", "why", (text) => make("span", { className: "name long" }, text)),
+  ];
+  byId("actions").append(
+    nextSteps(),
+    namedList("actions", columns, ["worker", "action"], "The labels give no reason to stop, retrain or check any worker."),
+  );
+}
+
+function drawChanges() {
+  if (!content.changes) return byId("changes").remove();
+  const columns = [
+    workerColumn(),
+    textColumn("Change", "change"),
+    flagsColumn,
+    numberColumn("Labels", "labels", whole),
+    numberColumn("Accuracy before", "accuracy_before", percent),
+    numberColumn("Accuracy now", "accuracy_now", percent),
+  ];
+  byId("changes").append(namedList("changes", columns, ["worker", "change"], "No new worker, no new flag, and no accuracy fell."));
+}
+
+function drawClasses() {
+  const columns = [
+    textColumn("Class", "class"),
+    numberColumn("Tasks labelled", "tasks", whole),
+    ...intervalColumns("Share", "share"),
+  ];
+  byId("classes").append(list("classes", records(content.classes), columns, ["class"]));
+}
+
+function drawGroups() {
+  if (!content.groups) return byId("groups").remove();
+  const [group, kind] = [textColumn("Group", "group"), textColumn("Class", "class")];
+  const shares = [group, kind, numberColumn("Tasks", "tasks", whole), ...intervalColumns("Share", "share")];
+  const gaps = intervalColumns("Difference", "difference", (x) => signed(100 * x, 1), (x) => (1 + x) / 2);
+  byId("groups").append(
+    namedList("groups", shares, ["group", "class"], "No task has a group."),
+    heading("Differences"),
+    hint("The group's share minus the other's, in percentage points. Where the interval holds 0, the two may be equal."),
+    namedList("differences", [group, textColumn("Other", "other"), kind, ...gaps], ["group", "other"], "There is only one group."),
+  );
+}
+
+drawActions();
+drawChanges();
+drawClasses();
+drawGroups();
+drawWorkers();
+drawCopies();
+drawTasks();
+drawOverlap();
+if (/identif/i.test(byId("summary").textContent)) {
+  byId("summary").append(hint(jump("Identifiable", "words"), " means that the answers alone can tell who is right."));
+}
+startNavigation();

@@ -1,0 +1,57 @@
+"""Next week's work as tables to upload: labels to buy, and tasks to have checked."""
+
+from numbers import Integral
+
+import numpy as np
+import polars as pl
+
+from jaxds.analysis.relabel import plan_queue
+from jaxds.errors import InputError
+from jaxds.notes import Note
+from jaxds.notes import decisions as notes
+from jaxds.report.findings import Findings
+from jaxds.report.tables import pick
+
+
+def queue_table(found: Findings, budget: int, cap: int | None) -> pl.DataFrame:
+    """One row a label. It shows no present label, which would sway whoever reads the file."""
+    _check_count("budget", budget)
+    cap = found.team.even_cap(budget) if cap is None else cap
+    _check_count("cap", cap)
+    tasks, data = np.flatnonzero(~found.result.accepted), found.data
+    requests = plan_queue(found.result, found.team, tasks, budget, cap)
+    table = {
+        "task": pick(data.tasks, requests.task),
+        "worker": pick(data.workers, requests.worker),
+        "alternative": pick(data.workers, requests.alternative),
+        "gain_bits": requests.gain,
+    }
+    return pl.DataFrame(table)
+
+
+def describe_queue(queue: pl.DataFrame, budget: int) -> list[Note]:
+    """How the work is shared out, and what could not be."""
+    loads = queue["worker"].drop_nulls().value_counts()["count"].to_list()
+    tasks, unassigned = queue["task"].n_unique(), queue["worker"].null_count()
+    told = [notes.queue_made(queue.height, tasks, len(loads), max(loads, default=0))]
+    told += [notes.queue_needs_new_workers(unassigned)] if unassigned else []
+    return told + ([notes.queue_under_budget(queue.height, budget)] * (queue.height < budget))
+
+
+def gold_sample(found: Findings, tasks: int, seed: int) -> pl.DataFrame:
+    """Tasks drawn evenly from those with no known answer, beside an empty column for the truth."""
+    _check_count("the size of the sample", tasks)
+    _check_count("seed", seed, least=0)
+    unknown = np.flatnonzero(~found.result.is_gold)
+    if tasks > len(unknown):
+        raise InputError(
+            f"cannot draw {tasks:,} tasks to check: only {len(unknown):,} have no known answer"
+        )
+    drawn = np.random.default_rng(seed).choice(unknown, tasks, replace=False)
+    table = pl.DataFrame({"task": pick(found.data.tasks, drawn)})
+    return table.with_columns(label=pl.lit(None, pl.String))
+
+
+def _check_count(name: str, value: object, least: int = 1) -> None:
+    if not isinstance(value, Integral) or not least <= int(value) < 2**31:
+        raise InputError(f"{name} must be a whole number from {least} to 2**31, not {value!r}")
