@@ -31,6 +31,7 @@ EXPERIMENTS = {
     "leaderboard": "every method and crowd-kit on real crowds, panels, UCI and simulated cases",
     "tuning": "the constants of auto, and its scores with each family of sets left out",
     "known": "intervals and thresholds from random known answers, on the real sets",
+    "relabelling": "the queue against random relabelling and ActiveLab, at one budget",
 }
 _MOST_MAPS = 30_000
 Row = dict[str, Any]
