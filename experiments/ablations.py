@@ -91,14 +91,20 @@ def solve(
     if criterion == "kl":
         return jaxds.fit_kl(moments, first, max_steps=steps, **options)
     chosen = squares if criterion == "squares" else criterion
-    return _minimise(moments, first, chosen, max_steps=steps, **options)
+    # Crowds of one shape share a compilation. A real set is faster with its cells known.
+    run = _compiled if workers <= WORKERS else _minimise
+    return run(moments, first, chosen, max_steps=steps, **options)
 
 
-@jax.jit(static_argnames=("criterion", "solver", "tol", "max_steps", "history"))
 def _minimise(
     moments: jaxds.Moments, start: jaxds.Params, criterion: Any, **options: Any
 ) -> jaxds.Solution:
     return jaxds.minimise(criterion(moments), start, **options)
+
+
+_compiled = jax.jit(
+    _minimise, static_argnames=("criterion", "solver", "tol", "max_steps", "history")
+)
 
 
 def fit(dataset: Dataset, **ingredients: Any) -> Row:

@@ -4,7 +4,7 @@ scikit-learn is imported where it is used, so that the module imports without it
 """
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +64,7 @@ def classifiers(seed: int) -> list[Any]:
     ]
 
 
+@cache  # the runs with the paper's settings and with ours share their classifiers
 def ensemble(name: str, seed: int, encoding: str, train_share: float) -> tuple[np.ndarray, ...]:
     """Every classifier's answer to every held-out row, and those rows' classes."""
     from sklearn.model_selection import train_test_split
