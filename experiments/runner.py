@@ -30,6 +30,7 @@ EXPERIMENTS = {
     "ablations": "start, solver, criterion, weighting, regulariser, steps, sparsity and spammers",
     "leaderboard": "every method and crowd-kit on real crowds, panels, UCI and simulated cases",
     "tuning": "the constants of auto, and its scores with each family of sets left out",
+    "evidence": "features and a classifier beside CROWDLAB, and labelling rules",
     "known": "intervals and thresholds from random known answers, on the real sets",
     "relabelling": "the queue against random relabelling and ActiveLab, at one budget",
 }

@@ -25,6 +25,7 @@ from .fitting.saved import Model as Model
 from .fitting.saved import load as load
 from .io.read import read as read
 from .io.read import read_questions as read_questions
+from .model.coupled import coupled_loss as coupled_loss
 from .model.likelihood import log_likelihood as log_likelihood
 from .model.likelihood import map_labels as map_labels
 from .model.likelihood import ml_labels as ml_labels

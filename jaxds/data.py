@@ -25,7 +25,7 @@ SOFT = (
 class Annotations:
     """One entry a label, in row order. `jaxds.read` builds it.
 
-    As a pytree it holds the four arrays and the three sizes. Names, notes and known
+    As a pytree it holds the arrays and the three sizes. Names, notes and known
     answers stay behind, so that they never enter a compilation key.
     """
 
@@ -43,6 +43,9 @@ class Annotations:
     # Where reading sorted words by alphabet: their order as grades, or () if the source has none.
     grades: tuple[Hashable, ...] | None = None
     source: str = ""  # the names of the files that were read, without their folders
+    # (tasks, classes) the log-likelihood of what else is known of each task, such as its features
+    task_evidence: Any = None
+    groups: Mapping[Hashable, Hashable] = field(default_factory=dict)  # each task's, from `by=`
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -111,6 +114,7 @@ class Annotations:
             answer=self.answer[rows],
             share=None if self.share is None else self.share[rows],
             tasks=names,
+            task_evidence=None if self.task_evidence is None else self.task_evidence[kept],
             gold={name: self.gold[name] for name in names if name in self.gold},
         )
 
@@ -132,7 +136,7 @@ class Annotations:
         return self._rows(partial(np.take, indices=rows))
 
     def _rows(self, change: Callable[[Any], Any]) -> Annotations:
-        task, worker, answer, share = tree_map(change, self.tree_flatten()[0])
+        task, worker, answer, share = tree_map(change, self.tree_flatten()[0][:4])
         return replace(self, task=task, worker=worker, answer=answer, share=share)
 
     def _repeated_assignments(self) -> np.ndarray:
@@ -140,12 +144,14 @@ class Annotations:
         return keys[1:][keys[1:] == keys[:-1]]
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[int, int, int]]:
-        return (self.task, self.worker, self.answer, self.share), self.shape
+        labels = self.task, self.worker, self.answer, self.share
+        return labels if self.task_evidence is None else (*labels, self.task_evidence), self.shape
 
     @classmethod
     def tree_unflatten(cls, shape: tuple[int, int, int], arrays: Sequence[Any]) -> Annotations:
-        task, worker, answer, share = arrays
-        return cls(task, worker, answer, share, range(shape[0]), range(shape[1]), range(shape[2]))
+        task, worker, answer, share, evidence = (*arrays, None)[:5]
+        tasks, workers, classes = map(range, shape)
+        return cls(task, worker, answer, share, tasks, workers, classes, task_evidence=evidence)
 
 
 def repeat_rule(repeats: str) -> str:

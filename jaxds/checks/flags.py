@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import chdtri
 
-from jaxds.checks.habits import MIN_LABELS, constant_workers
+from jaxds.checks.habits import MIN_LABELS, are_rules, constant_workers
 from jaxds.checks.misfit import sum_within_groups
 from jaxds.data import Annotations, first_answers, response_index
 from jaxds.model.params import Params
@@ -55,6 +55,9 @@ def flag_workers(data: Annotations, params: Params, probabilities: np.ndarray) -
     given = np.bincount(response_index(worker, answer, classes), minlength=workers * classes)
     given = given.reshape(workers, classes)
     few = given.sum(axis=1) < MIN_LABELS
+    if are_rules(data):  # a rule gives one answer by design, and fires where that is right
+        nobody = np.zeros_like(few)
+        return Flags(nobody, nobody, nobody, few, nobody)
     if len(data) > (enough := max(_ENOUGH, _ENOUGH_EACH * workers)):
         task, worker, answer = _first_answers(data.thinned(enough))
     shared = np.bincount(task)[task] > 1

@@ -45,11 +45,11 @@ def constant_workers(data: Annotations) -> np.ndarray:
 
 def are_rules(data: Annotations) -> bool:
     """Whether most labels come from sources of one class, which agree as spammers would not."""
-    if np.count_nonzero(given_answers(data), axis=1).max() == 1:
-        return True
     rows = _one_answer_only(data)[data.worker]
     if rows.mean() < 0.5:
         return False
+    if np.count_nonzero(given_answers(data), axis=1).max() == 1:
+        return len(np.unique(data.answer)) > 1
     others = vote_counts(replace(data, share=None))[data.task[rows]]
     others[np.arange(len(others)), data.answer[rows]] -= 1
     table = sparse.eye_array(len(data.classes), format="csr")[data.answer[rows]].T @ others

@@ -42,7 +42,8 @@ def error_correlation(
     Returns the crowd's correlation, and each worker's with its partners, drawn toward the crowd's.
     """
     _, workers, classes = data.shape
-    params = tree_map(np.asarray, params)
+    # The errors of the tasks' priors are not the workers', and would pass for shared ones.
+    params, data = tree_map(np.asarray, params), replace(data, task_evidence=None)
     score = np.eye(classes) if score is None else score
     errors = score - (params.confusion * score).sum(axis=1, keepdims=True)
     errors /= np.sqrt((params.confusion * errors**2).sum(axis=1, keepdims=True) + 1e-12)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from jaxds.cli.options import (
     add_command,
     add_decision_arguments,
+    add_evidence_arguments,
     add_fitting_arguments,
     describe_methods,
     fitting_options,
@@ -61,6 +62,7 @@ def register(commands: Any) -> None:
         help="fit every question or box to tick; --out gets a folder for each, and questions.csv",
     )
     add_fitting_arguments(parser)
+    add_evidence_arguments(parser)
     add_decision_arguments(parser)
     add_reading_arguments(parser)
     add_streaming_arguments(parser)
@@ -74,6 +76,7 @@ def run(args: argparse.Namespace) -> None:
         from jaxds.cli.output import check_output, deliver
         from jaxds.fitting import api
         from jaxds.fitting.saved import load, model_file
+        from jaxds.fitting.task_evidence import read_task_numbers
 
         args.start = args.start and model_file(args.start)
         inputs = input_files(args)
@@ -81,10 +84,13 @@ def run(args: argparse.Namespace) -> None:
         start = load(args.start) if args.start else None
 
     def fit(data: "Annotations") -> "Fitted":
+        data, numbers = read_task_numbers(data, args.features, args.task_prior)
         gold = read_gold(args, data)
         truth = read_truth(args.truth, data, gold)
         with working(f"fitting {len(data):,} labels"):
-            result = api.run(data, args.method, start=start, gold=gold, **fitting_options(args))
+            result = api.run(
+                data, args.method, numbers=numbers, start=start, gold=gold, **fitting_options(args)
+            )
         return result, truth
 
     if args.all_questions:

@@ -123,6 +123,24 @@ def add_decision_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_evidence_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the files that say more of each task than its answers do."""
+    group = parser.add_argument_group(
+        "more about the tasks", "A task that has either of these, and no answer, also gets a label."
+    )
+    group.add_argument(
+        "--features",
+        metavar="FILE",
+        help="a column of tasks, then numbers such as an embedding, for a classifier",
+    )
+    group.add_argument(
+        "--task-prior",
+        metavar="FILE",
+        help="a column of tasks, then a model's probability of each class; how far to trust it is "
+        "learnt",
+    )
+
+
 def fitting_options(args: argparse.Namespace) -> dict[str, Any]:
     """The fitting flags that were given, as options of `jaxds.fit`."""
     names = "solver", "smoothing", "paper", "max_steps", "seed", "ordered", "prior", "backend"
@@ -134,10 +152,8 @@ def fitting_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def input_files(args: argparse.Namespace) -> list[str]:
     """Every file that a command reads, none of which may be overwritten."""
-    others = (
-        getattr(args, name, None)
-        for name in ("truth", "gold", "start", "model", "history", "costs")
-    )
+    names = "truth", "gold", "start", "model", "history", "costs", "features", "task_prior"
+    others = (getattr(args, name, None) for name in names)
     return [*args.files, *filter(None, others)]
 
 

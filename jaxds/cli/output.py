@@ -11,6 +11,7 @@ import polars as pl
 
 from jaxds.checks.agreement import agreement, vote_shares
 from jaxds.checks.flags import worker_warnings
+from jaxds.checks.habits import are_rules
 from jaxds.checks.scores import Scores, score
 from jaxds.cli.options import tell
 from jaxds.cli.progress import working
@@ -38,9 +39,11 @@ _SHEETS = (
     "copies",
     "confusion",
 )
-_GROUPS, _CHANGES = ("groups", "differences"), ("changes",)
+_GROUPS, _CHANGES, _RULES = ("groups", "differences"), ("changes",), ("rules",)
+_FURTHER_FILES = {f"{name}.csv" for name in (*_GROUPS, *_CHANGES, *_RULES)}
 FIT_FILES = (
-    *(f"{name}.csv" for name in (*_CSV, *_GROUPS, *_CHANGES)),
+    *(f"{name}.csv" for name in _CSV),
+    *sorted(_FURTHER_FILES),
     _SUMMARY,
     MODEL_FILE,
     _WORKBOOK,
@@ -57,7 +60,8 @@ def check_output(
 ) -> None:
     """Refuse a bad --out before the work is done."""
     if folder is not None:
-        check_targets(folder, names, inputs)
+        # Few fits write the further files, so an input may have such a name until one does.
+        check_targets(folder, [name for name in names if name not in _FURTHER_FILES], inputs)
 
 
 def deliver(
@@ -178,7 +182,8 @@ def _announce(result: Result, truth: np.ndarray | None, *lines: str) -> Scores |
 
 
 def _further_tables(result: Result) -> tuple[str, ...]:
-    return _GROUPS * (result.groups is not None) + _CHANGES * (result.past is not None)
+    tables = _GROUPS * (result.groups is not None) + _CHANGES * (result.past is not None)
+    return tables + _RULES * are_rules(result.data)
 
 
 def _tell_stale(folder: Path, names: Iterable[str]) -> None:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from jaxds.cli.options import add_command, add_truth_argument, input_files
+from jaxds.cli.options import add_command, add_evidence_arguments, add_truth_argument, input_files
 from jaxds.cli.progress import working
 from jaxds.cli.reading import add_reading_arguments, read_from_arguments
 from jaxds.errors import InputError
@@ -30,7 +30,8 @@ def register(commands: Any) -> None:
         help="write predictions.csv, predictions-workers.csv and predictions.xlsx into a folder",
     )
     add_truth_argument(parser)
-    add_reading_arguments(parser)
+    add_evidence_arguments(parser)
+    add_reading_arguments(parser, needs_files=False)
     parser.set_defaults(run=run)
 
 
@@ -46,5 +47,7 @@ def run(args: argparse.Namespace) -> None:
         check_output(args.out, inputs, PREDICTION_FILES)
         model = load(args.model)
         args.classes = model.classes
-        result = model.label(read_from_arguments(args), repeats=args.repeats)
+        data = read_from_arguments(args) if args.files else None
+        more = {"features": args.features, "task_prior": args.task_prior}
+        result = model.label(data, repeats=args.repeats, **more)
     deliver_prediction(result, read_truth(args.truth, result.data), args.out, inputs)

@@ -25,6 +25,7 @@ _PASSED_ON = (
     "encoding",
     "sheet",
     "frequency",
+    "by",
 )
 
 
@@ -35,11 +36,11 @@ class _Files(argparse.Action):
         setattr(namespace, self.dest, [file for path in values for file in expand(path)])
 
 
-def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
+def add_reading_arguments(parser: argparse.ArgumentParser, needs_files: bool = True) -> None:
     """Add the input files, and the flags that say how to read them."""
     parser.add_argument(
         "files",
-        nargs="+",
+        nargs="+" if needs_files else "*",
         action=_Files,
         metavar="FILE",
         help="the labels: CSV, TSV, JSON, JSON Lines, Parquet or Excel, compressed or not, a "
@@ -87,6 +88,12 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--frequency", metavar="COLUMN", help="the column that says how often each row occurred"
+    )
+    group.add_argument(
+        "--by",
+        metavar="COLUMN",
+        help="the column that gives each task a group, such as the system under evaluation; the "
+        "classes' shares are then compared between the groups",
     )
     group.add_argument(
         "--missing",

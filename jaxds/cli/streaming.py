@@ -86,6 +86,8 @@ def _stream(args: argparse.Namespace, start: Model | None) -> None:
     from jaxds.stream.blocks import CannotStream
     from jaxds.stream.result import file_names, save
 
+    if args.features or args.task_prior:
+        raise CannotStream("--features and --task-prior cannot be streamed")
     if args.export_gold:
         raise CannotStream("--export-gold cannot be streamed, unlike --gold")
     inputs, parquet = input_files(args), args.scheduler is not None

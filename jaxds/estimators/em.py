@@ -16,7 +16,7 @@ from jaxds._numerics.backend import Array, ArrayLike, DTypeLike, jit, jnp, tree_
 from jaxds.data import Annotations
 from jaxds.estimators.kernels.expectation import expectation
 from jaxds.estimators.kernels.tiles import Tiles, is_large, tile
-from jaxds.model.likelihood import posterior, tally
+from jaxds.model.likelihood import posterior, tally, with_task_prior
 from jaxds.model.params import Params, check_shape, normalise
 from jaxds.model.votes import pseudo_counts, tally_votes, vote_params
 from jaxds.model.weights import float_type, weigh
@@ -82,6 +82,7 @@ def fit_em(
     unroll: int | None = None,
     paper: bool = False,
     history: bool = False,
+    task_prior: ArrayLike | None = None,
 ) -> Solution:
     """Maximise the likelihood of the answers, starting at `params`.
 
@@ -94,10 +95,14 @@ def fit_em(
         paper: The paper's schedule: ten E-steps with a uniform prior and no smoothing.
         history: Record the residual at each step, and minus the log-likelihood of the answers and
             the pseudo-labels, in the solution's `history`.
+        task_prior: (tasks, classes) a prior for each task. The solution's prior is their mean.
 
     `target`, `prior`, `tol`, `max_steps` and `unroll` are those of `fit_kl`.
     """
     check_shape(params, *data.shape[1:])
+    if task_prior is not None:
+        params, data = with_task_prior(params, data, task_prior)
+        prior = params.prior
     settings = smoothing, target, prior, tol, max_steps, unroll, paper
     recorded = steps_to_record(history, max_steps)
     return _fit_em(data, tile(data), params, weights, task_weights, *settings, recorded)

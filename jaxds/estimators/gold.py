@@ -19,7 +19,7 @@ from jaxds.model.weights import float_type, weigh
 # The odds, in logs, by which the known answers must favour another order of the classes over
 # the one in which the crowd beats chance. One surprising task cannot give them, and three can.
 _CONVINCING = 7.0
-_FOLDS = 5
+FOLDS = 5
 _UNIFORM = 0.05  # the weight of a uniform distribution in the posteriors, which are too sure
 
 
@@ -74,4 +74,4 @@ def fix_known(probabilities: Array, gold: ArrayLike | None) -> Array:
 
 def folds(classes: np.ndarray) -> np.ndarray:
     """Deal known tasks out for cross-fitting, so that each fold has its share of each class."""
-    return np.argsort(np.argsort(classes, kind="stable")) % _FOLDS
+    return np.argsort(np.argsort(classes, kind="stable")) % FOLDS

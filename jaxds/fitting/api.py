@@ -1,6 +1,7 @@
 """`jaxds.fit`: validate, run a method in float64, and say what a user should know."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,15 +11,17 @@ from jaxds._numerics.backend import on_numpy
 from jaxds._numerics.memory import release_memory
 from jaxds.checks.flags import worker_warnings
 from jaxds.checks.overlap import identifiability_warnings
-from jaxds.data import Annotations, Groups
+from jaxds.data import Annotations
 from jaxds.errors import InputError
 from jaxds.fitting.counting import describe_counting
 from jaxds.fitting.decisions import decide
+from jaxds.fitting.groups import find_groups
 from jaxds.fitting.known import judge_gold, with_acceptance
 from jaxds.fitting.methods import DECISIONS, OwnMethod, find_method, method_name
 from jaxds.fitting.options import accepted_options, given_options, refuse_traced
 from jaxds.fitting.result import Result, issue_warnings
 from jaxds.fitting.running import label_tasks, run_method
+from jaxds.fitting.task_evidence import TaskNumbers, learn_evidence, read_task_numbers
 from jaxds.io.read import in_order, read, read_answers
 from jaxds.notes import Note
 from jaxds.notes import fitting as notes
@@ -42,6 +45,8 @@ def fit(
     leave_out: Any = None,
     leave_out_flagged: Any = None,
     costs: Any = None,
+    features: Any = None,
+    task_prior: Any = None,
     prior: Any = None,
     start: Any = None,
     solver: Any = None,
@@ -70,8 +75,6 @@ def fit(
         gold_sample: "random" or "selected", such as corrections. By default a test decides.
         accept: The share of right labels to aim for. Random gold then chooses a threshold, and
             `result.accepted` marks the tasks that reach it.
-        by: A group for each task, such as the system under evaluation: a mapping from task to
-            group. The tables "groups" and "differences" then compare the classes' shares.
         history: An earlier result, a model or a saved model's path. What it knows of the workers
             counts in this fit, and the table "changes" says what is different now.
         leave_out: The names of workers whose labels are not to count.
@@ -79,6 +82,13 @@ def fit(
         costs: What each mistake costs: a file or frame with the columns truth, label and cost, a
             mapping from (truth, label), or a matrix with a row for each true class. The table of
             labels gets the columns `least_cost_label` and `expected_cost`.
+        by: A group for each task, such as the system under evaluation: a column of the input, or
+            a mapping from task to group. The tables "groups" and "differences" then compare
+            the classes' shares.
+        features: Numbers for each task, such as an embedding: a file or a frame with a column of
+            tasks, or an array in the order of `data.tasks`. A classifier is learnt from them.
+        task_prior: A model's probability of each class for each task, in the same forms. How far
+            to trust it is learnt. A task that has either, and no answer, also gets a label.
         prior: The classes' known shares, in the order of `data.classes` or as a mapping.
         start: Where an iterative fit starts: `Params`, or an earlier result or saved model.
         solver: For the KL fit: "multiplicative", "mirror", "optax" or an optax optimiser.
@@ -99,16 +109,19 @@ def fit(
     """
     find_method(method := method_name(method))
     refuse_traced(data, gold, prior, start, smoothing, tol, max_steps, seed, own)
-    data = read(data, classes=classes, repeats=repeats)
+    mapped = hasattr(by, "items")
+    data = read(data, classes=classes, repeats=repeats, by=None if mapped else by)
+    data = replace(data, groups=dict(by.items())) if mapped else data
     data = in_order(data) if ordered else data
+    data, numbers = read_task_numbers(data, features, task_prior)
     result = run(
         data,
         method,
         own,
         gold=None if gold is None else read_answers(gold, data),
         gold_sample=gold_sample,
+        numbers=numbers,
         accept=accept,
-        by=None if by is None else read_groups(by, data),
         history=history,
         leave_out=leave_out,
         leave_out_flagged=leave_out_flagged,
@@ -141,7 +154,7 @@ def run_once(
     method: str,
     own: dict[str, Any] | None = None,
     *,
-    by: Groups | None = None,
+    numbers: TaskNumbers | None = None,
     **options: Any,
 ) -> Result:
     """One fit of all these labels, with the options that go to the method."""
@@ -150,6 +163,7 @@ def run_once(
     gold = given.get("gold") if "gold" in accepted_options(find_method(method)) else None
     if aim is not None and gold is None:
         raise InputError(ACCEPT_NEEDS_GOLD)
+    find_groups(data)  # a mistake in them is told before the work is done
     grouped = data.in_numpy()
     if len(data) > _CACHED_LABELS and not isinstance(method, OwnMethod):  # it may rely on the order
         grouped = grouped.by_task()
@@ -157,6 +171,10 @@ def run_once(
     about_gold: list[Note] = []
     if gold is not None:
         given["gold_sample"], about_gold = judge_gold(grouped, gold, declared)
+    classifier = None
+    if numbers is not None:
+        data, classifier = learn_evidence(data, numbers, method, given)
+        grouped = replace(grouped, task_evidence=data.task_evidence)
     estimate, used = run_method(grouped, grouped, method, given, own)
     with on_numpy():
         probabilities = np.asarray(label_tasks(estimate, grouped, None, gold))
@@ -175,11 +193,6 @@ def run_once(
         *worker_warnings(grouped, estimate.params, probabilities),
     )
     fitted = probabilities, estimate.params, estimate.rule, estimate.converged, estimate.steps
-    result = Result(data, method, used, *fitted, tuple(told), warnings, estimate.held_out, by)
+    result = Result(data, method, used, *fitted, tuple(told), warnings, estimate.held_out)
+    result = replace(result, classifier=classifier)
     return result if aim is None else with_acceptance(result, aim)
-
-
-def read_groups(by: Any, data: Annotations) -> Groups:
-    """The groups of a mapping from task to group."""
-    names = tuple(dict.fromkeys(by.values()))
-    return Groups(names, np.array([names.index(by[task]) for task in data.tasks]))

@@ -15,7 +15,9 @@ from jaxds.checks.copies import Copies, find_copies
 from jaxds.checks.scores import TIE, Scores, highest, leaders, score
 from jaxds.data import Annotations, Groups
 from jaxds.errors import warn
+from jaxds.fitting.groups import find_groups
 from jaxds.fitting.record import Past, find_flags
+from jaxds.fitting.task_evidence import Classifier
 from jaxds.io.read import read_answers
 from jaxds.model.likelihood import posterior
 from jaxds.model.params import Params
@@ -45,14 +47,14 @@ class Result:
     notes: tuple[str, ...]  # what was done with the data
     warnings: tuple[str, ...]  # reasons to doubt the result
     held_out: np.ndarray | None = None  # as in `Estimate`
-    groups: Groups | None = None  # from `by=`
     predicted: bool = False  # whether a saved model labelled these tasks, and did not fit them
     past: Past | None = None  # from `history=`, or from the model that predicted
+    classifier: Classifier | None = None  # from `features=` or `task_prior=`
 
     @cached_property
     def answered(self) -> np.ndarray:
-        """Which tasks have a label. Only a matrix can hold one that has none."""
-        return self.data.answered()
+        """Which tasks have a label: those with an answer, and all if they have priors."""
+        return self.data.answered() | (self.data.task_evidence is not None)
 
     @cached_property
     def positions(self) -> np.ndarray:
@@ -74,6 +76,11 @@ class Result:
         """Which tasks had their class given to the fit."""
         gold = self.options.get("gold")
         return np.zeros(len(self.data.tasks), bool) if gold is None else np.asarray(gold) >= 0
+
+    @cached_property
+    def groups(self) -> Groups | None:
+        """The groups of `by=`."""
+        return find_groups(self.data)
 
     @cached_property
     def accepted(self) -> np.ndarray:

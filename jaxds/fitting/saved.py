@@ -10,10 +10,12 @@ import numpy as np
 from jaxds._numerics.backend import on_numpy
 from jaxds.data import REPEATS, Annotations, Names, repeat_rule
 from jaxds.errors import InputError
+from jaxds.estimators.task_prior import TaskPrior
 from jaxds.fitting.counting import describe_counting
 from jaxds.fitting.known import describe_acceptance
 from jaxds.fitting.record import Past, TrackRecord
 from jaxds.fitting.result import Result, issue_warnings
+from jaxds.fitting.task_evidence import Classifier, with_saved_evidence
 from jaxds.io import archive
 from jaxds.io.files import write_file
 from jaxds.io.read import inherited_repeats, match_names, read
@@ -48,6 +50,7 @@ class Model:
     converged: bool
     exact: bool  # whether `rule` gives the probabilities that the method gave
     record: TrackRecord | None = None  # for `history=`
+    classifier: Classifier | None = None  # from `features=` or `task_prior=`
 
     @classmethod
     def of(cls, result: Result) -> "Model":
@@ -65,6 +68,7 @@ class Model:
             repeats=repeat_rule(data.repeats),
             converged=result.converged,
             exact=result.follows_rule,
+            classifier=result.classifier,
             record=record if result.past is None else record.after(result.past.record),
         )
 
@@ -79,12 +83,19 @@ class Model:
 
         A worker that the model has not seen counts as its average worker. An answer of a class
         that it has not seen is skipped. The first gets a note, and the second a `JaxdsWarning`.
+        `features=` and `task_prior=` are as in `jaxds.fit`. With either, `source` may be None.
         """
         return issue_warnings(self.label(source, **reading))
 
     def label(self, source: Any, **reading: Any) -> Result:
         """`predict`, leaving the warnings in the result."""
-        data = self._read(source, reading)
+        features, task_prior = reading.pop("features", None), reading.pop("task_prior", None)
+        if source is None and features is None and task_prior is None:
+            raise InputError("there is nothing to label: give answers, features or task priors")
+        none = np.zeros(0, np.int32)
+        data = Annotations(none, none, none, None, (), self.workers, self.classes, self.repeats)
+        data = data if source is None else self._read(source, reading)
+        data = with_saved_evidence(data, self.classifier, features, task_prior)
         found = match_names(data.workers, self.workers, labels=False)
         params = self.params._replace(confusion=self._rows(self.params.confusion, found))
         rule = self.rule._replace(
@@ -148,6 +159,10 @@ class Model:
             **{f"shared/{name}": x for name, x in shared.items()},
         }
         names, counts = self.record.stored() if self.record else ({}, {})
+        if self.classifier is not None:
+            features, prior = self.classifier
+            header["features"] = list(map(archive.encode_name, features))
+            arrays |= {f"classifier/{name}": x for name, x in prior._asdict().items()}
         archive.write_archive(path, header | names, arrays | counts)
 
     def __repr__(self) -> str:
@@ -205,7 +220,7 @@ def load(path: str | os.PathLike[str]) -> Model:
         header, arrays = archive.read_archive(file)
         if header["rule"] not in RULES:
             raise archive.newer(file, f"it predicts by the rule {header['rule']!r}")
-        model = _assemble(header, arrays)
+        model = replace(_assemble(header, arrays), classifier=_classifier(header, arrays))
         _check(model, arrays)
     except InputError:
         raise
@@ -237,6 +252,19 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Any]) -> Model:
         **{name: header[name] for name in _FACTS},
         record=TrackRecord.restored(header, arrays) if "record" in header else None,
     )
+
+
+def _classifier(header: dict[str, Any], arrays: dict[str, Any]) -> Classifier | None:
+    if "features" not in header:
+        return None
+    prior = TaskPrior(*(arrays[f"classifier/{name}"] for name in TaskPrior._fields))
+    features, classes = len(header["features"]), len(header["classes"])
+    waves, trusts = prior.frequencies.shape[-1], (prior.of_features, prior.of_probabilities)
+    expansion = (features,), (features,), (features, waves), (features + 2 * waves,)
+    shapes = *expansion, (features + 2 * waves, classes), *((2 * bool(len(x)),) for x in trusts)
+    if tuple(x.shape for x in prior) != (*shapes, (classes,), (classes,)):
+        raise ValueError("its classifier has arrays of the wrong shapes")
+    return Classifier(tuple(map(archive.decode_name, header["features"])), prior)
 
 
 def _check(model: Model, arrays: dict[str, np.ndarray]) -> None:

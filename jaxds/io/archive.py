@@ -29,7 +29,7 @@ class Kind(NamedTuple):
 
 
 MODEL = Kind(
-    "jaxds-model", 1, "model.json", "a jaxds model: `jaxds fit --out` writes one, model.jaxds"
+    "jaxds-model", 2, "model.json", "a jaxds model: `jaxds fit --out` writes one, model.jaxds"
 )
 COUNTS = Kind("jaxds-counts", 1, "counts.json", "a file of jaxds counts: `Counts.save` writes one")
 # Names that JSON has no type for are written as {tag: text}. A datetime is also a date.
@@ -88,7 +88,7 @@ def read_archive(path: Path, kind: Kind = MODEL) -> tuple[dict[str, Any], dict[s
             raise newer(
                 path, f"format version {header['version']}, and this one reads {kind.version}"
             )
-        if header["version"] != kind.version:
+        if header["version"] not in range(1, kind.version + 1):
             raise ValueError("there is no such format version")
         return header, {
             name.removesuffix(".npy"): np.lib.format.read_array(io.BytesIO(archive.read(name)))

@@ -18,11 +18,19 @@ from jaxds.model.weights import Weights, label_weights, weigh
 
 
 @jit
-def posterior(params: Params, data: Annotations, weights: ArrayLike | None = None) -> Array:
+def posterior(
+    params: Params,
+    data: Annotations,
+    weights: ArrayLike | None = None,
+    *,
+    task_prior: ArrayLike | None = None,
+) -> Array:
     """The probability of each class for each task, (tasks, classes).
 
-    `weights`, one a label, multiply that label's log-likelihood.
+    `weights`, one a label, multiply that label's log-likelihood. `task_prior`, of (tasks, classes),
+    gives each task a prior of its own in place of `params.prior`.
     """
+    params, data = with_task_prior(params, data, task_prior)
     return infer(params.prior, evidence(params, data, weights))[0]
 
 
@@ -32,11 +40,28 @@ def log_likelihood(
     data: Annotations,
     weights: ArrayLike | None = None,
     task_weights: ArrayLike | None = None,
+    *,
+    task_prior: ArrayLike | None = None,
 ) -> Array:
     """The log-probability of all answers, with the true classes summed out."""
-    return weigh(
-        infer(params.prior, evidence(params, data, weights))[1], task_weights, "task"
-    ).sum()
+    params, data = with_task_prior(params, data, task_prior)
+    _, likelihood = infer(params.prior, evidence(params, data, weights))
+    return weigh(likelihood, task_weights, "task").sum()
+
+
+def with_task_prior(
+    params: Params, data: Annotations, task_prior: ArrayLike | None
+) -> tuple[Params, Annotations]:
+    """Split the tasks' priors into their mean, which is the prior, and evidence on each task."""
+    if task_prior is None:
+        return params, data
+    priors = xp.asarray(task_prior, params.prior.dtype)
+    if priors.shape != (expected := (len(data.tasks), len(data.classes))):
+        raise ValueError(f"expected a task_prior of shape {expected}, not {priors.shape}")
+    mean = priors.mean(axis=0)
+    return params._replace(prior=mean), replace(
+        data, task_evidence=safe_log(priors) - safe_log(mean)
+    )
 
 
 @jit
@@ -61,9 +86,10 @@ def infer(prior: Array, evidence: Array) -> tuple[Array, Array]:
 
 
 def evidence(params: Params, data: Annotations, weights: ArrayLike | None = None) -> Array:
-    """The log-likelihood of each task's answers under each class, (tasks, classes)."""
+    """The log-likelihood of each task's answers and other evidence, (tasks, classes)."""
     check_shape(params, *data.shape[1:])
-    return sum_by_task(safe_log(params.confusion), data, weights)
+    answers = sum_by_task(safe_log(params.confusion), data, weights)
+    return answers if data.task_evidence is None else answers + data.task_evidence
 
 
 def sum_by_task(table: Array, data: Annotations, weights: ArrayLike | None = None) -> Array:

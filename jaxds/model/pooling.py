@@ -64,8 +64,12 @@ def pooled(
     table = xp.einsum("j,mjak->mak", model_weights, safe_log(confusions))
     table = table if discounts is None else table * discounts[:, None, None]
     joint = sum_by_task(table, data, weight) + model_weights @ safe_log(priors)
-    pool, _ = infer(flat, joint / (1 + correlation * xp.maximum(depth - 1, 0)))
-    mixed = (1 - vote_weight) * pool + vote_weight * (votes + 1 / len(flat)) / (depth + 1)
+    joint /= 1 + correlation * xp.maximum(depth - 1, 0)
+    voted = (votes + 1 / len(flat)) / (depth + 1)
+    if data.task_evidence is not None:
+        joint += data.task_evidence
+        voted = infer(flat, xp.log(voted) + data.task_evidence)[0]
+    mixed = (1 - vote_weight) * infer(flat, joint)[0] + vote_weight * voted
     if bonus is None:
         return mixed[:, order]
     extra = count_votes(data, weigh(take_rows(bonus, data.worker), weights, "label"), flat.dtype)

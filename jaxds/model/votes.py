@@ -61,6 +61,8 @@ def tally_votes(
 ) -> Params:
     """Count answers and classes as if the vote were the truth. These counts add over tasks."""
     counts = count_votes(data, weights, dtype or float_type(weights, task_weights)) ** sharpness
+    if data.task_evidence is not None:  # which may outweigh a vote or two
+        counts = (counts + 1 / len(data.classes)) * xp.exp(data.task_evidence)
     beliefs = weigh(divide(counts, row_sums(counts)[:, None]), task_weights, "task")
     return Params(tally(data, beliefs, weights), beliefs.sum(axis=0))
 

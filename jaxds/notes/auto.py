@@ -15,7 +15,7 @@ MODELS = {
 _OBSTACLES = {
     "one class": "all answers are the same",
     "unchecked": "no third worker checks any two",
-    "rules": "the answers come from rule-like sources, which each only ever give one class",
+    "one answer each": "no worker ever gives a second answer",
 }
 
 
@@ -78,4 +78,13 @@ def models_disagree(subject: str, name: Hashable, low: float, high: float, gold:
         f"the models disagree about the {what} of {subject} {show(name)}, from {low:.0%} to "
         f"{high:.0%}. Labels alone cannot settle that, so the interval spans them all. About "
         f"{gold:,} known answers, drawn at random, would (--gold)"
+    )
+
+
+@note
+def rules() -> str:
+    return (
+        "the answers come from rules, which each name one class or abstain. auto weighs a rule by "
+        "how seldom it and its class fire. How often a rule is right, labels alone cannot reveal: "
+        "known answers can (--gold)"
     )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from jaxds.analysis.coverage import Coverage, coverage
 from jaxds.analysis.interval import Interval, difference
 from jaxds.data import Groups
 from jaxds.errors import InputError
@@ -89,6 +90,17 @@ def _with_interval(name: str, found: Interval) -> dict[str, Any]:
     return {column: x.ravel() for column, x in zip(columns, found, strict=False)}
 
 
+def _rules(found: Catalogue) -> pl.DataFrame:
+    answer, *shares = coverage(found.data)
+    table = {
+        "worker": as_text(found.data.workers),
+        "class": pick(found.data.classes, answer),
+        **dict(zip(Coverage._fields[1:], shares, strict=True)),
+        **_with_interval("precision", found.intervals[0]),
+    }
+    return pl.DataFrame(table)[found.ranking]
+
+
 def _labelled(found: Catalogue, tasks: np.ndarray) -> pl.DataFrame:
     return found.table("labels").select("task", "label", "confidence")[tasks]
 
@@ -137,6 +149,7 @@ TABLES: dict[str, Callable[[Catalogue], pl.DataFrame]] = {
     "copies": _copies,
     "actions": actions_table,
     "changes": changes_table,
+    "rules": _rules,
     "groups": _groups,
     "differences": _differences,
 }

@@ -36,6 +36,7 @@ from jaxds.notes.output import formulas_in_streamed_csv
 from jaxds.notes.phrases import listing
 from jaxds.notes.reading import gold_not_scored
 from jaxds.report.tables import formula_names
+from jaxds.stream.blocks import CannotStream
 from jaxds.stream.counts import Counts
 from jaxds.stream.fitting import OPTIONS, check_options, fit_model
 from jaxds.stream.labels import Labels, label
@@ -114,6 +115,8 @@ def run(
         CannotStream: Before any work is done.
     """
     given = check_options(method, fitting)
+    if reading.by is not None:
+        raise CannotStream("--by cannot be streamed")
     reading = replace(reading, ordered=bool(given.get("ordered")))
     for known in (given.get("gold"), truth):  # they are read only after the long first pass
         if isinstance(known, str | os.PathLike) and known != "-":

@@ -97,16 +97,9 @@ def test_near_copies_are_discounted(noise):
     assert "workers 5, 6, 7, 8, 9, 10 give nearly identical answers" in result.warnings[0]
 
 
-def rule_like_sources():
-    rng = np.random.default_rng(0)
-    truth, own = rng.integers(3, size=600), np.arange(9) % 3
-    task, worker = np.nonzero(rng.random((600, 9)) < np.where(truth[:, None] == own, 0.6, 0.08))
-    return jaxds.read(np.c_[task, worker, own[worker]], layout="long")
-
-
-@pytest.mark.parametrize("name", ["one_worker", "one_label_per_task", "two_workers", "rules"])
+@pytest.mark.parametrize("name", ["one_worker", "one_label_per_task", "two_workers"])
 def test_with_nothing_to_learn_it_follows_the_vote_without_certainty(name):
-    data = rule_like_sources() if name == "rules" else hard_case(name)[0]
+    data = hard_case(name)[0]
     result = jaxds.fit(data)
     np.testing.assert_array_equal(result.positions, jaxds.fit(data, "vote").positions)
     assert result.confidence.max() < 0.9

@@ -233,3 +233,43 @@ def test_the_truth_also_scores_the_vote(flags, tmp_path, capsys):
     main(["fit", str(tmp_path / "labels.csv"), "--truth", str(tmp_path / "truth.csv"), *flags])
     wrong = (data.answer.reshape(-1, 5).sum(axis=1) > 2) != truth
     assert f"the vote errs on {wrong.mean():.2%}" in capsys.readouterr().err
+
+
+def systems_table():
+    rows = [
+        (n, "ab"[n % 2], m, int(n % 2 or (n + m) % 5 == 0)) for n in range(60) for m in range(3)
+    ]
+    return pl.DataFrame(rows, ["task", "system", "worker", "label"], orient="row")
+
+
+@pytest.mark.parametrize("layout", ["long", "wide", "prompts"])
+def test_groups_come_from_a_column_of_any_layout(layout, tmp_path, capsys):
+    table = systems_table()
+    if layout == "wide":
+        table = table.with_columns(pl.format("w{}", "worker").alias("worker"))
+        table = table.pivot("worker", values="label")
+    if layout == "prompts":  # both systems answer the same prompts
+        table = table.with_columns(pl.col("task") // 2)
+    table.write_csv(path := tmp_path / "in.csv")
+    flags = ["--task", "task,system"] * (layout == "prompts")
+    assert main(["fit", str(path), "--by", "system", "--out", str(tmp_path), *flags]) == 0
+    told = capsys.readouterr().err
+    assert "180 labels, 60 tasks, 3 workers, 2 classes" in told
+    assert "The share of '1' in 'a' less that in 'b' is -9" in told
+    groups = pl.read_csv(tmp_path / "groups.csv")
+    assert groups.select("group", "tasks", "class").rows()[1::2] == [("a", 30, 1), ("b", 30, 1)]
+    assert main(["predict", str(tmp_path), str(path), "--by", "system", *flags]) == 0
+    assert "in 'a' less that in 'b'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("by", "cause"),
+    [
+        ("model", "no column 'model' to group the tasks by"),
+        ("worker", "task 0 is in the group 1 here, and in 0 before"),
+        ({"x": "a"}, "names no task of the data"),
+    ],
+)
+def test_mistaken_groups_are_refused(by, cause):
+    with pytest.raises(jaxds.InputError, match=cause):
+        jaxds.fit(systems_table(), by=by)

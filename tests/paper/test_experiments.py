@@ -40,7 +40,9 @@ def stand_ins(tmp_path, monkeypatch):
     monkeypatch.setenv("JAXDS_DATA", str(tmp_path))
 
 
-@pytest.mark.parametrize("name", sorted(runner.EXPERIMENTS.keys() - {"tuning", "known"}))
+@pytest.mark.parametrize(
+    "name", sorted(runner.EXPERIMENTS.keys() - {"tuning", "known", "evidence"})
+)
 def test_quick_mode_differs_from_the_full_one_only_in_its_data(name):
     """Tuning is left out: it has one method, and its size is that of its grid of constants."""
     of_data = {"name", "busiest", "case", "p", "shares", "tasks", "size", "depth", "seed"}

@@ -17,9 +17,12 @@ from jaxds.model.votes import count_votes
 
 # The priors' standard deviations.
 POWER_SPREAD, SHIFT_SPREAD, BONUS_SPREAD = 0.3, 0.5, 1.0
+RULE_BONUS_SPREAD = 1.2  # the labels say less of a rule than of a worker
 
 
-def recalibrate(rule: Rule, known: Annotations, classes: np.ndarray) -> tuple[Rule, np.ndarray]:
+def recalibrate(
+    rule: Rule, known: Annotations, classes: np.ndarray, bonus_spread: float
+) -> tuple[Rule, np.ndarray]:
     """The recalibrated rule, and each known task's probabilities from a fit that left it out."""
     tasks, workers, size = known.shape
     with on_numpy():
@@ -32,12 +35,15 @@ def recalibrate(rule: Rule, known: Annotations, classes: np.ndarray) -> tuple[Ru
     columns = [
         POWER_SPREAD * logs.reshape(-1, 1),
         SHIFT_SPREAD * sparse.kron(np.ones((tasks, 1)), sparse.eye_array(size)),
-        BONUS_SPREAD
+        bonus_spread
         * sparse.coo_array(
             (votes, (known.task * size + answer, known.worker)), (logs.size, workers)
         ),
     ]
     design, hits = sparse.hstack(columns, format="csr"), np.eye(size)[classes]
+
+    # A task without an answer gets no label, and so has nothing to teach.
+    labelled = known.answered() | (known.task_evidence is not None)
 
     def predict(coefficients: np.ndarray) -> np.ndarray:
         return log_softmax(logs + (design @ coefficients).reshape(logs.shape), axis=1)
@@ -56,8 +62,8 @@ def recalibrate(rule: Rule, known: Annotations, classes: np.ndarray) -> tuple[Ru
 
     held_out, fold = np.empty_like(logs), folds(classes)
     for number in np.unique(fold):
-        held_out[fold == number] = np.exp(predict(fit(fold != number))[fold == number])
-    power, shift, bonus = np.split(fit(np.ones(tasks)), [1, 1 + size])
+        held_out[fold == number] = np.exp(predict(fit(labelled & (fold != number)))[fold == number])
+    power, shift, bonus = np.split(fit(labelled), [1, 1 + size])
     shared = {"power": 1 + POWER_SPREAD * power[0], "shift": SHIFT_SPREAD * shift}
-    per_worker = {**rule.per_worker, "bonus": BONUS_SPREAD * bonus}
+    per_worker = {**rule.per_worker, "bonus": bonus_spread * bonus}
     return Rule(rule.name, per_worker, {**rule.shared, **shared}), held_out

@@ -59,6 +59,8 @@ class Models:
         if name == "em":
             found = source.fit_em(self.start, target=self.pseudo, smoothing=1.0, **settings)
             return from_solution(found)
+        if name == "rules":  # no weight of a label or task changes how often a rule fires
+            return Estimate(self.start)
         if name == "kl":
             if self.prior is None:  # the classes keep the shares that the majority gives them
                 settings["prior"] = vote_params(source.votes(sharpness=_MAJORITY)).prior
@@ -101,7 +103,7 @@ def shrinkage_target(data: Annotations, start: Params, weights: ArrayLike | None
     """
     classes = len(data.classes)
     depth = row_sums(count_votes(data, None, start.prior.dtype))
-    checked = (depth > 1.5) * 1.0
+    checked = (depth > (1.5 if data.task_evidence is None else 0.5)) * 1.0
     beliefs = posterior(start, data, weights)
     counts = tally(data, weigh(beliefs, checked, "task"), weights)
     # With no overlap at all, the crowd is taken to lie halfway between guessing and knowing.

@@ -19,6 +19,7 @@ from jaxds.checks.misfit import (
 from jaxds.checks.overlap import worker_groups
 from jaxds.checks.sampling import sample
 from jaxds.data import Annotations
+from jaxds.estimators.abstaining import fit_rules
 from jaxds.estimators.auto.models import (
     Models,
     pairs_are_affordable,
@@ -42,6 +43,7 @@ HALF_MISFIT = 0.01  # the correlation of errors at which the misfit is a half
 TEMPERING = 0.55  # the pool's ρ at a misfit of 1
 VOTE_WEIGHT = 0.05
 _GRADER_GAIN = 2.0  # a fit hides part of a grader's correlation, so it is scaled up
+_INFORMATIVE = 0.3  # the spread of the tasks' log-priors from which they stand for a third worker
 _MARGINS = 0.1, 0.2  # below the second the weight begins to move to one-coin
 TOL, LARGE_TOL = 1e-6, 1e-4  # the second, still below sampling error, spares a large job steps
 
@@ -78,6 +80,8 @@ def make_plan(source: Source, settings: Settings) -> Plan:
     """Fit the models, and weigh them by what the labels say of each."""
     whole = source.sample.data.in_numpy()
     part = sample(whole)
+    if are_rules(part):
+        return _rules_plan(whole, settings)
     copies, effect = find_copies(part), assignment_effect(part)
     worker_weights = copies.weights * ~constant_workers(part)
     obstacle = _obstacle(part, worker_weights > 0)
@@ -120,7 +124,7 @@ def _em_alone(
         pairwise = history.blended_with(pairwise._replace(prior=history.prior))
     # All is fitted in the crowd's order of the classes, which the known answers may overrule.
     order = np.arange(len(whole.classes))
-    if gold is not None:
+    if gold is not None and whole.task_evidence is None:
         order = np.asarray(known_order(pairwise, whole, gold))
     pseudo = pseudo_counts(shrinkage_target(whole, pairwise, labels.weights), smoothing)
     if history is not None:
@@ -137,6 +141,15 @@ def _em_alone(
     )
     fits = {"em": models.fit("em", weigh_workers(source, worker_weights))}
     return Plan(models, fits, {"em": 1.0}, worker_weights, order, 0.0, VOTE_WEIGHT, [], [])
+
+
+def _rules_plan(data: Annotations, settings: Settings) -> Plan:
+    """The plan for labelling rules. A rule names its own class, so their order is not in doubt."""
+    params = fit_rules(data, settings.prior)
+    models = Models(params, params, params, settings.prior, TOL, settings.max_steps)
+    counted, order = np.ones(len(data.workers)), np.arange(len(data.classes))
+    fits, told = {"rules": Estimate(params)}, [notes.rules()]
+    return Plan(models, fits, {"rules": 1.0}, counted, order, 0.0, VOTE_WEIGHT, told, [])
 
 
 def _pool(
@@ -188,9 +201,11 @@ def _obstacle(data: Annotations, counted: np.ndarray) -> str | None:
         return "one class"
     rows = counted[data.worker]
     labels = data.task[rows], data.worker[rows], data.answer[rows], None
+    if data.task_evidence is not None and np.std(data.task_evidence, axis=0).max() > _INFORMATIVE:
+        return None  # the tasks' priors check the workers
     if not worker_groups(Annotations.tree_unflatten(data.shape, labels))[1].any():
         return "unchecked"
-    return "rules" if are_rules(data) else None
+    return "one answer each" if np.count_nonzero(given_answers(data), axis=1).max() == 1 else None
 
 
 @on_numpy()

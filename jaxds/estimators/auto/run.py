@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxds._numerics.backend import Array, on_numpy, tree_map, xp
 from jaxds.data import Annotations
-from jaxds.estimators.auto.calibration import recalibrate
+from jaxds.estimators.auto.calibration import BONUS_SPREAD, RULE_BONUS_SPREAD, recalibrate
 from jaxds.estimators.auto.plan import SMOOTHING, Plan, Settings, make_plan, weigh_workers
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.gold import fix_known, reorder
@@ -46,7 +46,10 @@ def run_auto(
         plan = make_plan(as_source(data, None, None), settings)
         rule, held_out = _rule(plan, plan.fits), None
         if gold is not None and (known := gold >= 0).any():
-            rule, held_out = recalibrate(rule, source.sample.data.select(known), gold[known])
+            spread = RULE_BONUS_SPREAD if "rules" in plan.fits else BONUS_SPREAD
+            rule, held_out = recalibrate(
+                rule, source.sample.data.select(known), gold[known], spread
+            )
     fits = plan.fits
     if weighted:
         fits = {x: plan.models.fit(x, weigh_workers(source, plan.worker_weights)) for x in fits}
@@ -88,7 +91,7 @@ def _parameters(plan: Plan, rule: Rule, labels: InMemory, gold: np.ndarray | Non
     confusion = xp.einsum("j,mjak->mak", weights, rule.per_worker["confusions"])
     params = reorder(Params(confusion, weights @ rule.shared["priors"]), plan.order)
     recounted = (plan.worker_weights == 0) | (gold is not None)
-    if not recounted.any():
+    if not recounted.any() or "rules" in plan.fits:
         return params
     beliefs = fix_known(rule.apply(params, labels.data, labels.weights), gold)
     beliefs = weigh(beliefs, labels.task_weights, "task")

@@ -18,9 +18,9 @@ from jaxds._numerics.arrays import add_rows, opaque, row_sums, take_rows
 from jaxds._numerics.backend import Array, ArrayLike, DTypeLike, is_numpy, scan, xp
 from jaxds.data import Annotations, responses
 from jaxds.estimators.kernels.tiles import Tiles
-from jaxds.model.likelihood import infer, response_matrix
+from jaxds.model.likelihood import infer, response_matrix, sum_by_task, tally
 from jaxds.model.params import Params
-from jaxds.model.weights import label_weights, weigh
+from jaxds.model.weights import Weights, label_weights, weigh
 
 # From the logarithms of the confusion matrices and the prior, to the log-likelihood and the
 # expected counts of both. The matrices may have a column for each subtype in place of each class.
@@ -39,6 +39,8 @@ def expectation(
     dtype: DTypeLike,
 ) -> Expectation:
     """Lay the labels and their weights out once, for any number of steps."""
+    if data.task_evidence is not None:
+        return partial(_expect_with_evidence, data, weights, task_weights)
     tasks, workers, classes = data.shape
     size, label_weight = workers * classes, label_weights(data, weights, dtype)
     if is_numpy():
@@ -84,6 +86,15 @@ def expectation(
         return value, Params(answers[:size].reshape(logs.shape), shares)
 
     return expect
+
+
+def _expect_with_evidence(
+    data: Annotations, weights: Weights, task_weights: Weights, logs: Array, prior: Array
+) -> tuple[Array, Params]:
+    """Where each task has evidence of its own, none are alike, and the general form serves."""
+    beliefs, likelihood = infer(prior, sum_by_task(logs, data, weights) + data.task_evidence)
+    beliefs, likelihood = (weigh(x, task_weights, "task") for x in (beliefs, likelihood))
+    return likelihood.sum(), Params(tally(data, beliefs, weights), beliefs.sum(axis=0))
 
 
 def _expect_by_products(

@@ -22,6 +22,7 @@ from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.questions import SeveralQuestions
 from jaxds.io.read.sources import named, open_tables, split
 from jaxds.io.read.table import Table
+from jaxds.io.read.task_groups import find_with_groups
 
 __all__ = ["in_order", "make_options", "match_names", "read", "read_answers", "read_questions"]
 
@@ -42,6 +43,7 @@ def read(
     encoding: str | None = None,
     sheet: str | int | None = None,
     frequency: Any = None,
+    by: Any = None,
 ) -> Annotations:
     """Read labels. What was skipped, merged or assumed is in the result's `notes`.
 
@@ -66,6 +68,7 @@ def read(
         encoding: The encoding of a text file, where it is not Unicode or Windows-1252.
         sheet: The sheet of a workbook, by name or by number from 1.
         frequency: The column that says how many times each row occurred.
+        by: The column that gives each task a group, whose classes' shares a fit then compares.
 
     Raises:
         InputError: The input is damaged or ambiguous. The message says where, and what to do.
@@ -84,8 +87,11 @@ def read(
         encoding=encoding,
         sheet=sheet,
         frequency=frequency,
+        by=by,
     )
     if isinstance(source, Annotations):
+        if by is not None:
+            raise InputError("this data has no columns any more: give by= to `jaxds.read`")
         if source.repeats == SOFT and repeats is not None:
             raise InputError(
                 "soft labels already say how much each answer counts: give no repeats="
@@ -93,12 +99,12 @@ def read(
         data = source if classes is None else with_classes(source, options)
         return data if repeats is None else data.with_repeats(repeats)
     sources = [open_tables(one, options) for one in split(source)]
-    if label is None:
+    if label is None and by is None:
         answers = find_all(sources, options)
         del sources  # the columns that were not used can be large
         return named(build(answers, options).with_repeats(options.repeats), source)
     try:
-        return named(_read_opened(sources, options), source)
+        return named(_find(sources, options)[1], source)
     except InputError:
         # A box to tick is a question too, though no column has its name.
         boxes: dict[str, Annotations] = {}
@@ -123,8 +129,15 @@ def read_questions(source: Any, **options: Any) -> dict[str, Annotations]:
     return {name: named(data, source) for name, data in questions.items()}
 
 
-def _read_opened(sources: list[list[Table]], options: Options) -> Annotations:
-    return build(find_all(sources, options), options).with_repeats(options.repeats)
+def _find(sources: list[list[Table]], options: Options) -> tuple[str, Annotations]:
+    """The name of the question, and its labels."""
+    groups: dict[Any, Any] = {}
+    if options.by is None:
+        answers = find_all(sources, options)
+    else:
+        answers, groups = find_with_groups(sources, options)
+    data = build(answers, options).with_repeats(options.repeats)
+    return answers.question, replace(data, groups=groups)
 
 
 def _each_question(
@@ -132,8 +145,8 @@ def _each_question(
 ) -> dict[str, Annotations]:
     """Follow each refusal for several questions, with the options that it offers."""
     try:
-        answers = find_all(sources, options)
-        return {name or answers.question: build(answers, options).with_repeats(options.repeats)}
+        question, data = _find(sources, options)
+        return {name or question: data}
     except SeveralQuestions as several:
         found: dict[str, Annotations] = {}
         for question, choice in several.questions.items():

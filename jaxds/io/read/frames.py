@@ -9,6 +9,7 @@ import polars as pl
 
 from jaxds.errors import InputError
 from jaxds.io.read import columns
+from jaxds.io.read.coded import Coded
 from jaxds.io.read.names import plain
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
@@ -76,6 +77,31 @@ def from_array(array: Any, source: str = "the array") -> Table:
         )
     height, width = array.shape
     return Table(source, list(range(width)), list(array.T), height, row_number, header=False)
+
+
+def from_sparse(matrix: Any) -> Table:
+    """Take a SciPy matrix of tasks by workers, whose stored entries are the answers, zeros too."""
+    entries = matrix.tocoo()
+    if entries.ndim != 2:
+        raise InputError(f"the sparse matrix has shape {entries.shape}, and not tasks by workers")
+    order = np.lexsort(entries.coords[::-1])
+    task, worker, label = (x[order] for x in (*entries.coords, entries.data))
+    cells = [
+        Coded(x.astype(np.int32), list(range(size)))
+        for x, size in zip((task, worker), entries.shape, strict=True)
+    ]
+
+    def place(row: int) -> str:
+        return f"row {task[row]:,}, column {worker[row]:,} (counting from 0)"
+
+    return Table(
+        "the sparse matrix",
+        list(columns.ROLES),
+        [*cells, label],
+        len(order),
+        place,
+        layout="sparse",
+    )
 
 
 def from_columns(mapping: Mapping[Any, Any], source: str) -> Table:

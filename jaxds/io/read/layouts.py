@@ -85,6 +85,11 @@ def _read_table(table: Table, options: Options, several: bool) -> Answers:
 
 def _read_rows(table: Table, options: Options, several: bool) -> Answers:
     layout = options.layout or table.layout
+    if table.layout == "sparse":
+        rows, cols, entries = map(table.column, range(3))
+        return Answers(
+            table.source, rows, cols, entries, table.locator(), wide=True, positional=True
+        )
     if layout in ("wide", "matrix"):
         return _wide(table, replace(options, layout=layout))
     if layout != "transposed" and (answers := read_export(table, options)) is not None:

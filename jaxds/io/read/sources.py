@@ -69,6 +69,8 @@ def _from_memory(source: Any, options: Options) -> Table:
         return frames.from_pandas(source.to_frame("label"))
     if hasattr(source, "__arrow_c_stream__") and hasattr(source, "schema"):
         return frames.from_polars(pl.DataFrame(source))
+    if hasattr(source, "tocoo"):
+        return frames.from_sparse(source)
     if hasattr(source, "__array__"):
         return frames.from_array(source)
     if isinstance(source, Mapping):

@@ -1,0 +1,33 @@
+"""Labelling rules that abstain, as in Snorkel and WRENCH: each names one class or says nothing.
+
+Such a rule never gives a second answer, so its confusion matrix cannot be learnt, and Dawid-Skene
+calls it a spammer. What the rules do show is how often they fire. A rule that fires on a share c of
+the tasks can raise its class's probability by a factor of 1 / c at most. The same holds of the
+share C on which any rule of that class fires. A vote's weight is the geometric mean:
+
+    w = √(log(1 / c) · log(1 / C))
+
+So a narrow rule, or one of a class that is seldom named, outvotes a broad one.
+"""
+
+import numpy as np
+
+from jaxds._numerics.backend import Array, xp
+from jaxds.checks.agreement import vote_counts
+from jaxds.checks.habits import given_answers
+from jaxds.data import Annotations
+from jaxds.model.params import Params, normalise
+
+_SCALE = 2.0  # from a weight to log-odds; it sets how sure the labels are
+_LEAST_WEIGHT = 0.7  # so that a source which always answers still counts
+
+
+def fit_rules(data: Annotations, prior: Array | None = None) -> Params:
+    """The weights as one-coin matrices, whose accuracy is the precision that a weight implies."""
+    given, classes = given_answers(data), len(data.classes)
+    tasks = np.count_nonzero(data.answered()) + 1
+    of_rule = np.log(tasks / given.sum(axis=1).clip(1, tasks))
+    of_class = np.log(tasks / np.count_nonzero(vote_counts(data), axis=0).clip(1))
+    weight = np.sqrt(of_rule * of_class[given.argmax(axis=1)]).clip(_LEAST_WEIGHT)
+    odds = xp.exp(_SCALE * weight[:, None, None] * np.eye(classes))
+    return normalise(Params(odds, xp.ones(classes) if prior is None else xp.asarray(prior)))

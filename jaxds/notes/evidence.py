@@ -1,0 +1,36 @@
+"""What jaxds says of the tasks' features, and of a model's probabilities for them."""
+
+from collections.abc import Sequence
+
+from jaxds.notes import note
+from jaxds.notes.phrases import count, flag
+
+
+@note
+def task_priors(features: bool | None, probabilities: bool | None, unanswered: int) -> str:
+    sources = {"the features": features, "the given probabilities": probabilities}
+    verdicts = [
+        f"{source} predict the answers, and give each task a prior"
+        if useful
+        else f"{source} do not help to predict the answers, and get no weight"
+        for source, useful in sources.items()
+        if useful is not None
+    ]
+    if unanswered:
+        verdicts.append(f"that prior alone labels {count(unanswered, 'task')} without an answer")
+    return "; ".join(verdicts)
+
+
+@note
+def method_takes_no_evidence(method: str, able: Sequence[str]) -> str:
+    return f"the method {method} cannot use features or task priors: choose {', '.join(able)}"
+
+
+@note
+def model_lacks(option: str) -> str:
+    return f"the model was fitted without {flag(option, 'FILE')}, so it cannot use them"
+
+
+@note
+def not_given(option: str) -> str:
+    return f"the model was fitted with {flag(option, 'FILE')}, and would label better with them"
