@@ -46,7 +46,7 @@ def constant_workers(data: Annotations) -> np.ndarray:
 def are_rules(data: Annotations) -> bool:
     """Whether most labels come from sources of one class, which agree as spammers would not."""
     rows = _one_answer_only(data)[data.worker]
-    if rows.mean() < 0.5:
+    if 2 * rows.sum() < max(len(rows), 1):
         return False
     if np.count_nonzero(given_answers(data), axis=1).max() == 1:
         return len(np.unique(data.answer)) > 1
