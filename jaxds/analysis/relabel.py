@@ -80,7 +80,7 @@ class _Draft:
         self.result, self.team, self.tasks, self.once = result, team, tasks, once
         self.beliefs = result.probabilities[tasks]
         self.doubt = entr(self.beliefs).sum(axis=1) / np.log(2)
-        self.open = np.ones(len(tasks))  # the share of the doubt that the queue leaves
+        self.open = np.ones(len(tasks))  # falls from 1 as a task enters the queue
         data = result.data.in_numpy()
         marks = np.ones(len(data), bool), (data.worker, data.task)
         self.answered = sparse.csr_array(marks, data.shape[1::-1])[team.workers][:, tasks]
@@ -123,7 +123,9 @@ class _Draft:
         gain = self.open[free] * nats / np.log(2)
         best = np.argsort(-gain, kind="stable")[: min(room, np.count_nonzero(gain >= _LEAST_GAIN))]
         task, gain = free[best], gain[best]
-        self.open[task] = 0 if self.once else self.open[task] - gain / self.doubt[task]
+        # The share of the doubt that is left counts twice: a second answer seldom turns a label.
+        left = 1 - gain / (self.open[task] * self.doubt[task])
+        self.open[task] *= 0 if self.once else left**2
         self.load[rank] += len(task)
         self.taken.append((task, np.full(len(task), rank), gain))
         return len(task)
