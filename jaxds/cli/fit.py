@@ -43,7 +43,7 @@ files of --out:
   workers.csv     each worker's accuracy, with an interval and flags
   confusion.csv   each worker's confusion matrix
   results.xlsx    the tables, safe to open in a spreadsheet
-  model.jaxds     for `jaxds predict` and --start
+  model.jaxds     for `jaxds predict`, --history and --start
   summary.json    sizes, options, agreement, notes and warnings
 """
 
