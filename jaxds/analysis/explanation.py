@@ -1,8 +1,8 @@
 """Why a task got its label: terms that add up to its log-odds against another class.
 
-The terms are the class's share, each answer, the steps by which a rule then discounts them, and a
-remainder. The remainder is whatever makes the sum equal the result's own log-odds, so an
-explanation adds up for every method. The vote has no odds, and is explained in votes.
+The terms are the class's share, the task's own prior, each answer, the steps by which a rule then
+discounts them, and a remainder. The remainder is whatever makes the sum equal the result's own
+log-odds, so an explanation adds up for every method. The vote has no odds, and is told in votes.
 """
 
 from typing import NamedTuple
@@ -15,7 +15,8 @@ from jaxds.data import Annotations, responses
 from jaxds.fitting.result import Result
 from jaxds.model.rules import Rule
 
-SHARE, KNOWN, REMAINDER = "class share", "known answer", "rest of the method"
+SHARE, TASK_PRIOR = "class share", "task prior"
+KNOWN, REMAINDER = "known answer", "rest of the method"
 # The steps of a rule that follow the sum of the answers, in order. Each has the arguments that it
 # uses, and the factor that turns one off, or None where leaving it out does.
 STEPS: dict[str, dict[str, float | None]] = {
@@ -45,7 +46,10 @@ def explain(result: Result, tasks: np.ndarray, against: np.ndarray | None = None
     probabilities, label = result.probabilities[tasks], result.positions[tasks].clip(0)
     rules = _without_steps(result.rule)
     share, support = _support(result, rules[0], data)
-    summed = np.tile(share, (len(tasks), 1))
+    prior = np.zeros(probabilities.shape)
+    if data.task_evidence is not None and result.rule.name != "vote":
+        prior = np.asarray(data.task_evidence)
+    summed = share + prior
     np.add.at(summed, data.task, support)
     rival = _runner_up(probabilities, summed, label) if against is None else against
 
@@ -57,7 +61,7 @@ def explain(result: Result, tasks: np.ndarray, against: np.ndarray | None = None
         return np.where(lost, otherwise, lead(np.log(found.clip(_FLOOR))))
 
     total = so_far = lead(summed)
-    terms = {SHARE: share[label] - share[rival]}
+    terms = {SHARE: share[label] - share[rival], TASK_PRIOR: lead(prior)}
     if result.rule.name != "vote":
         with on_numpy():
             stages = [np.asarray(rule.apply(result.params, data)) for rule in rules]

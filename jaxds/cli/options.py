@@ -96,7 +96,6 @@ def add_decision_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--history",
-        type=_model_file,
         metavar="MODEL",
         help="count what an earlier model.jaxds knows of the workers, and tell what changed",
     )
@@ -152,15 +151,14 @@ def fitting_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def input_files(args: argparse.Namespace) -> list[str]:
     """Every file that a command reads, none of which may be overwritten."""
-    names = "truth", "gold", "start", "model", "history", "costs", "features", "task_prior"
+    names = "truth", "gold", "start", "model", "costs", "features", "task_prior"
     others = (getattr(args, name, None) for name in names)
-    return [*args.files, *filter(None, others)]
+    files = [*args.files, *filter(None, others)]
+    if getattr(args, "history", None):  # which may name the model's folder
+        from jaxds.fitting.saved import model_file
 
-
-def _model_file(text: str) -> str:
-    from jaxds.fitting.saved import model_file
-
-    return str(model_file(text))
+        files.append(str(model_file(args.history)))
+    return files
 
 
 def _shares(text: str) -> list[float]:

@@ -7,6 +7,7 @@ from typing import Any
 from jaxds.cli.options import (
     add_command,
     add_decision_arguments,
+    add_evidence_arguments,
     add_fitting_arguments,
     fitting_options,
     input_files,
@@ -43,6 +44,7 @@ def register(commands: Any) -> None:
     add("--method", default="auto", metavar="M", help="as for fit (default: auto)")
     add_fitting_arguments(parser)
     add_decision_arguments(parser)
+    add_evidence_arguments(parser)
     add_reading_arguments(parser)
     parser.set_defaults(run=run)
 
@@ -57,17 +59,18 @@ def run(args: argparse.Namespace) -> None:
         from jaxds.cli.known import read_gold, read_truth
         from jaxds.cli.output import QUEUE_FILES, check_output, deliver_queue
         from jaxds.fitting import api
+        from jaxds.fitting.task_evidence import read_task_numbers
         from jaxds.notes.decisions import sample_drawn
         from jaxds.report.queue import describe_queue, gold_sample, queue_table
 
         inputs = input_files(args)
         check_output(args.out, inputs, QUEUE_FILES)
-        data = read_from_arguments(args)
+        data, numbers = read_task_numbers(read_from_arguments(args), args.features, args.task_prior)
     gold = read_gold(args, data)
     truth = read_truth(args.truth, data, gold)
     sheets, notes = {}, []
     with working(f"fitting {len(data):,} labels"):
-        result = api.run(data, args.method, gold=gold, **fitting_options(args))
+        result = api.run(data, args.method, numbers=numbers, gold=gold, **fitting_options(args))
         if args.budget:
             sheets["queue"] = queue_table(result.report, args.budget, args.cap)
             notes += describe_queue(sheets["queue"], args.budget)

@@ -26,9 +26,10 @@ def decide(
     flags = None if leave_out_flagged is None else read_flags(leave_out_flagged)
     if history is not None:
         fit = partial(fit_with_history, fit, record=read_history(history))
-    result = fit(data if leave_out is None else without_named(data, leave_out))
+    data = data if leave_out is None else without_named(data, leave_out)
+    result = fit(data)
     if flags is not None and (dropped := flagged(result, flags)).any():
-        result = fit(without(result.data, dropped, "by flag"))
+        result = fit(without(data, dropped, "by flag"))
     elif flags is not None:
         result = replace(result, notes=(*result.notes, nobody_left_out("by flag")))
     return result if costs is None else with_costs(result, costs)

@@ -1,5 +1,7 @@
 """History, leaving workers out and costs: what a weekly job adds to a fit."""
 
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -98,6 +100,15 @@ def test_predict_shows_a_new_spammer_and_spares_the_fits_files(saved, tmp_path, 
     assert last["accuracy"] == pytest.approx(0.5, abs=0.08)
     assert "'bot'" in capsys.readouterr().err.partition("warning")[2]
     assert (tmp_path / "workers.csv").read_text() == "of the fit"
+
+
+def test_the_weekly_commands_import_no_jax(saved, tmp_path):
+    labels = write(tmp_path / "new.csv", week(4, 30, TEAM)[0])
+    flags = "--history", saved, "--leave-out-flagged", "spammer", "--out", tmp_path
+    command = sys.executable, "-X", "importtime", "-m", "jaxds", "queue", labels, "--budget", "9"
+    said = subprocess.run([*command, *flags], capture_output=True, text=True, check=True).stderr
+    assert " polars\n" in said
+    assert " jax\n" not in said
 
 
 def test_leaving_out_equals_a_fit_without_those_rows():

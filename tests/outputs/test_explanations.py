@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxds
-from jaxds.analysis.explanation import KNOWN, REMAINDER, explain
+from jaxds.analysis.explanation import KNOWN, REMAINDER, TASK_PRIOR, explain
 from jaxds.fitting import api
 
 TWO_CLASSES = "eigen-ratio", "ghosh-svd"
@@ -69,8 +69,16 @@ def test_each_step_of_auto_has_its_term_and_none_remains(ordered):
     data = jaxds.read(answers, layout="matrix")
     gold = np.where(np.arange(len(truth)) < 40, truth, -1)
     why = check_adds_up(api.run(data, "auto", gold=gold, gold_sample="random", ordered=ordered))
-    assert [name for name, x in why.terms.items() if not x.any()] == [REMAINDER]
+    assert [name for name, x in why.terms.items() if not x.any()] == [TASK_PRIOR, REMAINDER]
     assert (np.isinf(why.terms[KNOWN]) == (gold >= 0)).all()
+
+
+@pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
+def test_a_tasks_own_prior_has_its_term():
+    data, truth = panel(3)
+    why = check_adds_up(jaxds.fit(data, task_prior=0.1 + 0.7 * np.eye(3)[truth]))
+    assert why.terms[TASK_PRIOR].mean() > 0.5
+    assert not why.terms[REMAINDER].any()
 
 
 def test_what_no_rule_knows_of_goes_to_the_remainder():

@@ -5,6 +5,7 @@ const taskIds = new Map(tasks.map((row, id) => [row.task, id]));
 const SHARE = "class share";
 const TERMS = {
   [SHARE]: "how much commoner the label's class is, before any answer",
+  "task prior": "what the task's features, or a model's probabilities for it, say",
   "discount for shared errors": "workers here tend to err together, so many answers count for less than their sum",
   "mix with the vote": "the plain vote gets a share of the say, in case the model is wrong",
   "correction from known answers": "what the checked tasks showed of the model's bias",
