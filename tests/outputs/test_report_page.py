@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import jaxds
-from jaxds.data import Groups
 from jaxds.fitting import api
 from jaxds.report.page import content
 
@@ -83,11 +82,11 @@ def panel():
     rows = simulate(400, 4, 4)
     data = jaxds.read(rows + [(task, "twin", label) for task, m, label in rows if m == "2"])
     tasks = np.arange(400)
+    groups = {task: ("old", "new")[at // 2 % 2] for at, task in enumerate(data.tasks)}
     return api.run(
-        data,
+        replace(data, groups=groups),
         "auto",
         gold=np.where(tasks < 150, tasks % 2, -1),
-        by=Groups(["old", "new"], tasks // 2 % 2),
         accept=0.8,
         costs={(1, 0): 5},
         history=api.run(jaxds.read(simulate(30, 4, 4)), "auto"),
