@@ -45,6 +45,7 @@ class Annotations:
     source: str = ""  # the names of the files that were read, without their folders
     # (tasks, classes) the log-likelihood of what else is known of each task, such as its features
     task_evidence: Any = None
+    scale: bool = False  # whether the classes are points on a numeric scale, to which ratings round
     groups: Mapping[Hashable, Hashable] = field(default_factory=dict)  # each task's, from `by=`
 
     @property

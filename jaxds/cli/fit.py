@@ -99,5 +99,5 @@ def run(args: argparse.Namespace) -> None:
         fit_all(args, fit, inputs)
     elif not fit_streamed(args, start):
         with working("reading"):
-            data = read_from_arguments(args)
+            data = read_from_arguments(args, ratings=bool(args.ordered) and args.method == "auto")
         deliver(*fit(data), args.out, inputs)

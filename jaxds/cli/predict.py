@@ -6,7 +6,7 @@ from typing import Any
 
 from jaxds.cli.options import add_command, add_evidence_arguments, add_truth_argument, input_files
 from jaxds.cli.progress import working
-from jaxds.cli.reading import add_reading_arguments, read_from_arguments
+from jaxds.cli.reading import add_reading_arguments, read_from_arguments, reading_options
 from jaxds.errors import InputError
 
 _DETAILS = """The labels are the model's own. A worker that it has not seen counts as its average
@@ -42,12 +42,17 @@ def run(args: argparse.Namespace) -> None:
         from jaxds.cli.known import read_truth
         from jaxds.cli.output import PREDICTION_FILES, check_output, deliver_prediction
         from jaxds.fitting.saved import load
+        from jaxds.io.read import read_unrounded
 
         inputs = input_files(args)
         check_output(args.out, inputs, PREDICTION_FILES)
         model = load(args.model)
-        args.classes = model.classes
-        data = read_from_arguments(args) if args.files else None
+        data: Any
+        if model.rule.name == "rated" and args.files:  # the model rounds them to its own points
+            data = read_unrounded(args.files, **reading_options(args))
+        else:
+            args.classes = model.classes
+            data = read_from_arguments(args) if args.files else None
         more = {"features": args.features, "task_prior": args.task_prior}
         result = model.label(data, repeats=args.repeats, **more)
     deliver_prediction(result, read_truth(args.truth, result.data), args.out, inputs)

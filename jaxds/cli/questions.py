@@ -20,6 +20,7 @@ from jaxds.fitting.questions import about
 from jaxds.fitting.result import Result
 from jaxds.io.files import write_files
 from jaxds.io.read import in_order, read_questions
+from jaxds.io.read.ratings import on_scale
 from jaxds.notes.output import formulas_in_csv
 from jaxds.notes.phrases import SHOWN_NAMES, count, show
 from jaxds.notes.reading import in_file
@@ -46,7 +47,8 @@ def fit_all(
     results = {}
     for name, data in questions.items():
         with about(name):
-            results[name] = fit(in_order(data) if args.ordered else data)[0]
+            ratings = on_scale(data) if args.ordered and args.method == "auto" else data
+            results[name] = fit(in_order(ratings) if args.ordered else data)[0]
     summary = _summary(results)
     if args.out is None:
         _print_labels(results)

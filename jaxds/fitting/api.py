@@ -9,8 +9,10 @@ import numpy as np
 
 from jaxds._numerics.backend import on_numpy
 from jaxds._numerics.memory import release_memory
+from jaxds.checks.agreement import agreement
 from jaxds.checks.flags import worker_warnings
 from jaxds.checks.overlap import identifiability_warnings
+from jaxds.checks.sampling import sample
 from jaxds.data import Annotations
 from jaxds.errors import InputError
 from jaxds.fitting.counting import describe_counting
@@ -23,10 +25,13 @@ from jaxds.fitting.result import Result, issue_warnings
 from jaxds.fitting.running import label_tasks, run_method
 from jaxds.fitting.task_evidence import TaskNumbers, learn_evidence, read_task_numbers
 from jaxds.io.read import in_order, read, read_answers
+from jaxds.io.read.ratings import is_scale
 from jaxds.notes import Note
 from jaxds.notes import fitting as notes
+from jaxds.notes.evidence import looks_like_ratings
 from jaxds.notes.refusals import ACCEPT_NEEDS_GOLD
 
+_CLOSER = 0.1
 _CACHED_LABELS = 2**19  # the order of so few rows makes no difference to the speed
 
 
@@ -110,7 +115,13 @@ def fit(
     find_method(method := method_name(method))
     refuse_traced(data, gold, prior, start, smoothing, tol, max_steps, seed, own)
     mapped = hasattr(by, "items")
-    data = read(data, classes=classes, repeats=repeats, by=None if mapped else by)
+    data = read(
+        data,
+        classes=classes,
+        repeats=repeats,
+        by=None if mapped else by,
+        ratings=ordered and method == "auto",
+    )
     data = replace(data, groups=dict(by.items())) if mapped else data
     data = in_order(data) if ordered else data
     data, numbers = read_task_numbers(data, features, task_prior)
@@ -164,6 +175,8 @@ def run_once(
     if aim is not None and gold is None:
         raise InputError(ACCEPT_NEEDS_GOLD)
     find_groups(data)  # a mistake in them is told before the work is done
+    if not given.get("ordered") and not data.scale and _look_like_ratings(data):
+        data = replace(data, notes=(*data.notes, looks_like_ratings(len(data.classes))))
     grouped = data.in_numpy()
     if len(data) > _CACHED_LABELS and not isinstance(method, OwnMethod):  # it may rely on the order
         grouped = grouped.by_task()
@@ -196,3 +209,15 @@ def run_once(
     result = Result(data, method, used, *fitted, tuple(told), warnings, estimate.held_out)
     result = replace(result, classifier=classifier)
     return result if aim is None else with_acceptance(result, aim)
+
+
+def _look_like_ratings(data: Annotations) -> bool:
+    """Whether the classes are a scale, on which answers to one task lie close together.
+
+    Numbered classes that have no order show no more ordinal agreement than nominal.
+    """
+    if not is_scale(data.classes):
+        return False
+    part = sample(data.in_numpy())
+    near, nominal = agreement(part, ordered=True).alpha, agreement(part).alpha
+    return near is not None and nominal is not None and near > nominal + _CLOSER

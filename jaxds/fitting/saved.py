@@ -18,7 +18,8 @@ from jaxds.fitting.result import Result, issue_warnings
 from jaxds.fitting.task_evidence import Classifier, with_saved_evidence
 from jaxds.io import archive
 from jaxds.io.files import write_file
-from jaxds.io.read import inherited_repeats, match_names, read
+from jaxds.io.read import inherited_repeats, match_names, read, read_unrounded
+from jaxds.io.read.ratings import as_numbers, on_scale
 from jaxds.model.params import Params, check_shape
 from jaxds.model.rules import RULES, STORED_NAMES, Rule
 from jaxds.notes import facts_of
@@ -173,6 +174,11 @@ class Model:
         if reading.get("classes") is not None:
             raise InputError(f"a model has its own classes ({listing(self.classes)}): give none")
         repeats = reading.get("repeats") or inherited_repeats(source, self.repeats)
+        if self.rule.name == "rated":
+            data = read_unrounded(source, **{**reading, "repeats": repeats})
+            if as_numbers(data.classes) is None:
+                raise InputError(f"the model needs numbers for answers: {listing(data.classes)}")
+            return on_scale(data, self.classes)
         try:
             data = read(source, **{**reading, "classes": self.classes, "repeats": repeats})
         except InputError as error:

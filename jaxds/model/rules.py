@@ -9,6 +9,7 @@ from jaxds.model.hedging import hedged
 from jaxds.model.likelihood import posterior
 from jaxds.model.params import Params
 from jaxds.model.pooling import pooled
+from jaxds.model.rating import rated
 from jaxds.model.votes import vote, weighted_vote
 
 
@@ -31,6 +32,7 @@ RULES: dict[str, Callable[..., Array]] = {
     "vote": lambda _, data, weights: vote(data, weights),
     "hedged": hedged,
     "pooled": pooled,
+    "rated": rated,
     "weighted-vote": weighted_vote,
 }
 # The arrays that a saved model stores under another name than that of the rule's argument.

@@ -1,6 +1,6 @@
 """What jaxds says of the tasks' features, and of a model's probabilities for them."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from jaxds.notes import note
 from jaxds.notes.phrases import count, flag
@@ -34,3 +34,25 @@ def model_lacks(option: str) -> str:
 @note
 def not_given(option: str) -> str:
     return f"the model was fitted with {flag(option, 'FILE')}, and would label better with them"
+
+
+@note
+def rounded_ratings(values: int, low: Hashable, high: Hashable, points: int) -> str:
+    return f"the {values:,} different ratings are rounded to {points} points from {low} to {high}"
+
+
+@note
+def rating_model() -> str:
+    return (
+        "auto takes the answers for ratings on a scale, and fits each rater's bias, slope and "
+        "noise. Read the column expected_rating. A bias that all raters share would not show"
+    )
+
+
+@note
+def looks_like_ratings(values: int) -> str:
+    return (
+        f"the answers are {values:,} different numbers, each of which counts as a class of its "
+        "own. If they are ratings, add --ordered (ordered=True in Python) to get each task's "
+        "expected rating"
+    )

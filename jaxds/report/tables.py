@@ -11,6 +11,7 @@ from jaxds.data import Names
 from jaxds.fitting.costs import cheapest
 from jaxds.fitting.result import Result
 from jaxds.io.archive import plain_options
+from jaxds.io.read.ratings import as_numbers
 
 
 def labels_table(result: Result) -> pl.DataFrame:
@@ -22,6 +23,7 @@ def labels_table(result: Result) -> pl.DataFrame:
             "label": as_text(data.classes).gather(np.maximum(result.positions, 0)),
             "confidence": result.confidence,
             **_by_class(data.classes, result.probabilities),
+            **_ratings(result),
         }
     )
     table = values.select(as_text(data.tasks).alias("task"), pl.when(known).then(pl.all()))
@@ -32,6 +34,16 @@ def labels_table(result: Result) -> pl.DataFrame:
             expected_cost=pl.when(known).then(pl.Series(cost)),
         )
     return table.with_columns(accepted=result.accepted) if "accept" in result.options else table
+
+
+def _ratings(result: Result) -> dict[str, np.ndarray]:
+    """The mean and standard deviation of each task's true rating, if its classes are numbers."""
+    ordered = result.options.get("ordered") or result.data.scale
+    if not ordered or (values := as_numbers(result.data.classes)) is None:
+        return {}
+    mean = result.probabilities @ values
+    variance = np.maximum(result.probabilities @ values**2 - mean**2, 0)
+    return {"expected_rating": mean, "rating_spread": np.sqrt(variance)}
 
 
 def confusion_table(result: Result) -> pl.DataFrame:

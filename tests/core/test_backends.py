@@ -142,7 +142,7 @@ def test_the_flag_chooses_the_backend(flags, compiled, tmp_path, capsys):
     (path := tmp_path / "labels.csv").write_text(ROWS)
     for name in ("numpy", "jax"):
         assert main(["fit", str(path), "--method", "spa-kl", "--backend", name, *flags]) == 0
-        assert ("fit_kl" in compiled) == (name == "jax")
+        assert ("_fit_kl" in compiled) == (name == "jax")
     assert "warning" not in capsys.readouterr().err
 
 

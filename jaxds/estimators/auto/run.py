@@ -7,16 +7,25 @@ import numpy as np
 from jaxds._numerics.backend import Array, on_numpy, tree_map, xp
 from jaxds.data import Annotations
 from jaxds.estimators.auto.calibration import BONUS_SPREAD, RULE_BONUS_SPREAD, recalibrate
-from jaxds.estimators.auto.plan import SMOOTHING, Plan, Settings, make_plan, weigh_workers
+from jaxds.estimators.auto.plan import (
+    LARGE_TOL,
+    SMOOTHING,
+    Plan,
+    Settings,
+    make_plan,
+    weigh_workers,
+)
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.gold import fix_known, reorder
 from jaxds.estimators.history import WorkerHistory
+from jaxds.estimators.raters import run_raters
 from jaxds.estimators.source import InMemory, Source, as_source
 from jaxds.model.likelihood import tally
 from jaxds.model.params import Params, normalise
 from jaxds.model.rules import Rule
 from jaxds.model.votes import TRACE, pseudo_counts
 from jaxds.model.weights import Weights, weigh
+from jaxds.notes.fitting import unused_option
 from jaxds.solve.fixed_point import MAX_STEPS
 
 _RECOUNT_SMOOTHING = 4.0  # pseudo-labels for each column of a matrix that is counted anew
@@ -41,6 +50,8 @@ def run_auto(
     source = as_source(data, weights, task_weights)
     ordered = ordered and len(source.sample.data.classes) > 2
     settings = Settings(start, gold, prior, ordered, smoothing, tol, max_steps, history)
+    if (labels := source.sample).data.scale:
+        return _run_on_scale(labels, settings)
     weighted = weights is not None or task_weights is not None
     with on_numpy() if weighted else nullcontext():
         plan = make_plan(as_source(data, None, None), settings)
@@ -64,6 +75,23 @@ def run_auto(
     return Estimate(
         params, None, converged, steps, (*plan.notes,), (*plan.warnings,), rule, held_out
     )
+
+
+def _run_on_scale(labels: InMemory, settings: Settings) -> Estimate:
+    """Ratings have a model of their own, which known answers check but do not change."""
+    data, gold = labels.data, settings.gold
+    values = np.array(
+        [float(str(point).replace(",", ".").replace("\u2212", "-")) for point in data.classes]
+    )
+    tol = LARGE_TOL if settings.tol is None else settings.tol
+    found = run_raters(data, values, labels.weights, labels.task_weights, tol, settings.max_steps)
+    given = {"prior": settings.prior, "start": settings.start, "history": settings.history}
+    given["a task's prior"] = data.task_evidence
+    if unused := [name for name, x in given.items() if x is not None]:
+        found = found._replace(warnings=tuple(unused_option(x, "auto on a scale") for x in unused))
+    if gold is None:
+        return found
+    return found._replace(held_out=np.asarray(found.rule.apply(None, data.select(gold >= 0))))
 
 
 def _rule(plan: Plan, fits: dict[str, Estimate]) -> Rule:

@@ -20,6 +20,7 @@ from jaxds.io.read.layouts import find_all
 from jaxds.io.read.names import match_names
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.questions import SeveralQuestions
+from jaxds.io.read.ratings import on_scale
 from jaxds.io.read.sources import named, open_tables, split
 from jaxds.io.read.table import Table
 from jaxds.io.read.task_groups import find_with_groups
@@ -44,6 +45,7 @@ def read(
     sheet: str | int | None = None,
     frequency: Any = None,
     by: Any = None,
+    ratings: bool = False,
 ) -> Annotations:
     """Read labels. What was skipped, merged or assumed is in the result's `notes`.
 
@@ -69,6 +71,8 @@ def read(
         sheet: The sheet of a workbook, by name or by number from 1.
         frequency: The column that says how many times each row occurred.
         by: The column that gives each task a group, whose classes' shares a fit then compares.
+        ratings: Numbers with many values, or with decimals, are ratings on a scale. They are
+            rounded to at most 26 points. `auto` reads them so with `ordered=True`.
 
     Raises:
         InputError: The input is damaged or ambiguous. The message says where, and what to do.
@@ -88,7 +92,19 @@ def read(
         sheet=sheet,
         frequency=frequency,
         by=by,
+        ratings=ratings,
     )
+    data = _read(source, options, repeats)
+    return on_scale(data) if ratings else data
+
+
+def read_unrounded(source: Any, **options: Any) -> Annotations:
+    """Read ratings with any number of values, for a caller that has its own points to round to."""
+    return _read(source, make_options(**options, ratings=True), options.get("repeats"))
+
+
+def _read(source: Any, options: Options, repeats: str | None) -> Annotations:
+    label, by, classes = options.label, options.by, options.classes
     if isinstance(source, Annotations):
         if by is not None:
             raise InputError("this data has no columns any more: give by= to `jaxds.read`")

@@ -14,6 +14,7 @@ from jaxds.io.read.coded import EMPTY, Coded, is_tidy
 from jaxds.io.read.lists import parts
 from jaxds.io.read.names import GAP_WORDS, column_key, id_key, label_key, match_names
 from jaxds.io.read.options import Options
+from jaxds.io.read.ratings import as_numbers, nearest
 from jaxds.io.read.sources import open_tables
 from jaxds.io.read.table import Table
 from jaxds.notes.phrases import SHOWN_COLUMNS, listing, show
@@ -80,6 +81,9 @@ def _place(
 def _match_classes(label: Coded, data: Annotations) -> np.ndarray:
     """Each row's class. Unknown ones are numbered after the known, and a gap word is empty."""
     positions = match_names(label.values, data.classes, labels=True)
+    for at in np.flatnonzero((positions == EMPTY) & data.scale):
+        if (value := as_numbers([label.values[at]])) is not None:
+            positions[at] = nearest(value, data.classes)[0]
     unknown: dict[str, int] = {}
     for at in np.flatnonzero(positions == EMPTY):
         if (key := label_key(label.values[at])) not in GAP_WORDS:

@@ -15,7 +15,9 @@ from jaxds.io.read.lists import fields, find_separator, parse, parts, split
 from jaxds.io.read.names import id_key, label_key, match_names, number, plain, trim
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.questions import SeveralQuestions
+from jaxds.io.read.ratings import as_numbers
 from jaxds.io.read.table import Answers
+from jaxds.notes.evidence import looks_like_ratings
 from jaxds.notes.phrases import SHOWN_NAMES, flag, listing, show
 from jaxds.notes.reading import (
     empty_answers,
@@ -73,7 +75,7 @@ def find_classes(answers: Answers, options: Options) -> Coded:
         return _declared(answers, label, options)
     if options.merge:
         label = _merged(answers, label)
-    _check_size(answers.source, label.values, MAX_CLASSES)
+    _check_size(answers.source, label.values, MAX_CLASSES, options)
     label = label.keep(
         np.array(
             sorted(range(len(label.values)), key=lambda at: class_order(label.values[at])), int
@@ -86,7 +88,7 @@ def find_classes(answers: Answers, options: Options) -> Coded:
 def refuse_free_text(source: str, answers: list[Any], options: Options) -> None:
     """Refuse more different answers than any merging could bring down to the limit."""
     if options.classes is None and options.one_label is None:
-        _check_size(source, answers, MAX_CLASSES * _SPELLINGS_A_CLASS)
+        _check_size(source, answers, MAX_CLASSES * _SPELLINGS_A_CLASS, options)
 
 
 def stray_warnings(label: Coded, worker: Coded) -> list[str]:
@@ -118,8 +120,11 @@ def _first_place(answers: Answers, rows: np.ndarray) -> str:
     return answers.where(int(rows.argmax()))
 
 
-def _check_size(source: str, answers: list[Any], most: int) -> None:
-    if len(answers) > most:
+def _check_size(source: str, answers: list[Any], most: int, options: Options) -> None:
+    if len(answers) > most and as_numbers(answers) is not None:
+        if not options.ratings:
+            raise InputError(f"{source}: {looks_like_ratings(len(answers))}.")
+    elif len(answers) > most:
         raise InputError(
             f"{source} has {len(answers):,} different answers, such as "
             f"{show(answers[-1])}, and the limit is {MAX_CLASSES:,} classes. If these are "

@@ -27,6 +27,7 @@ class Options:
     sheet: str | int | None = None
     frequency: Any = None
     by: Any = None
+    ratings: bool = False
     every_question: bool = False  # not a keyword: a likelier question does not hide the others
     ordered: bool = False  # not a keyword: a streamed fit takes the classes as grades
     known_answers: bool = False  # not a keyword: the table has one class a task, and no workers

@@ -1,0 +1,55 @@
+"""Ratings on a numeric scale. Each rater has a bias, a slope and a noise, and no matrix.
+
+    x_nm = b_m + a_m t_n + ε,  ε ~ N(0, v_m),  t_n ~ N(0, τ)
+
+x is a rating less the mean of all, and t the task's true one. Given the raters, t is Gaussian.
+"""
+
+from jaxds._numerics.backend import Array, ArrayLike, jit, special, xp
+from jaxds.data import Annotations
+from jaxds.model.likelihood import sum_by_task
+from jaxds.model.params import Params
+from jaxds.model.votes import vote
+from jaxds.model.weights import Weights
+
+
+def true_ratings(
+    data: Annotations,
+    weights: Weights,
+    centred: Array,
+    bias: Array,
+    slope: Array,
+    noise: Array,
+    spread: Array,
+) -> tuple[Array, Array]:
+    """The posterior mean and variance of each t. `centred` is x of each class, and `spread` τ."""
+    trust = (slope / noise)[:, None]
+    terms = trust * (centred - bias[:, None]), trust * slope[:, None] * xp.ones_like(centred)
+    pull, precision = sum_by_task(xp.stack(terms, axis=2), data, weights).T
+    variance = 1 / (precision + 1 / spread)
+    return pull * variance, variance
+
+
+@jit
+def rated(
+    params: Params,
+    data: Annotations,
+    weights: Weights,
+    *,
+    centred: Array,
+    bias: Array,
+    slope: Array,
+    noise: Array,
+    spread: Array,
+    mean_weight: ArrayLike,
+) -> Array:
+    """The probability that a task's true rating is nearer to each class than to any other.
+
+    The posterior is moved toward the plain mean of the ratings, by `mean_weight`.
+    """
+    mean, variance = true_ratings(data, weights, centred, bias, slope, noise, spread)
+    plain = vote(data, weights) @ centred
+    mean = (1 - mean_weight) * mean + mean_weight * plain
+    edges = (centred[1:] + centred[:-1]) / 2
+    below = special.ndtr((edges - mean[:, None]) / xp.sqrt(variance)[:, None])
+    return xp.diff(xp.pad(below, ((0, 0), (1, 1)), constant_values=((0, 0), (0, 1))), axis=1)

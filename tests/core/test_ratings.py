@@ -1,0 +1,98 @@
+"""Ratings on a numeric scale."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import jaxds
+from jaxds.cli import main
+
+pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
+
+
+def rated(tasks=600, seed=0):
+    """Unrounded ratings by 30 raters with their own bias and noise, the truth, and the raters."""
+    raters, rng = np.random.default_rng(0), np.random.default_rng(seed + 1)
+    bias, noise = raters.normal(0, 8, 30), raters.uniform(3, 15, 30)
+    truth, task = rng.normal(50, 15, tasks), np.repeat(np.arange(tasks), 5)
+    worker = rng.random((tasks, 30)).argsort(axis=1)[:, :5].ravel()
+    label = truth[task] + bias[worker] - bias.mean() + noise[worker] * rng.normal(size=len(task))
+    return pl.DataFrame({"task": task, "worker": worker, "label": label}), truth, bias, noise
+
+
+def squared_errors(result, table, truth):
+    found = result.to_polars().cast({"task": int}).sort("task")["expected_rating"]
+    mean = table.group_by("task").mean().sort("task")["label"]
+    return (np.mean((x.to_numpy() - truth) ** 2) for x in (found, mean))
+
+
+def test_raters_own_bias_and_noise_are_found_and_beat_the_mean():
+    table, truth, bias, noise = rated()
+    result = jaxds.fit(table, ordered=True)
+    assert (result.converged, result.warnings) == (True, ())
+    assert len(result.data.classes) <= 26
+    ours, mean = squared_errors(result, table, truth)
+    assert ours < 0.6 * mean
+    found, workers = result.rule.per_worker, list(result.data.workers)
+    assert np.corrcoef(found["bias"], bias[workers])[0, 1] > 0.97
+    assert np.corrcoef(found["noise"] ** 0.5, noise[workers])[0, 1] > 0.9
+    assert np.mean(result.to_polars()["rating_spread"].to_numpy() ** 2) == pytest.approx(
+        ours, rel=0.6
+    )
+
+
+def test_a_scale_is_written_scored_saved_and_used_on_new_ratings(tmp_path, capsys):
+    (table, truth, *_), (new, new_truth, *_) = rated(), rated(100, seed=1)
+    table.write_csv(labels := tmp_path / "in.csv")
+    new.write_csv(tmp_path / "new.csv")
+    pl.DataFrame({"task": range(600), "label": truth}).write_csv(known := tmp_path / "truth.csv")
+    flags = "--ordered", "--truth", known, "--out", tmp_path
+    assert main(["fit", *map(str, (labels, *flags))]) == 0
+    assert "on 600 tasks with a truth" in capsys.readouterr().err
+    assert main(["predict", str(tmp_path), str(tmp_path / "new.csv")]) == 0
+    printed = pl.read_csv(capsys.readouterr().out.encode())
+    predicted = jaxds.load(tmp_path).predict(new)
+    np.testing.assert_allclose(
+        printed["expected_rating"], predicted.to_polars()["expected_rating"], atol=1e-3
+    )
+    ours, mean = squared_errors(predicted, new, new_truth)
+    assert ours < 0.7 * mean
+    gold = jaxds.fit(labels, ordered=True, gold=dict(enumerate(truth[:60]))).to_polars()
+    np.testing.assert_allclose(gold["expected_rating"][:60], truth[:60], atol=5)
+
+
+def test_grades_get_their_expected_rating():
+    table = rated(200)[0].with_columns((pl.col("label") / 20).round().clip(1, 5).cast(int))
+    result = jaxds.fit(table, ordered=True)
+    assert result.rule.name == "pooled"
+    np.testing.assert_allclose(
+        result.to_polars()["expected_rating"], result.probabilities @ range(1, 6)
+    )
+    assert "expected_rating" not in jaxds.fit(table).to_polars().columns
+
+
+def test_without_ordered_ratings_get_advice_and_numbered_classes_none():
+    table = rated()[0]
+    with pytest.raises(jaxds.InputError, match="If they are ratings, add --ordered"):
+        jaxds.fit(table)
+    whole = table.with_columns(pl.col("label").floordiv(4).cast(int))
+    assert any("add --ordered" in note for note in jaxds.fit(whole, "vote").notes)
+    shuffled = whole.with_columns(pl.col("label") * 17 % 41)
+    assert not any("--ordered" in note for note in jaxds.fit(shuffled, "vote").notes)
+
+
+def test_raters_who_all_agree_keep_their_ratings():
+    rows = [(task, worker, task / 2) for task in range(9) for worker in range(3)]
+    result = jaxds.fit(rows, ordered=True)
+    np.testing.assert_allclose(result.to_polars()["expected_rating"], np.arange(9) / 2, atol=0.06)
+
+
+@pytest.mark.slow
+def test_a_raters_influence_matches_refitting():
+    from jaxds.analysis.refit import refit
+
+    result = jaxds.fit(rated(150)[0], ordered=True, tol=1e-10)
+    values, own = np.array(result.data.classes, float), result.data.worker == 0
+    found = jaxds.influence(lambda _, probabilities: (probabilities @ values)[0], result)
+    up, down = (refit(result)(1 + h * own, None).probabilities[0] @ values for h in (1e-4, -1e-4))
+    np.testing.assert_allclose(found.workers[0], (up - down) / 2e-4, rtol=0.02)
