@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 
 from jaxds.notes import note
-from jaxds.notes.phrases import listing, show
+from jaxds.notes.phrases import SHOWN_NAMES, join, show
 
 
 @note
@@ -38,7 +38,9 @@ def other_camp() -> str:
 
 @note
 def copies(partners: Sequence[Hashable]) -> str:
-    whom = listing(partners) or "another worker in earlier labels"
+    # Whole names, as those that start alike would look the same if they were cut.
+    named = join(list(map(repr, partners[:SHOWN_NAMES])), len(partners))
+    whom = named or "another worker in earlier labels"
     return f"Gives nearly the same answers as {whom}. The labels cannot say who copies."
 
 

@@ -118,7 +118,8 @@ function drawRelabelling() {
     workerColumn("Or else", "alternative"),
     numberColumn("Gain in bits", "gain_bits", (x) => x.toFixed(3)),
   ];
-  const empty = content.totals.unsure ? "No further answer is expected to tell anything." : "No label is unsure.";
+  const settled = content.sure === null ? "Every label is accepted." : "No label is unsure.";
+  const empty = content.totals.unsure ? "No further answer is expected to tell anything." : settled;
   byId("relabel").append(namedList("relabel", [...taskColumns, ...request], ["task", "worker"], empty));
 }
 
