@@ -1,29 +1,34 @@
-"""Every notebook runs from top to bottom. `JAXDS_QUICK` tells it to use small sizes."""
+"""Every notebook runs from top to bottom, and prints what it holds."""
 
 import os
-from pathlib import Path
 
-import jax
 import pytest
 
-NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
+from experiments.notebooks import NOTEBOOKS, refresh, stale
+
+pytestmark = pytest.mark.slow
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_notebook_runs(path, monkeypatch):
-    nbformat, nbclient = pytest.importorskip("nbformat"), pytest.importorskip("nbclient")
-    notebook = nbformat.read(path, as_version=4)
-    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    # One that reads real sets only through `experiments` says so in its metadata.
-    loads = any("datasets.load" in cell.source for cell in code)
-    if notebook.metadata.get("needs_data", loads) and not os.environ.get("JAXDS_DATA"):
+def test_a_notebook_runs_and_its_outputs_are_current(path, monkeypatch):
+    pytest.importorskip("nbclient")
+    text = path.read_text("utf-8")
+    if ("datasets.load" in text or "needs_data" in text) and not os.environ.get("JAXDS_DATA"):
         pytest.skip(f"{path.name} needs the real sets: set JAXDS_DATA")
-    monkeypatch.setenv("JAXDS_QUICK", "1")
-    monkeypatch.delenv("JAX_ENABLE_X64", raising=False)  # as a reader would open it
-    if cache := jax.config.jax_compilation_cache_dir:
-        monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", cache)
-        monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    resources = {"metadata": {"path": path.parent}}
-    nbclient.NotebookClient(notebook, timeout=600, resources=resources).execute()
-    assert any(cell.outputs for cell in code)
+    monkeypatch.delenv("JAX_DISABLE_MOST_OPTIMIZATIONS")  # as when the outputs were made
+    assert not stale(path), f"run: python -m experiments.notebooks {path.stem}"
+
+
+@pytest.mark.parametrize("start", ["", "os.environ['JAXDS_QUICK']; "], ids=["whole", "quick"])
+def test_a_changed_result_and_changed_code_are_noticed(start, tmp_path, monkeypatch):
+    nbformat, path = pytest.importorskip("nbformat"), tmp_path / "small.ipynb"
+    cell = nbformat.v4.new_code_cell(f"import os; {start}print(os.environ['ERROR'])")
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), path)
+    monkeypatch.setenv("ERROR", "12.04")
+    refresh(path)
+    monkeypatch.setenv("ERROR", "12.05")
+    assert not stale(path)
+    monkeypatch.setenv("ERROR", "11.11")
+    assert stale(path) == ["'12.04' is now '11.11'"]
+    path.write_text(path.read_text().replace("import os", "import os, sys"))
+    assert "the code was changed" in stale(path)[0]
