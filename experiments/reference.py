@@ -32,7 +32,7 @@ def _entry(name: str, thing: Any) -> Iterator[str]:
     yield f"## {name}\n"
     is_class = inspect.isclass(thing)
     if not (is_class and issubclass(thing, Exception)):
-        yield f"```python\n{_call(name, thing)}\n```\n"
+        yield f"```text\n{_call(name, thing)}\n```\n"
     yield _markdown(thing)
     for member, value in vars(thing).items() if is_class else ():
         is_method = inspect.isfunction(value) or isinstance(value, classmethod)
