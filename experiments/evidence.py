@@ -1,4 +1,4 @@
-"""Evidence beyond the answers: features, a classifier's probabilities, and labelling rules."""
+"""Evidence beyond the answers: features, a classifier's probabilities, rules and ratings."""
 
 import os
 from collections.abc import Iterator
@@ -29,6 +29,7 @@ def jobs(settings: Settings) -> list[Job]:
         found += [partial(music, seed=settings.seed)]
     for name in RULES[: 1 if settings.quick else None] if _folder("rules").is_dir() else ():
         found += [partial(rules, name=name, draws=2 if settings.quick else 20)]
+    found += [partial(ratings, name=x) for x in ("emotions", "valence") if _folder(x).is_dir()]
     return found
 
 
@@ -144,6 +145,21 @@ def rules(name: str, draws: int) -> Iterator[Row]:
         yield {"data": f"rules: {name}", "method": f"auto, {RULE_GOLD} gold"} | figures
 
 
+def ratings(name: str) -> Iterator[Row]:
+    """The expected rating and the plain mean, against the experts' rating."""
+    labels = pl.read_csv(_folder(name, "labels.csv"))
+    expected = timed_fit(jaxds.read(labels, ratings=True), "auto", ordered=True)[0].to_polars()
+    table = pl.read_csv(_folder(name, "truth.csv")).join(
+        labels.group_by("task").agg(mean=pl.col("label").mean()), "task"
+    )
+    table = table.join(expected.select("task", auto="expected_rating"), "task")
+    for method in ("auto", "mean"):
+        correlation = table.select(pl.corr("label", method)).item()
+        yield {"data": f"ratings: {name}", "method": method, "correlation": correlation}
+
+
 def report(frame: pl.DataFrame, folder: Path) -> str:
-    means = frame.group_by("data", "method", maintain_order=True).agg(pl.col("^.*(%|loss)$").mean())
-    return f"## Evidence beyond the answers\n\n{frame_table(means)}"
+    means = frame.group_by("data", "method", maintain_order=True).agg(
+        pl.col("^.*(%|loss|correlation)$").mean()
+    )
+    return f"## Evidence beyond the answers\n\n{frame_table(means, 3)}"

@@ -55,16 +55,17 @@ def flag_workers(data: Annotations, params: Params, probabilities: np.ndarray) -
     given = np.bincount(response_index(worker, answer, classes), minlength=workers * classes)
     given = given.reshape(workers, classes)
     few = given.sum(axis=1) < MIN_LABELS
+    if len(data) > (enough := max(_ENOUGH, _ENOUGH_EACH * workers)):
+        data = data.thinned(enough)
+        task, worker, answer = _first_answers(data)
     if are_rules(data):  # a rule gives one answer by design, and fires where that is right
         nobody = np.zeros_like(few)
         return Flags(nobody, nobody, nobody, few, nobody)
-    if len(data) > (enough := max(_ENOUGH, _ENOUGH_EACH * workers)):
-        task, worker, answer = _first_answers(data.thinned(enough))
     shared = np.bincount(task)[task] > 1
     labels = task[shared], worker[shared], answer[shared]
     record = _against_others(*labels, np.asarray(params.confusion), probabilities)
 
-    constant = ~few & constant_workers(data)
+    constant = ~few & (np.count_nonzero(given, axis=1) == 1) & constant_workers(data)
     level = _LEVEL / max(int(np.sum(~few)), 1)
     skill, error = _skill(record)
     margin = -NormalDist().inv_cdf(level) * error

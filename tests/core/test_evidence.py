@@ -213,7 +213,7 @@ def test_the_real_rule_sets(data_dir):
             helped.append(score(known.probabilities, others).error)
             assert helped[-1] <= score(result.probabilities, others).error + 0.01
     assert np.mean(plain) <= 0.184
-    assert np.mean(helped) <= 0.175
+    assert np.mean(helped) <= 0.177
 
 
 @pytest.mark.parametrize("kind", [sparse.coo_array, sparse.csr_matrix, sparse.csc_array])

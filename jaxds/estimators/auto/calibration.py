@@ -17,17 +17,15 @@ from jaxds.model.votes import count_votes
 
 # The priors' standard deviations.
 POWER_SPREAD, SHIFT_SPREAD, BONUS_SPREAD = 0.3, 0.5, 1.0
-RULE_BONUS_SPREAD = 1.2  # the labels say less of a rule than of a worker
 
 
-def recalibrate(
-    rule: Rule, known: Annotations, classes: np.ndarray, bonus_spread: float
-) -> tuple[Rule, np.ndarray]:
+def recalibrate(rule: Rule, known: Annotations, classes: np.ndarray) -> tuple[Rule, np.ndarray]:
     """The recalibrated rule, and each known task's probabilities from a fit that left it out."""
     tasks, workers, size = known.shape
     with on_numpy():
         logs = np.log(np.asarray(rule.apply(None, known)).clip(1e-12))
-        depth = count_votes(known, rule.per_worker["worker_weights"][known.worker], float).sum(1)
+        weights = rule.per_worker.get("worker_weights", np.ones(workers))[known.worker]
+        depth = count_votes(known, weights, float).sum(axis=1)
     # One row for each task and class, and one column for each coefficient, scaled by its prior.
     answer = np.argsort(rule.shared["order"])[known.answer]
     votes = np.ones(len(known)) if known.share is None else known.share
@@ -35,7 +33,7 @@ def recalibrate(
     columns = [
         POWER_SPREAD * logs.reshape(-1, 1),
         SHIFT_SPREAD * sparse.kron(np.ones((tasks, 1)), sparse.eye_array(size)),
-        bonus_spread
+        BONUS_SPREAD
         * sparse.coo_array(
             (votes, (known.task * size + answer, known.worker)), (logs.size, workers)
         ),
@@ -65,5 +63,5 @@ def recalibrate(
         held_out[fold == number] = np.exp(predict(fit(labelled & (fold != number)))[fold == number])
     power, shift, bonus = np.split(fit(labelled), [1, 1 + size])
     shared = {"power": 1 + POWER_SPREAD * power[0], "shift": SHIFT_SPREAD * shift}
-    per_worker = {**rule.per_worker, "bonus": bonus_spread * bonus}
+    per_worker = {**rule.per_worker, "bonus": BONUS_SPREAD * bonus}
     return Rule(rule.name, per_worker, {**rule.shared, **shared}), held_out

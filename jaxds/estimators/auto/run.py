@@ -1,12 +1,13 @@
 """Fit the models of a plan, and make one rule and one set of parameters of them."""
 
 from contextlib import nullcontext
+from typing import Any
 
 import numpy as np
 
 from jaxds._numerics.backend import Array, on_numpy, tree_map, xp
 from jaxds.data import Annotations
-from jaxds.estimators.auto.calibration import BONUS_SPREAD, RULE_BONUS_SPREAD, recalibrate
+from jaxds.estimators.auto.calibration import recalibrate
 from jaxds.estimators.auto.plan import (
     LARGE_TOL,
     SMOOTHING,
@@ -57,10 +58,7 @@ def run_auto(
         plan = make_plan(as_source(data, None, None), settings)
         rule, held_out = _rule(plan, plan.fits), None
         if gold is not None and (known := gold >= 0).any():
-            spread = RULE_BONUS_SPREAD if "rules" in plan.fits else BONUS_SPREAD
-            rule, held_out = recalibrate(
-                rule, source.sample.data.select(known), gold[known], spread
-            )
+            rule, held_out = recalibrate(rule, source.sample.data.select(known), gold[known])
     fits = plan.fits
     if weighted:
         fits = {x: plan.models.fit(x, weigh_workers(source, plan.worker_weights)) for x in fits}
@@ -80,16 +78,14 @@ def run_auto(
 def _run_on_scale(labels: InMemory, settings: Settings) -> Estimate:
     """Ratings have a model of their own, which known answers check but do not change."""
     data, gold = labels.data, settings.gold
-    values = np.array(
-        [float(str(point).replace(",", ".").replace("\u2212", "-")) for point in data.classes]
-    )
+    values = np.array(data.classes, float)
     tol = LARGE_TOL if settings.tol is None else settings.tol
     found = run_raters(data, values, labels.weights, labels.task_weights, tol, settings.max_steps)
     given = {"prior": settings.prior, "start": settings.start, "history": settings.history}
     given["a task's prior"] = data.task_evidence
     if unused := [name for name, x in given.items() if x is not None]:
         found = found._replace(warnings=tuple(unused_option(x, "auto on a scale") for x in unused))
-    if gold is None:
+    if gold is None or labels.weights is not None or labels.task_weights is not None:
         return found
     return found._replace(held_out=np.asarray(found.rule.apply(None, data.select(gold >= 0))))
 
@@ -103,7 +99,9 @@ def _rule(plan: Plan, fits: dict[str, Estimate]) -> Rule:
         "vote_weight": plan.vote_weight,
         "order": plan.order,
     }
-    per_worker = {"confusions": confusions, "worker_weights": plan.worker_weights}
+    per_worker: dict[str, Any] = {"confusions": confusions}
+    if (plan.worker_weights != 1).any():
+        per_worker["worker_weights"] = plan.worker_weights
     if plan.discounts is not None:
         per_worker["discounts"] = plan.discounts
     return Rule("pooled", per_worker, shared)

@@ -36,7 +36,7 @@ def on_scale(data: Annotations, points: Names | None = None) -> Annotations:
     if values is None or (points is None and not is_scale(data.classes)):
         return data
     if points is None:
-        own = [data.classes[at] for at in np.argsort(values).tolist()]
+        own = np.unique(values if any(values % 1) else values.astype(int)).tolist()
         points = own if len(own) <= _POINTS else _round_points(values.min(), values.max())
     answer = nearest(values, points)[data.answer]
     told = (rounded_ratings(len(values), points[0], points[-1], len(points)),) * (

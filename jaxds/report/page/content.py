@@ -168,13 +168,13 @@ def _panel(found: Catalogue) -> dict[str, Any]:
     worth = found.gold.worth() if found.gold else None
     counted = data.worker[first_answers(data)] if groups else data.worker[:0]
     tasks = found.result.answered.sum()
-    voice = found.result.rule.per_worker.get("worker_weights", np.ones(len(data.workers)))
+    weights = found.result.rule.per_worker.get("worker_weights", np.ones(len(data.workers)))
     return {
         "groups": [{"workers": x.tolist(), "worth": copies.weights[x].sum()} for x in groups],
         "worth": float(copies.weights.sum()),
         "votes": [len(counted) / tasks, copies.weights[counted].sum() / tasks],
         "byGold": worth and panel_worth(*worth),
-        "voice": {at: round(float(voice[at]), 2) for at in np.flatnonzero(voice < 1).tolist()},
+        "weights": {at: round(float(weights[at]), 2) for at in np.flatnonzero(weights < 1).tolist()},
         "workers": workers.tolist(),
         "agreement": [
             [None if np.isnan(x) else round(100 * x) for x in row]
