@@ -174,7 +174,9 @@ def _panel(found: Catalogue) -> dict[str, Any]:
         "worth": float(copies.weights.sum()),
         "votes": [len(counted) / tasks, copies.weights[counted].sum() / tasks],
         "byGold": worth and panel_worth(*worth),
-        "weights": {at: round(float(weights[at]), 2) for at in np.flatnonzero(weights < 1).tolist()},
+        "weights": {
+            at: round(float(weights[at]), 2) for at in np.flatnonzero(weights < 1).tolist()
+        },
         "workers": workers.tolist(),
         "agreement": [
             [None if np.isnan(x) else round(100 * x) for x in row]

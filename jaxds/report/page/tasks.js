@@ -43,8 +43,8 @@ function termsOf(cases, at) {
   const answers = [];
   for (let row = cases.ends[at - 1] ?? 0; row < cases.ends[at]; row++) {
     const [id, answer, weight] = [cases.worker[row], classNames[cases.answer[row]], cases.weight[row]];
-    const voice = id in content.panel.voice ? ` (counts as ${content.panel.voice[id]} of a worker)` : "";
-    answers.push({ weight, text: [workerLink(content.workerNames[id]), " answered ", name(answer), voice] });
+    const discount = id in content.panel.weights ? ` (counts as ${content.panel.weights[id]} of a worker)` : "";
+    answers.push({ weight, text: [workerLink(content.workerNames[id]), " answered ", name(answer), discount] });
   }
   answers.sort((a, b) => b.weight - a.weight);
   const hidden = cases.depth[at] - answers.length;
