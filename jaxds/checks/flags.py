@@ -15,7 +15,7 @@ from scipy.special import chdtri
 
 from jaxds.checks.habits import MIN_LABELS, are_rules, constant_workers
 from jaxds.checks.misfit import sum_within_groups
-from jaxds.data import Annotations, first_answers, response_index
+from jaxds.data import Annotations, Names, first_answers, response_index
 from jaxds.model.params import Params
 from jaxds.notes import Note
 from jaxds.notes import workers as notes
@@ -41,7 +41,7 @@ class Flags(NamedTuple):
     other_camp: np.ndarray  # they tell nothing of the fit's classes, but agree with each other
 
 
-class _Record(NamedTuple):
+class Record(NamedTuple):
     """Each worker's answers against the others' beliefs about the same tasks."""
 
     table: np.ndarray  # (workers, answer, believed class)
@@ -50,22 +50,33 @@ class _Record(NamedTuple):
 
 def flag_workers(data: Annotations, params: Params, probabilities: np.ndarray) -> Flags:
     """Test every worker. A flag needs evidence, so a worker without one may still be poor."""
+    given, data = count_answers(data), thin_for_tests(data)
+    record = against_others(data, params, probabilities)
+    return judge_workers(data, given, record, constant_workers(data))
+
+
+def count_answers(data: Annotations) -> np.ndarray:
+    """On how many tasks each worker gave each answer first, (workers, answer)."""
     _, workers, classes = data.shape
-    task, worker, answer = _first_answers(data)
+    _, worker, answer = _first_answers(data)
     given = np.bincount(response_index(worker, answer, classes), minlength=workers * classes)
-    given = given.reshape(workers, classes)
+    return given.reshape(workers, classes)
+
+
+def thin_for_tests(data: Annotations) -> Annotations:
+    """As many labels as the tests need."""
+    return data.thinned(max(_ENOUGH, _ENOUGH_EACH * len(data.workers)))
+
+
+def judge_workers(
+    data: Annotations, given: np.ndarray, record: Record, constant: np.ndarray
+) -> Flags:
+    """The tests themselves. `data` shows rules and camps, and the rest may be of more tasks."""
     few = given.sum(axis=1) < MIN_LABELS
-    if len(data) > (enough := max(_ENOUGH, _ENOUGH_EACH * workers)):
-        data = data.thinned(enough)
-        task, worker, answer = _first_answers(data)
     if are_rules(data):  # a rule gives one answer by design, and fires where that is right
         nobody = np.zeros_like(few)
         return Flags(nobody, nobody, nobody, few, nobody)
-    shared = np.bincount(task)[task] > 1
-    labels = task[shared], worker[shared], answer[shared]
-    record = _against_others(*labels, np.asarray(params.confusion), probabilities)
-
-    constant = ~few & (np.count_nonzero(given, axis=1) == 1) & constant_workers(data)
+    constant = ~few & (np.count_nonzero(given, axis=1) == 1) & constant
     level = _LEVEL / max(int(np.sum(~few)), 1)
     skill, error = _skill(record)
     margin = -NormalDist().inv_cdf(level) * error
@@ -79,17 +90,29 @@ def flag_workers(data: Annotations, params: Params, probabilities: np.ndarray) -
     idle = blind & (skill < _NEGLIGIBLE * crowd) & (skill + margin < crowd)
     # A camp is tested as a whole, so its members need less evidence each.
     camp = blind & useful.any() & (skill < np.sum(skill[useful]) / max(useful.sum(), 1) / 3)
-    camp &= _agree_among_themselves(*labels, camp, classes)
+    camp &= camp.any() and _agree_among_themselves(*_shared(data), camp, len(data.classes))
     return Flags(constant, idle & ~camp, worse, few, camp)
 
 
 def worker_warnings(data: Annotations, params: Params, probabilities: np.ndarray) -> list[Note]:
     """A warning for each flag that some worker has."""
+    return flag_warnings(data.workers, flag_workers(data, params, probabilities))
+
+
+def flag_warnings(workers: Names, flags: Flags) -> list[Note]:
+    """The same, from flags that are at hand."""
     return [
-        notes.flagged_workers(flag, list(compress(data.workers, mask)), len(mask), MIN_LABELS)
-        for flag, mask in flag_workers(data, params, probabilities)._asdict().items()
+        notes.flagged_workers(flag, list(compress(workers, mask)), len(mask), MIN_LABELS)
+        for flag, mask in flags._asdict().items()
         if mask.any()
     ]
+
+
+def _shared(data: Annotations) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`_first_answers` on the tasks that have several."""
+    task, worker, answer = _first_answers(data)
+    shared = np.bincount(task)[task] > 1
+    return task[shared], worker[shared], answer[shared]
 
 
 def _first_answers(data: Annotations) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -114,13 +137,9 @@ def _agree_among_themselves(
     return bool(products.sum() > max(_CAMP_KAPPA * perfect, noise))
 
 
-def _against_others(
-    task: np.ndarray,
-    worker: np.ndarray,
-    answer: np.ndarray,
-    confusion: np.ndarray,
-    probabilities: np.ndarray,
-) -> _Record:
+def against_others(data: Annotations, params: Params, probabilities: np.ndarray) -> Record:
+    """The record of some tasks. Those of different tasks add up."""
+    (task, worker, answer), confusion = _shared(data), np.asarray(params.confusion)
     workers, classes, _ = confusion.shape
     response, ones = response_index(worker, answer, classes), np.ones(len(task))
     evidence = np.log(confusion.reshape(-1, classes) + _FLOOR)
@@ -134,10 +153,10 @@ def _against_others(
     beliefs /= np.einsum("lk->l", beliefs)[:, None]
     rows = sparse.coo_array((ones, (response, np.arange(len(task)))), (len(evidence), len(task)))
     sharpness = np.bincount(worker, np.einsum("lk,lk->l", beliefs, beliefs), workers)
-    return _Record((rows @ beliefs).reshape(confusion.shape), sharpness)
+    return Record((rows @ beliefs).reshape(confusion.shape), sharpness)
 
 
-def _skill(record: _Record) -> tuple[np.ndarray, np.ndarray]:
+def _skill(record: Record) -> tuple[np.ndarray, np.ndarray]:
     """Agreement beyond chance, 1 for the truth and 0 for blind answers, and its standard error.
 
     The error is that of the same answers shuffled over the worker's tasks, bounded from above.

@@ -30,22 +30,38 @@ def constant_workers(data: Annotations) -> np.ndarray:
     A worker who was given tasks of one class also gives one answer, but there the others agree.
     So its answer must be theirs hardly more often than it is on tasks in general.
     """
-    given, single = given_answers(data), _one_answer_only(data)
+    given = given_answers(data)
+    single = one_answer_only(given)
     if not single.any() or are_rules(data):
         return np.zeros_like(single)
+    return ignore_tasks(given, count_misses(single, data))
+
+
+def count_misses(single: np.ndarray, data: Annotations) -> tuple[np.ndarray, ...]:
+    """What the vote of the others says of the workers of one answer. It adds up over tasks.
+
+    Returns the tasks with a vote that each met, those on which it differed, the tasks that each
+    class leads, and all tasks with a vote.
+    """
     with on_numpy():
         votes = np.asarray(count_votes(data, ~single[data.worker] * 1.0, float))
     judged, best = votes.sum(axis=1) > 0, leaders(votes)
     rows = np.flatnonzero(single[data.worker] & judged[data.task])
     wrong = ~best[data.task[rows], data.answer[rows]]
     met, missed = (np.bincount(data.worker[rows], x, len(single)) for x in (None, wrong))
-    by_chance = 1 - (best[judged].sum(axis=0) / max(judged.sum(), 1))[given.argmax(axis=1)]
-    return single & (missed >= _MISSED) & (missed > met * by_chance / 2)
+    return met, missed, best[judged].sum(axis=0), judged.sum()
+
+
+def ignore_tasks(given: np.ndarray, misses: tuple[np.ndarray, ...]) -> np.ndarray:
+    """`constant_workers`, from `given_answers` and `count_misses`."""
+    met, missed, led, judged = misses
+    by_chance = 1 - (led / np.maximum(judged, 1))[given.argmax(axis=1)]
+    return (missed >= _MISSED) & (missed > met * by_chance / 2)
 
 
 def are_rules(data: Annotations) -> bool:
     """Whether most labels come from sources of one class, which agree as spammers would not."""
-    rows = _one_answer_only(data)[data.worker]
+    rows = one_answer_only(given_answers(data))[data.worker]
     if 2 * rows.sum() < max(len(rows), 1):
         return False
     if np.count_nonzero(given_answers(data), axis=1).max() == 1:
@@ -60,6 +76,6 @@ def are_rules(data: Annotations) -> bool:
     return bool(table.trace() - chance > _RULE_KAPPA * (1 - chance))
 
 
-def _one_answer_only(data: Annotations) -> np.ndarray:
-    given = given_answers(data)
+def one_answer_only(given: np.ndarray) -> np.ndarray:
+    """Who gave the same answer many times and no other, from `given_answers`."""
     return (np.count_nonzero(given, axis=1) == 1) & (given.sum(axis=1) >= MIN_LABELS)

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxds._numerics.backend import on_numpy
 from jaxds.checks.copies import Copies
-from jaxds.checks.flags import flag_workers
+from jaxds.checks.flags import Flags, flag_workers
 from jaxds.checks.habits import MIN_LABELS
 from jaxds.data import Annotations, Names
 from jaxds.errors import InputError
@@ -116,15 +116,20 @@ def find_flags(
     data: Annotations, params: Params, probabilities: np.ndarray, copies: Copies, past: Past | None
 ) -> np.ndarray:
     """Which of `FLAGS` each worker has. One with too few new labels keeps its earlier flags."""
-    copier = np.zeros(len(data.workers), bool)
-    copier[copies.first] = copier[copies.second] = True
     found = flag_workers(data, params, probabilities)
-    flags = np.column_stack([*found[:4], copier, found.other_camp])
+    flags = stack_flags(found, copies)
     if past is not None:
         flags |= past.before.flags & found.too_few_labels[:, None]
         labels = past.before.counts.sum(axis=(1, 2)) + np.bincount(data.worker, None, len(flags))
         flags[:, TOO_FEW] = found.too_few_labels & (labels.round() < MIN_LABELS)
     return flags
+
+
+def stack_flags(found: Flags, copies: Copies) -> np.ndarray:
+    """The findings of both checks in the order of `FLAGS`, (workers, flags)."""
+    copier = np.zeros(len(found.constant), bool)
+    copier[copies.first] = copier[copies.second] = True
+    return np.column_stack([*found[:4], copier, found.other_camp])
 
 
 def _union(names: Names, more: Names, *, labels: bool) -> Names:

@@ -67,7 +67,7 @@ def _advice(found: Findings) -> Iterator[tuple[int, str, str]]:
     middle = np.searchsorted(np.cumsum(found.load[order]), found.load.sum() / 2)
     typical = float(accuracy.estimate[order[middle]])
     said = np.zeros(len(flags), int)
-    said[data.worker] = data.answer
+    said[found.answered.worker] = found.answered.answer
     for at in _where(flags[:, CONSTANT]):
         yield at, _STOP, reasons.one_answer(data.classes[said[at]])
     for at in _where(flags[:, UNINFORMATIVE]):

@@ -45,11 +45,10 @@ def _workers(found: Catalogue) -> pl.DataFrame:
 
 
 def _classes(found: Catalogue) -> pl.DataFrame:
-    share, positions = found.shares, found.result.positions
     table = {
         "class": as_text(found.data.classes),
-        "tasks": np.bincount(positions[positions >= 0], minlength=len(found.data.classes)),
-        **_with_interval("share", share),
+        "tasks": found.totals.by_class,
+        **_with_interval("share", found.shares),
     }
     return pl.DataFrame(table)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,11 +26,50 @@ SURE = 0.9  # the confidence from which a label counts as settled, unless `accep
 MAPPED = 40  # workers in a map of pairs; a larger one cannot be read
 
 
+class Totals(NamedTuple):
+    """Sums over the tasks that have a label."""
+
+    by_class: np.ndarray  # (classes,) the tasks with each label
+    sure: int  # those with a confidence of `SURE` or more
+    confidence: float
+    overruled: int
+
+
+class Answered(NamedTuple):
+    """Answers beside the labels of their tasks."""
+
+    worker: np.ndarray
+    answer: np.ndarray
+    label: np.ndarray
+    times: np.ndarray  # how many answers each entry stands for
+
+
 class Findings:
     """The tables, the sentences and the page are all made from these."""
 
+    sampled = ""  # if the result holds only some of the tasks, the words for those
+
     def __init__(self, result: Result) -> None:
         self.result, self.data = result, result.data
+
+    def describe(self) -> str:
+        """The sizes, in words."""
+        return self.data.describe()
+
+    @cached_property
+    def totals(self) -> Totals:
+        """What the summary says of the labels."""
+        result = self.result
+        confidence = result.confidence[result.answered]
+        by_class = np.bincount(result.positions + 1, minlength=len(self.data.classes) + 1)[1:]
+        return Totals(by_class, np.sum(confidence >= SURE), confidence.sum(), len(self.overruled))
+
+    @cached_property
+    def answered(self) -> Answered:
+        """Every answer, with the label that its task got."""
+        data = self.data
+        once = np.broadcast_to(1.0, len(data))
+        return Answered(data.worker, data.answer, self.result.positions[data.task], once)
 
     @cached_property
     def judged(self) -> Result:

@@ -15,15 +15,15 @@ from jaxds.report.findings import SURE
 
 def headlines(report: Catalogue, scores: Scores | None = None) -> list[str]:
     """The summary, in plain words."""
-    result, labelled = report.result, int(report.result.answered.sum())
-    confidence = result.confidence[result.answered]
+    result, (by_class, sure, confidence, overruled) = report.result, report.totals
+    labelled, where = int(by_class.sum()), report.sampled and f" in {report.sampled}"
     lines = [
-        f"{report.data.describe()}, aggregated by the method {result.method}.",
-        f"Labels with a confidence of {SURE:.0%} or more: {np.sum(confidence >= SURE):,} of "
-        f"{labelled:,}. The mean confidence is {confidence.mean():.1%}; it is the model's own "
-        "estimate, and can be too high where workers make the same mistakes.",
-        f"Agreement between workers is {report.agreement}.",
-        f"The label differs from the majority vote on {count(len(report.overruled), 'task')}.",
+        f"{report.describe()}, aggregated by the method {result.method}.",
+        f"Labels with a confidence of {SURE:.0%} or more: {sure:,} of "
+        f"{labelled:,}. The mean confidence is {confidence / labelled:.1%}; it is the model's "
+        "own estimate, and can be too high where workers make the same mistakes.",
+        f"Agreement between workers is {report.agreement}{where}.",
+        f"The label differs from the majority vote on {count(overruled, 'task')}.",
     ]
     totals = zip(FLAGS, report.flags.sum(axis=0), strict=True)
     flagged = ", ".join(f"{total:,} × {flag}" for flag, total in totals if total)

@@ -31,9 +31,10 @@ def page_content(found: Catalogue) -> dict[str, Any]:
     lists = ["actions", "disagreements", "relabel", "copies"]
     lists += ["changes"] * (result.past is not None)
     lists += ["groups", "differences"] * (result.groups is not None)
-    labelled = result.positions[data.task]
-    agreed = np.bincount(data.worker[data.answer == labelled], minlength=len(data.workers))
+    worker, answer, label, times = found.answered
+    agreed = np.bincount(worker, times * (answer == label), len(data.workers)).astype(int)
     workers = found.table("workers").with_columns(same_as_label=agreed[found.ranking])
+    active = np.flatnonzero(np.bincount(data.worker))
     return {
         "workerNames": list(map(str, data.workers)),
         "classes": _columns(found.table("classes")),
@@ -44,9 +45,10 @@ def page_content(found: Catalogue) -> dict[str, Any]:
             **{name: found.table(name).height for name in lists},
             "tasks": len(data.tasks),
             "unsure": len(found.unsure),
-            "islands": len(np.unique(worker_groups(data)[0][found.load > 0])),
+            "islands": len(np.unique(worker_groups(data)[0][active])),
         },
         "sure": None if "threshold" in result.options else SURE,
+        "sampled": found.sampled,
         "hasGold": found.gold is not None,
         "inVotes": result.rule.name == "vote",
         "followsRule": result.follows_rule,
@@ -143,10 +145,11 @@ def _matrices(found: Catalogue) -> dict[str, Any]:
     percent = (100 * matrices.transpose(0, 2, 1)).round().astype(np.uint8)
     matrix, place = np.full(len(data.workers), -1), np.full(len(prior) + 1, -1)
     matrix[workers], place[classes] = 1 + np.arange(len(workers)), np.arange(size)
-    truth, answer = place[found.result.positions][data.task], place[data.answer]
+    worker, answer, label, times = found.answered
+    truth, answer = place[label], place[answer]
     rows = (truth >= 0) & (answer >= 0)
-    cell, own = (truth * size + answer)[rows], matrix[data.worker[rows]]
-    shares = data.share[rows] if data.repeats == "soft" else np.ones(len(cell))
+    cell, own = (truth * size + answer)[rows], matrix[worker[rows]]
+    shares = (data.share if data.repeats == "soft" else times)[rows]
     counts = np.bincount((own * size**2 + cell)[own > 0], shares[own > 0], percent.size) * 1.0
     counts[: size**2] = np.bincount(cell, shares, size**2)
     return {

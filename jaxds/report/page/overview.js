@@ -1,7 +1,7 @@
 // What to do, what changed, and the classes and groups. Last, the whole page is drawn.
 
 function nextSteps() {
-  const { totals, sure, hasGold } = content;
+  const { totals, sure, hasGold, sampled } = content;
   const step = (...parts) => make("li", {}, ...parts);
   const tally = ["stop", "retrain", "check"]
     .map((action) => [action, content.actions.action.filter((x) => x === action).length])
@@ -12,7 +12,7 @@ function nextSteps() {
   const steps = [
     tally.length && step(`Workers: ${tally.join(", ")}. They are listed below. `,
       "To fit without some, use ", make("code", {}, "--leave-out"), " or ", make("code", {}, "--leave-out-flagged"), "."),
-    totals.relabel && step(jump(`Relabel ${counted(totals.relabel, "task")}`, "relabel"), ` ${doubt}.`),
+    totals.relabel && step(jump(`Relabel ${counted(totals.relabel, "task")}`, "relabel"), ` ${doubt}${sampled && `, in ${sampled}`}.`),
     totals.changes && step(jump(`See ${counted(totals.changes, "change")}`, "changes"), " since the earlier model."),
     warnings && step(jump(`Read ${counted(warnings, "warning")}`, "summary"), " before you use the labels."),
     !hasGold && step("Have about 100 random tasks checked, as no report can see a mistake that all workers share. ",
@@ -77,6 +77,9 @@ drawWorkers();
 drawCopies();
 drawTasks();
 drawOverlap();
+for (const id of content.sampled ? ["copies", "disagreements", "relabel", "tasks", "overlap"] : []) {
+  byId(id)?.querySelector("h2").after(hint(make("strong", {}, `This section rests on ${content.sampled}.`)));
+}
 if (/identif/i.test(byId("summary").textContent)) {
   byId("summary").append(hint(jump("Identifiable", "words"), " means that the answers alone can tell who is right."));
 }
