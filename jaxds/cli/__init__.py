@@ -1,11 +1,12 @@
 """The command line. Building the parser imports no JAX: each command imports what it runs."""
 
 import argparse
-import errno
 import io
+import logging
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NoReturn, TextIO
 
 from jaxds import __version__
@@ -47,24 +48,24 @@ def main(argv: Sequence[str] | None = None) -> int:
         exit_on_interrupt()
         collect_less()
         use_one_blas_thread()
+    if sys.stdout is None:  # it was closed, so let writing to it fail like any other write
+        sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
     if isinstance(sys.stdout, io.TextIOWrapper):  # Windows writes a redirected one in a code page
         sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     try:
         _run(argv)
     except InputError as error:
-        print(f"jaxds: error: {error}", file=sys.stderr)
-        return _MISTAKE
+        return _fail(str(error))
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
         _discard(sys.stdout, sys.stderr)
         return _PIPE_CLOSED
     except OSError as error:
-        if error.errno != errno.ENOSPC:
-            raise
-        _discard(sys.stdout)
-        print(f"jaxds: error: cannot write the output: {error.strerror}", file=sys.stderr)
-        return _MISTAKE
+        if error.filename is not None or error.errno is None:
+            return _fail(str(error))
+        _discard(sys.stdout)  # whoever opens a file reports its errors, which leaves the streams
+        return _fail(f"cannot write the output: {error.strerror}")
     return 0
 
 
@@ -73,12 +74,23 @@ def _run(argv: Sequence[str] | None) -> None:
         args = build_parser().parse_args(argv)
         if argv is None:
             prepare_jax(args.run.__module__ in _HOST_COMMANDS)
+            if getattr(args, "scheduler", None):  # Dask logs a lost connection with tracebacks
+                logging.disable()
         args.run(args)
     finally:  # --help ends by raising SystemExit
         sys.stdout.flush()
 
 
+def _fail(message: str) -> int:
+    try:
+        print(f"jaxds: error: {message}", file=sys.stderr, flush=True)
+    except OSError:  # the same full disk or limit
+        _discard(sys.stderr)
+    return _MISTAKE
+
+
 def _discard(*streams: TextIO) -> None:
     """Python flushes again at exit, which must not fail a second time."""
     for stream in streams:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        with suppress(OSError):  # a caller's own stream may have no descriptor
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

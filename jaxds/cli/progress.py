@@ -1,4 +1,4 @@
-"""Show on a terminal that long work is under way, and end at once on Ctrl-C."""
+"""Show on a terminal that long work is under way, and end at once on a signal."""
 
 import itertools
 import os
@@ -8,9 +8,9 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from jaxds.io.files import abandon_writes
+from jaxds.io.scratch import TERMINATIONS, abandon_writes
 
 INTERRUPTED = 128 + signal.SIGINT
 _PATIENCE, _TICK = 0.5, 0.2  # seconds before the line first shows, and between redrawings
@@ -37,28 +37,31 @@ def working(activity: str) -> Iterator[None]:
 
 
 def exit_on_interrupt() -> None:
-    """Make Ctrl-C end this process quietly, and leave no unfinished file.
+    """Make Ctrl-C, SIGTERM and SIGHUP end this process quietly, and leave no unfinished file.
 
     A KeyboardInterrupt would wait for compiled code to return, and prints a traceback if it lands
     in an import or a destructor. So a thread hears of the signal through Python's wake-up socket.
     """
-    ignored = signal.getsignal(signal.SIGINT) is signal.SIG_IGN  # as in a background job
-    if ignored or threading.current_thread() is not threading.main_thread():
+    # A background job ignores the first, and `nohup` the last.
+    numbers = [x for x in (signal.SIGINT, *TERMINATIONS) if signal.getsignal(x) != signal.SIG_IGN]
+    if threading.current_thread() is not threading.main_thread():
         return
     heard, told = socket.socketpair()
     told.setblocking(False)
 
     def wait() -> None:
         with heard, told:
-            while heard.recv(1)[0] != signal.SIGINT:
+            while (number := heard.recv(1)[0]) not in numbers:
                 pass
             abandon_writes()
-            if _on_terminal():
-                os.write(sys.stderr.fileno(), _ERASE.encode())
-            os._exit(INTERRUPTED)
+            with suppress(OSError):  # the terminal may be gone
+                if _on_terminal():
+                    os.write(sys.stderr.fileno(), _ERASE.encode())
+            os._exit(128 + number)
 
     signal.set_wakeup_fd(told.fileno())
-    signal.signal(signal.SIGINT, lambda *_: None)
+    for number in numbers:
+        signal.signal(number, lambda *_: None)
     threading.Thread(target=wait, daemon=True).start()
 
 

@@ -18,7 +18,7 @@ from jaxds.data import Annotations
 from jaxds.errors import InputError
 from jaxds.fitting.questions import about
 from jaxds.fitting.result import Result
-from jaxds.io.files import write_files
+from jaxds.io.files import all_or_none, write_files
 from jaxds.io.read import in_order, read_questions
 from jaxds.io.read.ratings import on_scale
 from jaxds.notes.output import formulas_in_csv
@@ -53,11 +53,12 @@ def fit_all(
     if args.out is None:
         _print_labels(results)
     else:
-        for name, result in results.items():
-            tell(f"question {show(name)}:")
-            deliver(result, None, args.out / folders[name], inputs)
         table = summary.with_columns(folder=pl.Series(folders.values()))
-        write_files(args.out, {SUMMARY: table.write_csv}, inputs)
+        with all_or_none():
+            for name, result in results.items():
+                tell(f"question {show(name)}:")
+                deliver(result, None, args.out / folders[name], inputs)
+            write_files(args.out, {SUMMARY: table.write_csv}, inputs)
         tell(f"wrote {SUMMARY} into {args.out}")
     rows = [["" if cell is None else str(cell) for cell in row] for row in summary.rows()]
     tell(count(len(results), "question"), align([summary.columns, *rows]))

@@ -3,18 +3,27 @@
 import json
 import os
 import shutil
-import tempfile
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from uuid import uuid4
 
 from jaxds.errors import InputError
+from jaxds.io.scratch import MOVING, scratch_folder
 
 Writer = Callable[[Path], object]
-_staging: set[Path] = set()  # the folders of writes in progress
-_moving = threading.Lock()
+
+
+class _Batch(NamedTuple):
+    """Complete files that wait to be moved in."""
+
+    folders: ExitStack  # removes the scratch folders that they lie in
+    staged: dict[Path, Path]  # the file for each target
+
+
+_batch: ContextVar[_Batch | None] = ContextVar("batch", default=None)
 
 
 def check_targets(folder: Path, names: Iterable[str], inputs: Iterable[str | Path] = ()) -> None:
@@ -22,8 +31,11 @@ def check_targets(folder: Path, names: Iterable[str], inputs: Iterable[str | Pat
 
     A name that ends in a slash is a folder, which is replaced as a whole.
     """
-    if not (existing := nearest_existing(folder)).is_dir():
-        raise InputError(f"cannot write into {folder}: {existing} is not a folder")
+    with _writing(folder):
+        if not (existing := nearest_existing(folder)).is_dir():
+            raise InputError(f"cannot write into {folder}: {existing} is not a folder")
+        with scratch_folder(existing):  # only a trial tells on every system
+            pass
     sources = [source for source in inputs if os.path.exists(source)]
     for name in names:
         target = folder / name
@@ -41,37 +53,30 @@ def nearest_existing(path: Path) -> Path:
     return next(place for place in (path, *path.absolute().parents) if os.path.lexists(place))
 
 
-@contextmanager
-def scratch_folder(parent: Path | None) -> Iterator[Path]:
-    """A new folder that is removed at the end, after an error, and by `abandon_writes`."""
-    with _moving:
-        folder = Path(tempfile.mkdtemp(prefix=".jaxds-", dir=parent)).absolute()
-        _staging.add(folder)
-    try:
-        yield folder
-    finally:
-        with _moving:
-            _remove(folder)
-            _staging.discard(folder)
-
-
 def write_files(
     folder: Path, writers: Mapping[str, Writer], inputs: Iterable[str | Path] = ()
 ) -> None:
     """Write every file beside its place, and move them in only when all are complete."""
-    try:
+    with _writing(folder), all_or_none() as batch:
         check_targets(folder, writers, inputs)
         folder.mkdir(parents=True, exist_ok=True)
-        with scratch_folder(folder) as staging:
-            for name, write in writers.items():
-                write(staging / name)
-            with _moving:
-                for name in writers:
-                    if name.endswith("/") and os.path.lexists(folder / name):
-                        (folder / name).replace(staging / f"old-{name}")
-                    (staging / name).replace(folder / name)
-    except OSError as error:
-        raise InputError(f"cannot write into {folder}: {error.strerror or error}") from error
+        staging = batch.folders.enter_context(scratch_folder(folder))
+        for name, write in writers.items():
+            write(staging / name)
+            batch.staged[folder / name] = staging / name
+
+
+@contextmanager
+def all_or_none() -> Iterator[_Batch]:
+    """Let the files of every `write_files` in the block take their places together, at its end."""
+    if (outer := _batch.get()) is not None:
+        yield outer
+        return
+    with ExitStack() as folders:
+        folders.callback(_batch.reset, _batch.set(batch := _Batch(folders, {})))
+        yield batch
+        with MOVING:
+            _move_in(batch.staged)
 
 
 def write_file(path: str | os.PathLike[str], write: Writer) -> None:
@@ -85,15 +90,38 @@ def write_json(facts: Mapping[str, Any], path: Path) -> None:
     path.write_text(json.dumps(facts, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
-def abandon_writes() -> None:
-    """Remove unfinished files and let no more be moved in, for a process that is about to end."""
-    _moving.acquire()
-    for staging in tuple(_staging):
-        _remove(staging)
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot write into {folder}: {error.strerror or error}") from error
 
 
-def _remove(folder: Path) -> None:
-    """Rename the folder first, so that a thread or worker that still runs cannot add to it."""
-    with suppress(OSError):
-        folder = folder.rename(f"{folder}-removed")
-    shutil.rmtree(folder, ignore_errors=True)
+def _move_in(staged: Mapping[Path, Path]) -> None:
+    """Put the old files aside and the new ones in their places, or else undo every move."""
+    in_one_step = len(staged) == 1 and not any(path.is_dir() for path in staged.values())
+    old = [] if in_one_step else [target for target in staged if os.path.lexists(target)]
+    # They stay out of the scratch folders, which are removed even if an old file cannot return.
+    aside = {target: target.with_name(f".jaxds-{uuid4().hex[:8]}-{target.name}") for target in old}
+    moves = [(target, target, place) for target, place in aside.items()]
+    moves += [(target, path, target) for target, path in staged.items()]
+    try:
+        for target, source, place in moves:  # noqa: B007
+            source.replace(place)
+    except BaseException as error:
+        for _, source, place in reversed(moves):
+            if not os.path.lexists(source):
+                with suppress(OSError):
+                    place.replace(source)
+        if not isinstance(error, OSError):
+            raise
+        left = ", ".join(str(place) for place in aside.values() if os.path.lexists(place))
+        state = f"Old files are kept as {left}" if left else "No file was changed"
+        raise InputError(
+            f"cannot replace {target}: {error.strerror or error}. If it is open in a program, "
+            f"close it and run again. {state}."
+        ) from error
+    for place in aside.values():
+        with suppress(OSError):
+            (shutil.rmtree if place.is_dir() and not place.is_symlink() else os.unlink)(place)

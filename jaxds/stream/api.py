@@ -24,12 +24,13 @@ from jaxds.fitting.methods import find_method
 from jaxds.fitting.options import accepted_options
 from jaxds.fitting.result import Result
 from jaxds.fitting.running import label_tasks
-from jaxds.io.files import check_targets, nearest_existing, scratch_folder
+from jaxds.io.files import check_targets, nearest_existing
 from jaxds.io.paths import expand
 from jaxds.io.read import make_options
 from jaxds.io.read.answers import read_named_answers
 from jaxds.io.read.files import opening
 from jaxds.io.read.options import Options
+from jaxds.io.scratch import scratch_folder
 from jaxds.notes import Note
 from jaxds.notes import fitting as notes
 from jaxds.notes.output import formulas_in_streamed_csv
@@ -44,8 +45,8 @@ from jaxds.stream.partition import Partition
 from jaxds.stream.partitions import Partitions, partition
 from jaxds.stream.result import StreamResult, file_names, save
 from jaxds.stream.runner import Runner, local
-from jaxds.stream.shuffle import spilling, store
 from jaxds.stream.sources import is_dask_frame, open_files, open_frame
+from jaxds.stream.spill import spilling, store
 
 
 def fit_stream(
@@ -164,14 +165,14 @@ def _workplace(
     parent = Path(spill or default)
     with ExitStack() as stack:
         with spilling(parent):
-            folder = stack.enter_context(scratch_folder(parent))
+            folder = stack.enter_context(scratch_folder(parent, shared=scheduler is not None))
         if scheduler is None:
             yield stack.enter_context(local()), folder
             return
         from jaxds.stream.cluster import connect
 
         with connect(scheduler) as cluster:
-            cluster.check([*inputs, folder])
+            cluster.check(inputs, folder)
             yield cluster, folder
 
 

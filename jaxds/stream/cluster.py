@@ -4,11 +4,14 @@ Workers keep nothing between jobs, and every job writes files under new names. S
 lost, Dask repeats its job elsewhere and the result is the same.
 """
 
+import errno
+import io
 import os
+import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -20,13 +23,16 @@ from jaxds.stream.runner import Runner
 
 try:
     import distributed
-    from distributed.comm import CommClosedError
 except ImportError:
     raise InputError("a cluster needs Dask, which is an extra: pip install 'jaxds[dask]'") from None
 
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 60  # how long a cluster may have no workers, while some start
 _PATIENCE = 10  # seconds between checks that the cluster still has workers
+_REMEDIES = {
+    errno.ENOENT: "The input, --out and --spill must have the same path on every machine",
+    errno.EACCES: "It may run as another user: give that user or its group the permission",
+}
 
 
 class Cluster(Runner):
@@ -34,26 +40,39 @@ class Cluster(Runner):
 
     def __init__(self, client: distributed.Client) -> None:
         self.client = client
-        self._await_workers()
-        self.width = sum(client.nthreads().values()) or 1
+        self._address = getattr(client.scheduler, "address", "its address")
+        with self._in_contact():
+            self.width = self._await_workers()
         self._ahead = 2 * self.width
-        self._submit = partial(client.submit, pure=False)
+        self._submit = self._in_contact()(partial(client.submit, pure=False))
 
     def compute(self, jobs: list[Any]) -> list[Any]:
-        return list(map(self._outcome, self.client.compute(jobs)))
+        with self._in_contact():
+            futures = self.client.compute(jobs)
+        return list(map(self._outcome, futures))
 
-    def check(self, paths: Iterable[str | Path]) -> None:
-        """Refuse workers that cannot see these paths, or that would hash the tasks otherwise."""
-        places = [os.path.abspath(os.path.expanduser(path)) for path in paths]
+    def check(self, inputs: Iterable[str | Path], folder: Path) -> None:
+        """Refuse workers that cannot read the inputs, write into the folder, or hash as we do."""
+        places = [os.path.abspath(os.path.expanduser(path)) for path in inputs]
 
-        def look() -> tuple[str, list[str]]:  # local, so that it runs where jaxds is absent
+        def look() -> tuple[str, tuple[str, OSError] | None]:  # local, to run where jaxds is absent
             import jaxds
 
-            unseen = [place for place in places if not os.path.exists(place)]
-            return f"jaxds {jaxds.__version__} and Polars {version('polars')}", unseen
+            versions = f"jaxds {jaxds.__version__} and Polars {version('polars')}"
+            try:
+                for place in places:
+                    attempt = f"read {place}"
+                    (os.scandir(place) if os.path.isdir(place) else io.FileIO(place)).close()
+                attempt = f"write temporary files into {folder.parent}"
+                tempfile.TemporaryFile(dir=folder).close()
+            except OSError as error:
+                return versions, (attempt, error)
+            return versions, None
 
         ours = f"jaxds {__version__} and Polars {version('polars')}"
-        for worker, found in self.client.run(look, on_error="return").items():
+        with self._in_contact():
+            replies = self.client.run(look, on_error="return")
+        for worker, found in replies.items():
             if isinstance(found, OSError):  # the worker has just been lost
                 continue
             if isinstance(found, Exception):
@@ -61,28 +80,45 @@ class Cluster(Runner):
             if found[0] != ours:
                 raise InputError(f"the worker {worker} has {found[0]}, and needs {ours}")
             if found[1]:
+                attempt, error = found[1]
+                remedy = _REMEDIES.get(error.errno, "Choose another folder")
                 raise InputError(
-                    f"the worker {worker} cannot see {found[1][0]}. The input, --out and --spill "
-                    "must have the same path on every machine"
+                    f"the worker {worker} cannot {attempt}: {error.strerror}. {remedy}"
                 )
 
     def _outcome(self, future: distributed.Future) -> Any:
-        while not future.done():
-            try:
-                return future.result(timeout=_PATIENCE)
-            except TimeoutError:
-                self._await_workers()
-        return future.result()
+        with self._in_contact(future):
+            while not future.done():
+                try:
+                    return future.result(timeout=_PATIENCE)
+                except TimeoutError:
+                    self._await_workers()
+            return future.result()
 
-    def _await_workers(self) -> None:
+    @contextmanager
+    def _in_contact(self, future: distributed.Future | None = None) -> Iterator[None]:
+        """Tell a lost scheduler, which shows in many ways, from the failure of a job."""
+        try:
+            yield
+        except Exception as error:
+            broken = isinstance(error, CancelledError | OSError) or self.client.status != "running"
+            if not broken or (future is not None and future.status == "error"):
+                raise
+            raise InputError(
+                f"lost the connection to the Dask scheduler at {self._address}"
+            ) from None
+
+    def _await_workers(self) -> int:
+        """The number of their threads, once there are any."""
         deadline = time.monotonic() + IDLE_SECONDS
-        while not self.client.nthreads():
+        while not (threads := self.client.nthreads()):
             if time.monotonic() > deadline:
                 raise InputError(
                     f"the scheduler has had no worker for {IDLE_SECONDS} seconds: start some "
                     "with `dask worker ADDRESS`"
                 )
             time.sleep(0.2)
+        return sum(threads.values())
 
 
 @contextmanager
@@ -100,15 +136,18 @@ def connect(scheduler: Any) -> Iterator[Cluster]:
                     f"cannot reach a Dask scheduler at {scheduler} ({error}). Give the address "
                     "that `dask scheduler` prints"
                 ) from None
-            stack.callback(client.close)
+            stack.callback(_close, client)
         try:
             yield Cluster(client)
         except distributed.KilledWorker:
             raise InputError(
                 "several workers died on the same job: each needs about 1 GB of memory a thread"
             ) from None
-        except (CancelledError, CommClosedError):
-            raise InputError(f"lost the connection to the Dask scheduler at {scheduler}") from None
+
+
+def _close(client: distributed.Client) -> None:
+    with suppress(Exception):  # it fails once the scheduler is lost, and the work is over anyway
+        client.close()
 
 
 def current_client() -> distributed.Client | None:

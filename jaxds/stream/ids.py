@@ -27,6 +27,14 @@ def id_column(table: Table, positions: Sequence[int]) -> pl.Series:
     return pl.select(pl.when(pl.coalesce(cells).is_not_null()).then(joined)).to_series()
 
 
+def as_integers(ids: pl.Series) -> pl.Series | None:
+    """The ids as Int64 if that loses nothing, as it would of "007". Those sort and spill faster."""
+    numbers = ids.cast(pl.Int64, strict=False)
+    if numbers.null_count() > ids.null_count():
+        return None
+    return numbers if ids.dtype.is_integer() or numbers.cast(pl.String).equals(ids) else None
+
+
 def id_keys(names: pl.Series) -> pl.Series:
     """`id_key` of each name. Only the names that it may change are looked at one by one."""
     text = np.frombuffer(names.str.join("").item().encode(), np.uint8)

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from jaxds._numerics.backend import on_numpy
 from jaxds.checks.agreement import vote_shares
 from jaxds.checks.scores import Scores, leaders, score
 from jaxds.model.params import Params
@@ -18,14 +17,13 @@ from jaxds.model.rules import Rule
 from jaxds.report.tables import as_text, formula_names
 from jaxds.stream.partition import Partition
 from jaxds.stream.partitions import Partitions, rows_at_a_time
-from jaxds.stream.shuffle import BUCKETS, Group, Piece, keep, regroup, spill
+from jaxds.stream.spill import Piece, gather, keep, regroup, scan, store
 
 _ROWS_IN_A_STRING = 100_000
-_TASKS_A_LABEL = 0.25  # of the labels in a partition, as a task's row is that much wider
 
 
 class _Labelled(NamedTuple):
-    piece: Piece
+    path: Path
     tied: int
     formulas: list[str]
     unscored: int
@@ -39,7 +37,7 @@ class Labels:
     """The table of labels, while it lies in temporary files."""
 
     parts: Partitions
-    groups: list[Group]
+    groups: list[list[Path]]
     tied: int
     formulas: list[str]  # some names of tasks that a spreadsheet would run
     unscored: int  # tasks with a truth that are also gold
@@ -65,13 +63,15 @@ class Labels:
 
 def label(parts: Partitions, params: Params, rule: Rule) -> Labels:
     """Apply a rule to every partition."""
-    done = list(parts.map(partial(_label, params, rule, parts.rows, parts.folder)))
-    size = int(rows_at_a_time(len(params.prior)) * _TASKS_A_LABEL) + 1
+    done = list(parts.map(partial(_label, params, rule, parts.folder)))
+    # So many rows of the input start no more tasks, each with a row twice as wide as a label's.
+    span = rows_at_a_time(len(params.prior)) // 2 + 1
+    pieces = [Piece(part.path, scan(part.path)) for part in done]
     truth = np.concatenate([part.truth for part in done])
     probabilities = np.concatenate([part.probabilities for part in done])
     return Labels(
         parts,
-        regroup([part.piece for part in done], size),
+        regroup(pieces, pl.col("first") // span, parts.runner),
         sum(part.tied for part in done),
         next((part.formulas for part in done if part.formulas), []),
         sum(part.unscored for part in done),
@@ -80,18 +80,17 @@ def label(parts: Partitions, params: Params, rule: Rule) -> Labels:
     )
 
 
-def _label(params: Params, rule: Rule, rows: int, folder: Path, part: Partition) -> _Labelled:
-    with on_numpy():
-        probabilities = np.array(rule.apply(params, data := part.load()))
+def _label(params: Params, rule: Rule, folder: Path, part: Partition) -> _Labelled:
+    data, probabilities = part.infer(params, rule)
     gold, truth, tasks = part.gold(), part.truth(), part.tasks()
-    probabilities[gold >= 0] = gold[gold >= 0, None] == np.arange(part.shape[2])
     scored = (truth >= 0) & (gold < 0)
     best = leaders(probabilities)
     table = tasks.with_columns(label=best.argmax(axis=1).astype(np.int32))
     table = table.hstack(pl.from_numpy(probabilities, orient="row"))
-    signed = tasks["task"].filter(tasks["task"].str.contains(r"^\s*[=+@-]\d*\D"))
+    names = tasks["task"] if tasks["task"].dtype == pl.String else pl.Series(dtype=pl.String)
+    signed = names.filter(names.str.contains(r"^\s*[=+@-]\d*\D"))
     return _Labelled(
-        spill(table, tasks["first"].to_numpy() * BUCKETS // rows, folder),
+        store(table, folder),
         int(np.sum(best.sum(axis=1) > 1)),
         formula_names(signed.to_list())[:1],
         int(np.sum((truth >= 0) & (gold >= 0))),
@@ -101,14 +100,16 @@ def _label(params: Params, rule: Rule, rows: int, folder: Path, part: Partition)
     )
 
 
-def _table(group: Group, classes: pl.Series) -> pl.DataFrame:
-    rows = group.read().sort("first")
+def _table(group: list[Path], classes: pl.Series) -> pl.DataFrame:
+    rows = gather(group).sort("first")
     shares = [pl.col(f"column_{at}").alias(f"p_{name}") for at, name in enumerate(classes)]
     confidence = pl.max_horizontal(shares).alias("confidence")
     return rows.select("task", classes.gather(rows["label"]).alias("label"), confidence, *shares)
 
 
-def _write_part(classes: pl.Series, task_type: pl.DataType, folder: Path, group: Group) -> Path:
+def _write_part(
+    classes: pl.Series, task_type: pl.DataType, folder: Path, group: list[Path]
+) -> Path:
     content = io.BytesIO()
     _table(group, classes).cast({"task": task_type}).write_parquet(content)
     return keep(content.getbuffer(), folder)

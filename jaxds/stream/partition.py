@@ -1,6 +1,5 @@
 """Some whole tasks on disk, with workers and classes numbered as in all other partitions."""
 
-import io
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -8,16 +7,18 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from jaxds._numerics.backend import on_numpy
 from jaxds.data import Annotations
 from jaxds.io.read.build import choose_spellings
 from jaxds.io.read.coded import EMPTY
 from jaxds.io.read.names import id_key
+from jaxds.model.params import Params
+from jaxds.model.rules import Rule
 from jaxds.notes.phrases import SHOWN_NAMES
 from jaxds.stream.ids import id_keys
-from jaxds.stream.scatter import Lookup
-from jaxds.stream.shuffle import Group, keep, store
+from jaxds.stream.spill import gather, keep, new_file, scan, spilling, store
 
-_ORDER_SEED = 2  # a new seed, as a partition's tasks share the low bits of the first hash
+_ORDER_SEED = 2  # a new seed, as a partition's tasks share the remainder of the first hash
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,17 @@ class Partition:
             data = replace(data, share=share * self.worker_weights[worker])
         return data.select(self.gold() < 0) if self.skips_gold else data
 
+    def infer(self, params: Params, rule: Rule) -> tuple[Annotations, np.ndarray]:
+        """The labels, and each task's probabilities with the known answers fixed."""
+        with on_numpy():
+            probabilities = np.array(rule.apply(params, data := self.load()))
+        gold = self.gold()
+        probabilities[gold >= 0] = gold[gold >= 0, None] == np.arange(self.shape[2])
+        return data, probabilities
+
     def tasks(self) -> pl.DataFrame:
-        """Each task's name and first row."""
-        return pl.scan_ipc(self.tasks_file, glob=False).collect()
+        """Each task's name, as text or as an integer, and its first row."""
+        return scan(self.tasks_file).collect()
 
     def gold(self) -> np.ndarray:
         """The class that the fit is given for each task, or -1."""
@@ -58,8 +67,8 @@ class Partition:
 
     def match(self, known: Path) -> tuple[Path, int]:
         """Look the tasks up in a table of known answers. Return their classes and number."""
-        keys = pl.LazyFrame({"task": id_keys(self.tasks()["task"])})
-        found = keys.join(pl.scan_ipc(known, glob=False), "task", "left", maintain_order="left")
+        keys = pl.LazyFrame({"task": id_keys(self.tasks()["task"].cast(pl.String))})
+        found = keys.join(scan(known), "task", "left", maintain_order="left")
         classes = found.select(pl.col("class").fill_null(EMPTY)).collect().to_series().to_numpy()
         return keep(classes.data, known.parent), int(np.sum(classes >= 0))
 
@@ -80,14 +89,11 @@ class Census(NamedTuple):
 
 
 def make_partition(
-    group: Group, lookup: Lookup, sizes: tuple[int, int], repeats: str, folder: Path
+    group: list[Path], sizes: tuple[int, int], repeats: str, folder: Path
 ) -> tuple[Partition, Census]:
     """Number the tasks of spilled rows, and keep the rows with an answer."""
-    rows = group.read()
-    block, row = np.divmod(rows["row"].to_numpy(), 2**32)
-    entry = lookup.entries[block] + rows["entry"].to_numpy()
-    response = np.array(np.memmap(lookup.responses, np.int32, "r")[entry])
-    rows = rows.drop("row", "entry").with_columns(first=lookup.rows[block] + row)
+    rows = gather(group)
+    response = rows.drop_in_place("response").to_numpy()
     names, tidied = _tidy(rows)
 
     kept = response != EMPTY
@@ -97,7 +103,8 @@ def make_partition(
         idle = idle.unique("task", keep="first").join(rows, "task", "anti").sort("first")
     order, starts = _by_task(rows["task"])
     task, response = np.cumsum(starts, dtype=np.int32) - 1, response[order]
-    tasks = rows[order[starts]].select(pl.col("task").replace(names), "first")
+    tasks = rows.select("task", "first")[order[starts]]
+    tasks = tasks.with_columns(pl.col("task").replace(names)) if names else tasks
 
     shape = len(tasks), *sizes
     data = Annotations.tree_unflatten(shape, (task, *np.divmod(response, sizes[1]), None))
@@ -107,19 +114,18 @@ def make_partition(
         repeated = data.count_repeats()
     else:  # a worker's answers to one task add up to one vote
         repeated = 0 if share is None else len(data) - round(share.sum())
-    content = io.BytesIO()
-    np.savez(content, task=task, response=response, **({} if share is None else {"share": share}))
+    with spilling(folder.parent), (labels := new_file(folder)).open("wb") as file:
+        np.savez(file, task=task, response=response, **({} if share is None else {"share": share}))
     census = Census(
         np.bincount(data.worker, minlength=sizes[0]),
         np.bincount(data.worker, share, sizes[0]),
         repeated,
         len(idle),
-        idle.select("first", "task").head(SHOWN_NAMES).rows(),
+        idle.select("first", pl.col("task").cast(pl.String)).head(SHOWN_NAMES).rows(),
         len(tidied),
         tidied[:1],
     )
-    files = keep(content.getbuffer(), folder), store(tasks, folder)
-    return Partition(*files, shape, repeats), census
+    return Partition(labels, store(tasks, folder), shape, repeats), census
 
 
 def _by_task(names: pl.Series) -> tuple[np.ndarray, np.ndarray]:

@@ -28,8 +28,8 @@ from jaxds.solve.solution import Solution
 from jaxds.stream.partition import Census, Partition, make_partition
 from jaxds.stream.runner import Outcome, Runner
 from jaxds.stream.scatter import scatter, survey
-from jaxds.stream.shuffle import regroup
 from jaxds.stream.sources import Source
+from jaxds.stream.spill import discard, regroup
 
 PARTITION_LABELS = 2_000_000
 SAMPLE_LABELS = 1_000_000
@@ -45,7 +45,6 @@ class Partitions:
     runner: Runner
     folder: Path  # for temporary files
     names: Annotations  # the workers, the classes and the notes, with no task
-    rows: int  # of the input
     load: np.ndarray  # (workers,) how many labels each gave
     given: np.ndarray  # (workers,) how many votes those make
     repeated: int
@@ -126,7 +125,7 @@ class Partitions:
             worker=np.concatenate([x.worker for x in parts])[rows],
             answer=np.concatenate([x.answer for x in parts])[rows],
             share=None if all(x.share is None for x in parts) else np.concatenate(shares)[rows],
-            tasks=tuple(tasks["task"].gather(order)),
+            tasks=tuple(tasks["task"].cast(pl.String).gather(order)),
         )
         return data, tasks["gold"].to_numpy()[order]
 
@@ -144,19 +143,14 @@ def partition(source: Source, runner: Runner, folder: Path) -> Partitions:
     """Read the input once, and regroup it by task."""
     options = source.options
     blocks = source.scatter(runner, partial(scatter, options=options, folder=folder))
-    names, pieces, lookup, task_type = survey(blocks, source.name, options, folder)
+    names, pieces, rows, task_type = survey(blocks, source.name, options)
     _, workers, classes = names.shape
-    groups = regroup(pieces, rows_at_a_time(classes))
-    make = partial(
-        make_partition,
-        lookup=lookup,
-        sizes=(workers, classes),
-        repeats=names.repeats,
-        folder=folder,
-    )
-    made = list(runner.map(make, groups))
-    for piece in pieces:
-        piece.path.unlink()
+    groups = regroup(pieces, pl.col("task").hash() % -(-rows // rows_at_a_time(classes)), runner)
+    make = partial(make_partition, sizes=(workers, classes), repeats=names.repeats, folder=folder)
+    made = []
+    for group, outcome in zip(groups, runner.map(make, groups), strict=True):
+        made.append(outcome)
+        discard(group)
     found = [census for _, census in made]
     notes = *source.notes, *names.notes, *_task_notes(found)
     return Partitions(
@@ -164,7 +158,6 @@ def partition(source: Source, runner: Runner, folder: Path) -> Partitions:
         runner,
         folder,
         replace(names, notes=notes, warnings=(*source.warnings, *names.warnings)),
-        rows=int(lookup.rows[-1]),
         load=np.sum([census.load for census in found], axis=0),
         given=np.sum([census.given for census in found], axis=0),
         repeated=sum(census.repeated for census in found),

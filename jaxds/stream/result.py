@@ -22,6 +22,7 @@ from jaxds.report.headlines import figures
 from jaxds.report.tables import as_text, confusion_table
 from jaxds.stream.counts import Counts
 from jaxds.stream.labels import Labels
+from jaxds.stream.spill import discard
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,7 +77,9 @@ def _write_csv(labels: Labels, path: Path) -> None:
 def _write_parquet(labels: Labels, path: Path) -> None:
     path.mkdir()
     for number, part in enumerate(labels.parquet()):
-        shutil.move(part, path / f"part-{number:05}.parquet")
+        # A copy belongs to this user, and has the permissions of the other files.
+        shutil.copyfile(part, path / f"part-{number:05}.parquet")
+        discard([part])
 
 
 def _workers(result: StreamResult, load: np.ndarray) -> pl.DataFrame:

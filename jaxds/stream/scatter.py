@@ -1,4 +1,4 @@
-"""The pass over the input: spill each block by a hash of its tasks, and tally what was answered.
+"""The pass over the input: spill each block, and tally what was answered.
 
 The reader's rules for workers and classes need only the distinct (worker, answer) pairs and how
 often each occurs. So they run once on that tally, and a spilled row stores its position in it.
@@ -24,8 +24,8 @@ from jaxds.notes import facts_of
 from jaxds.notes.phrases import flag
 from jaxds.notes.reading import in_file, order_unknown, repeated_headers
 from jaxds.stream.blocks import Block
-from jaxds.stream.ids import id_column, id_keys
-from jaxds.stream.shuffle import BUCKETS, Piece, keep, spill
+from jaxds.stream.ids import as_integers, id_column, id_keys
+from jaxds.stream.spill import Piece, scan, store
 
 Entry = tuple[Any, Any, bool]  # a worker and an answer as typed, and whether there is a task
 _ENTRY_BYTES = 2_000  # the memory for one entry, including its worker's parameters in a fit
@@ -35,7 +35,8 @@ class Scattered(NamedTuple):
     """What one block holds."""
 
     source: str
-    piece: Piece  # of `task` (its key), `row`, `entry` and, if any differs, `spelling`
+    path: Path  # of `task` (its key, or null), `entry` and, if any differs, `spelling`
+    numbered: bool  # whether the keys are integers
     entries: list[Entry]  # in order of first appearance
     times: np.ndarray  # (entries,)
     places: list[str]  # where each first is
@@ -45,48 +46,41 @@ class Scattered(NamedTuple):
     warnings: list[str]
 
 
-class Lookup(NamedTuple):
-    """Turns a spilled row's block, row and entry into numbers that hold for the whole input."""
-
-    rows: np.ndarray  # (blocks + 1,) the rows before each block
-    entries: np.ndarray  # (blocks + 1,) the entries before each block
-    responses: Path  # int32 for each entry of each block: worker * classes + answer, or EMPTY
-
-
 class Survey(NamedTuple):
     """What the whole input holds."""
 
     names: Annotations  # with all workers, classes and notes, and no task
-    pieces: list[Piece]
-    lookup: Lookup
+    pieces: list[Piece]  # `entry` has become `response`, or EMPTY, and `first` numbers the rows
+    rows: int
     task_type: pl.DataType
 
 
-def scatter(numbered: tuple[int, Block], options: Options, folder: Path) -> Scattered:
+def scatter(block: Block, options: Options, folder: Path) -> Scattered:
     """Read a block and spill its rows."""
-    number, block = numbered
     table = block.open()
     worker, label = (combine(table, block.roles[role]) for role in ("worker", "label"))
     refuse_free_text(table.source, label.values, options)
     ids = id_column(table, block.roles["task"])
-    name = ids.cast(pl.String)
-    key = name if ids.dtype.is_integer() else id_keys(name)
-    named = (key != "").fill_null(False).to_numpy()
-    key = key if options.merge else name
+    if (numbers := as_integers(ids)) is not None:
+        key = name = numbers
+        named = numbers.is_not_null().to_numpy()
+    else:
+        key = id_keys(name := ids.cast(pl.String))
+        named = (key != "").fill_null(False).to_numpy()
+        key = key if options.merge else name
 
     pairs = worker.codes.astype(np.int64) * (len(label.values) + 1) + label.codes
     entry = encode(2 * (pairs + len(label.values) + 2) + named)  # the sum makes EMPTY positive
     firsts = np.flatnonzero(np.diff(np.maximum.accumulate(entry.codes), prepend=-1)).tolist()
-    rows = pl.DataFrame(
-        {"task": key, "row": np.arange(len(key)) + (number << 32), "entry": entry.codes}
-    )
+    rows = pl.DataFrame({"task": key, "entry": entry.codes})
     if key is not name:
         rows = rows.with_columns(spelling=pl.when(name != key).then(name))
-    rows = rows if named.all() else rows.filter(named)
+    rows = rows if named.all() else rows.with_columns(task=pl.when(pl.Series(named)).then("task"))
     where = table.locator()
     return Scattered(
         table.source,
-        spill(rows, (rows["task"].hash() % BUCKETS).cast(pl.Int32).to_numpy(), folder),
+        store(rows, folder),
+        numbers is not None,
         [(worker.at(row), label.at(row), bool(named[row])) for row in firsts],
         entry.counts(),
         list(map(where, firsts)),
@@ -97,16 +91,15 @@ def scatter(numbered: tuple[int, Block], options: Options, folder: Path) -> Scat
     )
 
 
-def survey(blocks: Iterable[Scattered], source: str, options: Options, folder: Path) -> Survey:
+def survey(blocks: Iterable[Scattered], source: str, options: Options) -> Survey:
     """Join the tallies of all blocks, in order, and number the workers and classes."""
-    tally, pieces, positions, heights, types = _Tally(), [], [], [0], set()
-    orders = set()
+    tally, spilled, rows, numbered = _Tally(), [], 0, True
+    orders, types = set(), set()
     notes: dict[str, list[str]] = {}
     warnings: dict[str, list[str]] = {}
     for block in blocks:
-        positions.append(tally.add(block))
-        pieces.append(block.piece)
-        heights.append(block.times.sum())
+        spilled.append((block.path, rows, tally.add(block)))
+        rows, numbered = rows + int(block.times.sum()), numbered and block.numbered
         types.add(block.task_type)
         orders.add(block.order)
         notes.setdefault(block.source, []).extend(block.notes)
@@ -123,11 +116,7 @@ def survey(blocks: Iterable[Scattered], source: str, options: Options, folder: P
         label = label.recode(match_names(label.values, grades, labels=True), list(grades))
     responses = np.full(len(kept), EMPTY, np.int32)
     responses[kept] = response_index(worker.codes, label.codes, len(label.values))
-    lookup = Lookup(
-        np.cumsum(heights),
-        np.cumsum([0, *map(len, positions)]),
-        keep(responses[np.concatenate(positions)].data, folder),
-    )
+    pieces = [_piece(path, start, responses[at], numbered) for path, start, at in spilled]
     none = np.zeros(0, np.int32)
     names = Annotations(
         *(none, none, none, None, (), tuple(worker.values), tuple(label.values)),
@@ -135,7 +124,17 @@ def survey(blocks: Iterable[Scattered], source: str, options: Options, folder: P
         notes=tuple(answers.notes),
         warnings=tuple(answers.warnings),
     )
-    return Survey(names, pieces, lookup, types.pop() if len(types) == 1 else pl.String())
+    return Survey(names, pieces, rows, types.pop() if len(types) == 1 else pl.String())
+
+
+def _piece(path: Path, start: int, responses: np.ndarray, numbered: bool) -> Piece:
+    rows = scan(path).with_row_index("first")
+    rows = rows.with_columns(
+        pl.col("first").cast(pl.Int64) + start,
+        pl.col("task").cast(pl.Int64 if numbered else pl.String),
+        response=pl.col("entry").replace_strict(np.arange(len(responses)), responses),
+    )
+    return Piece(path, rows.drop("entry").drop_nulls("task"))
 
 
 class _Tally:

@@ -19,7 +19,7 @@ from jaxds.stream.blocks import SAMPLE_ROWS, Block, open_blocks, recognise
 from jaxds.stream.runner import Runner
 from jaxds.stream.scatter import Scattered
 
-Scatter = Callable[[tuple[int, Block]], Scattered]
+Scatter = Callable[[Block], Scattered]
 
 
 class Source(NamedTuple):
@@ -50,7 +50,7 @@ def open_files(source: Any, options: Options) -> Source:
     files = [open_blocks(path, options, several) for path in paths]
 
     def scatter(runner: Runner, function: Scatter) -> Iterator[Scattered]:
-        return runner.map(function, enumerate(chain.from_iterable(file.cut() for file in files)))
+        return runner.map(function, chain.from_iterable(file.cut() for file in files))
 
     name = paths[0] + f" with {count(len(paths) - 1, 'other file')}" * several
     notes, warnings = (
@@ -91,7 +91,7 @@ def open_frame(frame: Any, options: Options, runner: Runner) -> Source:
 def _scatter_partition(
     function: Scatter, roles: dict[str, list[int]], part: Any, number: int
 ) -> Scattered:
-    return function((number, Block(partial(_read_partition, part, number), roles)))
+    return function(Block(partial(_read_partition, part, number), roles))
 
 
 def _read_partition(part: Any, number: int) -> Table:

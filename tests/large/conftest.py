@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from jaxds.stream import blocks, partitions
+from jaxds.stream import blocks, partitions, spill
 
 
 @pytest.fixture(scope="session")
@@ -36,4 +36,5 @@ def _small_parts(monkeypatch):
     for name in ("SAMPLE_BYTES", "BLOCK_BYTES"):
         monkeypatch.setattr(blocks, name, 6000)
     monkeypatch.setattr(blocks, "BLOCK_ROWS", 700)
+    monkeypatch.setattr(spill, "SINK_BYTES", 15_000)
     monkeypatch.setattr(partitions, "PARTITION_LABELS", 900)

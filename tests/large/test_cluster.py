@@ -1,10 +1,15 @@
 """Fits on a real cluster of worker processes on this machine."""
 
+import json
 import os
 import signal
 import socket
+import subprocess
 import sys
+import tempfile
+import time
 from functools import partial
+from pathlib import Path
 
 import dask.dataframe as dd
 import distributed
@@ -17,6 +22,8 @@ from polars.testing import assert_frame_equal
 import jaxds
 from jaxds.cli import main
 from jaxds.stream import cluster, partitions
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -67,8 +74,8 @@ def test_a_mistake_on_a_worker_reaches_the_user(client, file, rows, tmp_path):
     with pytest.raises(jaxds.InputError, match=f"line {len(rows) + 2:,}: the row has 4 cells"):
         jaxds.fit_stream(file, tmp_path / "out", scheduler=client)
     assert os.listdir(tmp_path) == [file.name]
-    with pytest.raises(jaxds.InputError, match=r"cannot see .*elsewhere"):
-        cluster.Cluster(client).check([tmp_path / "elsewhere"])
+    with pytest.raises(jaxds.InputError, match=r"cannot read .*elsewhere.* same path"):
+        cluster.Cluster(client).check([tmp_path / "elsewhere"], tmp_path)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
@@ -90,6 +97,84 @@ def test_the_loss_of_a_worker_changes_nothing(client, rows, tmp_path, monkeypatc
     result = jaxds.fit_stream(tmp_path / "input", tmp_path / "out", "spa-kl", scheduler=client)
     assert int(victim.read_text()) in workers
     assert_as_in_memory(tmp_path / "out", rows, result)
+
+
+@pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid(), reason="only root can change user")
+def test_workers_of_another_user(client, rows, file, tmp_path):
+    jaxds.fit_stream(
+        file, tmp_path / "out", "spa-kl", scheduler=client
+    )  # they import all they need
+    umask = os.umask(0o077)
+    client.run(lambda: (os.umask(0o077), os.setegid(54321), os.seteuid(54321)))
+    try:
+        with tempfile.TemporaryDirectory() as name:
+            os.chown(shared := Path(name), -1, 54321)
+            shared.chmod(0o750)
+            rows.write_csv(file := shared / "input.csv")
+            fit = partial(jaxds.fit_stream, file, shared / "out", "spa-kl", scheduler=client)
+            with pytest.raises(jaxds.InputError, match=r"read .*input.csv: Permission.*other user"):
+                fit()
+            file.chmod(0o644)
+            with pytest.raises(jaxds.InputError, match=f"into {name}: Permission.*another user"):
+                fit()
+            shared.chmod(0o770)
+            assert_as_in_memory(shared / "out", file, fit())
+            assert {path.stat().st_uid for path in shared.rglob("*")} == {0}
+    finally:
+        os.umask(umask)
+        client.run(lambda: (os.seteuid(0), os.setegid(0), os.umask(umask)))
+
+
+_LOSE_SCHEDULER = """
+import os, signal, sys
+from jaxds.cli import main
+from jaxds.stream import cluster
+
+pid, method, skipped = int(sys.argv.pop()), sys.argv.pop(), iter(range(int(sys.argv.pop())))
+original, cluster.CONNECT_SECONDS = getattr(cluster.Cluster, method), 2
+
+def after_the_loss(*args):
+    if next(skipped, None) is None:
+        os.kill(pid, signal.SIGKILL)
+    return original(*args)
+
+setattr(cluster.Cluster, method, after_the_loss)
+sys.exit(main())
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+@pytest.mark.parametrize(
+    ("method", "calls"), [("_await_workers", 0), ("check", 0), ("_outcome", 0), ("map", 3)]
+)
+def test_a_lost_scheduler_gets_one_line(method, calls, file, tmp_path):
+    contact = tmp_path / "scheduler.json"
+    dask = sys.executable, "-m", "dask"
+    flags = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+    flags += "--scheduler-file", contact
+    with (
+        subprocess.Popen([*dask, "scheduler", "--port", "0", *flags]) as scheduler,
+        subprocess.Popen([*dask, "worker", "--no-nanny", *flags]) as worker,
+    ):
+        try:
+            while not (contact.exists() and contact.read_text().endswith("}")):
+                assert scheduler.poll() is None
+                time.sleep(0.1)
+            address = json.loads(contact.read_text())["address"]
+            command = "fit", file, "--scheduler", address, "--out", tmp_path / "out"
+            command += str(calls), method, str(scheduler.pid)
+            ended = subprocess.run(
+                [sys.executable, "-c", _LOSE_SCHEDULER, *command],
+                capture_output=True,
+                text=True,
+                timeout=120,
+            )
+        finally:
+            scheduler.kill()
+            worker.kill()
+    said = f"jaxds: error: lost the connection to the Dask scheduler at {address}\n"
+    assert (ended.returncode, ended.stderr) == (2, said)
+    assert not list(tmp_path.rglob(".jaxds*"))
 
 
 def test_no_scheduler_or_no_dask(file, tmp_path, monkeypatch, capsys):

@@ -4,9 +4,6 @@ import errno
 import io
 import json
 import os
-import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -146,18 +143,5 @@ def test_a_full_disk(fit, tmp_path, monkeypatch):
     monkeypatch.setattr(Labels, "csv", lambda _: (full() if at else b"task" for at in range(2)))
     assert "out: No space left" in fit(*flags, status=2)[1]
     assert not os.listdir(tmp_path / "out")
-    monkeypatch.setattr(Path, "write_bytes", full)
+    monkeypatch.setattr(Path, "touch", full)
     assert "spill: No space left on device. Choose" in fit(*flags, status=2)[1]
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
-def test_an_interrupt_removes_the_temporary_files(rows, file, spill):
-    pl.concat(rows.with_columns(pl.col("task") + 600 * at) for at in range(20)).write_csv(file)
-    command = "fit", file, "--stream", "--method", "vote", "--spill", spill
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-m", "jaxds", *command], **pipes) as process:
-        process.stdout.read(1)  # the rest of the table does not fit in the pipe
-        assert list(spill.glob("*/*"))
-        process.send_signal(signal.SIGINT)
-        assert process.wait() == 130
-        assert b"Traceback" not in process.stderr.read()

@@ -78,6 +78,8 @@ TEXTS = {
     "stray quotes": lambda rows: (
         with_remarks(rows, "a\nb").write_csv().replace(",w3,", ',w3",').encode()
     ),
+    "a late padded id": lambda rows: (rows.write_csv() + "007,w1,cat\n+7,w1,cat\n").encode(),
+    "a huge id": lambda rows: (rows.write_csv() + f"{2**63},w1,cat\n").encode(),
     "late windows": lambda rows: (rows.write_csv() + "né,w1,cat\n").encode("cp1252"),
     "task in two columns": lambda rows: (
         rows.unique(["task", "worker"], maintain_order=True)
@@ -120,7 +122,7 @@ def test_options(reading, rows, file, stream):
 
 
 def test_tasks_with_one_hash_stay_apart(file, stream, monkeypatch):
-    monkeypatch.setattr(pl.Series, "hash", lambda names, *_: names.str.len_bytes().cast(pl.UInt64))
+    monkeypatch.setattr(pl.Series, "hash", lambda ids, *_: (ids % 3).cast(pl.UInt64))
     assert_same(stream(file), jaxds.read(file))
 
 
