@@ -29,16 +29,6 @@ from jaxds.report.headlines import figures, gold_lines, group_lines
 
 _SUMMARY, _WORKBOOK, _PAGE = "summary.json", "results.xlsx", "report.html"
 _CSV = "labels", "workers", "confusion"
-_SHEETS = (
-    "labels",
-    "workers",
-    "actions",
-    "classes",
-    "disagreements",
-    "relabel",
-    "copies",
-    "confusion",
-)
 _GROUPS, _CHANGES, _RULES = ("groups", "differences"), ("changes",), ("rules",)
 _FURTHER_FILES = {f"{name}.csv" for name in (*_GROUPS, *_CHANGES, *_RULES)}
 FIT_FILES = (
@@ -122,13 +112,14 @@ def deliver_queue(
 
 def save(result: Result, scores: Scores | None, folder: Path, inputs: Sequence[str]) -> None:
     """Write the files of --out."""
+    from jaxds.report.spreadsheet import SHEETS, summary_sheet
+
     report = result.report
     formulas = _formula_warnings(result.data, str(folder / _WORKBOOK))
     with working("judging the workers"):
-        sheets = {name: report.table(name) for name in (*_SHEETS, *_further_tables(result))}
-        told = [*report.headlines(scores), *(f"Warning: {x}" for x in result.warnings)]
-        told += [f"Note: {note}" for note in result.notes]
-    workbook, left_out = _workbook({**sheets, "summary": pl.DataFrame({"summary": told})})
+        sheets = {name: report.table(name) for name in (*SHEETS, *_further_tables(result))}
+        sheets["summary"] = summary_sheet(report, scores)
+    workbook, left_out = _workbook(sheets)
     facts = tables.summary(result, scores)
     facts["agreement"] = report.agreement._asdict()
     facts |= figures(report)

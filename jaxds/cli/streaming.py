@@ -11,12 +11,12 @@ from jaxds.cli.options import fitting_options, input_files, tell
 from jaxds.cli.progress import working
 from jaxds.cli.reading import reading_options
 from jaxds.errors import InputError, TooLargeError
-from jaxds.notes.output import held_in_memory, stale_file, streamed_without_report
+from jaxds.notes.output import held_in_memory, stale_file
 
 if TYPE_CHECKING:
     from jaxds.fitting.saved import Model
 
-# Up to here a fit in memory needs about 2 GB, and has all methods and the report.
+# Up to here a fit in memory needs about 2 GB, and has all methods and options.
 LARGE_ROWS, LARGE_TEXT = 12_000_000, 2**31
 # The peak of a fit in memory, for a row and for a byte of text, rounded up.
 _BYTES_A_ROW, _COPIES_OF_TEXT = 250, 4
@@ -28,7 +28,7 @@ def add_streaming_arguments(parser: argparse.ArgumentParser) -> None:
         "large input",
         f"A long table of more than {LARGE_ROWS:,} rows of CSV or Parquet is streamed: its rows, "
         "in any order, pass through temporary files, and memory does not grow with the tasks. "
-        "There is then no report.html and no results.xlsx.",
+        "The report then takes its lists of tasks from a sample.",
     )
     group.add_argument(
         "--stream",
@@ -97,23 +97,24 @@ def _stream(args: argparse.Namespace, start: Model | None) -> None:
     fitting = {**fitting_options(args), "start": start, "gold": args.gold}
     places = args.scheduler, args.spill, args.out
     with run(args.files, reading, args.method, fitting, args.truth, *places, working) as done:
-        result, labels = done
+        result, labels, report = done
         ending = output.ending(result.model.converged, result.steps)
         tell(
             result.describe(), f"{args.method}, streamed{ending}", f"agreement: {result.agreement}"
         )
         output.tell_scores(result.scores, labels.vote_scores)
-        tell(*gold_lines(result.sample.report), notes=result.notes, warnings=result.warnings)
+        tell(*gold_lines(report), notes=result.notes, warnings=result.warnings)
         if args.out is None:
             for text in labels.csv():
                 output.print_bytes(text)
             return
         with working("writing the results"):
-            save(result, labels, args.out, inputs, parquet)
+            left_out = save(done, args.out, inputs, parquet)
     others = (*output.FIT_FILES, *file_names(not parquet)[:1])
     stale = [name for name in others if name not in names and (args.out / name).exists()]
     tell(
         f"wrote {', '.join(names)} into {args.out}",
-        notes=[streamed_without_report()],
+        notes=left_out,
         warnings=[stale_file(str(args.out / name)) for name in stale],
     )
+    tell(f"open {args.out / names[-1]} to see which labels and workers to trust")

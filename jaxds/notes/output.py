@@ -16,8 +16,8 @@ def formulas_in_csv(names: int, first: Sequence[str], workbook: str) -> str:
 
 
 @note
-def sheet_left_out(table: str) -> str:
-    return f"the table of {table} is too large for the workbook: see {table}.csv"
+def sheet_left_out(table: str, file: str) -> str:
+    return f"the table of {table} is too large for the workbook: see {file}"
 
 
 @note
@@ -41,8 +41,12 @@ def held_in_memory(obstacle: str) -> str:
 
 
 @note
-def streamed_without_report() -> str:
-    return "a streamed fit has no report.html or results.xlsx, nor workers' intervals and flags"
+def report_of_sample(sample: str, gold: bool) -> str:
+    known = ", and the figures from known answers" * gold
+    return (
+        f"the report counts all labels, but takes from {sample} the copies, the overlap, the lists "
+        f"of tasks (disagreements, relabel), the widths of the intervals before scaling{known}"
+    )
 
 
 @note

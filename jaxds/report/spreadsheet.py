@@ -8,8 +8,20 @@ from typing import Any
 import polars as pl
 import xlsxwriter
 
+from jaxds.checks.scores import Scores
 from jaxds.notes.output import names_cut, probabilities_left_out, rows_left_out, sheet_left_out
+from jaxds.report import Report
 
+SHEETS = (
+    "labels",
+    "workers",
+    "actions",
+    "classes",
+    "disagreements",
+    "relabel",
+    "copies",
+    "confusion",
+)
 # XlsxWriter writes cell by cell, so these limits keep a large job's workbook to a second or two.
 MAX_ROWS, _MAX_CELLS = 50_000, 100_000
 # These tables have no CSV file and start with what matters most, so their first rows are kept.
@@ -17,6 +29,12 @@ _RANKED, _RANKED_ROWS = ("disagreements", "relabel", "copies", "actions"), 10_00
 _MAX_CHARACTERS = 2**15 - 1  # of a cell
 _WIDTHS = 12, 60  # of a column, in characters
 _TEXT, _REAL, _WHOLE = "@", "0.000", "0"  # the first keeps a name text even when it is edited
+
+
+def summary_sheet(report: Report, scores: Scores | None) -> pl.DataFrame:
+    """The headlines, the warnings and the notes, one a row."""
+    told = [*report.headlines(scores), *(f"Warning: {x}" for x in report.result.warnings)]
+    return pl.DataFrame({"summary": [*told, *(f"Note: {x}" for x in report.result.notes)]})
 
 
 def fit_sheets(tables: Mapping[str, pl.DataFrame]) -> tuple[dict[str, pl.DataFrame], list[str]]:
@@ -30,7 +48,7 @@ def fit_sheets(tables: Mapping[str, pl.DataFrame]) -> tuple[dict[str, pl.DataFra
         brief = table.select(pl.exclude("^p_(?s:.*)$"))
         large = table.height * table.width > _MAX_CELLS and brief.width < table.width
         if table.height > MAX_ROWS or (large and name == "confusion"):
-            notes.append(sheet_left_out(name))
+            notes.append(sheet_left_out(name, f"{name}.csv"))
             continue
         if large:
             notes.append(probabilities_left_out(name))

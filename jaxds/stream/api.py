@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxds._numerics.backend import on_numpy
 from jaxds._numerics.memory import release_memory
-from jaxds.checks.agreement import agreement
+from jaxds.checks.flags import flag_warnings
 from jaxds.checks.overlap import identifiability_warnings
 from jaxds.data import Annotations
 from jaxds.errors import InputError, warn
@@ -40,10 +40,12 @@ from jaxds.report.tables import formula_names
 from jaxds.stream.blocks import CannotStream
 from jaxds.stream.counts import Counts
 from jaxds.stream.fitting import OPTIONS, check_options, fit_model
+from jaxds.stream.flags import judge
 from jaxds.stream.labels import Labels, label
 from jaxds.stream.partition import Partition
 from jaxds.stream.partitions import Partitions, partition
-from jaxds.stream.result import StreamResult, file_names, save
+from jaxds.stream.report import StreamReport
+from jaxds.stream.result import Finished, StreamResult, file_names, save
 from jaxds.stream.runner import Runner, local
 from jaxds.stream.sources import is_dask_frame, open_files, open_frame
 from jaxds.stream.spill import spilling, store
@@ -65,7 +67,8 @@ def fit_stream(
         source: A long table, in any order of rows: a CSV or Parquet file, a folder of Parquet
             parts, a list of those, or a Dask frame.
         out: Gets `labels.csv` or, from a cluster or a Dask frame, the folder `labels.parquet`.
-            Also `workers.csv`, `confusion.csv`, `summary.json` and `model.jaxds`.
+            Also `workers.csv`, `confusion.csv`, `summary.json`, `model.jaxds`, `results.xlsx` and
+            `report.html`.
         method: "auto", "spa-kl", "spa", "vote", "em" or "spa-em".
         truth: True classes to score against: a file, a frame or a mapping from task to class.
         scheduler: A Dask scheduler's address, a cluster or a client. A Dask frame uses the
@@ -92,10 +95,10 @@ def fit_stream(
         scheduler = current_client()
     fitting = {name: options.pop(name) for name in OPTIONS & options.keys()}
     places = {"scheduler": scheduler, "spill": spill, "out": folder}
-    with run(source, make_options(**options), method, fitting, truth, **places) as (result, labels):
-        save(result, labels, folder, inputs, parquet)
-    warn(result.warnings)
-    return result
+    with run(source, make_options(**options), method, fitting, truth, **places) as done:
+        save(done, folder, inputs, parquet)
+    warn(done.result.warnings)
+    return done.result
 
 
 @contextmanager
@@ -109,8 +112,8 @@ def run(
     spill: Any,
     out: Any,
     working: Callable[[str], AbstractContextManager[Any]] = nullcontext,
-) -> Iterator[tuple[StreamResult, Labels]]:
-    """Fit and label. The labels last until the end of the block.
+) -> Iterator[Finished]:
+    """Fit, label and judge the workers. The labels and the report last until the end of the block.
 
     Raises:
         CannotStream: Before any work is done.
@@ -141,19 +144,19 @@ def run(
             labels = label(parts, model.params, model.rule)
         if truth is not None and labels.scores is None:
             raise InputError("every task of --truth is also gold, which leaves none to score")
+        with working("judging the workers"):
+            judged = judge(parts, model.params)
+            used |= {"ordered": True} if given.get("ordered") else {}  # for the agreement
+            sample = _on_sample(parts.sample.data, method, estimate, used)
+        told = *parts.names.notes, *_notes(parts, labels), *estimate.notes
+        warnings = *parts.names.warnings, *_warnings(parts, labels), *about_gold, *estimate.warnings
+        warnings += tuple(flag_warnings(model.workers, judged.flags))
+        report = StreamReport(replace(sample, notes=told, warnings=warnings), parts, judged)
         result = StreamResult(
-            model,
-            _counts(parts),
-            parts.labels,
-            parts.tasks,
-            estimate.steps,
-            agreement(parts.sample.data, ordered=bool(given.get("ordered"))),
-            labels.scores,
-            (*parts.names.notes, *_notes(parts, labels), *estimate.notes),
-            (*parts.names.warnings, *_warnings(parts, labels), *about_gold, *estimate.warnings),
-            _on_sample(parts.sample.data, method, estimate, used),
+            *(model, _counts(parts), parts.labels, parts.tasks, estimate.steps),
+            *(report.agreement, labels.scores, told, warnings, sample),
         )
-        yield result, labels
+        yield Finished(result, labels, report)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from jaxds.model.params import Params
 from jaxds.model.rules import Rule
 from jaxds.notes.phrases import SHOWN_NAMES
 from jaxds.stream.ids import id_keys
-from jaxds.stream.spill import gather, keep, new_file, scan, spilling, store
+from jaxds.stream.spill import gather, keep, scan, store
 
 _ORDER_SEED = 2  # a new seed, as a partition's tasks share the remainder of the first hash
 
@@ -25,7 +25,7 @@ _ORDER_SEED = 2  # a new seed, as a partition's tasks share the remainder of the
 class Partition:
     """It holds only paths and sizes, so it is cheap to send to another process."""
 
-    labels_file: Path  # NumPy arrays of the task, the response and, with repeats, the share
+    labels_file: Path  # each label's `task`, `response` and, with repeats, `share`
     tasks_file: Path  # each task's name in `task`, and the row of its first answer in `first`
     shape: tuple[int, int, int]
     repeats: str
@@ -36,9 +36,10 @@ class Partition:
 
     def load(self) -> Annotations:
         """The labels, with positions in place of names."""
-        with np.load(self.labels_file) as arrays:
-            worker, answer = np.divmod(arrays["response"], self.shape[2])
-            indices = arrays["task"], worker, answer, arrays.get("share")
+        arrays = {column.name: column.to_numpy() for column in scan(self.labels_file).collect()}
+        worker = arrays["response"] // self.shape[2]
+        answer = arrays["response"] - worker * self.shape[2]
+        indices = arrays["task"], worker, answer, arrays.get("share")
         data = replace(Annotations.tree_unflatten(self.shape, indices), repeats=self.repeats)
         if self.worker_weights is not None:
             share = 1 if data.share is None else data.share
@@ -114,8 +115,8 @@ def make_partition(
         repeated = data.count_repeats()
     else:  # a worker's answers to one task add up to one vote
         repeated = 0 if share is None else len(data) - round(share.sum())
-    with spilling(folder.parent), (labels := new_file(folder)).open("wb") as file:
-        np.savez(file, task=task, response=response, **({} if share is None else {"share": share}))
+    labels = pl.DataFrame({"task": task, "response": response})
+    labels = labels if share is None else labels.with_columns(share=share)
     census = Census(
         np.bincount(data.worker, minlength=sizes[0]),
         np.bincount(data.worker, share, sizes[0]),
@@ -125,7 +126,7 @@ def make_partition(
         len(tidied),
         tidied[:1],
     )
-    return Partition(labels, store(tasks, folder), shape, repeats), census
+    return Partition(store(labels, folder), store(tasks, folder), shape, repeats), census
 
 
 def _by_task(names: pl.Series) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from jaxds._numerics.backend import Array, ArrayLike, on_numpy, tree_map
+from jaxds._numerics.backend import ArrayLike, on_numpy, tree_map
 from jaxds._numerics.memory import release_memory
 from jaxds.data import Annotations
 from jaxds.estimators.em import maximise
@@ -23,6 +23,7 @@ from jaxds.model.params import Params
 from jaxds.model.votes import SHARPNESS, tally_votes, vote_params
 from jaxds.moments.cooccurrence import Moments, as_moments
 from jaxds.moments.pairs import pair_batches, sum_pairs
+from jaxds.notes.phrases import count
 from jaxds.notes.reading import tidied_names, without_answers
 from jaxds.solve.solution import Solution
 from jaxds.stream.partition import Census, Partition, make_partition
@@ -60,6 +61,10 @@ class Partitions:
     def tasks(self) -> int:
         """The number of tasks."""
         return sum(part.shape[0] for part in self.parts)
+
+    def describe(self) -> str:
+        """The sizes, in words."""
+        return describe_sizes(self.labels, self.tasks, *self.names.shape[1:])
 
     def map(self, function: Callable[[Partition], Outcome]) -> Iterator[Outcome]:
         """Apply a function to each partition. On a cluster it must be picklable."""
@@ -129,7 +134,7 @@ class Partitions:
         )
         return data, tasks["gold"].to_numpy()[order]
 
-    def weighted(self, worker_weights: Array) -> Partitions:
+    def weighted(self, worker_weights: ArrayLike) -> Partitions:
         """The same, with each label weighted by its worker's weight."""
         weights = np.asarray(worker_weights)
         return replace(self, parts=[replace(part, worker_weights=weights) for part in self.parts])
@@ -163,6 +168,11 @@ def partition(source: Source, runner: Runner, folder: Path) -> Partitions:
         repeated=sum(census.repeated for census in found),
         task_type=task_type,
     )
+
+
+def describe_sizes(*sizes: int) -> str:
+    """The numbers of labels, tasks, workers and classes, in words."""
+    return ", ".join(map(count, sizes, ("label", "task", "worker", "class")))
 
 
 def rows_at_a_time(classes: int) -> int:

@@ -2,26 +2,26 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from jaxds.checks.agreement import Agreement
 from jaxds.checks.scores import Scores
-from jaxds.data import Annotations
-from jaxds.fitting.known import has_random_gold
 from jaxds.fitting.result import Result
 from jaxds.fitting.saved import MODEL_FILE, Model
 from jaxds.io.files import Writer, write_files, write_json
-from jaxds.notes.phrases import count
+from jaxds.notes.output import sheet_left_out
+from jaxds.report import tables
 from jaxds.report.headlines import figures
-from jaxds.report.tables import as_text, confusion_table
+from jaxds.report.spreadsheet import SHEETS, fit_sheets, summary_sheet, write_workbook
 from jaxds.stream.counts import Counts
 from jaxds.stream.labels import Labels
+from jaxds.stream.partitions import describe_sizes
+from jaxds.stream.report import StreamReport
 from jaxds.stream.spill import discard
 
 
@@ -42,31 +42,55 @@ class StreamResult:
 
     def describe(self) -> str:
         """The sizes, in words."""
-        sizes = self.labels, self.tasks, len(self.model.workers), len(self.model.classes)
-        return ", ".join(map(count, sizes, ("label", "task", "worker", "class")))
+        model = self.model
+        return describe_sizes(self.labels, self.tasks, len(model.workers), len(model.classes))
 
     def __repr__(self) -> str:
         return f"StreamResult({self.model.method!r}, {self.describe()})"
 
 
+class Finished(NamedTuple):
+    """A fit whose temporary files still exist."""
+
+    result: StreamResult
+    labels: Labels
+    report: StreamReport
+
+
 def file_names(parquet: bool) -> tuple[str, ...]:
     """What `save` writes."""
     labels = "labels.parquet/" if parquet else "labels.csv"
-    return labels, "workers.csv", "confusion.csv", "summary.json", MODEL_FILE
+    tables = labels, "workers.csv", "confusion.csv"
+    return *tables, "summary.json", MODEL_FILE, "results.xlsx", "report.html"
 
 
-def save(
-    result: StreamResult, labels: Labels, folder: Path, inputs: Sequence[str], parquet: bool
-) -> None:
-    """Write all files or none."""
+def save(done: Finished, folder: Path, inputs: Sequence[str], parquet: bool) -> list[str]:
+    """Write all files or none. Return notes on what they leave out."""
+    result, labels, report = done
+    names, scores = file_names(parquet), result.scores
+    sheets, left_out = fit_sheets(_sheets(report, scores))
+    if report.sampled:
+        left_out.insert(0, sheet_left_out("labels", names[0]))
+    facts = tables.summary(report.result, scores) | figures(report)
+    facts |= {"streamed": True, "tasks": result.tasks, "labels": result.labels}
+    facts |= {"agreement": result.agreement._asdict(), "notes": facts["notes"] + left_out}
+    record = result.model.track_record()._replace(flags=report.flags)
     writers: list[Writer] = [
         partial(_write_parquet if parquet else _write_csv, labels),
-        _workers(result, labels.parts.load).write_csv,
-        _confusion(result.model).write_csv,
-        partial(write_json, _summary(result)),
-        result.model.write,
+        report.table("workers").write_csv,
+        report.table("confusion").write_csv,
+        partial(write_json, facts),
+        replace(result.model, record=record).write,
+        partial(write_workbook, sheets=sheets),
+        lambda path: path.write_text(report.html(scores), encoding="utf-8"),
     ]
-    write_files(folder, dict(zip(file_names(parquet), writers, strict=True)), inputs)
+    write_files(folder, dict(zip(names, writers, strict=True)), inputs)
+    return [*report.result.notes[len(result.notes) :], *left_out]
+
+
+def _sheets(report: StreamReport, scores: Scores | None) -> dict[str, pl.DataFrame]:
+    names = [name for name in SHEETS if name != "labels" or not report.sampled]
+    return {name: report.table(name) for name in names} | {"summary": summary_sheet(report, scores)}
 
 
 def _write_csv(labels: Labels, path: Path) -> None:
@@ -80,42 +104,3 @@ def _write_parquet(labels: Labels, path: Path) -> None:
         # A copy belongs to this user, and has the permissions of the other files.
         shutil.copyfile(part, path / f"part-{number:05}.parquet")
         discard([part])
-
-
-def _workers(result: StreamResult, load: np.ndarray) -> pl.DataFrame:
-    model, gold = result.model, result.sample.report.gold
-    table = {
-        "worker": as_text(model.workers),
-        "labels": load,
-        "accuracy": model.params.accuracy if gold is None else gold.accuracy().estimate,
-    }
-    return pl.DataFrame(table).sort("accuracy", descending=True, maintain_order=True)
-
-
-def _confusion(model: Model) -> pl.DataFrame:
-    none = np.zeros(0, np.int32)
-    data = Annotations(none, none, none, None, (), model.workers, model.classes)
-    facts = model.params, model.rule, model.converged, 0, (), ()
-    return confusion_table(Result(data, model.method, model.options, none, *facts))
-
-
-def _summary(result: StreamResult) -> dict[str, Any]:
-    model = result.model
-    facts = {
-        "method": model.method,
-        "options": {**model.options, "repeats": model.repeats},
-        "streamed": True,
-        "tasks": result.tasks,
-        "workers": len(model.workers),
-        "labels": result.labels,
-        "classes": as_text(model.classes).to_list(),
-        "prior": model.params.prior.tolist(),
-        "converged": model.converged,
-        "steps": result.steps,
-        "notes": list(result.notes),
-        "warnings": list(result.warnings),
-        "agreement": result.agreement._asdict(),
-    }
-    if has_random_gold(result.sample):
-        facts |= figures(result.sample.report)
-    return facts if result.scores is None else {**facts, "scores": result.scores._asdict()}

@@ -57,7 +57,7 @@ def gather(group: Sequence[Path]) -> pl.DataFrame:
 
 def store(rows: pl.DataFrame, folder: Path) -> Path:
     """Write a temporary table."""
-    with spilling(folder.parent), (path := new_file(folder)).open("wb") as file:
+    with spilling(folder.parent), (path := _new_file(folder)).open("wb") as file:
         rows.write_ipc(file, compat_level=pl.CompatLevel.oldest())  # whose text is the smaller
     return path
 
@@ -65,11 +65,11 @@ def store(rows: pl.DataFrame, folder: Path) -> Path:
 def keep(content: bytes | memoryview, folder: Path) -> Path:
     """Write a temporary file."""
     with spilling(folder.parent):
-        (path := new_file(folder)).write_bytes(content)
+        (path := _new_file(folder)).write_bytes(content)
     return path
 
 
-def new_file(folder: Path) -> Path:
+def _new_file(folder: Path) -> Path:
     """An empty file that all may read who may read the folder, whatever this user's umask."""
     (path := folder / uuid4().hex).touch()
     with suppress(OSError):  # not every share has modes
@@ -109,7 +109,7 @@ def _sink(key: pl.Expr, run: Sequence[Piece]) -> list[tuple[int, Path]]:
     folder, files = run[0].path.parent, []
 
     def name(asked: Any) -> str:
-        path = new_file(folder)
+        path = _new_file(folder)
         files.append((asked.partition_keys.item(), asked.index_in_partition, path))
         return path.name
 

@@ -56,7 +56,7 @@ def test_the_command_replaces_its_earlier_parts(client, file, tmp_path):
     flags = "--method", "spa-kl", "--scheduler", client.scheduler.address, "--out", str(out)
     assert main(["fit", str(file), *flags]) == 0
     assert_as_in_memory(out, file)
-    assert len(os.listdir(out)) == 5
+    assert len(os.listdir(out)) == 7
 
 
 @pytest.mark.parametrize("on_cluster", [True, False])

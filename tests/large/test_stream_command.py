@@ -75,15 +75,14 @@ def test_auto_chooses_on_a_sample_and_fits_all_labels(known, file, crowd, tmp_pa
 def test_out_and_start(fit, file, tmp_path):
     out, expected = tmp_path / "out", jaxds.fit(file, "spa-kl")
     out.mkdir()
-    (out / "report.html").touch()
+    (out / "groups.csv").touch()
     said = fit("--stream", "--method", "spa-kl", "--out", out)[1]
-    assert "no report.html or results.xlsx" in said
-    assert "report.html is left from an earlier run" in said
-    assert len(os.listdir(out)) == 6
+    assert "groups.csv is left from an earlier run" in said
+    assert len(os.listdir(out)) == 8
     assert pl.read_csv(out / "labels.csv")["label"].to_list() == list(expected.labels)
     assert_frame_equal(pl.read_csv(out / "confusion.csv"), expected.to_polars("confusion"))
     workers = pl.read_csv(out / "workers.csv").sort("worker")
-    assert_frame_equal(workers, expected.to_polars("workers")[workers.columns].sort("worker"))
+    assert_frame_equal(workers, expected.to_polars("workers").sort("worker"), check_dtypes=False)
     summary = json.loads((out / "summary.json").read_text())
     assert (summary["tasks"], summary["labels"]) == (600, len(expected.data))
     predicted = jaxds.load(out).predict(file).probabilities

@@ -1,0 +1,126 @@
+"""The report of a streamed fit: sums over all partitions, and a sample where sums do not serve."""
+
+from dataclasses import replace
+from functools import cached_property, partial, reduce
+from operator import add
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxds._numerics.backend import on_numpy, tree_map
+from jaxds.analysis.information import SMOOTHING, count_trials, models_of
+from jaxds.analysis.interval import Interval, exactly, spanning
+from jaxds.data import responses
+from jaxds.fitting.known import has_random_gold
+from jaxds.fitting.record import stack_flags
+from jaxds.fitting.result import Result
+from jaxds.model.params import Params
+from jaxds.model.rules import Rule
+from jaxds.notes.output import report_of_sample
+from jaxds.notes.phrases import count
+from jaxds.report import Report
+from jaxds.report.findings import Answered, Findings, Totals
+from jaxds.stream.flags import Judged
+from jaxds.stream.partition import Partition
+from jaxds.stream.partitions import Partitions
+
+_LEVEL = 0.95
+_WELL_SEEN = 50  # labels in the sample from which its curvature is trusted for a worker
+_TOL, _MAX_STEPS = 0.05, 100  # of the likelihood's fit; the first over √(a worker's labels)
+
+
+class _Sums(NamedTuple):
+    totals: Totals
+    answers: np.ndarray  # (workers × answer × label,)
+    right: np.ndarray  # (workers,) the expected number of right answers
+    trials: tuple[np.ndarray, int]  # as `count_trials`
+
+
+class StreamReport(Report):
+    """`result` is the fit on the sample. It can be used while the partitions last."""
+
+    def __init__(self, result: Result, parts: Partitions, judged: Judged) -> None:
+        super().__init__(result)
+        self._parts, self._judged = parts, judged
+        self._seen = np.bincount(self.data.worker, minlength=len(self.data.workers))
+        self._rare = self._seen < np.minimum(_WELL_SEEN, parts.load)
+        if len(self.data) < parts.labels:
+            self.sampled = f"a sample of {count(len(self.data.tasks), 'task')}"
+            note = report_of_sample(self.sampled, has_random_gold(result))
+            self.result = replace(result, notes=(*result.notes, note))
+
+    def describe(self) -> str:
+        return self._parts.describe()
+
+    @cached_property
+    def load(self) -> np.ndarray:
+        return self._parts.load
+
+    @cached_property
+    def totals(self) -> Totals:
+        return self._sums.totals
+
+    @cached_property
+    def answered(self) -> Answered:
+        _, workers, classes = self.data.shape
+        cells = np.flatnonzero(answers := self._sums.answers)
+        worker, answer, label = np.unravel_index(cells, (workers, classes, classes))
+        return Answered(worker, answer, label, answers[cells])
+
+    @cached_property
+    def flags(self) -> np.ndarray:
+        return stack_flags(self._judged.flags, self.copies)
+
+    @cached_property
+    def intervals(self) -> tuple[Interval, Interval]:
+        accuracy, shares = super().intervals
+        if self.gold is None or not self.sampled:
+            return accuracy, shares
+        # The mean probability of a worker's answers is what known answers would correct.
+        estimate = np.where(self._rare, self._sums.right / self.load.clip(1), accuracy.estimate)
+        low, high = np.minimum(accuracy.low, estimate), np.maximum(accuracy.high, estimate)
+        return accuracy._replace(estimate=estimate, low=low, high=high), shares
+
+    @cached_property
+    def model_intervals(self) -> tuple[Interval, Interval]:
+        """As `quick_intervals`, with the sample's variances scaled to all labels."""
+        accuracy, prior = super().model_intervals
+        if not self.sampled:
+            return accuracy, prior
+        result, parts, (labels, tasks) = self.result, self._parts, self._sums.trials
+        own, fitted, pool = result.params, self._likelihood_fit(), models_of(result)
+        seen, rare = self._seen, self._rare
+        variance = np.where(rare, 0, accuracy.standard_error**2 * seen / parts.load.clip(1))
+        trials = np.where(rare, np.minimum(labels, self._judged.worth), labels)
+        counted = result.rule.per_worker.get("worker_weights", 1) > 0
+        others = [fitted.accuracy, *(np.where(counted, x.accuracy, own.accuracy) for x in pool)]
+        accuracy = spanning(own.accuracy, others, variance, trials, _LEVEL)
+        if "prior" in result.options:
+            return accuracy, exactly(own.prior)
+        variance = prior.standard_error**2 * len(self.data.tasks) / parts.tasks
+        priors = (model.prior for model in (fitted, *pool))
+        return accuracy, spanning(own.prior, priors, variance, tasks, _LEVEL)
+
+    def _likelihood_fit(self) -> Params:
+        """EM on all labels, as the method's bias does not shrink with the intervals."""
+        parts, result, weights = self._parts, self.result, self.copies.weights
+        source = parts.weighted(weights) if (weights < 1).any() else parts
+        settings: dict[str, Any] = {"smoothing": SMOOTHING, "prior": result.options.get("prior")}
+        settings |= {"tol": _TOL / np.sqrt(parts.load.max()), "max_steps": _MAX_STEPS}
+        with on_numpy():
+            return source.fit_em(result.params, **settings).params
+
+    @cached_property
+    def _sums(self) -> _Sums:
+        terms = self._parts.map(partial(_sum_up, self.result.params, self.result.rule))
+        return reduce(partial(tree_map, add), terms)
+
+
+def _sum_up(params: Params, rule: Rule, part: Partition) -> _Sums:
+    data, probabilities = part.infer(params, rule)
+    _, workers, classes = data.shape
+    result = Result(data, "", {}, probabilities, params, rule, True, 0, (), ())
+    cells = responses(data).astype(np.int64) * classes + result.positions[data.task]
+    answers = np.bincount(cells, minlength=workers * classes**2)
+    right = np.bincount(data.worker, probabilities[data.task, data.answer], workers)
+    return _Sums(Findings(result).totals, answers, right, count_trials(data))
