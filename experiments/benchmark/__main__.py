@@ -7,7 +7,7 @@ import jax
 import polars as pl
 
 import experiments.benchmark
-from experiments.benchmark import core, kernels, races
+from experiments.benchmark import core, kernels, races, streams
 from experiments.tables import frame_table
 
 BENCHMARKS = {
@@ -17,6 +17,7 @@ BENCHMARKS = {
     "sweep": races.sweep,
     "large": races.large,
     "limits": races.limits,
+    "streams": streams.streams,
     "solvers": core.solvers,
     "gradient": core.gradient,
 }

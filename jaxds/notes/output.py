@@ -42,10 +42,10 @@ def held_in_memory(obstacle: str) -> str:
 
 @note
 def report_of_sample(sample: str, gold: bool) -> str:
-    known = ", and the figures from known answers" * gold
+    known = " the figures from known answers," * gold
     return (
-        f"the report counts all labels, but takes from {sample} the copies, the overlap, the lists "
-        f"of tasks (disagreements, relabel), the widths of the intervals before scaling{known}"
+        f"the report counts all labels, but takes{known} the copies, the overlap and the lists of "
+        f"tasks from {sample}, whose variances it scales for the intervals"
     )
 
 

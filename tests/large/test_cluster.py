@@ -20,6 +20,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import jaxds
+from experiments.benchmark.streams import streams
 from jaxds.cli import main
 from jaxds.stream import cluster, partitions
 
@@ -175,6 +176,12 @@ def test_a_lost_scheduler_gets_one_line(method, calls, file, tmp_path):
     said = f"jaxds: error: lost the connection to the Dask scheduler at {address}\n"
     assert (ended.returncode, ended.stderr) == (2, said)
     assert not list(tmp_path.rglob(".jaxds*"))
+
+
+def test_the_benchmark_runs():
+    rows = list(streams(quick=True))
+    assert [row["Dask workers"] for row in rows] == [0, 0, 1, 2]
+    assert rows[0]["error, %"] == rows[2]["error, %"] == rows[3]["error, %"] < 20
 
 
 def test_no_scheduler_or_no_dask(file, tmp_path, monkeypatch, capsys):

@@ -107,7 +107,7 @@ def test_what_comes_from_the_sample_is_said_to(file, tmp_path):
     assert len(result.sample.data) < 1.2 * SAMPLE
     sample = f"a sample of {len(result.sample.data.tasks):,} tasks"
     notes = json.loads((tmp_path / "summary.json").read_text())["notes"]
-    assert f"takes from {sample} the copies" in notes[-2]
+    assert f"the lists of tasks from {sample}" in notes[-2]
     assert "too large for the workbook: see labels.csv" in notes[-1]
     book = sheets(tmp_path)
     assert "labels" not in book
@@ -119,7 +119,7 @@ def test_what_comes_from_the_sample_is_said_to(file, tmp_path):
 @pytest.mark.slow
 def test_known_answers_leave_a_rare_worker_its_accuracy(both, tmp_path):
     folders, (said, _) = both("--gold", tmp_path / "gold.csv", "--method", "em")
-    assert "and the figures from known answers" in said
+    assert "takes the figures from known answers" in said
     found, expected = map(workers, folders)
     assert_frame_equal(*(x.select("worker", "labels", "flags") for x in (found, expected)))
     found, expected = (x.filter(pl.col("worker") != "alone") for x in (found, expected))

@@ -134,7 +134,7 @@ function namedList(key, columns, searched, empty) {
   if (!rows.length) return paragraph(empty);
   const cut = total > rows.length && hint(
     `This page holds the first ${whole(rows.length)} of ${whole(total)} rows. ` +
-    `In Python, result.to_polars("${key}") has all.`,
+    (content.sampled ? "" : `In Python, result.to_polars("${key}") has all.`),
   );
   return make("div", {}, cut || "", list(key, rows, columns, searched));
 }

@@ -137,7 +137,8 @@ function drawTasks() {
   if (tasks.length < content.totals.tasks) {
     byId("task-list").append(hint(
       `This page explains ${whole(tasks.length)} of ${whole(content.totals.tasks)} tasks: the first of the lists ` +
-      "above, and the least confident. labels.csv has all, and in Python result.explain(task) explains any.",
+      "above, and the least confident." +
+      (content.sampled ? "" : " labels.csv has all, and in Python result.explain(task) explains any."),
     ));
   }
   byId("task-list").append(list("tasks", tasks, [...taskColumns, ...decisions], ["task", "label"], show));
