@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, NamedTuple
+from functools import cached_property, wraps
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from jaxds._numerics.arrays import even_draws, stable_order
-from jaxds._numerics.backend import pytree, tree_map
+from jaxds._numerics.arrays import count_each, even_draws, pack, sort_integers, stable_order
+from jaxds._numerics.backend import Function, pytree, tree_map
 from jaxds.errors import InputError
 
 Names = Sequence[Hashable]
@@ -18,6 +18,33 @@ REPEATS = ("share", "all", "first", "last")
 SOFT = (
     "soft"  # in place of a rule for repeats, where `share` holds the probabilities of soft labels
 )
+
+
+class PackedNames(Sequence[str]):
+    """Many tidy names, left in the Polars column that they were read into.
+
+    Millions of Python strings would take as long to make and to write as the fit takes. The command
+    line keeps its tasks so, and `jaxds.read` returns a tuple.
+    """
+
+    def __init__(self, column: Any) -> None:
+        self.column = column
+
+    def __len__(self) -> int:
+        return len(self.column)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.column.to_list())
+
+    def __getitem__(self, at: Any) -> Any:
+        return PackedNames(self.column[at]) if isinstance(at, slice) else self.column.item(at)
+
+
+def take_names(names: Names, positions: np.ndarray) -> Names:
+    """The names at some positions."""
+    if isinstance(names, PackedNames):
+        return PackedNames(names.column.gather(positions))
+    return tuple(map(names.__getitem__, positions.tolist()))
 
 
 @pytree
@@ -89,9 +116,17 @@ class Annotations:
 
     def answered(self) -> np.ndarray:
         """Which tasks have a label."""
-        answered = np.zeros(len(self.tasks), bool)
-        answered[self.task] = True
-        return answered
+        return self.depth > 0
+
+    @cached_property
+    def depth(self) -> np.ndarray:
+        """The number of labels of each task."""
+        return count_each(np.asarray(self.task), len(self.tasks))
+
+    @cached_property
+    def load(self) -> np.ndarray:
+        """The number of labels of each worker."""
+        return count_each(np.asarray(self.worker), len(self.workers))
 
     def count_repeats(self) -> int:
         """The number of labels whose worker had already answered that task."""
@@ -106,8 +141,8 @@ class Annotations:
         position[kept] = np.arange(len(kept))
         if np.count_nonzero(position >= 0) < len(kept):
             raise InputError("a task is selected twice: to count it twice, use task_weights")
-        rows = np.flatnonzero(position[self.task] >= 0)
-        names = tuple(map(self.tasks.__getitem__, kept.tolist()))
+        rows = np.flatnonzero((position >= 0)[self.task])
+        names = take_names(self.tasks, kept)
         return replace(
             self,
             task=position[self.task[rows]],
@@ -116,32 +151,51 @@ class Annotations:
             share=None if self.share is None else self.share[rows],
             tasks=names,
             task_evidence=None if self.task_evidence is None else self.task_evidence[kept],
-            gold={name: self.gold[name] for name in names if name in self.gold},
+            gold={name: self.gold[name] for name in names if name in self.gold}
+            if self.gold
+            else {},
         )
 
     def in_numpy(self) -> Annotations:
         """The same labels in NumPy arrays, if they were simulated in JAX."""
-        return self._rows(np.asarray)
+        labels = self.tree_flatten()[0][:4]
+        if all(x is None or isinstance(x, np.ndarray) for x in labels):
+            return self
+        task, worker, answer, share = tree_map(np.asarray, labels)
+        return replace(self, task=task, worker=worker, answer=answer, share=share)
+
+    @cached_property
+    def is_by_task(self) -> bool:
+        """Whether the rows are in the order of their tasks."""
+        return bool((self.task[1:] >= self.task[:-1]).all())
 
     def by_task(self) -> Annotations:
         """The same labels with each task's rows together, which the processor's cache rewards."""
-        if (self.task[1:] >= self.task[:-1]).all():
+        if self.is_by_task:
             return self
-        return self._rows(partial(np.take, indices=stable_order(self.task)))
+        if self.share is not None or self.repeats == "all":  # the order of repeats may matter
+            return self._rows(stable_order(self.task))
+        keys = sort_integers(pack(self.task, responses(self)))
+        task = np.right_shift(keys, 32, np.empty(len(keys), np.int32), casting="unsafe")
+        answer = keys.astype(np.int32)  # which keeps the low bits, so it starts as the response
+        worker = answer // len(self.classes)
+        answer -= worker * len(self.classes)
+        return replace(self, task=task, worker=worker, answer=answer)
 
     def thinned(self, labels: int) -> Annotations:
         """The rows of evenly spread tasks with about so many labels. No task is renumbered."""
         if len(self) <= labels:
             return self
         rows = np.flatnonzero((even_draws(len(self.tasks)) < labels / len(self))[self.task])
-        return self._rows(partial(np.take, indices=rows))
+        return self._rows(rows)
 
-    def _rows(self, change: Callable[[Any], Any]) -> Annotations:
-        task, worker, answer, share = tree_map(change, self.tree_flatten()[0][:4])
+    def _rows(self, rows: np.ndarray) -> Annotations:
+        task, worker, answer, share = tree_map(lambda x: x[rows], self.tree_flatten()[0][:4])
         return replace(self, task=task, worker=worker, answer=answer, share=share)
 
     def _repeated_assignments(self) -> np.ndarray:
-        keys = np.sort(assignments(self))
+        narrow = len(self.tasks) * len(self.workers) < 2**32  # such numbers sort faster
+        keys = sort_integers(assignments(self, np.uint32 if narrow else np.int64))
         return keys[1:][keys[1:] == keys[:-1]]
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[int, int, int]]:
@@ -153,6 +207,19 @@ class Annotations:
         task, worker, answer, share, evidence = (*arrays, None)[:5]
         tasks, workers, classes = map(range, shape)
         return cls(task, worker, answer, share, tasks, workers, classes, task_evidence=evidence)
+
+
+def remembered(function: Function) -> Function:
+    """Keep what a function of the labels returns with those labels, for all who ask again."""
+
+    @wraps(function)
+    def recall(data: Annotations, **options: Hashable) -> Any:
+        known = vars(data).setdefault("_remembered", {})
+        if (key := (function.__name__, *options.items())) not in known:
+            known[key] = function(data, **options)
+        return known[key]
+
+    return cast(Function, recall)
 
 
 def repeat_rule(repeats: str) -> str:
@@ -170,9 +237,18 @@ def response_index(worker: Any, answer: Any, classes: int) -> Any:
     return worker * classes + answer
 
 
-def assignments(data: Annotations) -> np.ndarray:
+def votes_given(data: Annotations) -> np.ndarray:
+    """Each worker's number of votes. Repeated answers may share one."""
+    return (
+        data.load if data.share is None else count_each(data.worker, len(data.workers), data.share)
+    )
+
+
+def assignments(data: Annotations, dtype: type = np.int64) -> np.ndarray:
     """Number each label's (task, worker). A worker's repeated answers to a task share a number."""
-    return np.asarray(data.task, np.int64) * len(data.workers) + np.asarray(data.worker)
+    keys: np.ndarray = np.array(data.task, dtype)
+    keys *= len(data.workers)
+    return np.add(keys, np.asarray(data.worker), keys, casting="unsafe")
 
 
 def first_answers(data: Annotations) -> np.ndarray:

@@ -8,7 +8,17 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from jaxds._numerics.backend import Array, ArrayLike, is_numpy, load_jax, scan, stop_gradient, xp
+from jaxds._numerics.backend import (
+    Array,
+    ArrayLike,
+    is_numpy,
+    load_jax,
+    scan,
+    stop_gradient,
+    tree_map,
+    xp,
+)
+from jaxds._numerics.threads import add_up, map_in_threads
 
 Carry = TypeVar("Carry")
 
@@ -17,6 +27,8 @@ _TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices"
 # Floats in one chunk's widest intermediate: it stays in cache, and the loop costs little.
 _CHUNK = 2**16
 _NUMPY_CHUNK = 2**20  # NumPy copies the sums at every chunk
+_LONG = 2**20  # entries from which an array is worth sharing among the cores
+_SHARES = 8
 # Up to this width a row's sum is written out, so that it fuses with its neighbours.
 _UNROLLED = 12
 # Up to here trying every order compiles and runs faster than the Hungarian algorithm.
@@ -64,12 +76,48 @@ def opaque(tree: Carry) -> Carry:
 
 def pack(high: np.ndarray, low: np.ndarray) -> np.ndarray:
     """One int64 for two indices: their product overflows 32 bits on ordinary jobs."""
-    return np.asarray(high, np.int64) << 32 | np.asarray(low)
+    keys = np.left_shift(np.asarray(high), 32, dtype=np.int64)
+    keys |= np.asarray(low)
+    return keys
 
 
 def stable_order(index: np.ndarray) -> np.ndarray:
     """A stable argsort. Sorting packed values is several times faster than `np.argsort`."""
-    return np.sort(pack(index, np.arange(len(index)))) & 0xFFFFFFFF
+    keys = pack(index, np.arange(len(index), dtype=np.int32))
+    return sort_integers(keys).astype(np.int32)  # which keeps the low bits
+
+
+def lowest(values: np.ndarray, most: int) -> np.ndarray:
+    """The start of a stable argsort, without sorting the rest."""
+    if len(values) <= most:
+        return np.argsort(values, kind="stable")
+    near = np.flatnonzero(values <= np.partition(values, most - 1)[most - 1])
+    return near[np.argsort(values[near], kind="stable")[:most]]
+
+
+def sort_integers(keys: np.ndarray) -> np.ndarray:
+    """`np.sort`, on all cores where the array is long. The result may be read-only."""
+    if len(keys) < _LONG:
+        return np.sort(keys)
+    import polars as pl
+
+    return pl.Series(keys).sort().to_numpy()
+
+
+def count_each(index: np.ndarray, size: int, weights: np.ndarray | None = None) -> np.ndarray:
+    """`np.bincount` of numbers below `size`, without its copy of all of them in 64 bits."""
+    step = max(_LONG // 4, 4 * size)
+
+    def count(first: int) -> np.ndarray:
+        part = slice(first, first + step)
+        return np.bincount(index[part], None if weights is None else weights[part], size)
+
+    return add_up(map_in_threads(count, range(0, max(len(index), 1), step)))
+
+
+def block_floats() -> float:
+    """The floats that a block of work should make. JAX takes all of it at once."""
+    return _NUMPY_CHUNK if is_numpy() else np.inf
 
 
 def even_draws(size: int) -> np.ndarray:
@@ -158,8 +206,19 @@ def best_order(score: Array) -> Array:
     return xp.put_along_axis(xp.zeros_like(picks), places, picks, axis=1, inplace=False)
 
 
-def fold(step: Callable[..., Carry], carry: Carry, columns: tuple[Array, ...], width: int) -> Carry:
-    """Run `carry = step(carry, *chunk)` over chunks of equally long arrays, padded with zeros.
+def sum_steps(step: Callable[[Carry, Any], Carry], zeros: Carry, items: tuple[Any, ...]) -> Carry:
+    """`scan`, for a step that only adds to its state. NumPy shares the items among threads."""
+    if not is_numpy() or len(items[0]) < _SHARES:
+        return scan(step, zeros, items)
+
+    def add_share(first: int) -> Carry:
+        return scan(step, tree_map(np.array, zeros), tuple(x[first::_SHARES] for x in items))
+
+    return add_up(map_in_threads(add_share, range(_SHARES)))
+
+
+def fold(step: Callable[..., Carry], zeros: Carry, columns: tuple[Array, ...], width: int) -> Carry:
+    """Add up by `sums = step(sums, *chunk)` over chunks of equally long arrays, padded with zeros.
 
     `width` is the number of floats that `step` makes of one entry. No array of the full length
     times that width ever exists.
@@ -167,7 +226,7 @@ def fold(step: Callable[..., Carry], carry: Carry, columns: tuple[Array, ...], w
     length = len(columns[0])
     count = -(-length * width // (_NUMPY_CHUNK if is_numpy() else _CHUNK))
     if count <= 1:
-        return step(carry, *columns)
+        return step(zeros, *columns)
     size = -(-length // count)
     chunks = tuple(xp.pad(x, (0, count * size - length)).reshape(count, size) for x in columns)
-    return scan(lambda carry, chunk: step(carry, *chunk), carry, chunks)
+    return sum_steps(lambda sums, chunk: step(sums, *chunk), zeros, chunks)

@@ -42,7 +42,7 @@ class Explanation(NamedTuple):
 def explain(result: Result, tasks: np.ndarray, against: np.ndarray | None = None) -> Explanation:
     """Explain distinct tasks against a class for each, or by default against the runner-up."""
     data, each = result.data.in_numpy().select(tasks), np.arange(len(tasks))
-    rows = np.flatnonzero(np.isin(result.data.task, tasks, kind="table"))
+    rows = np.flatnonzero(np.isin(np.arange(len(result.data.tasks)), tasks)[result.data.task])
     probabilities, label = result.probabilities[tasks], result.positions[tasks].clip(0)
     rules = _without_steps(result.rule)
     share, support = _support(result, rules[0], data)

@@ -81,7 +81,7 @@ def diagnose(data: Any, params: Params | None = None) -> Diagnosis:
 
     uses = _checked_uses(data)
     group, checked = worker_groups(data)
-    answered = np.bincount(data.worker, minlength=workers) > 0
+    answered = data.load > 0
     groups = sorted(_members(group, answered), key=len, reverse=True)
     thin = ~checked | (uses.sum(axis=1) < LABELS_A_CLASS * classes)
     uses[~checked] = 0

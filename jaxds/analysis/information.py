@@ -5,16 +5,22 @@ compile. Where the model holds they agree with the delta method of `uncertainty`
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from jaxds._numerics.backend import on_numpy
+from jaxds._numerics.threads import add_up, map_in_threads
 from jaxds.analysis.interval import Interval, exactly, spanning
 from jaxds.checks.overlap import worker_groups
-from jaxds.data import Annotations, responses
-from jaxds.fitting.api import run_once
+from jaxds.data import Annotations, votes_given
+from jaxds.fitting.api import in_fast_order
+from jaxds.fitting.options import given_options
 from jaxds.fitting.result import Result
+from jaxds.fitting.running import label_tasks, run_method
+from jaxds.model.blocks import map_blocks
+from jaxds.model.likelihood import response_matrix
 from jaxds.model.params import Params
 from jaxds.model.pooling import pooled_models
 
@@ -28,14 +34,18 @@ _TOL, _MAX_STEPS = 1e-3, 300  # the variance's error is about the square of the 
 
 def likelihood_fit(result: Result) -> Result:
     """EM from `result`, lightly smoothed. It tends to the truth, as the KL fit need not."""
-    known = {name: result.options.get(name) for name in ("gold", "gold_sample", "prior", "history")}
-    if known["gold_sample"] == "selected":
+    known = {name: result.options.get(name) for name in ("gold", "prior", "history")}
+    if result.options.get("gold_sample") == "selected":
         known["gold"] = None
     if result.predicted:  # the prior that was known is that of other tasks
         known["prior"] = known["history"] = None
-    return run_once(
-        result.data, "em", start=result.params, smoothing=SMOOTHING, tol=_FIT_TOL, **known
-    )
+    given = given_options(known) | {"start": result.params, "smoothing": SMOOTHING, "tol": _FIT_TOL}
+    data = in_fast_order(result.data)
+    estimate, used = run_method(data, data, "em", given)
+    with on_numpy():
+        probabilities = np.asarray(label_tasks(estimate, data, None, used.get("gold")))
+    fitted = estimate.params, estimate.rule, estimate.converged, estimate.steps
+    return Result(data, "em", used, probabilities, *fitted, (), ())
 
 
 def count_trials(data: Annotations) -> tuple[np.ndarray, int]:
@@ -43,9 +53,8 @@ def count_trials(data: Annotations) -> tuple[np.ndarray, int]:
 
     There are none where the labels cannot settle the model, which gives intervals from 0 to 1.
     """
-    checked = worker_groups(data)[1] & (len(np.unique(data.answer)) > 1)
-    labels = np.bincount(data.worker, data.share, len(data.workers))
-    return labels * checked, len(np.unique(data.task)) * bool(checked.any())
+    checked = worker_groups(data)[1] & (data.answer != data.answer[:1]).any()
+    return votes_given(data) * checked, int(np.count_nonzero(data.depth)) * bool(checked.any())
 
 
 def quick_intervals(result: Result, level: float = 0.95) -> tuple[Interval, Interval]:
@@ -55,7 +64,7 @@ def quick_intervals(result: Result, level: float = 0.95) -> tuple[Interval, Inte
     the full likelihood, whose curvature gives the width.
     """
     fitted = likelihood_fit(result)
-    labels = np.bincount(fitted.data.worker, fitted.data.share, len(fitted.data.workers))
+    labels = votes_given(fitted.data)
     of_accuracy, of_prior = _variances(fitted, labels)
     of_workers, tasks = count_trials(fitted.data)
     if history := fitted.options.get("history"):
@@ -116,20 +125,42 @@ def _probes(size: np.ndarray, probes: int) -> np.ndarray:
     return np.eye(probes)[probe] * ((-1.0) ** turn * np.sqrt(size))[:, None]
 
 
+class _Block(NamedTuple):
+    """Some tasks. The prior is one more response, which every task has."""
+
+    given: sparse.csr_array  # (tasks, responses)
+    beliefs: np.ndarray  # (tasks, classes, 1)
+
+    @classmethod
+    def of(cls, data: Annotations, _: None, probabilities: np.ndarray) -> "_Block":
+        always = sparse.csr_array(np.ones((len(data.tasks), 1)))
+        given = sparse.hstack([response_matrix(data, data.share), always], format="csr")
+        return cls(given, probabilities[:, :, None])
+
+    def counts(self) -> np.ndarray:
+        return _apply(self.given.T, self.beliefs)
+
+    def left_open(self, x: np.ndarray) -> np.ndarray:
+        """The posterior covariance of the scores, times x."""
+        scores = _apply(self.given, x)
+        scores -= self.beliefs.mT @ scores
+        scores *= self.beliefs
+        return _apply(self.given.T, scores)
+
+
+def _apply(matrix: Any, x: np.ndarray) -> np.ndarray:
+    return (matrix @ x.reshape(len(x), -1)).reshape(-1, *x.shape[1:])
+
+
 def _solve_information(fitted: Result, target: np.ndarray) -> np.ndarray:
     """Solve with the observed information on the simplices, by conjugate gradients.
 
     It is the information that known classes would give, less what the posteriors leave open
     (Louis, 1982). The first is diagonal and serves as the preconditioner.
     """
-    data, beliefs = fitted.data, fitted.probabilities[:, :, None]
-    tasks, workers, classes = data.shape
-    share = np.ones(len(data)) if data.share is None else data.share
-    given = sparse.csr_array((share, (data.task, responses(data))), (tasks, workers * classes))
-    given = sparse.hstack([given, np.ones((tasks, 1))], format="csr")
-
-    def apply(matrix: Any, x: np.ndarray) -> np.ndarray:
-        return (matrix @ x.reshape(len(x), -1)).reshape(-1, *x.shape[1:])
+    _, workers, classes = fitted.data.shape
+    with on_numpy():
+        blocks = list(map_blocks(_Block.of, fitted.data, None, fitted.probabilities))
 
     def simplex_sums(x: np.ndarray) -> np.ndarray:
         columns = x[:-1].reshape(workers, classes, classes, -1).sum(axis=1).repeat(classes, axis=0)
@@ -138,15 +169,12 @@ def _solve_information(fitted: Result, target: np.ndarray) -> np.ndarray:
     point = np.vstack([fitted.params.confusion.reshape(-1, classes), fitted.params.prior])[
         ..., None
     ]
-    counts = point * (simplex_sums(apply(given.T, beliefs)) + SMOOTHING)
+    counts = point * (simplex_sums(add_up(map(_Block.counts, blocks))) + SMOOTHING)
     if history := fitted.options.get("history"):
         counts[:-1] += point[:-1] * history.counts.sum(axis=1).repeat(classes, axis=0)[..., None]
 
     def information(x: np.ndarray) -> np.ndarray:
-        scores = apply(given, x)
-        scores -= np.einsum("nk,nkp->np", fitted.probabilities, scores)[:, None]
-        scores *= beliefs
-        return counts * x - apply(given.T, scores)
+        return counts * x - add_up(map_in_threads(lambda block: block.left_open(x), blocks))
 
     def tangent(gradient: np.ndarray) -> np.ndarray:
         projected = gradient - point * simplex_sums(gradient)

@@ -12,6 +12,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import entr
 
+from jaxds._numerics.arrays import lowest
+from jaxds.data import votes_given
 from jaxds.fitting.result import Result
 
 _LEAST_GAIN = 1e-3  # bits
@@ -79,11 +81,11 @@ class _Draft:
     def __init__(self, result: Result, team: Team, tasks: np.ndarray, once: bool) -> None:
         self.result, self.team, self.tasks, self.once = result, team, tasks, once
         self.beliefs = result.probabilities[tasks]
-        self.doubt = entr(self.beliefs).sum(axis=1) / np.log(2)
+        self.entropy = entr(self.beliefs).sum(axis=1) / np.log(2)
         self.open = np.ones(len(tasks))  # falls from 1 as a task enters the queue
-        data = result.data.in_numpy()
+        data = result.data.in_numpy().select(tasks)
         marks = np.ones(len(data), bool), (data.worker, data.task)
-        self.answered = sparse.csr_array(marks, data.shape[1::-1])[team.workers][:, tasks]
+        self.answered = sparse.csr_array(marks, data.shape[1::-1])[team.workers]
         self.load = np.zeros(len(team.workers) + 1, int)  # the last is that of new workers
         self.taken = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0))]
 
@@ -93,16 +95,16 @@ class _Draft:
         for rank, confusion in enumerate(self.team.confusion):
             if (left := budget - self.load.sum()) <= 0:
                 break
-            priority = self.doubt * self.open
+            priority = self.entropy * self.open
             priority[done[ends[rank] : ends[rank + 1]]] = 0
             self._take(rank, confusion, priority, min(cap - self.load[rank], left))
 
     def hire(self, budget: int) -> None:
         """What is left of the budget goes to new workers, who are taken to be average."""
         data = self.result.data
-        load = np.bincount(data.worker, data.share, len(data.workers))
+        load = votes_given(data)
         average = np.average(self.result.params.confusion, axis=0, weights=load)
-        while self._take(-1, average, self.doubt * self.open, budget - self.load.sum()):
+        while self._take(-1, average, self.entropy * self.open, budget - self.load.sum()):
             pass
 
     def requests(self) -> Requests:
@@ -116,15 +118,14 @@ class _Draft:
         if room <= 0:
             return 0
         free = np.flatnonzero(priority >= _LEAST_GAIN)
-        if len(free) > (choice := max(_CHOICE * room, _LEAST_CHOICE)):
-            free = np.sort(free[np.argpartition(-priority[free], choice)[:choice]])
+        free = np.sort(free[lowest(-priority[free], max(_CHOICE * room, _LEAST_CHOICE))])
         beliefs = self.beliefs[free]
         nats = entr(beliefs @ confusion.T).sum(axis=1) - beliefs @ entr(confusion).sum(axis=0)
         gain = self.open[free] * nats / np.log(2)
         best = np.argsort(-gain, kind="stable")[: min(room, np.count_nonzero(gain >= _LEAST_GAIN))]
         task, gain = free[best], gain[best]
-        # The share of the doubt that is left counts twice: a second answer seldom turns a label.
-        left = 1 - gain / (self.open[task] * self.doubt[task])
+        # The share of the entropy that is left counts twice: a second answer seldom turns a label.
+        left = 1 - gain / (self.open[task] * self.entropy[task])
         self.open[task] *= 0 if self.once else left**2
         self.load[rank] += len(task)
         self.taken.append((task, np.full(len(task), rank), gain))

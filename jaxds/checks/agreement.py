@@ -1,12 +1,14 @@
 """How far workers agree, before any model: Krippendorff's alpha, and the tasks that pairs share."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from jaxds._numerics.backend import on_numpy
-from jaxds.data import Annotations, assignments
+from jaxds.data import Annotations, assignments, remembered
+from jaxds.model.blocks import stack_blocks, sum_blocks
 from jaxds.model.votes import count_votes, vote
 from jaxds.notes import fitting as notes
 
@@ -22,10 +24,13 @@ class Agreement(NamedTuple):
         return notes.alpha(*self)
 
 
+@remembered
 def agreement(data: Annotations, *, ordered: bool = False) -> Agreement:
     """Alpha over the tasks with two workers or more. A worker's repeats make one rating."""
     scale = "ordinal" if ordered else "nominal"
-    pairs = _coincidences(data)
+    data = data.with_repeats("share") if data.repeats == "all" else data
+    with on_numpy():
+        pairs = sum_blocks(lambda block, _: _coincidences(block), data)
     totals = pairs.sum(axis=1)
     if not totals.any():
         return Agreement(None, scale, notes.no_task_has_two_workers())
@@ -42,7 +47,7 @@ def shared_tasks(data: Annotations, workers: np.ndarray) -> np.ndarray:
     tasks, everyone, _ = data.shape
     place = np.full(everyone, -1)
     place[workers] = np.arange(len(workers))
-    rows = np.flatnonzero(place[data.worker] >= 0)
+    rows = np.flatnonzero((place >= 0)[data.worker])
     places = data.task[rows], place[data.worker[rows]]
     seen = sparse.csr_array((np.ones(len(rows), bool), places), (tasks, len(workers))).astype(int)
     return (seen.T @ seen).toarray()
@@ -54,7 +59,7 @@ def same_answers(data: Annotations, workers: np.ndarray) -> np.ndarray:
     tasks, everyone, classes = data.shape
     place = np.full(everyone, -1)
     place[workers] = np.arange(len(workers))
-    rows = np.flatnonzero(place[data.worker] >= 0)
+    rows = np.flatnonzero((place >= 0)[data.worker])
     share = np.ones(len(rows)) if data.share is None else data.share[rows]
     places = data.task[rows].astype(int) * classes + data.answer[rows], place[data.worker[rows]]
     said = sparse.csc_array((share, places), (tasks * classes, len(workers)))
@@ -65,14 +70,13 @@ def same_answers(data: Annotations, workers: np.ndarray) -> np.ndarray:
 def vote_counts(data: Annotations) -> np.ndarray:
     """The votes for each class of each task, in NumPy."""
     with on_numpy():
-        return np.asarray(count_votes(data, None, float))
+        return stack_blocks(partial(count_votes, dtype=float), data)
 
 
 def _coincidences(data: Annotations) -> np.ndarray:
     """Pairs of answers by two workers to one task, weighted so that each rating counts once."""
-    data = data.with_repeats("share") if data.repeats == "all" else data
     counts = vote_counts(data)
-    raters = counts.sum(axis=1).round()
+    raters = np.einsum("nk->n", counts).round()
     weight = np.where(raters > 1, 1 / np.maximum(raters - 1, 1), 0)
     pairs = counts.T @ (counts * weight[:, None])
     if data.share is None:
@@ -87,4 +91,4 @@ def _coincidences(data: Annotations) -> np.ndarray:
 def vote_shares(data: Annotations) -> np.ndarray:
     """Each class's share of each task's votes, in NumPy."""
     with on_numpy():
-        return np.asarray(vote(data))
+        return stack_blocks(vote, data)

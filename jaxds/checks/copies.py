@@ -8,7 +8,7 @@ import numpy as np
 from jaxds.checks.dependence import dependent_pairs, link, linked_groups
 from jaxds.checks.misfit import SORTED, assignment_effect
 from jaxds.checks.sampling import sample
-from jaxds.data import Annotations
+from jaxds.data import Annotations, remembered
 from jaxds.notes import Note
 from jaxds.notes import workers as notes
 
@@ -28,8 +28,9 @@ class Copies(NamedTuple):
     warnings: list[Note]
 
 
+@remembered
 def find_copies(data: Annotations) -> Copies:
-    """Search the `sample` of a job. The fit and the report both do, and so name the same."""
+    """Search the `sample` of a job. The fit and the report name the same copies."""
     data = sample(data)
     found, workers = dependent_pairs(data), len(data.workers)
     copied = (found.agreement - found.expected) / (1 - found.expected)
@@ -38,7 +39,7 @@ def find_copies(data: Annotations) -> Copies:
         near &= found.agreement == 1  # the fit that gives the expected agreement fails on such jobs
     first, second, shared, agreement, expected = (x[near] for x in found[:5])
     tasks = copied[near] * shared
-    load = np.bincount(data.worker, minlength=workers).clip(1)
+    load = data.load.clip(1)
     # Kish's design effect, in which the one with less work of its own takes more of the discount.
     repeated = sum(
         np.bincount(own, 2 * tasks * load[other] / (load[own] + load[other]), workers)

@@ -95,8 +95,7 @@ def linked_groups(workers: int, first: np.ndarray, second: np.ndarray) -> list[n
 
 def _busier(data: Annotations, pairs: _Pairs) -> np.ndarray:
     """The number of labels of the busier worker of each pair."""
-    load = np.bincount(data.worker, minlength=len(data.workers))
-    return np.maximum(load[pairs.first], load[pairs.second])
+    return np.maximum(data.load[pairs.first], data.load[pairs.second])
 
 
 def _first_suspects(data: Annotations, pairs: _Pairs) -> np.ndarray:

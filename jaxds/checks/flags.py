@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import chdtri
 
+from jaxds._numerics.arrays import count_each
 from jaxds.checks.habits import MIN_LABELS, are_rules, constant_workers
 from jaxds.checks.misfit import sum_within_groups
 from jaxds.data import Annotations, Names, first_answers, response_index
@@ -59,7 +60,7 @@ def count_answers(data: Annotations) -> np.ndarray:
     """On how many tasks each worker gave each answer first, (workers, answer)."""
     _, workers, classes = data.shape
     _, worker, answer = _first_answers(data)
-    given = np.bincount(response_index(worker, answer, classes), minlength=workers * classes)
+    given = count_each(response_index(worker, answer, classes), workers * classes)
     return given.reshape(workers, classes)
 
 
@@ -78,7 +79,7 @@ def judge_workers(
         return Flags(nobody, nobody, nobody, few, nobody)
     constant = ~few & (np.count_nonzero(given, axis=1) == 1) & constant
     level = _LEVEL / max(int(np.sum(~few)), 1)
-    skill, error = _skill(record)
+    skill, error = _correlation(record.table) if data.scale else _skill(record)
     margin = -NormalDist().inv_cdf(level) * error
     judged = ~few & ~constant
     worse = judged & (skill < -margin)
@@ -173,6 +174,16 @@ def _skill(record: Record) -> tuple[np.ndarray, np.ndarray]:
     possible = np.where(testable, possible, 1)
     error = np.sqrt(np.abs(spread) * size / np.maximum(size - 1, 1) / possible)
     return excess / possible, np.where(testable, error, np.inf)
+
+
+def _correlation(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The same on a scale, where a biased rater is useful but seldom gives the true point."""
+    size, points = np.maximum(table.sum(axis=(1, 2)), 1), np.arange(table.shape[1])
+    margins = [table.sum(axis=axis) / size[:, None] for axis in (2, 1)]
+    said, believed = (points - (margin @ points)[:, None] for margin in margins)
+    spread = np.sum(margins[0] * said**2, axis=1) * np.sum(margins[1] * believed**2, axis=1)
+    covariance = np.einsum("mak,ma,mk->m", table, said, believed) / size
+    return covariance / np.sqrt(spread + 1e-12), np.where(spread > 1e-9, size**-0.5, np.inf)
 
 
 def _saw_one_class(table: np.ndarray) -> np.ndarray:

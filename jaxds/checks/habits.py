@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from jaxds._numerics.arrays import count_each
 from jaxds._numerics.backend import on_numpy
 from jaxds.checks.agreement import vote_counts
 from jaxds.checks.scores import leaders
-from jaxds.data import Annotations, responses
+from jaxds.data import Annotations, remembered, responses
 from jaxds.model.votes import count_votes
 
 MIN_LABELS = 10  # on fewer, even the truth leaves an accuracy open by about 25 points each way
@@ -18,10 +19,11 @@ _MISSED = 5
 _RULE_KAPPA = 0.2  # sources of one class that agree this well with others know when to speak
 
 
+@remembered
 def given_answers(data: Annotations) -> np.ndarray:
     """How often each worker gave each answer, (workers, answer)."""
     _, workers, classes = data.shape
-    return np.bincount(responses(data), data.share, workers * classes).reshape(workers, classes)
+    return count_each(responses(data), workers * classes, data.share).reshape(workers, classes)
 
 
 def constant_workers(data: Annotations) -> np.ndarray:
@@ -61,9 +63,10 @@ def ignore_tasks(given: np.ndarray, misses: tuple[np.ndarray, ...]) -> np.ndarra
 
 def are_rules(data: Annotations) -> bool:
     """Whether most labels come from sources of one class, which agree as spammers would not."""
-    rows = one_answer_only(given_answers(data))[data.worker]
-    if 2 * rows.sum() < max(len(rows), 1):
+    single = one_answer_only(given_answers(data))
+    if 2 * data.load[single].sum() < max(len(data), 1):
         return False
+    rows = single[data.worker]
     if np.count_nonzero(given_answers(data), axis=1).max() == 1:
         return len(np.unique(data.answer)) > 1
     others = vote_counts(replace(data, share=None))[data.task[rows]]

@@ -116,7 +116,7 @@ def sum_within_groups(values: np.ndarray, group: np.ndarray) -> np.ndarray:
 
 def disagreement(models: Sequence[Params], data: Annotations, counted: np.ndarray) -> list[Note]:
     """Warn of the class, and of the `counted` worker, on which the models differ most."""
-    tasks, load = len(data.tasks), np.bincount(data.worker, minlength=len(counted))
+    tasks, load = len(data.tasks), data.load
     subjects = (
         ("class", data.classes, [x.prior for x in models], tasks, _SHARE_GAP),
         ("worker", data.workers, [x.accuracy for x in models], load * counted, _ACCURACY_GAP),

@@ -4,13 +4,15 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from jaxds.data import Annotations
+from jaxds._numerics.arrays import count_each
+from jaxds.data import Annotations, remembered
 from jaxds.notes import Note
 from jaxds.notes import fitting as notes
 
 _ENOUGH = 2**17  # labels that link all the workers of most jobs
 
 
+@remembered
 def worker_groups(data: Annotations) -> tuple[np.ndarray, np.ndarray]:
     """Each worker's group of those linked by shared tasks, and whether that group has a check.
 
@@ -38,10 +40,9 @@ def worker_groups(data: Annotations) -> tuple[np.ndarray, np.ndarray]:
 
 def identifiability_warnings(data: Annotations) -> list[Note]:
     """Say where the labels cannot identify the model."""
-    used = np.flatnonzero(np.bincount(data.answer))
+    used = np.flatnonzero(count_each(data.answer, len(data.classes)))
     warnings = [notes.one_class(data.classes[used[0]])] if len(used) == 1 else []
-    active = np.bincount(data.worker, minlength=len(data.workers)) > 0
-    group, checked = (x[active] for x in worker_groups(data))
+    group, checked = (x[data.load > 0] for x in worker_groups(data))
     groups, workers = len(np.unique(group)), len(group)
     if workers == 1:
         return [*warnings, notes.one_worker()]

@@ -14,6 +14,5 @@ def sample(data: Annotations) -> Annotations:
     size = SAMPLE_LABELS * min(_FEW_CLASSES / len(data.classes), 1)
     if len(data) <= 1.1 * size:  # the margin makes a sample its own sample
         return data
-    depth = np.bincount(data.task, minlength=len(data.tasks))
-    tasks = np.flatnonzero(depth >= min(2, depth.max()))
-    return data.select(tasks[even_draws(len(tasks)) < size / depth[tasks].sum()])
+    tasks = np.flatnonzero(data.depth >= min(2, data.depth.max()))
+    return data.select(tasks[even_draws(len(tasks)) < size / data.depth[tasks].sum()])

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from jaxds._numerics.memory import release_memory
 from jaxds.cli.options import (
     add_command,
     add_decision_arguments,
@@ -100,4 +101,6 @@ def run(args: argparse.Namespace) -> None:
     elif not fit_streamed(args, start):
         with working("reading"):
             data = read_from_arguments(args, ratings=bool(args.ordered) and args.method == "auto")
+            data = api.in_fast_order(data)  # no output follows the order of the rows
+            release_memory()
         deliver(*fit(data), args.out, inputs)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from jaxds._numerics.threads import map_in_threads
 from jaxds.checks.agreement import agreement, vote_shares
 from jaxds.checks.flags import worker_warnings
 from jaxds.checks.habits import are_rules
@@ -83,7 +84,7 @@ def deliver_prediction(
         sheets |= {name: result.report.table(name) for name in names}
     tell(warnings=[x for x in result.report.judged.warnings if facts_of(x, accuracy_fell)])
     workbook, left_out = _workbook(sheets)
-    writers = sheets["predictions"].write_csv, workbook, sheets["workers"].write_csv
+    writers = _csv(sheets["predictions"]), workbook, _csv(sheets["workers"])
     _write(folder, dict(zip(PREDICTION_FILES, writers, strict=True)), inputs)
     tell(notes=left_out, warnings=_formula_warnings(result.data, str(folder / PREDICTION_FILES[1])))
 
@@ -104,7 +105,7 @@ def deliver_queue(
         _print_table(*sheets.values())
         return
     workbook, left_out = _workbook(sheets)
-    writers: dict[str, Writer] = {f"{name}.csv": table.write_csv for name, table in sheets.items()}
+    writers: dict[str, Writer] = {f"{name}.csv": _csv(table) for name, table in sheets.items()}
     _write(folder, writers | {QUEUE_FILES[-1]: workbook}, inputs)
     tell(notes=left_out, warnings=_formula_warnings(result.data, str(folder / QUEUE_FILES[-1])))
     _tell_stale(folder, set(QUEUE_FILES[:-1]) - writers.keys())
@@ -126,7 +127,7 @@ def save(result: Result, scores: Scores | None, folder: Path, inputs: Sequence[s
     facts["notes"] += left_out
     facts["warnings"] += formulas
     writers: dict[str, Writer] = {
-        **{f"{name}.csv": sheets[name].write_csv for name in (*_CSV, *_further_tables(result))},
+        **{f"{name}.csv": _csv(sheets[name]) for name in (*_CSV, *_further_tables(result))},
         _SUMMARY: partial(write_json, facts),
         MODEL_FILE: Model.of(result).write,
         _WORKBOOK: workbook,
@@ -189,15 +190,21 @@ def _print_labels(result: Result, workbook: str = _WORKBOOK) -> None:
 
 
 def _print_table(table: pl.DataFrame) -> None:
-    for first in range(0, max(table.height, 1), _ROWS_AT_A_TIME):
-        table.slice(first, _ROWS_AT_A_TIME).write_csv(
-            text := io.BytesIO(), include_header=not first
-        )
-        print_bytes(text.getvalue())
+    def as_csv(first: int) -> bytes:
+        rows = tables.as_written(table.slice(first, _ROWS_AT_A_TIME))
+        rows.write_csv(text := io.BytesIO(), include_header=not first)
+        return text.getvalue()
+
+    for text in map_in_threads(as_csv, range(0, max(table.height, 1), _ROWS_AT_A_TIME)):
+        print_bytes(text)
+
+
+def _csv(table: pl.DataFrame) -> Writer:
+    return tables.as_written(table).write_csv if "task" in table.columns else table.write_csv
 
 
 def _formula_warnings(data: Annotations, workbook: str, workers: bool = True) -> list[str]:
-    names = tables.formula_names([*data.classes, *(data.workers if workers else ()), *data.tasks])
+    names = tables.formula_names(data.classes, data.workers if workers else (), data.tasks)
     return [formulas_in_csv(len(names), names[:SHOWN_NAMES], workbook)] if names else []
 
 

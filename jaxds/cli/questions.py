@@ -107,7 +107,7 @@ def _print_labels(results: dict[str, Result]) -> None:
     for index, (name, result) in enumerate(results.items()):
         data, source = result.data, f"question {show(name)}"
         warnings = list(result.warnings)
-        if names := formula_names([name, *data.classes, *data.tasks]):
+        if names := formula_names([name], data.classes, data.tasks):
             warnings.append(
                 formulas_in_csv(len(names), names[:SHOWN_NAMES], "the results.xlsx of --out DIR")
             )

@@ -133,9 +133,9 @@ def add_reading_arguments(parser: argparse.ArgumentParser, needs_files: bool = T
 
 def read_from_arguments(args: argparse.Namespace, ratings: bool = False) -> Annotations:
     """Read the files as the flags of `add_reading_arguments` say."""
-    from jaxds.io.read import in_order, read
+    from jaxds.io.read import in_order, read_packed
 
-    data = read(args.files, ratings=ratings, **reading_options(args))
+    data = read_packed(args.files, ratings=ratings, **reading_options(args))
     return in_order(data) if getattr(args, "ordered", None) else data
 
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from jaxds._numerics.backend import on_numpy
-from jaxds._numerics.memory import release_memory
 from jaxds.checks.agreement import agreement
 from jaxds.checks.flags import worker_warnings
 from jaxds.checks.overlap import identifiability_warnings
@@ -177,10 +176,8 @@ def run_once(
     find_groups(data)  # a mistake in them is told before the work is done
     if not given.get("ordered") and not data.scale and _look_like_ratings(data):
         data = replace(data, notes=(*data.notes, looks_like_ratings(len(data.classes))))
-    grouped = data.in_numpy()
-    if len(data) > _CACHED_LABELS and not isinstance(method, OwnMethod):  # it may rely on the order
-        grouped = grouped.by_task()
-        release_memory()
+    # A user's function may rely on the order of the rows.
+    grouped = data.in_numpy() if isinstance(method, OwnMethod) else in_fast_order(data)
     about_gold: list[Note] = []
     if gold is not None:
         given["gold_sample"], about_gold = judge_gold(grouped, gold, declared)
@@ -209,6 +206,11 @@ def run_once(
     result = Result(data, method, used, *fitted, tuple(told), warnings, estimate.held_out)
     result = replace(result, classifier=classifier)
     return result if aim is None else with_acceptance(result, aim)
+
+
+def in_fast_order(data: Annotations) -> Annotations:
+    """The labels in NumPy and, if they are many, with each task's together."""
+    return data.in_numpy().by_task() if len(data) > _CACHED_LABELS else data.in_numpy()
 
 
 def _look_like_ratings(data: Annotations) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxds.checks.decline import fallen_accuracy
 from jaxds.checks.habits import MIN_LABELS
-from jaxds.data import Annotations
+from jaxds.data import Annotations, votes_given
 from jaxds.errors import InputError
 from jaxds.estimators.history import WorkerHistory
 from jaxds.fitting.record import TOO_FEW, Past, TrackRecord
@@ -48,7 +48,7 @@ def fit_with_history(fit: Callable[..., Result], data: Annotations, record: Trac
     """A worker whose accuracy fell loses its history, and the fit is made again."""
     data = data.in_numpy()
     before = record.for_names(data.workers, data.classes)
-    load = np.bincount(data.worker, data.share, len(data.workers))
+    load = votes_given(data)
     result = fit(data, history=WorkerHistory(before.counts, load))
     fallen = fallen_accuracy(data, result.params, before.counts)
     if (fell := ~np.isnan(fallen)).any():

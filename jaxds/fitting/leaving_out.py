@@ -40,7 +40,7 @@ def read_flags(names: Any) -> np.ndarray:
 def flagged(result: Result, chosen: np.ndarray) -> np.ndarray:
     """The workers with one of these flags, but of each group of copies the busiest stays."""
     flags = result.flags & chosen
-    busiest = np.argsort(-np.bincount(result.data.worker, None, len(flags)), kind="stable")
+    busiest = np.argsort(-result.data.load, kind="stable")
     flags[busiest[np.unique(result.copies.group[busiest], return_index=True)[1]], COPIER] = False
     return flags.any(axis=1)
 

@@ -12,6 +12,7 @@ from jaxds.data import Annotations, Names
 from jaxds.errors import InputError
 from jaxds.io import archive
 from jaxds.io.read import match_names
+from jaxds.model.blocks import sum_blocks
 from jaxds.model.likelihood import tally
 from jaxds.model.params import Params
 from jaxds.notes.phrases import listing
@@ -41,7 +42,9 @@ class TrackRecord(NamedTuple):
     def of(cls, data: Annotations, probabilities: Any, flags: np.ndarray) -> "TrackRecord":
         """The answers of one fit, counted against its probabilities."""
         with on_numpy():
-            counts = np.asarray(tally(data.in_numpy(), probabilities))
+            counts = sum_blocks(
+                lambda x, _, beliefs: tally(x, beliefs), data.in_numpy(), None, probabilities
+            )
         return cls(data.workers, data.classes, counts, flags)
 
     @classmethod
@@ -120,7 +123,7 @@ def find_flags(
     flags = stack_flags(found, copies)
     if past is not None:
         flags |= past.before.flags & found.too_few_labels[:, None]
-        labels = past.before.counts.sum(axis=(1, 2)) + np.bincount(data.worker, None, len(flags))
+        labels = past.before.counts.sum(axis=(1, 2)) + data.load
         flags[:, TOO_FEW] = found.too_few_labels & (labels.round() < MIN_LABELS)
     return flags
 

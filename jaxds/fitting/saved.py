@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxds._numerics.backend import on_numpy
-from jaxds.data import REPEATS, Annotations, Names, repeat_rule
+from jaxds.data import REPEATS, Annotations, Names, repeat_rule, votes_given
 from jaxds.errors import InputError
 from jaxds.estimators.task_prior import TaskPrior
 from jaxds.fitting.counting import describe_counting
@@ -63,7 +63,7 @@ class Model:
             classes=data.classes,
             params=result.params,
             rule=result.rule,
-            labels=np.bincount(data.worker, data.share, len(data.workers)),
+            labels=votes_given(data),
             method=result.method,
             options=archive.plain_options(result.options),
             repeats=repeat_rule(data.repeats),

@@ -1,10 +1,12 @@
 """How a fitted model turns answers into probabilities, which is what `predict` repeats."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from jaxds._numerics.backend import Array
 from jaxds.data import Annotations
+from jaxds.model.blocks import stack_blocks
 from jaxds.model.hedging import hedged
 from jaxds.model.likelihood import posterior
 from jaxds.model.params import Params
@@ -23,7 +25,8 @@ class Rule(NamedTuple):
 
     def apply(self, params: Params | None, data: Annotations, weights: Any = None) -> Array:
         """The probabilities of each task's classes."""
-        return RULES[self.name](params, data, weights, **self.per_worker, **self.shared)
+        rule = partial(RULES[self.name], params, **self.per_worker, **self.shared)
+        return stack_blocks(rule, data, weights)
 
 
 # Saved models name these, so a rule never changes its meaning.

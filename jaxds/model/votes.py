@@ -3,9 +3,10 @@
 from jaxds._numerics.arrays import add_rows, divide, row_sums
 from jaxds._numerics.backend import Array, ArrayLike, DTypeLike, jit, tree_map, xp
 from jaxds.data import Annotations
+from jaxds.model.blocks import sum_blocks
 from jaxds.model.likelihood import sum_by_task, tally
 from jaxds.model.params import Params, normalise
-from jaxds.model.weights import float_type, weigh, weigh_labels
+from jaxds.model.weights import Weights, float_type, weigh, weigh_labels
 
 # Squared shares keep one stray answer in five from counting as a fifth of a task of that class,
 # which would swamp a rare class. Higher powers trust a misleading majority too much.
@@ -60,11 +61,16 @@ def tally_votes(
     dtype: DTypeLike | None = None,
 ) -> Params:
     """Count answers and classes as if the vote were the truth. These counts add over tasks."""
-    counts = count_votes(data, weights, dtype or float_type(weights, task_weights)) ** sharpness
-    if data.task_evidence is not None:  # which may outweigh a vote or two
-        counts = (counts + 1 / len(data.classes)) * xp.exp(data.task_evidence)
-    beliefs = weigh(divide(counts, row_sums(counts)[:, None]), task_weights, "task")
-    return Params(tally(data, beliefs, weights), beliefs.sum(axis=0))
+    dtype = dtype or float_type(weights, task_weights)
+
+    def count(data: Annotations, weights: Weights, task_weights: Weights) -> Params:
+        counts = count_votes(data, weights, dtype) ** sharpness
+        if data.task_evidence is not None:  # which may outweigh a vote or two
+            counts = (counts + 1 / len(data.classes)) * xp.exp(data.task_evidence)
+        beliefs = weigh(divide(counts, row_sums(counts)[:, None]), task_weights, "task")
+        return Params(tally(data, beliefs, weights), beliefs.sum(axis=0))
+
+    return sum_blocks(count, data, weights, task_weights)
 
 
 @jit

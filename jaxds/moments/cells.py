@@ -82,8 +82,7 @@ def list_pairs(data: Annotations, cells: Cells) -> tuple[np.ndarray, np.ndarray,
 
 def count_pairs(data: Annotations) -> int:
     """The number of pairs of labels that share a task."""
-    depth = np.bincount(np.asarray(data.task))
-    return int((depth * (depth - 1) // 2).sum())
+    return int(data.depth @ (data.depth - 1) // 2)
 
 
 def check_size(cells: int, *, traced: bool = False) -> None:

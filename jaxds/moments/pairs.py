@@ -6,15 +6,17 @@ blocks. Each sum is a complex number: the real part is `Moments.counts` and the 
 """
 
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from jaxds._numerics.backend import on_numpy
 from jaxds.data import Annotations
+from jaxds.model.blocks import map_blocks
 from jaxds.model.likelihood import response_matrix
-from jaxds.moments.cells import check_deepest_task, check_size
+from jaxds.moments.cells import check_deepest_task, check_size, count_pairs
 
 # Two responses, the lower first, and their count. A cell may come more than once.
 Batch = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -38,7 +40,16 @@ def balance(depth: Any, xp: Any = np) -> Any:
 def pair_batches(
     data: Annotations, weights: Any = None, task_weights: Any = None
 ) -> Iterator[Batch]:
-    """The pairs of some labels, by whichever way is fastest for them."""
+    """The pairs of some labels. Other threads list those of the next blocks meanwhile."""
+    if count_pairs(data) > _SHALLOW * len(data):  # a product adds up many pairs into each cell
+        return _batches(data, weights, task_weights)
+    with on_numpy():
+        blocks = map_blocks(lambda *block: list(_batches(*block)), data, weights, task_weights)
+    return chain.from_iterable(blocks)
+
+
+def _batches(data: Annotations, weights: Any, task_weights: Any) -> Iterator[Batch]:
+    """By whichever way is fastest for these labels."""
     weight = data.share if weights is None else weights * (1 if data.share is None else data.share)
     matrix = response_matrix(data, weight)
     scale = 1 + 1j * balance(matrix @ np.ones(matrix.shape[1]))

@@ -144,7 +144,7 @@ class Findings:
     @cached_property
     def load(self) -> np.ndarray:
         """The number of each worker's labels."""
-        return np.bincount(self.data.worker, minlength=len(self.data.workers))
+        return self.data.load
 
     @cached_property
     def ranking(self) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from jaxds.checks.scores import Scores
-from jaxds.data import Names
+from jaxds.data import Names, PackedNames
 from jaxds.fitting.costs import cheapest
 from jaxds.fitting.result import Result
 from jaxds.io.archive import plain_options
@@ -20,7 +20,7 @@ def labels_table(result: Result) -> pl.DataFrame:
     known = pl.Series(result.answered)
     values = pl.DataFrame(
         {
-            "label": as_text(data.classes).gather(np.maximum(result.positions, 0)),
+            "label": as_text(data.classes).gather(result.positions.clip(0).astype(np.uint32)),
             "confidence": result.confidence,
             **_by_class(data.classes, result.probabilities),
             **_ratings(result),
@@ -34,6 +34,11 @@ def labels_table(result: Result) -> pl.DataFrame:
             expected_cost=pl.when(known).then(pl.Series(cost)),
         )
     return table.with_columns(accepted=result.accepted) if "accept" in result.options else table
+
+
+def as_written(table: pl.DataFrame) -> pl.DataFrame:
+    """A table of tasks for a CSV file, with its probabilities to about seven significant digits."""
+    return table.with_columns(pl.col("^(confidence|p_(?s:.*))$").cast(pl.Float32))
 
 
 def _ratings(result: Result) -> dict[str, np.ndarray]:
@@ -79,15 +84,17 @@ def summary(result: Result, scores: Scores | None = None) -> dict[str, Any]:
     return facts if scores is None else {**facts, "scores": scores._asdict()}
 
 
-def formula_names(names: Names) -> list[str]:
+def formula_names(*names: Names) -> list[str]:
     """The names that a spreadsheet would run as a formula on opening a CSV file."""
-    text = as_text(names)
+    text = pl.concat(map(as_text, names))
     text = text.filter(text.str.contains(r"(?s)^\s*[=+@-]."))
     return text.filter(text.cast(pl.Float64, strict=False).is_finite().ne_missing(True)).to_list()
 
 
 def as_text(names: Iterable[object]) -> pl.Series:
     """Names as they are written to files."""
+    if isinstance(names, PackedNames):
+        return names.column.alias("")
     names = names if isinstance(names, list | tuple) else list(names)
     text = names if set(map(type, names)) == {str} else list(map(str, names))
     return pl.Series(text, dtype=pl.String)
@@ -95,9 +102,7 @@ def as_text(names: Iterable[object]) -> pl.Series:
 
 def pick(names: Names, positions: np.ndarray) -> pl.Series:
     """The names at some positions, as text, and null at -1."""
-    return pl.Series(
-        [None if at < 0 else str(names[at]) for at in positions.tolist()], dtype=pl.String
-    )
+    return as_text(names).gather(pl.Series(positions, dtype=pl.Int64).replace(-1, None))
 
 
 def _by_class(classes: Names, table: np.ndarray) -> dict[str, np.ndarray]:

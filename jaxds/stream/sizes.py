@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterable
 from contextlib import closing, suppress
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from jaxds.errors import InputError
@@ -72,4 +73,4 @@ def _sizes(source: str) -> Generator[tuple[int, int], None, None]:
             yield scan_parquet(source).select(pl.len()).collect().item(), 0
         return
     for chunk in chunks(source, _CHUNK_BYTES):
-        yield chunk.count(b"\n"), len(chunk)
+        yield int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n"))), len(chunk)

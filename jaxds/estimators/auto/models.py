@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from jaxds._numerics.arrays import row_sums
-from jaxds._numerics.backend import ArrayLike, jit, xp
+from jaxds._numerics.backend import Array, ArrayLike, jit, xp
 from jaxds.data import Annotations
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.history import WorkerHistory
@@ -15,6 +15,7 @@ from jaxds.estimators.ordinal import run_ordinal
 from jaxds.estimators.recipes import from_solution
 from jaxds.estimators.source import InMemory, Source
 from jaxds.estimators.spa import spa
+from jaxds.model.blocks import sum_blocks
 from jaxds.model.likelihood import posterior, tally
 from jaxds.model.params import Params
 from jaxds.model.votes import count_votes, tally_votes, vote_params
@@ -102,10 +103,14 @@ def shrinkage_target(data: Annotations, start: Params, weights: ArrayLike | None
     that nobody else answered says nothing of accuracy, and is left out.
     """
     classes = len(data.classes)
-    depth = row_sums(count_votes(data, None, start.prior.dtype))
-    checked = (depth > (1.5 if data.task_evidence is None else 0.5)) * 1.0
-    beliefs = posterior(start, data, weights)
-    counts = tally(data, weigh(beliefs, checked, "task"), weights)
+
+    def count(data: Annotations, weights: ArrayLike | None) -> tuple[Array, Params]:
+        depth = row_sums(count_votes(data, None, start.prior.dtype))
+        checked = (depth > (1.5 if data.task_evidence is None else 0.5)) * 1.0
+        beliefs = weigh(posterior(start, data, weights), checked, "task")
+        return tally(data, beliefs, weights), tally_votes(data, weights, checked)
+
+    counts, votes = sum_blocks(count, data, weights)
     # With no overlap at all, the crowd is taken to lie halfway between guessing and knowing.
     crowd = counts.sum(axis=0) + (xp.eye(classes) + 1 / classes) / (2 * classes)
     counts += _CROWD_LABELS * crowd / crowd.sum()
@@ -113,5 +118,5 @@ def shrinkage_target(data: Annotations, start: Params, weights: ArrayLike | None
     accuracy = counts.trace(axis1=1, axis2=2)[:, None, None] / size
     knows = xp.clip((classes * accuracy - 1) / max(classes - 1, 1), 0, 1)
     simple = knows * xp.eye(classes) + (1 - knows) * counts.sum(axis=2, keepdims=True) / size
-    voted = vote_params(tally_votes(data, weights, checked)).confusion
+    voted = vote_params(votes).confusion
     return Params(FROM_VOTE * voted + (1 - FROM_VOTE) * simple, start.prior)

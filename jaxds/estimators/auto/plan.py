@@ -82,7 +82,7 @@ def make_plan(source: Source, settings: Settings) -> Plan:
     part = sample(whole)
     if are_rules(part):
         return _rules_plan(whole, settings)
-    copies, effect = find_copies(part), assignment_effect(part)
+    copies, effect = find_copies(whole), assignment_effect(part)
     worker_weights = copies.weights * ~constant_workers(part)
     obstacle = _obstacle(part, worker_weights > 0)
     plan = _em_alone(source, whole, part, worker_weights, settings)

@@ -58,22 +58,27 @@ class CellColumns:
         return add_rows(xp.zeros(len(self.owner), terms.dtype), self.column, terms)
 
 
-class TableColumns:
-    """The same as one table of (workers, answer, anchor), where most cells were seen."""
+def column_table(moments: Moments, counts: Array) -> np.ndarray:
+    """All columns as (workers, answer, anchor). The last anchor is -1."""
+    workers, classes = moments.shape
+    (first, second, *_), size = moments.cells, workers * classes
+    table = np.zeros((size, size + 1))
+    table[first, second] = table[second, first] = counts
+    return table.reshape(workers, classes, -1)
 
-    def __init__(self, moments: Moments, counts: Array) -> None:
-        workers, classes = moments.shape
-        (first, second, *_), size = moments.cells, workers * classes
-        table = np.zeros((size, size + 1))  # the last anchor is -1
-        table[first, second] = table[second, first] = counts
-        self.table = table.reshape(workers, classes, -1)
-        self.owner, self.anchor = xp.arange(workers)[:, None], xp.append(xp.arange(size), -1)
+
+class TableColumns:
+    """The same for some workers' part of `column_table`, where most cells were seen."""
+
+    def __init__(self, counts: np.ndarray) -> None:
+        self.counts, (workers, _, anchors) = counts, counts.shape
+        self.owner, self.anchor = xp.arange(workers)[:, None], xp.append(xp.arange(anchors - 1), -1)
 
     def dots(self, vectors: Array) -> Array:
-        return (vectors[:, None] @ self.table)[:, 0]
+        return (vectors[:, None] @ self.counts)[:, 0]
 
     def squares(self) -> Array:
-        return xp.einsum("mia,mia->ma", self.table, self.table)
+        return xp.einsum("mia,mia->ma", self.counts, self.counts)
 
     def best(self, score: Array) -> Array:
         return xp.where(score.max(axis=1) > 0, self.anchor[::-1][score[:, ::-1].argmax(axis=1)], -1)
@@ -82,4 +87,4 @@ class TableColumns:
         return self.picked(anchor[:, None])[..., 0]
 
     def picked(self, anchors: Array) -> Array:
-        return xp.take_along_axis(self.table, anchors[:, None], axis=2)
+        return xp.take_along_axis(self.counts, anchors[:, None], axis=2)

@@ -3,7 +3,7 @@
 It has three forms, each faster where it applies than the general `model.likelihood.expected_counts`
 (`python -m experiments.benchmark e-steps`):
 
-- in NumPy, two sparse products, with identical tasks merged;
+- in NumPy, two sparse products for each block of tasks, with identical tasks merged;
 - in JAX, a loop over tiles of labels that stay in the processor's cache;
 - the same with products in place of sums of logarithms, where there are no weights.
 """
@@ -16,8 +16,10 @@ import numpy as np
 
 from jaxds._numerics.arrays import add_rows, opaque, row_sums, take_rows
 from jaxds._numerics.backend import Array, ArrayLike, DTypeLike, is_numpy, scan, xp
+from jaxds._numerics.threads import add_up, map_in_threads
 from jaxds.data import Annotations, responses
 from jaxds.estimators.kernels.tiles import Tiles
+from jaxds.model.blocks import map_blocks
 from jaxds.model.likelihood import infer, response_matrix, sum_by_task, tally
 from jaxds.model.params import Params
 from jaxds.model.weights import Weights, label_weights, weigh
@@ -41,13 +43,10 @@ def expectation(
     """Lay the labels and their weights out once, for any number of steps."""
     if data.task_evidence is not None:
         return partial(_expect_with_evidence, data, weights, task_weights)
+    if is_numpy():
+        return partial(_expect_in_numpy, list(map_blocks(_as_matrix, data, weights, task_weights)))
     tasks, workers, classes = data.shape
     size, label_weight = workers * classes, label_weights(data, weights, dtype)
-    if is_numpy():
-        task_weight = weigh(xp.ones(tasks), task_weights, "task")
-        return partial(
-            _expect_in_numpy, *_merge_alike(response_matrix(data, label_weight), task_weight)
-        )
     # Empty places give one more response, which is no evidence and whose count is dropped.
     rows = xp.append(responses(data), size)[tiles.label]
     if (
@@ -126,8 +125,10 @@ def _sum_of_logs(x: Array) -> Array:
     return xp.sum(xp.log(reduce(xp.multiply, mantissa)) + np.log(2) * sum(exponent))
 
 
-def _merge_alike(matrix: Any, task_weight: Array) -> tuple[Any, Array]:
-    """Merge tasks with the same answers, and add their weights. A small panel leaves few."""
+def _as_matrix(data: Annotations, weights: Weights, task_weights: Weights) -> tuple[Any, Array]:
+    """Tasks by responses, and the rows' weights. Tasks with the same answers share a row."""
+    matrix = response_matrix(data, label_weights(data, weights, float))
+    task_weight = weigh(xp.ones(len(data.tasks)), task_weights, "task")
     marks = matrix @ np.random.default_rng(0).random((matrix.shape[1], 2))
     if np.unique(marks[:_LOOK, 0]).size > _DISTINCT * min(len(marks), _LOOK):
         return matrix, task_weight
@@ -136,10 +137,15 @@ def _merge_alike(matrix: Any, task_weight: Array) -> tuple[Any, Array]:
 
 
 def _expect_in_numpy(
-    matrix: Any, task_weight: Array, logs: Array, prior: Array
+    blocks: list[tuple[Any, Array]], logs: Array, prior: Array
 ) -> tuple[Array, Params]:
-    """SciPy's sparse products need no layout."""
-    beliefs, likelihood = infer(prior, matrix @ logs.reshape(matrix.shape[1], -1))
-    shares = task_weight @ beliefs
-    beliefs *= task_weight[:, None]
-    return task_weight @ likelihood, Params((matrix.T @ beliefs).reshape(logs.shape), shares)
+    """SciPy's sparse products need no other layout."""
+
+    def expect(block: tuple[Any, Array]) -> tuple[Array, Params]:
+        matrix, task_weight = block
+        beliefs, likelihood = infer(prior, matrix @ logs.reshape(matrix.shape[1], -1))
+        shares = task_weight @ beliefs
+        beliefs *= task_weight[:, None]
+        return task_weight @ likelihood, Params((matrix.T @ beliefs).reshape(logs.shape), shares)
+
+    return add_up(map_in_threads(expect, blocks))

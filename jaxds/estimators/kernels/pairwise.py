@@ -4,8 +4,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jaxds._numerics.arrays import add_rows, fold, matmul, put, row_sums, smallest, take_rows
-from jaxds._numerics.backend import Array, scan, xp
+from jaxds._numerics.arrays import (
+    add_rows,
+    fold,
+    matmul,
+    put,
+    row_sums,
+    smallest,
+    sum_steps,
+    take_rows,
+)
+from jaxds._numerics.backend import Array, xp
 from jaxds.model.params import Params
 from jaxds.moments.cooccurrence import Moments
 from jaxds.solve.loop import Statistics
@@ -72,7 +81,7 @@ def _dense_kernel(moments: Moments, counts: Array) -> Kernel:
             return value + xp.einsum("ij,ij->", table, xp.log(model)), gradient
 
         zeros = xp.zeros((), rows.dtype), xp.zeros_like(padded)
-        value, gradient = scan(add, zeros, (upper, lower, tiles))
+        value, gradient = sum_steps(add, zeros, (upper, lower, tiles))
         return value, rows * prior * gradient.reshape(-1, classes)[:size]
 
     return kernel

@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 from jaxds._numerics.arrays import divide, put, take_rows
 from jaxds._numerics.backend import Array, ArrayLike, is_numpy, scan, stop_gradient, xp
-from jaxds.estimators.kernels.columns import CellColumns, TableColumns
+from jaxds._numerics.threads import map_in_threads
+from jaxds.estimators.kernels.columns import CellColumns, TableColumns, column_table
 from jaxds.model.votes import vote_params
 from jaxds.moments.cooccurrence import Moments
 
 # Columns of equal length are common in counts. Among those, the partner's response that says most
 # about the class wins, so that the result does not depend on the order of the input.
 TIE_BREAK = 1e-9
+_BAND = 2**19  # entries of the dense table that are worked on together, and stay in cache
 
 
 class Corners(NamedTuple):
@@ -22,29 +24,38 @@ class Corners(NamedTuple):
 
 def find_corners(moments: Moments, counts: Array, smoothing: ArrayLike) -> Corners:
     """Pick K columns for each worker. Derivatives pass through their counts, not the choice."""
-    if is_numpy() and moments.is_dense:
-        table = TableColumns(moments, counts)
-        return Corners(table.picked(anchor := _project(moments, table, smoothing)[1]), anchor)
     moments, still, smoothing = stop_gradient((moments, counts, smoothing))
-    columns = CellColumns(moments, still)
-    pick, anchor = _project(moments, columns, smoothing)
-    return Corners(columns.picked(pick, counts), anchor)
+    usual = moments.votes.confusion.sum(axis=2)
+    purity = TIE_BREAK * xp.sum(class_given_response(moments) ** 2, axis=1)
+    if not (is_numpy() and moments.is_dense):
+        columns = CellColumns(moments, still)
+        pick, anchor = _project(columns, usual, purity, smoothing)
+        return Corners(columns.picked(pick, counts), anchor)
+    table = column_table(moments, counts)
+    step = max(_BAND // table[0].size, 1)
+
+    def of_band(first: int) -> Corners:
+        band = TableColumns(table[first : first + step])
+        anchor = _project(band, usual[first : first + step], purity, smoothing)[1]
+        return Corners(band.picked(anchor), anchor)
+
+    bands = map_in_threads(of_band, range(0, len(table), step))
+    return Corners(*map(xp.concatenate, zip(*bands, strict=True)))
 
 
 def _project(
-    moments: Moments, columns: CellColumns | TableColumns, smoothing: ArrayLike
+    columns: CellColumns | TableColumns, usual: Array, purity: Array, smoothing: ArrayLike
 ) -> tuple[Array, Array]:
     """K times, take each worker's longest column and project it out of the others.
 
-    A column is its counts plus `smoothing` labels spread as the worker's answers in general,
+    A column is its counts plus `smoothing` labels spread as the worker's `usual` answers,
     scaled to sum to 1. Columns are never formed: their lengths follow from sums over cells.
     The result is each column's turn, or K if it had none, and each worker's anchors.
     """
-    workers, classes = moments.shape
-    owner, anchor, dtype = columns.owner, columns.anchor, moments.counts.dtype
-    usual = moments.votes.confusion.sum(axis=2)
+    workers, classes = usual.shape
+    owner, anchor, dtype = columns.owner, columns.anchor, columns.counts.dtype
     pseudo = divide(xp.asarray(smoothing, dtype) * usual, usual.sum(axis=1, keepdims=True))
-    purity = take_rows(TIE_BREAK * xp.sum(class_given_response(moments) ** 2, axis=1), anchor)
+    purity = take_rows(purity, anchor)
     # Squared lengths below this are what rounding leaves of a column already projected out.
     negligible = 64 * xp.finfo(dtype).eps
 
@@ -72,7 +83,7 @@ def _project(
     length = (columns.squares() + columns.dots(pseudo) + dots(pseudo)) * scale**2
     unpicked, basis = (
         xp.full(scale.shape, classes, xp.int32),
-        xp.zeros_like(moments.votes.confusion),
+        xp.zeros((workers, classes, classes), usual.dtype),
     )
     state: tuple[Array, ...] = length, unpicked, basis, xp.zeros((classes, workers), xp.int32)
     _, pick, _, winners = scan(pick_next, state, xp.arange(classes, dtype=xp.int32))

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from jaxds.data import REPEATS, SOFT, Annotations
+from jaxds.data import REPEATS, SOFT, Annotations, PackedNames
 from jaxds.errors import InputError
 from jaxds.io.read.answers import read_answers
 from jaxds.io.read.build import build, in_order, with_classes
@@ -95,12 +95,22 @@ def read(
         ratings=ratings,
     )
     data = _read(source, options, repeats)
-    return on_scale(data) if ratings else data
+    return _unpacked(on_scale(data) if ratings else data)
+
+
+def read_packed(source: Any, **options: Any) -> Annotations:
+    """`read` for the command line, which can leave many tasks' names as `PackedNames`."""
+    data = _read(source, make_options(**options), options.get("repeats"))
+    return on_scale(data) if options.get("ratings") else data
+
+
+def _unpacked(data: Annotations) -> Annotations:
+    return replace(data, tasks=tuple(data.tasks)) if isinstance(data.tasks, PackedNames) else data
 
 
 def read_unrounded(source: Any, **options: Any) -> Annotations:
     """Read ratings with any number of values, for a caller that has its own points to round to."""
-    return _read(source, make_options(**options, ratings=True), options.get("repeats"))
+    return _unpacked(_read(source, make_options(**options, ratings=True), options.get("repeats")))
 
 
 def _read(source: Any, options: Options, repeats: str | None) -> Annotations:
@@ -142,7 +152,7 @@ def read_questions(source: Any, **options: Any) -> dict[str, Annotations]:
         return {"label": read(source, **options)}
     given = replace(make_options(**options), every_question=True)
     questions = _each_question([open_tables(one, given) for one in split(source)], given)
-    return {name: named(data, source) for name, data in questions.items()}
+    return {name: _unpacked(named(data, source)) for name, data in questions.items()}
 
 
 def _find(sources: list[list[Table]], options: Options) -> tuple[str, Annotations]:

@@ -81,11 +81,11 @@ def _place(
 def _match_classes(label: Coded, data: Annotations) -> np.ndarray:
     """Each row's class. Unknown ones are numbered after the known, and a gap word is empty."""
     positions = match_names(label.values, data.classes, labels=True)
-    for at in np.flatnonzero((positions == EMPTY) & data.scale):
+    for at in np.flatnonzero((positions == EMPTY) & data.scale).tolist():
         if (value := as_numbers([label.values[at]])) is not None:
             positions[at] = nearest(value, data.classes)[0]
     unknown: dict[str, int] = {}
-    for at in np.flatnonzero(positions == EMPTY):
+    for at in np.flatnonzero(positions == EMPTY).tolist():
         if (key := label_key(label.values[at])) not in GAP_WORDS:
             positions[at] = len(data.classes) + unknown.setdefault(key, len(unknown))
     return label.recode(positions, []).codes

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxds.data import SOFT, Annotations
+from jaxds.data import SOFT, Annotations, PackedNames, take_names
 from jaxds.errors import InputError
 from jaxds.io.read.classes import find_classes, stray_warnings
 from jaxds.io.read.coded import Coded, concatenate, is_tidy
@@ -75,7 +75,7 @@ def build(answers: Answers, options: Options, share: Any = None) -> Annotations:
         worker.codes,
         label.codes,
         share if share is None or kept.all() else share[kept],
-        tuple(task.values),
+        task.values if isinstance(task.values, PackedNames) else tuple(task.values),
         tuple(worker.values),
         tuple(label.values),
         notes=tuple(answers.notes),
@@ -137,7 +137,7 @@ def in_order(data: Annotations) -> Annotations:
 
 
 def find_grades(
-    classes: list[Any], order: tuple[Any, ...], options: Options
+    classes: Sequence[Any], order: tuple[Any, ...], options: Options
 ) -> tuple[Any, ...] | None:
     """The order of these classes as grades: None if they are in it, and () if it is unknown."""
     if options.classes is not None or options.one_label is not None:
@@ -194,9 +194,9 @@ def _ids(answers: Answers, role: str, kept: np.ndarray, options: Options) -> Cod
     if not answers.wide and _in_order(ids):
         return ids
     uses = ids.counts()
-    if idle := [ids.values[at] for at in np.flatnonzero(uses == 0)]:
+    if idle := take_names(ids.values, np.flatnonzero(uses == 0)):
         stays = answers.positional and role == "task"
-        answers.notes.append(without_answers(role, len(idle), idle[:SHOWN_NAMES]))
+        answers.notes.append(without_answers(role, len(idle), list(idle[:SHOWN_NAMES])))
         if stays:
             return ids
     if answers.wide:
@@ -229,8 +229,12 @@ def choose_spellings(names: Sequence[Any]) -> dict[str, Any]:
     return chosen
 
 
-def _warn_of_twins(answers: Answers, names: list[Any], role: str) -> None:
+def _warn_of_twins(answers: Answers, names: Sequence[Any], role: str) -> None:
     """Warn of ids that differ only in letter case. Generated keys may, so they are not merged."""
+    if isinstance(names, PackedNames):
+        capitals = names.column.str.contains("[A-Z]").any()
+        if not capitals or names.column.str.to_lowercase().n_unique() == len(names):
+            return
     try:
         text = "".join(names)
     except TypeError:  # not all are text
@@ -244,7 +248,9 @@ def _warn_of_twins(answers: Answers, names: list[Any], role: str) -> None:
     answers.warnings.append(names_in_several_cases(role, len(twins), twins[0]))
 
 
-def _gold(answers: Answers, tasks: list[Any], classes: list[Any]) -> dict[Hashable, Hashable]:
+def _gold(
+    answers: Answers, tasks: Sequence[Any], classes: Sequence[Any]
+) -> dict[Hashable, Hashable]:
     """Keep the known answers that are a class and do not contradict each other."""
     if not answers.gold:
         return {}

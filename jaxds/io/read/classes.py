@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -85,7 +85,7 @@ def find_classes(answers: Answers, options: Options) -> Coded:
     return label
 
 
-def refuse_free_text(source: str, answers: list[Any], options: Options) -> None:
+def refuse_free_text(source: str, answers: Sequence[Any], options: Options) -> None:
     """Refuse more different answers than any merging could bring down to the limit."""
     if options.classes is None and options.one_label is None:
         _check_size(source, answers, MAX_CLASSES * _SPELLINGS_A_CLASS, options)
@@ -120,7 +120,7 @@ def _first_place(answers: Answers, rows: np.ndarray) -> str:
     return answers.where(int(rows.argmax()))
 
 
-def _check_size(source: str, answers: list[Any], most: int, options: Options) -> None:
+def _check_size(source: str, answers: Sequence[Any], most: int, options: Options) -> None:
     if len(answers) > most and as_numbers(answers) is not None:
         if not options.ratings:
             raise InputError(f"{source}: {looks_like_ratings(len(answers))}.")

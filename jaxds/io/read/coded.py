@@ -4,22 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from jaxds._numerics.arrays import count_each, sort_integers
+from jaxds.data import PackedNames, take_names
 from jaxds.io.read.names import plain, trim
 
 EMPTY = -1
 _LONG_COLUMN = 1_000  # rows; a shorter column gains nothing from a lookup table
+_MANY_NAMES = 2**16  # from here on, tidy names are kept packed
+_TIDY = "^[!-~]([ -~]*[!-~])?$"  # printable ASCII with no space around it
 _TABLE_ROWS = 4  # lookup entries a row, so the table is no larger than a column of text
 
 
 @dataclass(frozen=True)
 class Coded:
     codes: np.ndarray  # (rows,) int32, positions in `values`, or EMPTY
-    values: list[Any]
+    values: Sequence[Any]
     times: np.ndarray | None = None  # (rows,) in a tally, how many rows each one stands for
     order: tuple[Any, ...] = ()  # the categories of an ordered categorical column
 
@@ -32,7 +37,13 @@ class Coded:
 
     def counts(self) -> np.ndarray:
         """The number of rows that hold each value."""
-        return np.bincount(self.codes + 1, self.times, len(self.values) + 1)[1:].astype(int)
+        return self._counts
+
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        counts = count_each(self.codes + 1, len(self.values) + 1, self.times)[1:].astype(int)
+        counts.flags.writeable = False
+        return counts
 
     def total(self, rows: np.ndarray) -> int:
         """The number of marked rows."""
@@ -52,11 +63,13 @@ class Coded:
             some = Coded(self.codes[rows], self.values)
             return some.keep(np.flatnonzero(some.counts()))
         used, codes = np.unique(np.append(EMPTY, self.codes[rows]), return_inverse=True)
-        return Coded(codes[1:].astype(np.int32) - 1, [self.values[at] for at in used[1:].tolist()])
+        return Coded(codes[1:].astype(np.int32) - 1, list(take_names(self.values, used[1:])))
 
-    def recode(self, positions: Sequence[int] | np.ndarray, values: list[Any]) -> Coded:
+    def recode(self, positions: Sequence[int] | np.ndarray, values: Sequence[Any]) -> Coded:
         """Send each present value to a position among new values, or to EMPTY."""
-        return Coded(np.append(positions, EMPTY).astype(np.int32)[self.codes], values, self.times)
+        table = np.append(positions, EMPTY).astype(np.int32)
+        unmoved = np.array_equal(table[:-1], np.arange(len(positions)))
+        return Coded(self.codes if unmoved else table[self.codes], values, self.times)
 
     def map(self, change: Callable[[Any], Any]) -> Coded:
         """Change each value. Equal results merge, and None empties the cell."""
@@ -67,7 +80,8 @@ class Coded:
         """Keep the values at these positions, in this order, and empty the other cells."""
         positions = np.full(len(self.values), EMPTY)
         positions[kept] = np.arange(len(kept))
-        return self.recode(positions, [self.values[position] for position in kept.tolist()])
+        values = take_names(self.values, kept)
+        return self.recode(positions, values if isinstance(values, PackedNames) else list(values))
 
     def compact(self) -> Coded:
         """Drop unused values, and order the others by first appearance."""
@@ -94,14 +108,23 @@ def encode(cells: Any) -> Coded:
     return coded
 
 
-def is_tidy(values: list[Any]) -> bool:
+def encode_numerals(numbers: pl.Series) -> Coded:
+    """Code a column of text that was parsed as integers. Its values are the text again."""
+    codes, distinct = _distinct(numbers)
+    text = distinct.cast(pl.String)
+    return Coded(codes, PackedNames(text) if len(text) >= _MANY_NAMES else text.to_list())
+
+
+def is_tidy(values: Sequence[Any]) -> bool:
     """Whether no name needs cleaning. It checks them all at once, since there can be millions."""
+    if isinstance(values, PackedNames):
+        return True
     kinds = set(map(type, values))
     if kinds != {str}:
         return kinds <= {int}
     text = "".join(values)
     is_plain = text.isascii() and "\0" not in text and "\x1a" not in text
-    return is_plain and all(values) and list(map(str.strip, values)) == values
+    return is_plain and all(values) and list(map(str.strip, values)) == list(values)
 
 
 def concatenate(parts: Sequence[Coded]) -> Coded:
@@ -142,12 +165,20 @@ def _encode_polars(series: pl.Series) -> Coded:
         return _number(map(plain, series.to_list()))
     if series.dtype == pl.Float32:  # widened in binary, 0.1 would become 0.10000000149
         series = series.cast(pl.String).cast(pl.Float64)
+    codes, distinct = _distinct(series)
+    many = len(distinct) >= _MANY_NAMES and distinct.dtype == pl.String
+    packed = many and distinct.str.contains(_TIDY).all()
+    return Coded(codes, PackedNames(distinct) if packed else distinct.to_list())
+
+
+def _distinct(series: pl.Series) -> tuple[np.ndarray, pl.Series]:
+    """The code of each cell, and the values in order of first appearance."""
     if (numbers := _small_integers(series)) is not None:
         size = int(numbers.max()) + 1
         order = _first_appearances(numbers, size)
         positions = np.empty(size, np.int32)
         positions[order] = np.arange(len(order))
-        return Coded(positions.take(numbers), pl.Series(order).cast(series.dtype).to_list())
+        return positions[numbers], pl.Series(order).cast(series.dtype)
     frame = series.to_frame("cell").with_row_index("row")
     first = frame.select(pl.col("row").min().over("cell")).to_series().to_numpy()
     starts = np.flatnonzero(first == np.arange(len(first), dtype=first.dtype))
@@ -155,7 +186,7 @@ def _encode_polars(series: pl.Series) -> Coded:
     starts = starts[distinct.is_not_null().to_numpy()]
     positions = np.full(len(first), EMPTY, np.int32)
     positions[starts] = np.arange(len(starts))
-    return Coded(positions[first], distinct.drop_nulls().to_list())
+    return positions[first], distinct.drop_nulls()
 
 
 def _small_integers(series: pl.Series) -> np.ndarray | None:
@@ -167,12 +198,14 @@ def _small_integers(series: pl.Series) -> np.ndarray | None:
     numbers = series.cast(pl.Int32, strict=False)
     if numbers.has_nulls() or not numbers.is_between(0, _TABLE_ROWS * len(series)).all():
         return None
-    # Text such as 007 or +7 would change if read as a number. All such text sorts before "1".
-    cell = pl.first()
-    padded = (cell < "1") & (cell != "0")
-    if series.dtype == pl.String and series.to_frame().select(padded.any()).item():
+    if series.dtype == pl.String and series.to_frame().select(is_padded(pl.first()).any()).item():
         return None
     return numbers.to_numpy()
+
+
+def is_padded(text: pl.Expr) -> pl.Expr:
+    """Marks numbers such as 007 or +7, which parsing would change. They all sort before "1"."""
+    return (text < "1") & (text != "0")
 
 
 def _first_appearances(codes: np.ndarray, size: int) -> np.ndarray:
@@ -184,4 +217,4 @@ def _first_appearances(codes: np.ndarray, size: int) -> np.ndarray:
         return early
     first = np.full(size + 1, len(codes), np.int32)  # the last entry takes EMPTY
     np.minimum.at(first, codes, np.arange(len(codes), dtype=np.int32))
-    return codes[np.sort(first[:-1][first[:-1] < len(codes)])]
+    return codes[sort_integers(first[:-1][first[:-1] < len(codes)])]

@@ -4,7 +4,7 @@ import io
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from importlib.util import find_spec, module_from_spec
 from itertools import chain, dropwhile, islice
@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from jaxds.errors import InputError
+from jaxds.io.read.coded import is_padded
 from jaxds.io.read.columns import count_roles, usual
 from jaxds.io.read.grid import SAMPLE_ROWS, TITLE_ROWS, find_start, make_table
 from jaxds.io.read.limits import MAX_FIELD_CHARACTERS
@@ -26,6 +27,7 @@ from jaxds.notes.reading import quotes_as_text
 _SEPARATORS = ("\t", ";", "|", ",")
 _SPELLED_OUT = {"tab": "\t", "\\t": "\t", "space": " "}
 _EXCEL_HINT = re.compile(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(?=[\r\n])')
+_NUMERAL = re.compile("0|[1-9][0-9]{0,8}")
 _SNIFF_BYTES = 2**18
 _SCAN_BYTES = 2**22  # searched for quotes at one time
 _BATCH_ROWS = 100_000  # rows held as Python lists at one time
@@ -139,7 +141,8 @@ def _read(data: bytes, source: str, separator: str, options: Options, *, quoted:
     body = None
     if quoted and len(head) == SAMPLE_ROWS > first:
         line, widest = head[first][0], max(width, *map(len, sample[first:]))
-        body = _read_regular(data, separator, line, width, widest, named, skip=line - 1)
+        numbered = [at for at in range(width) if _holds_numerals(sample[first:], at)]
+        body = _read_regular(data, separator, line, width, widest, named, line - 1, numbered)
     if body is None:
         rows = islice(_records(data, source, separator, quoted), first, None)
         body = _read_irregular(rows, source, width)
@@ -226,14 +229,36 @@ def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:
     )
 
 
+def _holds_numerals(rows: list[list[str]], column: int) -> bool:
+    cells = [row[column] for row in rows if row[column:] and row[column]]
+    return bool(cells) and all(map(_NUMERAL.fullmatch, cells))
+
+
+def _collect(cells: pl.LazyFrame, numbered: Sequence[int]) -> pl.DataFrame:
+    """Keep these columns as integers if that loses nothing. They take a quarter of the memory."""
+    text = pl.nth(numbered)
+    number = text.cast(pl.Int32, strict=False)
+    parsed = pl.when(is_padded(text)).then(-1).when(text.is_not_null()).then(number.fill_null(-1))
+    frame = cells.with_columns(parsed.name.keep()).collect(engine="streaming")
+    exact = [at for at in numbered if not (frame.to_series(at) == -1).any()]
+    return frame if len(exact) == len(numbered) else _collect(cells, exact)
+
+
 def _read_regular(
-    data: bytes, separator: str, line: int, width: int, widest: int, named: bool, skip: int = 0
+    data: bytes,
+    separator: str,
+    line: int,
+    width: int,
+    widest: int,
+    named: bool,
+    skip: int = 0,
+    numbered: Sequence[int] = (),
 ) -> Body | None:
     """Read with Polars after `skip` lines, or return None where it would fail or differ."""
     if not _suits_polars(data, separator):
         return None
     try:
-        frame = pl.read_csv(
+        cells = pl.scan_csv(
             data,
             has_header=False,
             separator=separator,
@@ -241,6 +266,7 @@ def _read_regular(
             schema={str(at): pl.String for at in range(widest)},
             missing_columns="insert",
         )
+        frame = _collect(cells, numbered)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
         return None
     for spare in frame.columns[width:]:  # some programs end each row with a separator
@@ -249,12 +275,12 @@ def _read_regular(
     if not named and frame.select(pl.all_horizontal(pl.all().is_null()).any()).item():
         return None  # by position, a row of empty cells is a task and a blank line is not
     if len(data) > MAX_FIELD_CHARACTERS:
-        longest = frame.select(pl.all().str.len_bytes().max().fill_null(0)).row(0)
-        if max(longest) > MAX_FIELD_CHARACTERS:
+        longest = frame.select(pl.col(pl.String).str.len_bytes().max().fill_null(0))
+        if any(column.item() > MAX_FIELD_CHARACTERS for column in longest):
             return None
     breaks: Any = ()  # the row of each line break inside a cell
-    if b'"' in data:
-        inside = pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))
+    if b'"' in data and pl.String in frame.dtypes:
+        inside = pl.sum_horizontal(pl.col(pl.String).str.count_matches("\n", literal=True))
         breaks = np.repeat(np.arange(frame.height), frame.select(inside).to_series().to_numpy())
         if len(breaks) and _lines_are_rows(data, separator):
             return None

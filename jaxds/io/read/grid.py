@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from jaxds._numerics.threads import map_in_threads
 from jaxds.errors import InputError
+from jaxds.io.read.coded import Coded, encode_numerals
 from jaxds.io.read.columns import count_roles
 from jaxds.io.read.names import label_key, number, trim
 from jaxds.io.read.options import Options
@@ -66,13 +68,25 @@ def make_table(
         names += [""] * (body.width - len(names))
         if start.row and (joined := _under_groups(sample[start.row - 1], names)):
             names, start = joined, start._replace(row=start.row - 1)
-    table = Table(source, names, body.get_columns(), body.height, place, start.header, text=True)
+    cells = list(map_in_threads(_as_cells, body.get_columns()))
+    table = Table(source, names, cells, body.height, place, start.header, text=True)
     titles = [cell for row in sample[: start.row] if (cell := next(filter(None, row), "").strip())]
     if titles:
         table.notes.append(title_rows(len(titles), titles[0]))
     if start.header and body.height:
-        table = _without_units(_without_total(_without_headers(table, body), body), body.row(0))
+        table = _without_units(
+            _without_total(_without_headers(table, body), body), _first_row(body)
+        )
     return table
+
+
+def _as_cells(column: pl.Series) -> Coded | pl.Series:
+    """Integers in a body stand for the text that they were parsed from."""
+    return encode_numerals(column) if column.dtype.is_integer() else column
+
+
+def _first_row(body: pl.DataFrame) -> Row:
+    return body.head(1).cast(pl.String).row(0)
 
 
 def continue_table(
@@ -203,11 +217,14 @@ def _without_headers(table: Table, body: pl.DataFrame) -> Table:
     named = [(at, str(name)) for at, name in enumerate(table.names) if name]
     if len(named) < 2 or all(number(name) is not None for _, name in named[1:]):
         return table  # numbered workers: a row of answers can look the same
+    if any(body.dtypes[at].is_integer() and not name.isdigit() for at, name in named):
+        return table
     # Search the last column first: few labels contain "label", but every "worker7" has "worker".
     at, name = named[-1]
-    rows = body.to_series(at).str.contains(name, literal=True).arg_true()
+    rows = body.to_series(at).cast(pl.String).str.contains(name, literal=True).arg_true()
     for at, name in named:
-        rows = rows.filter(body.to_series(at).gather(rows).str.strip_chars(' \t\ufeff"') == name)
+        cells = body.to_series(at).gather(rows).cast(pl.String)
+        rows = rows.filter(cells.str.strip_chars(' \t\ufeff"') == name)
     if rows.is_empty():
         return table
     copies = np.zeros(table.height, bool)
@@ -217,7 +234,7 @@ def _without_headers(table: Table, body: pl.DataFrame) -> Table:
 
 def _without_total(table: Table, body: pl.DataFrame) -> Table:
     """Drop a last row of sums or a fence, unless its name is also that of an earlier task."""
-    for back, row in enumerate(body.tail(TITLE_ROWS).reverse().iter_rows(), 1):
+    for back, row in enumerate(body.tail(TITLE_ROWS).cast(pl.String).reverse().iter_rows(), 1):
         cells = [(at, cell) for at, cell in enumerate(row) if cell and cell.strip()]
         if not cells:
             continue

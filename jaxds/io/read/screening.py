@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from jaxds.io.read import columns
@@ -108,7 +109,7 @@ def is_extra(table: Table, position: int) -> bool:
     return bool(_NOT_WORKERS.fullmatch(column_key(name)) or columns.usual([name], "task"))
 
 
-def _counts_rows(values: list[object]) -> bool:
+def _counts_rows(values: Sequence[object]) -> bool:
     return any(
         list(map(str, values)) == list(map(str, range(start, start + len(values))))
         for start in (0, 1)

@@ -130,7 +130,7 @@ def _numbers(table: Table, at: int) -> np.ndarray:
     cells = table.cells[at]
     if not isinstance(cells, pl.Series):
         coded = table.column(at)
-        cells = pl.Series([str(coded.at(row)) for row in range(table.height)])
+        cells = pl.Series(["", *map(str, coded.values)]).gather(coded.codes + 1)
     text = cells.str.strip_chars() if cells.dtype == pl.String else cells
     values = text.cast(pl.Float64, strict=False).to_numpy()
     if not np.isfinite(values).all():

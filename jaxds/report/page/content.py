@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from jaxds._numerics.arrays import lowest
 from jaxds.analysis.explanation import explain
 from jaxds.checks.agreement import same_answers
 from jaxds.checks.overlap import worker_groups
@@ -34,7 +35,7 @@ def page_content(found: Catalogue) -> dict[str, Any]:
     worker, answer, label, times = found.answered
     agreed = np.bincount(worker, times * (answer == label), len(data.workers)).astype(int)
     workers = found.table("workers").with_columns(same_as_label=agreed[found.ranking])
-    active = np.flatnonzero(np.bincount(data.worker))
+    active = np.flatnonzero(data.load)
     return {
         "workerNames": list(map(str, data.workers)),
         "classes": _columns(found.table("classes")),
@@ -75,8 +76,8 @@ def _explained_tasks(found: Catalogue) -> np.ndarray:
     priority = confidence.copy()
     for listed in (found.requests.task[: _TASKS // 3], found.overruled[: _TASKS // 3]):
         priority[listed] = -1 / (1 + np.arange(len(listed)))
-    tasks = np.argsort(priority, kind="stable")[:_TASKS]
-    depth = np.bincount(found.data.task, minlength=len(priority))[tasks].clip(0, _ANSWERS_A_TASK)
+    tasks = lowest(priority, _TASKS)
+    depth = found.data.depth[tasks].clip(0, _ANSWERS_A_TASK)
     tasks = tasks[np.cumsum(depth) <= _ANSWERS]
     tasks = tasks[: _first_rows(found.table("labels").select("task")[tasks], _TASKS).height]
     return tasks[np.argsort(confidence[tasks], kind="stable")]

@@ -1,7 +1,7 @@
 """Label Studio: JSON, JSON-MIN and CSV."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jaxds.io.read.exports.common import (
@@ -75,7 +75,7 @@ def _is_full(table: Table) -> bool:
     return has(table, "id", "completed_by", "was_cancelled", "ground_truth")
 
 
-def _is_drawn(values: list[Any]) -> bool:
+def _is_drawn(values: Sequence[Any]) -> bool:
     names = {name for value in values for part in parts(value) for name in fields(part)}
     return any(name.endswith("labels") for name in names) or bool(names & {"start", "x", "points"})
 

@@ -63,5 +63,5 @@ def _with_worker(table: Table) -> tuple[Table, str]:
     first, last = ids[0], ids[-1]
     codes = np.where(first.filled | ~last.filled, first.codes, last.codes + len(first.values))
     return table.with_columns(
-        {names[0]: Coded(codes, first.values + last.values).map(plain)}
+        {names[0]: Coded(codes, [*first.values, *last.values]).map(plain)}
     ), names[0]

@@ -1,0 +1,80 @@
+"""Work through a large job in blocks of whole tasks, which fit the cache and share the cores.
+
+Tasks are independent given the parameters, so posteriors stack and counts add over any division of
+them. Under JAX, or where a task's rows are not together, all labels make one block.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxds._numerics.arrays import block_floats
+from jaxds._numerics.backend import tree_map
+from jaxds._numerics.threads import add_up, map_in_threads
+from jaxds.data import Annotations
+
+# A function of a block's labels, of their weights, and of the block's rows of arrays by task.
+OfBlock = Callable[..., Any]
+
+
+class _Block(NamedTuple):
+    labels: slice
+    tasks: slice
+
+
+def map_blocks(
+    function: OfBlock, data: Annotations, weights: Any = None, *by_task: Any
+) -> Iterator[Any]:
+    """`function(data, weights, *by_task)` of each block, in the order of the tasks."""
+    if not (blocks := _divide(data)):
+        return iter([function(data, weights, *by_task)])
+
+    def run(block: _Block) -> Any:
+        of_labels = data.task, data.worker, data.answer, data.share, weights
+        task, worker, answer, share, weight = tree_map(lambda x: x[block.labels], of_labels)
+        evidence, *others = tree_map(lambda x: x[block.tasks], (data.task_evidence, *by_task))
+        part = replace(
+            data,
+            task=task - block.tasks.start,
+            worker=worker,
+            answer=answer,
+            share=share,
+            tasks=data.tasks[block.tasks],
+            task_evidence=evidence,
+        )
+        return function(part, weight, *others)
+
+    return map_in_threads(run, blocks)
+
+
+def sum_blocks(function: OfBlock, data: Annotations, weights: Any = None, *by_task: Any) -> Any:
+    """For a function whose arrays add over tasks, such as counts."""
+    return add_up(map_blocks(function, data, weights, *by_task))
+
+
+def stack_blocks(function: OfBlock, data: Annotations, weights: Any = None) -> Any:
+    """For a function that gives each task a row, such as its probabilities."""
+    parts = map_blocks(function, data, weights)
+    if len(first := next(parts)) == len(data.tasks):
+        return first
+    stacked, done = np.empty((len(data.tasks), *first.shape[1:]), first.dtype), 0
+    for part in chain([first], parts):
+        stacked[done : done + len(part)] = part
+        done += len(part)
+    return stacked
+
+
+def _divide(data: Annotations) -> list[_Block]:
+    """The blocks, or none if it is best not to divide. They do not depend on the cores."""
+    tasks, workers, classes = data.shape
+    # Each block has counts of its own for every response, so it must have more labels than those.
+    size = max(block_floats() / classes, 2 * workers * classes)
+    if len(data) < 2 * size or not data.is_by_task:
+        return []
+    starts = np.unique(np.append(0, data.task[int(size) :: int(size)])).astype(data.task.dtype)
+    rows = pairwise([*np.searchsorted(data.task, starts).tolist(), len(data)])
+    spans = zip(rows, pairwise([*starts.tolist(), tasks]), strict=True)
+    return [_Block(slice(*labels), slice(*own)) for labels, own in spans]
