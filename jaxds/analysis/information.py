@@ -5,6 +5,7 @@ compile. Where the model holds they agree with the delta method of `uncertainty`
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,14 +13,16 @@ from scipy import sparse
 
 from jaxds._numerics.backend import on_numpy
 from jaxds._numerics.threads import add_up, map_in_threads
-from jaxds.analysis.interval import Interval, exactly, spanning
+from jaxds.analysis.interval import Interval, exactly, spanning, wilson
 from jaxds.checks.overlap import worker_groups
+from jaxds.checks.sampling import merged_params, with_merged_classes
 from jaxds.data import Annotations, votes_given
 from jaxds.fitting.api import in_fast_order
 from jaxds.fitting.options import given_options
 from jaxds.fitting.result import Result
 from jaxds.fitting.running import label_tasks, run_method
 from jaxds.model.blocks import map_blocks
+from jaxds.model.coins import is_too_wide
 from jaxds.model.likelihood import response_matrix
 from jaxds.model.params import Params
 from jaxds.model.pooling import pooled_models
@@ -63,6 +66,8 @@ def quick_intervals(result: Result, level: float = 0.95) -> tuple[Interval, Inte
     Each spans the intervals of all models at hand: the result, those that it pools, and the fit of
     the full likelihood, whose curvature gives the width.
     """
+    if is_too_wide(result.data):
+        return _without_matrices(result, level)
     fitted = likelihood_fit(result)
     labels = votes_given(fitted.data)
     of_accuracy, of_prior = _variances(fitted, labels)
@@ -80,6 +85,22 @@ def quick_intervals(result: Result, level: float = 0.95) -> tuple[Interval, Inte
         return accuracy, exactly(own.prior)
     priors = (model.prior for model in (fitted.params, *pool))
     return accuracy, spanning(own.prior, priors, of_prior, tasks, level)
+
+
+def _without_matrices(result: Result, level: float) -> tuple[Interval, Interval]:
+    """With too many classes, the accuracies get the width that they have in groups of classes.
+
+    Each class has few tasks, whose number then sets the width of its share.
+    """
+    own, data = result.params, with_merged_classes(result.data)
+    fitted = likelihood_fit(replace(result, data=data, params=merged_params(own), options={}))
+    of_workers, tasks = count_trials(data)
+    variance = _variances(fitted, votes_given(data))[0]
+    accuracy = spanning(own.accuracy, [fitted.params.accuracy], variance, of_workers, level)
+    if "prior" in result.options and not result.predicted:
+        return accuracy, exactly(own.prior)
+    prior = np.asarray(own.prior)
+    return accuracy, wilson(prior, prior * (1 - prior) / max(tasks, 1), tasks, level)
 
 
 def models_of(result: Result) -> list[Params]:

@@ -15,6 +15,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import rel_entr
 
 from jaxds._numerics.backend import on_numpy
+from jaxds.checks.sampling import with_merged_classes
 from jaxds.data import Annotations, first_answers, response_index
 from jaxds.model.likelihood import infer, response_matrix, tally
 from jaxds.model.params import Params, normalise
@@ -74,7 +75,7 @@ def dependent_pairs(data: Annotations) -> Dependence:
         group = link(len(data.workers), *pairs.where(suspects)[:2])
         if len(np.unique(group[np.asarray(data.worker)[rows]])) < _LEAST_INDEPENDENT:
             group = np.arange(len(group))
-        expected, evidence = _expect(data, rows, pairs, group)
+        expected, evidence = _expect(with_merged_classes(data), rows, pairs, group)
         gap = pairs.agreement - expected
         listed = (gap >= MIN_GAP) & _unlikely(evidence, pairs.agreement, expected, tested)
         before, suspects = suspects, listed | _most_suspect(pairs, gap * np.sqrt(evidence))

@@ -16,7 +16,9 @@ from scipy.special import chdtri
 from jaxds._numerics.arrays import count_each
 from jaxds.checks.habits import MIN_LABELS, are_rules, constant_workers
 from jaxds.checks.misfit import sum_within_groups
+from jaxds.checks.sampling import merged_params, with_merged_classes
 from jaxds.data import Annotations, Names, first_answers, response_index
+from jaxds.model.coins import is_too_wide
 from jaxds.model.params import Params
 from jaxds.notes import Note
 from jaxds.notes import workers as notes
@@ -52,7 +54,10 @@ class Record(NamedTuple):
 def flag_workers(data: Annotations, params: Params, probabilities: np.ndarray) -> Flags:
     """Test every worker. A flag needs evidence, so a worker without one may still be poor."""
     given, data = count_answers(data), thin_for_tests(data)
-    record = against_others(data, params, probabilities)
+    if is_too_wide(data):
+        params = merged_params(params)
+        probabilities = np.asarray(params.prior)[None]
+    record = against_others(with_merged_classes(data), params, probabilities)
     return judge_workers(data, given, record, constant_workers(data))
 
 

@@ -62,10 +62,7 @@ METHODS = {
     ),
     "vote": _recipe("estimators.recipes:run_vote", "the majority vote"),
     "one-coin": Method(
-        "estimators.one_coin:run_one_coin",
-        "EM with one number for each worker",
-        numpy=True,
-        accelerated=True,
+        "estimators.one_coin:run_one_coin", "EM with one number for each worker", numpy=True
     ),
     "ebcc": Method(
         "estimators.ebcc:run_ebcc", "EBCC: each class has subtypes of tasks", numpy=True

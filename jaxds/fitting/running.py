@@ -1,6 +1,7 @@
 """Run a method on a backend. Fits in memory, streamed fits and fits of counts all come here."""
 
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,9 @@ from jaxds.errors import NotApplicableError, require_memory
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.gold import fix_known
 from jaxds.estimators.kernels.tiles import is_large
-from jaxds.fitting.methods import Method, find_method
+from jaxds.fitting.methods import METHODS, Method, find_method
 from jaxds.fitting.options import FOR_ANY_METHOD, options_for, own_options, refuse_traced
+from jaxds.model.coins import is_too_wide
 from jaxds.model.rules import Rule
 from jaxds.notes import fitting as notes
 from jaxds.notes import refusals
@@ -29,6 +31,7 @@ from jaxds.solve import SOLVERS
 # Copies that a fit holds at its peak: of the confusion matrices, of those in the solver's history,
 # of the labels by class, and of the probabilities.
 _MATRIX_COPIES, _HISTORY_COPIES, _LABEL_COPIES, _TASK_COPIES = 10, 30, 2, 4
+_COIN_COPIES = 4  # of matrices that are formed only to be returned and written
 
 
 def run_method(
@@ -56,7 +59,7 @@ def run_method(
         refuse_traced(found.params)
         name, *arrays = found.rule
         params, probabilities, per_worker, shared = tree_map(
-            np.array, (found.params, found.probabilities, *arrays)
+            partial(np.require, requirements="EW"), (found.params, found.probabilities, *arrays)
         )
     converged, steps = bool(found.converged), int(found.steps)
     told, warnings = list(found.notes), list(found.warnings)
@@ -98,6 +101,8 @@ def check_size(method: Method, data: Annotations) -> None:
     """Refuse a job that would not fit in memory."""
     tasks, workers, classes = data.shape
     matrices = _MATRIX_COPIES + _HISTORY_COPIES * method.accelerated
+    if method is METHODS["auto"] and is_too_wide(data):
+        matrices = _COIN_COPIES
     rows = matrices * workers * classes + _LABEL_COPIES * len(data) + _TASK_COPIES * tasks
     cause = refusals.job_size(workers, classes, len(data))
     require_memory(8 * rows * classes, cause, refusals.FEWER_CLASSES)

@@ -14,6 +14,7 @@ from typing import Any
 from jaxds._numerics.arrays import row_sums, safe_log, take_rows
 from jaxds._numerics.backend import Array, ArrayLike, jit, xp
 from jaxds.data import Annotations
+from jaxds.model.coins import coin_evidence
 from jaxds.model.likelihood import infer, sum_by_task
 from jaxds.model.params import Params
 from jaxds.model.votes import count_votes
@@ -26,12 +27,13 @@ def pooled(
     data: Annotations,
     weights: Weights,
     *,
-    confusions: Array,
     priors: Array,
     model_weights: Array,
     correlation: ArrayLike,
     vote_weight: ArrayLike,
     order: Array,
+    confusions: Array | None = None,
+    accuracies: Array | None = None,
     worker_weights: Array | None = None,
     discounts: Array | None = None,
     power: ArrayLike = 1.0,
@@ -44,12 +46,13 @@ def pooled(
         params: Not used: the models are in the keywords.
         data: The labels.
         weights: One a label.
-        confusions: (workers, models, answer, truth)
         priors: (models, truth)
         model_weights: (models,) w, which sums to 1.
         correlation: ρ.
         vote_weight: The weight of the vote, which has one more vote spread over the classes.
         order: (classes,) the crowd's name for each class, which known answers may overrule.
+        confusions: (workers, models, answer, truth), or in their place
+        accuracies: (workers,) those of the one-coin model alone.
         worker_weights: (workers,) the weight of each one's answers. Copies share one vote.
         discounts: (workers,) a factor on each one's log-likelihoods.
         power: The recalibration raises the probabilities to this,
@@ -61,9 +64,13 @@ def pooled(
         weight = weigh(take_rows(worker_weights, data.worker), weights, "label")
     votes = count_votes(data, weight, priors.dtype)
     depth, flat = row_sums(votes)[:, None], xp.ones_like(priors[0])
-    table = xp.einsum("j,mjak->mak", model_weights, safe_log(confusions))
-    table = table if discounts is None else table * discounts[:, None, None]
-    joint = sum_by_task(table, data, weight) + model_weights @ safe_log(priors)
+    if accuracies is not None:
+        joint = coin_evidence(accuracies, 1 - accuracies, data, weight)
+    else:
+        table = xp.einsum("j,mjak->mak", model_weights, safe_log(xp.asarray(confusions)))
+        table = table if discounts is None else table * discounts[:, None, None]
+        joint = sum_by_task(table, data, weight)
+    joint += model_weights @ safe_log(priors)
     joint /= 1 + correlation * xp.maximum(depth - 1, 0)
     voted = (votes + 1 / len(flat)) / (depth + 1)
     if data.task_evidence is not None:
@@ -78,7 +85,9 @@ def pooled(
 
 
 def pooled_models(per_worker: Mapping[str, Any], shared: Mapping[str, Any]) -> list[Params]:
-    """The parameters of each model of a pool, with the classes in the result's order."""
+    """Each model of a pool of matrices, with the classes in the result's order."""
+    if "confusions" not in per_worker:
+        return []
     confusions, priors = (
         x[..., shared["order"]] for x in (per_worker["confusions"], shared["priors"])
     )

@@ -5,7 +5,7 @@ from jaxds._numerics.backend import Array, ArrayLike, DTypeLike, jit, tree_map, 
 from jaxds.data import Annotations
 from jaxds.model.blocks import sum_blocks
 from jaxds.model.likelihood import sum_by_task, tally
-from jaxds.model.params import Params, normalise
+from jaxds.model.params import Params
 from jaxds.model.weights import Weights, float_type, weigh, weigh_labels
 
 # Squared shares keep one stray answer in five from counting as a fifth of a task of that class,
@@ -51,6 +51,14 @@ def count_votes(data: Annotations, weights: ArrayLike | None, dtype: DTypeLike) 
     return add_rows(xp.zeros(tasks * classes, dtype), places, weight).reshape(tasks, classes)
 
 
+def vote_beliefs(data: Annotations, weights: Weights, sharpness: int, dtype: DTypeLike) -> Array:
+    """Each task's votes to a power, as shares. A task with no answer has none."""
+    counts = count_votes(data, weights, dtype) ** sharpness
+    if data.task_evidence is not None:  # which may outweigh a vote or two
+        counts = (counts + 1 / len(data.classes)) * xp.exp(data.task_evidence)
+    return divide(counts, row_sums(counts)[:, None])
+
+
 @jit(static=("sharpness", "dtype"))
 def tally_votes(
     data: Annotations,
@@ -64,10 +72,7 @@ def tally_votes(
     dtype = dtype or float_type(weights, task_weights)
 
     def count(data: Annotations, weights: Weights, task_weights: Weights) -> Params:
-        counts = count_votes(data, weights, dtype) ** sharpness
-        if data.task_evidence is not None:  # which may outweigh a vote or two
-            counts = (counts + 1 / len(data.classes)) * xp.exp(data.task_evidence)
-        beliefs = weigh(divide(counts, row_sums(counts)[:, None]), task_weights, "task")
+        beliefs = weigh(vote_beliefs(data, weights, sharpness, dtype), task_weights, "task")
         return Params(tally(data, beliefs, weights), beliefs.sum(axis=0))
 
     return sum_blocks(count, data, weights, task_weights)
@@ -79,9 +84,14 @@ def vote_params(votes: Params, smoothing: ArrayLike = 1.0) -> Params:
     classes = len(votes.prior)
     pooled = votes.confusion.sum(axis=0) + _FLOOR / classes
     pooled /= pooled.sum(axis=0)
-    return normalise(
-        Params(votes.confusion + (smoothing + TRACE) * pooled, votes.prior + _FLOOR / classes)
-    )
+    confusion = votes.confusion + (smoothing + TRACE) * pooled
+    confusion /= confusion.sum(axis=1, keepdims=True)
+    return Params(confusion, vote_prior(votes.prior))
+
+
+def vote_prior(tasks: Array) -> Array:
+    """The classes' shares of these tasks, none of them zero."""
+    return (tasks + _FLOOR / len(tasks)) / (tasks.sum() + _FLOOR)
 
 
 @jit

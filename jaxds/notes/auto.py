@@ -20,9 +20,11 @@ _OBSTACLES = {
 
 
 @note
-def pool(weights: Mapping[str, float], correlation: float, vote_weight: float) -> str:
+def pool(weights: Mapping[str, float], correlation: float | None, vote_weight: float) -> str:
     used = [f"{MODELS[name]} ({weight:.0%})" for name, weight in weights.items()]
     found = "The labels show no correlation between workers' errors"
+    if correlation is None:
+        found = "Workers' errors are taken to be uncorrelated"
     if correlation:
         found = f"Workers' errors correlate at {correlation:.3f} or more, which tempers the result"
     return (
@@ -63,6 +65,14 @@ def too_few_labels(labels: int, parameters: int) -> str:
     return (
         f"too few labels for full matrices: {labels:,} for {parameters:,} parameters. They rest "
         "mostly on each worker's accuracy and habits"
+    )
+
+
+@note
+def too_many_classes(labels: int, classes: int) -> str:
+    return (
+        f"too few labels for full matrices: {labels:,} for {classes:,} classes. So each worker has "
+        "one accuracy, and is taken to spread its errors evenly"
     )
 
 

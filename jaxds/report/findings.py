@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxds._numerics.backend import on_numpy
 from jaxds.analysis.information import quick_intervals
 from jaxds.analysis.interval import Interval, exactly
 from jaxds.analysis.prediction_powered import GoldFigures
@@ -15,12 +16,13 @@ from jaxds.checks.agreement import Agreement, agreement, shared_tasks, vote_coun
 from jaxds.checks.copies import Copies
 from jaxds.checks.dependence import Dependence, dependent_pairs, one_label_a_group
 from jaxds.checks.scores import leaders
-from jaxds.data import Groups, first_answers
+from jaxds.data import SOFT, Annotations, Groups, first_answers, responses
 from jaxds.fitting.api import run_once
 from jaxds.fitting.carrying import fit_with_history
 from jaxds.fitting.known import has_random_gold
 from jaxds.fitting.record import CONSTANT, FLIPPER, UNINFORMATIVE
 from jaxds.fitting.result import Result
+from jaxds.model.blocks import sum_blocks
 
 SURE = 0.9  # the confidence from which a label counts as settled, unless `accept=` chose another
 MAPPED = 40  # workers in a map of pairs; a larger one cannot be read
@@ -42,6 +44,19 @@ class Answered(NamedTuple):
     answer: np.ndarray
     label: np.ndarray
     times: np.ndarray  # how many answers each entry stands for
+
+    @classmethod
+    def of(cls, counts: np.ndarray) -> "Answered":
+        """From `count_answered`."""
+        worker, answer, label = cells = np.nonzero(counts)
+        return cls(worker, answer, label, counts[cells])
+
+
+def count_answered(data: Annotations, _: None, positions: np.ndarray) -> np.ndarray:
+    """How often each worker gave each answer to tasks with each label. It adds up over tasks."""
+    workers, classes = data.shape[1:]
+    cells = responses(data).astype(np.int64) * classes + positions[data.task]
+    return np.bincount(cells, minlength=workers * classes**2).reshape(workers, classes, classes)
 
 
 class Findings:
@@ -66,10 +81,12 @@ class Findings:
 
     @cached_property
     def answered(self) -> Answered:
-        """Every answer, with the label that its task got."""
-        data = self.data
-        once = np.broadcast_to(1.0, len(data))
-        return Answered(data.worker, data.answer, self.result.positions[data.task], once)
+        """Every answer, with the label that its task got. Those of a large job are counted."""
+        data, positions = self.data, self.result.positions
+        if data.repeats == SOFT or len(data) < len(data.workers) * len(data.classes) ** 2:
+            return Answered(data.worker, data.answer, positions[data.task], np.ones(len(data)))
+        with on_numpy():
+            return Answered.of(sum_blocks(count_answered, data, None, positions))
 
     @cached_property
     def judged(self) -> Result:

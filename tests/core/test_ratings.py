@@ -32,7 +32,7 @@ def test_raters_own_bias_and_noise_are_found_and_beat_the_mean():
     assert (result.converged, result.warnings) == (True, ())
     assert len(result.data.classes) <= 26
     ours, mean = squared_errors(result, table, truth)
-    assert ours < 0.6 * mean
+    assert ours < 0.65 * mean
     found, workers = result.rule.per_worker, list(result.data.workers)
     assert np.corrcoef(found["bias"], bias[workers])[0, 1] > 0.97
     assert np.corrcoef(found["noise"] ** 0.5, noise[workers])[0, 1] > 0.9

@@ -36,13 +36,14 @@ _START_TOL = 1e-4
 class Models:
     """What the fits share. Classes are in the crowd's order."""
 
-    pairwise: Params  # the KL fit to the sample
-    start: Params  # of EM
-    pseudo: Params  # EM's pseudo-labels
     prior: Any
     tol: float
     max_steps: int
     history: WorkerHistory | None = None
+    # The models with full matrices also need these `Params`.
+    pairwise: Any = None  # the KL fit to the sample
+    start: Any = None  # of EM
+    pseudo: Any = None  # EM's pseudo-labels
 
     def fit(self, name: str, source: Source) -> Estimate:
         """Fit one of the models in `notes.auto.MODELS`."""

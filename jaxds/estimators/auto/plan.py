@@ -31,6 +31,7 @@ from jaxds.estimators.gold import known_order, reorder
 from jaxds.estimators.history import WorkerHistory
 from jaxds.estimators.ordinal import distances
 from jaxds.estimators.source import InMemory, Source
+from jaxds.model.coins import is_too_wide
 from jaxds.model.likelihood import posterior
 from jaxds.model.params import Params
 from jaxds.model.votes import pseudo_counts
@@ -61,6 +62,7 @@ class Plan(NamedTuple):
     notes: list[Note]
     warnings: list[Note]
     discounts: np.ndarray | None = None  # as in `pooled`
+    too_wide: bool = False  # whether one-coin stands alone, because matrices cannot be afforded
 
 
 class Settings(NamedTuple):
@@ -85,10 +87,17 @@ def make_plan(source: Source, settings: Settings) -> Plan:
     copies, effect = find_copies(whole), assignment_effect(part)
     worker_weights = copies.weights * ~constant_workers(part)
     obstacle = _obstacle(part, worker_weights > 0)
-    plan = _em_alone(source, whole, part, worker_weights, settings)
+    too_wide = is_too_wide(whole) and not settings.ordered and settings.history is None
+    plan = (
+        _coins_alone(source, worker_weights, settings)
+        if too_wide
+        else _em_alone(source, whole, part, worker_weights, settings)
+    )
     if obstacle and not (settings.history and settings.history.covers_most):
         warnings = [notes.nothing_to_learn(obstacle)] if settings.gold is None else []
         return plan._replace(vote_weight=1.0, warnings=[*copies.warnings, *warnings])
+    if too_wide:
+        return plan._replace(warnings=[*copies.warnings, *plan.warnings])
     if effect <= SORTED[0]:
         camp = _wrong_camp(part, plan.fits["em"].params, whole, settings.gold)
         if camp.any():
@@ -131,22 +140,36 @@ def _em_alone(
         history = replace(history, counts=history.counts[..., np.argsort(order)])
         pseudo = history.added_to(pseudo)
     models = Models(
-        pairwise,
-        pairwise if start is None else reorder(tree_map(np.asarray, start), np.argsort(order)),
-        pseudo,
         None if prior is None else np.asarray(prior)[np.argsort(order)],
         (TOL if len(part) == source.labels else LARGE_TOL) if tol is None else tol,
         max_steps,
         history,
+        pairwise,
+        pairwise if start is None else reorder(tree_map(np.asarray, start), np.argsort(order)),
+        pseudo,
     )
     fits = {"em": models.fit("em", weigh_workers(source, worker_weights))}
     return Plan(models, fits, {"em": 1.0}, worker_weights, order, 0.0, VOTE_WEIGHT, [], [])
 
 
+def _coins_alone(source: Source, worker_weights: np.ndarray, settings: Settings) -> Plan:
+    """The plan for very many classes and few labels: one accuracy a worker."""
+    classes, weights = len(source.sample.data.classes), {"one-coin": 1.0}
+    tol = TOL if settings.tol is None else settings.tol
+    models = Models(settings.prior, tol, settings.max_steps)
+    fits = {"one-coin": models.fit("one-coin", weigh_workers(source, worker_weights))}
+    told = (
+        [notes.pool(weights, None, VOTE_WEIGHT)],
+        [notes.too_many_classes(source.labels, classes)],
+    )
+    choices = weights, worker_weights, np.arange(classes), 0.0, VOTE_WEIGHT
+    return Plan(models, fits, *choices, *told, too_wide=True)
+
+
 def _rules_plan(data: Annotations, settings: Settings) -> Plan:
     """The plan for labelling rules. A rule names its own class, so their order is not in doubt."""
     params = fit_rules(data, settings.prior)
-    models = Models(params, params, params, settings.prior, TOL, settings.max_steps)
+    models = Models(settings.prior, TOL, settings.max_steps, start=params)
     counted, order = np.ones(len(data.workers)), np.arange(len(data.classes))
     fits, told = {"rules": Estimate(params)}, [notes.rules()]
     return Plan(models, fits, {"rules": 1.0}, counted, order, 0.0, VOTE_WEIGHT, told, [])

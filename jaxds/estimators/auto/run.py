@@ -66,7 +66,7 @@ def run_auto(
         rule = Rule(
             rule.name, {**rule.per_worker, **pool.per_worker}, {**rule.shared, **pool.shared}
         )
-    params = _parameters(plan, rule, source.sample, gold)
+    params = _parameters(plan, rule, fits, source.sample, gold)
     counted = [fit for name, fit in fits.items() if plan.model_weights[name] > 0]
     converged = xp.stack([xp.asarray(fit.converged) for fit in counted]).all()
     steps = xp.stack([xp.asarray(fit.steps) for fit in counted]).max()
@@ -91,7 +91,12 @@ def _run_on_scale(labels: InMemory, settings: Settings) -> Estimate:
 
 
 def _rule(plan: Plan, fits: dict[str, Estimate]) -> Rule:
-    confusions = xp.stack([fit.params.confusion for fit in fits.values()], axis=1)
+    matrices = [fit.params.confusion for fit in fits.values()]
+    per_worker: dict[str, Any] = (
+        {"accuracies": matrices[0][:, 0, 0]}
+        if plan.too_wide
+        else {"confusions": xp.stack(matrices, axis=1)}
+    )
     shared = {
         "priors": xp.stack([fit.params.prior for fit in fits.values()]),
         "model_weights": np.array([plan.model_weights[name] for name in fits]),
@@ -99,7 +104,6 @@ def _rule(plan: Plan, fits: dict[str, Estimate]) -> Rule:
         "vote_weight": plan.vote_weight,
         "order": plan.order,
     }
-    per_worker: dict[str, Any] = {"confusions": confusions}
     if (plan.worker_weights != 1).any():
         per_worker["worker_weights"] = plan.worker_weights
     if plan.discounts is not None:
@@ -107,15 +111,20 @@ def _rule(plan: Plan, fits: dict[str, Estimate]) -> Rule:
     return Rule("pooled", per_worker, shared)
 
 
-def _parameters(plan: Plan, rule: Rule, labels: InMemory, gold: np.ndarray | None) -> Params:
+def _parameters(
+    plan: Plan, rule: Rule, fits: dict[str, Estimate], labels: InMemory, gold: np.ndarray | None
+) -> Params:
     """The mean of the models' parameters, by their weights.
 
     The models know nothing of a worker without weight, nor of the known answers. So that worker's
     matrix, or with known answers every matrix, is counted against the final probabilities.
     """
-    weights = rule.shared["model_weights"]
-    confusion = xp.einsum("j,mjak->mak", weights, rule.per_worker["confusions"])
-    params = reorder(Params(confusion, weights @ rule.shared["priors"]), plan.order)
+    if plan.too_wide:
+        params = fits["one-coin"].params
+    else:
+        weights = rule.shared["model_weights"]
+        confusion = xp.einsum("j,mjak->mak", weights, rule.per_worker["confusions"])
+        params = reorder(Params(confusion, weights @ rule.shared["priors"]), plan.order)
     recounted = (plan.worker_weights == 0) | (gold is not None)
     if not recounted.any() or "rules" in plan.fits:
         return params

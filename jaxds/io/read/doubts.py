@@ -64,8 +64,9 @@ def _is_vocabulary(words: list[Any]) -> bool:
 
 def _is_sentinel(key: str, scale: list[Any]) -> bool:
     """Whether a number such as 99 or -9 lies far outside the others."""
-    others = [value for value in scale if value != number(key)]
-    if not re.fullmatch(r"-?9+[89]?", key) or len(others) < 2:
+    if not re.fullmatch(r"-?9+[89]?", key):
+        return False
+    if len(others := [value for value in scale if value != int(key)]) < 2:
         return False
     return bool(min(abs(int(key) - value) for value in others) >= max(others[-1] - others[0], 4))
 

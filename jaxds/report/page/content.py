@@ -20,6 +20,7 @@ from jaxds.report.tables import as_text
 LISTED = 20_000  # rows in each list
 _CHARACTERS = 2_000_000  # of tasks' names in each list; a name can be a whole document
 _TASKS, _ANSWERS = 5000, 100_000  # that can be explained
+_TERMS = 2**22  # those answers times the classes
 _ANSWERS_A_TASK = 50  # those with the most weight
 _CELLS = 2_000_000  # in all confusion matrices
 _COUNTS = 200_000  # cells with a count
@@ -78,7 +79,7 @@ def _explained_tasks(found: Catalogue) -> np.ndarray:
         priority[listed] = -1 / (1 + np.arange(len(listed)))
     tasks = lowest(priority, _TASKS)
     depth = found.data.depth[tasks].clip(0, _ANSWERS_A_TASK)
-    tasks = tasks[np.cumsum(depth) <= _ANSWERS]
+    tasks = tasks[np.cumsum(depth) <= min(_ANSWERS, _TERMS // len(found.data.classes))]
     tasks = tasks[: _first_rows(found.table("labels").select("task")[tasks], _TASKS).height]
     return tasks[np.argsort(confidence[tasks], kind="stable")]
 
