@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-import xlsxwriter
+import xlsxturbo
 
 from jaxds.checks.scores import Scores
 from jaxds.notes.output import names_cut, probabilities_left_out, rows_left_out, sheet_left_out
@@ -22,11 +22,13 @@ SHEETS = (
     "copies",
     "confusion",
 )
-# XlsxWriter writes cell by cell, so these limits keep a large job's workbook to a second or two.
+# These limits keep a large job's workbook quick to write and to open.
 MAX_ROWS, _MAX_CELLS = 50_000, 100_000
 # These tables have no CSV file and start with what matters most, so their first rows are kept.
 _RANKED, _RANKED_ROWS = ("disagreements", "relabel", "copies", "actions"), 10_000
 _MAX_CHARACTERS = 2**15 - 1  # of a cell
+# The writer takes such a text for its own markup, but escapes it if it is given in parts.
+_MARKUP = "(?s)^<r>.*</r>$"
 _WIDTHS = 12, 60  # of a column, in characters
 _TEXT, _REAL, _WHOLE = "@", "0.000", "0"  # the first keeps a name text even when it is edited
 
@@ -61,39 +63,35 @@ def fit_sheets(tables: Mapping[str, pl.DataFrame]) -> tuple[dict[str, pl.DataFra
 def write_workbook(path: Path, sheets: Mapping[str, pl.DataFrame]) -> None:
     """Write one sheet a table, with a frozen header and filters."""
     content = io.BytesIO()  # so that a full disk is an OSError, as for the other files
-    with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
-        bold = book.add_format({"bold": True})
-        for name, table in sheets.items():
-            sheet = book.add_worksheet(name)
-            sheet.freeze_panes(1, 0)
-            sheet.autofilter(0, 0, table.height, table.width - 1)
-            for at, column in enumerate(table):
-                sheet.write_string(0, at, column.name, bold)
-                _write_column(book, sheet, at, column)
+    xlsxturbo.dfs_to_xlsx(
+        [_sheet(name, table) for name, table in sheets.items()],
+        content,
+        freeze_panes=True,
+        autofilter=True,
+        header_format={"bold": True},
+    )
     path.write_bytes(content.getbuffer())
 
 
-def _write_column(book: Any, sheet: Any, at: int, column: pl.Series) -> None:
-    """Write the cells under the header. A null, a NaN or an infinity leaves its cell empty."""
-    if column.dtype == pl.Boolean:
-        sheet.write_column(1, at, column.to_list())
-        return
-    is_text = column.dtype == pl.String
-    code = _TEXT if is_text else _REAL if column.dtype.is_float() else _WHOLE
-    style = book.add_format({"num_format": code})
-    width = min(max(_WIDTHS[0], len(column.name) + 4, _longest(column) + 2), _WIDTHS[1])
-    sheet.set_column(at, at, width, style)
-    cells = column.str.head(_MAX_CHARACTERS) if is_text else column.set(~column.is_finite(), None)
-    for row, value in enumerate(cells.to_list(), 1):
-        if value is None:
-            continue
-        if not is_text:
-            sheet.write_number(row, at, value, style)
-        elif value.startswith("<r>") and value.endswith("</r>"):
-            # XlsxWriter takes such a string for its own markup, but escapes it if given in parts.
-            sheet.write_rich_string(row, at, value[0], value[1], value[2:], style)
-        else:
-            sheet.write_string(row, at, value, style)
+def _sheet(name: str, table: pl.DataFrame) -> Any:
+    """A null, a NaN or an infinity leaves its cell empty."""
+    table = table.with_columns(pl.col(pl.String).str.head(_MAX_CHARACTERS))
+    formats, widths, markup = {}, {}, {}
+    for at, column in enumerate(table):
+        is_text = column.dtype == pl.String
+        code = _TEXT if is_text else _REAL if column.dtype.is_float() else _WHOLE
+        if column.dtype != pl.Boolean:  # formats go by patterns, which a class's name may upset
+            formats["p_*" if column.name.startswith("p_") else column.name] = {"num_format": code}
+        widths[at] = min(max(_WIDTHS[0], len(column.name) + 4, _longest(column) + 2), _WIDTHS[1])
+        for row in column.str.contains(_MARKUP).arg_true() if is_text else ():
+            markup[f"{_letters(at)}{row + 2}"] = [column[row][0], column[row][1:]]
+    table = table.with_columns(pl.col(pl.String).str.replace(_MARKUP, ""))
+    return table, name, {"column_formats": formats, "column_widths": widths, "rich_text": markup}
+
+
+def _letters(column: int) -> str:
+    """A spreadsheet's name for a column: A for 0, and AA for 26."""
+    return (_letters(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
 
 
 def _longest(column: pl.Series) -> int:
