@@ -18,6 +18,7 @@ BENCHMARKS = {
     "large": races.large,
     "limits": races.limits,
     "streams": streams.streams,
+    "backends": races.backends,
     "solvers": core.solvers,
     "gradient": core.gradient,
 }

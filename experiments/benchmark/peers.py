@@ -69,7 +69,23 @@ def crowd_kit_step(path: str) -> None:
     _print_step(lambda steps: DawidSkene(n_iter=steps, tol=-np.inf).fit(frame), 5, 2)
 
 
-def jaxds_step(path: str) -> None:
+def fit_step(path: str) -> None:
+    """What users get from `jaxds.fit` and the command line. At this size that is NumPy."""
+    import warnings
+
+    import jaxds
+
+    warnings.simplefilter("ignore", jaxds.JaxdsWarning)
+    data = jaxds.read(path)
+
+    def fit(steps: int) -> None:
+        if (taken := jaxds.fit(data, "em", tol=0.0, max_steps=steps).steps) < steps:
+            raise RuntimeError(f"the fit was exact after {taken} steps of {steps}")
+
+    _print_step(fit, 10, 5)
+
+
+def core_step(path: str) -> None:
     import jax
 
     import jaxds

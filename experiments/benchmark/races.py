@@ -8,18 +8,21 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-import jaxds
+from experiments import real_sets
 from experiments.benchmark import peers
 from experiments.benchmark.inputs import Size, write_labels
 from experiments.display import panels, save
 from experiments.runner import Row
 
 OURS = ("spa-kl", "auto")
+RECOMMENDED = "auto --out"
+_RUNS = 3
 PEERS = {"crowd-kit": "crowd_kit", "CROWDLAB": "crowdlab", "fused loop": "fused"}
 AXES = {
     "labels": (10**3, 10**4, 10**6),
@@ -40,10 +43,18 @@ _MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10
 
 def em_step(quick: bool) -> Iterator[Row]:
     """One EM step in float64, with its likelihood: 1,000 workers, 4 classes, 5 labels a task."""
-    names = {"crowd-kit": "crowd_kit_step", "jaxds": "jaxds_step", "fused loop": "fused_step"}
+    names = {
+        "crowd-kit": "crowd_kit_step",
+        "jaxds.fit": "fit_step",
+        "jaxds.fit_em, compiled": "core_step",
+        "fused loop": "fused_step",
+    }
     with _simulated(Size(2000, 10) if quick else Size(10**6, 1000)) as (path, _):
         times = {
-            name: float(subprocess.check_output([sys.executable, peers.__file__, function, path]))
+            name: median(
+                float(subprocess.check_output([sys.executable, peers.__file__, function, path]))
+                for _ in range(1 if quick else _RUNS)
+            )
             for name, function in names.items()
             if _can_run(name)
         }
@@ -52,77 +63,77 @@ def em_step(quick: bool) -> Iterator[Row]:
 
 
 def sets(quick: bool) -> Iterator[Row]:
-    """From the CSV file of each crowd set to its labels."""
-    for name in jaxds.datasets.CROWD[: 1 if quick else None]:
-        data, truth = jaxds.datasets.load(name)
+    """From the CSV file of each real set to crowd-kit's labels, and to all files of --out."""
+    for name in real_sets.names()[: 1 if quick else None]:
+        data, truth = real_sets.load(name)
         table = pl.DataFrame({"task": data.task, "worker": data.worker, "label": data.answer})
         with tempfile.TemporaryDirectory() as folder:
             table.write_csv(path := Path(folder, "labels.csv"))
-            programs = ("crowd-kit", *OURS[: 1 if quick else None])
-            yield from ({"set": name} | row for row in race(path, truth, programs))
+            rows = race(path, truth, ("crowd-kit", RECOMMENDED), 1 if quick else _RUNS)
+            yield from ({"set": name} | row for row in rows)
 
 
 def sweep(quick: bool) -> Iterator[Row]:
-    """File to file. One size at a time departs from 100,000 labels, 100 workers, 4 classes and 5
-    labels a task."""
+    """File to file, once. One size at a time departs from 100,000 labels, 100 workers, 4 classes
+    and 5 labels a task."""
     others = [Size()._replace(**{axis: x}) for axis, values in AXES.items() for x in values]
-    return _races([Size(1000, 10)] if quick else [Size(), *others], (*PEERS, *OURS))
+    return _races([Size(), *others], (*PEERS, *OURS), quick, runs=1)
 
 
 def large(quick: bool) -> Iterator[Row]:
-    """File to file on 10 million labels, once."""
-    sizes = [Size(10**7, 1000), Size(10**7, 50)]
-    return _races(
-        [Size(1000, 10)] if quick else sizes, ("crowd-kit", "fused loop", *OURS), twice=False
-    )
+    """File to file on 10 million labels."""
+    return _races([Size(10**7, 1000)], ("crowd-kit", "fused loop", *OURS, RECOMMENDED), quick)
 
 
 def limits(quick: bool) -> Iterator[Row]:
-    """File to file, once: growth with the labels, a long tail of workers, and many classes."""
-    sizes = [Size(10**n, 1000) for n in (6, 7, 8)]
-    sizes += [Size(10**6, 50_000, skew=1.0), Size(10**5, classes=100)]
-    return _races([Size(1000, 10)] if quick else sizes, OURS, twice=False)
+    """File to file with a long tail of workers, and with many classes."""
+    sizes = [Size(10**6, 50_000, skew=1.0), Size(10**5, classes=100), Size(6000, 3, 2000, 3)]
+    return _races(sizes, ("auto", RECOMMENDED), quick)
 
 
-def race(
-    path: Path, truth: np.ndarray, programs: Sequence[str], twice: bool = True
-) -> Iterator[Row]:
-    """Cold is with an empty compilation cache, and warm the run after. Peers have no cache."""
-    first = None
-    for name in filter(_can_run, programs):
-        command = (
-            [peers.__file__, PEERS[name], path]
-            if name in PEERS
-            else ["-m", "jaxds", "fit", path, "--method", name]
-        )
-        with tempfile.TemporaryDirectory() as folder:
-            environment = {key: x for key, x in os.environ.items() if not key.startswith("JAX_")}
-            environment["XDG_CACHE_HOME"], out = folder, Path(folder, "out.csv")
-            line: list[Any] = [sys.executable, "-c", _MEASURE, out, sys.executable, *command]
-            runs = [
-                [float(x) for x in subprocess.check_output(line, env=environment).split()]
-                for _ in range(2 if twice and name in OURS else 1)
-            ]
-            task, label = pl.read_csv(out, columns=[0, 1]).to_numpy().T
-        (cold, peak), warm, known = runs[0], runs[1][0] if runs[1:] else None, truth[task] >= 0
-        row = {"program": name, "cold, s": cold, "warm, s": warm}
-        row |= {
-            "MB": round(peak / _MEGABYTE),
-            "error, %": 100 * np.mean((label != truth[task])[known]),
-        }
-        first = first or (cold, peak)
-        if programs[0] == "crowd-kit":
+def backends(quick: bool) -> Iterator[Row]:
+    """File to file with EM in NumPy and compiled, to find the size from which compiling pays."""
+    programs = [f"em --no-stream --backend {backend}" for backend in ("numpy", "jax")]
+    return _races([Size(labels, 1000) for labels in (10**5, 10**6, 10**7)], programs, quick)
+
+
+def race(path: Path, truth: np.ndarray, programs: Sequence[str], runs: int) -> Iterator[Row]:
+    """The medians of some rounds, in each of which the programs take turns.
+
+    A program is a peer, or a method of jaxds with any further flags.
+    """
+    able = list(filter(_can_run, programs))
+    medians = np.median([[_run(name, path, truth) for name in able] for _ in range(runs)], axis=0)
+    for name, (seconds, peak, error) in zip(able, medians.tolist(), strict=True):
+        row = {"program": name, "seconds": seconds, "MB": round(peak), "error, %": error}
+        if able[0] == "crowd-kit":
             row |= {
-                "cold, times faster": first[0] / cold,
-                "warm, times faster": warm and first[0] / warm,
+                "times faster": medians[0, 0] / seconds,
+                "share of memory": peak / medians[0, 1],
             }
-            row["share of memory"] = peak / first[1]
         yield row
+
+
+def _run(program: str, path: Path, truth: np.ndarray) -> tuple[float, float, float]:
+    """The seconds, megabytes and error of a first run, which finds no compiled programs."""
+    with tempfile.TemporaryDirectory() as folder:
+        command: list[Any] = ["-m", "jaxds", "fit", path, "--method", *program.split()]
+        printed = labels = Path(folder, "printed.csv")
+        if program in PEERS:
+            command = [peers.__file__, PEERS[program], path]
+        elif program.endswith("--out"):
+            command, labels = [*command, folder], Path(folder, "labels.csv")
+        environment = {key: x for key, x in os.environ.items() if not key.startswith("JAX_")}
+        environment["XDG_CACHE_HOME"] = folder
+        line: list[Any] = [sys.executable, "-c", _MEASURE, printed, sys.executable, *command]
+        seconds, peak = map(float, subprocess.check_output(line, env=environment).split())
+        task, label = pl.read_csv(labels, columns=[0, 1]).to_numpy().T
+    return seconds, peak / _MEGABYTE, 100 * np.mean((label != truth[task])[truth[task] >= 0])
 
 
 def plot_sweep(table: pl.DataFrame, folder: Path) -> str:
     """A column for each size that varies, and a row for each measure."""
-    measures = "cold, s", "MB", "error, %"
+    measures = "seconds", "MB", "error, %"
     figure, axes = panels(len(AXES), len(measures), height=2.4)
     for panel, (measure, axis) in zip(axes, ((m, a) for m in measures for a in AXES), strict=True):
         rows = table.filter(**{x: getattr(Size(), x) for x in AXES if x != axis}).sort(axis)
@@ -139,13 +150,15 @@ def plot_sweep(table: pl.DataFrame, folder: Path) -> str:
     return save(figure, folder, "benchmark")
 
 
-def _races(sizes: Sequence[Size], programs: Sequence[str], twice: bool = True) -> Iterator[Row]:
-    for size in sizes:
+def _races(
+    sizes: Sequence[Size], programs: Sequence[str], quick: bool, runs: int = _RUNS
+) -> Iterator[Row]:
+    for size in [Size(1000, 10)] if quick else sizes:
         too_wide = size.labels // size.depth * size.workers > _CROWDLAB_CELLS
         able = [name for name in programs if not (name == "CROWDLAB" and too_wide)]
         with _simulated(size) as (path, truth):
             sides = {axis: getattr(size, axis) for axis in AXES}
-            yield from (sides | row for row in race(path, truth, able, twice))
+            yield from (sides | row for row in race(path, truth, able, 1 if quick else runs))
 
 
 @contextmanager

@@ -32,6 +32,7 @@ SMOOTHING = 1.0
 _FIT_TOL = 1e-6  # far below the width of any interval
 _PROBES, _LEAST_PROBES = 32, 4
 _PROBE_FLOATS = 2**22  # probes times classes times labels in one step of the solver
+_COPIES = 8  # of the parameters that the solver holds for each probe
 _TOL, _MAX_STEPS = 1e-3, 300  # the variance's error is about the square of the residual
 
 
@@ -117,7 +118,7 @@ def _variances(fitted: Result, labels: np.ndarray) -> tuple[np.ndarray, np.ndarr
     """
     _, workers, classes = fitted.data.shape
     confusion, prior = map(np.asarray, fitted.params)
-    size = classes * max(len(fitted.data), workers * classes)
+    size = classes * max(len(fitted.data), _COPIES * workers * classes)
     probes = int(np.clip(_PROBE_FLOATS // size, _LEAST_PROBES, _PROBES))
     # Gradients are in the logarithms of the probabilities, and the prior is the last row.
     right = confusion.diagonal(axis1=1, axis2=2) * prior

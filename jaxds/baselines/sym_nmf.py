@@ -27,12 +27,14 @@ from jax.typing import ArrayLike
 from optax.assignment import hungarian_algorithm
 
 from jaxds.data import Annotations
+from jaxds.errors import NotApplicableError
 from jaxds.estimators.spa import spa
 from jaxds.model.params import Params
 from jaxds.moments.cooccurrence import Moments, cooccurrence
 from jaxds.solve.solution import Solution
 
 MAX_STEPS = 5000
+MOST_ENTRIES = 2**24  # of all tables; thousands of steps over more would take hours
 SOFTENING = 1e-2  # a norm r counts as √(r² + this²), so that an exact fit has a finite weight
 DAMPING = 1e-3  # settles what a worker's few partners leave open, and moves no fixed point
 FLOOR = 1e-6  # with a zero, one answer could rule a class out
@@ -78,7 +80,13 @@ def run_sym_nmf(
     max_steps: int = MAX_STEPS,
 ) -> Solution:
     """The method `sym-nmf`. Any such function can be given to `jaxds.fit`."""
-    return sym_nmf(cooccurrence(data), start, paper=paper, tol=tol, max_steps=max_steps)
+    moments = cooccurrence(data)
+    if (tables := moments.observed_tables()[2]).size > MOST_ENTRIES:
+        raise NotApplicableError(
+            f"sym-nmf is too slow for the whole tables of {len(tables):,} pairs of workers. "
+            "The methods spa-kl and em do not form them"
+        )
+    return sym_nmf(moments, start, paper=paper, tol=tol, max_steps=max_steps)
 
 
 def sym_nmf(

@@ -197,7 +197,11 @@ def _group_assignments(data: Annotations, rows: np.ndarray, group: np.ndarray) -
 def one_label_a_group(data: Annotations, rows: np.ndarray, group: np.ndarray) -> np.ndarray:
     """Keep one label of each group on each task, drawn at random with a fixed seed."""
     rows = np.random.default_rng(0).permutation(rows)
-    return np.sort(rows[np.unique(_group_assignments(data, rows, group), return_index=True)[1]])
+    alone = (np.bincount(group)[group] == 1)[np.asarray(data.worker)[rows]]
+    drawn = np.unique(_group_assignments(data, rows[~alone], group), return_index=True)[1]
+    kept = np.zeros(len(data), bool)
+    kept[rows[alone]] = kept[rows[~alone][drawn]] = True
+    return np.flatnonzero(kept)
 
 
 def _expect(
@@ -211,12 +215,14 @@ def _expect(
     seen = sparse.csr_array((np.ones(len(rows)), (worker[rows], task[rows])), (workers, tasks))
     load = np.diff(seen.indptr)
 
-    expected = np.empty(len(pairs.first))
-    work = np.cumsum(load[pairs.first] + load[pairs.second] + classes**2) // _SLAB
-    for part in np.split(np.arange(len(work)), np.flatnonzero(np.diff(work)) + 1):
-        a, b = pairs.first[part], pairs.second[part]
-        mix = seen[a].multiply(seen[b]) @ beliefs  # the classes of the pair's own tasks
-        expected[part] = np.einsum("pik,pik,pk->p", confusion[a], confusion[b], mix)
+    paired, (a, b) = np.unique([pairs.first, pairs.second], return_inverse=True)
+    left, right, expected = seen[paired], seen[paired].T.tocsr(), np.zeros(len(a))
+    for k in range(classes):
+        left.data = beliefs[left.indices, k]
+        shared = left @ right  # how many of each pair's own tasks are of this class
+        shared.sort_indices()
+        alike = np.einsum("pi,pi->p", *(confusion[end, :, k] for end in pairs[:2]))
+        expected += alike * shared[a, b]
     # A worker in a group is known from fewer labels, which adds to the noise.
     noise = 1 / np.bincount(worker[kept], minlength=workers).clip(1) - 1 / load.clip(1)
     evidence = 1 / (1 / pairs.shared + noise[pairs.first] + noise[pairs.second])
@@ -230,10 +236,9 @@ def _fit(
     """Confusion matrices and posteriors by EM on the kept labels, from a vote of the groups."""
     tasks, _, classes = data.shape
     task, answer = np.asarray(data.task), np.asarray(data.answer)
-    _, assignment, size = np.unique(
-        _group_assignments(data, rows, group), return_inverse=True, return_counts=True
-    )
-    votes = sparse.coo_array((1 / size[assignment], (task[rows], answer[rows])), (tasks, classes))
+    places = task[rows], group[np.asarray(data.worker)[rows]]
+    size = sparse.csr_array((np.ones(len(rows)), places), (tasks, len(group)))[places]
+    votes = sparse.coo_array((1 / size, (task[rows], answer[rows])), (tasks, classes))
     # A hard vote flatters the workers, so an unfinished fit errs toward expecting agreement.
     votes = votes.toarray()
     beliefs = np.isclose(votes, votes.max(axis=1, keepdims=True))

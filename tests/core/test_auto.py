@@ -275,6 +275,7 @@ def test_the_order_of_ratings_is_used():
     ("make", "ordered"),
     [(crowd, False), (lambda: panel(300), False), (lambda: ratings(150, 8, 4), True)],
 )
+@pytest.mark.slow
 def test_influence_matches_finite_differences(make, ordered):
     from jaxds.analysis.refit import refit
 

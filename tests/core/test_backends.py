@@ -208,6 +208,7 @@ def test_a_small_fit_imports_no_jax(tmp_path):
     assert "jax" not in imported
 
 
+@pytest.mark.slow
 def test_the_compilation_cache_may_be_shared_damaged_or_unusable(tmp_path):
     (path := tmp_path / "labels.csv").write_text(ROWS)
     command = "-m", "jaxds", "fit", path, "--method", "ghosh-svd"

@@ -77,13 +77,17 @@ def test_demo_runs_anywhere_and_says_that_it_is_simulated(tmp_path):
 
 
 @pytest.mark.usefixtures("data_dir")
-@pytest.mark.parametrize(
-    "others", [[], pytest.param(["em-step", "solvers", "gradient"], marks=pytest.mark.slow)]
-)
 @pytest.mark.slow
-def test_the_benchmarks_run(others, capsys, tmp_path):
+def test_the_benchmarks_run(capsys, tmp_path):
     pytest.importorskip("crowdkit")
-    names = ["sweep", *others]  # the rest are races like the sweep
+    names = [
+        "sweep",
+        "sets",
+        "em-step",
+        "e-steps",
+        "solvers",
+        "gradient",
+    ]  # the rest are like these
     benchmark.main([*names, "--quick", "--out", str(tmp_path)])
     assert capsys.readouterr().out.count("| --- |") == len(names)
     sweep = pl.read_csv(tmp_path / "benchmark-sweep.csv")

@@ -73,6 +73,7 @@ def test_gradient_in_the_label_weights(fit, name, request):
 
 
 @pytest.mark.parametrize("fit", [kl, em])
+@pytest.mark.slow
 def test_gradient_in_soft_labels_task_weights_and_smoothing(fit):
     data = crowd(tasks=60)[0]
 
@@ -108,6 +109,7 @@ def test_gradient_of_spa_and_of_the_papers_schedule():
     check(paper, weights)
 
 
+@pytest.mark.slow
 def test_every_solver_and_mode_gives_the_derivative_of_jaxopt_and_of_unrolling():
     data, _, start = crowd(tasks=100)
     moments = jaxds.cooccurrence(data)
@@ -135,6 +137,7 @@ def test_every_solver_and_mode_gives_the_derivative_of_jaxopt_and_of_unrolling()
     np.testing.assert_allclose(jax.jit(jax.jacfwd(function()))(point), expected, **close)
 
 
+@pytest.mark.slow
 def test_second_derivative():
     data = crowd(tasks=60)[0]
     check(jax.grad(lambda smoothing: summary(em(data, smoothing=smoothing), data)), 2.0)

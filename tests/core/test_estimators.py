@@ -80,6 +80,7 @@ def test_kl_stops_at_a_stationary_point_of_its_criterion(weighting, workers):
     assert gap(jax.jit(jax.grad(criterion))([np.log(x) for x in found.params]), (0, 0)) < 1e-7
 
 
+@pytest.mark.slow
 def test_any_optax_optimiser_reaches_the_same_solution():
     moments = jaxds.cooccurrence(crowd()[0])
     start = jaxds.spa(moments)

@@ -66,6 +66,7 @@ EDGES = "one_worker", "unanimous", "one_class", "class_used_once", "rare_class"
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=() if name in EDGES else pytest.mark.slow) for name in CASES]
 )
+@pytest.mark.slow
 def test_hard_cases_end_well_in_float32(name, request):
     if name in ("deep_tasks", "honeypot", "many_classes"):
         request.getfixturevalue("optimised")

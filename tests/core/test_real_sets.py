@@ -73,6 +73,7 @@ def test_em_gives_the_1979_table(data_dir):
 
 
 @pytest.mark.parametrize("name", ["rte", pytest.param("dog", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_influence_predicts_the_effect_of_halving_a_worker(name):
     data, _ = datasets.load(name)
     result = jaxds.fit(data, "spa-kl")

@@ -62,6 +62,7 @@ def test_delta_variance_of_a_mean(exact, outputs, rtol, monkeypatch):
     np.testing.assert_allclose(variance, x.var(axis=0) / 30, rtol=rtol)
 
 
+@pytest.mark.slow
 def test_intervals_of_the_fit_have_the_spread_of_that_method(result):
     params = crowd(workers=6, classes=2)[2]
     samples = (jaxds.simulate(jax.random.key(seed), params, 1500, 3)[0] for seed in range(150))

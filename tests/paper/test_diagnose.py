@@ -64,6 +64,7 @@ def test_a_partial_copy_counts_as_part_of_a_worker():
     assert found.effective_workers == pytest.approx(5 + 2 / 1.5, abs=0.1)
 
 
+@pytest.mark.slow
 def test_a_task_that_5000_workers_answer_takes_little_memory():
     answers = np.full((1001, 5000), -1, np.int8)
     answers[0] = 0
