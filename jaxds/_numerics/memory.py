@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 _UNKNOWN = 16 * 2**30  # assumed where the system does not tell
 
 
@@ -28,6 +29,13 @@ def release_memory() -> None:
     """Have the C library return what earlier jobs freed, before a step that needs much at once."""
     with suppress(AttributeError, OSError, TypeError):  # only glibc keeps it, and has this function
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def reuse_memory() -> None:
+    """Have the C library keep what arrays of some megabytes free. Fresh pages are slow to fill."""
+    with suppress(AttributeError, OSError, TypeError):  # as in `release_memory`
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**24)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**26)
 
 
 def gigabytes(size: float) -> str:

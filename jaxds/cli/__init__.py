@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import NoReturn, TextIO
 
 from jaxds import __version__
+from jaxds._numerics.memory import reuse_memory
 from jaxds.cli import compare, demo, diagnose, fit, plan, predict, queue
 from jaxds.cli.progress import INTERRUPTED, exit_on_interrupt
 from jaxds.cli.tuning import collect_less, prepare_jax, use_one_blas_thread
@@ -47,6 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         exit_on_interrupt()
         collect_less()
+        reuse_memory()
         use_one_blas_thread()
     if sys.stdout is None:  # it was closed, so let writing to it fail like any other write
         sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")

@@ -38,7 +38,11 @@ def labels_table(result: Result) -> pl.DataFrame:
 
 def as_written(table: pl.DataFrame) -> pl.DataFrame:
     """A table of tasks for a CSV file, with its probabilities to about seven significant digits."""
-    return table.with_columns(pl.col("^(confidence|p_(?s:.*))$").cast(pl.Float32))
+    shares = pl.col("^(confidence|p_(?s:.*))$")
+    tiny = shares.is_between(0, np.finfo(np.float32).tiny.item(), closed="none").any()
+    if any(column.item() for column in table.select(tiny)):
+        return table.with_columns(shares.round_sig_figs(7))
+    return table.with_columns(shares.cast(pl.Float32))  # which is twice as fast to write
 
 
 def _ratings(result: Result) -> dict[str, np.ndarray]:

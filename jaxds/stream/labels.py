@@ -14,7 +14,7 @@ from jaxds.checks.agreement import vote_shares
 from jaxds.checks.scores import Scores, leaders, score
 from jaxds.model.params import Params
 from jaxds.model.rules import Rule
-from jaxds.report.tables import as_text, formula_names
+from jaxds.report.tables import as_text, as_written, formula_names
 from jaxds.stream.partition import Partition
 from jaxds.stream.partitions import Partitions, rows_at_a_time
 from jaxds.stream.spill import Piece, gather, keep, regroup, scan, store
@@ -50,7 +50,7 @@ class Labels:
         for group in self.groups:
             for rows in _table(group, classes).iter_slices(_ROWS_IN_A_STRING):
                 content = io.BytesIO()
-                rows.write_csv(content, include_header=header)
+                as_written(rows).write_csv(content, include_header=header)
                 header = False
                 yield content.getvalue()
 

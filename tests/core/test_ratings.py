@@ -96,3 +96,13 @@ def test_a_raters_influence_matches_refitting():
     found = jaxds.influence(lambda _, probabilities: (probabilities @ values)[0], result)
     up, down = (refit(result)(1 + h * own, None).probabilities[0] @ values for h in (1e-4, -1e-4))
     np.testing.assert_allclose(found.workers[0], (up - down) / 2e-4, rtol=0.02)
+
+
+def test_a_blind_rater_is_flagged_and_a_biased_one_is_not():
+    table, rng = rated()[0], np.random.default_rng(1)
+    label = np.where(table["worker"] == 3, rng.uniform(10, 90, len(table)), table["label"])
+    label = label + 20 * (table["worker"] == 4).to_numpy()
+    workers = jaxds.fit(table.with_columns(label=label), ordered=True).to_polars("workers")
+    assert workers.drop_nulls("flags").select("worker", "flags").rows() == [
+        (3, "spammer (uninformative)")
+    ]

@@ -83,9 +83,11 @@ def test_a_new_process_predicts_the_same(method, rows, tmp_path):
     (tmp_path / "new.csv").write_text("task,worker,label\n" + "\n".join(map(",".join, rows)))
     command = [sys.executable, "-m", "jaxds", "predict", "m.jaxds", "new.csv"]
     lines = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
-    found = np.loadtxt(io.StringIO(lines), delimiter=",", skiprows=1, usecols=(3, 4, 5))
-    np.testing.assert_array_equal(found, fitted.predict(rows).probabilities)
-    np.testing.assert_allclose(found, fitted.probabilities, atol=1e-9)
+    found = np.loadtxt(
+        io.StringIO(lines), delimiter=",", skiprows=1, usecols=(3, 4, 5), dtype=np.float32
+    )
+    np.testing.assert_array_equal(found, fitted.predict(rows).probabilities.astype(np.float32))
+    np.testing.assert_allclose(found, fitted.probabilities, atol=1e-7)
 
 
 def test_row_order_does_not_matter(result, rows):

@@ -74,3 +74,9 @@ def test_it_is_written_with_public_names_only():
     names = {name.name for x in imports if x.module.startswith("jaxds") for name in x.names}
     assert "cooccurrence" in names
     assert names <= set(jaxds.__all__)
+
+
+def test_too_many_tables_are_refused(monkeypatch):
+    monkeypatch.setattr(nmf, "MOST_ENTRIES", 28 * 9 - 1)
+    with pytest.raises(jaxds.NotApplicableError, match="28 pairs of workers"):
+        jaxds.fit(crowd()[0], "sym-nmf")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxds._numerics.backend import on_numpy, tree_map
+from jaxds.checks.agreement import vote_shares
 from jaxds.checks.copies import find_copies
 from jaxds.checks.flags import flag_workers
 from jaxds.checks.habits import are_rules, constant_workers, given_answers
@@ -156,7 +157,8 @@ def _coins_alone(source: Source, worker_weights: np.ndarray, settings: Settings)
     """The plan for very many classes and few labels: one accuracy a worker."""
     classes, weights = len(source.sample.data.classes), {"one-coin": 1.0}
     tol = TOL if settings.tol is None else settings.tol
-    models = Models(settings.prior, tol, settings.max_steps)
+    prior = _shrunk_shares(source.sample.data) if settings.prior is None else settings.prior
+    models = Models(prior, tol, settings.max_steps)
     fits = {"one-coin": models.fit("one-coin", weigh_workers(source, worker_weights))}
     told = (
         [notes.pool(weights, None, VOTE_WEIGHT)],
@@ -164,6 +166,17 @@ def _coins_alone(source: Source, worker_weights: np.ndarray, settings: Settings)
     )
     choices = weights, worker_weights, np.arange(classes), 0.0, VOTE_WEIGHT
     return Plan(models, fits, *choices, *told, too_wide=True)
+
+
+def _shrunk_shares(data: Annotations) -> np.ndarray:
+    """The vote's shares of the classes, evened out as far as chance explains their differences.
+
+    A fitted prior would let the one or two tasks of a class vouch for themselves. This is the
+    posterior mean under a gamma-Poisson model, whose spread is matched to that of the counts.
+    """
+    tasks = vote_shares(data.in_numpy())[data.answered()].sum(axis=0)
+    tasks += tasks.mean() ** 2 / max(tasks.var() - tasks.mean(), 1e-9)
+    return tasks / tasks.sum()
 
 
 def _rules_plan(data: Annotations, settings: Settings) -> Plan:
