@@ -17,9 +17,9 @@ from jaxds.model.rules import Rule
 from jaxds.report.tables import as_text, as_written, formula_names
 from jaxds.stream.partition import Partition
 from jaxds.stream.partitions import Partitions, rows_at_a_time
+from jaxds.stream.runner import local
 from jaxds.stream.spill import Piece, gather, keep, regroup, scan, store
 
-_ROWS_IN_A_STRING = 100_000
 
 
 class _Labelled(NamedTuple):
@@ -46,13 +46,16 @@ class Labels:
 
     def csv(self) -> Iterator[bytes]:
         """The text of the table, a part at a time."""
-        classes, header = as_text(self.parts.names.classes), True
-        for group in self.groups:
-            for rows in _table(group, classes).iter_slices(_ROWS_IN_A_STRING):
-                content = io.BytesIO()
-                as_written(rows).write_csv(content, include_header=header)
-                header = False
-                yield content.getvalue()
+        classes = as_text(self.parts.names.classes)
+
+        def as_csv(number: int) -> bytes:
+            content = io.BytesIO()
+            rows = as_written(_table(self.groups[number], classes))
+            rows.write_csv(content, include_header=not number)
+            return content.getvalue()
+
+        with local() as here:
+            yield from here.map(as_csv, range(len(self.groups)))
 
     def parquet(self) -> Iterator[Path]:
         """The table as temporary Parquet files, in order. Ids that came as integers stay so."""
@@ -64,8 +67,8 @@ class Labels:
 def label(parts: Partitions, params: Params, rule: Rule) -> Labels:
     """Apply a rule to every partition."""
     done = list(parts.map(partial(_label, params, rule, parts.folder)))
-    # So many rows of the input start no more tasks, each with a row twice as wide as a label's.
-    span = rows_at_a_time(len(params.prior)) // 2 + 1
+    # So many rows of the input start no more tasks, whose rows as text are wider than a label's.
+    span = rows_at_a_time(len(params.prior)) // 4 + 1
     pieces = [Piece(part.path, scan(part.path)) for part in done]
     truth = np.concatenate([part.truth for part in done])
     probabilities = np.concatenate([part.probabilities for part in done])
