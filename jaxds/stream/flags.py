@@ -41,10 +41,9 @@ def _examine(
     params: Params, chance: np.ndarray, data: Annotations
 ) -> tuple[np.ndarray, np.ndarray, Record, np.ndarray]:
     """A task is tested with the highest `chance` among its workers."""
-    tasks, workers, _ = data.shape
+    tasks = len(data.tasks)
     drawn = np.zeros(tasks, bool)
     drawn[data.task[even_draws(tasks)[data.task] < chance[data.worker]]] = True
     some = data.select(drawn)
     record = against_others(some, params, np.asarray(params.prior)[None])
-    tested = np.bincount(some.worker, minlength=workers)
-    return count_answers(data), given_answers(data), record, tested
+    return count_answers(data), given_answers(data), record, some.load

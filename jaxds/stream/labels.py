@@ -21,7 +21,6 @@ from jaxds.stream.runner import local
 from jaxds.stream.spill import Piece, gather, keep, regroup, scan, store
 
 
-
 class _Labelled(NamedTuple):
     path: Path
     tied: int

@@ -15,6 +15,7 @@ from scipy import sparse
 
 from jaxds._numerics.backend import ArrayLike, on_numpy, tree_map
 from jaxds._numerics.memory import release_memory
+from jaxds._numerics.threads import add_up
 from jaxds.data import Annotations
 from jaxds.estimators.em import maximise
 from jaxds.estimators.source import InMemory
@@ -72,8 +73,7 @@ class Partitions:
 
     def sum(self, function: Callable[[Annotations], Any]) -> Any:
         """Add up a function of labels, run in NumPy. It may return arrays in tuples."""
-        terms = self.map(partial(_evaluate, function))
-        return reduce(partial(tree_map, add), terms)
+        return add_up(self.map(partial(_evaluate, function)))
 
     def votes(self, sharpness: int = SHARPNESS) -> Params:
         """`tally_votes` of all labels."""

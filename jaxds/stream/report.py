@@ -1,13 +1,13 @@
 """The report of a streamed fit: sums over all partitions, and a sample where sums do not serve."""
 
 from dataclasses import replace
-from functools import cached_property, partial, reduce
-from operator import add
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxds._numerics.backend import on_numpy, tree_map
+from jaxds._numerics.backend import on_numpy
+from jaxds._numerics.threads import add_up
 from jaxds.analysis.information import SMOOTHING, count_trials, models_of
 from jaxds.analysis.interval import Interval, exactly, spanning
 from jaxds.data import responses
@@ -42,7 +42,7 @@ class StreamReport(Report):
     def __init__(self, result: Result, parts: Partitions, judged: Judged) -> None:
         super().__init__(result)
         self._parts, self._judged = parts, judged
-        self._seen = np.bincount(self.data.worker, minlength=len(self.data.workers))
+        self._seen = self.data.load
         self._rare = self._seen < np.minimum(_WELL_SEEN, parts.load)
         if len(self.data) < parts.labels:
             self.sampled = f"a sample of {count(len(self.data.tasks), 'task')}"
@@ -112,8 +112,7 @@ class StreamReport(Report):
 
     @cached_property
     def _sums(self) -> _Sums:
-        terms = self._parts.map(partial(_sum_up, self.result.params, self.result.rule))
-        return reduce(partial(tree_map, add), terms)
+        return add_up(self._parts.map(partial(_sum_up, self.result.params, self.result.rule)))
 
 
 def _sum_up(params: Params, rule: Rule, part: Partition) -> _Sums:

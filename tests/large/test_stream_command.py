@@ -49,6 +49,7 @@ def test_methods(method, fit):
 
 
 @pytest.mark.parametrize("method", ["auto", "spa-kl", "em"])
+@pytest.mark.slow
 def test_gold_truth_and_prior(method, fit, crowd, tmp_path):
     crowd[1].write_csv(tmp_path / "truth.csv")
     crowd[1][:40].write_csv(tmp_path / "gold.csv")
@@ -57,6 +58,7 @@ def test_gold_truth_and_prior(method, fit, crowd, tmp_path):
 
 
 @pytest.mark.parametrize("known", [0, 40])
+@pytest.mark.slow
 def test_auto_chooses_on_a_sample_and_fits_all_labels(known, file, crowd, tmp_path, monkeypatch):
     monkeypatch.setattr("jaxds.stream.partitions.SAMPLE_LABELS", 600)
     crowd[1][:known].write_csv(tmp_path / "gold.csv")
@@ -91,6 +93,7 @@ def test_out_and_start(fit, file, tmp_path):
     assert json.loads((tmp_path / "again/summary.json").read_text())["steps"] < summary["steps"] / 2
 
 
+@pytest.mark.slow
 def test_size_decides(fit, rows, file, monkeypatch):
     assert "streamed" not in fit("--method", "vote")[1]
     monkeypatch.setattr(streaming, "LARGE_ROWS", 1000)

@@ -141,6 +141,7 @@ def test_several_files_of_several_formats(rows, tmp_path, stream):
     assert_same(stream(files), jaxds.read(files))
 
 
+@pytest.mark.slow
 def test_folders_of_parquet(rows, tmp_path, stream):
     plain, hive = tmp_path / "plain", tmp_path / "hive"
     plain.mkdir()
@@ -193,6 +194,7 @@ def test_useless_files(content, message, file, stream):
 
 
 @pytest.mark.parametrize("form", ["{}", "{}a", "e{}", "a{}a"])
+@pytest.mark.slow
 def test_keys_of_a_column_are_those_of_its_names(form):
     names = [form.format(chr(code)) for code in (*range(0xD800), *range(0xE000, 0x10000))]
     assert id_keys(pl.Series(names, dtype=pl.String)).to_list() == list(map(id_key, names))
@@ -202,6 +204,7 @@ def test_keys_of_a_column_are_those_of_its_names(form):
     ("repeats", "limit"),
     [("share", None), ("all", None), ("first", None), ("share", "_TABLE"), ("share", "_SHALLOW")],
 )
+@pytest.mark.slow
 def test_moments_in_every_way_of_counting(repeats, limit, file, stream, monkeypatch):
     expected = jaxds.cooccurrence(jaxds.read(file, repeats=repeats))
     if limit:

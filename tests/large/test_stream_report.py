@@ -100,6 +100,7 @@ def test_totals_flags_and_intervals_are_those_of_all_labels(both):
     np.testing.assert_array_equal(records[0].flags, records[1].flags)
 
 
+@pytest.mark.slow
 def test_what_comes_from_the_sample_is_said_to(file, tmp_path):
     with pytest.warns(jaxds.JaxdsWarning) as issued:
         result = jaxds.fit_stream(file, tmp_path, "vote")
