@@ -18,6 +18,7 @@ REPEATS = ("share", "all", "first", "last")
 SOFT = (
     "soft"  # in place of a rule for repeats, where `share` holds the probabilities of soft labels
 )
+_CACHED_LABELS = 2**19  # the order of so few rows makes no difference to the speed
 
 
 class PackedNames(Sequence[str]):
@@ -235,6 +236,11 @@ def responses(data: Annotations) -> Any:
 def response_index(worker: Any, answer: Any, classes: int) -> Any:
     """The number of a response. `divmod(response, classes)` gives the worker and answer back."""
     return worker * classes + answer
+
+
+def in_fast_order(data: Annotations) -> Annotations:
+    """The labels in NumPy and, if they are many, with each task's together."""
+    return data.in_numpy().by_task() if len(data) > _CACHED_LABELS else data.in_numpy()
 
 
 def votes_given(data: Annotations) -> np.ndarray:

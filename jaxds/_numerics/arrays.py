@@ -99,6 +99,8 @@ def sort_integers(keys: np.ndarray) -> np.ndarray:
     """`np.sort`, on all cores where the array is long. The result may be read-only."""
     if len(keys) < _LONG:
         return np.sort(keys)
+    if (keys[1:] >= keys[:-1]).all():
+        return keys
     import polars as pl
 
     return pl.Series(keys).sort().to_numpy()

@@ -101,6 +101,5 @@ def run(args: argparse.Namespace) -> None:
     elif not fit_streamed(args, start):
         with working("reading"):
             data = read_from_arguments(args, ratings=bool(args.ordered) and args.method == "auto")
-            data = api.in_fast_order(data)  # no output follows the order of the rows
             release_memory()
         deliver(*fit(data), args.out, inputs)

@@ -133,9 +133,10 @@ def add_reading_arguments(parser: argparse.ArgumentParser, needs_files: bool = T
 
 def read_from_arguments(args: argparse.Namespace, ratings: bool = False) -> Annotations:
     """Read the files as the flags of `add_reading_arguments` say."""
+    from jaxds.data import in_fast_order
     from jaxds.io.read import in_order, read_packed
 
-    data = read_packed(args.files, ratings=ratings, **reading_options(args))
+    data = in_fast_order(read_packed(args.files, ratings=ratings, **reading_options(args)))
     return in_order(data) if getattr(args, "ordered", None) else data
 
 

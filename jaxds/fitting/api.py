@@ -12,7 +12,7 @@ from jaxds.checks.agreement import agreement
 from jaxds.checks.flags import worker_warnings
 from jaxds.checks.overlap import identifiability_warnings
 from jaxds.checks.sampling import sample
-from jaxds.data import Annotations
+from jaxds.data import Annotations, in_fast_order
 from jaxds.errors import InputError
 from jaxds.fitting.counting import describe_counting
 from jaxds.fitting.decisions import decide
@@ -31,7 +31,6 @@ from jaxds.notes.evidence import looks_like_ratings
 from jaxds.notes.refusals import ACCEPT_NEEDS_GOLD
 
 _CLOSER = 0.1
-_CACHED_LABELS = 2**19  # the order of so few rows makes no difference to the speed
 
 
 def fit(
@@ -206,11 +205,6 @@ def run_once(
     result = Result(data, method, used, *fitted, tuple(told), warnings, estimate.held_out)
     result = replace(result, classifier=classifier)
     return result if aim is None else with_acceptance(result, aim)
-
-
-def in_fast_order(data: Annotations) -> Annotations:
-    """The labels in NumPy and, if they are many, with each task's together."""
-    return data.in_numpy().by_task() if len(data) > _CACHED_LABELS else data.in_numpy()
 
 
 def _look_like_ratings(data: Annotations) -> bool:

@@ -125,9 +125,9 @@ def _sum_in_table(batches: Iterable[Batch], size: int) -> sparse.csr_array:
     shifts = starts[:-1] - np.arange(size) - 1
     sums = np.zeros(starts[-1], complex)
     for first, second, counts in batches:
-        np.add.at(sums, shifts[first] + second, counts)
+        np.add.at(sums, shifts.take(first) + second, counts)
     seen = np.flatnonzero(sums)
-    sums, rows = sums[seen], np.searchsorted(seen, starts).astype(np.int32)
+    sums, rows = sums.take(seen), np.searchsorted(seen, starts).astype(np.int32)
     seen -= np.repeat(shifts, np.diff(rows))
     return sparse.csr_array((sums, seen.astype(np.int32), rows), (size, size))
 

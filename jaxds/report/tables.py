@@ -26,7 +26,8 @@ def labels_table(result: Result) -> pl.DataFrame:
             **_ratings(result),
         }
     )
-    table = values.select(as_text(data.tasks).alias("task"), pl.when(known).then(pl.all()))
+    cells = pl.all() if known.all() else pl.when(known).then(pl.all())
+    table = values.select(as_text(data.tasks).alias("task"), cells)
     if "costs" in result.options:
         chosen, cost = cheapest(result)
         table = table.with_columns(

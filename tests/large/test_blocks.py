@@ -9,11 +9,11 @@ import pytest
 from oracle import annotations, ragged
 
 import jaxds
+import jaxds.data
 from jaxds._numerics import arrays, threads
 from jaxds._numerics.backend import is_numpy, on_numpy
 from jaxds.cli import main
 from jaxds.estimators.kernels import pairwise, projection
-from jaxds.fitting import api
 from jaxds.io.read import coded
 from jaxds.model.blocks import map_blocks
 
@@ -30,7 +30,7 @@ def make_large(monkeypatch):
         for module, name, size in (
             (arrays, "_NUMPY_CHUNK", 600),
             (arrays, "_LONG", 64),
-            (api, "_CACHED_LABELS", 0),
+            (jaxds.data, "_CACHED_LABELS", 0),
             (pairwise, "TILE", 8),
             (projection, "_BAND", 300),
             (coded, "_MANY_NAMES", 1),

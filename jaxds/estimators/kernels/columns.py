@@ -4,7 +4,10 @@ Each column has an `owner`, the worker, and an `anchor`, that response. A worker
 in one column only, so the anchor names the column, and -1 names none.
 """
 
+import math
+
 import numpy as np
+from scipy import sparse
 
 from jaxds._numerics.arrays import add_rows, max_rows, put, take_rows
 from jaxds._numerics.backend import Array, xp
@@ -58,21 +61,22 @@ class CellColumns:
         return add_rows(xp.zeros(len(self.owner), terms.dtype), self.column, terms)
 
 
-def column_table(moments: Moments, counts: Array) -> np.ndarray:
-    """All columns as (workers, answer, anchor). The last anchor is -1."""
-    workers, classes = moments.shape
-    (first, second, *_), size = moments.cells, workers * classes
-    table = np.zeros((size, size + 1))
-    table[first, second] = table[second, first] = counts
-    return table.reshape(workers, classes, -1)
+def upper_table(moments: Moments, counts: Array) -> np.ndarray:
+    """The cells as a dense table of responses by responses, with nothing below the diagonal."""
+    (first, second, *_), size = moments.cells, math.prod(moments.shape)
+    starts = np.searchsorted(first, np.arange(size + 1, dtype=first.dtype)).astype(np.int32)
+    return sparse.csr_array((counts, second, starts), (size, size)).toarray()
 
 
 class TableColumns:
-    """The same for some workers' part of `column_table`, where most cells were seen."""
+    """The same for a band of workers, as (workers, answer, anchor) from `upper_table`."""
 
-    def __init__(self, counts: np.ndarray) -> None:
-        self.counts, (workers, _, anchors) = counts, counts.shape
-        self.owner, self.anchor = xp.arange(workers)[:, None], xp.append(xp.arange(anchors - 1), -1)
+    def __init__(self, upper: np.ndarray, band: slice, classes: int) -> None:
+        own, size = slice(band.start * classes, band.stop * classes), len(upper)
+        table = np.pad(upper[own] + upper[:, own].T, ((0, 0), (0, 1)))  # the last anchor is -1
+        self.counts = table.reshape(-1, classes, size + 1)
+        self.owner = xp.arange(len(self.counts))[:, None]
+        self.anchor = xp.append(xp.arange(size), -1)
 
     def dots(self, vectors: Array) -> Array:
         return (vectors[:, None] @ self.counts)[:, 0]

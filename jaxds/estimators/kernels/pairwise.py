@@ -63,11 +63,12 @@ def _dense_kernel(moments: Moments, counts: Array) -> Kernel:
     size, floor = workers * classes, smallest(counts)
     bands = -(-size // TILE)
     side, (upper, lower) = -(-size // bands), np.triu_indices(bands)
-    number = np.zeros((bands, bands), np.int32)
-    number[upper, lower] = np.arange(len(upper))
-    first, second = moments.cells.first, moments.cells.second
-    place = xp.asarray(number)[first // side, second // side], first % side, second % side
-    tiles = put(xp.zeros((len(upper), side, side), counts.dtype), place, counts)
+    # A cell's place among the tiles is a part for its row plus a part for its column.
+    band, inside = np.divmod(np.arange(size), side)
+    by_row = (np.flatnonzero(upper == lower)[band] - band) * side**2 + inside * side
+    place = take_rows(xp.asarray(by_row), moments.cells.first)
+    place += take_rows(xp.asarray(band * side**2 + inside), moments.cells.second)
+    tiles = put(xp.zeros(len(upper) * side**2, counts.dtype), place, counts).reshape(-1, side, side)
 
     def kernel(rows: Array, prior: Array) -> tuple[Array, Array]:
         padded = xp.pad(rows, ((0, bands * side - size), (0, 0))).reshape(bands, side, classes)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from jaxds._numerics.arrays import divide, put, take_rows
 from jaxds._numerics.backend import Array, ArrayLike, is_numpy, scan, stop_gradient, xp
 from jaxds._numerics.threads import map_in_threads
-from jaxds.estimators.kernels.columns import CellColumns, TableColumns, column_table
+from jaxds.estimators.kernels.columns import CellColumns, TableColumns, upper_table
 from jaxds.model.votes import vote_params
 from jaxds.moments.cooccurrence import Moments
 
@@ -31,15 +31,15 @@ def find_corners(moments: Moments, counts: Array, smoothing: ArrayLike) -> Corne
         columns = CellColumns(moments, still)
         pick, anchor = _project(columns, usual, purity, smoothing)
         return Corners(columns.picked(pick, counts), anchor)
-    table = column_table(moments, counts)
-    step = max(_BAND // table[0].size, 1)
+    upper, (workers, classes) = upper_table(moments, counts), moments.shape
+    step = max(_BAND // (len(upper) * classes), 1)
 
     def of_band(first: int) -> Corners:
-        band = TableColumns(table[first : first + step])
-        anchor = _project(band, usual[first : first + step], purity, smoothing)[1]
-        return Corners(band.picked(anchor), anchor)
+        table = TableColumns(upper, band := slice(first, first + step), classes)
+        anchor = _project(table, usual[band], purity, smoothing)[1]
+        return Corners(table.picked(anchor), anchor)
 
-    bands = map_in_threads(of_band, range(0, len(table), step))
+    bands = map_in_threads(of_band, range(0, workers, step))
     return Corners(*map(xp.concatenate, zip(*bands, strict=True)))
 
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from jaxds.data import REPEATS, SOFT, Annotations, PackedNames
+from jaxds.data import REPEATS, SOFT, Annotations, PackedNames, in_fast_order
 from jaxds.errors import InputError
 from jaxds.io.read.answers import read_answers
 from jaxds.io.read.build import build, in_order, with_classes
@@ -99,8 +99,8 @@ def read(
 
 
 def read_packed(source: Any, **options: Any) -> Annotations:
-    """`read` for the command line, which can leave many tasks' names as `PackedNames`."""
-    data = _read(source, make_options(**options), options.get("repeats"))
+    """`read` for the command line, which needs neither the rows' order nor a tuple of tasks."""
+    data = _read(source, make_options(**options, any_order=True), options.get("repeats"))
     return on_scale(data) if options.get("ratings") else data
 
 
@@ -128,7 +128,7 @@ def _read(source: Any, options: Options, repeats: str | None) -> Annotations:
     if label is None and by is None:
         answers = find_all(sources, options)
         del sources  # the columns that were not used can be large
-        return named(build(answers, options).with_repeats(options.repeats), source)
+        return named(_counted(build(answers, options), options), source)
     try:
         return named(_find(sources, options)[1], source)
     except InputError:
@@ -162,8 +162,17 @@ def _find(sources: list[list[Table]], options: Options) -> tuple[str, Annotation
         answers = find_all(sources, options)
     else:
         answers, groups = find_with_groups(sources, options)
-    data = build(answers, options).with_repeats(options.repeats)
+    data = _counted(build(answers, options), options)
     return answers.question, replace(data, groups=groups)
+
+
+def _counted(data: Annotations, options: Options) -> Annotations:
+    """Apply the rule for repeats. Grouping the rows, as a large fit must, shows any."""
+    if options.any_order and (grouped := in_fast_order(data)) is not data:
+        grouped = grouped.with_repeats(REPEATS[0])
+        if grouped.share is None:
+            return replace(grouped, repeats=options.repeats)
+    return data.with_repeats(options.repeats)
 
 
 def _each_question(

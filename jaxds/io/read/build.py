@@ -191,7 +191,7 @@ def _ids(answers: Answers, role: str, kept: np.ndarray, options: Options) -> Cod
         _warn_of_twins(answers, ids.values, role)
     if not kept.all():
         ids = ids.take(kept)
-    if not answers.wide and _in_order(ids):
+    if not answers.wide and ids.is_compact:
         return ids
     uses = ids.counts()
     if idle := take_names(ids.values, np.flatnonzero(uses == 0)):
@@ -202,12 +202,6 @@ def _ids(answers: Answers, role: str, kept: np.ndarray, options: Options) -> Cod
     if answers.wide:
         return ids.keep(np.flatnonzero(uses)) if idle else ids
     return ids.compact()
-
-
-def _in_order(ids: Coded) -> bool:
-    """Whether every name is used, and each first appears after all those before it."""
-    highest = np.maximum.accumulate(ids.codes)
-    return highest[0] == 0 and np.count_nonzero(highest[1:] != highest[:-1]) + 1 == len(ids.values)
 
 
 def _merge_ids(answers: Answers, ids: Coded, role: str) -> Coded:

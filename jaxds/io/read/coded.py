@@ -32,6 +32,13 @@ class Coded:
     def filled(self) -> np.ndarray:
         return self.codes != EMPTY
 
+    @cached_property
+    def is_compact(self) -> bool:
+        """Whether every value is used, and each first appears after all those before it."""
+        highest = np.maximum.accumulate(self.codes)
+        rises = np.count_nonzero(highest[1:] != highest[:-1])
+        return bool(highest[0] == 0 and rises + 1 == len(self.values))
+
     def at(self, row: int) -> Any:
         return None if self.codes[row] == EMPTY else self.values[self.codes[row]]
 
@@ -112,7 +119,9 @@ def encode_numerals(numbers: pl.Series) -> Coded:
     """Code a column of text that was parsed as integers. Its values are the text again."""
     codes, distinct = _distinct(numbers)
     text = distinct.cast(pl.String)
-    return Coded(codes, PackedNames(text) if len(text) >= _MANY_NAMES else text.to_list())
+    coded = Coded(codes, PackedNames(text) if len(text) >= _MANY_NAMES else text.to_list())
+    vars(coded)["is_compact"] = True  # known without a pass over the rows
+    return coded
 
 
 def is_tidy(values: Sequence[Any]) -> bool:

@@ -30,6 +30,7 @@ class Options:
     ratings: bool = False
     every_question: bool = False  # not a keyword: a likelier question does not hide the others
     ordered: bool = False  # not a keyword: a streamed fit takes the classes as grades
+    any_order: bool = False  # not a keyword: the rows of a large job may be regrouped by task
     known_answers: bool = False  # not a keyword: the table has one class a task, and no workers
 
     def __post_init__(self) -> None:
