@@ -89,6 +89,8 @@ def stable_order(index: np.ndarray) -> np.ndarray:
 
 def lowest(values: np.ndarray, most: int) -> np.ndarray:
     """The start of a stable argsort, without sorting the rest."""
+    if (values[1:] >= values[:-1]).all():
+        return np.arange(min(most, len(values)))
     if len(values) <= most:
         return np.argsort(values, kind="stable")
     near = np.flatnonzero(values <= np.partition(values, most - 1)[most - 1])

@@ -148,7 +148,7 @@ def _probes(size: np.ndarray, probes: int) -> np.ndarray:
 
 
 class _Block(NamedTuple):
-    """Some tasks. The prior is one more response, which every task has."""
+    """Some tasks, in float32 for speed. The prior is one more response, which every task has."""
 
     given: sparse.csr_array  # (tasks, responses)
     beliefs: np.ndarray  # (tasks, classes, 1)
@@ -157,14 +157,14 @@ class _Block(NamedTuple):
     def of(cls, data: Annotations, _: None, probabilities: np.ndarray) -> "_Block":
         always = sparse.csr_array(np.ones((len(data.tasks), 1)))
         given = sparse.hstack([response_matrix(data, data.share), always], format="csr")
-        return cls(given, probabilities[:, :, None])
+        return cls(given.astype(np.float32), probabilities[:, :, None].astype(np.float32))
 
     def counts(self) -> np.ndarray:
-        return _apply(self.given.T, self.beliefs)
+        return _apply(self.given.T, self.beliefs.astype(float))
 
     def left_open(self, x: np.ndarray) -> np.ndarray:
         """The posterior covariance of the scores, times x."""
-        scores = _apply(self.given, x)
+        scores = _apply(self.given, x.astype(np.float32))
         scores -= self.beliefs.mT @ scores
         scores *= self.beliefs
         return _apply(self.given.T, scores)

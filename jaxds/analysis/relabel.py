@@ -79,11 +79,12 @@ class _Draft:
     """A queue in the making. Tasks are positions in `tasks`, and workers ranks in the team."""
 
     def __init__(self, result: Result, team: Team, tasks: np.ndarray, once: bool) -> None:
-        self.result, self.team, self.tasks, self.once = result, team, tasks, once
-        self.beliefs = result.probabilities[tasks]
-        self.entropy = entr(self.beliefs).sum(axis=1) / np.log(2)
+        entropy = entr(result.probabilities[tasks]).sum(axis=1) / np.log(2)
+        order = np.argsort(-entropy, kind="stable")  # which spares most turns a search
+        self.result, self.team, self.tasks, self.once = result, team, tasks[order], once
+        self.beliefs, self.entropy = result.probabilities[self.tasks], entropy[order]
         self.open = np.ones(len(tasks))  # falls from 1 as a task enters the queue
-        data = result.data.in_numpy().select(tasks)
+        data = result.data.in_numpy().select(self.tasks)
         marks = np.ones(len(data), bool), (data.worker, data.task)
         self.answered = sparse.csr_array(marks, data.shape[1::-1])[team.workers]
         self.load = np.zeros(len(team.workers) + 1, int)  # the last is that of new workers
@@ -118,7 +119,7 @@ class _Draft:
         if room <= 0:
             return 0
         free = np.flatnonzero(priority >= _LEAST_GAIN)
-        free = np.sort(free[lowest(-priority[free], max(_CHOICE * room, _LEAST_CHOICE))])
+        free = free[lowest(-priority[free], max(_CHOICE * room, _LEAST_CHOICE))]
         beliefs = self.beliefs[free]
         nats = entr(beliefs @ confusion.T).sum(axis=1) - beliefs @ entr(confusion).sum(axis=0)
         gain = self.open[free] * nats / np.log(2)

@@ -87,13 +87,15 @@ def as_matrix(first: Any, second: Any, counts: Any, size: int) -> sparse.csr_arr
 def _listed(matrix: sparse.csr_array, scale: np.ndarray) -> Iterator[Batch]:
     """Tasks of one depth make a table, in which each two columns are a batch."""
     depth = np.diff(matrix.indptr)
+    weighted = (matrix.data != 1).any()
     for size in (np.flatnonzero(np.bincount(depth)[2:]) + 2).tolist():
         tasks, (a, b) = np.flatnonzero(depth == size), np.triu_indices(size, 1)
         for part in np.array_split(tasks, min(len(tasks) * len(a) // _SLAB + 1, len(tasks))):
             rows = matrix.indptr[part] + np.arange(size)[:, None]
-            response, weight = matrix.indices[rows], matrix.data[rows]
-            counts = (scale[part] * weight)[a]
-            counts *= weight[b]
+            response, counts = matrix.indices.take(rows), scale[part]
+            if weighted:
+                counts = counts * matrix.data[rows][a] * matrix.data[rows][b]
+            counts = np.broadcast_to(counts, (len(a), len(part)))
             yield response[a].ravel(), response[b].ravel(), counts.ravel()
 
 

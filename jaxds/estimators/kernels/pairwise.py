@@ -75,11 +75,12 @@ def _dense_kernel(moments: Moments, counts: Array) -> Kernel:
 
         def add(sums: tuple[Array, Array], tile: tuple[Array, ...]) -> tuple[Array, Array]:
             (value, gradient), (a, b, table) = sums, tile
-            model = matmul(padded[a] * prior, padded[b].T) + floor
+            model = matmul(padded[a] * prior, padded[b].T)
+            model += floor
             ratio = table / model
             gradient = put(gradient, a, gradient[a] + matmul(ratio, padded[b]))
             gradient = put(gradient, b, gradient[b] + matmul(ratio.T, padded[a]))
-            return value + xp.einsum("ij,ij->", table, xp.log(model)), gradient
+            return value + matmul(table.ravel(), xp.log(model).ravel()), gradient
 
         zeros = xp.zeros((), rows.dtype), xp.zeros_like(padded)
         value, gradient = sum_steps(add, zeros, (upper, lower, tiles))
