@@ -49,7 +49,7 @@ def em_step(quick: bool) -> Iterator[Row]:
         "jaxds.fit_em, compiled": "core_step",
         "fused loop": "fused_step",
     }
-    with _simulated(Size(2000, 10) if quick else Size(10**6, 1000)) as (path, _):
+    with simulated(Size(2000, 10) if quick else Size(10**6, 1000)) as (path, _):
         times = {
             name: median(
                 float(subprocess.check_output([sys.executable, peers.__file__, function, path]))
@@ -125,23 +125,29 @@ def _run(program: str, path: Path, truth: np.ndarray) -> tuple[float, float, flo
             command, labels = [*command, folder], Path(folder, "labels.csv")
         environment = {key: x for key, x in os.environ.items() if not key.startswith("JAX_")}
         environment["XDG_CACHE_HOME"] = folder
-        line: list[Any] = [sys.executable, "-c", _MEASURE, printed, sys.executable, *command]
-        seconds, peak = map(float, subprocess.check_output(line, env=environment).split())
+        seconds, peak = measure(command, printed, environment)
         task, label = pl.read_csv(labels, columns=[0, 1]).to_numpy().T
-    return seconds, peak / _MEGABYTE, 100 * np.mean((label != truth[task])[truth[task] >= 0])
+    return seconds, peak, 100 * np.mean((label != truth[task])[truth[task] >= 0])
+
+
+def measure(arguments: list[Any], printed: Path, environment: Any = None) -> tuple[float, float]:
+    """The seconds and the peak megabytes of Python with these arguments. Its output is kept."""
+    line: list[Any] = [sys.executable, "-c", _MEASURE, printed, sys.executable, *arguments]
+    seconds, peak = map(float, subprocess.check_output(line, env=environment).split())
+    return seconds, peak / _MEGABYTE
 
 
 def plot_sweep(table: pl.DataFrame, folder: Path) -> str:
     """A column for each size that varies, and a row for each measure."""
     measures = "seconds", "MB", "error, %"
     figure, axes = panels(len(AXES), len(measures), height=2.4)
-    for panel, (measure, axis) in zip(axes, ((m, a) for m in measures for a in AXES), strict=True):
+    for panel, (shown, axis) in zip(axes, ((m, a) for m in measures for a in AXES), strict=True):
         rows = table.filter(**{x: getattr(Size(), x) for x in AXES if x != axis}).sort(axis)
         for name in (*PEERS, *OURS):
             panel.plot(
-                *rows.filter(program=name).select(axis, measure).to_numpy().T, "o-", label=name
+                *rows.filter(program=name).select(axis, shown).to_numpy().T, "o-", label=name
             )
-        panel.set(xlabel=axis.replace("depth", "labels a task"), ylabel=measure)
+        panel.set(xlabel=axis.replace("depth", "labels a task"), ylabel=shown)
         if sizes := rows[axis].unique().to_list():
             panel.set(xscale="log", ylim=(0, None))
             panel.set_xticks(sizes, [f"{size:,}" for size in sizes])
@@ -156,13 +162,13 @@ def _races(
     for size in [Size(1000, 10)] if quick else sizes:
         too_wide = size.labels // size.depth * size.workers > _CROWDLAB_CELLS
         able = [name for name in programs if not (name == "CROWDLAB" and too_wide)]
-        with _simulated(size) as (path, truth):
+        with simulated(size) as (path, truth):
             sides = {axis: getattr(size, axis) for axis in AXES}
             yield from (sides | row for row in race(path, truth, able, 1 if quick else runs))
 
 
 @contextmanager
-def _simulated(size: Size) -> Iterator[tuple[Path, np.ndarray]]:
+def simulated(size: Size) -> Iterator[tuple[Path, np.ndarray]]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "labels.csv")
         yield path, write_labels(size, path)

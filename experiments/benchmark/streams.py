@@ -1,18 +1,15 @@
 """Streamed fits: how they grow with the labels, and what a second Dask worker gains."""
 
 import os
-import subprocess
-import sys
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from experiments.benchmark.inputs import Size
-from experiments.benchmark.races import _MEASURE, _MEGABYTE, _simulated
+from experiments.benchmark.races import measure, simulated
 from experiments.runner import Row
 
 
@@ -22,7 +19,7 @@ def streams(quick: bool) -> Iterator[Row]:
     sizes = [Size(10**n, 10) for n in (3, 4)] if quick else [Size(10**n, 1000) for n in (7, 8)]
     runs, here, clusters = 1 if quick else 3, [], []
     for size in sizes:
-        with _simulated(size) as (path, truth):
+        with simulated(size) as (path, truth):
             here.append({"labels": size.labels, "Dask workers": 0} | _fit(path, truth, runs))
             for workers in (1, 2) if size == sizes[0] else ():
                 measured = _on_cluster(workers, path, truth, runs)
@@ -34,14 +31,12 @@ def streams(quick: bool) -> Iterator[Row]:
 def _fit(path: Path, truth: np.ndarray, runs: int, scheduler: str | None = None) -> Row:
     printed, out = path.with_name("printed.csv"), path.with_name("out")
     flags = ["--scheduler", scheduler, "--out", out] if scheduler else ["--stream"]
-    command = [sys.executable, "-m", "jaxds", "fit", path, "--method", "spa-kl", *flags]
-    line: list[Any] = [sys.executable, "-c", _MEASURE, printed, *command]
-    times = [list(map(float, subprocess.check_output(line).split())) for _ in range(runs)]
-    seconds, peak = np.median(times, axis=0)
+    command = ["-m", "jaxds", "fit", path, "--method", "spa-kl", *flags]
+    seconds, peak = np.median([measure(command, printed) for _ in range(runs)], axis=0)
     labels = pl.scan_parquet(out / "labels.parquet") if scheduler else pl.scan_csv(printed)
     task, label = labels.select(pl.col("task", "label").cast(pl.Int64)).collect().to_numpy().T
     error = 100 * np.mean(label != truth[task])
-    return {"s": seconds, "MB": round(peak / _MEGABYTE), "error, %": error}
+    return {"s": seconds, "MB": round(peak), "error, %": error}
 
 
 def _on_cluster(workers: int, path: Path, truth: np.ndarray, runs: int) -> Row:

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxds._numerics.arrays import even_draws
 from jaxds._numerics.backend import on_numpy, xp
-from jaxds.data import Annotations
+from jaxds.data import Annotations, remembered
 from jaxds.model.coins import coin_matrices, is_too_wide
 from jaxds.model.params import Params
 
@@ -20,6 +20,11 @@ def sample(data: Annotations) -> Annotations:
     size = SAMPLE_LABELS * min(_FEW_CLASSES / len(data.classes), 1)
     if len(data) <= 1.1 * size:  # the margin makes a sample its own sample
         return data
+    return _draw(data, size=size)
+
+
+@remembered
+def _draw(data: Annotations, *, size: float) -> Annotations:
     tasks = np.flatnonzero(data.depth >= min(2, data.depth.max()))
     return data.select(tasks[even_draws(len(tasks)) < size / data.depth[tasks].sum()])
 

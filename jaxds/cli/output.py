@@ -117,9 +117,11 @@ def save(result: Result, scores: Scores | None, folder: Path, inputs: Sequence[s
 
     report = result.report
     formulas = _formula_warnings(result.data, str(folder / _WORKBOOK))
-    with working("judging the workers"):
-        sheets = {name: report.table(name) for name in (*SHEETS, *_further_tables(result))}
-        sheets["summary"] = summary_sheet(report, scores)
+    sheets = {}
+    for name in (*SHEETS, *_further_tables(result)):
+        with working(f"making the table of {name}"):
+            sheets[name] = report.table(name)
+    sheets["summary"] = summary_sheet(report, scores)
     workbook, left_out = _workbook(sheets)
     facts = tables.summary(result, scores)
     facts["agreement"] = report.agreement._asdict()

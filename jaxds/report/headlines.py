@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from jaxds.checks.sampling import sample
 from jaxds.checks.scores import Scores
 from jaxds.fitting.record import FLAGS
 from jaxds.notes import known
@@ -28,6 +29,8 @@ def headlines(report: Catalogue, scores: Scores | None = None) -> list[str]:
     totals = zip(FLAGS, report.flags.sum(axis=0), strict=True)
     flagged = ", ".join(f"{total:,} × {flag}" for flag, total in totals if total)
     lines.append(f"Workers to look at: {flagged}." if flagged else "No worker is flagged.")
+    if not report.sampled and (searched := len(sample(report.data))) < len(report.data):
+        lines.append(f"Copies were sought in a sample of {searched:,} labels.")
     if "accept" in result.options:
         lines.append(
             f"Accepted, with the aim that {result.options['accept']:.1%} are right: "

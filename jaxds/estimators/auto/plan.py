@@ -114,7 +114,7 @@ def make_plan(source: Source, settings: Settings) -> Plan:
     labels = source.labels + (settings.history.labels.sum() if settings.history else 0)
     if not settings.ordered and labels < (parameters := workers * classes * (classes - 1)):
         warnings.append(notes.too_few_labels(source.labels, parameters))
-    if len(whole) < source.labels:
+    if len(part) < source.labels:
         told = [*told, notes.chosen_on_sample(len(part))]
     return plan._replace(notes=told, warnings=warnings)
 
