@@ -71,7 +71,7 @@ def _divide(data: Annotations) -> list[_Block]:
     """The blocks, or none if it is best not to divide. They do not depend on the cores."""
     tasks, workers, classes = data.shape
     # Each block has counts of its own for every response, so it must have more labels than those.
-    size = max(block_floats() / classes, 2 * workers * classes)
+    size = max(block_floats() / max(classes, 1), 2 * workers * classes)
     if len(data) < 2 * size or not data.is_by_task:
         return []
     starts = np.unique(np.append(0, data.task[int(size) :: int(size)])).astype(data.task.dtype)

@@ -13,9 +13,10 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+import polars as pl
 
 from jaxds import __version__
 from jaxds.errors import InputError
@@ -56,9 +57,11 @@ class Cluster(Runner):
         places = [os.path.abspath(os.path.expanduser(path)) for path in inputs]
 
         def look() -> tuple[str, tuple[str, OSError] | None]:  # local, to run where jaxds is absent
+            import polars
+
             import jaxds
 
-            versions = f"jaxds {jaxds.__version__} and Polars {version('polars')}"
+            versions = f"jaxds {jaxds.__version__} and Polars {polars.__version__}"
             try:
                 for place in places:
                     attempt = f"read {place}"
@@ -69,7 +72,7 @@ class Cluster(Runner):
                 return versions, (attempt, error)
             return versions, None
 
-        ours = f"jaxds {__version__} and Polars {version('polars')}"
+        ours = f"jaxds {__version__} and Polars {pl.__version__}"
         with self._in_contact():
             replies = self.client.run(look, on_error="return")
         for worker, found in replies.items():
