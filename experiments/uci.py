@@ -51,12 +51,21 @@ def classifiers(seed: int) -> list[Any]:
     )
     from sklearn.linear_model import LogisticRegression
     from sklearn.neighbors import KNeighborsClassifier
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import FunctionTransformer
     from sklearn.tree import DecisionTreeClassifier
 
-    return [
-        *(DecisionTreeClassifier(max_leaf_nodes=n + 1, random_state=seed) for n in (100, 20, 4)),
+    # Coded categories put many rows at one distance. Without a little noise, rounding would choose
+    # among them, and the results would depend on the processor and its threads.
+    rng = np.random.default_rng(seed)
+    break_ties = FunctionTransformer(lambda rows: rng.normal(rows, 1e-4))
+    neighbours = [
         *(KNeighborsClassifier(count, algorithm="brute") for count in (1, 10, 100)),
         KNeighborsClassifier(10, metric="cosine"),
+    ]
+    return [
+        *(DecisionTreeClassifier(max_leaf_nodes=n + 1, random_state=seed) for n in (100, 20, 4)),
+        *(make_pipeline(break_ties, model) for model in neighbours),
         LogisticRegression(max_iter=1000),
         LinearDiscriminantAnalysis(),
         # Some features are constant within a class, which leaves its covariance singular.

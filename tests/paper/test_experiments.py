@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import jaxds
-from experiments import ablations, amt, published, runner, synthetic, theory, times
+from experiments import ablations, amt, published, runner, synthetic, theory, times, uci
 from experiments.__main__ import main
 from experiments.latex import latex_tables
 from experiments.measures import label_error, match_classes, renamed_error
@@ -215,3 +215,16 @@ def test_an_ablation_takes_any_start_criterion_and_number_of_steps():
     assert own(start=swapped)[ablations.ERROR] < label_error(
         jaxds.vote(dataset.data), dataset.truth
     )
+
+
+@pytest.mark.slow
+def test_rounding_does_not_choose_among_neighbours_at_one_distance():
+    grid = np.indices((3,) * 6).reshape(6, -1).T / 3
+    rng = np.random.default_rng(0)
+    classes, taught = rng.integers(3, size=len(grid)), rng.random(len(grid)) < 0.7
+
+    def answers(rows):
+        fitted = [model.fit(rows[taught], classes[taught]) for model in uci.classifiers(0)[3:7]]
+        return [model.predict(rows[~taught]) for model in fitted]
+
+    np.testing.assert_array_equal(answers(grid), answers(rng.normal(grid, 1e-14)))
