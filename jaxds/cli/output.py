@@ -20,7 +20,7 @@ from jaxds.data import Annotations
 from jaxds.fitting.known import has_random_gold
 from jaxds.fitting.result import Result
 from jaxds.fitting.saved import MODEL_FILE, Model
-from jaxds.io.files import Writer, check_targets, write_files, write_json
+from jaxds.io.files import Writer, check_targets, once_in_place, write_files, write_json
 from jaxds.notes import facts_of
 from jaxds.notes.decisions import accuracy_fell
 from jaxds.notes.output import formulas_in_csv, stale_file
@@ -138,7 +138,7 @@ def save(result: Result, scores: Scores | None, folder: Path, inputs: Sequence[s
     _write(folder, writers, inputs)
     tell(notes=left_out, warnings=formulas)
     _tell_stale(folder, set(FIT_FILES) - writers.keys())
-    tell(f"open {folder / _PAGE} to see which labels and workers to trust")
+    once_in_place(partial(tell, f"open {folder / _PAGE} to see which labels and workers to trust"))
 
 
 def ending(converged: bool, steps: int) -> str:
@@ -220,4 +220,4 @@ def _workbook(sheets: dict[str, pl.DataFrame]) -> tuple[Writer, list[str]]:
 def _write(folder: Path, writers: dict[str, Writer], inputs: Sequence[str]) -> None:
     with working("writing the results"):
         write_files(folder, writers, inputs)
-    tell(f"wrote {', '.join(writers)} into {folder}")
+    once_in_place(partial(tell, f"wrote {', '.join(writers)} into {folder}"))

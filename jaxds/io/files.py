@@ -21,6 +21,7 @@ class _Batch(NamedTuple):
 
     folders: ExitStack  # removes the scratch folders that they lie in
     staged: dict[Path, Path]  # the file for each target
+    afterwards: list[Callable[[], object]]
 
 
 _batch: ContextVar[_Batch | None] = ContextVar("batch", default=None)
@@ -73,10 +74,18 @@ def all_or_none() -> Iterator[_Batch]:
         yield outer
         return
     with ExitStack() as folders:
-        folders.callback(_batch.reset, _batch.set(batch := _Batch(folders, {})))
+        folders.callback(_batch.reset, _batch.set(batch := _Batch(folders, {}, [])))
         yield batch
         with MOVING:
             _move_in(batch.staged)
+    for action in batch.afterwards:
+        action()
+
+
+def once_in_place(action: Callable[[], object]) -> None:
+    """Act when the files written so far have taken their places, and never if they do not."""
+    with all_or_none() as batch:
+        batch.afterwards.append(action)
 
 
 def write_file(path: str | os.PathLike[str], write: Writer) -> None:

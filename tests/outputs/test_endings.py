@@ -197,7 +197,9 @@ def test_an_open_workbook_leaves_every_question_as_it_was(run, file, lock, tmp_p
         (out / question / "results.xlsx").write_text("old")
     before = contents(out)
     lock(lambda *paths: out / "topic" / "results.xlsx" in paths)
-    assert "close it" in run("fit", tmp_path / "in.csv", "--all-questions", *VOTE, "--out", out)
+    told = run("fit", tmp_path / "in.csv", "--all-questions", *VOTE, "--out", out)
+    assert "close it" in told
+    assert "wrote" not in told
     assert contents(out) == before
 
 

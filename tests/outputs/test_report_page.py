@@ -308,6 +308,20 @@ def test_one_class_and_a_task_without_answers(show):
     assert "NaN" not in page.inner_text("main")
 
 
+def test_labelling_rules_get_their_table_and_a_crowd_does_not(show):
+    fires = {"money": ("spam", range(40)), "link": ("spam", range(20, 50))}
+    fires |= {"song": ("ham", range(45, 100))}
+    rows = [(task, rule, label) for rule, (label, tasks) in fires.items() for task in tasks]
+    page = show(api.run(jaxds.read(rows), "auto"))
+    shown = zip(*(column(page, "rules", at) for at in range(1, 6)), strict=True)
+    assert set(shown) == {
+        ("money", "spam", "40.0%", "20.0%", "0.0%"),
+        ("link", "spam", "30.0%", "25.0%", "5.0%"),
+        ("song", "ham", "55.0%", "5.0%", "5.0%"),
+    }
+    assert not show(crowd()).locator("#rules").count()
+
+
 @cache
 def large_page():
     return api.run(jaxds.read(simulate(12_000, 5000, 5)), "em").report.html()

@@ -9,6 +9,7 @@ import polars as pl
 from jaxds._numerics.arrays import lowest
 from jaxds.analysis.explanation import explain
 from jaxds.checks.agreement import same_answers
+from jaxds.checks.habits import are_rules
 from jaxds.checks.overlap import worker_groups
 from jaxds.checks.scores import leaders
 from jaxds.data import first_answers
@@ -33,6 +34,7 @@ def page_content(found: Catalogue) -> dict[str, Any]:
     lists = ["actions", "disagreements", "relabel", "copies"]
     lists += ["changes"] * (result.past is not None)
     lists += ["groups", "differences"] * (result.groups is not None)
+    lists += ["rules"] * are_rules(data)
     worker, answer, label, times = found.answered
     agreed = np.bincount(worker, times * (answer == label), len(data.workers)).astype(int)
     workers = found.table("workers").with_columns(same_as_label=agreed[found.ranking])

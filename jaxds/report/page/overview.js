@@ -74,10 +74,11 @@ drawChanges();
 drawClasses();
 drawGroups();
 drawWorkers();
+drawRules();
 drawCopies();
 drawTasks();
 drawOverlap();
-for (const id of content.sampled ? ["copies", "disagreements", "relabel", "tasks", "overlap"] : []) {
+for (const id of content.sampled ? ["rules", "copies", "disagreements", "relabel", "tasks", "overlap"] : []) {
   byId(id)?.querySelector("h2").after(hint(make("strong", {}, `This section rests on ${content.sampled}.`)));
 }
 if (/identif/i.test(byId("summary").textContent)) {

@@ -1,4 +1,4 @@
-// The list of workers, and their confusion matrices.
+// The lists of workers and of labelling rules, and their confusion matrices.
 
 const classNames = content.classes.class;
 const workerIds = new Map(content.workerNames.map((text, id) => [text, id]));
@@ -58,4 +58,17 @@ function drawWorkers() {
   }
   views.set("worker", showWorker);
   show({ worker: content.actions.worker[0] ?? content.workers.worker[0] });
+}
+
+function drawRules() {
+  if (!content.rules) return byId("rules").remove();
+  const columns = [
+    workerColumn("Rule"),
+    textColumn("Class", "class"),
+    numberColumn("Coverage", "coverage", percent),
+    numberColumn("Overlap", "overlap", percent),
+    numberColumn("Conflict", "conflict", percent),
+    ...intervalColumns("Precision", "precision"),
+  ];
+  byId("rules").append(namedList("rules", columns, ["worker", "class"]));
 }
