@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from jaxds._numerics.arrays import count_each, even_draws, pack, sort_integers, stable_order
+from jaxds._numerics.arrays import count_each, even_draws, pack, sort_in_place, stable_order
 from jaxds._numerics.backend import Function, pytree, tree_map
 from jaxds.errors import InputError
 
@@ -176,7 +176,7 @@ class Annotations:
             return self
         if self.share is not None or self.repeats == "all":  # the order of repeats may matter
             return self._rows(stable_order(self.task))
-        keys = sort_integers(pack(self.task, responses(self)))
+        keys = sort_in_place(pack(self.task, responses(self)))
         task = np.right_shift(keys, 32, np.empty(len(keys), np.int32), casting="unsafe")
         answer = keys.astype(np.int32)  # which keeps the low bits, so it starts as the response
         worker = answer // len(self.classes)
@@ -196,7 +196,7 @@ class Annotations:
 
     def _repeated_assignments(self) -> np.ndarray:
         narrow = len(self.tasks) * len(self.workers) < 2**32  # such numbers sort faster
-        keys = sort_integers(assignments(self, np.uint32 if narrow else np.int64))
+        keys = sort_in_place(assignments(self, np.uint32 if narrow else np.int64))
         return keys[1:][keys[1:] == keys[:-1]]
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[int, int, int]]:

@@ -84,7 +84,7 @@ def pack(high: np.ndarray, low: np.ndarray) -> np.ndarray:
 def stable_order(index: np.ndarray) -> np.ndarray:
     """A stable argsort. Sorting packed values is several times faster than `np.argsort`."""
     keys = pack(index, np.arange(len(index), dtype=np.int32))
-    return sort_integers(keys).astype(np.int32)  # which keeps the low bits
+    return sort_in_place(keys).astype(np.int32)  # which keeps the low bits
 
 
 def lowest(values: np.ndarray, most: int) -> np.ndarray:
@@ -97,15 +97,10 @@ def lowest(values: np.ndarray, most: int) -> np.ndarray:
     return near[np.argsort(values[near], kind="stable")[:most]]
 
 
-def sort_integers(keys: np.ndarray) -> np.ndarray:
-    """`np.sort`, on all cores where the array is long. The result may be read-only."""
-    if len(keys) < _LONG:
-        return np.sort(keys)
-    if (keys[1:] >= keys[:-1]).all():
-        return keys
-    import polars as pl
-
-    return pl.Series(keys).sort().to_numpy()
+def sort_in_place(keys: np.ndarray) -> np.ndarray:
+    """`np.sort` without its copy, for an array that was made to be sorted."""
+    keys.sort()
+    return keys
 
 
 def count_each(index: np.ndarray, size: int, weights: np.ndarray | None = None) -> np.ndarray:

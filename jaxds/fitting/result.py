@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxds._numerics.backend import on_numpy
 from jaxds.checks.copies import Copies, find_copies
-from jaxds.checks.scores import TIE, Scores, highest, leaders, score
+from jaxds.checks.scores import TIE, Scores, highest, score
 from jaxds.data import Annotations, Groups
 from jaxds.errors import warn
 from jaxds.fitting.groups import find_groups
@@ -59,14 +59,15 @@ class Result:
     @cached_property
     def positions(self) -> np.ndarray:
         """Each task's label as a position in `data.classes`, or -1. A tie goes to the first."""
-        return np.where(self.answered, leaders(self.probabilities).argmax(axis=1), -1)
+        leading = self.probabilities >= self.confidence[:, None] - TIE
+        return np.where(self.answered, leading.argmax(axis=1), -1)
 
     @cached_property
     def labels(self) -> np.ndarray:
         """Each task's most probable class, by name; None for a task with no answer."""
         return np.fromiter([*self.data.classes, None], object)[self.positions]
 
-    @property
+    @cached_property
     def confidence(self) -> np.ndarray:
         """The probability of each task's label."""
         return highest(self.probabilities)

@@ -128,7 +128,7 @@ def _sum_in_table(batches: Iterable[Batch], size: int) -> sparse.csr_array:
     sums = np.zeros(starts[-1], complex)
     for first, second, counts in batches:
         np.add.at(sums, shifts.take(first) + second, counts)
-    seen = np.flatnonzero(sums)
+    seen = np.flatnonzero(sums != 0)
     sums, rows = sums.take(seen), np.searchsorted(seen, starts).astype(np.int32)
     seen -= np.repeat(shifts, np.diff(rows))
     return sparse.csr_array((sums, seen.astype(np.int32), rows), (size, size))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from jaxds._numerics.arrays import sort_integers
+from jaxds._numerics.arrays import sort_in_place
 from jaxds._numerics.backend import on_numpy
 from jaxds.data import Annotations
 from jaxds.io.read.build import choose_spellings
@@ -135,7 +135,7 @@ def _by_task(names: pl.Series) -> tuple[np.ndarray, np.ndarray]:
     # Sorting hashes, with the row in their low bits, is several times faster than grouping text.
     bits = len(names).bit_length()
     for keys in (lambda: names.hash(_ORDER_SEED), lambda: names.rank("dense").cast(pl.UInt64)):
-        packed = sort_integers(keys().to_numpy() << bits | np.arange(len(names), dtype=np.uint64))
+        packed = sort_in_place(keys().to_numpy() << bits | np.arange(len(names), dtype=np.uint64))
         order, key = (packed & (1 << bits) - 1).astype(np.int64), packed >> bits
         grouped = names.gather(order)
         starts = grouped.ne_missing(grouped.shift()).to_numpy()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from jaxds._numerics.arrays import count_each, sort_integers
+from jaxds._numerics.arrays import count_each
 from jaxds.data import PackedNames, take_names
 from jaxds.io.read.names import plain, trim
 
@@ -226,4 +226,4 @@ def _first_appearances(codes: np.ndarray, size: int) -> np.ndarray:
         return early
     first = np.full(size + 1, len(codes), np.int32)  # the last entry takes EMPTY
     np.minimum.at(first, codes, np.arange(len(codes), dtype=np.int32))
-    return codes[sort_integers(first[:-1][first[:-1] < len(codes)])]
+    return codes[np.sort(first[:-1][first[:-1] < len(codes)])]
