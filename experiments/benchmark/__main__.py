@@ -1,12 +1,14 @@
 """Run some benchmarks or all, and write their tables and plots."""
 
 import argparse
+import compileall
 from pathlib import Path
 
 import jax
 import polars as pl
 
 import experiments.benchmark
+import jaxds
 from experiments.benchmark import core, kernels, races, streams
 from experiments.tables import frame_table
 
@@ -36,6 +38,7 @@ def main(argv: list[str] | None = None) -> None:
     if unknown := set(args.names) - set(BENCHMARKS):
         parser.error(f"unknown benchmark {unknown.pop()!r}: choose {', '.join(BENCHMARKS)}")
     args.out.mkdir(parents=True, exist_ok=True)
+    compileall.compile_dir(jaxds.__path__[0], quiet=1)  # as pip did for the peers
     for name in args.names or BENCHMARKS:
         with jax.enable_x64(True):
             table = pl.DataFrame(list(BENCHMARKS[name](args.quick)), infer_schema_length=None)
