@@ -9,35 +9,57 @@ import polars as pl
 import pytest
 
 import jaxds
-from experiments import ablations, amt, published, runner, synthetic, theory, times, uci
+from experiments import (
+    ablations,
+    amt,
+    leaderboard,
+    published,
+    real_sets,
+    runner,
+    synthetic,
+    theory,
+    times,
+    uci,
+)
 from experiments.__main__ import main
 from experiments.latex import latex_tables
 from experiments.measures import label_error, match_classes, renamed_error
 
 
+def forget_loaded_sets():
+    for load in (leaderboard.load, real_sets.load, uci.ensemble):
+        load.cache_clear()
+
+
 @pytest.fixture
 def stand_ins(tmp_path, monkeypatch):
-    """Simulated files under the names of the two real sets that quick mode reads."""
+    """Simulated files under the names of the real sets that quick mode reads."""
     rng = np.random.default_rng(0)
-    truth = rng.integers(2, size=60)
-    answers = truth[:, None] ^ (rng.random((60, 12)) < 0.15)
-    labels = "".join(f"{n},{m},{answer}\n" for (n, m), answer in np.ndenumerate(answers))
+
+    def crowd(name, tasks):
+        truth = rng.integers(2, size=tasks)
+        answers = truth[:, None] ^ (rng.random((tasks, 12)) < 0.15)
+        labels = "".join(f"{n},{m},{answer}\n" for (n, m), answer in np.ndenumerate(answers))
+        known = "".join(f"{n},{y}\n" for n, y in [("a", "b"), *enumerate(truth)])
+        return {
+            f"{name}/labels.csv": f"task,worker,label\n{labels}".encode(),
+            f"{name}/truth.csv": known.encode(),
+        }
+
+    files = crowd("bluebird", 60)
     features = rng.integers(3, size=(600, 8))
     nursery = "".join(
         ",".join(map(str, [*row, int(row[0] + row[1] > 2)])) + "\n" for row in features
     )
     header = "parents,has_nurs,form,children,housing,finance,social,health,class\n"
-    files = {
-        "bluebird/labels.csv": f"task,worker,label\n{labels}".encode(),
-        "bluebird/truth.csv": "".join(
-            f"{n},{y}\n" for n, y in [("a", "b"), *enumerate(truth)]
-        ).encode(),
-        "uci/nursery.csv.gz": gzip.compress((header + nursery).encode()),
-    }
-    for name, content in files.items():
+    files["uci/nursery.csv.gz"] = gzip.compress((header + nursery).encode())
+    for name, content in (files | crowd("dog", 60) | crowd("rte", 400)).items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_bytes(content)
     monkeypatch.setenv("JAXDS_DATA", str(tmp_path))
+    forget_loaded_sets()
+    yield
+    forget_loaded_sets()
 
 
 @pytest.mark.parametrize(
@@ -79,6 +101,8 @@ def test_quick_mode_runs_every_method_and_writes_every_table_and_figure(tmp_path
     out = tmp_path / "out"
     assert main(["--quick", "--out", str(out)]) == 0
     for name in runner.EXPERIMENTS:
+        assert "| --- |" in (out / f"{name}.md").read_text("utf-8")
+    for name in runner.EXPERIMENTS.keys() - {"tuning", "known", "evidence"}:  # tables only
         assert f"![{name}]({name}.png)" in (out / f"{name}.md").read_text("utf-8")
         assert (out / f"{name}.png").read_bytes().startswith(b"\x89PNG")
 
