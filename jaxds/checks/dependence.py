@@ -17,7 +17,7 @@ from scipy.special import rel_entr
 from jaxds._numerics.backend import on_numpy
 from jaxds.checks.sampling import with_merged_classes
 from jaxds.data import Annotations, first_answers, response_index
-from jaxds.model.likelihood import infer, response_matrix, tally
+from jaxds.model.likelihood import infer, merge_identical, response_matrix, tally
 from jaxds.model.params import Params, normalise
 
 MIN_SHARED = 20  # on fewer tasks even identical answers prove little
@@ -247,10 +247,13 @@ def _fit(
     labels = Annotations.tree_unflatten(
         data.shape, (task[kept], data.worker[kept], answer[kept], None)
     )
-    matrix, shape = response_matrix(labels), (len(data.workers), classes, classes)
+    matrix, row = merge_identical(response_matrix(labels))
+    shape, times = (len(data.workers), classes, classes), np.bincount(row)[:, None]
     pooled = tally(labels, beliefs).sum(axis=0) + _PSEUDO / classes
+    counts = np.column_stack([np.bincount(row, of_class) for of_class in beliefs.T])
     for _ in range(_EM_STEPS):
-        answers = (matrix.T @ beliefs).reshape(shape) + _PSEUDO * pooled / pooled.sum(axis=0)
-        confusion, prior = normalise(Params(answers, beliefs.sum(axis=0) + _PSEUDO))
+        answers = (matrix.T @ counts).reshape(shape) + _PSEUDO * pooled / pooled.sum(axis=0)
+        confusion, prior = normalise(Params(answers, np.einsum("nk->k", counts) + _PSEUDO))
         beliefs = infer(prior, matrix @ np.log(confusion).reshape(-1, classes))[0]
-    return np.asarray(confusion), beliefs
+        counts = np.multiply(beliefs, times)
+    return np.asarray(confusion), beliefs[row]

@@ -16,6 +16,9 @@ from jaxds.data import Annotations, responses
 from jaxds.model.params import Params, check_shape
 from jaxds.model.weights import Weights, label_weights, weigh
 
+# Identical tasks are merged unless, among the first so many, more than this share is distinct.
+_LOOK, _DISTINCT = 2**16, 0.8
+
 
 @jit
 def posterior(
@@ -124,3 +127,12 @@ def response_matrix(data: Annotations, weight: ArrayLike | None = None) -> spars
     data = replace(data, share=None).in_numpy()  # the shares may be traced
     entries = np.ones(len(data)) if weight is None else np.asarray(weight, float)
     return sparse.csr_array((entries, (data.task, responses(data))), (tasks, workers * classes))
+
+
+def merge_identical(matrix: sparse.csr_array) -> tuple[sparse.csr_array, np.ndarray]:
+    """X with one row for all tasks that have the same answers, and the row of each task."""
+    marks = matrix @ np.random.default_rng(0).random((matrix.shape[1], 2))
+    if np.unique(marks[:_LOOK, 0]).size > _DISTINCT * min(len(marks), _LOOK):
+        return matrix, np.arange(len(marks))
+    _, first, row = np.unique(marks @ [1, 1j], return_index=True, return_inverse=True)
+    return matrix[first], row

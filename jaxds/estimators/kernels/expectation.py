@@ -14,13 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxds._numerics.arrays import add_rows, opaque, row_sums, take_rows
+from jaxds._numerics.arrays import add_rows, matmul, opaque, row_sums, take_rows
 from jaxds._numerics.backend import Array, ArrayLike, DTypeLike, is_numpy, scan, xp
 from jaxds._numerics.threads import add_up, map_in_threads
 from jaxds.data import Annotations, responses
 from jaxds.estimators.kernels.tiles import Tiles
 from jaxds.model.blocks import map_blocks
-from jaxds.model.likelihood import infer, response_matrix, sum_by_task, tally
+from jaxds.model.likelihood import infer, merge_identical, response_matrix, sum_by_task, tally
 from jaxds.model.params import Params
 from jaxds.model.weights import Weights, label_weights, weigh
 
@@ -29,8 +29,6 @@ from jaxds.model.weights import Weights, label_weights, weigh
 Expectation = Callable[[Array, Array], tuple[Array, Params]]
 
 _LEAST_LOG = -55.0  # the product of a tile's twelve such probabilities does not underflow
-# Identical tasks are merged unless, among the first so many, more than this share is distinct.
-_LOOK, _DISTINCT = 2**16, 0.8
 
 
 def expectation(
@@ -127,13 +125,9 @@ def _sum_of_logs(x: Array) -> Array:
 
 def _as_matrix(data: Annotations, weights: Weights, task_weights: Weights) -> tuple[Any, Array]:
     """Tasks by responses, and the rows' weights. Tasks with the same answers share a row."""
-    matrix = response_matrix(data, label_weights(data, weights, float))
+    matrix, row = merge_identical(response_matrix(data, label_weights(data, weights, float)))
     task_weight = weigh(xp.ones(len(data.tasks)), task_weights, "task")
-    marks = matrix @ np.random.default_rng(0).random((matrix.shape[1], 2))
-    if np.unique(marks[:_LOOK, 0]).size > _DISTINCT * min(len(marks), _LOOK):
-        return matrix, task_weight
-    _, first, group = np.unique(marks @ [1, 1j], return_index=True, return_inverse=True)
-    return matrix[first], xp.bincount(group, task_weight)
+    return matrix, xp.bincount(row, task_weight)
 
 
 def _expect_in_numpy(
@@ -144,7 +138,7 @@ def _expect_in_numpy(
     def expect(block: tuple[Any, Array]) -> tuple[Array, Params]:
         matrix, task_weight = block
         beliefs, likelihood = infer(prior, matrix @ logs.reshape(matrix.shape[1], -1))
-        shares = task_weight @ beliefs
+        shares = matmul(task_weight, beliefs)
         beliefs *= task_weight[:, None]
         return task_weight @ likelihood, Params((matrix.T @ beliefs).reshape(logs.shape), shares)
 
