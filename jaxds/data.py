@@ -9,7 +9,14 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from jaxds._numerics.arrays import count_each, even_draws, pack, sort_in_place, stable_order
+from jaxds._numerics.arrays import (
+    count_each,
+    even_draws,
+    look_up,
+    pack,
+    sort_in_place,
+    stable_order,
+)
 from jaxds._numerics.backend import Function, pytree, tree_map
 from jaxds.errors import InputError
 
@@ -187,7 +194,7 @@ class Annotations:
         """The rows of evenly spread tasks with about so many labels. No task is renumbered."""
         if len(self) <= labels:
             return self
-        rows = np.flatnonzero((even_draws(len(self.tasks)) < labels / len(self))[self.task])
+        rows = np.flatnonzero(look_up(even_draws(len(self.tasks)) < labels / len(self), self.task))
         return self._rows(rows)
 
     def _rows(self, rows: np.ndarray) -> Annotations:

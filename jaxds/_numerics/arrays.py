@@ -61,7 +61,10 @@ def one_hot(index: ArrayLike, size: int, dtype: Any) -> Array:
 
 def matmul(a: Array, b: Array) -> Array:
     """`a @ b`, without the rounding that accelerators apply by default."""
-    return a @ b if is_numpy() else xp.matmul(a, b, precision="highest")
+    if not is_numpy():
+        return xp.matmul(a, b, precision="highest")
+    # NumPy's `@` holds Python's lock when its result is small, however long the sums are.
+    return a.dot(b) if max(a.ndim, b.ndim) <= 2 else a @ b
 
 
 def prefers_dense(filled: float) -> bool:
@@ -114,6 +117,19 @@ def count_each(index: np.ndarray, size: int, weights: np.ndarray | None = None) 
     return add_up(map_in_threads(count, range(0, max(len(index), 1), step)))
 
 
+def look_up(table: Any, index: Any) -> Any:
+    """`table[index]` in NumPy, on all cores and without its copy of the index in 64 bits."""
+    if np.ndim(index) != 1 or len(index) < _LONG:
+        return table.take(index, axis=0)
+    found, step = np.empty((len(index), *table.shape[1:]), table.dtype), _LONG // 4
+
+    def fill(first: int) -> None:
+        found[first : first + step] = table.take(index[first : first + step], axis=0)
+
+    list(map_in_threads(fill, range(0, len(index), step)))
+    return found
+
+
 def block_floats() -> float:
     """The floats that a block of work should make. JAX takes all of it at once."""
     return _NUMPY_CHUNK if is_numpy() else np.inf
@@ -130,7 +146,7 @@ def even_draws(size: int) -> np.ndarray:
 
 def take_rows(table: Array, rows: Array) -> Array:
     """`table[rows]`."""
-    return table.take(rows, axis=0) if is_numpy() else table.at[rows].get(**_TRUSTED)
+    return look_up(table, rows) if is_numpy() else table.at[rows].get(**_TRUSTED)
 
 
 def add_rows(table: Array, rows: Array, terms: Array) -> Array:

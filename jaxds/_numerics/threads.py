@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from functools import partial, reduce
-from operator import add
-from typing import TypeVar
+from operator import add, call
+from typing import Any, TypeVar
 
 from jaxds._numerics.backend import tree_map
 
@@ -31,6 +31,11 @@ def map_in_threads(function: Callable[[Item], Outcome], items: Sequence[Item]) -
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+
+
+def side_by_side(*jobs: Callable[[], Any]) -> list[Any]:
+    """The results of jobs that do not depend on each other."""
+    return list(map_in_threads(call, jobs))
 
 
 def add_up(terms: Iterable[Outcome]) -> Outcome:

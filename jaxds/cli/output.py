@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from jaxds._numerics.threads import map_in_threads
+from jaxds._numerics.threads import map_in_threads, side_by_side
 from jaxds.checks.agreement import agreement, vote_shares
 from jaxds.checks.flags import worker_warnings
 from jaxds.checks.habits import are_rules
@@ -186,9 +186,12 @@ def _tell_stale(folder: Path, names: Iterable[str]) -> None:
 
 
 def _print_labels(result: Result, workbook: str = _WORKBOOK) -> None:
-    data = result.data
-    tell(warnings=_formula_warnings(data, f"the {workbook} of --out DIR", workers=False))
-    _print_table(tables.labels_table(result))
+    table, formulas = side_by_side(
+        lambda: tables.labels_table(result),
+        lambda: _formula_warnings(result.data, f"the {workbook} of --out DIR", workers=False),
+    )
+    tell(warnings=formulas)
+    _print_table(table)
 
 
 def _print_table(table: pl.DataFrame) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxds._numerics.backend import on_numpy
+from jaxds._numerics.threads import side_by_side
 from jaxds.checks.agreement import agreement
 from jaxds.checks.flags import worker_warnings
 from jaxds.checks.overlap import identifiability_warnings
@@ -188,19 +189,18 @@ def run_once(
     with on_numpy():
         probabilities = np.asarray(label_tasks(estimate, grouped, None, gold))
 
-    told = [*data.notes, *describe_counting(grouped, probabilities), *estimate.notes]
+    about_workers, about_counting, about_overlap = side_by_side(
+        partial(worker_warnings, grouped, estimate.params, probabilities),
+        partial(describe_counting, grouped, probabilities),
+        partial(identifiability_warnings, grouped),
+    )
+    told = [*data.notes, *about_counting, *estimate.notes]
     if gold is not None:
         told.append(notes.known_tasks(int(np.sum(gold >= 0))))
     if given.get("ordered") and "ordered" not in used:
         used["ordered"] = True
         told.append(notes.order_only_in_agreement(method))
-    warnings = (
-        *data.warnings,
-        *identifiability_warnings(grouped),
-        *about_gold,
-        *estimate.warnings,
-        *worker_warnings(grouped, estimate.params, probabilities),
-    )
+    warnings = *data.warnings, *about_overlap, *about_gold, *estimate.warnings, *about_workers
     fitted = probabilities, estimate.params, estimate.rule, estimate.converged, estimate.steps
     result = Result(data, method, used, *fitted, tuple(told), warnings, estimate.held_out)
     result = replace(result, classifier=classifier)

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxds._numerics.arrays import pack, stable_order
+from jaxds._numerics.threads import side_by_side
 from jaxds.data import Annotations, responses
 from jaxds.errors import require_memory
 from jaxds.notes import refusals
@@ -43,18 +44,22 @@ def cells_of(counts: sparse.csr_array, classes: int) -> Cells:
 
 def number_columns(first: np.ndarray, second: np.ndarray, classes: int) -> Cells:
     """Complete sorted cells with the numbers of their columns."""
+    columns = side_by_side(
+        lambda: _first_columns(first, second, classes), lambda: _runs(first, second // classes)
+    )
+    return Cells(first, second, *columns)
+
+
+def _first_columns(first: np.ndarray, second: np.ndarray, classes: int) -> np.ndarray:
     workers = int(second.max(initial=0)) // classes + 1
     if workers * workers * classes <= min(2 * len(first), 2**30):  # a table is faster than a sort
-        column, seen = (
-            first // classes * (workers * classes) + second,
-            np.zeros(workers**2 * classes, bool),
-        )
+        column = first // classes * (workers * classes) + second
+        seen = np.zeros(workers**2 * classes, bool)
         seen[column] = True
-        first_column = np.cumsum(seen, dtype=np.int32)[column] - 1
-    else:
-        order, first_column = stable_order(second), np.empty_like(first)
-        first_column[order] = _runs(second[order], first[order] // classes)
-    return Cells(first, second, first_column, _runs(first, second // classes))
+        return np.cumsum(seen, dtype=np.int32)[column] - 1
+    order, numbers = stable_order(second), np.empty_like(first)
+    numbers[order] = _runs(second[order], first[order] // classes)
+    return numbers
 
 
 def merge(a: Cells, b: Cells, classes: int) -> tuple[Cells, np.ndarray]:

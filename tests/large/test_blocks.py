@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from oracle import annotations, ragged
+from scipy import sparse
 
 import jaxds
 import jaxds.data
@@ -16,6 +17,7 @@ from jaxds.cli import main
 from jaxds.estimators.kernels import pairwise, projection
 from jaxds.io.read import coded
 from jaxds.model.blocks import map_blocks
+from jaxds.model.likelihood import merge_identical, response_matrix
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
 # Some tasks have no answer, and some workers answer twice.
@@ -70,6 +72,26 @@ def test_threads_keep_the_order_and_the_backend_and_pass_errors_on(make_large):
     assert threading.get_ident() not in {x[2] for x in found}
     with pytest.raises(ZeroDivisionError):
         list(threads.map_in_threads(lambda x: 1 / x, [3, 2, 1, 0]))
+    assert threads.side_by_side(lambda: "first", lambda: "second") == ["first", "second"]
+
+
+@pytest.mark.parametrize("shape", [(7,), (7, 3)])
+def test_a_long_look_up_is_plain_indexing(shape, make_large):
+    make_large()
+    rng = np.random.default_rng(0)
+    table, index = rng.random(shape), rng.integers(-1, 7, 1001, dtype=np.int32)
+    np.testing.assert_array_equal(arrays.look_up(table, index), table[index])
+    with pytest.raises(IndexError):
+        arrays.look_up(table, np.append(index, 7))
+
+
+@pytest.mark.parametrize("workers", [2, 12])
+def test_merged_tasks_give_the_whole_matrix_back(workers):
+    whole = response_matrix(ragged(labels=3000, shape=(900, workers, 3))).toarray()
+    merged, row = merge_identical(sparse.csr_array(whole))
+    np.testing.assert_array_equal(merged.toarray()[row], whole)
+    distinct = len(np.unique(whole, axis=0))
+    assert merged.shape[0] == (distinct if distinct <= 0.8 * 900 else 900)
 
 
 @pytest.mark.parametrize("repeats", ["share", "all", "last", None])

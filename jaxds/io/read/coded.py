@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from jaxds._numerics.arrays import count_each
+from jaxds._numerics.arrays import count_each, look_up
 from jaxds.data import PackedNames, take_names
 from jaxds.io.read.names import plain, trim
 
@@ -58,7 +58,7 @@ class Coded:
 
     def where(self, test: Callable[[Any], bool]) -> np.ndarray:
         """Mark the rows whose value passes a test."""
-        return np.array([*map(test, self.values), False], bool)[self.codes]
+        return look_up(np.array([*map(test, self.values), False], bool), self.codes)
 
     def take(self, rows: np.ndarray) -> Coded:
         times = None if self.times is None else self.times[rows]
@@ -76,7 +76,7 @@ class Coded:
         """Send each present value to a position among new values, or to EMPTY."""
         table = np.append(positions, EMPTY).astype(np.int32)
         unmoved = np.array_equal(table[:-1], np.arange(len(positions)))
-        return Coded(self.codes if unmoved else table[self.codes], values, self.times)
+        return Coded(self.codes if unmoved else look_up(table, self.codes), values, self.times)
 
     def map(self, change: Callable[[Any], Any]) -> Coded:
         """Change each value. Equal results merge, and None empties the cell."""
@@ -187,7 +187,7 @@ def _distinct(series: pl.Series) -> tuple[np.ndarray, pl.Series]:
         order = _first_appearances(numbers, size)
         positions = np.empty(size, np.int32)
         positions[order] = np.arange(len(order))
-        return positions[numbers], pl.Series(order).cast(series.dtype)
+        return look_up(positions, numbers), pl.Series(order).cast(series.dtype)
     frame = series.to_frame("cell").with_row_index("row")
     first = frame.select(pl.col("row").min().over("cell")).to_series().to_numpy()
     starts = np.flatnonzero(first == np.arange(len(first), dtype=first.dtype))
@@ -195,7 +195,7 @@ def _distinct(series: pl.Series) -> tuple[np.ndarray, pl.Series]:
     starts = starts[distinct.is_not_null().to_numpy()]
     positions = np.full(len(first), EMPTY, np.int32)
     positions[starts] = np.arange(len(starts))
-    return positions[first], distinct.drop_nulls()
+    return look_up(positions, first), distinct.drop_nulls()
 
 
 def _small_integers(series: pl.Series) -> np.ndarray | None:
