@@ -74,6 +74,12 @@ def add_fitting_arguments(parser: argparse.ArgumentParser) -> None:
         help="how strongly each confusion column is drawn toward the vote's; 0 turns it off",
     )
     group.add_argument("--paper", action="store_true", help="use the paper's settings, not ours")
+    group.add_argument(
+        "--align",
+        action=argparse.BooleanOptionalAction,
+        help="with --paper, whether MultiSPA puts all workers' columns in one order; the authors' "
+        "code orders each on its own (default: --align, but --no-align with --solver mirror)",
+    )
     group.add_argument("--max-steps", type=int, metavar="N", help="stop an unconverged fit here")
     group.add_argument(
         "--backend",
@@ -143,9 +149,8 @@ def add_evidence_arguments(parser: argparse.ArgumentParser) -> None:
 def fitting_options(args: argparse.Namespace) -> dict[str, Any]:
     """The fitting flags that were given, as options of `jaxds.fit`."""
     names = "solver", "smoothing", "paper", "max_steps", "seed", "ordered", "prior", "backend"
-    given = {
-        name: getattr(args, name, None) for name in (*names, "gold_sample", "accept", *DECISIONS)
-    }
+    more = "align", "gold_sample", "accept", *DECISIONS
+    given = {name: getattr(args, name, None) for name in (*names, *more)}
     return {name: value for name, value in given.items() if value is not None}
 
 

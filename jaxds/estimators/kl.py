@@ -42,6 +42,7 @@ from jaxds.solve.anderson import multiplicative
 from jaxds.solve.fixed_point import (
     MAX_STEPS,
     hold_prior,
+    interior,
     regularised,
     solve,
     steps_to_record,
@@ -143,7 +144,7 @@ def fit_kl(
         unroll: Take exactly so many rounds, without acceleration, and differentiate through them.
         paper: The paper's criterion (each pair of rank above 1 counts once; no smoothing) and
             its 10 rounds, differentiated by unrolling. A round is one multiplicative update or,
-            with "mirror", three line-searched steps on each worker in turn.
+            with "mirror", one of the authors' code: line-searched steps on each worker in turn.
         history: Record `kl_criterion` and the residual at each step, in the solution's `history`.
     """
     check_shape(params, *moments.shape)
@@ -184,8 +185,9 @@ def _fit_kl(
     elif solver == "mirror":
         from jaxds.estimators.kernels.alternating import alternating_round
 
-        update = alternating_round(moments, counts, pseudo, statistics)
-        found = unrolled(statistics, params, rounds, tol, update, recorded)
+        update = alternating_round(moments, counts, pseudo, fit_prior=prior is None)
+        start = params if paper else interior(params)  # the authors' start keeps its zeros
+        found = unrolled(statistics, start, rounds, tol, update, recorded)
     else:
         raise InputError(ROUNDS_NEED_A_SOLVER)
     if found.history is None:

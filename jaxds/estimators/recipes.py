@@ -15,7 +15,7 @@ from jaxds.estimators.gold import use_gold
 from jaxds.estimators.history import WorkerHistory
 from jaxds.estimators.kl import fit_kl
 from jaxds.estimators.source import Source, as_source
-from jaxds.estimators.spa import PAPER_PARTNERS, SMOOTHING, paper_spa, spa
+from jaxds.estimators.spa import PAPER_PARTNERS, SMOOTHING, authors_start, paper_spa, spa
 from jaxds.model.params import Params
 from jaxds.model.rules import Rule
 from jaxds.model.votes import pseudo_counts, vote_params
@@ -42,12 +42,14 @@ def run_spa(
     task_weights: Weights = None,
     *,
     paper: bool = False,
+    align: bool = True,
     smoothing: float | None = None,
 ) -> Estimate:
     moments = as_source(data, weights, task_weights).moments
     if not paper:
-        return Estimate(spa(moments, smoothing=SMOOTHING if smoothing is None else smoothing))
-    params, usable, ruled = paper_spa(moments)
+        smoothing = SMOOTHING if smoothing is None else smoothing
+        return Estimate(spa(moments, smoothing=smoothing, align=align))
+    params, usable, ruled = paper_spa(moments, align=align)
     confusion = xp.where((usable | ~ruled)[:, None, None], params.confusion, 1 / len(params.prior))
     estimate = Estimate(params._replace(confusion=confusion))
     if is_traced(usable):
@@ -72,6 +74,7 @@ def run_spa_kl(
     weighting: str | None = None,
     smoothing: float | None = None,
     paper: bool = False,
+    align: bool | None = None,
     tol: float | None = None,
     max_steps: int = MAX_STEPS,
 ) -> Estimate:
@@ -81,7 +84,10 @@ def run_spa_kl(
     fit = partial(
         fit_kl, solver=solver, weighting=weighting, paper=paper, tol=tol, max_steps=max_steps
     )
-    start = start or spa(moments, paper=paper)
+    align = not (paper and solver == "mirror") if align is None else align
+    if start is None and paper and not align:
+        start = authors_start(moments, source.votes(sharpness=1))
+    start = start or spa(moments, paper=paper, align=align)
     if gold is None:
         return from_solution(fit(moments, start, smoothing=smoothing, prior=prior))
     plain = fit(moments, start, smoothing=smoothing).params

@@ -19,12 +19,14 @@ default the vote settles it, and with the paper's settings the tables do: see `a
 
 from jaxds._numerics.arrays import best_order, divide, safe_log
 from jaxds._numerics.backend import Array, ArrayLike, jit, jnp, xp
-from jaxds.estimators.alignment import align
+from jaxds.errors import InputError
+from jaxds.estimators import alignment
 from jaxds.estimators.kernels.projection import TIE_BREAK, class_given_response, find_corners
 from jaxds.model.params import Params, normalise
 from jaxds.model.votes import pseudo_counts, vote_params
 from jaxds.moments.cooccurrence import Moments, worth_compiling
 from jaxds.moments.tables import full_rank, number_tables, sum_within
+from jaxds.notes.refusals import OWN_ORDER_NEEDS_PAPER
 
 SMOOTHING = 16.0
 PAPER_PARTNERS = 8  # the authors' code skips a worker with fewer tables of full rank
@@ -43,8 +45,10 @@ def successive_projection(tables: Array) -> Array:
     return jnp.stack(picked, axis=1)
 
 
-@jit(when=worth_compiling, static=("paper",))
-def spa(moments: Moments, *, smoothing: ArrayLike = SMOOTHING, paper: bool = False) -> Params:
+@jit(when=worth_compiling, static=("paper", "align"))
+def spa(
+    moments: Moments, *, smoothing: ArrayLike = SMOOTHING, paper: bool = False, align: bool = True
+) -> Params:
     """Estimate every confusion matrix and the prior, with no iteration and no start.
 
     Args:
@@ -54,9 +58,14 @@ def spa(moments: Moments, *, smoothing: ArrayLike = SMOOTHING, paper: bool = Fal
         paper: No smoothing, a uniform prior, and one order of the classes from the pairs alone.
             As in the authors' code, only tables of full rank count, and workers with fewer than
             8 of them get the vote's matrix, unless those gave most of the answers.
+        align: With `paper`, false orders each worker's columns on their own, as the authors' code
+            does: class k gets the column with the largest entry for answer k. That takes every
+            worker to beat chance, and can give two classes the same column.
     """
     if paper:
-        return paper_spa(moments)[0]
+        return paper_spa(moments, align=align)[0]
+    if not align:
+        raise InputError(OWN_ORDER_NEEDS_PAPER)
     target = vote_params(moments.votes)
     if not len(moments.counts):
         return target
@@ -72,8 +81,20 @@ def spa(moments: Moments, *, smoothing: ArrayLike = SMOOTHING, paper: bool = Fal
     return Params(confusion, _fit_prior(confusion, moments.votes, smoothing))
 
 
-@jit
-def paper_spa(moments: Moments) -> tuple[Params, Array, Array]:
+def authors_start(moments: Moments, votes: Params) -> Params:
+    """Where the authors' code starts its KL fit. `votes` counts the answers against vote shares.
+
+    A worker whom SPA skips gets those counts, with no smoothing. Where a class got no vote on any
+    of the worker's tasks, their code divides 0 by 0. We take a uniform column there.
+    """
+    found, usable, _ = paper_spa(moments, align=False)
+    total = votes.confusion.sum(axis=1, keepdims=True)
+    voted = xp.where(total > 0, divide(votes.confusion, total), 1 / len(found.prior))
+    return found._replace(confusion=xp.where(usable[:, None, None], found.confusion, voted))
+
+
+@jit(static=("align",))
+def paper_spa(moments: Moments, *, align: bool = True) -> tuple[Params, Array, Array]:
     """MultiSPA by the authors' rule, the workers whom it used, and whether the rule was applied.
 
     The rule is in their code and not in the paper. Where the workers whom it keeps gave less than
@@ -98,9 +119,13 @@ def paper_spa(moments: Moments) -> tuple[Params, Array, Array]:
 
     counts = find_corners(moments, moments.counts * kept, 0.0).counts
     columns = divide(counts, counts.sum(axis=1, keepdims=True))
-    among = moments._replace(counts=moments.counts * usable[ends[0]] * usable[ends[1]])
-    trace = columns.mT + TIE_BREAK * columns.mT @ fallback.confusion
-    confusion = xp.maximum(_reorder(columns, align(among, columns, trace)), PAPER_FLOOR)
+    if align:
+        among = moments._replace(counts=moments.counts * usable[ends[0]] * usable[ends[1]])
+        trace = columns.mT + TIE_BREAK * columns.mT @ fallback.confusion
+        order = alignment.align(among, columns, trace)
+    else:
+        order = columns.argmax(axis=2)
+    confusion = xp.maximum(_reorder(columns, order), PAPER_FLOOR)
     confusion = xp.where(usable[:, None, None], confusion, fallback.confusion)
     return normalise(Params(confusion, uniform)), usable, ruled
 

@@ -57,6 +57,7 @@ def fit(
     weighting: str | None = None,
     smoothing: float | None = None,
     paper: bool = False,
+    align: bool | None = None,
     tol: float | None = None,
     max_steps: int | None = None,
     seed: int = 0,
@@ -99,6 +100,8 @@ def fit(
         weighting: For the KL fit, what counts once: each "label", "count" or "pair" of workers.
         smoothing: Pseudo-labels for each confusion column, in place of the method's default.
         paper: Use the paper's settings in place of ours.
+        align: With `paper`, whether the pairs put all workers' columns in one order. False orders
+            each on its own, as the authors' code does, and is the default with the solver "mirror".
         tol: Stop when a step would change no probability by more than this.
         max_steps: Stop here at the latest, with `converged` false.
         seed: For methods that draw random numbers.
@@ -143,6 +146,7 @@ def fit(
         weighting=weighting,
         smoothing=smoothing,
         paper=paper,
+        align=align,
         tol=tol,
         max_steps=max_steps,
         seed=seed,

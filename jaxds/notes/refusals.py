@@ -20,6 +20,7 @@ ACCEPT_NEEDS_GOLD = (
     "--accept needs known answers, drawn at random (--gold), and a method that takes them, such "
     "as auto. A few hundred are a good start"
 )
+OWN_ORDER_NEEDS_PAPER = "--no-align (align=False) needs --paper (paper=True)"
 ROUNDS_NEED_A_SOLVER = (
     "a fixed number of rounds (paper, unroll) needs the solver multiplicative or mirror"
 )

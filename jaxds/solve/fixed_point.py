@@ -65,6 +65,7 @@ def unrolled(
     recorded: int = 0,
 ) -> Solution:
     """Take a fixed number of updates, by default multiplicative, and differentiate through them."""
+    start = start if update else interior(start)  # another update takes its start as it is
     update = update or (lambda params: normalise(statistics(params)[1]))
 
     def measure(params: Params) -> History:
@@ -77,7 +78,7 @@ def unrolled(
         return params, history and tree_map(append, history, measure(params))
 
     empty = History(*xp.zeros((2, steps), start.prior.dtype)) if recorded else None
-    params, history = repeat(step, (interior(start), empty), steps)
+    params, history = repeat(step, (start, empty), steps)
     residual = measure(params).residual
     solution = Solution(params, residual <= tolerance(tol, start), xp.asarray(steps), residual)
     return with_history(solution, history)
