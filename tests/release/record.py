@@ -35,6 +35,11 @@ MODELS = {
     "hedged-gold": ("auto", {"gold": GOLD}),
     "hedged-ordered": ("auto", {"ordered": True}),
     "no-rule": ("kos", {}),
+    "one-coin": ("one-coin", {}),
+    "ratings": ("auto", {"ordered": True}),
+    "rules": ("auto", {}),
+    "features": ("auto", {}),
+    "task-prior": ("em", {}),
 }
 
 
@@ -57,6 +62,24 @@ def old_rows():
 def new_rows():
     """Further tasks, with one worker whom the models have not seen."""
     return crowd(1, 12, 9)
+
+
+def inputs(name, rows):
+    """The rows as that model of `MODELS` takes them, and the keywords that go with them."""
+    rng, tasks = np.random.default_rng(2), len({task for task, *_ in rows})
+    hints = np.eye(3)[np.arange(tasks) % 3] + rng.random((tasks, 3))
+    if name == "ratings":
+        return [(*row[:2], 30 * "abc".index(row[2]) + int(rng.integers(30))) for row in rows], {}
+    if name == "rules":
+        return [row for row in rows if row[2] == "abc"[int(row[1][1:]) % 3]], {}
+    if name == "task-prior":
+        return rows, {"task_prior": hints / hints.sum(axis=1, keepdims=True)}
+    return rows, {"features": hints} if name == "features" else {}
+
+
+def predict(model, name):
+    rows, keywords = inputs(name, new_rows())
+    return model.predict(rows, **keywords).probabilities
 
 
 def arguments(function):
@@ -159,10 +182,11 @@ def record(folder):
     (folder / "surface.json").write_text(json.dumps(surface(), sort_keys=True) + "\n")
     predicted = {}
     for name, (method, options) in MODELS.items():
-        jaxds.fit(old_rows(), method, **options).save(path := folder / f"{name}.jaxds")
-        predicted[name] = jaxds.load(path).predict(new_rows()).probabilities
+        rows, keywords = inputs(name, old_rows())
+        jaxds.fit(rows, method, **options, **keywords).save(path := folder / f"{name}.jaxds")
+        predicted[name] = predict(jaxds.load(path), name)
     jaxds.Counts.of(old_rows()).save(path := folder / "crowd.counts")
-    predicted["counts"] = jaxds.Counts.load(path).fit().predict(new_rows()).probabilities
+    predicted["counts"] = predict(jaxds.Counts.load(path).fit(), "counts")
     np.savez(folder / "predictions.npz", **predicted)
 
 

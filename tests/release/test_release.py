@@ -58,8 +58,7 @@ def test_every_released_name_argument_flag_and_column_is_still_there():
 
 def assert_predicts_as_recorded(model, release, name):
     with np.load(release / "predictions.npz") as recorded:
-        found = model.predict(record.new_rows()).probabilities
-        np.testing.assert_allclose(found, recorded[name], atol=1e-8)
+        np.testing.assert_allclose(record.predict(model, name), recorded[name], atol=1e-8)
 
 
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
