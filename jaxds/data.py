@@ -17,7 +17,7 @@ from jaxds._numerics.arrays import (
     sort_in_place,
     stable_order,
 )
-from jaxds._numerics.backend import Function, pytree, tree_map
+from jaxds._numerics.backend import Function, holds_tracer, pytree, tree_map
 from jaxds.errors import InputError
 
 Names = Sequence[Hashable]
@@ -25,6 +25,9 @@ REPEATS = ("share", "all", "first", "last")
 SOFT = (
     "soft"  # in place of a rule for repeats, where `share` holds the probabilities of soft labels
 )
+_OF_LABELS = "task", "worker", "answer", "share", "label_covariates"
+_OF_TASKS = "task_evidence", "task_covariates"
+_ARRAYS = *_OF_LABELS, *_OF_TASKS, "worker_covariates"
 _CACHED_LABELS = 2**19  # the order of so few rows makes no difference to the speed
 
 
@@ -82,6 +85,21 @@ class Annotations:
     task_evidence: Any = None
     scale: bool = False  # whether the classes are points on a numeric scale, to which ratings round
     groups: Mapping[Hashable, Hashable] = field(default_factory=dict)  # each task's, from `by=`
+    # Other columns of the input, by name. Each array has a row for each label, task or worker.
+    label_covariates: dict[str, Any] = field(default_factory=dict)
+    task_covariates: dict[str, Any] = field(default_factory=dict)
+    worker_covariates: dict[str, Any] = field(default_factory=dict)
+    # A column of text is held as positions in its sorted values, which are kept here.
+    levels: Mapping[str, tuple[Hashable, ...]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name, size in zip(("task", "worker", "answer"), self.shape, strict=True):
+            if (given := getattr(self, name)) is not None and not holds_tracer(given):
+                vars(self)[name] = _positions(name, given, size, np.shape(self.task))
+        if self.label_covariates or self.task_covariates or self.worker_covariates:
+            _check_rows("label", self.label_covariates, len(self))
+            _check_rows("task", self.task_covariates, len(self.tasks))
+            _check_rows("worker", self.worker_covariates, len(self.workers))
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -151,26 +169,17 @@ class Annotations:
             raise InputError("a task is selected twice: to count it twice, use task_weights")
         rows = np.flatnonzero((position >= 0)[self.task])
         names = take_names(self.tasks, kept)
-        return replace(
-            self,
-            task=position[self.task[rows]],
-            worker=self.worker[rows],
-            answer=self.answer[rows],
-            share=None if self.share is None else self.share[rows],
-            tasks=names,
-            task_evidence=None if self.task_evidence is None else self.task_evidence[kept],
-            gold={name: self.gold[name] for name in names if name in self.gold}
-            if self.gold
-            else {},
-        )
+        arrays = _take(self, _OF_LABELS, rows) | _take(self, _OF_TASKS, kept)
+        arrays["task"] = position[arrays["task"]]
+        gold = {name: self.gold[name] for name in names if name in self.gold} if self.gold else {}
+        return replace(self, **arrays, tasks=names, gold=gold)
 
     def in_numpy(self) -> Annotations:
         """The same labels in NumPy arrays, if they were simulated in JAX."""
-        labels = self.tree_flatten()[0][:4]
+        labels = self.task, self.worker, self.answer, self.share
         if all(x is None or isinstance(x, np.ndarray) for x in labels):
             return self
-        task, worker, answer, share = tree_map(np.asarray, labels)
-        return replace(self, task=task, worker=worker, answer=answer, share=share)
+        return replace(self, **{x: tree_map(np.asarray, getattr(self, x)) for x in _ARRAYS})
 
     @cached_property
     def is_by_task(self) -> bool:
@@ -181,8 +190,8 @@ class Annotations:
         """The same labels with each task's rows together, which the processor's cache rewards."""
         if self.is_by_task:
             return self
-        if self.share is not None or self.repeats == "all":  # the order of repeats may matter
-            return self._rows(stable_order(self.task))
+        if self.share is not None or self.repeats == "all" or self.label_covariates:
+            return take_labels(self, stable_order(self.task))
         keys = sort_in_place(pack(self.task, responses(self)))
         task = np.right_shift(keys, 32, np.empty(len(keys), np.int32), casting="unsafe")
         answer = keys.astype(np.int32)  # which keeps the low bits, so it starts as the response
@@ -195,11 +204,7 @@ class Annotations:
         if len(self) <= labels:
             return self
         rows = np.flatnonzero(look_up(even_draws(len(self.tasks)) < labels / len(self), self.task))
-        return self._rows(rows)
-
-    def _rows(self, rows: np.ndarray) -> Annotations:
-        task, worker, answer, share = tree_map(lambda x: x[rows], self.tree_flatten()[0][:4])
-        return replace(self, task=task, worker=worker, answer=answer, share=share)
+        return take_labels(self, rows)
 
     def _repeated_assignments(self) -> np.ndarray:
         narrow = len(self.tasks) * len(self.workers) < 2**32  # such numbers sort faster
@@ -207,14 +212,65 @@ class Annotations:
         return keys[1:][keys[1:] == keys[:-1]]
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[int, int, int]]:
-        labels = self.task, self.worker, self.answer, self.share
-        return labels if self.task_evidence is None else (*labels, self.task_evidence), self.shape
+        return tuple(getattr(self, name) for name in _ARRAYS), self.shape
 
     @classmethod
     def tree_unflatten(cls, shape: tuple[int, int, int], arrays: Sequence[Any]) -> Annotations:
-        task, worker, answer, share, evidence = (*arrays, None)[:5]
-        tasks, workers, classes = map(range, shape)
-        return cls(task, worker, answer, share, tasks, workers, classes, task_evidence=evidence)
+        data = unnamed(shape, None, None, None)
+        vars(data).update(zip(_ARRAYS, arrays, strict=True))  # unchecked: JAX puts anything there
+        return data
+
+
+def unnamed(
+    shape: tuple[int, int, int], task: Any, worker: Any, answer: Any, share: Any = None
+) -> Annotations:
+    """Labels whose tasks, workers and classes have their positions for names."""
+    tasks, workers, classes = map(range, shape)
+    return Annotations(task, worker, answer, share, tasks, workers, classes)
+
+
+def _positions(name: str, given: Any, size: int, shape: tuple[int, ...]) -> Any:
+    """An index array as int32, once it is known to point into its `size` names."""
+    values = np.asarray(given)
+    if values.shape != shape or (values.size and values.dtype.kind not in "iu"):
+        raise InputError(
+            f"`{name}` must hold one whole number a label, in the shape {shape}, "
+            f"not {values.dtype} in the shape {values.shape}"
+        )
+    # Read as unsigned, a negative number is a large one, so one pass finds both faults.
+    if values.size and values.view(f"u{values.itemsize}").max() >= size:
+        rows = np.flatnonzero((values < 0) | (values >= size))
+        if len(rows):
+            raise InputError(
+                f"`{name}` is {values.flat[rows[0]]} in row {rows[0]}, but must be a position "
+                f"from 0 to {size - 1}: leave out the rows that have no {name}"
+            )
+    return given if getattr(given, "dtype", None) == np.int32 else values.astype(np.int32)
+
+
+def _check_rows(unit: str, covariates: Mapping[str, Any], rows: int) -> None:
+    for name, values in covariates.items():
+        if np.shape(values)[:1] != (rows,):
+            raise InputError(
+                f"the {unit} covariate {name!r} has the shape {np.shape(values)}, "
+                f"but needs a row for each of the {rows:,} {unit}s"
+            )
+
+
+def _take(data: Annotations, fields: Sequence[str], rows: Any) -> dict[str, Any]:
+    return {name: tree_map(lambda x: x[rows], getattr(data, name)) for name in fields}
+
+
+def take_labels(data: Annotations, rows: Any) -> Annotations:
+    """Some rows, which may repeat, and every task, worker and class."""
+    return replace(data, **_take(data, _OF_LABELS, rows))
+
+
+def take_run(data: Annotations, rows: slice, tasks: slice) -> Annotations:
+    """A run of tasks from labels in the order of their tasks, where it has these rows."""
+    arrays = _take(data, _OF_LABELS, rows) | _take(data, _OF_TASKS, tasks)
+    arrays["task"] = arrays["task"] - tasks.start
+    return replace(data, **arrays, tasks=data.tasks[tasks])
 
 
 def remembered(function: Function) -> Function:

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxds.checks.agreement import vote_counts
 from jaxds.checks.habits import given_answers
-from jaxds.data import Annotations, first_answers
+from jaxds.data import Annotations, first_answers, unnamed
 
 
 class Coverage(NamedTuple):
@@ -22,7 +22,7 @@ def coverage(data: Annotations) -> Coverage:
     """Of a source's repeated answers to a task, the first counts."""
     rows, (tasks, workers, _) = first_answers(data), data.shape
     task, worker, answer = data.task[rows], data.worker[rows], data.answer[rows]
-    votes = vote_counts(Annotations.tree_unflatten(data.shape, (task, worker, answer, None)))
+    votes = vote_counts(unnamed(data.shape, task, worker, answer))
     depth = votes.sum(axis=1)[task]
     marks = np.ones(len(rows)), depth > 1, depth > votes[task, answer]
     shares = (np.bincount(worker, marked, workers) / tasks for marked in marks)

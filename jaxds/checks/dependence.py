@@ -16,7 +16,7 @@ from scipy.special import rel_entr
 
 from jaxds._numerics.backend import on_numpy
 from jaxds.checks.sampling import with_merged_classes
-from jaxds.data import Annotations, first_answers, response_index
+from jaxds.data import Annotations, first_answers, response_index, unnamed
 from jaxds.model.likelihood import infer, merge_identical, response_matrix, tally
 from jaxds.model.params import Params, normalise
 
@@ -244,9 +244,7 @@ def _fit(
     beliefs = np.isclose(votes, votes.max(axis=1, keepdims=True))
     beliefs = beliefs / beliefs.sum(axis=1, keepdims=True)
 
-    labels = Annotations.tree_unflatten(
-        data.shape, (task[kept], data.worker[kept], answer[kept], None)
-    )
+    labels = unnamed(data.shape, task[kept], data.worker[kept], answer[kept])
     matrix, row = merge_identical(response_matrix(labels))
     shape, times = (len(data.workers), classes, classes), np.bincount(row)[:, None]
     pooled = tally(labels, beliefs).sum(axis=0) + _PSEUDO / classes

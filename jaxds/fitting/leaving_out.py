@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxds.data import Annotations
+from jaxds.data import Annotations, take_labels
 from jaxds.errors import InputError
 from jaxds.fitting.record import COPIER, FLAGS
 from jaxds.fitting.result import Result
@@ -54,11 +54,9 @@ def without(data: Annotations, dropped: np.ndarray, why: str) -> Annotations:
         raise InputError(f"leaving workers out {why} leaves no label: keep at least one worker")
     names = list(compress(data.workers, dropped))
     kept = replace(
-        data,
-        task=data.task[rows],
+        take_labels(data, rows),
         worker=(np.cumsum(~dropped, dtype=np.int32) - 1)[data.worker[rows]],
-        answer=data.answer[rows],
-        share=None if data.share is None else data.share[rows],
+        worker_covariates={name: x[~dropped] for name, x in data.worker_covariates.items()},
         workers=tuple(compress(data.workers, ~dropped)),
         notes=(*data.notes, notes.left_out(names, int(np.sum(~rows)), why)),
     )

@@ -5,7 +5,6 @@ them. Under JAX, or where a task's rows are not together, all labels make one bl
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ import numpy as np
 from jaxds._numerics.arrays import block_floats
 from jaxds._numerics.backend import tree_map
 from jaxds._numerics.threads import add_up, map_in_threads
-from jaxds.data import Annotations
+from jaxds.data import Annotations, take_run
 
 # A function of a block's labels, of their weights, and of the block's rows of arrays by task.
 OfBlock = Callable[..., Any]
@@ -33,19 +32,10 @@ def map_blocks(
         return iter([function(data, weights, *by_task)])
 
     def run(block: _Block) -> Any:
-        of_labels = data.task, data.worker, data.answer, data.share, weights
-        task, worker, answer, share, weight = tree_map(lambda x: x[block.labels], of_labels)
-        evidence, *others = tree_map(lambda x: x[block.tasks], (data.task_evidence, *by_task))
-        part = replace(
-            data,
-            task=task - block.tasks.start,
-            worker=worker,
-            answer=answer,
-            share=share,
-            tasks=data.tasks[block.tasks],
-            task_evidence=evidence,
+        weight = tree_map(lambda x: x[block.labels], weights)
+        return function(
+            take_run(data, *block), weight, *tree_map(lambda x: x[block.tasks], by_task)
         )
-        return function(part, weight, *others)
 
     return map_in_threads(run, blocks)
 

@@ -6,8 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxds._numerics.backend import is_traced
-from jaxds.data import Annotations
+from jaxds.data import Annotations, take_labels
 from jaxds.model.weights import weigh
 
 
@@ -34,11 +33,8 @@ def soft_labels(probabilities: ArrayLike, data: Annotations | None = None) -> An
             f"together with data, not {share.shape}"
         )
     classes = len(data.classes)
-    xp = jnp if is_traced(data.task, data.worker) else np
     return replace(
-        data,
-        task=xp.repeat(xp.asarray(data.task), classes),
-        worker=xp.repeat(xp.asarray(data.worker), classes),
+        take_labels(data, np.arange(len(data)).repeat(classes)),
         answer=np.tile(np.arange(classes, dtype=np.int32), len(data)),
         share=weigh(share, data.share, "label").ravel(),
         repeats="soft",

@@ -16,6 +16,7 @@ from jaxds._numerics.arrays import add_rows, divide, matmul, pack, prefers_dense
 from jaxds._numerics.backend import (
     Array,
     ArrayLike,
+    holds_tracer,
     is_traced,
     jit,
     load_jax,
@@ -218,7 +219,7 @@ def cooccurrence(
         np.asarray(x) if isinstance(x, list) else x for x in (weights, task_weights)
     )
     votes = tally_votes(data, weights, task_weights)
-    if is_traced(weights, task_weights, *data.tree_flatten()[0]):
+    if holds_tracer((weights, task_weights, data)):
         cells, (counts, balanced) = _count_traced(data, weights, task_weights)
         return Moments(cells, counts, balanced, votes)
     exact = as_moments(_count(data, *tree_map(np.asarray, (weights, task_weights))), votes)

@@ -9,7 +9,7 @@ import polars as pl
 
 from jaxds._numerics.arrays import sort_in_place
 from jaxds._numerics.backend import on_numpy
-from jaxds.data import Annotations
+from jaxds.data import Annotations, unnamed
 from jaxds.io.read.build import choose_spellings
 from jaxds.io.read.coded import EMPTY
 from jaxds.io.read.names import id_key
@@ -41,7 +41,7 @@ class Partition:
         worker = arrays["response"] // self.shape[2]
         answer = arrays["response"] - worker * self.shape[2]
         indices = arrays["task"], worker, answer, arrays.get("share")
-        data = replace(Annotations.tree_unflatten(self.shape, indices), repeats=self.repeats)
+        data = replace(unnamed(self.shape, *indices), repeats=self.repeats)
         if self.worker_weights is not None:
             share = 1 if data.share is None else data.share
             data = replace(data, share=share * self.worker_weights[worker])
@@ -109,7 +109,7 @@ def make_partition(
     tasks = tasks.with_columns(pl.col("task").replace(names)) if names else tasks
 
     shape = len(tasks), *sizes
-    data = Annotations.tree_unflatten(shape, (task, *np.divmod(response, sizes[1]), None))
+    data = unnamed(shape, task, *np.divmod(response, sizes[1]))
     data = data.with_repeats(repeats)
     share = data.share
     if repeats == "all":

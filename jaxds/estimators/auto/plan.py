@@ -19,7 +19,7 @@ from jaxds.checks.misfit import (
 )
 from jaxds.checks.overlap import worker_groups
 from jaxds.checks.sampling import sample
-from jaxds.data import Annotations
+from jaxds.data import Annotations, take_labels
 from jaxds.estimators.abstaining import fit_rules
 from jaxds.estimators.auto.models import (
     Models,
@@ -235,11 +235,9 @@ def _obstacle(data: Annotations, counted: np.ndarray) -> str | None:
     """Why the labels of the workers who count cannot tell who is right, if they cannot."""
     if np.count_nonzero(given_answers(data).sum(axis=0)) < 2:
         return "one class"
-    rows = counted[data.worker]
-    labels = data.task[rows], data.worker[rows], data.answer[rows], None
     if data.task_evidence is not None and np.std(data.task_evidence, axis=0).max() > _INFORMATIVE:
         return None  # the tasks' priors check the workers
-    if not worker_groups(Annotations.tree_unflatten(data.shape, labels))[1].any():
+    if not worker_groups(replace(take_labels(data, counted[data.worker]), share=None))[1].any():
         return "unchecked"
     return "one answer each" if np.count_nonzero(given_answers(data), axis=1).max() == 1 else None
 

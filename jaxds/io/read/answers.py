@@ -39,7 +39,7 @@ def read_named_answers(
         raise InputError(f"{table.source} has no task column. Give each answer with its task.")
     table, task, label = _find_columns(table, sample)
     keys = task.values if is_tidy(task.values) else dict.fromkeys(map(id_key, task.values))
-    data = replace(sample, tasks=list(map(str, keys)))
+    data = replace(sample.select([]), tasks=list(map(str, keys)))
     known = {"task": data.tasks, "class": _place(table, task, label, data, unseen_classes)}
     return pl.DataFrame(known).filter(pl.col("class") != EMPTY)
 
