@@ -18,12 +18,11 @@ from jaxds.io.read.classes import declare
 from jaxds.io.read.columns import matches
 from jaxds.io.read.layouts import find_all
 from jaxds.io.read.names import match_names
-from jaxds.io.read.options import Options, as_list
+from jaxds.io.read.options import BESIDE, Options, as_list
 from jaxds.io.read.questions import SeveralQuestions
 from jaxds.io.read.ratings import on_scale
 from jaxds.io.read.sources import named, open_tables, split
 from jaxds.io.read.table import Table
-from jaxds.io.read.task_groups import find_with_groups
 
 __all__ = ["in_order", "make_options", "match_names", "read", "read_answers", "read_questions"]
 
@@ -45,6 +44,9 @@ def read(
     sheet: str | int | None = None,
     frequency: Any = None,
     by: Any = None,
+    label_covariates: Any = None,
+    task_covariates: Any = None,
+    worker_covariates: Any = None,
     ratings: bool = False,
 ) -> Annotations:
     """Read labels. What was skipped, merged or assumed is in the result's `notes`.
@@ -71,6 +73,11 @@ def read(
         sheet: The sheet of a workbook, by name or by number from 1.
         frequency: The column that says how many times each row occurred.
         by: The column that gives each task a group, whose classes' shares a fit then compares.
+        label_covariates: A column, or several, that describes each answer, such as its time. Each
+            becomes an array in the result's field of the same name. Numbers are floats, dates are
+            seconds since 1970, and text is positions in the result's `levels`.
+        task_covariates: The same for columns that have one value for each task.
+        worker_covariates: The same for columns that have one value for each worker.
         ratings: Numbers with many values, or with decimals, are ratings on a scale. They are
             rounded to at most 26 points. `auto` reads them so with `ordered=True`.
 
@@ -92,6 +99,9 @@ def read(
         sheet=sheet,
         frequency=frequency,
         by=by,
+        label_covariates=label_covariates,
+        task_covariates=task_covariates,
+        worker_covariates=worker_covariates,
         ratings=ratings,
     )
     data = _read(source, options, repeats)
@@ -114,10 +124,13 @@ def read_unrounded(source: Any, **options: Any) -> Annotations:
 
 
 def _read(source: Any, options: Options, repeats: str | None) -> Annotations:
-    label, by, classes = options.label, options.by, options.classes
+    label, classes = options.label, options.classes
     if isinstance(source, Annotations):
-        if by is not None:
-            raise InputError("this data has no columns any more: give by= to `jaxds.read`")
+        for keyword in BESIDE:
+            if getattr(options, keyword) is not None:
+                raise InputError(
+                    f"this data has no columns any more: give {keyword}= to `jaxds.read`"
+                )
         if source.repeats == SOFT and repeats is not None:
             raise InputError(
                 "soft labels already say how much each answer counts: give no repeats="
@@ -125,7 +138,7 @@ def _read(source: Any, options: Options, repeats: str | None) -> Annotations:
         data = source if classes is None else with_classes(source, options)
         return data if repeats is None else data.with_repeats(repeats)
     sources = [open_tables(one, options) for one in split(source)]
-    if label is None and by is None:
+    if label is None:
         answers = find_all(sources, options)
         del sources  # the columns that were not used can be large
         return named(_counted(build(answers, options), options), source)
@@ -157,13 +170,8 @@ def read_questions(source: Any, **options: Any) -> dict[str, Annotations]:
 
 def _find(sources: list[list[Table]], options: Options) -> tuple[str, Annotations]:
     """The name of the question, and its labels."""
-    groups: dict[Any, Any] = {}
-    if options.by is None:
-        answers = find_all(sources, options)
-    else:
-        answers, groups = find_with_groups(sources, options)
-    data = _counted(build(answers, options), options)
-    return answers.question, replace(data, groups=groups)
+    answers = find_all(sources, options)
+    return answers.question, _counted(build(answers, options), options)
 
 
 def _counted(data: Annotations, options: Options) -> Annotations:

@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxds.data import SOFT, Annotations, PackedNames, take_names
 from jaxds.errors import InputError
+from jaxds.io.read.beside import read_beside
 from jaxds.io.read.classes import find_classes, stray_warnings
 from jaxds.io.read.coded import Coded, concatenate, is_tidy
 from jaxds.io.read.lists import parts
@@ -60,21 +61,25 @@ def join_sources(parts: Sequence[Answers]) -> Answers:
         where,
         gold=[pair for part in parts for pair in part.gold],
         question=parts[0].question,
+        beside={key: concatenate([part.beside[key] for part in parts]) for key in parts[0].beside},
         wide=all(part.wide for part in parts),
         notes=[in_file(part.source, note) for part in parts for note in part.notes],
         warnings=[in_file(part.source, warning) for part in parts for warning in part.warnings],
     )
 
 
-def build(answers: Answers, options: Options, share: Any = None) -> Annotations:
-    """Clean the names, drop the rows without an answer, and number what is left."""
+def build(answers: Answers, options: Options, earlier: Annotations | None = None) -> Annotations:
+    """Clean the names, drop the rows without an answer, and number what is left.
+
+    The answers may be those of `earlier` data, whose shares and covariates then follow them.
+    """
     kept, task, worker, label = clean(answers, options)
     gold = _gold(answers, task.values, label.values)
-    return Annotations(
+    data = Annotations(
         task.codes,
         worker.codes,
         label.codes,
-        share if share is None or kept.all() else share[kept],
+        None,
         task.values if isinstance(task.values, PackedNames) else tuple(task.values),
         tuple(worker.values),
         tuple(label.values),
@@ -82,6 +87,21 @@ def build(answers: Answers, options: Options, share: Any = None) -> Annotations:
         warnings=tuple(answers.warnings),
         gold=gold,
         grades=find_grades(label.values, answers.label.order, options),
+        **(read_beside(answers, kept, task, worker) if answers.beside else {}),
+    )
+    if earlier is None:
+        return data
+    tasks = match_names(data.tasks, earlier.tasks, labels=False) if earlier.task_covariates else ()
+    workers = match_names(data.workers, earlier.workers, labels=False)
+    return replace(
+        data,
+        share=None if earlier.share is None else earlier.share[kept],
+        label_covariates={name: x[kept] for name, x in earlier.label_covariates.items()},
+        task_covariates={name: x[tasks] for name, x in earlier.task_covariates.items()},
+        worker_covariates={name: x[workers] for name, x in earlier.worker_covariates.items()},
+        levels=earlier.levels,
+        groups=earlier.groups,
+        source=earlier.source,
     )
 
 
@@ -119,7 +139,7 @@ def with_classes(data: Annotations, options: Options) -> Annotations:
             told for told in data.warnings if getattr(told, "kind", None) not in _SETTLED_BY_CLASSES
         ],
     )
-    rebuilt = build(answers, options, data.share)
+    rebuilt = build(answers, options, data)
     # The ids are checked again, which would repeat the warnings about them.
     rebuilt = replace(rebuilt, warnings=tuple(dict.fromkeys(rebuilt.warnings)))
     if len(rebuilt) == len(data) or data.repeats == SOFT:

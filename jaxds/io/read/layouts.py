@@ -7,11 +7,12 @@ import numpy as np
 
 from jaxds.errors import InputError
 from jaxds.io.read import columns
+from jaxds.io.read.beside import find_beside
 from jaxds.io.read.build import join_sources
 from jaxds.io.read.coded import Coded, concatenate
 from jaxds.io.read.doubts import check_in_tasks
 from jaxds.io.read.exports import read_export
-from jaxds.io.read.long import combine, find_roles, read_long
+from jaxds.io.read.long import combine, find_roles, given_roles, read_long
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options
 from jaxds.io.read.orientation import orient, swap
@@ -76,11 +77,29 @@ def find_answers(tables: list[Table], options: Options, several: bool) -> Answer
 def _read_table(table: Table, options: Options, several: bool) -> Answers:
     if not table.height or not table.names:
         raise InputError(f"{table.source} holds no answers: it has no rows of data.")
+    table = _set_aside(table, options)
     if options.layout == "counts":
         return _read_counts(table, options)
     whole = with_frequencies(table, options)
     answers = _read_rows(whole, options, several)
     return answers if whole is table else replace(answers, roles=None)
+
+
+def _set_aside(table: Table, options: Options) -> Table:
+    """Take the columns beside the answers out of the table, unless the user gave them a role."""
+    if not (found := find_beside(table, options)):
+        return table
+    table = replace(table, beside={key: table.column(at) for key, at in found.items()})
+    given = {
+        at
+        for positions in given_roles(table, replace(options, label=None)).values()
+        for at in positions
+    }
+    if columns.usual(table.names, "worker"):  # in a long table a group may be a part of the task
+        given |= {at for (keyword, _), at in found.items() if keyword == "by"}
+    return table.select(
+        [at for at in range(len(table.names)) if at in given or at not in found.values()]
+    )
 
 
 def _read_rows(table: Table, options: Options, several: bool) -> Answers:
@@ -240,6 +259,7 @@ def _stack_pairs(table: Table) -> Table | None:
         cells=stacked + [table.column(at).take(rows) for at in others],
         height=len(rows),
         place=lambda row: table.place(row // len(numbers)),
+        beside={key: column.take(rows) for key, column in table.beside.items()},
         notes=[*table.notes, paired_columns(len(numbers))],
     )
 

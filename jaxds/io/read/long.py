@@ -125,6 +125,7 @@ def gather(table: Table, roles: Roles, options: Options, check_label: bool = Fal
     answers = Answers(
         table.source, task, worker, label, table.locator(), notes=notes, warnings=warnings
     )
+    answers.beside = table.beside
     answers.question = str(table.names[roles["label"][0]])
     answers.roles = roles if whole is table else None
     return answers
@@ -197,6 +198,7 @@ def skip(answers: Answers, rows: np.ndarray, told: Callable[[int], str]) -> None
         kept, where = np.flatnonzero(~rows), answers.where
         answers.task, answers.worker = answers.task.take(kept), answers.worker.take(kept)
         answers.label = answers.label.take(kept)
+        answers.beside = {key: column.take(kept) for key, column in answers.beside.items()}
         answers.where = lambda row: where(int(kept[row]))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from jaxds.errors import InputError
 
 LAYOUTS = ("long", "wide", "matrix", "transposed", "counts")
+BESIDE = ("by", "label_covariates", "task_covariates", "worker_covariates")
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,9 @@ class Options:
     sheet: str | int | None = None
     frequency: Any = None
     by: Any = None
+    label_covariates: Any = None
+    task_covariates: Any = None
+    worker_covariates: Any = None
     ratings: bool = False
     every_question: bool = False  # not a keyword: a likelier question does not hide the others
     ordered: bool = False  # not a keyword: a streamed fit takes the classes as grades

@@ -25,6 +25,7 @@ class Table:
     layout: str | None = None  # where the format settles it; "keyed" is {task: {worker: label}}
     records: bool = False  # whether it was made of records, which are flat by now
     sheet: str | None = None  # its name, in a workbook of several
+    beside: dict[tuple[str, Hashable], Coded] = field(default_factory=dict)  # as in `Answers`
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -44,7 +45,14 @@ class Table:
     def take(self, rows: np.ndarray) -> Table:
         """These rows, which may repeat, each still at its place."""
         cells, place = [self.column(at).take(rows) for at in range(len(self.names))], self.place
-        return replace(self, cells=cells, height=len(rows), place=lambda row: place(int(rows[row])))
+        beside = {key: column.take(rows) for key, column in self.beside.items()}
+        return replace(
+            self,
+            cells=cells,
+            height=len(rows),
+            place=lambda row: place(int(rows[row])),
+            beside=beside,
+        )
 
     def select(self, positions: Sequence[int]) -> Table:
         """These columns."""
@@ -74,6 +82,7 @@ class Table:
             height=len(rows),
             place=lambda row: place(int(rows[row])),
             notes=[*self.notes, note],
+            beside={key: column.take(rows) for key, column in self.beside.items()},
         )
 
 
@@ -99,5 +108,7 @@ class Answers:
     positional: bool = False  # tasks are row numbers, so those without an answer stay
     roles: dict[str, list[int]] | None = None  # the columns, where the table is a plain long one
     question: str = "label"
+    # The columns of `by=` and of the covariates, by their keyword and name.
+    beside: dict[tuple[str, Hashable], Coded] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)

@@ -202,6 +202,7 @@ def _deal(table: Table, ids: Coded, rows: np.ndarray, label: Coded, times: np.nd
         label.take(votes),
         lambda at: where(rows[votes[at]]),
         wide=True,
+        beside={key: column.take(rows[votes]) for key, column in table.beside.items()},
         notes=list(table.notes),
         warnings=[*table.warnings, counts_of_votes(label.values)],
     )

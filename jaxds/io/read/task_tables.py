@@ -56,6 +56,11 @@ def with_tasks_of(data: Annotations, table: TaskTable) -> Annotations:
         return data
     found = match_names(table.tasks, data.tasks, labels=False)
     new = dict.fromkeys(task for task, at in zip(table.tasks, found, strict=True) if at < 0)
+    if new and data.task_covariates:
+        raise InputError(
+            f"{table.source} has tasks that the labels lack, and whose covariates are therefore "
+            f"unknown: {listing(new)}. Leave their rows out"
+        )
     return replace(data, tasks=(*data.tasks, *new))
 
 

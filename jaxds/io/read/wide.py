@@ -61,7 +61,7 @@ def read_wide(table: Table, options: Options, workers_in_rows: str = "") -> Answ
     if guessing and not (task or given or bare) and may_be_long(table, found):
         return None
     answers = replace(_melt(table, ids, _named(table, found.workers)), positional=not task)
-    empty = table.height * len(found.workers) - len(answers.label.codes)
+    empty = table.height * len(found.workers) - int(answers.label.filled.sum())
     turned = _turn(table, task, found, answers, options, workers_in_rows)
     if grouped and not turned:
         kinds = {str(table.names[kind[0]]): _named(table, kind) for kind in found.kinds}
@@ -132,7 +132,7 @@ def _read_question(table: Table, task: list[int], groups: Groups, options: Optio
             answers,
             options,
             matrix=False,
-            full=len(answers.label.codes) == table.height * len(workers),
+            full=int(answers.label.filled.sum()) == table.height * len(workers),
         )
     return answers
 
@@ -243,17 +243,22 @@ def _melt(table: Table, ids: Coded, workers: dict[int, Any]) -> Answers:
     """List the filled cells, row by row."""
     filled = [np.flatnonzero(table.column(at).filled).astype(np.int32) for at in workers]
     label = concatenate([table.column(at).take(r) for at, r in zip(workers, filled, strict=True)])
+    if table.beside:  # a row without an answer has its covariates too
+        filled.append(np.arange(table.height, dtype=np.int32))
+        label = concatenate([label, Coded(np.full(table.height, -1, np.int32), [])])
     rows = np.concatenate(filled)
     order = np.argsort(rows, kind="stable")
     rows = rows[order]
-    column = np.repeat(np.arange(len(workers), dtype=np.int32), list(map(len, filled)))[order]
+    column = np.repeat(np.arange(len(filled), dtype=np.int32), list(map(len, filled)))[order]
+    column[column == len(workers)] = -1
     names, where = _distinct(list(workers.values())), table.locator()
     answers = Answers(
         table.source,
         ids.take(rows),
         Coded(column, names),
         label.take(order),
-        lambda at: f"{where(rows[at])}, column {names[column[at]]!r}",
+        lambda at: where(rows[at]) + f", column {names[column[at]]!r}" * int(column[at] >= 0),
+        beside={key: cells.take(rows) for key, cells in table.beside.items()},
         wide=True,
         notes=list(table.notes),
         warnings=list(table.warnings),
