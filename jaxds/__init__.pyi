@@ -1,5 +1,6 @@
 # The public interface. `__init__.py` imports each name from here on first use.
 from . import datasets as datasets
+from . import parts as parts
 from .analysis.density import LogDensity as LogDensity
 from .analysis.dispatch import plan as plan
 from .analysis.identifiability import diagnose as diagnose
@@ -11,6 +12,7 @@ from .errors import InputError as InputError
 from .errors import JaxdsWarning as JaxdsWarning
 from .errors import NotApplicableError as NotApplicableError
 from .errors import TooLargeError as TooLargeError
+from .estimators.crowd import fit_crowd as fit_crowd
 from .estimators.em import em_step as em_step
 from .estimators.em import fit_em as fit_em
 from .estimators.kl import fit_kl as fit_kl
@@ -26,6 +28,7 @@ from .fitting.saved import load as load
 from .io.read import read as read
 from .io.read import read_questions as read_questions
 from .model.coupled import coupled_loss as coupled_loss
+from .model.crowd import Crowd as Crowd
 from .model.likelihood import log_likelihood as log_likelihood
 from .model.likelihood import map_labels as map_labels
 from .model.likelihood import ml_labels as ml_labels

@@ -8,7 +8,7 @@ Only this folder and `estimators/kernels` may ask which backend is running.
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache, partial, wraps
 from importlib import import_module
@@ -45,7 +45,9 @@ def is_numpy() -> bool:
 @contextmanager
 def on_numpy() -> Iterator[None]:
     """Run the core in NumPy, in float64, but compile the loops that `jit` is told are large."""
-    with _setting(_numpy, True), np.errstate(all="ignore"):
+    # A user's model may call JAX itself, which would round to float32.
+    double = load_jax().enable_x64(True) if "jax" in sys.modules else nullcontext()
+    with _setting(_numpy, True), np.errstate(all="ignore"), double:
         yield
 
 
@@ -124,19 +126,27 @@ else:
 @overload
 def jit(function: Function, /) -> Function: ...
 @overload
-def jit(*, when: Test = ..., static: tuple[str, ...] = ...) -> Callable[[Function], Function]: ...
 def jit(
-    function: Any = None, /, *, when: Test = lambda *_: False, static: tuple[str, ...] = ()
+    *, when: Test = ..., unless: Test = ..., static: tuple[str, ...] = ...
+) -> Callable[[Function], Function]: ...
+def jit(
+    function: Any = None,
+    /,
+    *,
+    when: Test = lambda *_: False,
+    unless: Test = lambda *_, **__: False,
+    static: tuple[str, ...] = (),
 ) -> Any:
-    """`jax.jit`. Under NumPy it compiles only if `when` holds of the positional arguments."""
-    if function is None:
-        return lambda function: _jit(function, when, static)
-    return _jit(function, when, static)
+    """`jax.jit`, `unless` that holds of the arguments. Under NumPy it compiles only `when`."""
+    wrap = partial(_jit, when=when, unless=unless, static=static)
+    return wrap if function is None else wrap(function)
 
 
-def _jit(function: Function, when: Test, static: tuple[str, ...]) -> Function:
+def _jit(function: Function, when: Test, unless: Test, static: tuple[str, ...]) -> Function:
     @wraps(function)
     def run(*args: Any, **kwargs: Any) -> Any:
+        if unless(*args, **kwargs):
+            return function(*args, **kwargs)
         if not is_numpy():
             return _run_compiled(function, static, args, kwargs)
         if not (_may_compile.get() and when(*args)):
@@ -202,6 +212,19 @@ def choose(condition: Array, chosen: State, otherwise: State) -> State:
 def with_derivative(value: State, attach: Callable[[State], State]) -> State:
     """`attach(value)`, which has the same value and a derivative. NumPy has no use for one."""
     return value if is_numpy() else attach(value)
+
+
+def vjp(function: Callable[[Array], State], point: Array) -> tuple[State, Callable[[State], Array]]:
+    """`jax.vjp` of one array. NumPy has none, and borrows JAX's."""
+    borrowed = is_numpy()
+    setting = on_jax if borrowed else nullcontext
+    with setting():
+        value, pull = load_jax().vjp(function, point)
+
+    def returned(tree: Any) -> Any:
+        return tree_map(np.asarray, tree) if borrowed else tree
+
+    return returned(value), lambda cotangent: returned(pull(cotangent)[0])
 
 
 def stop_gradient(tree: State) -> State:

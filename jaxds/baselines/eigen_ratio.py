@@ -31,7 +31,7 @@ from jaxds.data import Annotations
 from jaxds.errors import require_memory
 from jaxds.estimators.estimate import Estimate
 from jaxds.notes import baselines as notes
-from jaxds.solve.fixed_point import MAX_STEPS
+from jaxds.solve.loop import MAX_STEPS
 
 _BYTES_A_PAIR = 80  # the complex product, its indices, and their copies on the device
 

@@ -22,7 +22,7 @@ from jaxds.baselines.signs import (
 )
 from jaxds.data import Annotations
 from jaxds.estimators.estimate import Estimate
-from jaxds.solve.fixed_point import MAX_STEPS
+from jaxds.solve.loop import MAX_STEPS
 
 
 def run_ghosh_svd(

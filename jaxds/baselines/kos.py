@@ -19,7 +19,7 @@ from jaxds._numerics.arrays import divide, take_rows
 from jaxds.baselines.signs import TOL, Graph, Scored, from_scores, leading_vector, signed_graph
 from jaxds.data import Annotations
 from jaxds.estimators.estimate import Estimate
-from jaxds.solve.fixed_point import MAX_STEPS
+from jaxds.solve.loop import MAX_STEPS
 
 ROUNDS = 10  # the messages grow without bound, so the method fixes a count and has no tolerance
 

@@ -27,7 +27,7 @@ from jaxds.model.likelihood import tally
 from jaxds.model.params import Params
 from jaxds.model.weights import weigh_labels
 from jaxds.notes import baselines as notes
-from jaxds.solve.fixed_point import MAX_STEPS
+from jaxds.solve.loop import MAX_STEPS
 
 RESTARTS = POWER_STEPS = 100  # as in the authors' code
 _VIEWS = np.array([[1, 2, 0], [2, 0, 1], [0, 1, 2]])  # for each group: the two others, and itself

@@ -20,7 +20,7 @@ from jaxds.model.params import Params
 from jaxds.model.rules import Rule
 from jaxds.model.votes import count_votes, vote, vote_params, weighted_means
 from jaxds.model.weights import float_type
-from jaxds.solve.fixed_point import MAX_STEPS
+from jaxds.solve.loop import MAX_STEPS
 
 PRIOR_LABELS = 15.0  # the authors' a: every worker is taken to have given so many usual answers
 _FLOOR = 1e-6  # for a class that nobody names, and a crowd that never errs

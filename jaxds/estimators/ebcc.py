@@ -28,7 +28,7 @@ from jaxds.model.rules import Rule
 from jaxds.model.votes import vote
 from jaxds.model.weights import weigh
 from jaxds.notes import refusals
-from jaxds.solve.fixed_point import MAX_STEPS
+from jaxds.solve.loop import MAX_STEPS
 
 SUBTYPES = 10
 RESTARTS = 10  # the authors take 40

@@ -21,15 +21,8 @@ from jaxds.model.params import Params, check_shape, normalise
 from jaxds.model.votes import pseudo_counts, tally_votes, vote_params
 from jaxds.model.weights import float_type, weigh
 from jaxds.solve.anderson import multiplicative
-from jaxds.solve.fixed_point import (
-    MAX_STEPS,
-    hold_prior,
-    regularised,
-    solve,
-    steps_to_record,
-    unrolled,
-)
-from jaxds.solve.loop import Statistics
+from jaxds.solve.fixed_point import hold_prior, regularised, solve, steps_to_record, unrolled
+from jaxds.solve.loop import MAX_STEPS, Statistics
 from jaxds.solve.solution import Solution
 
 SMOOTHING = 4.0

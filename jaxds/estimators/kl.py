@@ -40,7 +40,6 @@ from jaxds.notes.refusals import ROUNDS_NEED_A_SOLVER, unknown_choice
 from jaxds.solve import SOLVERS
 from jaxds.solve.anderson import multiplicative
 from jaxds.solve.fixed_point import (
-    MAX_STEPS,
     hold_prior,
     interior,
     regularised,
@@ -48,7 +47,7 @@ from jaxds.solve.fixed_point import (
     steps_to_record,
     unrolled,
 )
-from jaxds.solve.loop import Solver, Statistics
+from jaxds.solve.loop import MAX_STEPS, Solver, Statistics
 from jaxds.solve.solution import Solution, with_history
 
 SMOOTHING = 8.0

@@ -19,7 +19,8 @@ from jaxds.model.params import Params, normalise
 from jaxds.model.votes import TRACE, pseudo_counts, vote_beliefs, vote_prior
 from jaxds.model.weights import Weights, float_type, weigh, weigh_labels
 from jaxds.solve.anderson import multiplicative
-from jaxds.solve.fixed_point import MAX_STEPS, hold_prior, regularised, solve
+from jaxds.solve.fixed_point import hold_prior, regularised, solve
+from jaxds.solve.loop import MAX_STEPS
 from jaxds.solve.solution import Solution
 
 

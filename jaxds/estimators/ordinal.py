@@ -32,7 +32,7 @@ from jaxds.estimators.kernels.tiles import Tiles, is_large, tile
 from jaxds.model.params import Params
 from jaxds.model.votes import tally_votes
 from jaxds.model.weights import Weights
-from jaxds.solve.fixed_point import MAX_STEPS
+from jaxds.solve.loop import MAX_STEPS
 
 _UNROLLED = 200  # steps through which a derivative is taken
 _FIRST_STEPS = 10  # Newton steps on the counts of the vote

@@ -22,7 +22,7 @@ from jaxds.model.votes import pseudo_counts, vote_params
 from jaxds.model.weights import Weights
 from jaxds.moments.cooccurrence import Moments
 from jaxds.notes.fitting import ignored_by_paper, paper_rule_lifted
-from jaxds.solve.fixed_point import MAX_STEPS
+from jaxds.solve.loop import MAX_STEPS
 from jaxds.solve.solution import Solution
 
 TOL = 1e-9  # the core goes further by default, for the sake of finite differences

@@ -1,15 +1,11 @@
-"""The one-coin model: worker m has one accuracy p_m, and spreads its errors evenly.
+"""Sums for `parts.OneCoin` that never form its matrices, so that they serve very many classes."""
 
-    A_m[j, k] = p_m if j = k, and (1 − p_m) / (K − 1) otherwise
-
-Its matrices need never be formed, so it also serves jobs with too many classes for them.
-"""
-
-from jaxds._numerics.arrays import row_sums, safe_log, take_rows
+from jaxds._numerics.arrays import add_rows, row_sums, safe_log, take_rows
 from jaxds._numerics.backend import Array, xp
 from jaxds.data import Annotations
-from jaxds.model.votes import count_votes
-from jaxds.model.weights import Weights, weigh
+from jaxds.model.blocks import sum_blocks
+from jaxds.model.votes import count_votes, vote_beliefs
+from jaxds.model.weights import Weights, float_type, weigh, weigh_labels
 
 _MANY_CLASSES, _MANY_ENTRIES = 100, 2**21  # the second, of all matrices together
 _ENTRIES_A_LABEL = 10  # of one matrix
@@ -23,7 +19,7 @@ def is_too_wide(data: Annotations) -> bool:
 
 
 def coin_matrices(accuracy: Array, classes: int) -> Array:
-    """A_m for each accuracy."""
+    """The confusion matrix of each accuracy."""
     right = accuracy[..., None, None]
     return xp.where(xp.eye(classes, dtype=bool), right, (1 - right) / max(classes - 1, 1))
 
@@ -37,3 +33,25 @@ def coin_evidence(right: Array, wrong: Array, data: Annotations, weights: Weight
         return count_votes(data, terms, right.dtype)
 
     return total(safe_log(right) - miss) + row_sums(total(miss))[:, None]
+
+
+def count_coins(data: Annotations, weights: Weights, beliefs: Array) -> tuple[Array, Array]:
+    """Each worker's wrong and right answers, (workers, 2), and the classes, by these beliefs."""
+    agreeing = beliefs[data.task, data.answer]
+    coins = [
+        add_rows(xp.zeros(len(data.workers), x.dtype), data.worker, weigh_labels(x, data, weights))
+        for x in (xp.maximum(row_sums(beliefs)[data.task] - agreeing, 0), agreeing)
+    ]
+    return xp.stack(coins, axis=1), beliefs.sum(axis=0)
+
+
+def coins_against_vote(
+    data: Annotations, weights: Weights, task_weights: Weights
+) -> tuple[Array, Array]:
+    """`count_coins` with the vote for beliefs."""
+
+    def count(data: Annotations, weights: Weights, task_weights: Weights) -> tuple[Array, Array]:
+        beliefs = vote_beliefs(data, weights, 1, float_type(weights, task_weights))
+        return count_coins(data, weights, weigh(beliefs, task_weights, "task"))
+
+    return sum_blocks(count, data, weights, task_weights)

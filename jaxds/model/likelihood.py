@@ -6,6 +6,7 @@ A task has one true class k, drawn from the prior d, and its workers answer inde
 """
 
 from dataclasses import replace
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -20,9 +21,20 @@ from jaxds.model.weights import Weights, label_weights, weigh
 _LOOK, _DISTINCT = 2**16, 0.8
 
 
-@jit
+class Crowd(Protocol):
+    """What is needed here of `model.crowd.Crowd`, which builds on this file."""
+
+    def log_joint(self, data: Annotations, weights: Weights = None) -> Array: ...
+
+
+def _is_crowd(params: Any = None, *_: Any, **__: Any) -> bool:
+    """A crowd may hold strings and functions, which `jit` does not take."""
+    return hasattr(params, "log_joint")
+
+
+@jit(unless=_is_crowd)
 def posterior(
-    params: Params,
+    params: Params | Crowd,
     data: Annotations,
     weights: ArrayLike | None = None,
     *,
@@ -33,23 +45,34 @@ def posterior(
     `weights`, one a label, multiply that label's log-likelihood. `task_prior`, of (tasks, classes),
     gives each task a prior of its own in place of `params.prior`.
     """
-    params, data = with_task_prior(params, data, task_prior)
-    return infer(params.prior, evidence(params, data, weights))[0]
+    return infer(None, _log_joint(params, data, weights, task_prior))[0]
 
 
-@jit
+@jit(static=("per_task",), unless=_is_crowd)
 def log_likelihood(
-    params: Params,
+    params: Params | Crowd,
     data: Annotations,
     weights: ArrayLike | None = None,
     task_weights: ArrayLike | None = None,
     *,
     task_prior: ArrayLike | None = None,
+    per_task: bool = False,
 ) -> Array:
-    """The log-probability of all answers, with the true classes summed out."""
-    params, data = with_task_prior(params, data, task_prior)
-    _, likelihood = infer(params.prior, evidence(params, data, weights))
-    return weigh(likelihood, task_weights, "task").sum()
+    """The log-probability of all answers, or `per_task`, with the true classes summed out."""
+    _, likelihood = infer(None, _log_joint(params, data, weights, task_prior))
+    likelihood = weigh(likelihood, task_weights, "task")
+    return likelihood if per_task else likelihood.sum()
+
+
+def _log_joint(
+    params: Any, data: Annotations, weights: Weights = None, task_prior: ArrayLike | None = None
+) -> Array:
+    if not _is_crowd(params):
+        params, data = with_task_prior(params, data, task_prior)
+        return evidence(params, data, weights) + safe_log(params.prior)
+    if task_prior is None:
+        return params.log_joint(data, weights)
+    return params.evidence(data, weights) + safe_log(task_prior)
 
 
 def with_task_prior(
@@ -67,10 +90,10 @@ def with_task_prior(
     )
 
 
-@jit
-def map_labels(params: Params, data: Annotations) -> Array:
+@jit(unless=_is_crowd)
+def map_labels(params: Params | Crowd, data: Annotations) -> Array:
     """The position of each task's most probable class."""
-    return (evidence(params, data) + safe_log(params.prior)).argmax(axis=1)
+    return _log_joint(params, data).argmax(axis=1)
 
 
 @jit
@@ -79,9 +102,9 @@ def ml_labels(params: Params, data: Annotations) -> Array:
     return evidence(params, data).argmax(axis=1)
 
 
-def infer(prior: Array, evidence: Array) -> tuple[Array, Array]:
+def infer(prior: Array | None, evidence: Array) -> tuple[Array, Array]:
     """Each task's posterior and log-likelihood. Log space keeps deep tasks from underflowing."""
-    joint = evidence + safe_log(prior)
+    joint = evidence if prior is None else evidence + safe_log(prior)
     peak = row_peaks(stop_gradient(joint))
     odds = xp.exp(joint - peak[:, None])
     total = row_sums(odds)

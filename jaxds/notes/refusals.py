@@ -10,6 +10,7 @@ COUNT_OUTSIDE_JIT = "Count outside jit, which keeps only the cells that were see
 COUNTS_ARE_NOT_NEGATIVE = "counts must be finite and not negative; a pair that never met has zeros"
 FEWER_CLASSES = "Merge rare classes, or declare those that matter (--classes)."
 BWA_HAS_NO_SUBTYPES = "The method bwa (--method bwa) needs far less."
+NO_PARAMETERS = "there is nothing to fit: the parameters are the float leaves, so write 0.0 for 0"
 HISTORY_NEEDS_A_LENGTH = "a history has max_steps entries, so max_steps cannot be traced"
 FIT_IS_NOT_TRACEABLE = (
     "jaxds.fit reads names and returns NumPy arrays, so it cannot run under jit, grad or vmap. "
@@ -29,6 +30,11 @@ ROUNDS_NEED_A_SOLVER = (
 @note
 def unknown_choice(option: str, value: object, choices: Iterable[str]) -> str:
     return f"unknown {option} {value!r}: choose {', '.join(choices)}"
+
+
+@note
+def needs_simplices(solver: object) -> str:
+    return f"the solver {solver!r} cannot fit this model: choose optax or give an optax optimiser"
 
 
 @note

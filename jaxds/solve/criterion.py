@@ -1,7 +1,8 @@
-"""Minimise any differentiable loss over the simplices, with the solvers of the built-in fits.
+"""Minimise any differentiable loss: of any pytree, or of `Params` on their simplices.
 
-Those solvers work on expected counts, which a general loss does not have. But with g its gradient,
-and c a positive number for each simplex,
+The first is `solve.descent`. The second has the solvers of the built-in fits. They work on
+expected counts, which a general loss does not have. But with g its gradient, and c a positive
+number for each simplex,
 
     counts = x · (c − g + ⟨x, g⟩)
 
@@ -19,16 +20,18 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxds._numerics.arrays import smallest
+from jaxds._numerics.trees import Flat
 from jaxds.errors import InputError
 from jaxds.model.params import SIMPLEX, Params, check_shape, normalise, totals
 from jaxds.notes import refusals
-from jaxds.solve.fixed_point import MAX_STEPS, interior, steps_to_record
+from jaxds.solve.descent import curvature_scale, default_tolerance, descend, find_optimiser
+from jaxds.solve.fixed_point import interior, steps_to_record, tolerance
 from jaxds.solve.implicit import differentiate
-from jaxds.solve.loop import Solver, Statistics, Stopping
+from jaxds.solve.loop import MAX_STEPS, Solver, Statistics, Stopping
 from jaxds.solve.optimisers import ROOTS, optimise
 from jaxds.solve.solution import Solution, with_history
 
-Loss = Callable[[Params], ArrayLike]
+Loss = Callable[[Any], ArrayLike]
 
 _SOLVERS = "optax", "mirror"
 _START_FLOOR = 1e-4  # nearer to zero, the solvers would hardly feel an entry's gradient
@@ -38,43 +41,62 @@ _LEAST_CURVATURE = 1e-6  # of a simplex that the loss ignores, as a share of the
 
 def minimise(
     loss: Loss,
-    start: Params,
+    start: Any,
     *,
     solver: Any = "optax",
     tol: ArrayLike | None = None,
     max_steps: ArrayLike = MAX_STEPS,
     history: bool = False,
 ) -> Solution:
-    """Minimise `loss(params)` with every confusion column, and the prior, on the simplex.
+    """Minimise `loss(params)` over the float leaves of any pytree, or over `Params`.
 
-    The solution is differentiable in whatever the loss closes over, by the implicit function
-    theorem. It may have entries of zero. Where the loss is flat in some direction, the derivative
-    is that of the nearest minimum. Each call compiles, so put `jax.jit` around repeated ones.
+    `Params` keep every confusion column, and the prior, on the simplex, and may end with entries of
+    zero. The solution is differentiable in whatever the loss closes over, by the implicit function
+    theorem. Where the loss is flat in some direction, the derivative is that of the nearest
+    minimum. Each call compiles, so put `jax.jit` around repeated ones.
 
     Args:
-        loss: From `Params` to a scalar, of any scale and sign.
+        loss: From a tree like `start` to a scalar, of any scale and sign.
         start: The fit ends in a local minimum, so start well, as at `spa(moments)`.
-        solver: "optax" (L-BFGS), any optax optimiser, or "mirror" for mirror descent. An optimiser
-            works on the square roots of the probabilities, scaled to a curvature of about 1.
-        tol: Stop when a gradient step would change no such root by more. By default 1e-12 in
-            float64 and 3e-6 in float32.
+        solver: "optax" (L-BFGS), any optax optimiser, or, for `Params`, "mirror" for mirror
+            descent. Of `Params` an optimiser gets the square roots, scaled to a curvature near 1.
+        tol: Stop when a gradient step would change no parameter, or no such root, by more. By
+            default 1e-10 in float64 and 1e-5 in float32, or for `Params` 1e-12 and 3e-6.
         max_steps: Stop there, with `converged` false.
         history: Record the loss and the residual at each step, in the solution's `history`.
     """
-    check_shape(start, *jnp.shape(start.confusion)[:2])
-    found = jax.eval_shape(lambda params: jnp.asarray(loss(params)), start)
+    flat = Flat.of(start)
+    if not len(flat.vector):
+        raise InputError(refusals.NO_PARAMETERS)
+    found = jax.eval_shape(lambda x: jnp.asarray(loss(flat.at(x))), flat.vector)
     if found.shape:
         raise InputError(refusals.loss_is_no_scalar(found.shape))
-    dtype = jnp.result_type(float, *start, found.dtype)
-    if tol is None:
-        tol = 1e-12 if dtype == jnp.float64 else 3e-6
-    stopping = Stopping(tol, max_steps, steps_to_record(history, max_steps), _root_distance)
-    fit = partial(_minimise, lambda params: jnp.asarray(loss(params), dtype), _find_solver(solver))
-    start = Params(*(jnp.asarray(x, dtype) for x in start))
-    return jax.jit(partial(fit, stopping))(start)
+    dtype, recorded = (
+        jnp.result_type(float, flat.vector, found),
+        steps_to_record(history, max_steps),
+    )
+    flat = Flat.of(start, dtype=dtype)
+
+    def typed_loss(params: Any) -> Array:
+        return jnp.asarray(loss(params), dtype)
+
+    if isinstance(start, Params):
+        check_shape(start, *jnp.shape(start.confusion)[:2])
+        start = flat.at(flat.vector)
+        stopping = Stopping(tolerance(tol, start), max_steps, recorded, _root_distance)
+        return jax.jit(partial(_on_simplices, typed_loss, _find_solver(solver), stopping))(start)
+    stopping = Stopping(default_tolerance(tol, flat), max_steps, recorded)
+    solution = jax.jit(partial(_on_tree, typed_loss, find_optimiser(solver), stopping))(flat)
+    return solution._replace(params=flat.at(solution.params))
 
 
-def _minimise(loss: Loss, solver: Solver, stopping: Stopping, start: Params) -> Solution:
+def _on_tree(loss: Loss, optimiser: Any, stopping: Stopping, start: Flat) -> Solution:
+    slope = jax.value_and_grad(lambda vector: loss(start.at(vector)))
+    scale_at = partial(curvature_scale, lambda vector: slope(vector)[1])
+    return descend(slope, scale_at, start, stopping, optimiser)
+
+
+def _on_simplices(loss: Loss, solver: Solver, stopping: Stopping, start: Params) -> Solution:
     start = interior(jax.lax.stop_gradient(start), _START_FLOOR)
     curvature = jax.lax.stop_gradient(_curvature(loss, start))
     # The solvers take changes below the value's rounding for noise. A loss near zero is noisier

@@ -24,10 +24,9 @@ from jaxds._numerics.backend import (
 from jaxds.errors import InputError
 from jaxds.model.params import Params, normalise
 from jaxds.notes.refusals import HISTORY_NEEDS_A_LENGTH
-from jaxds.solve.loop import Solver, Statistics, Stopping, distance
+from jaxds.solve.loop import Solver, Statistics, Stopping, as_solution, distance
 from jaxds.solve.solution import History, Solution, with_history
 
-MAX_STEPS = 5000
 # A multiplicative update cannot leave zero, so a start is moved this far inside the simplex.
 _START_FLOOR = 1e-6
 
@@ -41,19 +40,17 @@ def solve(
     recorded: int = 0,
 ) -> Solution:
     """Iterate to a fixed point. Derivatives are those of that point, never of the loop or start."""
-    tol = tolerance(tol, start)
     frozen: Statistics = lambda params: stop_gradient(statistics(params))  # noqa: E731
-    stopping = Stopping(tol, max_steps, recorded)
-    found, history = solver(frozen, interior(stop_gradient(start)), stopping)
+    stopping = Stopping(tolerance(tol, start), max_steps, recorded)
+    outcome = solver(frozen, interior(stop_gradient(start)), stopping)
+    found = outcome[0]
 
     def implicit_derivative(params: Params) -> Params:
         from jaxds.solve.implicit import differentiate  # it imports JAX
 
         return differentiate(statistics, params, found.counts)
 
-    params = with_derivative(found.params, implicit_derivative)
-    solution = Solution(params, found.residual <= tol, found.steps, found.residual)
-    return with_history(solution, history)
+    return as_solution(outcome, with_derivative(found.params, implicit_derivative), stopping)
 
 
 def unrolled(

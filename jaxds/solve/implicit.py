@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.numpy.linalg import norm
-from jax.scipy.sparse.linalg import cg
+from jax.scipy.sparse.linalg import cg, gmres
 
 from jaxds._numerics.arrays import smallest
 from jaxds.model.params import Params, normalise, totals
@@ -16,7 +17,8 @@ from jaxds.solve.loop import Statistics
 
 Linear = Callable[[Array], Array]
 
-_MAX_STEPS, _ATTEMPTS = 2000, 8
+LinearSolver = Callable[[Linear, Array, float], tuple[Array, Array]]  # also whether it succeeded
+_MAX_STEPS, _ATTEMPTS, _RESTART = 2000, 8, 50
 
 
 def differentiate(
@@ -40,17 +42,32 @@ def differentiate(
         _, counts = statistics(normalise(unflatten(point)))
         return point - ravel_pytree(normalise(counts))[0]
 
+    solver = least_squares if singular else _conjugate_gradients
+    return unflatten(_root(residual, point, solver, scale))
+
+
+def differentiate_minimum(gradient: Linear, point: Array, scale: Array) -> Array:
+    """Return `point`, with the derivative that keeps the gradient there at zero.
+
+    The Hessian, divided on both sides by `scale`, should have entries of about 1 at most.
+    """
+    return _root(lambda x: gradient(x) / scale**2, point, least_squares, 1 / scale)
+
+
+def differentiate_fixed_point(update: Linear, point: Array) -> Array:
+    """Return `point`, with the derivative that keeps it a fixed point of any update."""
+    return _root(lambda x: x - update(x), point, _gmres, jnp.ones_like(point))
+
+
+def _root(residual: Linear, point: Array, solver: LinearSolver, scale: Array) -> Array:
     def tangent_solve(matvec: Linear, target: Array) -> Array:
-        method = _least_squares if singular else _conjugate_gradients
-        forward, backward = partial(_solve, method, scale), partial(_solve, method, 1 / scale)
+        forward, backward = partial(_solve, solver, scale), partial(_solve, solver, 1 / scale)
         return jax.lax.custom_linear_solve(matvec, target, forward, backward)
 
-    return unflatten(jax.lax.custom_root(residual, point, lambda _, root: root, tangent_solve))
+    return jax.lax.custom_root(residual, point, lambda _, root: root, tangent_solve)
 
 
-def _solve(
-    method: Callable[..., tuple[Array, Array]], scale: Array, matvec: Linear, target: Array
-) -> Array:
+def _solve(method: LinearSolver, scale: Array, matvec: Linear, target: Array) -> Array:
     """Solve a system that `scale` makes symmetric."""
 
     def symmetric(x: Array) -> Array:
@@ -69,8 +86,14 @@ def _conjugate_gradients(matvec: Linear, target: Array, tol: float) -> tuple[Arr
     return solution, norm(matvec(solution) - target) <= tol**0.5 * norm(target)
 
 
-def _least_squares(matvec: Linear, target: Array, tol: float) -> tuple[Array, Array]:
-    """The same, but without the target's part in the null space if that spoils the solution.
+def _gmres(matvec: Linear, target: Array, tol: float) -> tuple[Array, Array]:
+    sizes: dict[str, Any] = {"restart": _RESTART, "maxiter": _MAX_STEPS // _RESTART}
+    solution, _ = gmres(matvec, target, tol=tol, solve_method="incremental", **sizes)
+    return solution, norm(matvec(solution) - target) <= tol**0.5 * norm(target)
+
+
+def least_squares(matvec: Linear, target: Array, tol: float) -> tuple[Array, Array]:
+    """Conjugate gradients, without the target's part in the null space if that spoils the solution.
 
     With a tiny ridge r, that part is r times the solution. So it is subtracted, and we solve again.
     """

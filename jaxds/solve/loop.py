@@ -14,11 +14,13 @@ from jaxds._numerics.backend import (
     while_loop,
     xp,
 )
+from jaxds._numerics.trees import leaves
 from jaxds.model.params import Params, normalise
-from jaxds.solve.solution import History
+from jaxds.solve.solution import History, Solution, with_history
 
 State = TypeVar("State")
 Statistics = Callable[[Params], tuple[Array, Params]]
+MAX_STEPS = 5000
 
 
 def distance(params: Params, counts: Params) -> Array:
@@ -30,8 +32,8 @@ def distance(params: Params, counts: Params) -> Array:
 class Iterate(NamedTuple):
     """The last point that a solver evaluated."""
 
-    params: Params
-    counts: Params
+    params: Any
+    counts: Any  # or what else the residual is computed from
     value: Array
     residual: Array
     steps: Array
@@ -43,49 +45,59 @@ class Stopping(NamedTuple):
     tol: ArrayLike
     max_steps: ArrayLike
     recorded: int = 0  # the length of the history
-    residual: Callable[[Params, Params], Array] = distance
+    residual: Callable[[Any, Any], Array] = distance
 
 
 Outcome = tuple[Iterate, History | None]
 Solver = Callable[[Statistics, Params, Stopping], Outcome]
 
 
+def begin(start: Any, stopping: Stopping) -> Outcome:
+    """The outcome of no step at all."""
+    never, size = xp.asarray(xp.inf, leaves(start)[0].dtype), stopping.recorded
+    empty = History(*xp.zeros((2, size), never.dtype)) if size else None
+    return Iterate(start, start, -never, never, xp.asarray(0)), empty
+
+
 def iterate(
-    advance: Callable[[State], tuple[State, Params, Params, Array]],
+    advance: Callable[[State], tuple[State, Any, Any, Array]],
     state: State,
-    start: Params,
+    so_far: Outcome,
     stopping: Stopping,
 ) -> Outcome:
     """Call `advance`, which returns its next state and a point with its expected counts and value.
 
-    The loop ends when that point is a fixed point of the multiplicative update.
-
+    The loop ends when the residual at that point is small enough.
     A step that is not finite ends the loop at the point before it, which has not converged.
     """
 
-    def unfinished(carry: tuple[State, Iterate, Array, Any]) -> Array:
-        _, current, finite, _ = carry
+    def unfinished(carry: tuple[State, Array, Iterate, Any]) -> Array:
+        _, finite, current, _ = carry
         return finite & (current.residual > stopping.tol) & (current.steps < stopping.max_steps)
 
-    def step(carry: tuple[State, Iterate, Array, Any]) -> tuple[State, Iterate, Array, Any]:
-        state, last, _, history = carry
+    def step(carry: tuple[State, Array, Iterate, Any]) -> tuple[State, Array, Iterate, Any]:
+        state, _, last, history = carry
         state, params, counts, value = advance(state)
         current = Iterate(params, counts, value, stopping.residual(params, counts), last.steps + 1)
         finite = xp.isfinite(current.residual)
         history = history and tree_map(
             lambda x, new: put(x, last.steps, new), history, entry(current)
         )
-        return state, choose(finite, current, last), finite, history
+        return state, finite, choose(finite, current, last), history
 
     def entry(point: Iterate) -> History:
         return History(-point.value, point.residual)
 
-    never, size = xp.asarray(xp.inf, start.prior.dtype), stopping.recorded
-    first = Iterate(start, start, -never, never, xp.asarray(0))
-    empty = History(*xp.zeros((2, size), never.dtype)) if size else None
-    _, found, _, history = while_loop(unfinished, step, (state, first, xp.asarray(True), empty))
-    taken = xp.arange(size) < found.steps
+    *_, found, history = while_loop(unfinished, step, (state, xp.asarray(True), *so_far))
+    taken = xp.arange(stopping.recorded) < found.steps
     return found, history and tree_map(partial(xp.where, taken), history, entry(found))
+
+
+def as_solution(outcome: Outcome, params: Any, stopping: Stopping) -> Solution:
+    """How the loop ended, with `params` for the point that it found."""
+    found, history = outcome
+    converged = found.residual <= stopping.tol
+    return with_history(Solution(params, converged, found.steps, found.residual), history)
 
 
 def loss(statistics: Statistics, logs: Params) -> tuple[Array, tuple[Array, Params]]:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxds.model.params import SIMPLEX, Params, normalise
-from jaxds.solve.anderson import accelerate
+from jaxds.solve.anderson import accelerate, roots
 from jaxds.solve.loop import Outcome, Statistics, Stopping, loss
 
 with warnings.catch_warnings():
@@ -43,7 +43,7 @@ def mirror(
             _shorten(statistics, params, value, successor) if search else successor,
         )
 
-    return accelerate(update, start, stopping)
+    return accelerate(update, start, stopping, roots(start))
 
 
 def _shorten(statistics: Statistics, params: Params, value: Array, successor: Params) -> Params:

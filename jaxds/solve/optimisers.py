@@ -1,4 +1,4 @@
-"""Any optax optimiser, on free parameters that a chart maps to the simplices."""
+"""Any optax optimiser: on a vector, or on free parameters that a chart maps to the simplices."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,8 +10,9 @@ from jax import Array
 
 from jaxds._numerics.arrays import smallest
 from jaxds.model.params import SIMPLEX, Params, totals
-from jaxds.solve.loop import Outcome, Statistics, Stopping, iterate, loss
+from jaxds.solve.loop import Outcome, Statistics, Stopping, begin, iterate, loss
 
+Report = tuple[Any, Any, Array]  # a point with its counts and its value, for the loop
 # No coordinate moves more than about 30 times as fast as the average one.
 _LEAST_CURVATURE = 1e-3
 
@@ -45,7 +46,6 @@ def optimise(
     The curvature differs by orders of magnitude between workers. Coordinates and loss are scaled
     to make it about 1, so one learning rate suits any data.
     """
-    chosen = optax.with_extra_args_support(optimiser or optax.lbfgs())
     curvature = chart.curvature(statistics(start)[1])
     typical = curvature.confusion.mean()
     scale = jax.tree.map(lambda x: jnp.sqrt(jnp.maximum(x / typical, _LEAST_CURVATURE)), curvature)
@@ -53,22 +53,30 @@ def optimise(
     def logs(free: Params) -> Params:
         return jax.tree.map(lambda x, s, axis: chart.logs(x / s, axis), free, scale, SIMPLEX)
 
-    def scaled_loss(free: Params) -> tuple[Array, tuple[Array, Params]]:
-        value, found = loss(statistics, logs(free))
-        return value / typical, found
-
-    def advance(carry: tuple[Params, Any]) -> tuple[tuple[Params, Any], Params, Params, Array]:
-        free, state = carry
-        (value, (objective, counts)), grad = jax.value_and_grad(scaled_loss, has_aux=True)(free)
-        updates, state = chosen.update(
-            grad, state, free, value=value, grad=grad, value_fn=lambda x: scaled_loss(x)[0]
-        )
-        return (
-            (optax.apply_updates(free, updates), state),
-            jax.tree.map(jnp.exp, logs(free)),
-            counts,
-            objective,
-        )
+    def scaled_loss(free: Params) -> tuple[Array, Report]:
+        value, (objective, counts) = loss(statistics, logs(free))
+        return value / typical, (jax.tree.map(jnp.exp, logs(free)), counts, objective)
 
     free = jax.tree.map(lambda x, s: chart.free(x) * s, start, scale)
-    return iterate(advance, (free, chosen.init(free)), start, stopping)
+    return follow(optimiser or optax.lbfgs(), scaled_loss, free, begin(start, stopping), stopping)
+
+
+def follow(
+    optimiser: optax.GradientTransformation,
+    loss: Callable[[Any], tuple[Array, Report]],
+    free: Any,
+    so_far: Outcome,
+    stopping: Stopping,
+) -> Outcome:
+    """Run the loop with an optimiser, from the coordinates `free`."""
+    chosen = optax.with_extra_args_support(optimiser)
+
+    def advance(carry: tuple[Any, Any]) -> tuple[tuple[Any, Any], Any, Any, Array]:
+        free, state = carry
+        (value, report), grad = jax.value_and_grad(loss, has_aux=True)(free)
+        updates, state = chosen.update(
+            grad, state, free, value=value, grad=grad, value_fn=lambda x: loss(x)[0]
+        )
+        return (optax.apply_updates(free, updates), state), *report
+
+    return iterate(advance, (free, chosen.init(free)), so_far, stopping)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from jaxds._numerics.backend import Array, pytree
-from jaxds.model.params import Params
 
 
 class History(NamedTuple):
@@ -19,7 +18,7 @@ class History(NamedTuple):
 class Solution(NamedTuple):
     """Where an iterative fit stopped. It unpacks into these four values."""
 
-    params: Params
+    params: Any  # `Params`, or whatever else the fit was started at
     converged: Array  # whether the residual met the tolerance
     steps: Array
     residual: Array  # how far one more plain step would move the parameters

@@ -27,7 +27,7 @@ from jaxds.model.rules import Rule
 from jaxds.model.votes import TRACE, pseudo_counts
 from jaxds.model.weights import Weights, weigh
 from jaxds.notes.fitting import unused_option
-from jaxds.solve.fixed_point import MAX_STEPS
+from jaxds.solve.loop import MAX_STEPS
 
 _RECOUNT_SMOOTHING = 4.0  # pseudo-labels for each column of a matrix that is counted anew
 

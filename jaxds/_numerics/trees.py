@@ -1,0 +1,133 @@
+"""Any pytree as one vector of its parameters, which is what a solver works on."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxds._numerics.backend import Array, DTypeLike, load_jax, pytree, tree_map, xp
+
+
+def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    """`jax.tree.map`. Until JAX is imported there are only our own trees, which are tuples."""
+    return (load_jax().tree.map if "jax" in sys.modules else tree_map)(function, tree, *others)
+
+
+def leaves(tree: Any) -> list[Any]:
+    """The leaves, in the order in which `map_leaves` visits them."""
+    found: list[Any] = []
+    map_leaves(found.append, tree)
+    return found
+
+
+def with_leaves(tree: Any, values: Sequence[Any]) -> Any:
+    """The inverse of `leaves`."""
+    remaining = iter(values)
+    return map_leaves(lambda _: next(remaining), tree)
+
+
+def with_fields(part: Any, **fields: Any) -> Any:
+    """A NamedTuple or a dataclass with some fields changed. Its constructor is not called."""
+    if isinstance(part, tuple):
+        return part._replace(**fields)  # type: ignore[attr-defined]
+    changed = copy(part)
+    for name, value in fields.items():
+        object.__setattr__(changed, name, value)
+    return changed
+
+
+def is_array(leaf: Any) -> bool:
+    """Python's whole numbers are sizes and settings, as its strings are, and so no arrays."""
+    return isinstance(leaf, float) or (hasattr(leaf, "shape") and hasattr(leaf, "dtype"))
+
+
+def is_float(leaf: Any) -> bool:
+    """Whether a leaf can be a parameter."""
+    return is_array(leaf) and "float" in str(getattr(leaf, "dtype", "float"))
+
+
+@dataclass(frozen=True)
+class _Parameter:
+    start: int
+    shape: tuple[int, ...]
+
+    @property
+    def span(self) -> slice:
+        return slice(self.start, self.start + int(np.prod(self.shape, dtype=int)))
+
+
+@dataclass(frozen=True)
+class _Constant:
+    number: int
+
+
+@pytree
+@dataclass(frozen=True, eq=False)
+class Flat:
+    """A tree taken apart. It can pass through `jit`, whatever strings or functions it holds."""
+
+    vector: Array  # the parameters
+    constants: tuple[Array, ...]  # the other arrays
+    outline: Any  # the tree, with the place of each array in its stead
+
+    @classmethod
+    def of(cls, tree: Any, free: Any = None, dtype: DTypeLike | None = None) -> Flat:
+        """The float leaves are the parameters, but for those that are false in the tree `free`."""
+        parameters: list[Any] = []
+        constants: list[Any] = []
+
+        def place(leaf: Any, is_free: bool = True) -> Any:
+            if is_float(leaf) and is_free:
+                parameters.append(leaf)
+                return _Parameter(sum(map(np.size, parameters[:-1])), np.shape(leaf))
+            if is_array(leaf):
+                constants.append(xp.asarray(leaf, dtype if is_float(leaf) else None))
+                return _Constant(len(constants) - 1)
+            return leaf
+
+        outline = map_leaves(place, tree, *(() if free is None else (free,)))
+        pieces = [xp.ravel(xp.asarray(x, dtype)) for x in parameters] or [xp.zeros(0, dtype)]
+        return cls(xp.concatenate(pieces), tuple(constants), outline)
+
+    def at(self, vector: Array) -> Any:
+        """The tree with these parameters. Leading axes of `vector` lead each of them too."""
+
+        def fill(leaf: Any) -> Any:
+            if isinstance(leaf, _Parameter):
+                return vector[..., leaf.span].reshape(vector.shape[:-1] + leaf.shape)
+            return self.constants[leaf.number] if isinstance(leaf, _Constant) else leaf
+
+        return map_leaves(fill, self.outline)
+
+    def parameters_at(self, vector: Array) -> Any:
+        """The same with None for all other leaves, as an optimiser takes it."""
+        return map_leaves(
+            lambda place, leaf: leaf if isinstance(place, _Parameter) else None,
+            self.outline,
+            self.at(vector),
+        )
+
+    def vector_of(self, tree: Any) -> Array:
+        """The parameters of a tree of the same structure."""
+        pieces = {-1: self.vector[:0]}
+
+        def collect(place: Any, leaf: Any) -> None:
+            if isinstance(place, _Parameter) and np.size(leaf):
+                pieces[place.start] = xp.ravel(xp.asarray(leaf, self.vector.dtype))
+
+        map_leaves(collect, self.outline, tree)
+        return xp.concatenate([pieces[start] for start in sorted(pieces)])
+
+    def tree_flatten(self) -> tuple[tuple[Any, ...], Any]:
+        places, structure = load_jax().tree.flatten(self.outline)
+        return (self.vector, self.constants), (tuple(places), structure)
+
+    @classmethod
+    def tree_unflatten(cls, outline: Any, arrays: Sequence[Any]) -> Flat:
+        places, structure = outline
+        return cls(arrays[0], arrays[1], structure.unflatten(places))

@@ -1,0 +1,217 @@
+"""Fit any crowd, by the likelihood of its labels or by the paper's criterion on their pairs.
+
+Either criterion is one function, from the logarithms of the crowd's probabilities to its value and
+the expected counts. The counts are the gradient in those logarithms. So the parts can update
+themselves from them, which is EM, or the chain rule carries them on to the parameters. Where the
+crowd has confusion matrices and one prior they are Dawid-Skene's, and its kernels count them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from jaxds._numerics.arrays import safe_log
+from jaxds._numerics.backend import Array, ArrayLike, jit, tree_map, vjp, xp
+from jaxds._numerics.trees import Flat
+from jaxds.data import Annotations
+from jaxds.errors import InputError
+from jaxds.estimators.kernels.expectation import expectation
+from jaxds.estimators.kernels.pairwise import pair_statistics
+from jaxds.estimators.kernels.tiles import Tiles, tile
+from jaxds.model.crowd import Crowd, Factors, expect, factors, flatten
+from jaxds.model.params import Params
+from jaxds.model.weights import Weights
+from jaxds.moments.cooccurrence import Moments, cooccurrence
+from jaxds.notes import crowds as notes
+from jaxds.notes.refusals import unknown_choice
+from jaxds.parts import Shares
+from jaxds.solve.descent import curvature_scale, default_tolerance, descend, find_optimiser
+from jaxds.solve.fixed_point import steps_to_record
+from jaxds.solve.loop import MAX_STEPS, Statistics, Stopping
+from jaxds.solve.solution import Solution
+from jaxds.solve.updates import ascend
+
+CRITERIA = "likelihood", "pairs"
+Expect = Callable[[Factors], tuple[Array, Factors]]
+
+
+def fit_crowd(
+    data: Annotations,
+    crowd: Crowd,
+    weights: ArrayLike | None = None,
+    task_weights: ArrayLike | None = None,
+    criterion: str = "likelihood",
+    *,
+    solver: Any = None,
+    tol: ArrayLike | None = None,
+    max_steps: ArrayLike = MAX_STEPS,
+    history: bool = False,
+) -> Solution:
+    """Maximise a criterion plus the parts' priors. The solution's `params` is the fitted crowd.
+
+    It is differentiable in the weights, in the covariates and in whatever the parts hold fixed.
+
+    Args:
+        data: The labels.
+        crowd: The model, at the parameters from which the fit starts.
+        weights: One a label, in row order.
+        task_weights: One a task. 2 is the task seen twice.
+        criterion: "likelihood", or "pairs" for that of `fit_kl`, which needs confusion matrices.
+        solver: "optax" (L-BFGS) or an optax optimiser. The default is EM if both parts have
+            `update`, and else L-BFGS.
+        tol: Stop when a step would change no parameter by more. By default 1e-10 in float64 and
+            1e-5 in float32.
+        max_steps: Stop there, with `converged` false.
+        history: Record minus the objective, and the residual, in the solution's `history`.
+    """
+    labels = Labels.of(data, weights, task_weights, criterion)
+    recorded = steps_to_record(history, max_steps)
+    return fit_labels(labels, crowd, None, solver, tol, max_steps, recorded)
+
+
+class Labels(NamedTuple):
+    """Labels in memory, laid out for one criterion."""
+
+    data: Annotations
+    weights: Weights
+    task_weights: Weights
+    tiles: Tiles | None
+    moments: Moments | None
+
+    @classmethod
+    def of(cls, data: Annotations, weights: Weights, task_weights: Weights, name: str) -> Labels:
+        if name not in CRITERIA:
+            raise InputError(unknown_choice("criterion", name, CRITERIA))
+        if name == "pairs":
+            return cls(data, weights, task_weights, None, cooccurrence(data, weights, task_weights))
+        return cls(data, weights, task_weights, tile(data), None)
+
+    def objective(self, start: Flat, known: Params | None = None) -> Objective:
+        """The criterion for crowds like `start`."""
+        data, weights, task_weights, tiles, moments = self
+        crowd, dtype = start.at(start.vector), start.vector.dtype
+        if moments is not None:
+            require_dawid_skene(crowd, data, "the criterion pairs")
+            pairs = pair_statistics(moments, xp.asarray(moments.balanced, dtype))
+            return Objective(start, data, on_matrices(pairs), known, matrices=True)
+        if tiles is None or not factors(crowd, data).is_dawid_skene:
+            return Objective(start, data, lambda x: expect(x, data, weights, task_weights), known)
+        kernel = expectation(data, tiles, weights, task_weights, dtype)
+        statistics = on_matrices(lambda params: kernel(safe_log(params.confusion), params.prior))
+        return Objective(start, data, statistics, known)
+
+
+def fit_labels(
+    labels: Labels,
+    crowd: Crowd,
+    known: Params | None = None,
+    solver: Any = None,
+    tol: ArrayLike | None = None,
+    max_steps: ArrayLike = MAX_STEPS,
+    recorded: int = 0,
+) -> Solution:
+    """`fit_crowd`, with `known` counts beside the labels, such as those of a history."""
+    start = flatten(with_shares(crowd, labels.data), labels.weights, labels.task_weights)
+    solution = _fit(labels, start, known, tol, max_steps, solver, recorded)
+    return solution._replace(params=start.at(solution.params))
+
+
+@jit(static=("solver", "recorded"))
+def _fit(
+    labels: Labels,
+    start: Flat,
+    known: Params | None,
+    tol: ArrayLike | None,
+    max_steps: ArrayLike,
+    solver: Any,
+    recorded: int,
+) -> Solution:
+    return labels.objective(start, known).maximise(solver, tol, max_steps, recorded)
+
+
+class Objective(NamedTuple):
+    """A criterion plus the parts' priors, as a function of a crowd's parameters."""
+
+    start: Flat
+    data: Annotations  # for the parts to read
+    expect: Expect
+    known: Params | None = None  # counts that are added to the criterion's
+    matrices: bool = False  # as in `factors`
+
+    def maximise(
+        self, solver: Any, tol: ArrayLike | None, max_steps: ArrayLike, recorded: int = 0
+    ) -> Solution:
+        """The solution holds the vector of the parameters."""
+        stopping = Stopping(default_tolerance(tol, self.start), max_steps, recorded)
+        if solver is None and has_updates(self.start.outline):
+            return ascend(self.update, self.start, stopping)
+        return descend(self.slope, self.scale, self.start, stopping, find_optimiser(solver))
+
+    def update(self, crowd: Crowd) -> tuple[Array, Crowd]:
+        """The objective, and the crowd after one step of EM."""
+        value, counts = self._count(factors(crowd, self.data, self.matrices))
+        parts = (part.update(own, self.data) for part, own in zip(crowd, counts, strict=True))
+        return value + crowd.log_prior(), Crowd(*parts)
+
+    def slope(self, vector: Array) -> tuple[Array, Array]:
+        """Minus the objective, and its gradient, which takes no backward pass over the labels."""
+        (logs, prior), pull = vjp(self._terms, vector)
+        value, counts = self._count(logs)
+        return -(value + prior), -pull((counts, xp.ones_like(prior)))
+
+    def scale(self, point: Array) -> Array:
+        """`curvature_scale` with the expected counts held, as if the classes were known."""
+        counts = self._count(factors(self.start.at(point), self.data, self.matrices))[1]
+
+        def gradient(vector: Array) -> Array:
+            (_, prior), pull = vjp(self._terms, vector)
+            return pull((counts, xp.ones_like(prior)))
+
+        return curvature_scale(gradient, point)
+
+    def _terms(self, vector: Array) -> tuple[Factors, Array]:
+        crowd = self.start.at(vector)
+        logs = factors(crowd, self.data, self.matrices)
+        return logs, xp.asarray(crowd.log_prior(), vector.dtype)
+
+    def _count(self, logs: Factors) -> tuple[Array, Factors]:
+        value, counts = self.expect(logs)
+        if self.known is None:
+            return value, counts
+        known = Factors(*self.known)
+        terms = tree_map(lambda count, log: xp.sum(count * log), known, logs)
+        return value + sum(terms), tree_map(xp.add, counts, known)
+
+
+def on_matrices(statistics: Statistics) -> Expect:
+    """A criterion of `Params` as one of a crowd that has them."""
+
+    def expect(logs: Factors) -> tuple[Array, Factors]:
+        value, counts = statistics(Params(*map(xp.exp, logs)))
+        return value, Factors(*counts)
+
+    return expect
+
+
+def require_dawid_skene(crowd: Crowd, data: Annotations, what: str) -> None:
+    """Refuse a crowd whose counts do not add up over tasks."""
+    if not hasattr(crowd.answers, "confusion"):
+        raise InputError(notes.needs_matrices(what, type(crowd.answers).__name__))
+    if not factors(crowd, data, matrices=True).is_dawid_skene:
+        raise InputError(notes.needs_one_prior(what))
+
+
+def with_shares(crowd: Crowd, data: Annotations) -> Crowd:
+    """The crowd, with the default part for the truth if it has none."""
+    if not isinstance(crowd, Crowd):
+        raise InputError(notes.not_a_crowd(type(crowd).__name__))
+    if crowd.truth is not None:
+        return crowd
+    logits = xp.zeros(len(data.classes) - 1, flatten(crowd).vector.dtype)
+    return crowd._replace(truth=Shares(logits, xp.zeros((), logits.dtype)))
+
+
+def has_updates(crowd: Crowd) -> bool:
+    """Whether EM can fit it."""
+    return all(part is None or hasattr(part, "update") for part in crowd)

@@ -1,0 +1,154 @@
+"""A crowd: one part for how workers answer, and one for how the true classes come about.
+
+    P(answers of task n) = Σ_k truth_n[k] · ∏_l answers_l[k],  over the task's labels l
+
+The fit, the posterior, simulation and all the rest follow from those two factors.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxds._numerics.arrays import add_rows, safe_log, take_rows
+from jaxds._numerics.backend import Array, xp
+from jaxds._numerics.trees import Flat, map_leaves, with_fields
+from jaxds.data import Annotations
+from jaxds.errors import InputError
+from jaxds.model.likelihood import infer, sum_by_task, tally
+from jaxds.model.weights import Weights, float_type, weigh, weigh_labels
+from jaxds.notes import crowds as notes
+
+_RULED_OUT = -1e30  # in place of the logarithm of zero
+
+
+class Factors(NamedTuple):
+    """The logarithms of a crowd's probabilities or, in the same shapes, their expected counts."""
+
+    answers: Array  # (workers, answer, truth), or (labels, truth) of the answers that were given
+    truth: Array  # (classes,) or (tasks, classes)
+
+    @property
+    def by_worker(self) -> bool:
+        """Whether the answers are confusion matrices."""
+        return self.answers.ndim == 3
+
+    @property
+    def is_dawid_skene(self) -> bool:
+        """Whether all tasks also have one prior, so that counts over any tasks add up."""
+        return self.by_worker and self.truth.ndim == 1
+
+
+class Crowd(NamedTuple):
+    """A model of the labels. Each part is any pytree, and its float leaves are its parameters.
+
+    A part may also have `log_prior()`, of its parameters, and `fixed`, the names of fields that are
+    not to be fitted. If both parts have `update(counts, data)`, which returns the part that suits
+    these expected counts better, the fit is EM and need not be compiled. `jaxds.parts` has parts
+    that are ready made.
+
+    Attributes:
+        answers: Has `confusion()`, of (workers, answer, truth), or `log_prob(data)`, of (labels,
+            truth): the log-probability of each answer that was given.
+        truth: Has `log_prob(data)`, of (classes,) or (tasks, classes). By default each class has
+            one free share, and the shares start equal.
+    """
+
+    answers: Any
+    truth: Any = None
+
+    def evidence(self, data: Annotations, weights: Weights = None) -> Array:
+        """The log-probability of each task's answers under each class, (tasks, classes)."""
+        return _evidence(factors(self, data), data, weights)
+
+    def log_joint(self, data: Annotations, weights: Weights = None) -> Array:
+        """The log-probability of each task's answers together with each class, (tasks, classes)."""
+        return _log_joint(factors(self, data), data, weights)
+
+    def log_prior(self) -> Any:
+        """The sum of the parts' priors."""
+        return sum(xp.sum(part.log_prior()) for part in self if hasattr(part, "log_prior"))
+
+
+def factors(crowd: Crowd, data: Annotations, matrices: bool = False) -> Factors:
+    """A part that has both methods is asked for `log_prob`, unless `matrices` are needed."""
+    tasks, workers, classes = data.shape
+    if hasattr(crowd.answers, "log_prob") and not matrices:
+        answers = _ask(crowd.answers, "log_prob", [(len(data), classes)], data)
+    elif hasattr(crowd.answers, "confusion"):
+        answers = safe_log(_ask(crowd.answers, "confusion", [(workers, classes, classes)]))
+    else:
+        raise InputError(notes.no_part_for_answers(type(crowd.answers).__name__))
+    if crowd.truth is None:
+        return Factors(answers, xp.full(classes, -np.log(classes), answers.dtype))
+    if not hasattr(crowd.truth, "log_prob"):
+        raise InputError(notes.no_part_for_truth(type(crowd.truth).__name__))
+    truth = _ask(crowd.truth, "log_prob", [(classes,), (tasks, classes)], data)
+    dtype = float_type(answers, truth)
+    return Factors(answers.astype(dtype), truth.astype(dtype))
+
+
+def _ask(part: Any, method: str, shapes: list[tuple[int, ...]], *arguments: Any) -> Array:
+    found = xp.asarray(getattr(part, method)(*arguments))
+    if found.shape not in shapes:
+        raise InputError(notes.wrong_shape(f"{type(part).__name__}.{method}", found.shape, shapes))
+    return found
+
+
+def expect(
+    logs: Factors, data: Annotations, weights: Weights = None, task_weights: Weights = None
+) -> tuple[Array, Factors]:
+    """The E-step: the log-likelihood, and its gradient in `logs`, which is the expected counts."""
+    beliefs, likelihood = infer(None, _log_joint(logs, data, weights))
+    beliefs, likelihood = (weigh(x, task_weights, "task") for x in (beliefs, likelihood))
+    if logs.by_worker:
+        answers = tally(data, beliefs, weights)
+    else:
+        answers = weigh_labels(take_rows(beliefs, data.task), data, weights)
+    truth = beliefs if logs.truth.ndim == 2 else beliefs.sum(axis=0)
+    return likelihood.sum(), Factors(answers, truth)
+
+
+def _log_joint(logs: Factors, data: Annotations, weights: Weights) -> Array:
+    joint = _evidence(logs, data, weights) + logs.truth
+    return joint if data.task_evidence is None else joint + data.task_evidence
+
+
+def _evidence(logs: Factors, data: Annotations, weights: Weights) -> Array:
+    if logs.by_worker:
+        return sum_by_task(logs.answers, data, weights)
+    # A weight of zero must also silence an answer that a class rules out.
+    terms = weigh_labels(xp.maximum(logs.answers, _RULED_OUT), data, weights)
+    return add_rows(xp.zeros(data.shape[::2], terms.dtype), data.task, terms)
+
+
+def label_logs(crowd: Crowd, data: Annotations) -> Array:
+    """The log-probability of each answer under each class, (labels, truth)."""
+    logs = factors(crowd, data)
+    return logs.answers[data.worker, data.answer] if logs.by_worker else logs.answers
+
+
+def answer_chances(crowd: Crowd, data: Annotations, truth: Array) -> Array:
+    """The probability of each answer that a label might have had, (labels, answer).
+
+    `truth` gives each task a class.
+    """
+    rows, true = xp.arange(len(data)), xp.asarray(truth)[data.task]
+    answers = (np.full(len(data), x, np.int32) for x in range(len(data.classes)))
+    logs = [label_logs(crowd, replace(data, answer=answer))[rows, true] for answer in answers]
+    return xp.exp(xp.stack(logs, axis=1))
+
+
+def flatten(crowd: Crowd, *weights: Weights) -> Flat:
+    """A crowd's parameters as one vector, in the widest float type among them and the weights."""
+    free = Crowd(*map(_free_leaves, crowd))
+    return Flat.of(crowd, free, float_type(Flat.of(crowd, free).vector, *weights))
+
+
+def _free_leaves(part: Any) -> Any:
+    free = map_leaves(lambda _: True, part)
+    names = getattr(part, "fixed", ())
+    held = {name: map_leaves(lambda _: False, getattr(part, name)) for name in names}
+    return with_fields(free, **held) if held else free

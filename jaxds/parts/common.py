@@ -1,0 +1,50 @@
+"""What several parts need: distributions as log-odds, and the columns of the input."""
+
+from typing import Any
+
+from jaxds._numerics.arrays import safe_log
+from jaxds._numerics.backend import Array, pytree, special, xp
+from jaxds.data import Annotations
+from jaxds.errors import InputError
+from jaxds.model.votes import TRACE
+from jaxds.notes.crowds import lacks_covariate
+
+
+def log_odds(counts: Array, axis: int = -1) -> Array:
+    """From counts or probabilities along an axis, to the log-odds against the first."""
+    first, others = xp.split(safe_log(counts + TRACE), [1], axis)
+    return others - first
+
+
+def with_first(odds: Array, axis: int = -1) -> Array:
+    """Put the first outcome back, whose log-odds against itself are 0."""
+    return xp.concatenate([xp.zeros_like(odds.sum(axis, keepdims=True)), odds], axis)
+
+
+def log_chances(odds: Array, axis: int = -1) -> Array:
+    """From log-odds to the logarithms of the probabilities."""
+    return special.log_softmax(with_first(odds, axis), axis=axis)
+
+
+def log_sigmoid(x: Array) -> Array:
+    """log(1 / (1 + exp(−x)))."""
+    return -xp.logaddexp(0, -x)
+
+
+def covariate(data: Annotations, unit: str, name: str) -> Array:
+    """A covariate of the labels, tasks or workers."""
+    if name not in (known := getattr(data, f"{unit}_covariates")):
+        raise InputError(lacks_covariate(unit, name))
+    return xp.asarray(known[name])
+
+
+@pytree
+class Column(str):
+    """A covariate's name. As a pytree it has no leaves, so a part that holds one can be jitted."""
+
+    def tree_flatten(self) -> tuple[tuple[()], str]:
+        return (), str(self)
+
+    @classmethod
+    def tree_unflatten(cls, name: str, _: Any) -> "Column":
+        return cls(name)

@@ -1,0 +1,63 @@
+"""GLAD (Whitehill, Ruvolo, Wu, Bergsma and Movellan, 2009): able workers and easy tasks.
+
+    P(worker m is right on task n) = σ(α_m exp(β_n)),  and wrong answers are equally likely
+
+As in the paper, α and β have Gaussian priors with a mean of 1 and a variance of 1.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxds._numerics.arrays import add_rows, row_sums, take_rows
+from jaxds._numerics.backend import Array, special, xp
+from jaxds.data import Annotations
+from jaxds.parts.common import log_sigmoid
+
+_MEAN = 1.0
+
+
+class GLAD(NamedTuple):
+    """An ability of 0 is right half the time, and a negative one misleads."""
+
+    ability: Array  # (workers,) α
+    ease: Array  # (tasks,) β
+
+    @classmethod
+    def of(cls, data: Annotations) -> GLAD:
+        """Start at the priors' means."""
+        return cls(xp.full(len(data.workers), _MEAN), xp.full(len(data.tasks), _MEAN))
+
+    def log_prob(self, data: Annotations) -> Array:
+        classes, odds = len(data.classes), xp.multiply(*self._of_labels(data))
+        right = log_sigmoid(odds)
+        wrong = right - odds - float(np.log(max(classes - 1, 1)))
+        return xp.where(data.answer[:, None] == xp.arange(classes), right[:, None], wrong[:, None])
+
+    def log_prior(self) -> Array:
+        return -(xp.sum((self.ability - _MEAN) ** 2) + xp.sum((self.ease - _MEAN) ** 2)) / 2
+
+    def update(self, counts: Array, data: Annotations) -> GLAD:
+        """A damped step of Fisher scoring for each ability, and then for each ease."""
+        right, given = counts[xp.arange(len(data)), data.answer], row_sums(counts)
+
+        def improved(values: Array, owner: Array, odds: Array, slope: Array) -> Array:
+            """`slope` is that of each label's log-odds in the value of its `owner`."""
+            chance = special.expit(odds)
+            gradient = add_rows(_MEAN - values, owner, (right - given * chance) * slope)
+            curvature = add_rows(
+                xp.ones_like(values), owner, given * chance * (1 - chance) * slope**2
+            )
+            step = gradient / curvature
+            return values + step / xp.sqrt(1 + 4 * step**2)
+
+        ability, ease = self._of_labels(data)
+        abler = improved(self.ability, data.worker, ability * ease, ease)
+        odds = take_rows(abler, data.worker) * ease
+        return GLAD(abler, improved(self.ease, data.task, odds, odds))
+
+    def _of_labels(self, data: Annotations) -> tuple[Array, Array]:
+        ability, ease = xp.asarray(self.ability), xp.exp(self.ease)
+        return take_rows(ability, data.worker), take_rows(ease, data.task)

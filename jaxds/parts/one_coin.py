@@ -1,0 +1,57 @@
+"""One accuracy for each worker, who spreads its errors evenly (Ghosh, Kale and McAfee, 2011).
+
+A_m[j, k] = p_m if j = k, and (1 − p_m) / (K − 1) otherwise
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from jaxds._numerics.backend import Array, ArrayLike, special, xp
+from jaxds.data import Annotations
+from jaxds.model.coins import coin_matrices, coins_against_vote
+from jaxds.model.votes import TRACE
+from jaxds.model.weights import Weights
+from jaxds.parts.common import log_chances, log_odds
+
+
+class OneCoin(NamedTuple):
+    """Each worker has pseudo-labels of the whole crowd's accuracy."""
+
+    odds: Array  # (workers,) the log-odds of a right answer
+    pseudo: Array  # (2,) wrong and right pseudo-labels
+    classes: int
+
+    fixed = ("pseudo",)
+
+    @classmethod
+    def of(
+        cls,
+        data: Annotations,
+        smoothing: ArrayLike = 4.0,
+        weights: Weights = None,
+        task_weights: Weights = None,
+    ) -> OneCoin:
+        """Start at the vote, with `smoothing` pseudo-labels for each worker."""
+        classes, (coins, _) = len(data.classes), coins_against_vote(data, weights, task_weights)
+        crowd = coins.sum(axis=0) + TRACE * classes * xp.array([classes - 1, 1], coins.dtype)
+        return cls(coins[:, 0], smoothing * crowd / crowd.sum(), classes).counted(coins)
+
+    @property
+    def accuracy(self) -> Array:
+        """p."""
+        return special.expit(self.odds)
+
+    def confusion(self) -> Array:
+        return coin_matrices(self.accuracy, self.classes)
+
+    def log_prior(self) -> Array:
+        return xp.sum(self.pseudo * log_chances(self.odds[:, None]))
+
+    def update(self, counts: Array, data: Annotations) -> OneCoin:
+        right = counts.trace(axis1=1, axis2=2)
+        return self.counted(xp.stack([(counts.sum(axis=(1, 2)) - right).clip(0), right], axis=1))
+
+    def counted(self, coins: Array) -> OneCoin:
+        """The update from each worker's wrong and right answers, (workers, 2)."""
+        return self._replace(odds=log_odds(coins + self.pseudo)[:, 0])

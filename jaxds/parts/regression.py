@@ -1,0 +1,55 @@
+"""Latent class regression (Dayton and Macready, 1988): the tasks' covariates predict their classes.
+
+    P(truth of task n = k) = softmax(b + x_n W)[k]
+
+W has a Gaussian prior, −λ/2 ‖W‖² about its mean over the classes, so that no class is special.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from jaxds._numerics.arrays import matmul, one_hot
+from jaxds._numerics.backend import Array, xp
+from jaxds.data import Annotations
+from jaxds.parts.common import Column, covariate, log_chances, with_first
+
+
+class Regression(NamedTuple):
+    """A covariate may have several columns. Text has one for each value but the first."""
+
+    intercept: Array  # (classes - 1,) b
+    weights: Array  # (columns, classes - 1) W
+    covariates: tuple[Column, ...]
+    levels: tuple[int, ...]  # the number of values of each covariate that is text, and else 0
+    ridge: float  # λ
+
+    fixed = ("ridge",)
+
+    @classmethod
+    def of(
+        cls, data: Annotations, covariates: str | Sequence[str] | None = None, ridge: float = 0.1
+    ) -> Regression:
+        """Start at equal shares. By default all covariates of the tasks are used."""
+        named = [covariates] if isinstance(covariates, str) else covariates or data.task_covariates
+        levels = tuple(len(data.levels.get(name, ())) for name in named)
+        intercept = xp.zeros(len(data.classes) - 1)
+        start = cls(intercept, intercept, tuple(map(Column, named)), levels, float(ridge))
+        return start._replace(weights=xp.zeros((start.design(data).shape[1], len(intercept))))
+
+    def design(self, data: Annotations) -> Array:
+        """x, (tasks, columns)."""
+        columns, dtype = [xp.zeros((len(data.tasks), 0))], self.intercept.dtype
+        for name, levels in zip(self.covariates, self.levels, strict=True):
+            values = covariate(data, "task", name)
+            values = one_hot(values, levels, dtype)[:, 1:] if levels else values
+            columns.append(values.reshape(len(values), -1))
+        return xp.concatenate(columns, axis=1, dtype=dtype)
+
+    def log_prob(self, data: Annotations) -> Array:
+        return log_chances(self.intercept + matmul(self.design(data), self.weights))
+
+    def log_prior(self) -> Array:
+        weights = with_first(self.weights)
+        return -self.ridge * xp.sum((weights - weights.mean(axis=1, keepdims=True)) ** 2) / 2

@@ -1,0 +1,139 @@
+"""Minimise a loss of any pytree by its gradient, and differentiate the minimum.
+
+Curvature differs by orders of magnitude between a busy worker and a rare one, or between covariates
+in different units. So L-BFGS works on parameters that are scaled to a curvature of about 1, and the
+residual is the step that the gradient and this curvature suggest. The curvature changes on the way,
+so it is measured anew after ever longer stages.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jaxds._numerics.backend import (
+    Array,
+    ArrayLike,
+    is_numpy,
+    load_jax,
+    on_jax,
+    stop_gradient,
+    while_loop,
+    xp,
+)
+from jaxds._numerics.trees import Flat
+from jaxds.errors import InputError
+from jaxds.notes import refusals
+from jaxds.solve.loop import Outcome, Stopping, as_solution, begin
+from jaxds.solve.solution import Solution
+
+Slope = Callable[[Array], tuple[Array, Array]]  # from a vector to the loss and its gradient
+
+_PROBES, _ROUNDS = 4, 4
+_FIRST_STAGE, _MEMORY = 100, 30  # steps of L-BFGS
+_FLAT = 1e-12  # as a share of the largest curvature, below which a parameter has none
+
+
+def default_tolerance(tol: ArrayLike | None, start: Flat) -> ArrayLike:
+    """Tight enough for finite differences in float64, and attainable in float32."""
+    return (1e-10 if start.vector.dtype == np.float64 else 1e-5) if tol is None else tol
+
+
+def find_optimiser(solver: Any) -> Any:
+    """An optax optimiser, or None for the default."""
+    if solver not in (None, "optax") and not hasattr(solver, "update"):
+        raise InputError(refusals.needs_simplices(solver))
+    return solver if hasattr(solver, "update") else None
+
+
+def curvature_scale(gradient: Callable[[Array], Array], point: Array) -> Array:
+    """The root of each parameter's curvature, from products of the Hessian with random signs.
+
+    It makes the rows of the scaled Hessian about equally long (Ruiz, 2001). It is rounded to powers
+    of two, so that a small change of the data does not turn the solver along a flat direction.
+    """
+    if is_numpy():
+        with on_jax():
+            return np.asarray(curvature_scale(gradient, point))  # type: ignore[return-value]
+    jax = load_jax()
+    _, hessian = jax.linearize(gradient, stop_gradient(point))
+
+    def improve(scale: Array, signs: Array) -> tuple[Array, None]:
+        rows = xp.abs(jax.lax.map(hessian, signs / scale) / scale).mean(axis=0)
+        rows = xp.where(rows > _FLAT * rows.max(initial=0), rows, 1)
+        return scale * xp.sqrt(rows), None
+
+    signs = jax.random.rademacher(jax.random.key(0), (_ROUNDS, _PROBES, len(point)), point.dtype)
+    scale = stop_gradient(jax.lax.scan(improve, xp.ones_like(point), signs)[0])
+    return xp.exp2(xp.round(xp.log2(scale)))
+
+
+def descend(
+    slope: Slope,
+    scale_at: Callable[[Array], Array],
+    start: Flat,
+    stopping: Stopping,
+    optimiser: Any = None,
+) -> Solution:
+    """The solution holds the vector of the parameters. An optax optimiser sees them as a tree."""
+    if is_numpy():
+        return descend_in_numpy(slope, start.vector, stopping, scale_at(start.vector))
+    import optax  # these are slow to import
+
+    from jaxds.solve.implicit import differentiate_minimum
+    from jaxds.solve.optimisers import Report, follow
+
+    start = stop_gradient(start)
+
+    def loss(vector: Array) -> tuple[Array, Report]:
+        """Its gradient is the one that `slope` returns, which need not come from `jax.grad`."""
+        point = stop_gradient(vector)
+        value, gradient = stop_gradient(slope(point))
+        return value + xp.sum(gradient * (vector - point)), (point, gradient, -value)
+
+    def stage(carry: tuple[Outcome, Array, Array]) -> tuple[Outcome, Array, Array]:
+        so_far, widest, limit = carry
+        point = so_far[0].params
+        scale = scale_at(point)
+        # A parameter that heads for infinity loses its curvature, and must still be let to stop.
+        widest = xp.maximum(widest, scale)
+        until = stopping._replace(residual=lambda _, grad: xp.abs(grad / widest**2).max(initial=0))
+        if optimiser is not None:
+            free = start.parameters_at(point)
+            found = follow(optimiser, lambda x: loss(start.vector_of(x)), free, so_far, until)
+            return found, widest, limit + stopping.max_steps + 1
+        limit = 2 * limit + _FIRST_STAGE
+        until = until._replace(max_steps=xp.minimum(limit, stopping.max_steps))
+        lbfgs = optax.lbfgs(memory_size=_MEMORY)
+        return follow(lbfgs, lambda x: loss(x / scale), point * scale, so_far, until), widest, limit
+
+    def unfinished(carry: tuple[Outcome, Array, Array]) -> Array:
+        (found, _), _, limit = carry
+        return (found.steps == limit) & (found.residual > stopping.tol)
+
+    first = begin(start.vector, stopping), xp.zeros_like(start.vector), xp.asarray(0)
+    outcome, scale, _ = while_loop(unfinished, stage, first)
+    found = differentiate_minimum(lambda x: slope(x)[1], outcome[0].params, scale)
+    return as_solution(outcome, found, stopping)
+
+
+def descend_in_numpy(
+    slope: Callable[[Any], tuple[Any, Any]],
+    start: Any,
+    stopping: Stopping,
+    scale: Any = 1.0,
+    least: Any = -np.inf,
+) -> Solution:
+    """SciPy's L-BFGS, which compiles nothing and can keep parameters at `least` or above."""
+    from scipy.optimize import Bounds, minimize  # slow to import
+
+    def scaled(free: np.ndarray) -> tuple[Any, Any]:
+        value, gradient = slope(free / scale)
+        return value, gradient / scale
+
+    limits = {"maxiter": stopping.max_steps, "ftol": 0, "gtol": stopping.tol * np.min(scale)}
+    bounds = Bounds(least * scale, np.inf)
+    found = minimize(scaled, start * scale, jac=True, bounds=bounds, options=limits)
+    residual = np.abs(np.maximum(found.x - found.jac, bounds.lb) - found.x) / scale
+    # It also stops where rounding hides any further gain, which is as far as a fit can go.
+    return Solution(found.x / scale, found.nit < stopping.max_steps, found.nit, residual.max())
