@@ -5,7 +5,9 @@ from .analysis.density import LogDensity as LogDensity
 from .analysis.dispatch import plan as plan
 from .analysis.identifiability import diagnose as diagnose
 from .analysis.influence import influence as influence
+from .analysis.predictive import check_agreement as check_agreement
 from .analysis.uncertainty import intervals as intervals
+from .analysis.validation import cross_validate as cross_validate
 from .baselines.sym_nmf import sym_nmf as sym_nmf
 from .data import Annotations as Annotations
 from .errors import InputError as InputError

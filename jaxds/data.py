@@ -248,8 +248,8 @@ def _positions(name: str, given: Any, size: int, shape: tuple[int, ...]) -> Any:
     return given if getattr(given, "dtype", None) == np.int32 else values.astype(np.int32)
 
 
-def _check_rows(unit: str, covariates: Mapping[str, Any], rows: int) -> None:
-    for name, values in covariates.items():
+def _check_rows(unit: str, columns: Mapping[str, Any], rows: int) -> None:
+    for name, values in columns.items():
         if np.shape(values)[:1] != (rows,):
             raise InputError(
                 f"the {unit} covariate {name!r} has the shape {np.shape(values)}, "
@@ -259,6 +259,17 @@ def _check_rows(unit: str, covariates: Mapping[str, Any], rows: int) -> None:
 
 def _take(data: Annotations, fields: Sequence[str], rows: Any) -> dict[str, Any]:
     return {name: tree_map(lambda x: x[rows], getattr(data, name)) for name in fields}
+
+
+def covariates(data: Annotations, unit: str) -> dict[str, Any]:
+    """Those of each "label", "task" or "worker"."""
+    return getattr(data, f"{unit}_covariates")
+
+
+def with_covariates(data: Annotations, unit: str, columns: dict[str, Any]) -> Annotations:
+    """The same labels with these in their place."""
+    changes: dict[str, Any] = {f"{unit}_covariates": columns}
+    return replace(data, **changes)
 
 
 def take_labels(data: Annotations, rows: Any) -> Annotations:

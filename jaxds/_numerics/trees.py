@@ -25,10 +25,15 @@ def leaves(tree: Any) -> list[Any]:
     return found
 
 
-def with_leaves(tree: Any, values: Sequence[Any]) -> Any:
-    """The inverse of `leaves`."""
+def arrays(tree: Any) -> list[Any]:
+    """The leaves that are arrays."""
+    return list(filter(is_array, leaves(tree)))
+
+
+def with_arrays(tree: Any, values: Sequence[Any]) -> Any:
+    """The inverse of `arrays`."""
     remaining = iter(values)
-    return map_leaves(lambda _: next(remaining), tree)
+    return map_leaves(lambda leaf: next(remaining) if is_array(leaf) else leaf, tree)
 
 
 def with_fields(part: Any, **fields: Any) -> Any:

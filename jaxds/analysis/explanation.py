@@ -12,7 +12,8 @@ import numpy as np
 from jaxds._numerics.backend import on_numpy
 from jaxds.checks.scores import TIE
 from jaxds.data import Annotations, responses
-from jaxds.fitting.result import Result
+from jaxds.fitting.result import Result, labelling_crowd
+from jaxds.model.crowd import Crowd, factors, label_logs
 from jaxds.model.rules import Rule
 
 SHARE, TASK_PRIOR = "class share", "task prior"
@@ -44,8 +45,12 @@ def explain(result: Result, tasks: np.ndarray, against: np.ndarray | None = None
     data, each = result.data.in_numpy().select(tasks), np.arange(len(tasks))
     rows = np.flatnonzero(np.isin(np.arange(len(result.data.tasks)), tasks)[result.data.task])
     probabilities, label = result.probabilities[tasks], result.positions[tasks].clip(0)
-    rules = _without_steps(result.rule)
-    share, support = _support(result, rules[0], data)
+    rules, crowd = _without_steps(result.rule), labelling_crowd(result)
+    if crowd is None:
+        share, support = _support(result, rules[0], data)
+    else:
+        share, support = _factors(crowd, result.data, tasks, rows)
+    share = np.broadcast_to(share, probabilities.shape)
     prior = np.zeros(probabilities.shape)
     if data.task_evidence is not None and result.rule.name != "vote":
         prior = np.asarray(data.task_evidence)
@@ -61,8 +66,8 @@ def explain(result: Result, tasks: np.ndarray, against: np.ndarray | None = None
         return np.where(lost, otherwise, lead(np.log(found.clip(_FLOOR))))
 
     total = so_far = lead(summed)
-    terms = {SHARE: share[label] - share[rival], TASK_PRIOR: lead(prior)}
-    if result.rule.name != "vote":
+    terms = {SHARE: lead(share), TASK_PRIOR: lead(prior)}
+    if result.rule.name != "vote" and crowd is None:
         with on_numpy():
             stages = [np.asarray(rule.apply(result.params, data)) for rule in rules]
         before = log_odds(stages[0], so_far)
@@ -101,6 +106,16 @@ def _without_steps(rule: Rule) -> list[Rule]:
         )
         rules.insert(0, Rule(rule.name, per_worker, shared))
     return rules
+
+
+@on_numpy()
+def _factors(
+    crowd: Crowd, data: Annotations, tasks: np.ndarray, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`_support` for a crowd, which states both. It may read any of the labels, so it gets all."""
+    share = np.broadcast_to(factors(crowd, data).truth, data.shape[::2])[tasks]
+    support = np.maximum(label_logs(crowd, data)[rows], np.log(_FLOOR))
+    return share, support if data.share is None else support * data.share[rows, None]
 
 
 def _support(result: Result, rule: Rule, data: Annotations) -> tuple[np.ndarray, np.ndarray]:

@@ -16,11 +16,10 @@ from jaxds._numerics.threads import add_up, map_in_threads
 from jaxds.analysis.interval import Interval, exactly, spanning, wilson
 from jaxds.checks.overlap import worker_groups
 from jaxds.checks.sampling import merged_params, with_merged_classes
-from jaxds.data import Annotations, votes_given
-from jaxds.fitting.api import in_fast_order
+from jaxds.data import Annotations, in_fast_order, votes_given
 from jaxds.fitting.options import given_options
 from jaxds.fitting.result import Result
-from jaxds.fitting.running import label_tasks, run_method
+from jaxds.fitting.running import run_method
 from jaxds.model.blocks import map_blocks
 from jaxds.model.coins import is_too_wide
 from jaxds.model.likelihood import response_matrix
@@ -44,12 +43,8 @@ def likelihood_fit(result: Result) -> Result:
     if result.predicted:  # the prior that was known is that of other tasks
         known["prior"] = known["history"] = None
     given = given_options(known) | {"start": result.params, "smoothing": SMOOTHING, "tol": _FIT_TOL}
-    data = in_fast_order(result.data)
-    estimate, used = run_method(data, data, "em", given)
-    with on_numpy():
-        probabilities = np.asarray(label_tasks(estimate, data, None, used.get("gold")))
-    fitted = estimate.params, estimate.rule, estimate.converged, estimate.steps
-    return Result(data, "em", used, probabilities, *fitted, (), ())
+    given |= {"gold_sample": "random"} if "gold" in given else {}
+    return run_method("em", in_fast_order(result.data), given)
 
 
 def count_trials(data: Annotations) -> tuple[np.ndarray, int]:
@@ -162,7 +157,7 @@ class _Block(NamedTuple):
     def counts(self) -> np.ndarray:
         return _apply(self.given.T, self.beliefs.astype(float))
 
-    def left_open(self, x: np.ndarray) -> np.ndarray:
+    def missing_information(self, x: np.ndarray) -> np.ndarray:
         """The posterior covariance of the scores, times x."""
         scores = _apply(self.given, x.astype(np.float32))
         scores -= self.beliefs.mT @ scores
@@ -177,7 +172,7 @@ def _apply(matrix: Any, x: np.ndarray) -> np.ndarray:
 def _solve_information(fitted: Result, target: np.ndarray) -> np.ndarray:
     """Solve with the observed information on the simplices, by conjugate gradients.
 
-    It is the information that known classes would give, less what the posteriors leave open
+    It is the information that known classes would give, less the missing information
     (Louis, 1982). The first is diagonal and serves as the preconditioner.
     """
     _, workers, classes = fitted.data.shape
@@ -196,7 +191,9 @@ def _solve_information(fitted: Result, target: np.ndarray) -> np.ndarray:
         counts[:-1] += point[:-1] * history.counts.sum(axis=1).repeat(classes, axis=0)[..., None]
 
     def information(x: np.ndarray) -> np.ndarray:
-        return counts * x - add_up(map_in_threads(lambda block: block.left_open(x), blocks))
+        return counts * x - add_up(
+            map_in_threads(lambda block: block.missing_information(x), blocks)
+        )
 
     def tangent(gradient: np.ndarray) -> np.ndarray:
         projected = gradient - point * simplex_sums(gradient)

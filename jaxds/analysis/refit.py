@@ -1,16 +1,20 @@
 """A finished fit as a function of the weights on its labels and tasks."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from jaxds._numerics.backend import tree_map
+from jaxds.data import take_labels
 from jaxds.errors import NotApplicableError
-from jaxds.fitting.methods import METHODS, find_method
-from jaxds.fitting.options import accepted_options, usable_options
+from jaxds.fitting.methods import EVIDENCE, METHODS, find_method
+from jaxds.fitting.options import usable_options
 from jaxds.fitting.result import Result
-from jaxds.fitting.running import label_tasks
+from jaxds.fitting.running import label_tasks, run_method
 from jaxds.model.params import Params
 
 
@@ -26,14 +30,14 @@ def refit(result: Result) -> Callable[[Array | None, Array | None], Refit]:
     A fit that ran to convergence restarts at its solution, so that it stays at that optimum.
     """
     method = find_method(result.method)
-    if "weights" not in accepted_options(method):
-        able = ", ".join(
-            name for name, other in METHODS.items() if "weights" in accepted_options(other)
-        )
+    if not method.differentiable:
+        able = ", ".join(name for name, other in METHODS.items() if other.differentiable)
         raise NotApplicableError(f"the method {result.method} has no derivative: fit with {able}")
     options = usable_options(method, result.options)
-    if "start" in accepted_options(method) and not options.get("paper"):
+    if "start" in method.options and not options.get("paper"):
         options["start"] = result.params
+    elif "criterion" in method.options and result.crowd is not None:
+        options["crowd"] = result.crowd
 
     def run(weights: Array | None, task_weights: Array | None) -> Refit:
         estimate = method.load()(result.data, weights, task_weights, **options)
@@ -43,3 +47,22 @@ def refit(result: Result) -> Callable[[Array | None, Array | None], Refit]:
         return Refit(estimate.params, probabilities, converged)
 
     return run
+
+
+def refit_resampled(result: Result, _: None, times: Array) -> Refit:
+    """For a function that takes no weights: a fit to labels that have each task so many `times`."""
+    data, drawn = (
+        result.data.in_numpy().by_task(),
+        np.arange(len(times)).repeat(np.asarray(times, int)),
+    )
+    depth = data.depth[drawn]
+    rows = np.arange(depth.sum()) + np.repeat(data.depth.cumsum()[drawn] - depth.cumsum(), depth)
+    of_tasks = tree_map(
+        lambda x: x[drawn], {x: getattr(data, x) for x in ("task_evidence", "task_covariates")}
+    )
+    task = np.arange(len(drawn)).repeat(depth)
+    data = replace(take_labels(data, rows), task=task, tasks=range(len(drawn)), **of_tasks)
+    options = usable_options(find_method(result.method), result.options)
+    options |= {name: options[name][drawn] for name in ("gold", *EVIDENCE) if name in options}
+    found = run_method(result.method, data, options)
+    return Refit(found.params, jnp.asarray(found.probabilities), jnp.asarray(found.converged))

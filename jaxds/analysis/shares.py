@@ -4,13 +4,18 @@ Averaging the probabilities would draw the shares toward that prior. So the prio
 those tasks, with the confusion matrices held fixed (Saerens, Latinne and Decaestecker, 2002).
 """
 
+from typing import Any
+
 import numpy as np
 
 from jaxds._numerics.backend import on_numpy, xp
+from jaxds._numerics.trees import Flat
 from jaxds.analysis.information import count_trials, models_of
 from jaxds.analysis.interval import Interval, spanning
 from jaxds.fitting.result import Result
 from jaxds.model.likelihood import posterior
+from jaxds.solve.loop import Stopping
+from jaxds.solve.updates import largest_change, settle
 
 _TOL, _MAX_STEPS = 1e-6, 1000
 
@@ -48,16 +53,16 @@ def shares_by_model(
     return Interval(*map(np.stack, zip(*found, strict=True)))
 
 
-def _fit_prior(likelihood: np.ndarray) -> np.ndarray:
+@on_numpy()
+def _fit_prior(likelihood: np.ndarray) -> Any:
     """EM on the prior alone, with one pseudo-task spread over the classes."""
     tasks, classes = likelihood.shape
-    prior = np.full(classes, 1 / classes)
-    for _ in range(_MAX_STEPS):
-        counts = prior * (likelihood.T @ (1 / (likelihood @ prior)))
-        prior, before = (counts + 1 / classes) / (tasks + 1), prior
-        if np.abs(prior - before).max() < _TOL:
-            break
-    return prior
+
+    def update(prior: np.ndarray) -> np.ndarray:
+        return (prior * (likelihood.T @ (1 / (likelihood @ prior))) + 1 / classes) / (tasks + 1)
+
+    stopping = Stopping(_TOL, _MAX_STEPS, residual=largest_change)
+    return settle(update, Flat.of(np.full(classes, 1 / classes)), stopping).params
 
 
 def _variance(likelihood: np.ndarray, prior: np.ndarray) -> np.ndarray:

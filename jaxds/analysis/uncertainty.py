@@ -1,7 +1,7 @@
 """Intervals for the confusion entries, the workers' accuracies and the class prior."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -10,10 +10,12 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
+from jaxds._numerics.threads import add_up
 from jaxds.analysis.information import count_trials, likelihood_fit
 from jaxds.analysis.interval import Interval, exactly, spanning
-from jaxds.analysis.refit import refit
+from jaxds.analysis.refit import refit, refit_resampled
 from jaxds.errors import InputError, warn
+from jaxds.fitting.methods import OwnMethod, find_method
 from jaxds.fitting.result import Result
 from jaxds.notes.fitting import unreliable_derivative
 
@@ -54,7 +56,9 @@ def intervals(
         level: The intended coverage.
         of: "truth" gives intervals for the true parameters. They surround the fit of the full
             likelihood next to `result`, because the other methods keep a bias however much data
-            there is. "fit" gives intervals for what the result's own method tends to.
+            there is. "fit" gives intervals for what the result's own method tends to. A
+            crowd or a function of your own is its own model, so both are of that. A function that
+            takes no `weights` is always refitted on resampled tasks.
         draws: The bootstrap's resamples, or the delta method's directions on a large job.
         seed: For those draws.
     """
@@ -66,9 +70,11 @@ def intervals(
         raise InputError(f"level must lie between 0 and 1 and draws be 2 or more: {level}, {draws}")
     if result.method in _LIKELIHOOD and not result.options.get("paper"):
         of = "truth"
-    if of == "truth":
+    own = isinstance(result.method, OwnMethod) or "criterion" in find_method(result.method).options
+    if of == "truth" and not own:
         result = likelihood_fit(result)
-    data, run = result.data, refit(result)
+    traced = find_method(result.method).differentiable or not own
+    data, run = result.data, refit(result) if traced else partial(refit_resampled, result)
     tasks, workers, classes = data.shape
     estimates = result.params.confusion, result.params.accuracy, result.params.prior
 
@@ -78,9 +84,10 @@ def intervals(
 
     with jax.enable_x64(True):
         batch = max(_BATCH_FLOATS // (classes * max(len(data), workers * classes)), 1)
-        variance, fitted = _VARIANCES[method](estimator, tasks, draws, batch, jax.random.key(seed))
+        find = _VARIANCES[method] if traced else partial(bootstrap_variance, traced=False)
+        variance, fitted = find(estimator, tasks, draws, batch, jax.random.key(seed))
         centres, unflatten = ravel_pytree(estimates)
-        if of == "fit":
+        if traced and (own or of == "fit"):
             # Pseudo-labels shift an estimate by about c / tasks. Scaling all tasks' weights
             # shows c, and so where the estimate is heading.
             ones = (jnp.ones(tasks),)
@@ -96,7 +103,7 @@ def intervals(
     trials = (
         labels[:, None, None] * result.params.prior,
         labels,
-        answered * (1 if of == "truth" else tasks),
+        answered * (1 if of == "truth" and not own else tasks),
     )
     confusion, accuracy, prior = (
         spanning(estimate, [centre], variance, count, level)
@@ -138,7 +145,7 @@ def delta_variance(
 
 
 def bootstrap_variance(
-    estimator: Estimator, tasks: int, draws: int, batch: int, key: Array
+    estimator: Estimator, tasks: int, draws: int, batch: int, key: Array, traced: bool = True
 ) -> tuple[Array, Array]:
     """The variance over refits, each on as many tasks drawn with replacement."""
 
@@ -147,7 +154,8 @@ def bootstrap_variance(
         estimate, converged = estimator(jnp.bincount(drawn, length=tasks).astype(float))
         return estimate, estimate**2, converged.astype(float)
 
-    total, squares, converged = _total(moments, draws, batch)
+    sums = _total(moments, draws, batch) if traced else add_up(map(moments, jnp.arange(draws)))
+    total, squares, converged = sums
     return jnp.maximum(squares - total**2 / draws, 0) / (draws - 1), converged == draws
 
 

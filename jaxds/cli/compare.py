@@ -7,6 +7,7 @@ import csv
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from jaxds.cli.options import (
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from jaxds.data import Annotations
 
 _DETAILS = """The table is aligned on a terminal and CSV elsewhere. Seconds include compilation.
+held_out_log_loss says how well a method's model predicts answers that it has not seen. It needs no
+truth, and lower is better.
 
 example:
   jaxds compare labels.csv --truth truth.csv --methods vote,em,spa-kl
@@ -37,6 +40,14 @@ def register(commands: Any) -> None:
     summary = "run several methods on the same labels"
     parser = add_command(commands, "compare", summary, f"{_DETAILS}\n{describe_methods()}")
     parser.add_argument("--methods", metavar="A,B", help="listed below (default: all)")
+    parser.add_argument(
+        "--folds",
+        type=int,
+        default=5,
+        metavar="N",
+        help="the further fits that each method's held_out_log_loss takes; 0 leaves it out "
+        "(default: 5)",
+    )
     add_fitting_arguments(parser)
     add_reading_arguments(parser)
     parser.set_defaults(run=run)
@@ -54,7 +65,7 @@ def run(args: argparse.Namespace) -> None:
     options = fitting_options(args)
     if (gold := read_gold(args, data)) is not None:
         options["gold"] = gold
-    rows = list(compare(data, read_truth(args.truth, data, gold), methods, options))
+    rows = list(compare(data, read_truth(args.truth, data, gold), methods, options, args.folds))
     if sys.stdout.isatty():
         print(align(rows))
     else:
@@ -62,15 +73,21 @@ def run(args: argparse.Namespace) -> None:
 
 
 def compare(
-    data: Annotations, truth: np.ndarray | None, methods: Iterable[str], options: dict[str, Any]
+    data: Annotations,
+    truth: np.ndarray | None,
+    methods: Iterable[str],
+    options: dict[str, Any],
+    folds: int = 0,
 ) -> Iterator[list[str]]:
     """The header, and a row for each method. Each warning is told once."""
+    from jaxds.analysis.validation import held_out_loss
     from jaxds.checks.scores import leaders, score
     from jaxds.fitting import api
     from jaxds.fitting.options import usable_options
 
     scored = [] if truth is None else ["error_%", "log_loss"]
     header = ["method", *scored, "differs_from_vote_%", "mean_confidence", "seconds", "status"]
+    header += ["held_out_log_loss"] * bool(folds)
     yield header
     majority = leaders(api.run(data, "vote").probabilities)
     for_all = "gold", "gold_sample", "ordered", "prior", "backend"
@@ -85,7 +102,7 @@ def compare(
                 result = api.run(data, name, **given)
         except NotApplicableError as error:
             tell(notes=[f"{name}: {error}"])
-            yield [name, *[""] * (len(header) - 2), "not applicable"]
+            yield [name, *("not applicable" if column == "status" else "" for column in header[1:])]
             continue
         seconds = time.perf_counter() - began
         tell(warnings=[warning for warning in result.warnings if warning not in told])
@@ -96,7 +113,12 @@ def compare(
             row += [f"{100 * scores.error:.2f}", f"{scores.log_loss:.3f}"]
         differs = ~(leaders(result.probabilities) & majority).any(axis=1)
         row += [f"{100 * differs.mean():.2f}", f"{result.confidence.mean():.3f}", f"{seconds:.2f}"]
-        yield [*row, "converged" if result.converged else "not converged"]
+        row.append("converged" if result.converged else "not converged")
+        if folds:
+            with working(f"cross-validating {name}"), suppress(NotApplicableError):
+                blind = {x: value for x, value in given.items() if not x.startswith("gold")}
+                row.append(f"{held_out_loss(data, name, blind, folds)[0]:.4f}")
+        yield row + [""] * (len(header) - len(row))
 
 
 def align(rows: list[list[str]]) -> str:

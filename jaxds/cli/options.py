@@ -66,6 +66,11 @@ def add_fitting_arguments(parser: argparse.ArgumentParser) -> None:
         help="the true share of each class, in the order of the classes",
     )
     group = parser.add_argument_group("fitting")
+    group.add_argument(
+        "--criterion",
+        choices=("likelihood", "pairs"),
+        help="for mace: fit the labels' likelihood (the default), or the paper's pairs",
+    )
     group.add_argument("--solver", choices=SOLVERS, help=f"for the KL fit (default: {SOLVERS[0]})")
     group.add_argument(
         "--smoothing",
@@ -149,7 +154,7 @@ def add_evidence_arguments(parser: argparse.ArgumentParser) -> None:
 def fitting_options(args: argparse.Namespace) -> dict[str, Any]:
     """The fitting flags that were given, as options of `jaxds.fit`."""
     names = "solver", "smoothing", "paper", "max_steps", "seed", "ordered", "prior", "backend"
-    more = "align", "gold_sample", "accept", *DECISIONS
+    more = "criterion", "align", "gold_sample", "accept", *DECISIONS
     given = {name: getattr(args, name, None) for name in (*names, *more)}
     return {name: value for name, value in given.items() if value is not None}
 

@@ -42,17 +42,17 @@ def run(args: argparse.Namespace) -> None:
         from jaxds.cli.known import read_truth
         from jaxds.cli.output import PREDICTION_FILES, check_output, deliver_prediction
         from jaxds.fitting.saved import load
-        from jaxds.io.read import read_unrounded
 
         inputs = input_files(args)
         check_output(args.out, inputs, PREDICTION_FILES)
         model = load(args.model)
+        more = {"features": args.features, "task_prior": args.task_prior}
         data: Any
-        if model.rule.name == "rated" and args.files:  # the model rounds them to its own points
-            data = read_unrounded(args.files, **reading_options(args))
+        if args.files and (model.rule.name == "rated" or (not model.exact and model.portable)):
+            # The model rounds ratings to its own points, and a crowd knows its covariates.
+            data, more = args.files, reading_options(args) | more
         else:
             args.classes = model.classes
             data = read_from_arguments(args) if args.files else None
-        more = {"features": args.features, "task_prior": args.task_prior}
-        result = model.label(data, repeats=args.repeats, **more)
+        result = model.label(data, **more | {"repeats": args.repeats})
     deliver_prediction(result, read_truth(args.truth, result.data), args.out, inputs)

@@ -11,16 +11,18 @@ is that on dense arrays. The fit takes the same step on the list of labels.
 """
 
 from jaxds._numerics.arrays import divide
-from jaxds._numerics.backend import Array, ArrayLike, jit, jnp, while_loop, xp
+from jaxds._numerics.backend import Array, ArrayLike, jit, jnp, xp
+from jaxds._numerics.trees import Flat
 from jaxds.data import Annotations
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.kernels.tiles import is_large
 from jaxds.model.likelihood import tally
-from jaxds.model.params import Params
 from jaxds.model.rules import Rule
-from jaxds.model.votes import count_votes, vote, vote_params, weighted_means
+from jaxds.model.votes import count_votes, counted_params, vote, weighted_means
 from jaxds.model.weights import float_type
-from jaxds.solve.loop import MAX_STEPS
+from jaxds.solve.loop import MAX_STEPS, Stopping
+from jaxds.solve.solution import Solution
+from jaxds.solve.updates import largest_change, settle
 
 PRIOR_LABELS = 15.0  # the authors' a: every worker is taken to have given so many usual answers
 _FLOOR = 1e-6  # for a class that nobody names, and a crowd that never errs
@@ -36,15 +38,14 @@ def bwa_step(means: Array, answers: Array, error: ArrayLike) -> Array:
 
 
 def run_bwa(data: Annotations, *, tol: float = 1e-6, max_steps: int = MAX_STEPS) -> Estimate:
-    means, precision, change, steps = _fit(data, tol, max_steps)
+    (means, precision), converged, steps, _ = _fit(data, tol, max_steps)
     rule = Rule("weighted-vote", {"precision": precision}, {"usual": means.mean(axis=0) + _FLOOR})
-    beliefs = divide(means, means.sum(axis=1, keepdims=True))
-    params = vote_params(Params(tally(data, beliefs), beliefs.sum(axis=0)))
-    return Estimate(params, None, change <= tol, steps, rule=rule)
+    params = counted_params(data, divide(means, means.sum(axis=1, keepdims=True)))
+    return Estimate(params, None, converged, steps, rule=rule)
 
 
 @jit(when=is_large)
-def _fit(data: Annotations, tol: ArrayLike, max_steps: ArrayLike) -> tuple[Array, ...]:
+def _fit(data: Annotations, tol: ArrayLike, max_steps: ArrayLike) -> Solution:
     """Update the tasks' means and the workers' precisions in turn. Each has a column a class."""
     classes, shares = len(data.classes), vote(data)
     counts = count_votes(data, None, float_type())
@@ -53,13 +54,14 @@ def _fit(data: Annotations, tol: ArrayLike, max_steps: ArrayLike) -> tuple[Array
     given = tally(data, xp.ones_like(shares[:, :1]))[..., 0]
 
     def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        means, _, _, steps = state
+        means = state[0]
         hits = tally(data, means).diagonal(axis1=1, axis2=2)
         residuals = tally(data, means**2).sum(axis=1) - 2 * hits + given
         load = given.sum(axis=1, keepdims=True)
         precision = (PRIOR_LABELS + load) / (PRIOR_LABELS * (error + _FLOOR) + residuals)
-        new = weighted_means(data, None, precision, means.mean(axis=0))
-        return new, precision, xp.abs(new - means).max(), steps + 1
+        return weighted_means(data, None, precision, means.mean(axis=0)), precision
 
-    start = shares, given, xp.asarray(xp.inf, shares.dtype), xp.asarray(0)
-    return while_loop(lambda state: (state[2] > tol) & (state[3] < max_steps), step, start)
+    start = Flat.of((shares, given))
+    stopping = Stopping(tol, max_steps, residual=lambda new, old: largest_change(new[0], old[0]))
+    solution = settle(step, start, stopping)
+    return solution._replace(params=start.at(solution.params))

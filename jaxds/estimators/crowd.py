@@ -15,10 +15,10 @@ from jaxds._numerics.arrays import safe_log
 from jaxds._numerics.backend import Array, ArrayLike, jit, tree_map, vjp, xp
 from jaxds._numerics.trees import Flat
 from jaxds.data import Annotations
-from jaxds.errors import InputError
+from jaxds.errors import InputError, require_kind
 from jaxds.estimators.kernels.expectation import expectation
 from jaxds.estimators.kernels.pairwise import pair_statistics
-from jaxds.estimators.kernels.tiles import Tiles, tile
+from jaxds.estimators.kernels.tiles import Tiles, is_large, tile
 from jaxds.model.crowd import Crowd, Factors, expect, factors, flatten
 from jaxds.model.params import Params
 from jaxds.model.weights import Weights
@@ -65,6 +65,7 @@ def fit_crowd(
         max_steps: Stop there, with `converged` false.
         history: Record minus the objective, and the residual, in the solution's `history`.
     """
+    require_kind(data, "Annotations", "answer")
     labels = Labels.of(data, weights, task_weights, criterion)
     recorded = steps_to_record(history, max_steps)
     return fit_labels(labels, crowd, None, solver, tol, max_steps, recorded)
@@ -81,9 +82,7 @@ class Labels(NamedTuple):
 
     @classmethod
     def of(cls, data: Annotations, weights: Weights, task_weights: Weights, name: str) -> Labels:
-        if name not in CRITERIA:
-            raise InputError(unknown_choice("criterion", name, CRITERIA))
-        if name == "pairs":
+        if is_pairs(name):
             return cls(data, weights, task_weights, None, cooccurrence(data, weights, task_weights))
         return cls(data, weights, task_weights, tile(data), None)
 
@@ -110,14 +109,15 @@ def fit_labels(
     tol: ArrayLike | None = None,
     max_steps: ArrayLike = MAX_STEPS,
     recorded: int = 0,
+    free: Crowd | None = None,
 ) -> Solution:
-    """`fit_crowd`, with `known` counts beside the labels, such as those of a history."""
-    start = flatten(with_shares(crowd, labels.data), labels.weights, labels.task_weights)
+    """`fit_crowd`, with `known` counts beside the labels, and with `free` as in `flatten`."""
+    start = flatten(with_shares(crowd, labels.data), labels.weights, labels.task_weights, free=free)
     solution = _fit(labels, start, known, tol, max_steps, solver, recorded)
     return solution._replace(params=start.at(solution.params))
 
 
-@jit(static=("solver", "recorded"))
+@jit(when=lambda labels, *_: is_large(labels.data), static=("solver", "recorded"))
 def _fit(
     labels: Labels,
     start: Flat,
@@ -182,6 +182,13 @@ class Objective(NamedTuple):
         known = Factors(*self.known)
         terms = tree_map(lambda count, log: xp.sum(count * log), known, logs)
         return value + sum(terms), tree_map(xp.add, counts, known)
+
+
+def is_pairs(criterion: str) -> bool:
+    """Which of the two criteria a user named."""
+    if criterion not in CRITERIA:
+        raise InputError(unknown_choice("criterion", criterion, CRITERIA))
+    return criterion == "pairs"
 
 
 def on_matrices(statistics: Statistics) -> Expect:

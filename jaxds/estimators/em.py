@@ -14,6 +14,7 @@ MultiSPA-D&S, and from the vote its MV-D&S.
 from jaxds._numerics.arrays import safe_log
 from jaxds._numerics.backend import Array, ArrayLike, DTypeLike, jit, jnp, tree_map, xp
 from jaxds.data import Annotations
+from jaxds.errors import require_kind
 from jaxds.estimators.kernels.expectation import expectation
 from jaxds.estimators.kernels.tiles import Tiles, is_large, tile
 from jaxds.model.likelihood import posterior, tally, with_task_prior
@@ -92,6 +93,7 @@ def fit_em(
 
     `target`, `prior`, `tol`, `max_steps` and `unroll` are those of `fit_kl`.
     """
+    require_kind(data, "Annotations", "answer")
     check_shape(params, *data.shape[1:])
     if task_prior is not None:
         params, data = with_task_prior(params, data, task_prior)

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from jaxds.model.crowd import Crowd
 from jaxds.model.params import Params
 from jaxds.model.rules import Rule
 
@@ -18,3 +19,5 @@ class Estimate(NamedTuple):
     rule: Rule = Rule()  # how further tasks are labelled; by default the posterior
     # (known tasks, classes) from fits that did not see the task's class, if the method has them
     held_out: Any = None
+    crowd: Crowd | None = None  # the fitted model, if the method states it as one
+    unused: tuple[str, ...] = ()  # options that the method takes, but not with these labels

@@ -28,7 +28,7 @@ from jaxds._numerics.backend import (
     tree_map,
     xp,
 )
-from jaxds.errors import InputError
+from jaxds.errors import InputError, require_kind
 from jaxds.estimators.kernels.pairwise import TILE, pair_statistics
 from jaxds.estimators.kernels.rotation import MOST_CLASSES, rotate
 from jaxds.model.params import Params, check_shape, normalise
@@ -81,6 +81,7 @@ def kl_step(
 
     An entry of zero stays near zero. The options are those of `fit_kl`.
     """
+    require_kind(moments, "Moments", "cells")
     check_shape(params, *moments.shape)
     statistics, *_ = _criterion(
         moments, float_type(*params, moments.counts), weighting, smoothing, target
@@ -100,6 +101,7 @@ def kl_criterion(
     It is Σ w_ml · KL(R̂_ml ‖ A_m diag(d) A_lᵀ) over the pairs, plus `smoothing` times the KL
     divergence from each column of `target`, and from its prior. The options are those of `fit_kl`.
     """
+    require_kind(moments, "Moments", "cells")
     dtype = float_type(moments.counts)
     statistics, counts, pseudo = _criterion(moments, dtype, weighting, smoothing, target)
     ceiling = _ceiling(moments, counts, pseudo)
@@ -146,6 +148,7 @@ def fit_kl(
             with "mirror", one of the authors' code: line-searched steps on each worker in turn.
         history: Record `kl_criterion` and the residual at each step, in the solution's `history`.
     """
+    require_kind(moments, "Moments", "cells")
     check_shape(params, *moments.shape)
     recorded = steps_to_record(history, max_steps)
     arrays = smoothing, target, prior, tol, max_steps

@@ -13,21 +13,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxds._numerics.backend import Array, is_traced, repeat, stop_gradient, while_loop, xp
+from jaxds._numerics.backend import Array, xp
+from jaxds._numerics.trees import Flat
 from jaxds.checks.habits import given_answers
 from jaxds.data import Annotations
 from jaxds.estimators.estimate import Estimate
 from jaxds.model.likelihood import tally
-from jaxds.model.params import Params
 from jaxds.model.rating import true_ratings
 from jaxds.model.rules import Rule
-from jaxds.model.votes import vote_params
+from jaxds.model.votes import counted_params
 from jaxds.model.weights import Weights, weigh
 from jaxds.notes.evidence import rating_model
+from jaxds.solve.loop import Stopping
+from jaxds.solve.updates import settle
 
 SMOOTHING = 16.0
 MEAN_WEIGHT = 1 / 3  # of the plain mean beside the model, whose noise is seldom Gaussian
-_UNROLLED = 100  # steps through which a derivative is taken
 
 
 class Raters(NamedTuple):
@@ -77,31 +78,19 @@ def run_raters(
         raters_step, data=data, centred=centred, weights=weights, task_weights=task_weights
     )
 
-    def advance(state: tuple[Raters, Array, Array]) -> tuple[Raters, Array, Array]:
-        old, _, steps = state
-        new = stop_gradient(step(old))
-        moved = (
-            (new.bias - old.bias) / scale**0.5,
-            new.slope - old.slope,
-            xp.log(new.noise / old.noise),
-        )
-        return new, xp.abs(xp.stack(moved)).max(), steps + 1
+    def change(new: Raters, old: Raters) -> Array:
+        bias, slope = (new.bias - old.bias) / scale**0.5, new.slope - old.slope
+        return xp.abs(xp.stack([bias, slope, xp.log(new.noise / old.noise)])).max()
 
     ones = xp.ones(len(data.workers))
-    state = (
-        Raters(0 * ones, ones, scale * ones, xp.asarray(scale)),
-        xp.asarray(xp.inf),
-        xp.asarray(0),
-    )
-    raters, change, steps = while_loop(lambda x: (x[1] > tol) & (x[2] < max_steps), advance, state)
-    if is_traced(weights, task_weights):
-        raters = repeat(step, raters, _UNROLLED)
+    start = Flat.of(Raters(0 * ones, ones, scale * ones, xp.asarray(scale)))
+    solution = settle(step, start, Stopping(tol, max_steps, residual=change))
+    raters = start.at(solution.params)
     per_worker = dict(zip(Raters._fields[:3], raters, strict=False))
     rule = Rule(
         "rated",
         per_worker,
         {"centred": centred, "spread": raters.spread, "mean_weight": MEAN_WEIGHT},
     )
-    beliefs = weigh(rule.apply(None, data, weights), task_weights, "task")
-    params = vote_params(Params(tally(data, beliefs, weights), beliefs.sum(axis=0)))
-    return Estimate(params, None, change <= tol, steps, (rating_model(),), rule=rule)
+    params = counted_params(data, rule.apply(None, data, weights), weights, task_weights)
+    return Estimate(params, None, solution.converged, solution.steps, (rating_model(),), rule=rule)

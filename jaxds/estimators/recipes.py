@@ -4,7 +4,7 @@ Each fits labels in memory or a streamed source. In memory it takes weights and 
 them, which influence and intervals rely on.
 """
 
-from functools import partial, wraps
+from functools import partial
 from typing import Any
 
 from jaxds._numerics.backend import ArrayLike, is_traced, xp
@@ -130,7 +130,6 @@ def run_em(
     )
 
 
-@wraps(run_em, assigned=())  # it takes the same options
 def run_spa_em(
     data: Annotations | Source,
     weights: Weights = None,

@@ -8,7 +8,9 @@ from typing import Any, Protocol
 
 from jaxds._numerics.backend import Array, ArrayLike, xp
 from jaxds.data import Annotations
+from jaxds.estimators.crowd import Labels, fit_labels
 from jaxds.estimators.em import fit_em
+from jaxds.model.crowd import Crowd
 from jaxds.model.params import Params
 from jaxds.model.votes import SHARPNESS, tally_votes
 from jaxds.model.weights import Weights, float_type, weigh
@@ -36,6 +38,9 @@ class Source(Protocol):
 
     def fit_em(self, start: Params, **settings: Any) -> Solution:
         """`fit_em` on all labels. Give at least `smoothing`, `prior`, `tol` and `max_steps`."""
+
+    def fit_crowd(self, crowd: Crowd, criterion: str, *settings: Any) -> Solution:
+        """`fit_labels` on all labels, from its argument `known` to `max_steps`."""
 
     def weighted(self, worker_weights: Array) -> Source:
         """The same labels, each weighted by its worker's weight."""
@@ -69,6 +74,10 @@ class InMemory:
 
     def fit_em(self, start: Params, **settings: Any) -> Solution:
         return fit_em(self.data, start, self.weights, self.task_weights, **settings)
+
+    def fit_crowd(self, crowd: Crowd, criterion: str, *settings: Any) -> Solution:
+        labels = Labels.of(self.data, self.weights, self.task_weights, criterion)
+        return fit_labels(labels, crowd, *settings)
 
     def weighted(self, worker_weights: Array) -> InMemory:
         return replace(self, weights=weigh(worker_weights[self.data.worker], self.weights, "label"))

@@ -19,7 +19,7 @@ default the vote settles it, and with the paper's settings the tables do: see `a
 
 from jaxds._numerics.arrays import best_order, divide, safe_log
 from jaxds._numerics.backend import Array, ArrayLike, jit, jnp, xp
-from jaxds.errors import InputError
+from jaxds.errors import InputError, require_kind
 from jaxds.estimators import alignment
 from jaxds.estimators.kernels.projection import TIE_BREAK, class_given_response, find_corners
 from jaxds.model.params import Params, normalise
@@ -62,6 +62,7 @@ def spa(
             does: class k gets the column with the largest entry for answer k. That takes every
             worker to beat chance, and can give two classes the same column.
     """
+    require_kind(moments, "Moments", "cells")
     if paper:
         return paper_spa(moments, align=align)[0]
     if not align:

@@ -1,7 +1,7 @@
 """A prior for each task, from a model's probabilities or from features, and how far to trust it.
 
-The features give probabilities too, through a cross-fitted classifier. With z_s the logarithms of
-each source's probabilities, and L_n the likelihood of task n's answers, the prior is
+The features give probabilities too, through a cross-fitted `Regression`. With z_s the logarithms of
+each source's probabilities, and L_n the likelihood of task n's answers, the `GivenPrior` is
 
     π_n = softmax(Σ_s α_s z_s[n] + b),  where α ≥ 0 and b maximise Σ_n log Σ_k π_n[k] L_n[k]
 
@@ -10,18 +10,30 @@ priors. Fitting the two in turn drifts: the workers get the blame for the source
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax, logsumexp, softmax
+from scipy.special import log_softmax, softmax
 
-from jaxds._numerics.backend import on_jax
-from jaxds.estimators.gold import folds
+from jaxds._numerics.backend import on_numpy, xp
+from jaxds.data import Annotations, Names, unnamed
+from jaxds.estimators.gold import FOLDS, folds
+from jaxds.model.crowd import Crowd, flatten
+from jaxds.model.likelihood import infer
+from jaxds.parts import GivenPrior, Regression
+from jaxds.parts.common import Column, with_first
+from jaxds.solve.descent import descend_in_numpy
+from jaxds.solve.loop import MAX_STEPS, Stopping
 
 _ROUNDS = 2  # of training the classifier, between which the workers are fitted with its help
 _FLOOR = 1e-6  # for a model's probabilities, so that no task's class is ruled out
 _CLIP = 3.0  # standard deviations, beyond which a feature is cut
-_WAVES, _LINEAR = 400, 0.25  # the Fourier features' number, and the plain ones' length beside them
+_FREQUENCIES = 400  # of the Fourier features
+_LINEAR = 0.25  # the length of the plain features beside them
+_RIDGE = 0.03  # of the classifier, whose features have a length of about 1
+_STEPS, _TOL = 100, 1e-5  # of L-BFGS
+_COLUMN = Column("values")
 _EVIDENCE = 4.0  # the gain in log-likelihood below which the sources count as noise
 
 
@@ -39,7 +51,7 @@ class Expansion(NamedTuple):
     @classmethod
     def of(cls, features: np.ndarray) -> "Expansion":
         size, spread = features.shape[1], features.std(axis=0)
-        frequencies = np.random.default_rng(0).normal(size=(size, _WAVES if size else 0))
+        frequencies = np.random.default_rng(0).normal(size=(size, _FREQUENCIES if size else 0))
         raw = cls(features.mean(axis=0), np.where(spread > 0, spread, 1), frequencies, np.zeros(1))
         return raw._replace(mean=raw(features).mean(axis=0))
 
@@ -47,7 +59,7 @@ class Expansion(NamedTuple):
         plain = np.clip((features - self.centre) / self.scale, -_CLIP, _CLIP)
         plain /= np.sqrt(len(self.scale))
         angles = plain @ self.frequencies
-        waves = np.hstack([np.cos(angles), np.sin(angles)]) / np.sqrt(_WAVES)
+        waves = np.hstack([np.cos(angles), np.sin(angles)]) / np.sqrt(_FREQUENCIES)
         return np.hstack([_LINEAR * plain, waves]) - self.mean
 
 
@@ -75,8 +87,17 @@ class TaskPrior(NamedTuple):
         return log_softmax(logits, axis=1) - np.log(self.usual)
 
 
+class Classifier(NamedTuple):
+    """What a model keeps, to give further tasks their priors."""
+
+    feature_names: Names
+    prior: TaskPrior
+
+
+@on_numpy()
 def learn_task_prior(
-    likelihood: Callable[[np.ndarray | None], np.ndarray],
+    blind: np.ndarray,
+    refit: Callable[[np.ndarray], np.ndarray],
     taught: np.ndarray,
     features: np.ndarray | None,
     probabilities: np.ndarray | None,
@@ -84,13 +105,13 @@ def learn_task_prior(
     """What was learnt, and each task's evidence, for which the classifier is cross-fitted.
 
     Args:
-        likelihood: Fits the workers, given evidence or None, and returns log L of the answers.
+        blind: (tasks, classes) log L of the answers.
+        refit: Fits the workers again, given evidence on the tasks, and returns its log L.
         taught: Which tasks have an answer or a known class.
         features: (tasks, features)
         probabilities: (tasks, classes)
     """
-    blind = answers = likelihood(None)
-    tasks, classes = blind.shape
+    answers, (tasks, classes) = blind, blind.shape
     expansion = Expansion.of(np.zeros((tasks, 0)) if features is None else features)
     given = np.zeros((0, tasks, classes)) if probabilities is None else _as_logits(probabilities)
     learnt, weights = given[:0], np.zeros((0, classes))
@@ -98,7 +119,7 @@ def learn_task_prior(
     for remaining in reversed(range(1 if features is None else _ROUNDS)):
         if features is not None:
             beliefs = softmax(answers + np.log(usual), axis=1) * taught[:, None]
-            logits, weights = _train(expansion(features), beliefs, taught)
+            logits, weights = _cross_fit(expansion(features), beliefs, taught)
             learnt = _as_logits(softmax(logits, axis=1))
         sources = np.concatenate([learnt, given])
         trust, shift = _fit_trust(sources[:, taught], blind[taught])
@@ -106,7 +127,7 @@ def learn_task_prior(
         usual = np.exp(priors).mean(axis=0)
         evidence = priors - np.log(usual)
         if remaining:
-            answers = likelihood(evidence)
+            answers = refit(evidence)
     trusts = trust[: len(learnt)], trust[len(learnt) :]
     return TaskPrior(*expansion, weights, *trusts, shift, usual), evidence
 
@@ -116,36 +137,65 @@ def _as_logits(probabilities: np.ndarray) -> np.ndarray:
     return np.log([probabilities + _FLOOR, probabilities + 0.5 / probabilities.shape[1]])
 
 
-def _train(
+def _cross_fit(
     features: np.ndarray, beliefs: np.ndarray, taught: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    from jaxds.estimators.classifier import cross_fit  # it imports JAX and optax
+    """The classifier's logits, and its mean weights over the folds, both without the intercept.
 
+    A task's logits come from the fit that left its fold out, because a classifier would otherwise
+    repeat the labels that it was trained on. One that taught nothing gets those of the mean.
+    """
+    data = _tasks_with(features, beliefs.shape[1])
     fold = np.full(len(taught), -1)
     fold[taught] = folds(beliefs[taught].argmax(axis=1))
-    with on_jax():
-        logits, weights = cross_fit(features, beliefs, fold)
-    return np.asarray(logits), np.asarray(weights)
+
+    def train(left_out: int) -> np.ndarray:
+        targets, start = beliefs * (fold != left_out)[:, None], Regression.of(data, ridge=_RIDGE)
+        found, _ = _fit(start, data, lambda logs: (np.sum(targets * logs), targets), _STEPS)
+        return np.asarray(with_first(found.weights))
+
+    weights = np.stack(list(map(train, range(FOLDS))))
+    logits = features @ weights.mean(axis=0)
+    for number, own in enumerate(weights):
+        logits[fold == number] = features[fold == number] @ own
+    return logits, weights.mean(axis=0)
 
 
 def _fit_trust(sources: np.ndarray, answers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """α and b, each with a weak Gaussian prior."""
-    from scipy.optimize import minimize  # slow to import
+    """α and b, or no α at all where the sources gain too little."""
 
-    count, classes = len(sources), answers.shape[1]
+    def expect(logs: np.ndarray) -> tuple[Any, Any]:
+        beliefs, likelihood = infer(None, xp.asarray(logs + answers))
+        return likelihood.sum(), beliefs
 
-    def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
-        priors = log_softmax(np.tensordot(x[:count], sources, 1) + x[count:], axis=1)
-        joint = priors + answers
-        total = logsumexp(joint, axis=1, keepdims=True)
-        residuals = np.exp(priors) - np.exp(joint - total)
-        gradient = np.append(np.tensordot(sources, residuals, 2), residuals.sum(axis=0))
-        return x @ x / 20 - total.sum(), x / 10 + gradient
+    def fit(sources: np.ndarray) -> tuple[Any, float]:
+        data = _tasks_with(np.exp(sources).swapaxes(0, 1), answers.shape[1])
+        start = GivenPrior(xp.zeros(len(sources)), xp.zeros(answers.shape[1]), _COLUMN, True)
+        least = np.repeat([0, -np.inf], [len(sources), answers.shape[1]])
+        return _fit(start, data, expect, MAX_STEPS, least)
 
-    def fit(most: float | None) -> Any:
-        bounds = [(0, most)] * count + [(None, None)] * classes
-        return minimize(loss, np.zeros(count + classes), jac=True, bounds=bounds)
+    (trusting, gained), (blind, baseline) = fit(sources), fit(sources[:0])
+    if gained - baseline > _EVIDENCE:
+        return trusting.trust, trusting.shift
+    return np.zeros(len(sources)), blind.shift
 
-    trusting, blind = fit(None), fit(0)
-    found = trusting if blind.fun - trusting.fun > _EVIDENCE else blind
-    return found.x[:count], found.x[count:]
+
+def _tasks_with(values: np.ndarray, classes: int) -> Annotations:
+    data = unnamed((len(values), 0, classes), *np.zeros((3, 0), np.int32))
+    return replace(data, task_covariates={_COLUMN: values})
+
+
+def _fit(
+    start: Any, data: Annotations, expect: Callable[..., Any], steps: int, least: Any = -np.inf
+) -> tuple[Any, float]:
+    """Fit a part for the truth alone, by its own `gradient`. Also the objective that it reaches."""
+    flat = flatten(Crowd(None, start))
+
+    def slope(vector: Any) -> tuple[Any, Any]:
+        part = flat.at(vector).truth
+        value, counts = expect(logs := part.log_prob(data))
+        gradient = part.gradient(counts - np.exp(logs) * counts.sum(axis=1, keepdims=True), data)
+        return -(value + part.log_prior()), -flat.vector_of(Crowd(None, gradient))
+
+    found = descend_in_numpy(slope, flat.vector, Stopping(_TOL, steps), least=least).params
+    return flat.at(found).truth, -slope(found)[0]

@@ -5,9 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from jaxds._numerics.backend import on_numpy
 from jaxds._numerics.threads import side_by_side
 from jaxds.checks.agreement import agreement
 from jaxds.checks.flags import worker_warnings
@@ -15,19 +12,23 @@ from jaxds.checks.overlap import identifiability_warnings
 from jaxds.checks.sampling import sample
 from jaxds.data import Annotations, in_fast_order
 from jaxds.errors import InputError
+from jaxds.fitting.costs import read_costs, with_costs
 from jaxds.fitting.counting import describe_counting
-from jaxds.fitting.decisions import decide
 from jaxds.fitting.groups import find_groups
+from jaxds.fitting.history import fit_with_history, read_history
 from jaxds.fitting.known import judge_gold, with_acceptance
-from jaxds.fitting.methods import DECISIONS, OwnMethod, find_method, method_name
-from jaxds.fitting.options import accepted_options, given_options, refuse_traced
+from jaxds.fitting.leaving_out import flagged, read_flags, without, without_named
+from jaxds.fitting.methods import OwnMethod, find_method
+from jaxds.fitting.options import given_options, refuse_traced
+from jaxds.fitting.own import for_workers, method_name
 from jaxds.fitting.result import Result, issue_warnings
-from jaxds.fitting.running import label_tasks, run_method
+from jaxds.fitting.running import run_method
 from jaxds.fitting.task_evidence import TaskNumbers, learn_evidence, read_task_numbers
 from jaxds.io.read import in_order, read, read_answers
 from jaxds.io.read.ratings import is_scale
-from jaxds.notes import Note
+from jaxds.model.crowd import Crowd
 from jaxds.notes import fitting as notes
+from jaxds.notes.decisions import nobody_left_out
 from jaxds.notes.evidence import looks_like_ratings
 from jaxds.notes.refusals import ACCEPT_NEEDS_GOLD
 
@@ -36,7 +37,7 @@ _CLOSER = 0.1
 
 def fit(
     data: Any,
-    method: str | Callable[..., Any] = "auto",
+    method: str | Crowd | Callable[..., Any] = "auto",
     *,
     classes: Any = None,
     ordered: bool = False,
@@ -53,6 +54,7 @@ def fit(
     task_prior: Any = None,
     prior: Any = None,
     start: Any = None,
+    criterion: str | None = None,
     solver: Any = None,
     weighting: str | None = None,
     smoothing: float | None = None,
@@ -68,7 +70,7 @@ def fit(
 
     Args:
         data: What `jaxds.read` returns or accepts.
-        method: A name in `jaxds.METHODS`, or your own function of `Annotations` and keywords that
+        method: A name in `jaxds.METHODS`, a `Crowd`, or your own function of `Annotations` that
             returns `Params`, a `Solution` or probabilities. It gets the options that it names.
         classes: The classes, in order, as for `jaxds.read`.
         ordered: The classes are grades. `auto` and the agreement figure then use their order.
@@ -96,7 +98,8 @@ def fit(
             to trust it is learnt. A task that has either, and no answer, also gets a label.
         prior: The classes' known shares, in the order of `data.classes` or as a mapping.
         start: Where an iterative fit starts: `Params`, or an earlier result or saved model.
-        solver: For the KL fit: "multiplicative", "mirror", "optax" or an optax optimiser.
+        criterion: For a crowd: "likelihood" (the default) or "pairs", as in `fit_crowd`.
+        solver: "optax" or an optax optimiser. The KL fit also has "multiplicative" and "mirror".
         weighting: For the KL fit, what counts once: each "label", "count" or "pair" of workers.
         smoothing: Pseudo-labels for each confusion column, in place of the method's default.
         paper: Use the paper's settings in place of ours.
@@ -114,8 +117,8 @@ def fit(
     Raises:
         InputError: The data or an option is wrong, or the method cannot fit data of this size.
     """
-    find_method(method := method_name(method))
-    refuse_traced(data, gold, prior, start, smoothing, tol, max_steps, seed, own)
+    refuse_traced(data, method, gold, prior, start, smoothing, tol, max_steps, seed, own)
+    method = method_name(method, own)
     mapped = hasattr(by, "items")
     data = read(
         data,
@@ -130,7 +133,7 @@ def fit(
     result = run(
         data,
         method,
-        own,
+        criterion=criterion,
         gold=None if gold is None else read_answers(gold, data),
         gold_sample=gold_sample,
         numbers=numbers,
@@ -151,64 +154,73 @@ def fit(
         max_steps=max_steps,
         seed=seed,
         backend=backend,
+        **own,
     )
     return issue_warnings(result)
 
 
 def run(
-    data: Annotations, method: str, own: dict[str, Any] | None = None, **options: Any
+    data: Annotations,
+    method: str,
+    *,
+    history: Any = None,
+    leave_out: Any = None,
+    leave_out_flagged: Any = None,
+    costs: Any = None,
+    **options: Any,
 ) -> Result:
     """`fit` on data already read, leaving the warnings in the result. None is no option."""
-    decisions = {name: options.pop(name, None) for name in DECISIONS}
-    return decide(partial(run_once, method=method, own=own, **options), data, **decisions)
+    # Mistakes in any of these are told before the work is done.
+    costs = None if costs is None else read_costs(costs, data.classes)
+    flags = None if leave_out_flagged is None else read_flags(leave_out_flagged)
+    find_groups(data)
+    given, record = given_options(options), None if history is None else read_history(history)
+
+    def fit_to(kept: Annotations) -> Result:
+        once: Any = partial(run_once, method=for_workers(method, data, kept), **given)
+        return once(kept) if record is None else fit_with_history(once, kept, record)
+
+    result = fit_to(kept := data if leave_out is None else without_named(data, leave_out))
+    if flags is not None and (dropped := flagged(result, flags)).any():
+        result = fit_to(without(kept, dropped, "by flag"))
+    elif flags is not None:
+        result = replace(result, notes=(*result.notes, nobody_left_out("by flag")))
+    return result if costs is None else with_costs(result, costs)
 
 
 def run_once(
     data: Annotations,
     method: str,
-    own: dict[str, Any] | None = None,
     *,
     numbers: TaskNumbers | None = None,
-    **options: Any,
+    accept: float | None = None,
+    **given: Any,
 ) -> Result:
-    """One fit of all these labels, with the options that go to the method."""
-    given = given_options(options)
-    aim, declared = given.pop("accept", None), given.pop("gold_sample", None)
-    gold = given.get("gold") if "gold" in accepted_options(find_method(method)) else None
-    if aim is not None and gold is None:
+    """One fit of all these labels, and what its checks find."""
+    if accept is not None and not ("gold" in given and "gold" in find_method(method).options):
         raise InputError(ACCEPT_NEEDS_GOLD)
-    find_groups(data)  # a mistake in them is told before the work is done
     if not given.get("ordered") and not data.scale and _look_like_ratings(data):
         data = replace(data, notes=(*data.notes, looks_like_ratings(len(data.classes))))
-    # A user's function may rely on the order of the rows.
+    # A user's own method may rely on the order of the rows.
     grouped = data.in_numpy() if isinstance(method, OwnMethod) else in_fast_order(data)
-    about_gold: list[Note] = []
-    if gold is not None:
-        given["gold_sample"], about_gold = judge_gold(grouped, gold, declared)
+    given, about_gold = judge_gold(grouped, method, given)
     classifier = None
     if numbers is not None:
+        given |= numbers.options()
         data, classifier = learn_evidence(data, numbers, method, given)
         grouped = replace(grouped, task_evidence=data.task_evidence)
-    estimate, used = run_method(grouped, grouped, method, given, own)
-    with on_numpy():
-        probabilities = np.asarray(label_tasks(estimate, grouped, None, gold))
+    result = run_method(method, data, given, grouped)
 
     about_workers, about_counting, about_overlap = side_by_side(
-        partial(worker_warnings, grouped, estimate.params, probabilities),
-        partial(describe_counting, grouped, probabilities),
+        partial(worker_warnings, grouped, result.params, result.probabilities),
+        partial(describe_counting, grouped, result.probabilities),
         partial(identifiability_warnings, grouped),
     )
-    told = [*data.notes, *about_counting, *estimate.notes]
-    if gold is not None:
-        told.append(notes.known_tasks(int(np.sum(gold >= 0))))
-    if given.get("ordered") and "ordered" not in used:
-        used["ordered"] = True
-        told.append(notes.order_only_in_agreement(method))
-    warnings = *data.warnings, *about_overlap, *about_gold, *estimate.warnings, *about_workers
-    fitted = probabilities, estimate.params, estimate.rule, estimate.converged, estimate.steps
-    result = Result(data, method, used, *fitted, tuple(told), warnings, estimate.held_out)
-    result = replace(result, classifier=classifier)
-    return result if aim is None else with_acceptance(result, aim)
+    told = *data.notes, *about_counting, *result.notes
+    told += (notes.known_tasks(int(result.is_gold.sum())),) if "gold" in result.options else ()
+    warnings = *data.warnings, *about_overlap, *about_gold, *result.warnings, *about_workers
+    result = replace(result, notes=told, warnings=warnings, classifier=classifier)
+    return result if accept is None else with_acceptance(result, accept)
 
 
 def _look_like_ratings(data: Annotations) -> bool:

@@ -1,10 +1,10 @@
 """What a fit does with known answers beside the method: judge them, cross-fit, accept labels."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from jaxds._numerics.backend import on_numpy
 from jaxds.checks.acceptance import choose_threshold, gold_needed
 from jaxds.checks.gold_sample import looks_random
 from jaxds.checks.scores import highest, leaders
@@ -18,11 +18,17 @@ from jaxds.notes import Note
 from jaxds.notes import known as notes
 
 
-def judge_gold(data: Annotations, gold: np.ndarray, declared: str | None) -> tuple[str, list[Note]]:
-    """Whether the gold is "random" or "selected", and a warning if the user may think otherwise."""
-    if declared == "selected" or looks_random(data, gold >= 0):
-        return declared or "random", []
-    return declared or "selected", [notes.gold_is_not_random(declared is not None)]
+def judge_gold(
+    data: Annotations, method: str, given: dict[str, Any]
+) -> tuple[dict[str, Any], list[Note]]:
+    """The options with `gold_sample` decided, and a warning if the user may think otherwise."""
+    declared = (given := dict(given)).pop("gold_sample", None)
+    if "gold" not in given or "gold" not in find_method(method).options:
+        return given, []
+    if declared == "selected" or looks_random(data, given["gold"] >= 0):
+        return given | {"gold_sample": declared or "random"}, []
+    warning = notes.gold_is_not_random(declared is not None)
+    return given | {"gold_sample": declared or "selected"}, [warning]
 
 
 def has_random_gold(result: Result) -> bool:
@@ -42,9 +48,10 @@ def cross_fitted(result: Result) -> np.ndarray:
     for number in np.unique(fold):
         others = gold.copy()
         others[tasks := known[fold == number]] = -1
-        estimate, _ = run_method(data, data, result.method, {**options, "gold": others})
-        with on_numpy():
-            probabilities[tasks] = estimate.rule.apply(estimate.params, data.select(tasks))
+        found = run_method(
+            result.method, data, {**options, "gold": others, "gold_sample": "random"}
+        )
+        probabilities[tasks] = found.probabilities[tasks]
     return probabilities
 
 

@@ -18,93 +18,129 @@ if TYPE_CHECKING:
 
 GOLD_SAMPLES = ("random", "selected")
 DECISIONS = ("history", "leave_out", "leave_out_flagged", "costs")  # options around a method
+EVIDENCE = ("features", "task_prior")  # options that reach a method as evidence in the labels
 BACKENDS = ("auto", "jax", "numpy")
 
 
 class Method(NamedTuple):
-    """A function of the data and of keyword options. It takes those that it has a use for."""
+    """A function of the labels, and what it can do."""
 
     location: str | Callable[..., Any]  # in jaxds, or the function itself
     summary: str
     numpy: bool = False  # whether it is written with `xp`, so that NumPy can run it as well as JAX
     streams: bool = False  # whether it takes a `Source` as well as labels in memory
-    accelerated: bool = False  # whether it uses the solver, which keeps a history of parameters
+    accelerated: bool = False  # whether it uses the solver, which keeps many earlier parameters
     most_classes: int | None = None  # beyond these it would seem to hang, and is refused
+    options: frozenset[str] = frozenset()  # its keywords. The user is told of any other
+    differentiable: bool = False  # whether it takes `weights` and `task_weights`, even traced ones
+    takes_evidence: bool = False  # whether it labels by a posterior, which a task's prior can enter
 
     def load(self) -> Callable[..., Estimate]:
         """Import the function."""
-        from jaxds.fitting.returned import returning_estimate
-
         place = self.location
-        return returning_estimate(place if callable(place) else resolve_name(f"jaxds.{place}"))
+        return place if callable(place) else resolve_name(f"jaxds.{place}")
 
 
 class OwnMethod(str):
-    """The name of a user's function, which carries the function to wherever a name goes."""
+    """The name of a user's function or crowd, which carries its `Method` wherever a name goes."""
 
-    function: Callable[..., Any]
+    method: Method
 
 
-_recipe = partial(Method, numpy=True, streams=True)
+def _declare(place: str, summary: str, options: str, **abilities: Any) -> Method:
+    return Method(place, summary, options=frozenset(options.split()), **abilities)
+
+
+_LOOP = "tol max_steps"
+_EM = f"start gold prior history smoothing paper {_LOOP}"
+_CROWD = f"criterion gold prior solver {_LOOP}"
+_plain = partial(_declare, numpy=True)
+_model = partial(_plain, differentiable=True, takes_evidence=True)
+_recipe = partial(_model, streams=True, accelerated=True)
 # K² to K⁴ operations in the innermost loop: with 100 classes, a few thousand labels take minutes.
-_costly = partial(Method, most_classes=40)
+_costly = partial(_declare, most_classes=40)
 METHODS = {
-    "auto": _recipe("estimators.auto.run:run_auto", "the recommended method", accelerated=True),
-    "spa": _recipe("estimators.recipes:run_spa", "MultiSPA: algebraic, with no iteration"),
+    "auto": _recipe(
+        "estimators.auto.run:run_auto",
+        "the recommended method",
+        f"start gold prior history ordered smoothing seed {_LOOP}",
+    ),
+    "spa": _model(
+        "estimators.recipes:run_spa",
+        "MultiSPA: algebraic, with no iteration",
+        "paper align smoothing",
+        streams=True,
+    ),
     "spa-kl": _recipe(
-        "estimators.recipes:run_spa_kl", "MultiSPA, then the KL fit to the pairs", accelerated=True
+        "estimators.recipes:run_spa_kl",
+        "MultiSPA, then the KL fit to the pairs",
+        f"start gold prior solver weighting smoothing paper align {_LOOP}",
     ),
-    "spa-em": _recipe(
-        "estimators.recipes:run_spa_em", "MultiSPA, then Dawid-Skene EM", accelerated=True
+    "spa-em": _recipe("estimators.recipes:run_spa_em", "MultiSPA, then Dawid-Skene EM", _EM),
+    "em": _recipe("estimators.recipes:run_em", "Dawid-Skene EM, started from the vote", _EM),
+    "vote": _plain(
+        "estimators.recipes:run_vote", "the majority vote", "", streams=True, differentiable=True
     ),
-    "em": _recipe(
-        "estimators.recipes:run_em", "Dawid-Skene EM, started from the vote", accelerated=True
+    "one-coin": _model(
+        "estimators.one_coin:run_one_coin",
+        "EM with one number for each worker",
+        f"start prior smoothing {_LOOP}",
     ),
-    "vote": _recipe("estimators.recipes:run_vote", "the majority vote"),
-    "one-coin": Method(
-        "estimators.one_coin:run_one_coin", "EM with one number for each worker", numpy=True
+    "mace": _recipe(
+        "estimators.crowd_methods:run_mace",
+        "MACE: each worker knows the class, or else guesses by habit",
+        f"history {_CROWD}",
     ),
-    "ebcc": Method(
-        "estimators.ebcc:run_ebcc", "EBCC: each class has subtypes of tasks", numpy=True
+    "glad": _model(
+        "estimators.crowd_methods:run_glad",
+        "GLAD: each worker has an ability, and each task a difficulty",
+        _CROWD,
     ),
-    "bwa": Method(
-        "estimators.bwa:run_bwa", "BWA: a vote, weighted by each worker's precision", numpy=True
+    "ebcc": _plain(
+        "estimators.ebcc:run_ebcc", "EBCC: each class has subtypes of tasks", f"seed {_LOOP}"
+    ),
+    "bwa": _plain(
+        "estimators.bwa:run_bwa", "BWA: a vote, weighted by each worker's precision", _LOOP
     ),
     "sym-nmf": _costly(
-        "baselines.sym_nmf:run_sym_nmf", "symmetric NMF of the pairs, the missing ones imputed"
+        "baselines.sym_nmf:run_sym_nmf",
+        "symmetric NMF of the pairs, the missing ones imputed",
+        f"start paper {_LOOP}",
     ),
     "spectral-em": _costly(
         "baselines.spectral_em:run_spectral_em",
         "Spectral-D&S: a tensor decomposition, then EM",
+        f"paper seed smoothing {_LOOP}",
         accelerated=True,
     ),
     "tensor-admm": _costly(
-        "baselines.tensor_admm:run_tensor_admm", "TensorADMM: least squares on triples of workers"
+        "baselines.tensor_admm:run_tensor_admm",
+        "TensorADMM: least squares on triples of workers",
+        f"paper seed {_LOOP}",
     ),
-    "kos": Method("baselines.kos:run_kos", "KOS: message passing; takes the classes as ordered"),
-    "eigen-ratio": Method("baselines.eigen_ratio:run_eigen_ratio", "EigenRatio: two classes only"),
-    "ghosh-svd": Method("baselines.ghosh_svd:run_ghosh_svd", "GhoshSVD: two classes only"),
+    "kos": _declare(
+        "baselines.kos:run_kos",
+        "KOS: message passing; takes the classes as ordered",
+        f"paper {_LOOP}",
+    ),
+    "eigen-ratio": _declare(
+        "baselines.eigen_ratio:run_eigen_ratio", "EigenRatio: two classes only", f"paper {_LOOP}"
+    ),
+    "ghosh-svd": _declare(
+        "baselines.ghosh_svd:run_ghosh_svd", "GhoshSVD: two classes only", f"paper {_LOOP}"
+    ),
     "minimax-entropy": _costly(
-        "baselines.minimax_entropy:run_minimax_entropy", "minimax entropy: models hard tasks too"
+        "baselines.minimax_entropy:run_minimax_entropy",
+        "minimax entropy: models hard tasks too",
+        f"paper {_LOOP}",
     ),
 }
-
-
-def method_name(method: str | Callable[..., Any]) -> str:
-    """A name for `find_method`. That of a user's function differs from all of ours."""
-    if not callable(method):
-        return method
-    inner = method.func if isinstance(method, partial) else method
-    text = getattr(inner, "__name__", type(inner).__name__)
-    name = OwnMethod(f"own {text}" if text in METHODS else text)
-    name.function = method
-    return name
 
 
 def find_method(name: str) -> Method:
     """Look a method up by name."""
     if isinstance(name, OwnMethod):
-        return Method(name.function, "a user's own function")
+        return name.method
     if not isinstance(name, str) or name not in METHODS:
         raise InputError(unknown_choice("method", name, METHODS))
     return METHODS[name]

@@ -1,8 +1,7 @@
 """Check a user's options, and turn them into those that a method takes."""
 
-import inspect
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -17,7 +16,7 @@ from jaxds.notes.refusals import FIT_IS_NOT_TRACEABLE, unknown_choice
 from jaxds.solve import SOLVERS
 
 # These apply to a whole run, so a method that has no use for them causes no warning.
-FOR_ANY_METHOD = frozenset({"paper", "seed", "ordered", "backend"})
+FOR_ANY_METHOD = frozenset({"seed", "ordered", "backend"})
 
 
 def given_options(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -37,20 +36,6 @@ def options_for(method: Method, given: dict[str, Any], names: Annotations) -> di
     return usable_options(method, options)
 
 
-def accepted_options(method: Method) -> Collection[str]:
-    """The names of a method's arguments."""
-    return inspect.signature(method.load()).parameters
-
-
-def own_options(method: Method, options: dict[str, Any]) -> dict[str, Any]:
-    """The keywords that `fit` does not know. Only a user's function can take any."""
-    accepted = inspect.signature(method.load()).parameters if callable(method.location) else {}
-    takes_any = any(x.kind is x.VAR_KEYWORD for x in accepted.values())
-    if (unknown := options.keys() - accepted.keys()) and not takes_any:
-        raise TypeError(f"fit() got an unexpected keyword argument {min(unknown)!r}")
-    return options
-
-
 def refuse_traced(*arguments: Any) -> None:
     """Point to the core if `jit`, `grad` or `vmap` was put around a fit."""
     if holds_tracer(arguments):
@@ -59,7 +44,7 @@ def refuse_traced(*arguments: Any) -> None:
 
 def usable_options(method: Method, options: dict[str, Any]) -> dict[str, Any]:
     """The options that a method has a use for."""
-    accepted = set(accepted_options(method))
+    accepted = set(method.options)
     if options.get("gold_sample") == "selected":
         accepted.discard("gold")  # it fixes its own tasks, and would mislead the fit
     return {name: value for name, value in options.items() if name in accepted}

@@ -14,14 +14,16 @@ from jaxds._numerics.backend import on_numpy
 from jaxds.checks.copies import Copies, find_copies
 from jaxds.checks.scores import TIE, Scores, highest, score
 from jaxds.data import Annotations, Groups
-from jaxds.errors import warn
+from jaxds.errors import NotApplicableError, warn
+from jaxds.estimators.task_prior import Classifier
 from jaxds.fitting.groups import find_groups
 from jaxds.fitting.record import Past, find_flags
-from jaxds.fitting.task_evidence import Classifier
 from jaxds.io.read import read_answers
+from jaxds.model.crowd import Crowd
 from jaxds.model.likelihood import posterior
 from jaxds.model.params import Params
 from jaxds.model.rules import Rule
+from jaxds.notes.crowds import no_crowd
 
 # Files and pages are built on results, so the methods that lead to them import them when called.
 if TYPE_CHECKING:
@@ -50,6 +52,19 @@ class Result:
     predicted: bool = False  # whether a saved model labelled these tasks, and did not fit them
     past: Past | None = None  # from `history=`, or from the model that predicted
     classifier: Classifier | None = None  # from `features=` or `task_prior=`
+    crowd: Crowd | None = None  # the fitted model, where the method states it as a `Crowd`
+
+    @cached_property
+    def standard_errors(self) -> Crowd:
+        """Those of the crowd's parameters, in its structure. docs/models.md has the method."""
+        from jaxds.estimators.standard_errors import standard_errors  # it imports JAX
+
+        if self.crowd is None or self.predicted:
+            raise NotApplicableError(no_crowd(self.method))
+        known = {name: self.options.get(name) for name in ("gold", "history")}
+        known |= {"gold": None} if self.options.get("gold_sample") == "selected" else {}
+        criterion = self.options.get("criterion", "likelihood")
+        return standard_errors(self.data.in_numpy(), self.crowd, criterion, **known)
 
     @cached_property
     def answered(self) -> np.ndarray:
@@ -182,3 +197,8 @@ def issue_warnings(result: Result) -> Result:
     """Issue a result's warnings, as from the line that called the caller."""
     warn(result.warnings, depth=2)
     return result
+
+
+def labelling_crowd(result: Result) -> Crowd | None:
+    """A result's crowd, if that says more than its matrices and its prior do."""
+    return None if result.crowd is None or result.follows_rule else result.crowd

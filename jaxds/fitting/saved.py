@@ -10,16 +10,20 @@ import numpy as np
 from jaxds._numerics.backend import on_numpy
 from jaxds.data import REPEATS, Annotations, Names, repeat_rule, votes_given
 from jaxds.errors import InputError
-from jaxds.estimators.task_prior import TaskPrior
+from jaxds.estimators.task_prior import Classifier, TaskPrior
 from jaxds.fitting.counting import describe_counting
 from jaxds.fitting.known import describe_acceptance
+from jaxds.fitting.portable import PortableCrowd
 from jaxds.fitting.record import Past, TrackRecord
 from jaxds.fitting.result import Result, issue_warnings
-from jaxds.fitting.task_evidence import Classifier, with_saved_evidence
+from jaxds.fitting.task_evidence import with_saved_evidence
 from jaxds.io import archive
 from jaxds.io.files import write_file
 from jaxds.io.read import inherited_repeats, match_names, read, read_unrounded
 from jaxds.io.read.ratings import as_numbers, on_scale
+from jaxds.model.axes import rows_or_typical
+from jaxds.model.crowd import Crowd
+from jaxds.model.likelihood import posterior
 from jaxds.model.params import Params, check_shape
 from jaxds.model.rules import RULES, STORED_NAMES, Rule
 from jaxds.notes import facts_of
@@ -52,6 +56,7 @@ class Model:
     exact: bool  # whether `rule` gives the probabilities that the method gave
     record: TrackRecord | None = None  # for `history=`
     classifier: Classifier | None = None  # from `features=` or `task_prior=`
+    portable: PortableCrowd | None = None  # from a fit of a `Crowd`
 
     @classmethod
     def of(cls, result: Result) -> "Model":
@@ -70,8 +75,23 @@ class Model:
             converged=result.converged,
             exact=result.follows_rule,
             classifier=result.classifier,
+            portable=result.crowd and PortableCrowd.of(result.crowd, data, not result.follows_rule),
             record=record if result.past is None else record.after(result.past.record),
         )
+
+    @classmethod
+    def without_tasks(cls, result: Result, labels: np.ndarray) -> "Model":
+        """The same for a fit to more `labels`, of each worker, than its result holds."""
+        data, options = result.data, archive.plain_options(result.options)
+        fitted = data.workers, data.classes, result.params, result.rule, labels
+        portable = result.crowd and PortableCrowd.of(result.crowd, data, labels_itself=False)
+        facts = result.method, options, data.repeats, result.converged
+        return cls(*fitted, *facts, exact=True, portable=portable)
+
+    @property
+    def crowd(self) -> Crowd | None:
+        """The fitted `Crowd`, if there was one. Parameters of tasks are kept only as their mean."""
+        return self.portable.crowd if self.portable else None
 
     def track_record(self) -> TrackRecord:
         """What the model knows of its workers, for a later fit."""
@@ -95,6 +115,9 @@ class Model:
             raise InputError("there is nothing to label: give answers, features or task priors")
         none = np.zeros(0, np.int32)
         data = Annotations(none, none, none, None, (), self.workers, self.classes, self.repeats)
+        own = None if self.exact or not self.portable or self.portable.obstacle else self.portable
+        if own is not None and not isinstance(source, Annotations):
+            reading = own.reading() | reading
         data = data if source is None else self._read(source, reading)
         data = with_saved_evidence(data, self.classifier, features, task_prior)
         found = match_names(data.workers, self.workers, labels=False)
@@ -102,12 +125,14 @@ class Model:
         rule = self.rule._replace(
             per_worker={name: self._rows(x, found) for name, x in self.rule.per_worker.items()}
         )
+        crowd = own.applied_to(data := own.recoded(data), found, self.labels) if own else None
         with on_numpy():
-            probabilities = np.array(rule.apply(params, data))
+            probabilities = np.array(posterior(crowd, data) if crowd else rule.apply(params, data))
         notes = (*data.notes, *self._caveats(data, found), *describe_counting(data, probabilities))
-        facts = params, rule, self.converged, 0, notes, data.warnings
+        obstacle = None if self.exact else self.portable and self.portable.obstacle
+        facts = params, rule, self.converged, 0, notes, (*data.warnings, *filter(None, [obstacle]))
         result = Result(data, self.method, self.options, probabilities, *facts, predicted=True)
-        result = replace(result, past=Past.unchanged(self.track_record(), data))
+        result = replace(result, past=Past.unchanged(self.track_record(), data), crowd=crowd)
         if "threshold" not in self.options:
             return result
         return replace(result, notes=(*notes, describe_acceptance(result)))
@@ -159,12 +184,13 @@ class Model:
             **{f"per_worker/{name}": x for name, x in per_worker.items()},
             **{f"shared/{name}": x for name, x in shared.items()},
         }
-        names, counts = self.record.stored() if self.record else ({}, {})
+        for names, numbers in (x.stored() for x in (self.record, self.portable) if x):
+            header, arrays = header | names, arrays | numbers
         if self.classifier is not None:
             features, prior = self.classifier
             header["features"] = list(map(archive.encode_name, features))
             arrays |= {f"classifier/{name}": x for name, x in prior._asdict().items()}
-        archive.write_archive(path, header | names, arrays | counts)
+        archive.write_archive(path, header, arrays)
 
     def __repr__(self) -> str:
         sizes = count(len(self.workers), "worker"), count(len(self.classes), "class")
@@ -195,17 +221,13 @@ class Model:
 
     def _rows(self, array: Any, found: np.ndarray) -> Any:
         """Each worker's row, or where `found` is -1 the mean of all rows, weighted by labels."""
-        array = np.asarray(array)
-        if (found >= 0).all():
-            return array[found]
-        mean = np.average(array, axis=0, weights=self.labels, keepdims=True)
-        return np.concatenate([array, mean])[found]
+        return rows_or_typical(np.asarray(array), found, self.labels)
 
     def _caveats(self, data: Annotations, found: np.ndarray) -> list[str]:
         notes: list[str] = []
         if unseen := [data.workers[at] for at in np.flatnonzero(found < 0).tolist()]:
             notes.append(unseen_workers(len(unseen), len(found), unseen[:SHOWN_NAMES]))
-        if not self.exact:
+        if not self.exact and self.portable is None:
             notes.append(no_rule_for_further_tasks(self.method))
         return notes
 
@@ -213,10 +235,11 @@ class Model:
 _FACTS = {"method": str, "options": dict, "repeats": str, "converged": bool, "exact": bool}
 
 
-def load(path: str | os.PathLike[str]) -> Model:
+def load(path: str | os.PathLike[str], crowd: Crowd | None = None) -> Model:
     """Load what `result.save` wrote, or the model in a folder that `jaxds fit --out` wrote.
 
-    Nothing in the file is executed.
+    Nothing in the file is executed. The classes of your own crowd's parts are found by their names,
+    if they are defined. If they have moved, or hold functions, give any instance as `crowd`.
 
     Raises:
         InputError: The file is missing, damaged, no model, or from a newer release.
@@ -228,6 +251,8 @@ def load(path: str | os.PathLike[str]) -> Model:
             raise archive.newer(file, f"it predicts by the rule {header['rule']!r}")
         model = replace(_assemble(header, arrays), classifier=_classifier(header, arrays))
         _check(model, arrays)
+        if "crowd" in header:
+            model = replace(model, portable=PortableCrowd.restored(header["crowd"], arrays, crowd))
     except InputError:
         raise
     except archive.DAMAGE as error:

@@ -8,8 +8,11 @@ import numpy as np
 from jaxds._numerics.backend import on_numpy
 from jaxds.data import Annotations, Names
 from jaxds.errors import InputError, NotApplicableError
-from jaxds.estimators.task_prior import TaskPrior, learn_task_prior
-from jaxds.fitting.running import label_tasks, run_method
+from jaxds.estimators.gold import fix_known
+from jaxds.estimators.task_prior import Classifier, learn_task_prior
+from jaxds.fitting.methods import EVIDENCE, METHODS, find_method
+from jaxds.fitting.result import Result, labelling_crowd
+from jaxds.fitting.running import run_method
 from jaxds.io.read.task_tables import (
     columns_for,
     read_probabilities,
@@ -17,10 +20,9 @@ from jaxds.io.read.task_tables import (
     rows_for,
     with_tasks_of,
 )
+from jaxds.model.likelihood import posterior
 from jaxds.notes import evidence as notes
 
-# The methods that label by a posterior, into which a task's prior can enter.
-TAKES_EVIDENCE = "auto", "em", "spa-em", "spa-kl", "spa", "one-coin"
 _FLOOR = 1e-12
 
 
@@ -31,12 +33,10 @@ class TaskNumbers(NamedTuple):
     feature_names: Names
     probabilities: np.ndarray | None
 
-
-class Classifier(NamedTuple):
-    """What a model keeps, to give further tasks their priors."""
-
-    feature_names: Names
-    prior: TaskPrior
+    def options(self) -> dict[str, np.ndarray]:
+        """Those that were given, under their names in `jaxds.fit`."""
+        given = zip(EVIDENCE, (self.features, self.probabilities), strict=True)
+        return {name: values for name, values in given if values is not None}
 
 
 def read_task_numbers(
@@ -60,23 +60,37 @@ def read_task_numbers(
 
 def learn_evidence(
     data: Annotations, numbers: TaskNumbers, method: str, given: dict[str, Any]
-) -> tuple[Annotations, Classifier]:
-    """The data with each task's evidence, which is learnt in turn with the method's own fit."""
-    if method not in TAKES_EVIDENCE:
-        raise NotApplicableError(notes.method_takes_no_evidence(method, TAKES_EVIDENCE))
+) -> tuple[Annotations, Classifier | None]:
+    """The data with each task's evidence, which is learnt in turn with the method's own fit.
+
+    A user's function that names these options gets them as they are.
+    """
+    chosen, names = find_method(method), numbers.options().keys()
+    if names <= chosen.options:
+        return data, None
+    if not chosen.takes_evidence:
+        able = [name for name, other in METHODS.items() if other.takes_evidence]
+        raise NotApplicableError(notes.method_takes_no_evidence(method, able))
     plain = replace(data.in_numpy(), task_evidence=None)
     blind = {name: x for name, x in given.items() if not name.startswith("gold")}
     gold = given.get("gold") if given.get("gold_sample") == "random" else None
     taught = plain.answered() | (False if gold is None else gold >= 0)
 
-    def likelihood(evidence: np.ndarray | None) -> np.ndarray:
-        labels = replace(plain, task_evidence=evidence)
-        estimate, _ = run_method(labels, labels, method, blind)
+    def likelihood(fitted: Result) -> np.ndarray:
+        """What the answers alone say of each class, under this fit."""
         with on_numpy():
-            probabilities = np.asarray(label_tasks(estimate, plain, None, gold))
-        return np.log(probabilities + _FLOOR) - np.log(probabilities[taught].mean(axis=0) + _FLOOR)
+            crowd = labelling_crowd(fitted)
+            said = posterior(crowd, plain) if crowd else fitted.rule.apply(fitted.params, plain)
+            found = np.asarray(fix_known(said, gold))
+        return np.log(found + _FLOOR) - np.log(found[taught].mean(axis=0) + _FLOOR)
 
-    prior, evidence = learn_task_prior(likelihood, taught, numbers.features, numbers.probabilities)
+    def refit(evidence: np.ndarray) -> np.ndarray:
+        return likelihood(run_method(method, replace(plain, task_evidence=evidence), blind))
+
+    if not names <= (first := run_method(method, plain, blind)).options.keys():
+        return data, None  # the method has no use for them with these labels, and will say so
+    sources = numbers.features, numbers.probabilities
+    prior, evidence = learn_task_prior(likelihood(first), refit, taught, *sources)
     told = notes.task_priors(
         None if numbers.features is None else bool(prior.of_features.any()),
         None if numbers.probabilities is None else bool(prior.of_probabilities.any()),

@@ -13,14 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxds._numerics.arrays import add_rows, safe_log, take_rows
-from jaxds._numerics.backend import Array, xp
+from jaxds._numerics.backend import Array, is_traced, xp
 from jaxds._numerics.trees import Flat, map_leaves, with_fields
 from jaxds.data import Annotations
 from jaxds.errors import InputError
 from jaxds.model.likelihood import infer, sum_by_task, tally
+from jaxds.model.params import Params
 from jaxds.model.weights import Weights, float_type, weigh, weigh_labels
 from jaxds.notes import crowds as notes
 
+_ROUNDING = 1e-3  # allowed in a sum of probabilities
 _RULED_OUT = -1e30  # in place of the logarithm of zero
 
 
@@ -70,6 +72,25 @@ class Crowd(NamedTuple):
     def log_prior(self) -> Any:
         """The sum of the parts' priors."""
         return sum(xp.sum(part.log_prior()) for part in self if hasattr(part, "log_prior"))
+
+
+class _Matrices(NamedTuple):
+    matrices: Array
+
+    def confusion(self) -> Array:
+        return self.matrices
+
+
+class _Prior(NamedTuple):
+    shares: Array
+
+    def log_prob(self, data: Annotations) -> Array:
+        return safe_log(self.shares)
+
+
+def as_crowd(model: Crowd | Params) -> Crowd:
+    """`Params` as a crowd, to be evaluated but not fitted."""
+    return model if isinstance(model, Crowd) else Crowd(_Matrices(model[0]), _Prior(model[1]))
 
 
 def factors(crowd: Crowd, data: Annotations, matrices: bool = False) -> Factors:
@@ -130,25 +151,49 @@ def label_logs(crowd: Crowd, data: Annotations) -> Array:
     return logs.answers[data.worker, data.answer] if logs.by_worker else logs.answers
 
 
-def answer_chances(crowd: Crowd, data: Annotations, truth: Array) -> Array:
+def answer_chances(crowd: Crowd, data: Annotations, truth: Any) -> Array:
     """The probability of each answer that a label might have had, (labels, answer).
 
     `truth` gives each task a class.
     """
     rows, true = xp.arange(len(data)), xp.asarray(truth)[data.task]
+    if (matrices := factors(crowd, data)).by_worker:
+        return xp.exp(matrices.answers)[data.worker, :, true]
     answers = (np.full(len(data), x, np.int32) for x in range(len(data.classes)))
     logs = [label_logs(crowd, replace(data, answer=answer))[rows, true] for answer in answers]
     return xp.exp(xp.stack(logs, axis=1))
 
 
-def flatten(crowd: Crowd, *weights: Weights) -> Flat:
-    """A crowd's parameters as one vector, in the widest float type among them and the weights."""
-    free = Crowd(*map(_free_leaves, crowd))
+def check_distributions(crowd: Crowd, data: Annotations) -> None:
+    """Refuse a crowd whose probabilities do not sum to 1, as a fit would exploit that."""
+    logs = factors(crowd, data)
+    if logs.by_worker:
+        answers = xp.exp(logs.answers).sum(axis=1)
+    else:
+        answers = answer_chances(crowd, data, np.arange(len(data.tasks)) % len(data.classes)).sum(1)
+    sums = answers, xp.exp(logs.truth).sum(axis=-1)
+    for part, over, found in zip(crowd, ("answers", "classes"), sums, strict=True):
+        if len(data.classes) < 2 or is_traced(found):
+            continue
+        if len(wrong := np.extract(~np.isclose(found, 1, atol=_ROUNDING), found)):
+            raise InputError(notes.not_a_distribution(type(part).__name__, over, wrong[0]))
+
+
+def flatten(crowd: Crowd, *weights: Weights, free: Crowd | None = None) -> Flat:
+    """A crowd's parameters as one vector, in the widest float type among them and the weights.
+
+    `free` has a truth value for each leaf, and is `free_leaves` by default.
+    """
+    free = free_leaves(crowd) if free is None else free
     return Flat.of(crowd, free, float_type(Flat.of(crowd, free).vector, *weights))
 
 
-def _free_leaves(part: Any) -> Any:
-    free = map_leaves(lambda _: True, part)
-    names = getattr(part, "fixed", ())
-    held = {name: map_leaves(lambda _: False, getattr(part, name)) for name in names}
-    return with_fields(free, **held) if held else free
+def free_leaves(crowd: Crowd) -> Crowd:
+    """For each leaf, whether it may be fitted, which it may unless its part calls it `fixed`."""
+
+    def of_part(part: Any) -> Any:
+        free, names = map_leaves(lambda _: True, part), getattr(part, "fixed", ())
+        held = {name: map_leaves(lambda _: False, getattr(part, name)) for name in names}
+        return with_fields(free, **held) if held else free
+
+    return Crowd(*map(of_part, crowd))

@@ -14,6 +14,7 @@ from scipy import sparse
 from jaxds._numerics.arrays import row_peaks, row_sums, safe_log, sparse_product
 from jaxds._numerics.backend import Array, ArrayLike, jit, stop_gradient, xp
 from jaxds.data import Annotations, responses
+from jaxds.errors import require_kind
 from jaxds.model.params import Params, check_shape
 from jaxds.model.weights import Weights, label_weights, weigh
 
@@ -113,6 +114,7 @@ def infer(prior: Array | None, evidence: Array) -> tuple[Array, Array]:
 
 def evidence(params: Params, data: Annotations, weights: ArrayLike | None = None) -> Array:
     """The log-likelihood of each task's answers and other evidence, (tasks, classes)."""
+    require_kind(data, "Annotations", "answer")
     check_shape(params, *data.shape[1:])
     answers = sum_by_task(safe_log(params.confusion), data, weights)
     return answers if data.task_evidence is None else answers + data.task_evidence

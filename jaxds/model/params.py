@@ -8,6 +8,7 @@ numbers of equations, here and in the estimators, are those of Ibrahim, Fu, Karg
 from typing import NamedTuple
 
 from jaxds._numerics.backend import Array, tree_map, xp
+from jaxds.errors import require_kind
 
 
 class Params(NamedTuple):
@@ -47,6 +48,7 @@ def implied_pairs(params: Params) -> Array:
 
 def check_shape(params: Params, workers: int, classes: int) -> None:
     """Refuse parameters of another size, which indexing would accept in silence."""
+    require_kind(params, "Params", "prior")
     found = xp.shape(params.confusion), xp.shape(params.prior)
     if found != ((workers, classes, classes), (classes,)):
         raise ValueError(

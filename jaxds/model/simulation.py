@@ -1,14 +1,18 @@
 """Draw workers, assignments and answers from the model."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxds.data import Annotations
+from jaxds.data import Annotations, unnamed
 from jaxds.errors import InputError
+from jaxds.model.crowd import Crowd, answer_chances, as_crowd, factors
 from jaxds.model.params import Params
+from jaxds.notes.crowds import SIMULATE_NEEDS_A_DESIGN
 
 _TICKETS = 2**30  # shared among the workers; whole numbers make sampling without replacement exact
 
@@ -43,17 +47,47 @@ def random_params(
     return Params(confusion, shares / shares.sum())
 
 
-@jax.jit(static_argnames=("tasks", "labels_per_task", "skew"))
 def simulate(
-    key: Array, params: Params, tasks: int, labels_per_task: int | None = None, *, skew: float = 0.0
+    key: Array,
+    params: Params | Crowd,
+    tasks: int | None = None,
+    labels_per_task: int | None = None,
+    *,
+    skew: float = 0.0,
+    like: Annotations | None = None,
 ) -> tuple[Annotations, Array]:
-    """Draw labels and the true classes, with positions for names.
+    """Draw labels, and the true classes as positions.
 
     Args:
+        params: The model.
+        tasks: The number of tasks, which get positions for names.
         labels_per_task: So many different workers answer each task; by default all do.
         skew: Worker m is drawn in proportion to 1 / (m + 1)**skew. 0 spreads the work evenly,
             and 1 gives the long tail of a real crowd.
+        like: In place of those three, labels whose tasks, workers and covariates are kept.
     """
+    if like is not None and (tasks, labels_per_task, skew) == (None, None, 0):
+        for_truth, for_answers = jax.random.split(key)
+        logs = factors(crowd := as_crowd(params), like).truth
+        logs += 0 if like.task_evidence is None else like.task_evidence
+        truth = jax.random.categorical(for_truth, logs, shape=(len(like.tasks),))
+        answer = jax.random.categorical(for_answers, jnp.log(answer_chances(crowd, like, truth)))
+        return replace(like, answer=answer.astype(jnp.int32), gold={}, notes=(), warnings=()), truth
+    if like is not None or tasks is None:
+        raise InputError(SIMULATE_NEEDS_A_DESIGN)
+    if isinstance(params, Crowd):
+        if not hasattr(params.answers, "confusion"):
+            raise InputError(SIMULATE_NEEDS_A_DESIGN)
+        workers, classes, _ = params.answers.confusion().shape
+        names = unnamed((0, workers, classes), *np.zeros((3, 0), np.int32))
+        params = Params(*map(jnp.exp, factors(params, names, matrices=True)))
+    return _simulate(key, params, tasks, labels_per_task, skew)
+
+
+@jax.jit(static_argnames=("tasks", "labels_per_task", "skew"))
+def _simulate(
+    key: Array, params: Params, tasks: int, labels_per_task: int | None, skew: float
+) -> tuple[Annotations, Array]:
     workers, classes = params.confusion.shape[:2]
     depth = workers if labels_per_task is None else labels_per_task
     if not 1 <= depth <= workers:
@@ -68,8 +102,7 @@ def simulate(
     below = params.confusion.cumsum(axis=1)[worker, :-1, truth[task]]
     draw = jax.random.uniform(for_answers, (len(task), 1), below.dtype)
     answer = (draw >= below).sum(axis=1, dtype=jnp.int32)
-    names = range(tasks), range(workers), range(classes)
-    return Annotations(task, worker, answer, None, *names), truth
+    return unnamed((tasks, workers, classes), task, worker, answer), truth
 
 
 def _assign(key: Array, tasks: int, workers: int, depth: int, skew: float) -> Array:

@@ -89,6 +89,14 @@ def vote_params(votes: Params, smoothing: ArrayLike = 1.0) -> Params:
     return Params(confusion, vote_prior(votes.prior))
 
 
+def counted_params(
+    data: Annotations, beliefs: Array, weights: Weights = None, task_weights: Weights = None
+) -> Params:
+    """Matrices and a prior for a model that has none: its answers counted against its beliefs."""
+    beliefs = weigh(beliefs, task_weights, "task")
+    return vote_params(Params(tally(data, beliefs, weights), beliefs.sum(axis=0)))
+
+
 def vote_prior(tasks: Array) -> Array:
     """The classes' shares of these tasks, none of them zero."""
     return (tasks + _FLOOR / len(tasks)) / (tasks.sum() + _FLOOR)

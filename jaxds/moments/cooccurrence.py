@@ -24,6 +24,7 @@ from jaxds._numerics.backend import (
     xp,
 )
 from jaxds.data import Annotations, responses
+from jaxds.errors import require_kind
 from jaxds.model.params import Params, implied_pairs
 from jaxds.model.votes import tally_votes
 from jaxds.model.weights import float_type, weigh, weigh_labels
@@ -215,6 +216,7 @@ def cooccurrence(
     Raises:
         TooLargeError: The cells cannot be fitted in this machine's memory.
     """
+    require_kind(data, "Annotations", "answer")
     weights, task_weights = (
         np.asarray(x) if isinstance(x, list) else x for x in (weights, task_weights)
     )

@@ -5,8 +5,10 @@ from collections.abc import Hashable, Sequence
 from jaxds.notes import note
 from jaxds.notes.phrases import listing
 
+_BY_MATRICES = "the labels come from confusion matrices, and not from the model itself"
+NO_TASK_COVARIATES = "a regression needs covariates: name them in read(task_covariates=...)"
 SIMULATE_NEEDS_A_DESIGN = (
-    "say who answers what: give like=data for the same tasks and workers or, if the model has "
+    "say who answers what: give either like=data for the same tasks and workers or, if the model has "
     "confusion matrices and one prior, a number of tasks"
 )
 
@@ -51,19 +53,26 @@ def not_a_crowd(found: str) -> str:
 
 
 @note
-def tied_to_its_labels(part: str) -> str:
+def tied_to_its_labels() -> str:
     return (
-        f"{part} cannot be applied to other labels, because it holds arrays that follow the rows or "
-        "the numbering of its own. Let it read them from the covariates of `data`"
+        f"{_BY_MATRICES}, as it holds arrays that follow the rows or the numbering of the labels "
+        "that it was fitted to. Let it read them from the covariates of `data`"
     )
 
 
 @note
 def model_not_rebuilt(reason: str) -> str:
-    return (
-        f"the labels come from the workers' confusion matrices and not from the model itself, as "
-        f"{reason}. Give any instance of the model to jaxds.load(path, crowd=...)"
-    )
+    return f"{_BY_MATRICES}, as {reason}. Give any instance of it to jaxds.load(path, crowd=...)"
+
+
+@note
+def another_model(reason: str) -> str:
+    return f"the file holds another model than the crowd that was given: {reason}"
+
+
+@note
+def cannot_leave_out() -> str:
+    return "no worker can be left out of this crowd, whose arrays follow the labels' rows"
 
 
 @note

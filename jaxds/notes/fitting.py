@@ -34,8 +34,8 @@ def known_tasks(tasks: int) -> str:
 
 
 @note
-def unused_option(option: str, method: str) -> str:
-    return f"{option} has no effect on the method {method}"
+def unused_option(option: str, method: str, here: bool = False) -> str:
+    return f"{option} has no effect on the method {method}{' with labels of this kind' * here}"
 
 
 @note

@@ -4,7 +4,7 @@ from typing import Any
 
 from jaxds._numerics.arrays import safe_log
 from jaxds._numerics.backend import Array, pytree, special, xp
-from jaxds.data import Annotations
+from jaxds.data import Annotations, covariates
 from jaxds.errors import InputError
 from jaxds.model.votes import TRACE
 from jaxds.notes.crowds import lacks_covariate
@@ -33,7 +33,7 @@ def log_sigmoid(x: Array) -> Array:
 
 def covariate(data: Annotations, unit: str, name: str) -> Array:
     """A covariate of the labels, tasks or workers."""
-    if name not in (known := getattr(data, f"{unit}_covariates")):
+    if name not in (known := covariates(data, unit)):
         raise InputError(lacks_covariate(unit, name))
     return xp.asarray(known[name])
 

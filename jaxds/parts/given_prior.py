@@ -15,11 +15,11 @@ from jaxds._numerics.backend import Array, special, xp
 from jaxds.data import Annotations
 from jaxds.parts.common import Column, covariate
 
-VARIANCE = 10.0  # of the weak Gaussian priors on α and b
+_VARIANCE = 10.0  # of the weak Gaussian priors on α and b
 
 
 class GivenPrior(NamedTuple):
-    """The covariate has the shape (tasks, classes) or, with an α each, (tasks, sources, classes)."""
+    """The covariate is of (tasks, classes) or, with an α for each, (tasks, sources, classes)."""
 
     trust: Array  # (sources,) α
     shift: Array  # (classes,) b
@@ -46,4 +46,9 @@ class GivenPrior(NamedTuple):
         return special.log_softmax(self.trust @ self.logs(data) + self.shift, axis=1)
 
     def log_prior(self) -> Array:
-        return -(self.trust @ self.trust + self.shift @ self.shift) / (2 * VARIANCE)
+        return -(self.trust @ self.trust + self.shift @ self.shift) / (2 * _VARIANCE)
+
+    def gradient(self, residuals: Array, data: Annotations) -> GivenPrior:
+        """As that of `Regression`."""
+        trust = xp.einsum("nsk,nk->s", self.logs(data), residuals) - self.trust / _VARIANCE
+        return self._replace(trust=trust, shift=residuals.sum(axis=0) - self.shift / _VARIANCE)

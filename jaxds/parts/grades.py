@@ -15,7 +15,6 @@ import numpy as np
 from jaxds._numerics.backend import Array, ArrayLike, repeat, special, xp
 from jaxds.data import Annotations
 from jaxds.model.votes import tally_votes
-from jaxds.model.weights import Weights
 
 _FIRST_STEPS = 10  # Newton steps on the counts of the vote
 _RIDGE = 1e-6  # keeps the coefficients finite where nobody errs
@@ -27,19 +26,19 @@ class Grades(NamedTuple):
     coefficients: Array  # (workers, 3) a, b and c
     pseudo: Array  # (answer, truth)
 
-    fixed = ("pseudo",)
+    @property
+    def fixed(self) -> tuple[str, ...]:
+        return ("pseudo",)
 
     @classmethod
-    def of(
-        cls,
-        data: Annotations,
-        smoothing: ArrayLike = 4.0,
-        weights: Weights = None,
-        task_weights: Weights = None,
-    ) -> Grades:
+    def of(cls, data: Annotations, smoothing: ArrayLike = 4.0) -> Grades:
         """Start at the vote, with `smoothing` pseudo-labels for each worker."""
-        counts = tally_votes(data, weights, task_weights, sharpness=1).confusion
-        guessing = cls(xp.zeros((len(counts), 3), counts.dtype), smoothing * crowd_table(counts))
+        return cls.from_counts(tally_votes(data, sharpness=1).confusion, data, smoothing)
+
+    @classmethod
+    def from_counts(cls, counts: Array, data: Annotations, smoothing: ArrayLike) -> Grades:
+        """Start at the coefficients that suit these counts."""
+        guessing = cls(xp.zeros((len(counts), 3), counts.dtype), crowd_table(counts) * smoothing)
         return repeat(lambda grades: grades.update(counts, data), guessing, _FIRST_STEPS)
 
     def confusion(self) -> Array:

@@ -41,4 +41,4 @@ class LowRank(NamedTuple):
 
     def log_prior(self) -> Array:
         scaled = self.base / _BASE_SPREAD, self.loadings, self.ways
-        return -sum(xp.sum(x**2) for x in scaled) / 2
+        return -xp.stack([xp.sum(x**2) for x in scaled]).sum() / 2

@@ -23,7 +23,9 @@ class MACE(NamedTuple):
     pseudo_knows: float = 0.5  # labels that were known, and as many that were guessed
     pseudo_habit: float = 10.0  # guesses of each class
 
-    fixed = ("pseudo_knows", "pseudo_habit")
+    @property
+    def fixed(self) -> tuple[str, ...]:
+        return ("pseudo_knows", "pseudo_habit")
 
     @classmethod
     def of(cls, data: Annotations) -> MACE:

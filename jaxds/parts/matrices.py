@@ -21,7 +21,9 @@ class Matrices(NamedTuple):
     odds: Array  # (workers, answer - 1, truth)
     pseudo: Array  # (workers, answer, truth)
 
-    fixed = ("pseudo",)
+    @property
+    def fixed(self) -> tuple[str, ...]:
+        return ("pseudo",)
 
     @classmethod
     def of(cls, data: Annotations, smoothing: float = 4.0) -> Matrices:

@@ -11,7 +11,6 @@ from jaxds._numerics.backend import Array, ArrayLike, special, xp
 from jaxds.data import Annotations
 from jaxds.model.coins import coin_matrices, coins_against_vote
 from jaxds.model.votes import TRACE
-from jaxds.model.weights import Weights
 from jaxds.parts.common import log_chances, log_odds
 
 
@@ -22,18 +21,20 @@ class OneCoin(NamedTuple):
     pseudo: Array  # (2,) wrong and right pseudo-labels
     classes: int
 
-    fixed = ("pseudo",)
+    @property
+    def fixed(self) -> tuple[str, ...]:
+        return ("pseudo",)
 
     @classmethod
-    def of(
-        cls,
-        data: Annotations,
-        smoothing: ArrayLike = 4.0,
-        weights: Weights = None,
-        task_weights: Weights = None,
-    ) -> OneCoin:
+    def of(cls, data: Annotations, smoothing: ArrayLike = 4.0) -> OneCoin:
         """Start at the vote, with `smoothing` pseudo-labels for each worker."""
-        classes, (coins, _) = len(data.classes), coins_against_vote(data, weights, task_weights)
+        return cls.from_counts(
+            coins_against_vote(data, None, None)[0], len(data.classes), smoothing
+        )
+
+    @classmethod
+    def from_counts(cls, coins: Array, classes: int, smoothing: ArrayLike) -> OneCoin:
+        """Start at each worker's wrong and right answers, (workers, 2)."""
         crowd = coins.sum(axis=0) + TRACE * classes * xp.array([classes - 1, 1], coins.dtype)
         return cls(coins[:, 0], smoothing * crowd / crowd.sum(), classes).counted(coins)
 
@@ -53,5 +54,5 @@ class OneCoin(NamedTuple):
         return self.counted(xp.stack([(counts.sum(axis=(1, 2)) - right).clip(0), right], axis=1))
 
     def counted(self, coins: Array) -> OneCoin:
-        """The update from each worker's wrong and right answers, (workers, 2)."""
+        """The update from such counts."""
         return self._replace(odds=log_odds(coins + self.pseudo)[:, 0])

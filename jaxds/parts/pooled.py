@@ -32,11 +32,13 @@ class Pooled(NamedTuple):
     group: Array  # (workers,) whole numbers
     expected: Array  # (workers, answer, truth) n p, for the group's matrix against the vote
 
-    fixed = ("expected",)
+    @property
+    def fixed(self) -> tuple[str, ...]:
+        return ("expected",)
 
     @classmethod
     def of(cls, data: Annotations, by: str | None = None) -> Pooled:
-        """Group the workers by the values of a covariate, in sorted order, or else take all as one."""
+        """The groups are the sorted values of a covariate. Without one, all workers are a group."""
         counts = tally_votes(data, sharpness=1).confusion
         values = np.zeros(len(counts)) if by is None else covariate(data, "worker", by)
         names, group = np.unique(values, return_inverse=True)

@@ -13,6 +13,8 @@ from typing import NamedTuple
 from jaxds._numerics.arrays import matmul, one_hot
 from jaxds._numerics.backend import Array, xp
 from jaxds.data import Annotations
+from jaxds.errors import InputError
+from jaxds.notes.crowds import NO_TASK_COVARIATES
 from jaxds.parts.common import Column, covariate, log_chances, with_first
 
 
@@ -25,7 +27,9 @@ class Regression(NamedTuple):
     levels: tuple[int, ...]  # the number of values of each covariate that is text, and else 0
     ridge: float  # λ
 
-    fixed = ("ridge",)
+    @property
+    def fixed(self) -> tuple[str, ...]:
+        return ("ridge",)
 
     @classmethod
     def of(
@@ -33,6 +37,8 @@ class Regression(NamedTuple):
     ) -> Regression:
         """Start at equal shares. By default all covariates of the tasks are used."""
         named = [covariates] if isinstance(covariates, str) else covariates or data.task_covariates
+        if not named:
+            raise InputError(NO_TASK_COVARIATES)
         levels = tuple(len(data.levels.get(name, ())) for name in named)
         intercept = xp.zeros(len(data.classes) - 1)
         start = cls(intercept, intercept, tuple(map(Column, named)), levels, float(ridge))
@@ -40,16 +46,24 @@ class Regression(NamedTuple):
 
     def design(self, data: Annotations) -> Array:
         """x, (tasks, columns)."""
-        columns, dtype = [xp.zeros((len(data.tasks), 0))], self.intercept.dtype
+        columns, dtype = [], self.intercept.dtype
         for name, levels in zip(self.covariates, self.levels, strict=True):
             values = covariate(data, "task", name)
             values = one_hot(values, levels, dtype)[:, 1:] if levels else values
             columns.append(values.reshape(len(values), -1))
-        return xp.concatenate(columns, axis=1, dtype=dtype)
+        return xp.asarray(columns[0] if len(columns) == 1 else xp.hstack(columns), dtype)
 
     def log_prob(self, data: Annotations) -> Array:
         return log_chances(self.intercept + matmul(self.design(data), self.weights))
 
     def log_prior(self) -> Array:
+        return -self.ridge * xp.sum(self._centred() ** 2) / 2
+
+    def gradient(self, residuals: Array, data: Annotations) -> Regression:
+        """For a fit without JAX. `residuals` is the criterion's gradient in the tasks' logits."""
+        weights = self.design(data).T @ residuals - self.ridge * self._centred()
+        return self._replace(intercept=residuals.sum(axis=0)[1:], weights=weights[:, 1:])
+
+    def _centred(self) -> Array:
         weights = with_first(self.weights)
-        return -self.ridge * xp.sum((weights - weights.mean(axis=1, keepdims=True)) ** 2) / 2
+        return weights - weights.mean(axis=1, keepdims=True)

@@ -20,7 +20,9 @@ class Shares(NamedTuple):
     odds: Array  # (classes - 1,)
     pseudo: Array  # pseudo-tasks, for each class or for all alike
 
-    fixed = ("pseudo",)
+    @property
+    def fixed(self) -> tuple[str, ...]:
+        return ("pseudo",)
 
     @classmethod
     def of(cls, data: Annotations, smoothing: float = 1.0) -> Shares:
@@ -48,7 +50,9 @@ class KnownShares(NamedTuple):
 
     shares: Array  # (classes,)
 
-    fixed = ("shares",)
+    @property
+    def fixed(self) -> tuple[str, ...]:
+        return ("shares",)
 
     @classmethod
     def of(cls, data: Annotations, shares: ArrayLike | None = None) -> KnownShares:

@@ -18,7 +18,7 @@ from jaxds.checks.dependence import Dependence, dependent_pairs, one_label_a_gro
 from jaxds.checks.scores import leaders
 from jaxds.data import SOFT, Annotations, Groups, first_answers, responses
 from jaxds.fitting.api import run_once
-from jaxds.fitting.carrying import fit_with_history
+from jaxds.fitting.history import fit_with_history
 from jaxds.fitting.known import has_random_gold
 from jaxds.fitting.record import CONSTANT, FLIPPER, UNINFORMATIVE
 from jaxds.fitting.result import Result

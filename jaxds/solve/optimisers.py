@@ -73,10 +73,10 @@ def follow(
 
     def advance(carry: tuple[Any, Any]) -> tuple[tuple[Any, Any], Any, Any, Array]:
         free, state = carry
-        (value, report), grad = jax.value_and_grad(loss, has_aux=True)(free)
+        (value, (point, counts, objective)), grad = jax.value_and_grad(loss, has_aux=True)(free)
         updates, state = chosen.update(
             grad, state, free, value=value, grad=grad, value_fn=lambda x: loss(x)[0]
         )
-        return (optax.apply_updates(free, updates), state), *report
+        return (optax.apply_updates(free, updates), state), point, counts, objective
 
     return iterate(advance, (free, chosen.init(free)), so_far, stopping)

@@ -10,20 +10,15 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from jaxds._numerics.backend import on_numpy
 from jaxds._numerics.memory import release_memory
 from jaxds.checks.flags import flag_warnings
 from jaxds.checks.overlap import identifiability_warnings
-from jaxds.data import Annotations
 from jaxds.errors import InputError, warn
-from jaxds.estimators.estimate import Estimate
 from jaxds.fitting.known import judge_gold
 from jaxds.fitting.methods import find_method
-from jaxds.fitting.options import accepted_options
-from jaxds.fitting.result import Result
-from jaxds.fitting.running import label_tasks
+from jaxds.fitting.own import method_name
+from jaxds.fitting.running import run_method
+from jaxds.fitting.saved import Model
 from jaxds.io.files import check_targets, nearest_existing
 from jaxds.io.paths import expand
 from jaxds.io.read import make_options
@@ -31,6 +26,7 @@ from jaxds.io.read.answers import read_named_answers
 from jaxds.io.read.files import opening
 from jaxds.io.read.options import Options
 from jaxds.io.scratch import scratch_folder
+from jaxds.model.crowd import Crowd
 from jaxds.notes import Note
 from jaxds.notes import fitting as notes
 from jaxds.notes.output import formulas_in_streamed_csv
@@ -39,7 +35,7 @@ from jaxds.notes.reading import gold_not_scored
 from jaxds.report.tables import formula_names
 from jaxds.stream.blocks import CannotStream
 from jaxds.stream.counts import Counts
-from jaxds.stream.fitting import OPTIONS, check_options, fit_model
+from jaxds.stream.fitting import OPTIONS, check_options
 from jaxds.stream.flags import judge
 from jaxds.stream.labels import Labels, label
 from jaxds.stream.partition import Partition
@@ -54,7 +50,7 @@ from jaxds.stream.spill import spilling, store
 def fit_stream(
     source: Any,
     out: str | os.PathLike[str],
-    method: str = "auto",
+    method: str | Crowd = "auto",
     *,
     truth: Any = None,
     scheduler: Any = None,
@@ -69,7 +65,8 @@ def fit_stream(
         out: Gets `labels.csv` or, from a cluster or a Dask frame, the folder `labels.parquet`.
             Also `workers.csv`, `confusion.csv`, `summary.json`, `model.jaxds`, `results.xlsx` and
             `report.html`.
-        method: "auto", "spa-kl", "spa", "vote", "em" or "spa-em".
+        method: "auto", "spa-kl", "spa", "vote", "em", "spa-em", "mace" or a `Crowd` with
+            confusion matrices, whose workers and classes are in the order of `jaxds.read`.
         truth: True classes to score against: a file, a frame or a mapping from task to class.
         scheduler: A Dask scheduler's address, a cluster or a client. A Dask frame uses the
             current client by default.
@@ -95,7 +92,8 @@ def fit_stream(
         scheduler = current_client()
     fitting = {name: options.pop(name) for name in OPTIONS & options.keys()}
     places = {"scheduler": scheduler, "spill": spill, "out": folder}
-    with run(source, make_options(**options), method, fitting, truth, **places) as done:
+    name = method_name(method, {})
+    with run(source, make_options(**options), name, fitting, truth, **places) as done:
         save(done, folder, inputs, parquet)
     warn(done.result.warnings)
     return done.result
@@ -130,15 +128,13 @@ def run(
     with _workplace(scheduler, spill, out, files.paths if files else []) as (runner, folder):
         with working("reading in parts"):
             parts = partition(files or open_frame(source, reading, runner), runner, folder)
-            gold = given.get("gold") if "gold" in accepted_options(find_method(method)) else None
+            gold = given.get("gold") if "gold" in find_method(method).options else None
             parts = _with_known(parts, gold, truth)
-        declared = given.pop("gold_sample", None)
-        about_gold: list[Note] = []
-        if gold is not None:
-            kind, about_gold = judge_gold(parts.sample.data, parts.sample_gold, declared)
-            given |= {"gold": parts.sample_gold, "gold_sample": kind}
+        given |= {} if gold is None else {"gold": parts.sample_gold}
+        given, about_gold = judge_gold(parts.sample.data, method, given)
         with working(f"fitting {parts.labels:,} labels"):
-            model, estimate, used = fit_model(parts, method, given)
+            sample = run_method(method, parts.sample.data, given, parts)
+            model = Model.without_tasks(sample, parts.given)
         release_memory()
         with working(f"labelling {parts.tasks:,} tasks"):
             labels = label(parts, model.params, model.rule)
@@ -146,14 +142,12 @@ def run(
             raise InputError("every task of --truth is also gold, which leaves none to score")
         with working("judging the workers"):
             judged = judge(parts, model.params)
-            used |= {"ordered": True} if given.get("ordered") else {}  # for the agreement
-            sample = _on_sample(parts.sample.data, method, estimate, used)
-        told = *parts.names.notes, *_notes(parts, labels), *estimate.notes
-        warnings = *parts.names.warnings, *_warnings(parts, labels), *about_gold, *estimate.warnings
+        told = *parts.names.notes, *_notes(parts, labels), *sample.notes
+        warnings = *parts.names.warnings, *_warnings(parts, labels), *about_gold, *sample.warnings
         warnings += tuple(flag_warnings(model.workers, judged.flags))
         report = StreamReport(replace(sample, notes=told, warnings=warnings), parts, judged)
         result = StreamResult(
-            *(model, _counts(parts), parts.labels, parts.tasks, estimate.steps),
+            *(model, _counts(parts), parts.labels, parts.tasks, sample.steps),
             *(report.agreement, labels.scores, told, warnings, sample),
         )
         yield Finished(result, labels, report)
@@ -205,13 +199,6 @@ def _match(parts: Partitions, source: Any, kind: str) -> tuple[list[tuple[Partit
             f"{listing(sample.tasks[:3])}."
         )
     return list(zip(parts.parts, files, strict=True)), sum(tasks)
-
-
-def _on_sample(data: Annotations, method: str, estimate: Estimate, used: dict[str, Any]) -> Result:
-    with on_numpy():
-        probabilities = np.asarray(label_tasks(estimate, data, None, used.get("gold")))
-    fitted = estimate.params, estimate.rule, estimate.converged, estimate.steps
-    return Result(data, method, used, probabilities, *fitted, (), (), estimate.held_out)
 
 
 def _counts(parts: Partitions) -> Counts | None:

@@ -16,6 +16,7 @@ from scipy import sparse
 from jaxds._numerics.backend import on_numpy, tree_map
 from jaxds.data import REPEATS, Annotations, Names, repeat_rule, response_index
 from jaxds.errors import InputError, warn
+from jaxds.fitting.running import run_method
 from jaxds.fitting.saved import Model
 from jaxds.io import archive
 from jaxds.io.files import write_file
@@ -25,7 +26,7 @@ from jaxds.model.params import Params, check_shape
 from jaxds.moments.cooccurrence import Moments, as_moments, cooccurrence
 from jaxds.moments.pairs import as_matrix
 from jaxds.notes.phrases import count
-from jaxds.stream.fitting import check_options, fit_model
+from jaxds.stream.fitting import check_options
 
 _METHODS = "spa-kl", "spa"  # those that need nothing but the moments
 
@@ -88,9 +89,9 @@ class Counts:
             raise InputError(f"counts can be fitted by {' or '.join(_METHODS)}, not {method!r}")
         if options.get("gold") is not None:
             raise InputError("counts hold no task, so they cannot be fitted with gold")
-        model, estimate, _ = fit_model(self, method, check_options(method, options))
-        warn(estimate.warnings)
-        return model
+        result = run_method(method, self.names, check_options(method, options), self)
+        warn(result.warnings)
+        return Model.without_tasks(result, self.given)
 
     @property
     def names(self) -> Annotations:

@@ -17,8 +17,17 @@ from jaxds._numerics.backend import ArrayLike, on_numpy, tree_map
 from jaxds._numerics.memory import release_memory
 from jaxds._numerics.threads import add_up
 from jaxds.data import Annotations
+from jaxds.estimators.crowd import (
+    Labels,
+    Objective,
+    fit_labels,
+    is_pairs,
+    on_matrices,
+    require_dawid_skene,
+)
 from jaxds.estimators.em import maximise
 from jaxds.estimators.source import InMemory
+from jaxds.model.crowd import Crowd, flatten
 from jaxds.model.likelihood import expected_counts
 from jaxds.model.params import Params
 from jaxds.model.votes import SHARPNESS, tally_votes, vote_params
@@ -94,10 +103,27 @@ class Partitions:
         """The usual accelerated loop, in which an E-step is a pass over the files."""
         with on_numpy():  # reading files cannot be compiled
             return maximise(
-                lambda params: self.sum(partial(expected_counts, params)),
+                self._expect,
                 *tree_map(np.asarray, (start, target or vote_params(self.votes()))),
                 **settings,
             )
+
+    def fit_crowd(
+        self, crowd: Crowd, criterion: str, known: Params | None, *settings: Any
+    ) -> Solution:
+        """The same for a crowd, whose pairs take only one pass."""
+        if is_pairs(criterion):
+            labels = Labels(self.sample.data, None, None, None, self.moments)
+            return fit_labels(labels, crowd, known, *settings)
+        require_dawid_skene(crowd, self.sample.data, "streaming")
+        with on_numpy():
+            start = flatten(crowd)
+            found = Objective(start, self.sample.data, on_matrices(self._expect), known)
+            solution = found.maximise(*settings)
+            return solution._replace(params=start.at(solution.params))
+
+    def _expect(self, params: Params) -> tuple[Any, Params]:
+        return self.sum(partial(expected_counts, params))
 
     @property
     def sample(self) -> InMemory:

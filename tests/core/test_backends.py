@@ -17,7 +17,6 @@ from jaxds._numerics.backend import on_numpy
 from jaxds.cli import main
 from jaxds.estimators.kernels import pairwise, tiles
 from jaxds.estimators.kernels.rotation import rotate
-from jaxds.fitting.options import accepted_options
 from jaxds.moments import cooccurrence as moments
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
@@ -87,7 +86,7 @@ def test_every_method_that_numpy_can_run_is_compared():
         )
         for name in WORK
         for options in OPTIONS
-        if options.keys() <= set(accepted_options(jaxds.METHODS[name]))
+        if options.keys() <= jaxds.METHODS[name].options
     ],
 )
 def test_both_backends_give_one_result(method, options, compiled):

@@ -40,6 +40,7 @@ class Models:
     tol: float
     max_steps: int
     history: WorkerHistory | None = None
+    smoothing: float | None = None  # if the user gave one
     # The models with full matrices also need these `Params`.
     pairwise: Any = None  # the KL fit to the sample
     start: Any = None  # of EM
@@ -73,6 +74,7 @@ class Models:
         # These have few parameters, so the sample of a streamed job is enough for them.
         labels = source.sample
         run = run_ordinal if name == "ordinal" else partial(run_one_coin, smoothing=_COIN_LABELS)
+        settings |= {} if self.smoothing is None else {"smoothing": self.smoothing}
         return run(labels.data, labels.weights, labels.task_weights, **settings)
 
 

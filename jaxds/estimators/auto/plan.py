@@ -30,7 +30,6 @@ from jaxds.estimators.auto.models import (
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.gold import known_order, reorder
 from jaxds.estimators.history import WorkerHistory
-from jaxds.estimators.ordinal import distances
 from jaxds.estimators.source import InMemory, Source
 from jaxds.model.coins import is_too_wide
 from jaxds.model.likelihood import posterior
@@ -38,6 +37,7 @@ from jaxds.model.params import Params
 from jaxds.model.votes import pseudo_counts
 from jaxds.notes import Note
 from jaxds.notes import auto as notes
+from jaxds.parts.grades import distances
 
 # `python -m experiments tuning` chooses these, and scores them on data that did not choose them.
 SMOOTHING = 12.0  # EM's pseudo-labels
@@ -63,6 +63,7 @@ class Plan(NamedTuple):
     notes: list[Note]
     warnings: list[Note]
     discounts: np.ndarray | None = None  # as in `pooled`
+    unused: tuple[str, ...] = ()  # as in `Estimate`
     too_wide: bool = False  # whether one-coin stands alone, because matrices cannot be afforded
 
 
@@ -73,7 +74,7 @@ class Settings(NamedTuple):
     gold: np.ndarray | None
     prior: Any
     ordered: bool
-    smoothing: float
+    smoothing: float | None
     tol: float | None
     max_steps: int
     history: WorkerHistory | None = None
@@ -88,7 +89,7 @@ def make_plan(source: Source, settings: Settings) -> Plan:
     copies, effect = find_copies(whole), assignment_effect(part)
     worker_weights = copies.weights * ~constant_workers(part)
     obstacle = _obstacle(part, worker_weights > 0)
-    too_wide = is_too_wide(whole) and not settings.ordered and settings.history is None
+    too_wide = needs_no_matrices(whole, settings.ordered, settings.history)
     plan = (
         _coins_alone(source, worker_weights, settings)
         if too_wide
@@ -119,6 +120,11 @@ def make_plan(source: Source, settings: Settings) -> Plan:
     return plan._replace(notes=told, warnings=warnings)
 
 
+def needs_no_matrices(data: Annotations, ordered: bool, history: WorkerHistory | None) -> bool:
+    """Whether one-coin stands alone."""
+    return is_too_wide(data) and not ordered and history is None
+
+
 def _em_alone(
     source: Source,
     whole: Annotations,
@@ -136,7 +142,8 @@ def _em_alone(
     order = np.arange(len(whole.classes))
     if gold is not None and whole.task_evidence is None:
         order = np.asarray(known_order(pairwise, whole, gold))
-    pseudo = pseudo_counts(shrinkage_target(whole, pairwise, labels.weights), smoothing)
+    target = shrinkage_target(whole, pairwise, labels.weights)
+    pseudo = pseudo_counts(target, SMOOTHING if smoothing is None else smoothing)
     if history is not None:
         history = replace(history, counts=history.counts[..., np.argsort(order)])
         pseudo = history.added_to(pseudo)
@@ -145,6 +152,7 @@ def _em_alone(
         (TOL if len(part) == source.labels else LARGE_TOL) if tol is None else tol,
         max_steps,
         history,
+        smoothing,
         pairwise,
         pairwise if start is None else reorder(tree_map(np.asarray, start), np.argsort(order)),
         pseudo,
@@ -165,7 +173,7 @@ def _coins_alone(source: Source, worker_weights: np.ndarray, settings: Settings)
         [notes.too_many_classes(source.labels, classes)],
     )
     choices = weights, worker_weights, np.arange(classes), 0.0, VOTE_WEIGHT
-    return Plan(models, fits, *choices, *told, too_wide=True)
+    return Plan(models, fits, *choices, *told, unused=("start", "smoothing"), too_wide=True)
 
 
 def _shrunk_shares(data: Annotations) -> np.ndarray:
@@ -185,7 +193,8 @@ def _rules_plan(data: Annotations, settings: Settings) -> Plan:
     models = Models(settings.prior, TOL, settings.max_steps, start=params)
     counted, order = np.ones(len(data.workers)), np.arange(len(data.classes))
     fits, told = {"rules": Estimate(params)}, [notes.rules()]
-    return Plan(models, fits, {"rules": 1.0}, counted, order, 0.0, VOTE_WEIGHT, told, [])
+    plan = Plan(models, fits, {"rules": 1.0}, counted, order, 0.0, VOTE_WEIGHT, told, [])
+    return plan._replace(unused=("start", "history", "smoothing", "tol", "max_steps"))
 
 
 def _pool(

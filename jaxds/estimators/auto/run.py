@@ -10,7 +10,6 @@ from jaxds.data import Annotations
 from jaxds.estimators.auto.calibration import recalibrate
 from jaxds.estimators.auto.plan import (
     LARGE_TOL,
-    SMOOTHING,
     Plan,
     Settings,
     make_plan,
@@ -26,7 +25,6 @@ from jaxds.model.params import Params, normalise
 from jaxds.model.rules import Rule
 from jaxds.model.votes import TRACE, pseudo_counts
 from jaxds.model.weights import Weights, weigh
-from jaxds.notes.fitting import unused_option
 from jaxds.solve.loop import MAX_STEPS
 
 _RECOUNT_SMOOTHING = 4.0  # pseudo-labels for each column of a matrix that is counted anew
@@ -42,7 +40,7 @@ def run_auto(
     prior: Array | None = None,
     history: WorkerHistory | None = None,
     ordered: bool = False,
-    smoothing: float = SMOOTHING,
+    smoothing: float | None = None,
     tol: float | None = None,
     max_steps: int = MAX_STEPS,
     seed: int = 0,  # only recorded with the result: nothing here is random
@@ -70,9 +68,8 @@ def run_auto(
     counted = [fit for name, fit in fits.items() if plan.model_weights[name] > 0]
     converged = xp.stack([xp.asarray(fit.converged) for fit in counted]).all()
     steps = xp.stack([xp.asarray(fit.steps) for fit in counted]).max()
-    return Estimate(
-        params, None, converged, steps, (*plan.notes,), (*plan.warnings,), rule, held_out
-    )
+    told = (*plan.notes,), (*plan.warnings,)
+    return Estimate(params, None, converged, steps, *told, rule, held_out, unused=plan.unused)
 
 
 def _run_on_scale(labels: InMemory, settings: Settings) -> Estimate:
@@ -81,10 +78,9 @@ def _run_on_scale(labels: InMemory, settings: Settings) -> Estimate:
     values = np.array(data.classes, float)
     tol = LARGE_TOL if settings.tol is None else settings.tol
     found = run_raters(data, values, labels.weights, labels.task_weights, tol, settings.max_steps)
-    given = {"prior": settings.prior, "start": settings.start, "history": settings.history}
-    given["a task's prior"] = data.task_evidence
-    if unused := [name for name, x in given.items() if x is not None]:
-        found = found._replace(warnings=tuple(unused_option(x, "auto on a scale") for x in unused))
+    found = found._replace(
+        unused=("prior", "start", "history", "smoothing", "features", "task_prior")
+    )
     if gold is None or labels.weights is not None or labels.task_weights is not None:
         return found
     return found._replace(held_out=np.asarray(found.rule.apply(None, data.select(gold >= 0))))

@@ -76,5 +76,6 @@ def _with_changes(result: Result) -> Result:
     if fell := list(compress(workers, ~np.isnan(past.fallen))):
         warnings.append(notes.accuracy_fell(fell))
     new = list(compress(workers, past.new_workers))
-    told = (*result.notes, notes.workers_with_history(len(workers), new))
+    counted = notes.workers_with_history(len(workers), new)
+    told = (*result.notes, counted) if "history" in result.options else result.notes
     return replace(result, notes=told, warnings=tuple(warnings))
