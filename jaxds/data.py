@@ -95,7 +95,9 @@ class Annotations:
     def __post_init__(self) -> None:
         for name, size in zip(("task", "worker", "answer"), self.shape, strict=True):
             if (given := getattr(self, name)) is not None and not holds_tracer(given):
-                vars(self)[name] = _positions(name, given, size, np.shape(self.task))
+                vars(self)[name], fault = _positions(name, given, size, np.shape(self.task))
+                # A later `replace` may still bring the names or the rows that are missing.
+                vars(self).update({"_fault": fault} if fault else {})
         if self.label_covariates or self.task_covariates or self.worker_covariates:
             _check_rows("label", self.label_covariates, len(self))
             _check_rows("task", self.task_covariates, len(self.tasks))
@@ -176,6 +178,7 @@ class Annotations:
 
     def in_numpy(self) -> Annotations:
         """The same labels in NumPy arrays, if they were simulated in JAX."""
+        self._check()
         labels = self.task, self.worker, self.answer, self.share
         if all(x is None or isinstance(x, np.ndarray) for x in labels):
             return self
@@ -206,12 +209,17 @@ class Annotations:
         rows = np.flatnonzero(look_up(even_draws(len(self.tasks)) < labels / len(self), self.task))
         return take_labels(self, rows)
 
+    def _check(self) -> None:
+        if fault := vars(self).get("_fault"):
+            raise InputError(fault)
+
     def _repeated_assignments(self) -> np.ndarray:
         narrow = len(self.tasks) * len(self.workers) < 2**32  # such numbers sort faster
         keys = sort_in_place(assignments(self, np.uint32 if narrow else np.int64))
         return keys[1:][keys[1:] == keys[:-1]]
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[int, int, int]]:
+        self._check()
         return tuple(getattr(self, name) for name in _ARRAYS), self.shape
 
     @classmethod
@@ -229,23 +237,20 @@ def unnamed(
     return Annotations(task, worker, answer, share, tasks, workers, classes)
 
 
-def _positions(name: str, given: Any, size: int, shape: tuple[int, ...]) -> Any:
-    """An index array as int32, once it is known to point into its `size` names."""
-    values = np.asarray(given)
-    if values.shape != shape or (values.size and values.dtype.kind not in "iu"):
-        raise InputError(
-            f"`{name}` must hold one whole number a label, in the shape {shape}, "
-            f"not {values.dtype} in the shape {values.shape}"
-        )
+def _positions(name: str, given: Any, size: int, shape: tuple[int, ...]) -> tuple[Any, str | None]:
+    """An index array as int32, and what is wrong if it does not suit its `size` names."""
+    values, fault = np.asarray(given), None
+    if values.size and values.dtype.kind not in "iub":
+        raise InputError(f"`{name}` must hold one whole number a label, not {values.dtype}")
+    if values.shape != shape:
+        fault = f"`{name}` must hold one whole number a label, {shape}, not {values.shape}"
     # Read as unsigned, a negative number is a large one, so one pass finds both faults.
-    if values.size and values.view(f"u{values.itemsize}").max() >= size:
-        rows = np.flatnonzero((values < 0) | (values >= size))
-        if len(rows):
-            raise InputError(
-                f"`{name}` is {values.flat[rows[0]]} in row {rows[0]}, but must be a position "
-                f"from 0 to {size - 1}: leave out the rows that have no {name}"
-            )
-    return given if getattr(given, "dtype", None) == np.int32 else values.astype(np.int32)
+    elif values.size and values.view(f"u{values.itemsize}").max() >= size:
+        row = int(np.argmax((values < 0) | (values >= size)))
+        fault = f"`{name}` is {values.flat[row]} in row {row}, and no position among {size} names"
+        if values.flat[row] < 0:
+            raise InputError(f"{fault}: leave out the rows that have no {name}")
+    return given if getattr(given, "dtype", None) == np.int32 else values.astype(np.int32), fault
 
 
 def _check_rows(unit: str, columns: Mapping[str, Any], rows: int) -> None:

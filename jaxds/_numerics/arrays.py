@@ -182,7 +182,7 @@ def sparse_product(
     if is_numpy():
         values = np.ones(len(rows)) if entries is None else entries
         product = sparse.coo_array((values, (rows, columns)), (size, len(table))) @ table
-        return product.reshape(size, -1)
+        return product.reshape(size, table.shape[1])
     terms = take_rows(table, columns)
     terms = terms if entries is None else terms * entries[:, None]
     return add_rows(xp.zeros((size, table.shape[1]), table.dtype), rows, terms)

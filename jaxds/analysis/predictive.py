@@ -1,77 +1,102 @@
-"""Check a fitted model: does each pair of workers agree as often as in labels drawn from it?"""
+"""Check a fitted model: does each pair of workers agree as often as it should?
+
+A fit bends toward its own labels, so they stray less from it than fresh ones would. The check is
+therefore a parametric bootstrap, in which each simulation gets a fit of its own.
+"""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from scipy import sparse
+from scipy.special import softmax
 
 from jaxds._numerics.backend import on_numpy
 from jaxds.data import Annotations, first_answers
 from jaxds.errors import InputError
+from jaxds.fitting.methods import find_method
+from jaxds.fitting.options import usable_options
 from jaxds.fitting.result import Result, labelling_crowd
-from jaxds.model.crowd import answer_chances, as_crowd, factors
+from jaxds.fitting.running import run_method
+from jaxds.model.crowd import Crowd, answer_chances, as_crowd, factors
 from jaxds.notes.fitting import no_task_has_two_workers
 
 
 class AgreementCheck(NamedTuple):
     """What `check_agreement` found."""
 
-    p_value: float  # the share of draws that stray as far from the model as the labels do
-    pairs: pl.DataFrame  # worker, partner, tasks, agreement, expected, low, high, z; worst first
+    p_value: float  # the share of draws that stray as far from their fit as the labels do
+    pairs: pl.DataFrame  # worker, partner, tasks, agreement, expected and z, the worst first
 
 
-def check_agreement(result: Result, *, draws: int = 200, seed: int = 0) -> AgreementCheck:
-    """Compare the agreement of all pairs of workers with that in labels simulated from the result.
+def check_agreement(result: Result, *, draws: int = 100, seed: int = 0) -> AgreementCheck:
+    """Compare the agreement of all pairs of workers with what the model expects of them.
 
-    The simulations have the same tasks and workers. `low` and `high` hold 95% of them, and the test
-    is of the sum of z² over the pairs. The model was fitted to these labels, so the test is
-    cautious: a small `p_value` shows a fault, and a large one does not show that there is none.
+    Labels are simulated from the result, on the same tasks and workers, and fitted again. A pair's
+    z is its excess agreement on the scale of those `draws`, and the test is of the sum of z².
     """
     data, rng = result.data.in_numpy(), np.random.default_rng(seed)
-    crowd, rows = labelling_crowd(result) or as_crowd(result.params), first_answers(data)
-    shared = sparse.triu(_agreements(replace(data, answer=0 * data.answer), rows), 1).tocoo()
+    rows, classes = first_answers(data), len(data.classes)
+    shared = sparse.triu(_sum_of_products(data, rows, np.ones((len(data), 1))), 1).tocoo()
     if draws < 2 or not shared.nnz:
         raise InputError(no_task_has_two_workers() if draws > 1 else "draws must be 2 or more")
 
-    def agreement(answer: np.ndarray) -> np.ndarray:
-        return _agreements(replace(data, answer=answer), rows)[shared.coords] / shared.data
+    def observed(labels: Annotations) -> np.ndarray:
+        return _sum_of_products(data, rows, np.eye(classes)[labels.answer])[shared.coords]
 
-    def choose(chances: np.ndarray) -> np.ndarray:
-        below = chances.cumsum(axis=1)
-        return np.sum(below[:, :-1] < rng.random((len(below), 1)) * below[:, -1:], axis=1)
+    @on_numpy()
+    def expected(fitted: Result) -> np.ndarray:
+        crowd, total = _model(fitted), np.zeros(shared.nnz)
+        for truth, prior in enumerate(_priors(crowd, data).T):
+            chances = answer_chances(crowd, data, np.full(len(prior), truth))
+            terms = np.sqrt(prior)[data.task, None] * chances
+            total += _sum_of_products(data, rows, terms)[shared.coords]
+        return total
 
-    with on_numpy():
-        priors = np.exp(factors(crowd, data).truth + np.zeros(data.shape[::2]))
-        priors *= 1 if data.task_evidence is None else np.exp(data.task_evidence)
-        truths = (choose(priors) for _ in range(draws))
-        drawn = np.stack(
-            [agreement(choose(np.asarray(answer_chances(crowd, data, x)))) for x in truths]
-        )
+    def excess_in_a_draw() -> np.ndarray:
+        with on_numpy():
+            truth = _choose(rng, _priors(_model(result), data))
+            drawn = replace(data, answer=_choose(rng, answer_chances(_model(result), data, truth)))
+        options = usable_options(find_method(result.method), result.options)
+        options |= {"gold": np.where(result.is_gold, truth, -1)} if "gold" in options else {}
+        fitted = result if result.predicted else run_method(result.method, drawn, options)
+        return observed(drawn) - expected(fitted)
 
-    both = np.vstack([agreement(data.answer), drawn])
-    z = (both - both.mean(axis=0)) / both.std(axis=0).clip(1e-12)
+    seen, due = observed(data), expected(result)
+    excess = np.stack([seen - due, *(excess_in_a_draw() for _ in range(draws))])
+    z = (excess - excess.mean(axis=0)) / excess.std(axis=0).clip(1e-12)
     misfit, names = np.sum(z**2, axis=1), pl.Series(list(data.workers), strict=False)
-    low, high = np.quantile(drawn, [0.025, 0.975], axis=0)
     pairs = pl.DataFrame(
         {
             "worker": names.gather(shared.row),
             "partner": names.gather(shared.col),
-            "tasks": shared.data,
-            "agreement": both[0],
-            "expected": drawn.mean(axis=0),
-            "low": low,
-            "high": high,
+            "tasks": shared.data.astype(int),
+            "agreement": seen / shared.data,
+            "expected": due / shared.data,
             "z": z[0],
         }
     )
     return AgreementCheck(float(np.mean(misfit >= misfit[0])), pairs[np.argsort(-np.abs(z[0]))])
 
 
-def _agreements(data: Annotations, rows: np.ndarray) -> sparse.csr_array:
-    """The number of tasks on which each two workers gave the same answer."""
-    tasks, workers, classes = data.shape
-    places = data.task[rows].astype(np.int64) * classes + data.answer[rows], data.worker[rows]
-    given = sparse.csr_array((np.ones(len(rows), int), places), (tasks * classes, workers))
+def _model(result: Result) -> Crowd:
+    return labelling_crowd(result) or as_crowd(result.params)
+
+
+def _priors(crowd: Crowd, data: Annotations) -> np.ndarray:
+    evidence = np.zeros(data.shape[::2]) if data.task_evidence is None else data.task_evidence
+    return softmax(factors(crowd, data).truth + evidence, axis=1)
+
+
+def _choose(rng: np.random.Generator, chances: Any) -> np.ndarray:
+    return np.sum(chances.cumsum(axis=1)[:, :-1] < rng.random((len(chances), 1)), axis=1)
+
+
+def _sum_of_products(data: Annotations, rows: np.ndarray, terms: Any) -> sparse.csr_array:
+    """For each two workers, the dot products of their labels' `terms`, over their shared tasks."""
+    width = terms.shape[1]
+    cell = data.task[rows, None].astype(np.int64) * width + np.arange(width)
+    places, shape = (cell.ravel(), data.worker[rows].repeat(width)), data.shape[:2]
+    given = sparse.csr_array((terms[rows].ravel(), places), (shape[0] * width, shape[1]))
     return (given.T @ given).tocsr()

@@ -27,7 +27,7 @@ from jax.typing import ArrayLike
 from optax.assignment import hungarian_algorithm
 
 from jaxds.data import Annotations
-from jaxds.errors import NotApplicableError, require_kind
+from jaxds.errors import NotApplicableError
 from jaxds.estimators.spa import spa
 from jaxds.model.params import Params
 from jaxds.moments.cooccurrence import Moments, cooccurrence
@@ -109,7 +109,6 @@ def sym_nmf(
             no larger share. By default 1e-8 in float64 and 1e-5 in float32.
         max_steps: For each stage.
     """
-    require_kind(moments, "Moments", "cells")
     start = spa(moments) if start is None else start
     if tol is None:
         tol = 1e-8 if start.prior.dtype == jnp.float64 else 1e-5

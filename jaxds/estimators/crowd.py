@@ -11,8 +11,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from jaxds._numerics.arrays import safe_log
-from jaxds._numerics.backend import Array, ArrayLike, jit, tree_map, vjp, xp
+from jaxds._numerics.backend import Array, ArrayLike, jit, on_jax, tree_map, vjp, xp
 from jaxds._numerics.trees import Flat
 from jaxds.data import Annotations
 from jaxds.errors import InputError, require_kind
@@ -26,7 +28,13 @@ from jaxds.moments.cooccurrence import Moments, cooccurrence
 from jaxds.notes import crowds as notes
 from jaxds.notes.refusals import unknown_choice
 from jaxds.parts import Shares
-from jaxds.solve.descent import curvature_scale, default_tolerance, descend, find_optimiser
+from jaxds.solve.descent import (
+    curvature_scale,
+    default_tolerance,
+    descend,
+    descend_in_numpy,
+    find_optimiser,
+)
 from jaxds.solve.fixed_point import steps_to_record
 from jaxds.solve.loop import MAX_STEPS, Statistics, Stopping
 from jaxds.solve.solution import Solution
@@ -160,9 +168,20 @@ class Objective(NamedTuple):
         value, counts = self._count(logs)
         return -(value + prior), -pull((counts, xp.ones_like(prior)))
 
-    def scale(self, point: Array) -> Array:
+    def maximise_in_numpy(self, solver: Any, tol: ArrayLike, max_steps: ArrayLike) -> Solution:
+        """The same where `expect` cannot be traced, as it reads files."""
+        if solver is None and has_updates(self.start.outline):
+            return self.maximise(solver, tol, max_steps)
+        if find_optimiser(solver) is not None:
+            raise InputError(notes.OPTIMISER_CANNOT_STREAM)
+        counts = self._counts_at(point := self.start.vector)
+        with on_jax():
+            scale = np.asarray(self.scale(point, counts))
+        return descend_in_numpy(self.slope, point, Stopping(tol, max_steps), scale)
+
+    def scale(self, point: Array, counts: Factors | None = None) -> Array:
         """`curvature_scale` with the expected counts held, as if the classes were known."""
-        counts = self._count(factors(self.start.at(point), self.data, self.matrices))[1]
+        counts = counts or self._counts_at(point)
 
         def gradient(vector: Array) -> Array:
             (_, prior), pull = vjp(self._terms, vector)
@@ -174,6 +193,9 @@ class Objective(NamedTuple):
         crowd = self.start.at(vector)
         logs = factors(crowd, self.data, self.matrices)
         return logs, xp.asarray(crowd.log_prior(), vector.dtype)
+
+    def _counts_at(self, point: Array) -> Factors:
+        return self._count(factors(self.start.at(point), self.data, self.matrices))[1]
 
     def _count(self, logs: Factors) -> tuple[Array, Factors]:
         value, counts = self.expect(logs)

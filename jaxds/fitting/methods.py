@@ -37,8 +37,10 @@ class Method(NamedTuple):
 
     def load(self) -> Callable[..., Estimate]:
         """Import the function."""
+        from jaxds.fitting.returned import returning_estimate
+
         place = self.location
-        return place if callable(place) else resolve_name(f"jaxds.{place}")
+        return returning_estimate(place if callable(place) else resolve_name(f"jaxds.{place}"))
 
 
 class OwnMethod(str):

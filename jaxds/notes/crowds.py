@@ -7,9 +7,10 @@ from jaxds.notes.phrases import listing
 
 _BY_MATRICES = "the labels come from confusion matrices, and not from the model itself"
 NO_TASK_COVARIATES = "a regression needs covariates: name them in read(task_covariates=...)"
+OPTIMISER_CANNOT_STREAM = "an optax optimiser cannot pass over files: use the criterion pairs"
 SIMULATE_NEEDS_A_DESIGN = (
-    "say who answers what: give either like=data for the same tasks and workers or, if the model has "
-    "confusion matrices and one prior, a number of tasks"
+    "say who answers what: give either like=data for the same tasks and workers or, if the model "
+    "has confusion matrices and one prior, a number of tasks"
 )
 
 

@@ -14,9 +14,7 @@ import numpy as np
 from jaxds._numerics.backend import (
     Array,
     ArrayLike,
-    is_numpy,
     load_jax,
-    on_jax,
     stop_gradient,
     while_loop,
     xp,
@@ -52,9 +50,6 @@ def curvature_scale(gradient: Callable[[Array], Array], point: Array) -> Array:
     It makes the rows of the scaled Hessian about equally long (Ruiz, 2001). It is rounded to powers
     of two, so that a small change of the data does not turn the solver along a flat direction.
     """
-    if is_numpy():
-        with on_jax():
-            return np.asarray(curvature_scale(gradient, point))  # type: ignore[return-value]
     jax = load_jax()
     _, hessian = jax.linearize(gradient, stop_gradient(point))
 
@@ -76,8 +71,6 @@ def descend(
     optimiser: Any = None,
 ) -> Solution:
     """The solution holds the vector of the parameters. An optax optimiser sees them as a tree."""
-    if is_numpy():
-        return descend_in_numpy(slope, start.vector, stopping, scale_at(start.vector))
     import optax  # these are slow to import
 
     from jaxds.solve.implicit import differentiate_minimum

@@ -113,13 +113,13 @@ class Partitions:
     ) -> Solution:
         """The same for a crowd, whose pairs take only one pass."""
         if is_pairs(criterion):
-            labels = Labels(self.sample.data, None, None, None, self.moments)
+            labels = Labels(self.names, None, None, None, self.moments)
             return fit_labels(labels, crowd, known, *settings)
-        require_dawid_skene(crowd, self.sample.data, "streaming")
+        require_dawid_skene(crowd, self.names, "streaming")
         with on_numpy():
             start = flatten(crowd)
-            found = Objective(start, self.sample.data, on_matrices(self._expect), known)
-            solution = found.maximise(*settings)
+            found = Objective(start, self.names, on_matrices(self._expect), known)
+            solution = found.maximise_in_numpy(*settings)
             return solution._replace(params=start.at(solution.params))
 
     def _expect(self, params: Params) -> tuple[Any, Params]:

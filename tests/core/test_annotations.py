@@ -34,17 +34,18 @@ def assert_aligned(data):
 
 @pytest.mark.parametrize("name", ["task", "worker", "answer"])
 @pytest.mark.parametrize("wrong", [-1, 6])
-def test_a_position_outside_the_names_is_refused(name, wrong):
+@pytest.mark.parametrize("use", [jaxds.fit, jaxds.from_vote, jaxds.cooccurrence])
+def test_a_position_outside_the_names_is_refused(name, wrong, use):
     positions = np.array(getattr(by_hand(), name))
     positions[4] = wrong
     with pytest.raises(jaxds.InputError, match=f"`{name}` is {wrong} in row 4"):
-        by_hand(**{name: positions})
+        use(by_hand(**{name: positions}))
 
 
 @pytest.mark.parametrize("answer", [np.zeros(18), np.zeros(17, int)])
 def test_answers_are_whole_numbers_with_one_a_label(answer):
     with pytest.raises(jaxds.InputError, match="one whole number a label"):
-        by_hand(answer=answer)
+        jaxds.fit(by_hand(answer=answer))
 
 
 def test_int64_survives_a_change_of_precision():

@@ -53,6 +53,8 @@ WORK = {
     "em": "_fit_em",
     "vote": "tally_votes",
     "one-coin": "_fit",
+    "mace": "_fit",
+    "glad": "_fit",
     "ebcc": "advance",
     "bwa": "_fit",
 }
@@ -97,6 +99,17 @@ def test_both_backends_give_one_result(method, options, compiled):
     np.testing.assert_allclose(other.probabilities, plain.probabilities, atol=1e-5)
     assert gap(other.params, plain.params) < 1e-5
     assert (other.notes, other.warnings) == (plain.notes, plain.warnings)
+
+
+def test_features_compile_nothing():
+    script = (
+        "import sys, numpy as np; from jaxds._numerics.backend import defer_jax; defer_jax();"
+        "import jaxds; rng = np.random.default_rng(0); truth = rng.integers(2, size=(60, 1));"
+        "labels = truth ^ (rng.random((60, 5)) < 0.2);"
+        "jaxds.fit(labels, features=truth + rng.normal(size=(60, 2)), backend='numpy');"
+        "assert 'jax' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.mark.parametrize("method", ["spa-kl", "em"])

@@ -1,6 +1,7 @@
 """What every method in the table owes its users."""
 
 import functools
+import inspect
 import warnings
 
 import jax
@@ -12,6 +13,8 @@ import jaxds
 from experiments.hard_cases import CASES
 from jaxds.checks.overlap import worker_groups
 from jaxds.checks.scores import score
+from jaxds.estimators.crowd_methods import run_crowd
+from jaxds.notes.fitting import unused_option
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
 ORDER_BLIND = ["auto", "spa", "spa-kl", "spa-em", "em", "vote"]
@@ -156,3 +159,40 @@ def test_only_a_method_with_the_solver_is_refused_for_the_memory_of_its_history(
         assert jaxds.fit(data, method).probabilities.shape == (20, 40)
     with pytest.raises(jaxds.TooLargeError, match="20 workers, 40 classes and 80 labels need"):
         jaxds.fit(data, "em")
+
+
+@pytest.mark.parametrize("name", jaxds.METHODS)
+def test_a_method_declares_the_options_that_its_function_takes(name):
+    method = jaxds.METHODS[name]
+    passed_on = {"spa-em": "em", "mace": None, "glad": None}.get(name, name)
+    function = jaxds.METHODS[passed_on].load() if passed_on else run_crowd
+    taken = set(inspect.signature(function).parameters) - {"data", "crowd"}
+    taken -= {"history"} if name == "glad" else set()
+    assert taken - {"weights", "task_weights"} == method.options
+    assert ("weights" in taken) == method.differentiable
+
+
+def test_an_option_that_does_nothing_with_these_labels_is_told():
+    def unused(result):
+        return {
+            x.facts["option"] for x in result.warnings if getattr(x, "kind", 0) is unused_option
+        }
+
+    data, rng = crowd()[0], np.random.default_rng(0)
+    assert unused(jaxds.fit(data, paper=True)) == {"paper"}
+    graded = [jaxds.fit(data, ordered=True, smoothing=x) for x in (None, 200.0)]
+    assert not unused(graded[1])
+    assert np.abs(graded[0].params.confusion - graded[1].params.confusion).max() > 0.02
+
+    truth = rng.uniform(0, 100, 300)
+    ratings = [(n, m, truth[n] + rng.normal(0, 5)) for n in range(300) for m in range(4)]
+    result = jaxds.fit(ratings, ordered=True, features=truth[:, None], smoothing=1.0)
+    assert unused(result) == {"features", "smoothing"}
+    assert result.classifier is None
+    assert not any("features" in x for x in result.notes)
+
+    rows = np.c_[data.task, data.worker, data.answer]
+    rules = jaxds.read(rows[data.answer == data.worker % 3], layout="long")
+    result = jaxds.fit(rules, history=jaxds.fit(rules))
+    assert unused(result) == {"history"}
+    assert not any("history" in x for x in result.notes)

@@ -82,3 +82,29 @@ def test_a_misspelt_option_is_refused(method):
 def test_a_transformation_around_fit_is_pointed_to_the_core(call):
     with pytest.raises(jaxds.InputError, match=r"The core can: moments = jaxds\.cooccurrence"):
         call()
+
+
+def rigid(data, weights=None, task_weights=None):
+    """A method whose workers are far worse than EM finds them."""
+    found = jaxds.from_vote(data, weights, task_weights)
+    return found._replace(confusion=0.5 * found.confusion + 0.5 / 3)
+
+
+@pytest.mark.parametrize(
+    "method", [pytest.param(rigid, marks=pytest.mark.slow), lambda x: rigid(x)]
+)
+def test_the_intervals_of_a_function_are_of_that_function(method):
+    result = jaxds.fit(DATA, method)
+    found = jaxds.intervals(result, draws=30).accuracy
+    np.testing.assert_allclose(found.estimate, result.params.accuracy)
+    assert (found.high < jaxds.fit(DATA, "em").params.accuracy).mean() > 0.5
+    assert ((found.standard_error > 0.003) & (found.standard_error < 0.03)).all()
+
+
+def test_a_function_gets_the_task_prior_that_it_names(tmp_path):
+    priors = np.random.default_rng(0).dirichlet(np.ones(3), 300)
+    method = lambda data, task_prior: jaxds.posterior(CROWD, data, task_prior=task_prior)  # noqa: E731
+    result = jaxds.fit(DATA, method, task_prior=priors)
+    np.testing.assert_allclose(result.probabilities, method(DATA, priors))
+    result.save(tmp_path / "model")
+    assert jaxds.load(tmp_path / "model").options == {"task_prior": True}

@@ -74,13 +74,18 @@ def test_successive_projection(backend, kernel):
         np.testing.assert_allclose(*map(sorted, picks), atol=1e-8)
 
 
+def one_coin_step(params, answers):
+    counts, tasks = em.e_step(params, answers)
+    right = (np.einsum("mkk->m", counts) / counts.sum(axis=(1, 2)))[:, None, None]
+    return jaxds.Params(np.where(np.eye(3), right, (1 - right) / 2), tasks / tasks.sum())
+
+
 @on_both_layouts
 def test_one_coin(data, backend):
     with backend():
         found = one_coin.run_one_coin(data, smoothing=0.0, tol=1e-12).params
-    nothing = jax.tree.map(np.zeros_like, found)
-    assert gap(found, one_coin.one_coin_step(found, one_hot(data), nothing)) < 1e-9
-    assert gap(START, one_coin.one_coin_step(START, one_hot(data), nothing)) > 0.01
+    assert gap(found, one_coin_step(found, one_hot(data))) < 1e-9
+    assert gap(START, one_coin_step(START, one_hot(data))) > 0.01
 
 
 def test_ebcc(backend):
@@ -96,14 +101,19 @@ def test_bwa(backend):
     answers, shares = one_hot(EVEN), np.asarray(jaxds.vote(EVEN))
     error = np.sum(answers.sum(axis=1) * (1 - shares)) / len(EVEN) / 3 * 4 * (1 - 1 / 3)
     with backend():
-        found = bwa._fit(EVEN, 0.0, 1)[0]
+        found = bwa._fit(EVEN, 0.0, 1).params[0]
     np.testing.assert_allclose(found, bwa.bwa_step(shares, answers, error), atol=1e-5)
 
 
 def test_ordinal(backend):
     with backend():
         found = ordinal.run_ordinal(EVEN).params
-    grading = ordinal.Grading(np.tile([1.0, 0, 0], (7, 1)), START.prior)
-    for _ in range(100):
-        grading = jax.jit(ordinal.ordinal_step)(grading, one_hot(EVEN))
-    assert gap(found, grading.params) < 1e-4
+    counts, tasks = em.e_step(found, one_hot(EVEN))
+    crowd = counts.sum(axis=0) + 1 / 9
+    counts = counts + ordinal.SMOOTHING * crowd / crowd.sum()
+    # At the maximum of a log-linear model, each feature has the mean that was observed.
+    distance = np.subtract.outer(np.arange(3), np.arange(3))
+    residuals = counts - found.confusion * counts.sum(axis=1, keepdims=True)
+    for feature in (distance, np.abs(distance), distance**2):
+        assert np.abs(np.sum(residuals * feature, axis=(1, 2))).max() < 1e-2
+    np.testing.assert_allclose(found.prior, (tasks + 1) / (tasks + 1).sum(), atol=1e-4)

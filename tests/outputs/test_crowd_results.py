@@ -1,0 +1,267 @@
+"""All that `jaxds.fit` derives from a user's model."""
+
+import subprocess
+import sys
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+import jax
+import models
+import numpy as np
+import polars as pl
+import pytest
+from jax.flatten_util import ravel_pytree
+from models import case
+
+import jaxds
+from jaxds import Crowd, parts
+from jaxds.estimators import standard_errors
+
+pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
+SLOW = pytest.mark.slow
+NAMES = ["drift", *(pytest.param(x, marks=SLOW) for x in ("glad", "mace", "regression"))]
+
+
+@cache
+def fitted(name):
+    data, _, _, start = case(name)
+    return jaxds.fit(data, start)
+
+
+def as_frame(data, workers="w{}", tasks="t{}"):
+    return pl.DataFrame(
+        {
+            "task": [tasks.format(x) for x in data.task],
+            "worker": [workers.format(x) for x in data.worker],
+            "label": data.answer,
+            "time": data.label_covariates["time"],
+            "size": data.task_covariates["size"][data.task],
+        }
+    )
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_result_is_the_fitted_crowds_posterior_and_explains_itself(name):
+    result = fitted(name)
+    assert result.converged
+    assert not result.warnings
+    np.testing.assert_allclose(result.probabilities, jaxds.posterior(result.crowd, result.data))
+    why, odds = result.explain(7, full=True), np.sort(np.log(result.probabilities[7]))
+    assert why["weight"].sum() == pytest.approx(odds[-1] - odds[-2])
+    assert "rest of the method" not in why["term"].to_list()
+    assert "<html" in result.report.html()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_standard_errors_are_those_of_the_hessian(name, monkeypatch):
+    result = fitted(name)
+    point, unravel = ravel_pytree(result.crowd)
+
+    def objective(x):
+        crowd = unravel(x)
+        crowd = (
+            crowd
+            if name == "regression"
+            else crowd._replace(truth=crowd.truth._replace(pseudo=0.0))
+        )
+        return -jaxds.log_likelihood(crowd, result.data) - crowd.log_prior()
+
+    expected = unravel(np.linalg.pinv(jax.hessian(objective)(point), 1e-10).diagonal() ** 0.5)
+    assert jax.tree.structure(result.standard_errors) == jax.tree.structure(result.crowd)
+    for found in (result.standard_errors, None):
+        if found is None:  # as a model with very many parameters gets them
+            monkeypatch.setattr(standard_errors, "_EXACT", 0)
+            found = replace(result).standard_errors
+        np.testing.assert_allclose(found.answers[0], expected.answers[0], rtol=1e-3)
+        np.testing.assert_allclose(found.truth[0], expected.truth[0], rtol=1e-3)
+        if name in ("drift", "glad"):
+            np.testing.assert_allclose(found.answers[1], expected.answers[1], rtol=0.05)
+
+
+@SLOW
+def test_a_parameter_that_no_label_informs_has_an_infinite_error():
+    data, _, _, start = case("drift")
+    time = data.label_covariates["time"] * (data.worker != 2)
+    errors = jaxds.fit(replace(data, label_covariates={"time": time}), start).standard_errors
+    assert np.isinf(errors.answers.trend).tolist() == [x == 2 for x in range(8)]
+    with pytest.raises(jaxds.NotApplicableError, match=r"jaxds\.intervals"):
+        jaxds.fit(data, "em").standard_errors  # noqa: B018
+
+
+@pytest.mark.parametrize("method", ["mace", "glad"])
+def test_known_answers_teach_the_fit_and_choose_a_threshold(method):
+    data, truth, *_ = case("mace", tasks=1500)
+    known = jaxds.fit(data, method, gold=dict(enumerate(truth.tolist())))
+    right = np.bincount(data.worker, data.answer == truth[data.task]) / data.load
+    np.testing.assert_allclose(known.params.accuracy, right, atol=0.01)
+    flipped = jaxds.fit(data, method, gold=dict(enumerate((truth + 1) % 3)), gold_sample="random")
+    assert flipped.params.accuracy.max() < 0.4
+    result = jaxds.fit(data, method, gold=dict(enumerate(truth[:500].tolist())), accept=0.95)
+    accepted = result.accepted & ~result.is_gold
+    assert accepted.sum() > 300
+    assert np.mean(result.labels[accepted] == truth[accepted]) >= 0.95
+
+
+@SLOW
+@pytest.mark.parametrize("name", ["drift", "mace"])
+def test_influence_predicts_a_refit(name):
+    result = fitted(name)
+    effect = jaxds.influence(lambda _, probabilities: probabilities[:, 0].mean(), result)
+    weights = 1 + 1e-4 * (result.data.worker == 3)
+    crowd = jaxds.fit_crowd(result.data, result.crowd, weights).params
+    change = jaxds.posterior(crowd, result.data, weights)[:, 0].mean() - effect.value
+    assert change / 1e-4 == pytest.approx(effect.workers[3], rel=0.01, abs=1e-5)
+    found = jaxds.intervals(result).accuracy
+    np.testing.assert_allclose(found.estimate, result.params.accuracy)
+    assert ((found.low < found.estimate) & (found.high < found.estimate + 0.1)).all()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_saved_crowd_predicts_for_any_order_and_new_workers_and_tasks(name, tmp_path):
+    data, _, _, start = case(name, tasks=8 if name == "glad" else 400)  # as many as workers
+    frame = as_frame(data)
+    result = jaxds.fit(jaxds.read(frame, label_covariates="time", task_covariates="size"), start)
+    result.save(tmp_path / "model")
+    model = jaxds.load(tmp_path / "model")
+    again = model.predict(frame.reverse())
+    assert not again.warnings
+    np.testing.assert_allclose(again.probabilities[::-1], result.probabilities, atol=1e-5)
+
+    others = model.predict(as_frame(data.select([0, 1]), workers="new{}", tasks="more{}"))
+    assert any("unseen by the model" in x for x in others.notes)
+    load = result.data.load
+    if name == "drift":
+        average = [np.full(8, np.average(x, weights=load)) for x in result.crowd.answers]
+        crowd = result.crowd._replace(answers=models.Drift(*average))
+        np.testing.assert_allclose(others.probabilities, jaxds.posterior(crowd, data)[:2])
+    assert others.explain("more1").height == 5
+
+
+def test_without_its_class_a_saved_crowd_falls_back_on_its_matrices_and_says_so(tmp_path):
+    result = fitted("drift")
+    result.save(tmp_path / "model")
+    as_frame(result.data, "{}", "{}").write_csv(tmp_path / "new.csv")
+    command = [sys.executable, "-m", "jaxds", "predict", tmp_path / "model", tmp_path / "new.csv"]
+    told = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "the class models.Drift is not defined here" in told
+
+    class Moved(NamedTuple):
+        skill: object
+        trend: object
+        log_prob = models.Drift.log_prob
+
+    model = jaxds.load(tmp_path / "model", Crowd(Moved(None, None)))
+    np.testing.assert_allclose(model.predict(result.data).probabilities, result.probabilities)
+    with pytest.raises(jaxds.InputError, match="another model"):
+        jaxds.load(tmp_path / "model", case("mace")[3])
+    with pytest.raises(jaxds.InputError, match="no label covariate 'time'"):
+        model.predict(replace(result.data, label_covariates={}))
+
+
+@SLOW
+def test_a_crowd_that_closes_over_its_rows_is_fitted_but_not_applied_to_others():
+    data, _, _, start = case("drift")
+
+    class Closed(models.Drift):
+        def log_prob(self, _data):
+            return super().log_prob(replace(_data, label_covariates=data.label_covariates))
+
+    result = jaxds.fit(data, crowd := Crowd(Closed(*start.answers)))
+    np.testing.assert_allclose(result.probabilities, fitted("drift").probabilities)
+    assert result.explain(3).height == 5
+    assert jaxds.cross_validate(data, crowd) == pytest.approx(jaxds.cross_validate(data, start))
+    assert "read them from the covariates" in result.predict(data.select([0])).warnings[-1]
+
+
+@SLOW
+def test_text_covariates_keep_their_meaning_in_new_files():
+    data, truth, *_ = case("mace")
+    frame = as_frame(data).with_columns(topic=np.array(["art", "law", "sport"])[truth[data.task]])
+    data = jaxds.read(frame, task_covariates="topic")
+    result = jaxds.fit(data, Crowd(parts.MACE.of(data), parts.Regression.of(data)))
+    sport = result.predict(frame.filter(topic="sport"))
+    np.testing.assert_allclose(sport.probabilities, result.probabilities[truth == 2])
+    with pytest.raises(jaxds.InputError, match=r"never seen these values.*'topic': 'food'"):
+        result.predict(frame.with_columns(topic=pl.lit("food")))
+
+
+@SLOW
+def test_an_equinox_network_is_a_part(tmp_path):
+    eqx = pytest.importorskip("equinox")
+
+    class Network(eqx.Module):
+        layers: eqx.nn.MLP
+
+        def log_prob(self, data):
+            return jax.nn.log_softmax(jax.vmap(self.layers)(data.task_covariates["size"][:, None]))
+
+        def log_prior(self):
+            return -sum((x.weight**2).sum() + (x.bias**2).sum() for x in self.layers.layers) / 8
+
+    data, _, true, start = case("regression", tasks=1500)
+    layers = eqx.nn.MLP(1, 3, 4, 1, jax.nn.tanh, key=jax.random.key(0))
+    result = jaxds.fit(data, crowd := Crowd(start.answers, Network(layers)))
+    priors = (np.exp(x.truth.log_prob(data)) for x in (result.crowd, true))
+    assert np.abs(np.subtract(*priors)).mean() < 0.03
+    result.save(tmp_path / "model")
+    again = jaxds.load(tmp_path / "model", crowd).predict(data)
+    np.testing.assert_allclose(again.probabilities, result.probabilities)
+
+
+@pytest.mark.parametrize("criterion", ["likelihood", "pairs"])
+@pytest.mark.parametrize("own", [False, pytest.param(True, marks=SLOW)])
+def test_a_crowd_with_matrices_streams(own, criterion, tmp_path):
+    data, truth, _, start = case("mace")
+    as_frame(data).write_csv(path := tmp_path / "labels.csv")
+    options = {"criterion": criterion, "gold": {f"t{n}": truth[n] for n in range(40)}}
+    whole = jaxds.fit(path, start if own else "mace", **options)
+    streamed = jaxds.fit_stream(path, tmp_path / "out", start if own else "mace", **options)
+    assert streamed.model.converged
+    np.testing.assert_allclose(streamed.model.params.confusion, whole.params.confusion, atol=1e-5)
+    np.testing.assert_allclose(
+        streamed.model.crowd.answers.knows, whole.crowd.answers.knows, atol=1e-4
+    )
+    with pytest.raises(jaxds.InputError, match="cannot be streamed"):
+        jaxds.fit_stream(path, tmp_path / "other", case("drift")[3])
+
+
+def test_a_history_counts_as_the_earlier_labels_would():
+    data = case("mace", tasks=800)[0]
+    early, late = data.select(np.arange(780)), data.select(np.arange(780, 800))
+    whole, before = jaxds.fit(data, "mace"), jaxds.fit(early, "mace")
+    gaps = [
+        np.abs(jaxds.fit(late, "mace", history=x).params.confusion - whole.params.confusion).max()
+        for x in (before, None)
+    ]
+    assert gaps[0] < 0.005 < 0.05 < gaps[1]
+    told = jaxds.fit(late, "glad", history=before).warnings
+    assert "history has no effect on the method glad" in told
+
+
+def test_workers_can_be_left_out_of_a_users_crowd():
+    data = case("mace")[0]
+    own = jaxds.fit(data, Crowd(parts.MACE.of(data), parts.KnownShares.of(data)), leave_out=[2, 5])
+    np.testing.assert_allclose(
+        own.probabilities, jaxds.fit(data, "mace", leave_out=[2, 5]).probabilities
+    )
+
+
+def test_matrices_with_swapped_axes_are_refused():
+    class Swapped(models.MACE):
+        def confusion(self):
+            return super().confusion().mT
+
+    data, _, true, _ = case("mace")
+    with pytest.raises(jaxds.InputError, match=r"Swapped sum to .* over the answers"):
+        jaxds.fit(data, Crowd(Swapped(*true.answers)))
+
+
+@pytest.mark.parametrize("method", ["mace", "glad"])
+def test_the_built_in_crowds_start_without_jax(method, tmp_path):
+    as_frame(case("mace")[0]).write_csv(path := tmp_path / "labels.csv")
+    command = [sys.executable, "-X", "importtime", "-m", "jaxds", "fit", path, "--method", method]
+    run = subprocess.run([*command, "--out", tmp_path / "out"], capture_output=True, check=True)
+    imported = {line.split()[-1] for line in run.stderr.splitlines()}
+    assert b"polars" in imported
+    assert b"jax" not in imported
