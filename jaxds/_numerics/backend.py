@@ -6,6 +6,7 @@ eagerly in NumPy, and compiles only loops over large arrays. Called directly, th
 Only this folder and `estimators/kernels` may ask which backend is running.
 """
 
+import inspect
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -158,7 +159,14 @@ def _jit(function: Function, when: Test, unless: Test, static: tuple[str, ...]) 
 
 
 def _run_compiled(function: Any, static: tuple[str, ...], args: Any, kwargs: Any) -> Any:
-    return _compile(function, static)(*args, **kwargs)
+    compiled, sharding = _compile(function, static), load_jax().sharding
+    if not (axes := sharding.get_abstract_mesh().explicit_axes):
+        return compiled(*args, **kwargs)
+    # Our indexing names no shardings, so the compiler chooses them. `vmap` keeps its own axis.
+    given = inspect.signature(function).bind(*args, **kwargs).arguments
+    settings = {name: given.pop(name) for name in static if name in given}
+    run = lambda arrays: compiled(**arrays, **settings)  # noqa: E731
+    return sharding.auto_axes(run, axes=axes, out_sharding=sharding.PartitionSpec())(given)
 
 
 @cache
@@ -181,7 +189,7 @@ def while_loop(
 ) -> State:
     """`jax.lax.while_loop`."""
     if not is_numpy():
-        return load_jax().lax.while_loop(going, step, state)
+        return load_jax().lax.while_loop(going, step, _varying(step, state))
     while going(state):
         state = step(state)
     return state
@@ -190,9 +198,26 @@ def while_loop(
 def scan(step: Callable[[State, Any], State], state: State, items: Any) -> State:
     """The last state of `jax.lax.scan`."""
     if not is_numpy():
+        state = _varying(lambda state: step(state, tree_map(lambda x: x[0], items)), state)
         return load_jax().lax.scan(lambda state, x: (step(state, x), None), state, items)[0]
     for at in range(len(items[0] if isinstance(items, tuple) else items)):
         state = step(state, tree_map(lambda x, at=at: x[at], items))
+    return state
+
+
+def _varying(step: Callable[[State], State], state: State) -> State:
+    """Under `shard_map`, a loop's start must be typed as varying between devices as its end is."""
+    jax = load_jax()
+
+    def missing(x: Any, end: Any) -> tuple[str, ...]:
+        return tuple(jax.typeof(end).mat.varying - jax.typeof(x).mat.varying)
+
+    while jax.sharding.get_abstract_mesh().manual_axes:
+        starts, structure = jax.tree.flatten(state)
+        axes = list(map(missing, starts, jax.tree.leaves(jax.eval_shape(step, state))))
+        if not any(axes):
+            break
+        state = structure.unflatten(map(partial(jax.lax.pcast, to="varying"), starts, axes))
     return state
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxds._numerics.backend import jit, scan
 from jaxds.data import Annotations, unnamed
 from jaxds.errors import InputError
 from jaxds.model.crowd import Crowd, answer_chances, as_crowd, factors
@@ -84,7 +85,7 @@ def simulate(
     return _simulate(key, params, tasks, labels_per_task, skew)
 
 
-@jax.jit(static_argnames=("tasks", "labels_per_task", "skew"))
+@jit(static=("tasks", "labels_per_task", "skew"))
 def _simulate(
     key: Array, params: Params, tasks: int, labels_per_task: int | None, skew: float
 ) -> tuple[Annotations, Array]:
@@ -114,8 +115,8 @@ def _assign(key: Array, tasks: int, workers: int, depth: int, skew: float) -> Ar
     tickets = jnp.asarray(np.ceil(_TICKETS * activity / activity.sum()).clip(1), jnp.int32)
     ends = tickets.cumsum(dtype=jnp.int32)
 
-    def draw(cuts: tuple[Array, Array], turn: Array) -> tuple[tuple[Array, Array], Array]:
-        place, length = cuts  # (tasks, depth) where runs were cut from the line as it is now
+    def draw(cuts: tuple[Array, ...], turn: Array) -> tuple[Array, ...]:
+        place, length, drawn = cuts  # (tasks, depth) where runs were cut from the line as it is now
         left = ends[-1] - length.sum(axis=1, dtype=jnp.int32)
         # `randint` favours low numbers in a range this wide.
         share = jax.random.uniform(jax.random.fold_in(key, turn), (tasks,))
@@ -124,7 +125,7 @@ def _assign(key: Array, tasks: int, workers: int, depth: int, skew: float) -> Ar
         worker = jnp.searchsorted(ends, ticket + skipped, side="right").astype(jnp.int32)
         place -= tickets[worker, None] * (place > ticket[:, None])
         place = place.at[:, turn].set(ends[worker] - tickets[worker] - skipped)
-        return (place, length.at[:, turn].set(tickets[worker])), worker
+        return place, length.at[:, turn].set(tickets[worker]), drawn.at[:, turn].set(worker)
 
     uncut = jnp.zeros((tasks, depth), jnp.int32)
-    return jax.lax.scan(draw, (uncut, uncut), jnp.arange(depth))[1].T
+    return scan(draw, (uncut,) * 3, jnp.arange(depth))[2]

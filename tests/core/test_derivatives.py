@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import warnings
 
 import jax
@@ -181,3 +183,30 @@ def test_a_second_fit_of_the_same_shapes_traces_nothing(fit, monkeypatch):
     assert len(traces) == 1
     fit(data, np.full(len(data), 2.0))
     assert len(traces) == 1
+
+
+_ON_A_MESH = """
+import jax, numpy as np, jaxds
+jax.config.update("jax_num_cpu_devices", 2)
+params = jaxds.random_params(jax.random.key(0), 6, 3)
+data = jaxds.simulate(jax.random.key(1), params, 100, 4)[0].in_numpy()
+
+@jax.vmap
+def fits(weights):
+    moments = jaxds.cooccurrence(data, None, weights)
+    em = jaxds.fit_em(data, params, None, weights)
+    return em.params.prior + 2 * jaxds.fit_kl(moments, jaxds.spa(moments)).params.prior
+
+weights = np.random.default_rng(0).uniform(0.5, 1.5, (4, 100))
+expected, spec = np.asarray(fits(weights)), jax.P("draws")
+with jax.set_mesh(jax.make_mesh((2,), ("draws",), axis_types=(jax.sharding.AxisType.Explicit,))):
+    for run in fits, jax.shard_map(fits, in_specs=spec, out_specs=spec):
+        found = jax.jit(run)(jax.device_put(weights, spec))
+        assert found.sharding.spec[0] == "draws"
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+"""
+
+
+@pytest.mark.slow
+def test_fits_are_shared_among_devices_by_explicit_axes_and_by_shard_map():
+    subprocess.run([sys.executable, "-c", _ON_A_MESH], check=True)
