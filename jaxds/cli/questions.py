@@ -38,7 +38,7 @@ def fit_all(
     """Fit all questions before anything is written."""
     _check_flags(args)
     with working("reading"):
-        questions = read_questions(args.files, **reading_options(args))
+        questions = read_questions(args.paths, **reading_options(args))
     folders = dict(zip(questions, _folder_names(questions), strict=True))
     if args.out is not None:
         check_output(args.out, inputs, [SUMMARY])

@@ -25,6 +25,8 @@ _PASSED_ON = (
     "encoding",
     "sheet",
     "frequency",
+    "records",
+    "explode",
     "by",
 )
 
@@ -34,6 +36,7 @@ class _Files(argparse.Action):
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
         setattr(namespace, self.dest, [file for path in values for file in expand(path)])
+        namespace.paths = values  # as they were given, for the commands that advice prints
 
 
 def add_reading_arguments(parser: argparse.ArgumentParser, needs_files: bool = True) -> None:
@@ -51,7 +54,8 @@ def add_reading_arguments(parser: argparse.ArgumentParser, needs_files: bool = T
         "Most files need none of these. A table with a row for each answer (task, worker, label) "
         "or a column for each worker is recognised, and so are the exports of Mechanical Turk, "
         "Label Studio, Toloka, Prodigy, Argilla, Appen, peerannot, Labelbox, "
-        "SageMaker, Zooniverse, Qualtrics and Google Forms.",
+        "SageMaker, Zooniverse, Qualtrics and Google Forms. A COLUMN is a name, or a position from "
+        "0 such as '#3'.",
     )
     group.add_argument(
         "--task",
@@ -88,6 +92,15 @@ def add_reading_arguments(parser: argparse.ArgumentParser, needs_files: bool = T
     )
     group.add_argument(
         "--frequency", metavar="COLUMN", help="the column that says how often each row occurred"
+    )
+    group.add_argument(
+        "--records", metavar="PATH", help="in JSON, the keys that lead to the records, as a.b"
+    )
+    group.add_argument(
+        "--explode",
+        metavar="PATH",
+        help="make a row of each element of a list, a text such as 0,1,1 or an object; the column "
+        "PATH.key holds its position or key; write A,B to pair two",
     )
     group.add_argument(
         "--by",
@@ -136,7 +149,7 @@ def read_from_arguments(args: argparse.Namespace, ratings: bool = False) -> Anno
     from jaxds.data import in_fast_order
     from jaxds.io.read import in_order, read_packed
 
-    data = in_fast_order(read_packed(args.files, ratings=ratings, **reading_options(args)))
+    data = in_fast_order(read_packed(args.paths, ratings=ratings, **reading_options(args)))
     return in_order(data) if getattr(args, "ordered", None) else data
 
 

@@ -12,6 +12,7 @@ from jaxds.data import Names
 from jaxds.errors import InputError
 from jaxds.fitting.result import Result
 from jaxds.io.read import match_names
+from jaxds.io.read.numeric import refuse_ambiguous, to_numbers
 from jaxds.io.read.options import Options
 from jaxds.io.read.sources import open_tables
 from jaxds.notes.decisions import least_cost
@@ -88,9 +89,11 @@ def _rows(source: Any) -> Iterator[_Entry]:
             f"mistake. It has {listing(table.names)} and {table.height:,} rows."
         )
     truth, label, cost = (table.column(names.index(name)) for name in _COLUMNS)
-    where = table.locator()
-    for row in range(table.height):
-        yield where(row), truth.at(row), label.at(row), cost.at(row)
+    where, numbers = table.locator(), to_numbers(cost).tolist()
+    for row in np.flatnonzero(table.filled(table.used())).tolist():
+        if math.isnan(found := numbers[row]):
+            refuse_ambiguous(found := cost.at(row), where(row))
+        yield where(row), truth.at(row), label.at(row), found
 
 
 def _number(cost: Any, place: str) -> float:

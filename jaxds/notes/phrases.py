@@ -7,6 +7,9 @@ from collections.abc import Iterable, Sequence
 SHOWN_NAMES = 5  # enough to recognise the kind; the rest is counted
 SHOWN_COLUMNS = 40  # the user picks from these, and a Mechanical Turk export has over 30
 SHOWN_CHARACTERS = 60  # a name can be a whole paragraph
+# The keywords that `jaxds.read` takes and `jaxds.fit` does not.
+_READING = {"task", "worker", "label", "layout", "missing", "one-label", "frequency", "records"}
+_READING |= {"separator", "encoding", "sheet"}
 
 
 def count(number: int, noun: str) -> str:
@@ -37,7 +40,8 @@ def listing(names: Iterable[object], most: int = SHOWN_NAMES) -> str:
 def flag(name: str, value: str) -> str:
     """Name an option for both kinds of user."""
     joint = "=" if value.startswith("-") else " "
-    return f"--{name}{joint}{value} ({name.replace('-', '_')}= in Python)"
+    where = "jaxds.read" if name in _READING else "Python"
+    return f"--{name}{joint}{value} ({name.replace('-', '_')}= in {where})"
 
 
 def typed(*names: object) -> str:

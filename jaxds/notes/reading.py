@@ -13,8 +13,7 @@ from jaxds.notes.phrases import SHOWN_COLUMNS, SHOWN_NAMES, count, flag, join, l
 Names = Sequence[Any]
 Roles = Mapping[str, Names]  # the names of the task's, the worker's and the label's columns
 Uses = Sequence[tuple[Any, int]]  # answers, each with the number of times that it was given
-_NO_MERGE = "--no-merge (merge=False in Python)"
-_KEYWORDS = "(keywords of the same names in Python)"
+_NO_MERGE = "--no-merge (merge=False in jaxds.read)"
 _ALL_QUESTIONS = "fit them all with `jaxds fit --all-questions` (jaxds.fit_questions in Python)"
 
 
@@ -34,6 +33,19 @@ def not_unicode(names: Names) -> str:
         f"If that looks wrong, give its {flag('encoding', 'NAME')}, such as cp1250, cp1251, gbk "
         "or shift_jis. If it looks right, --encoding cp1252 confirms it."
     )
+
+
+@note
+def zero_bytes() -> str:
+    return (
+        "Dropped the zero bytes in the text. If it is UTF-16 without a byte-order mark, give "
+        f"{flag('encoding', 'utf-16-le')} or utf-16-be."
+    )
+
+
+@note
+def records_under(path: str) -> str:
+    return f"Read the records under {show(path)}. For others, use {flag('records', 'PATH')}."
 
 
 @note
@@ -106,19 +118,10 @@ def nested_keys(turned: bool) -> str:
 
 
 @note
-def three_columns_as_long() -> str:
-    return (
-        "Took the three columns as (task, worker, label). If they are three workers, "
-        f"use {flag('layout', 'matrix')}."
-    )
-
-
-@note
-def three_columns_as_matrix() -> str:
-    return (
-        "Took the three columns as a table of tasks by workers. If they are (task, worker, "
-        f"label), use {flag('layout', 'long')}."
-    )
+def three_columns(as_rows: bool) -> str:
+    ways = ["(task, worker, label)", "three workers"][:: 1 if as_rows else -1]
+    other = flag("layout", "matrix" if as_rows else "long")
+    return f"Took the three columns as {ways[0]}. If they are {ways[1]}, use {other}."
 
 
 @note
@@ -127,24 +130,16 @@ def paired_columns(pairs: int) -> str:
 
 
 @note
-def worker_from_file_name(worker: str) -> str:
-    return f"There is no worker column, so the worker is {show(worker)}."
-
-
-@note
-def row_for_each_worker() -> str:
-    return "Read a row for each worker, and a column for each task."
-
-
-@note
-def row_for_each_task(task_columns: Names, workers: Names | None, empty_cells: int) -> str:
-    """`workers` is None where the table has no header."""
-    tasks = "named in the column without a header" if task_columns else "numbered from 0"
-    if workers is not None and any(name != "" for name in task_columns):
-        tasks = f"named in {listing(task_columns)}"
-    names = "there is no header" if workers is None else listing(workers)
+def rows_and_columns(turned: bool, key: Names, columns: Names, empty_cells: int) -> str:
+    """`columns` is empty where the table has no header."""
+    row, column = ("worker", "task") if turned else ("task", "worker")
+    names = "named in the column without a header" if key else "numbered from 0"
+    names = f"named in {listing(key)}" if columns and any(name != "" for name in key) else names
     empty = f", with {count(empty_cells, 'empty cell')}" if empty_cells else ""
-    return f"Read a row for each task ({tasks}) and a column for each worker ({names}){empty}."
+    return (
+        f"Read a row for each {row} ({names}) and a column for each {column} "
+        f"({listing(columns) or 'there is no header'}){empty}."
+    )
 
 
 @note
@@ -198,32 +193,70 @@ def file_for_each_task() -> str:
     return "Each file is one task, and gives it its name."
 
 
-# Checking a guess against the data. Those that take a `source` are the messages of errors.
+# Checking a reading against the data. The readings that were tried follow, as commands.
 
 
-@note
-def better_tasks(old: Names, new: Names) -> str:
+def command(paths: Sequence[str], keywords: Mapping[str, Any]) -> str:
+    """What to type for a reading: a command for files, and otherwise a call."""
+    if not paths:
+        return f"jaxds.read(data{''.join(f', {name}={x!r}' for name, x in keywords.items())})"
+    files = ["./" * (path != "-" and path.startswith("-")) + path for path in paths]
+    return f"jaxds fit {shlex.join(files)} {_flags(keywords)}".rstrip()
+
+
+def what_it_reads(sizes: str, alpha: float | None, workers: Names, classes: Names) -> str:
+    agreement = "no agreement to measure" if alpha is None else f"alpha {alpha:.3f}"
+    return f"reads {sizes}; {agreement}; workers {listing(workers, 3)}; classes {listing(classes)}"
+
+
+def no_clear_reading(source: str, lacking: Sequence[str], columns: str) -> str:
+    """The message of an error."""
+    if not lacking:
+        return f"{source} can be read in more than one way. {columns}"
     return (
-        f"Took the task from {listing(new)}, which fits the answers better than {listing(old)}. "
-        f"To undo that, use {flag('task', typed(*old))}."
+        f"{source} has no {' or '.join(lacking)} column. {columns} Name "
+        f"{'it' if len(lacking) == 1 else 'them'} with {flag(lacking[0], 'COLUMN')}"
+        f"{' and the like' * (len(lacking) > 1)}."
     )
 
 
 @note
-def other_tasks(old: Names, new: Names) -> str:
+def better_reading(earlier: Mapping[str, Any]) -> str:
     return (
-        f"With the task from {listing(new)}, several workers would answer each task once, which "
-        f"is not so with {listing(old)}. If those are the tasks, use {flag('task', typed(*new))}; "
-        f"if not, --task {typed(*old)} confirms this reading."
+        "Took other tasks than the names or the shape suggest, since the answers to them agree far "
+        f"better. To undo that, use {_flags(earlier)}."
     )
 
 
 @note
-def other_workers(old: Any, new: Any) -> str:
+def agreement_by_chance(alpha: float) -> str:
     return (
-        f"{show(old)} names one worker, who answers each task once for each {show(new)}. If that "
-        f"names the workers, use {flag('worker', typed(new))}; if not, --worker {typed(old)} "
-        "confirms this reading."
+        f"Workers agree no more than by chance (alpha {alpha:.2f}), so the tasks, the workers or "
+        "the labels may be read from the wrong place."
+    )
+
+
+@note
+def better_agreement(alpha: float | None) -> str:
+    flaw = (
+        "No task has two workers" if alpha is None else f"Workers agree little (alpha {alpha:.2f})"
+    )
+    return f"{flaw} in this reading, unlike in another."
+
+
+@note
+def many_repeats(share: float) -> str:
+    return (
+        f"In {share:.0%} of the answers a worker answers a task again, so different tasks or "
+        "workers may have one name."
+    )
+
+
+@note
+def side_by_side(left: Any, right: Any) -> str:
+    return (
+        f"The rows are side-by-side comparisons of {show(left)} and {show(right)}, and labels for "
+        "such pairs are no ranking of the items."
     )
 
 
@@ -238,89 +271,36 @@ def class_by_chance(name: Any) -> str:
 @note
 def may_be_questions(questions: Names) -> str:
     return (
-        f"The columns agree more within {listing(questions)} than across. If those are different "
-        f"questions, choose one, as in {flag('label', typed(questions[0]))}, or {_ALL_QUESTIONS}. "
-        "If not, --layout wide confirms this reading."
+        f"The columns seem to answer different questions: {listing(questions)}. If so, choose one, "
+        f"or {_ALL_QUESTIONS}."
     )
 
 
 @note
-def swapped(keep: str) -> str:
-    return (
-        "Exchanged tasks and workers, since only then do the answers to a task agree. To undo "
-        f"that, use {keep} {_KEYWORDS}."
-    )
+def label_constant_in_tasks(label: Any, rival: Any) -> str:
+    return f"{show(label)} never differs within a task, as the truth would, and {show(rival)} does."
 
 
 @note
-def may_be_swapped(own: float, rival: float, keep: str, turn: str) -> str:
-    return (
-        f"Tasks and workers may be the other way round: answers agree within a worker (alpha "
-        f"{rival:.2f}) and hardly within a task ({own:.2f}). To exchange them, use {turn}; to keep "
-        f"them, use {keep} {_KEYWORDS}."
-    )
+def may_be_no_worker(column: Any, computed: bool) -> str:
+    cause = "follows from the others" if computed else "agrees with the others only by chance"
+    return f"The column {show(column)} {cause}, so it may not be a worker's."
 
 
 @note
-def label_constant_in_tasks(source: str, label: Any, rival: Any) -> str:
-    return (
-        f"{source}: {show(label)} never differs within a task, as the truth would, and "
-        f"{show(rival)} does. If that holds the workers' answers, use "
-        f"{flag('label', typed(rival))}; if not, use --label {typed(label)}."
-    )
-
-
-@note
-def label_without_agreement(label: Any, rival: Any) -> str:
-    return f"Workers agree on {show(rival)}, and on {show(label)} only by chance."
-
-
-@note
-def may_be_no_worker(source: str, column: Any, others: Names, computed: bool) -> str:
-    cause = (
-        "follows from the answers in the others"
-        if computed
-        else "agrees with the others only by chance"
-    )
-    return (
-        f"{source}: the column {show(column)} {cause}, so it may not be a worker's. To leave it "
-        f"out, use --layout wide --worker {typed(*others)}; to keep it, use --layout wide "
-        f"{_KEYWORDS}."
-    )
-
-
-@note
-def may_be_frequency(source: str, column: Any) -> str:
-    return (
-        f"{source}: no two rows have the same answers, so {show(column)} may say how often each "
-        f"occurred. If so, use {flag('frequency', typed(column))}; if it names the tasks, use "
-        f"--task {typed(column)}."
-    )
-
-
-@note
-def may_be_counts(source: str, columns: Names) -> str:
-    return (
-        f"{source}: where one of {listing(columns)} is high the others are low, as in counts of "
-        f"votes. If they are that, use --layout counts --worker {typed(*columns)}; if they are "
-        f"workers, use --layout wide {_KEYWORDS}."
-    )
-
-
-@note
-def minus_one_or_zero() -> str:
-    return (
-        "The answers are -1, 0 and 1, and workers agree on -1 as on a class. If 0 means no answer, "
-        f"use {flag('missing', '0')}; if -1 does, use --missing=-1; if neither, use --missing ''."
-    )
+def may_be_frequency(column: Any, names_tasks: bool = False) -> str:
+    if names_tasks:
+        return (
+            f"A row that stands for several tasks cannot name one. {show(column)} may count votes."
+        )
+    return f"No two rows have the same answers, so {show(column)} may say how often each occurred."
 
 
 @note
 def gaps_may_be_answers(words: Names) -> str:
     return (
-        f"Skipped the many answers {listing(words)} as no answer, but workers agree on them as on "
-        f"a class. To keep them, use {flag('missing', repr(''))}; --missing={typed(*words)} "
-        "confirms that they are none."
+        f"Workers agree on {listing(words)} as on a class, though it usually means no answer. Say "
+        f"which answers mean none with {flag('missing', 'A,B')}; --missing '' keeps them all."
     )
 
 
@@ -347,16 +327,8 @@ def failure_as_class(name: Any, answers: int, place: str) -> str:
 @note
 def several_questions(source: str, questions: Names) -> str:
     return (
-        f"{source} holds several questions: {listing(questions, SHOWN_COLUMNS)}. Choose one, as in "
-        f"{flag('label', typed(questions[0]))}, or {_ALL_QUESTIONS}."
-    )
-
-
-@note
-def groups_of_columns(first: Names) -> str:
-    return (
-        f"The columns of the first are {listing(first)}. If all columns are workers who answer "
-        "one question, use --layout wide, and --worker A,B,C to pick some."
+        f"{source} holds several questions: {listing(questions, SHOWN_COLUMNS)}. Choose one with "
+        f"{flag('label', 'NAME')}, or {_ALL_QUESTIONS}."
     )
 
 
@@ -368,11 +340,6 @@ def several_labels(place: str, labels: Names, in_text: bool) -> str:
         f"class. Each label is a question of yes or no. Choose one, as in "
         f"{flag('one-label', shlex.quote(str(labels[0])))}, or {_ALL_QUESTIONS}.{whole}"
     )
-
-
-@note
-def columns_of_question(question: str, columns: Names) -> str:
-    return f"Read the question {show(question)} from {listing(columns)}."
 
 
 @note
@@ -489,7 +456,7 @@ def gap_word_as_class(name: Any, answers: int, place: str) -> str:
 def minus_one_as_class() -> str:
     return (
         "-1 counts as a class here. If it means no answer, as in a Snorkel matrix, use "
-        "--missing=-1 (missing= in Python)."
+        f"{flag('missing', '-1')}."
     )
 
 
@@ -575,6 +542,20 @@ def no_rule_for_further_tasks(method: str) -> str:
         f"{method} has no rule for further tasks, so these labels are the posterior "
         "under its confusion matrices and may differ from those of a fit"
     )
+
+
+def _flags(keywords: Mapping[str, Any]) -> str:
+    """Write keywords of `jaxds.read` as flags."""
+    words = []
+    for name, value in keywords.items():
+        if isinstance(value, bool):
+            words.append("--no-merge" if name == "merge" else "--ordered")
+        elif value is not None and not name.endswith("_covariates"):
+            text = typed(*value) if isinstance(value, list | tuple) else shlex.quote(str(value))
+            words.append(
+                f"--{name.replace('_', '-')}{'=' if text.lstrip(chr(39))[:1] == '-' else ' '}{text}"
+            )
+    return " ".join(words)
 
 
 def _quoted(name: Any) -> str:

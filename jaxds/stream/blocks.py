@@ -4,6 +4,7 @@ The columns are recognised in the first rows of each file, by the rules for a wh
 """
 
 import os
+import re
 from collections.abc import Callable, Generator, Hashable, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -14,16 +15,16 @@ import polars as pl
 
 from jaxds.errors import NotApplicableError
 from jaxds.io.read import frames
+from jaxds.io.read.advice import Adviser, Unclear
+from jaxds.io.read.build import build
 from jaxds.io.read.delimited import find_separator, read_delimited, read_rows, whole_rows
-from jaxds.io.read.doubts import check_in_tasks
 from jaxds.io.read.files import opening, reading_parquet, scan_parquet
 from jaxds.io.read.grid import continue_table
 from jaxds.io.read.json_text import looks_like_json
-from jaxds.io.read.layouts import find_answers
 from jaxds.io.read.limits import MAX_FIELD_CHARACTERS
 from jaxds.io.read.options import Options
-from jaxds.io.read.records import unnest_table
 from jaxds.io.read.table import Table
+from jaxds.io.read.tables import find_all
 from jaxds.io.read.text import detect, to_utf8
 from jaxds.io.read.workbook import is_workbook
 from jaxds.notes.reading import gold_not_streamed
@@ -86,15 +87,23 @@ def recognise(
 ) -> tuple[dict[str, list[int]], list[str], list[str]]:
     """The columns of a long table, and the notes and warnings that come of choosing them."""
     own, doubts = len(sample.notes), len(sample.warnings)  # the blocks report these themselves
-    answers = find_answers([sample], options, several) if unnest_table(sample) is sample else None
+    paths = [] if sample.source == "the frame" else [sample.source]
+    adviser = Adviser(lambda x: build(find_all([[sample]], x), x), paths, "in the first rows, ")
+    try:
+        with adviser.refusals(options):
+            answers = find_all([[sample]], options)
+    except Unclear:
+        if not several:
+            raise
+        answers = None  # perhaps each file is a worker
     if answers is None or answers.roles is None:
         raise CannotStream(
             f"{sample.source} cannot be streamed, as it is not a plain table of task, worker and "
             "label with one row an answer"
         )
-    check_in_tasks(answers, options)
     unused = [gold_not_streamed()] if answers.gold else []
-    return answers.roles, answers.notes[own:] + unused, answers.warnings[doubts:]
+    warnings = adviser.warnings(answers.warnings[doubts:], options)
+    return answers.roles, answers.notes[own:] + unused, list(warnings)
 
 
 def _is_workbook(path: str) -> bool:
@@ -155,7 +164,7 @@ def _check_text(head: bytes, source: str, options: Options) -> bytes:
     """The first lines as UTF-8, if they are those of a file that can be cut at line breaks."""
     if head.startswith((b"PK\x03\x04", b"PAR1", b"\x93NUMPY")):
         raise CannotStream(f"{source} cannot be streamed, as it is neither CSV nor plain Parquet")
-    if str(detect(head[: len(head) // 4 * 4])).startswith(("utf_16", "utf_32")):
+    if re.match("utf.?(16|32)", str(options.encoding or detect(head[: len(head) // 4 * 4])), re.I):
         raise CannotStream(f"{source} cannot be streamed, as it is in UTF-16 or UTF-32")
     if b"\r" in head and b"\n" not in head:
         raise CannotStream(f"{source} cannot be streamed, as its lines end in carriage returns")

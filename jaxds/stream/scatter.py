@@ -16,7 +16,7 @@ from jaxds.errors import InputError, require_memory
 from jaxds.io.read.build import clean, find_grades
 from jaxds.io.read.classes import refuse_free_text
 from jaxds.io.read.coded import EMPTY, Coded, encode
-from jaxds.io.read.long import combine
+from jaxds.io.read.keys import combine
 from jaxds.io.read.names import match_names
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers

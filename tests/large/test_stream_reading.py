@@ -26,6 +26,11 @@ def stream(tmp_path):
         )
 
 
+def causes(messages):
+    """Without the commands that were tried, which needs the labels in memory."""
+    return [str(message).partition("\n")[0] for message in messages]
+
+
 def assert_same(parts, data):
     """Compare through the sample, which on so few labels is all of them."""
     found, order = parts.sample.data, np.argsort(data.task, kind="stable")
@@ -37,7 +42,7 @@ def assert_same(parts, data):
     np.testing.assert_array_equal(next(shares), next(shares)[order])
     assert (parts.labels, parts.repeated) == (len(data), data.count_repeats())
     assert sorted(found.notes) == sorted(data.notes)
-    assert found.warnings == data.warnings
+    assert causes(found.warnings) == causes(data.warnings)
 
 
 def at_every(rows, step, **cells):
@@ -170,7 +175,7 @@ def test_a_late_mistake_is_placed(line, rows, file, stream):
         jaxds.read(file)
     with pytest.raises(jaxds.InputError) as streamed:
         stream(file)
-    assert str(streamed.value) == str(whole.value)
+    assert causes([streamed.value]) == causes([whole.value])
 
 
 @pytest.mark.parametrize(

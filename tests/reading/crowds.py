@@ -68,7 +68,7 @@ def doubt(source, flags=""):
     except InputError as error:
         return str(error)
     assert warnings
-    return " ".join(warnings)
+    return "\n".join(warnings)
 
 
 def advice(message):
@@ -77,6 +77,13 @@ def advice(message):
     return re.findall(rf"(?:{one})(?: (?:{one}))*", message)
 
 
+def commands(message):
+    """The arguments of each whole command that a message offers, with what it is said to read."""
+    found = re.findall(r"^jaxds (fit .*)\n    reads (.*)", message, re.MULTILINE)
+    return [(shlex.split(command), promise) for command, promise in found]
+
+
 def follow(source, choice=0, flags=""):
-    """Read with the flags that the first attempt offered."""
-    return with_flags(source, f"{flags} {advice(doubt(source, flags))[choice]}")
+    """Read with a command that the first attempt offered."""
+    arguments, _ = commands(doubt(source, flags))[choice]
+    return read_from_arguments(build_parser().parse_args(arguments))

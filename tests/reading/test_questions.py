@@ -131,7 +131,7 @@ def test_a_label_is_read_as_before_and_the_other_question_is_named(tmp_path):
 def test_boxes_in_one_cell(separator, tmp_path):
     rows = [(*row[:2], separator.join(ticked(row)) or "none") for row in CELLS]
     path = save(tmp_path / "a", [("task", "worker", "label"), *rows])
-    assert by_task(follow(path)) == votes(POLITE)
+    assert by_task(follow(path, 1)) == votes(POLITE)
     assert len(with_flags(path, "--no-merge").classes) == 4
 
 

@@ -17,6 +17,7 @@ import xlsxwriter
 from crowds import (
     advice,
     by_task,
+    commands,
     crowd,
     doubt,
     follow,
@@ -32,6 +33,7 @@ import jaxds
 from jaxds.checks.agreement import agreement
 from jaxds.io.read import evidence, read
 from jaxds.io.read.coded import encode
+from jaxds.notes.reading import agreement_by_chance
 
 HEADER = ("task", "worker", "label")
 ANSWERS = crowd()
@@ -95,7 +97,7 @@ def test_keys_and_columns_without_names_either_way_round(path):
 def test_names_that_mislead(path):
     save(path, [("subject", "model", "score"), *((w, t, x) for t, w, x in ROWS)])
     assert triples(follow(path)) == sorted(ROWS)
-    assert follow(path, 1).warnings == ()
+    assert "by chance" in doubt(path, "--task subject --worker model")
 
 
 def test_a_poor_or_lazy_crowd_is_left_as_it_is(path):
@@ -103,7 +105,9 @@ def test_a_poor_or_lazy_crowd_is_left_as_it_is(path):
     lazy[:, 5:] = "cat"
     for answers in (lazy, crowd(60, 10, skill=0.1), crowd(10, 60, skill=0.3)):
         data = read(save(path, answers))
-        assert (by_task(data), data.warnings) == (votes(answers), ())
+        assert by_task(data) == votes(answers)
+        assert [told.kind for told in data.warnings] == [agreement_by_chance] * (len(answers) == 60)
+        assert not commands("".join(data.warnings))
 
 
 # Which column.
@@ -121,10 +125,7 @@ def test_columns_that_end_the_repeats(path):
 
 def test_a_doubtful_column_gets_a_warning(path):
     save(path, "prompt,arm,judge,score\np,m1,a,1\np,m1,b,1\np,m2,a,2\np,m2,b,3\n")
-    assert [(len(x.tasks), x.warnings) for x in (follow(path), follow(path, 1))] == [
-        (2, ()),
-        (1, ()),
-    ]
+    assert (len(follow(path).tasks), follow(path).warnings) == (2, ())
 
 
 def test_a_second_round_is_no_other_task(path):
@@ -285,8 +286,8 @@ def test_which_mark_means_no_answer(path):
     answers[np.random.default_rng(0).random(answers.shape) < 0.4] = 0
     data = follow(save(path, answers))
     assert (data.classes, len(data)) == (("-1", "1"), np.count_nonzero(answers))
-    assert follow(save(path, crowd(200, 5, (-1, 0, 1))), 2).classes == ("-1", "0", "1")
-    assert follow(path, 1).classes == ("0", "1")
+    assert follow(save(path, crowd(200, 5, (-1, 0, 1))), 1).classes == ("-1", "0", "1")
+    assert follow(path, 2).classes == ("0", "1")
     save(path, wide(crowd(80, 3, ("EU", "NA", "SA")), "a", "b", "c"))
     assert [(len(x.classes), x.warnings) for x in (follow(path), follow(path, 1))] == [
         (3, ()),
@@ -319,7 +320,7 @@ def test_an_outage_under_any_name(path):
     answers = crowd(80, skill=0.7)
     answers[50:70] = "kein Ergebnis"
     assert follow(save(path, [HEADER, *long_rows(answers)])).shape == (60, 3, 3)
-    assert follow(path, 1).warnings == ()
+    assert with_flags(path, "--missing ''").warnings == ()
 
 
 def test_a_name_can_be_pasted_as_a_message_cut_it(path):
@@ -369,7 +370,8 @@ def test_the_order_of_grades(tmp_path):
 def test_text_that_is_not_unicode(path):
     path.write_bytes("task,worker,label\n1,a,grün\n1,b,weiß\n".encode("cp1252"))
     assert "'grün', 'weiß'" in doubt(path)
-    assert (follow(path, 1).classes, follow(path, 1).warnings) == (("grün", "weiß"), ())
+    data = with_flags(path, advice(doubt(path))[1])
+    assert (data.classes, data.warnings) == (("grün", "weiß"), ())
 
 
 @pytest.mark.parametrize("word", ["✓", "€5", "ok\xa0!", "\x1b[1mx", "+AGE-", "肯定"])
@@ -441,14 +443,14 @@ def test_a_column_that_says_whether_any_said_yes(path):
 def test_a_worker_column_that_names_the_account(path):
     save(path, [("task", "user", "who", "label"), *((t, "admin", w, x) for t, w, x in ROWS)])
     assert triples(follow(path)) == sorted(ROWS)
-    assert follow(path, 1).warnings == ()
+    assert with_flags(path, "--worker user").warnings == ()
 
 
 def test_a_common_answer_on_which_nobody_agrees(path):
     answers = crowd(100, 5, (1, 2, 3))
     answers[np.random.default_rng(1).random(answers.shape) < 0.5] = 0
     assert follow(save(path, wide(answers, *"abcde"))).classes == ("1", "2", "3")
-    assert follow(path, 1).warnings == ()
+    assert with_flags(path, "--missing ''").warnings == ()
 
 
 def test_counts_without_a_header_and_shares(path):

@@ -191,8 +191,8 @@ def test_choosing_workers_and_gold_in_a_wide_table():
     [
         ("Bild,Wer,Was\n0,0,1\n0,1,1\n1,0,0\n1,1,1\n", "no task or worker or label column"),
         ("task,who,what\n0,0,1\n0,1,1\n1,0,0\n1,1,1\n", "no worker or label column"),
-        ("item,expert,model,label\n1,x,x,x\n2,y,x,y\n3,y,y,x\n", "--layout wide"),
-        ("id,a,b,a_sure,b_sure\n1,x,y,1,2\n2,y,y,2,2\n3,x,x,1,1\n4,x,y,2,1\n", "--worker A,B,C"),
+        ("item,expert,model,label\n1,x,x,x\n2,y,x,y\n3,y,y,x\n", "layout='wide'"),
+        ("id,a,b,a_sure,b_sure\n1,x,y,1,2\n2,y,y,2,2\n3,x,x,1,1\n4,x,y,2,1\n", "'a', 'a_sure'"),
         ("0,1,2,3\n0,1,3,2\n1,1,1,1\n0,0,1,0\n", "header or answers"),
     ],
 )
@@ -208,7 +208,7 @@ def test_a_column_that_is_not_there():
 
 def test_a_second_column_that_splits_the_tasks():
     text = "prompt,model,judge,score\np,m1,a,1\np,m1,b,1\np,m2,a,2\np,m2,b,3\n"
-    assert "--task prompt,model" in read_text(text).warnings[0]
+    assert "task=['model']" in read_text(text).warnings[0]
     data = read_text(text, task=["prompt", "model"])
     assert (data.tasks, data.warnings) == (("p | m1", "p | m2"), ())
 

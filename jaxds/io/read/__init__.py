@@ -1,30 +1,32 @@
 """Read labels from the files and frames that people have.
 
-Every input goes the same way: `sources` opens it as a `Table` of cells, `layouts` finds the
-`Answers` in that table, and `build` cleans and numbers their names. Whatever takes a guess on the
-way is checked against the agreement in a sample, which `evidence` measures.
+Every input goes the same way: `sources` opens it as a `Table` of cells, a `Reading` says which
+columns hold what, and `build` cleans and numbers the names. `long`, `wide` and `reshaping` propose
+readings, `choice` ranks them by the agreement in a sample, and `advice` shows those left open.
 """
 
-from collections.abc import Hashable, Iterable
-from contextlib import suppress
+import os
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 from jaxds.data import REPEATS, SOFT, Annotations, PackedNames, in_fast_order
 from jaxds.errors import InputError
+from jaxds.io.read.advice import Adviser, SeveralQuestions
 from jaxds.io.read.answers import read_answers
 from jaxds.io.read.build import build, in_order, with_classes
 from jaxds.io.read.classes import declare
 from jaxds.io.read.columns import matches
-from jaxds.io.read.layouts import find_all
 from jaxds.io.read.names import match_names
 from jaxds.io.read.options import BESIDE, Options, as_list
-from jaxds.io.read.questions import SeveralQuestions
 from jaxds.io.read.ratings import on_scale
-from jaxds.io.read.sources import named, open_tables, split
-from jaxds.io.read.table import Table
+from jaxds.io.read.sources import named, open_tables, paths_of, split
+from jaxds.io.read.tables import find_all
 
 __all__ = ["in_order", "make_options", "match_names", "read", "read_answers", "read_questions"]
+
+Find = Callable[[Options], tuple[str, Annotations]]  # gives the name of a question, and its labels
 
 
 def read(
@@ -43,6 +45,8 @@ def read(
     encoding: str | None = None,
     sheet: str | int | None = None,
     frequency: Any = None,
+    records: str | None = None,
+    explode: Any = None,
     by: Any = None,
     label_covariates: Any = None,
     task_covariates: Any = None,
@@ -54,7 +58,8 @@ def read(
     Args:
         source: A path, a folder, a pattern, "-" for standard input, an open file, a pandas or
             Polars frame, a list of those, an array, (task, worker, label) rows, or `Annotations`.
-        task: The task column, or several that name a task together.
+        task: The task column, or several that name a task together. A column is given by its
+            name, or as "#3" by its position from 0. "#" alone numbers the rows.
         worker: The worker column. In a wide table, the columns that are workers.
         label: The label column, or one of several questions or boxes to tick.
         classes: The classes in order. Other answers are skipped and counted.
@@ -72,6 +77,9 @@ def read(
         encoding: The encoding of a text file, where it is not Unicode or Windows-1252.
         sheet: The sheet of a workbook, by name or by number from 1.
         frequency: The column that says how many times each row occurred.
+        records: In JSON, the dotted path to the records.
+        explode: The dotted path to a list, a text that joins values, or an object. Each element
+            becomes a row, with its key or position in the column `<path>.key`. Several are paired.
         by: The column that gives each task a group, whose classes' shares a fit then compares.
         label_covariates: A column, or several, that describes each answer, such as its time. Each
             becomes an array in the result's field of the same name. Numbers are floats, dates are
@@ -84,27 +92,8 @@ def read(
     Raises:
         InputError: The input is damaged or ambiguous. The message says where, and what to do.
     """
-    options = make_options(
-        repeats=repeats,
-        task=task,
-        worker=worker,
-        label=label,
-        layout=layout,
-        classes=classes,
-        missing=missing,
-        merge=merge,
-        one_label=one_label,
-        separator=separator,
-        encoding=encoding,
-        sheet=sheet,
-        frequency=frequency,
-        by=by,
-        label_covariates=label_covariates,
-        task_covariates=task_covariates,
-        worker_covariates=worker_covariates,
-        ratings=ratings,
-    )
-    data = _read(source, options, repeats)
+    keywords = {name: value for name, value in locals().items() if name != "source"}
+    data = _read(source, make_options(**keywords), repeats)
     return _unpacked(on_scale(data) if ratings else data)
 
 
@@ -124,7 +113,6 @@ def read_unrounded(source: Any, **options: Any) -> Annotations:
 
 
 def _read(source: Any, options: Options, repeats: str | None) -> Annotations:
-    label, classes = options.label, options.classes
     if isinstance(source, Annotations):
         for keyword in BESIDE:
             if getattr(options, keyword) is not None:
@@ -135,23 +123,11 @@ def _read(source: Any, options: Options, repeats: str | None) -> Annotations:
             raise InputError(
                 "soft labels already say how much each answer counts: give no repeats="
             )
-        data = source if classes is None else with_classes(source, options)
+        data = source if options.classes is None else with_classes(source, options)
         return data if repeats is None else data.with_repeats(repeats)
-    sources = [open_tables(one, options) for one in split(source)]
-    if label is None:
-        answers = find_all(sources, options)
-        del sources  # the columns that were not used can be large
-        return named(_counted(build(answers, options), options), source)
-    try:
-        return named(_find(sources, options)[1], source)
-    except InputError:
-        # A box to tick is a question too, though no column has its name.
-        boxes: dict[str, Annotations] = {}
-        with suppress(InputError):
-            boxes = _each_question(sources, replace(options, label=None, every_question=True))
-        if len(boxes) < 2 or len(found := matches(list(boxes), label)) != 1:
-            raise
-        return named(list(boxes.values())[found[0]], source)
+    with _opened(source, options) as (find, adviser):
+        data = find(options)[1]
+    return named(replace(data, warnings=adviser.warnings(data.warnings, options)), source)
 
 
 def read_questions(source: Any, **options: Any) -> dict[str, Annotations]:
@@ -164,14 +140,40 @@ def read_questions(source: Any, **options: Any) -> dict[str, Annotations]:
     if isinstance(source, Annotations):
         return {"label": read(source, **options)}
     given = replace(make_options(**options), every_question=True)
-    questions = _each_question([open_tables(one, given) for one in split(source)], given)
-    return {name: _unpacked(named(data, source)) for name, data in questions.items()}
+    with _opened(source, given) as (find, adviser):
+        return {
+            name: _unpacked(
+                named(replace(data, warnings=adviser.warnings(data.warnings, chosen)), source)
+            )
+            for name, (chosen, data) in _each_question(find, given).items()
+        }
 
 
-def _find(sources: list[list[Table]], options: Options) -> tuple[str, Annotations]:
-    """The name of the question, and its labels."""
-    answers = find_all(sources, options)
-    return answers.question, _counted(build(answers, options), options)
+@contextmanager
+def _opened(source: Any, options: Options) -> Iterator[tuple[Find, Adviser]]:
+    """Give the means to read a source with any options, and add tried commands to a refusal."""
+    members, paths = split(source), paths_of(source)
+    # Options may change how a file is opened. A pipe or an open file can only be read once.
+    again = all(paths_of(one) and (os.path.isfile(one) or os.path.isdir(one)) for one in members)
+    kept = None if again else [open_tables(one, options) for one in members]
+
+    def find(options: Options) -> tuple[str, Annotations]:
+        try:
+            answers = find_all(kept or [open_tables(one, options) for one in members], options)
+        except InputError:
+            if options.label is None or options.every_question:
+                raise
+            boxes: dict[str, tuple[Options, Annotations]] = {}
+            with suppress(InputError):  # a box to tick is a question, though no column has its name
+                boxes = _each_question(find, replace(options, label=None, every_question=True))
+            if len(boxes) < 2 or len(found := matches(list(boxes), options.label)) != 1:
+                raise
+            return str(options.label), list(boxes.values())[found[0]][1]
+        return answers.question, _counted(build(answers, options), options)
+
+    adviser = Adviser(lambda other: find(replace(other, every_question=False))[1], paths)
+    with adviser.refusals(options):
+        yield find, adviser
 
 
 def _counted(data: Annotations, options: Options) -> Annotations:
@@ -184,18 +186,18 @@ def _counted(data: Annotations, options: Options) -> Annotations:
 
 
 def _each_question(
-    sources: list[list[Table]], options: Options, name: str = ""
-) -> dict[str, Annotations]:
+    find: Find, options: Options, name: str = ""
+) -> dict[str, tuple[Options, Annotations]]:
     """Follow each refusal for several questions, with the options that it offers."""
     try:
-        question, data = _find(sources, options)
-        return {name or question: data}
+        question, data = find(options)
+        return {name or question: (options, data)}
     except SeveralQuestions as several:
-        found: dict[str, Annotations] = {}
+        found: dict[str, tuple[Options, Annotations]] = {}
         for question, choice in several.questions.items():
             if (chosen := replace(options, **choice)) == options:
                 raise
-            found |= _each_question(sources, chosen, f"{name}.{question}" if name else question)
+            found |= _each_question(find, chosen, f"{name}.{question}" if name else question)
         return found
 
 

@@ -1,6 +1,7 @@
 """Columns beside the answers: covariates of labels, tasks or workers, and the groups of `by=`."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,19 +16,25 @@ from jaxds.io.read.table import Answers, Table
 from jaxds.notes.phrases import flag, show
 
 
-def find_beside(table: Table, options: Options) -> dict[tuple[str, Hashable], int]:
-    """The position of each such column, by its keyword and the name that the user gave."""
+def set_aside(table: Table, options: Options) -> Table:
+    """Take these columns out of the table, unless the user gave them a role too."""
     found = {}
     for keyword in BESIDE:
         for name in as_list(getattr(options, keyword)):
-            if len(positions := columns.matches(table.names, name)) != 1:
+            if len(positions := columns.find(table, name)) != 1:
                 purpose = "to group the tasks by" if keyword == "by" else f"for {keyword}="
                 raise InputError(
                     f"{table.source} has {'more than one' if positions else 'no'} column "
                     f"{show(name)} {purpose}. {columns.describe(table)}"
                 )
             found[keyword, name] = positions[0]
-    return found
+    if not found:
+        return table
+    kept = {at for x in ("task", "worker") for at in columns.named(table, getattr(options, x), x)}
+    if columns.usual(table.names, "worker"):  # in a long table a group may be a part of the task
+        kept |= {at for (keyword, _), at in found.items() if keyword == "by"}
+    beside = {key: table.column(at) for key, at in found.items()}
+    return replace(table.blank(set(found.values()) - kept), beside=beside)
 
 
 def read_beside(answers: Answers, kept: np.ndarray, task: Coded, worker: Coded) -> dict[str, Any]:

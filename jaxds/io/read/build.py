@@ -11,7 +11,7 @@ import numpy as np
 from jaxds.data import SOFT, Annotations, PackedNames, take_names
 from jaxds.errors import InputError
 from jaxds.io.read.beside import read_beside
-from jaxds.io.read.classes import find_classes, stray_warnings
+from jaxds.io.read.classes import find_classes, stray_warnings, yes_or_no_for
 from jaxds.io.read.coded import Coded, concatenate, is_tidy
 from jaxds.io.read.lists import parts
 from jaxds.io.read.names import id_key, match_names, number, trim
@@ -74,7 +74,7 @@ def build(answers: Answers, options: Options, earlier: Annotations | None = None
     The answers may be those of `earlier` data, whose shares and covariates then follow them.
     """
     kept, task, worker, label = clean(answers, options)
-    gold = _gold(answers, task.values, label.values)
+    gold = _gold(answers, task.values, label.values, options.one_label)
     data = Annotations(
         task.codes,
         worker.codes,
@@ -263,13 +263,15 @@ def _warn_of_twins(answers: Answers, names: Sequence[Any], role: str) -> None:
 
 
 def _gold(
-    answers: Answers, tasks: Sequence[Any], classes: Sequence[Any]
+    answers: Answers, tasks: Sequence[Any], classes: Sequence[Any], one_label: Hashable
 ) -> dict[Hashable, Hashable]:
     """Keep the known answers that are a class and do not contradict each other."""
     if not answers.gold:
         return {}
     names = [task for task, _ in answers.gold]
     values = [found[0] if len(found := parts(value)) == 1 else value for _, value in answers.gold]
+    if one_label is not None:
+        values = [yes_or_no_for(one_label, parts(value)) for _, value in answers.gold]
     known: dict[int, set[int]] = defaultdict(set)
     matches = match_names(names, tasks, labels=False), match_names(values, classes, labels=True)
     for task, answer in zip(*matches, strict=True):

@@ -3,18 +3,19 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from jaxds.errors import InputError
+from jaxds.io.read.advice import SeveralQuestions
 from jaxds.io.read.coded import EMPTY, Coded
 from jaxds.io.read.doubts import note_odd_classes
 from jaxds.io.read.limits import MAX_CLASSES
 from jaxds.io.read.lists import fields, find_separator, parse, parts, split
 from jaxds.io.read.names import id_key, label_key, match_names, number, plain, trim
 from jaxds.io.read.options import Options, as_list
-from jaxds.io.read.questions import SeveralQuestions
 from jaxds.io.read.ratings import as_numbers
 from jaxds.io.read.table import Answers
 from jaxds.notes.evidence import looks_like_ratings
@@ -155,8 +156,8 @@ def _in_parts(answers: Answers, label: Coded, options: Options) -> Coded:
 def _single_labels(answers: Answers, label: Coded, lists: Coded) -> Coded:
     if all(found == (value,) for found, value in zip(lists.values, label.values, strict=True)):
         return label
-    if (several := lists.where(lambda found: len(found) > 1)).any():
-        found = lists.at(int(several.argmax()))
+    if (several := lists.where(lambda found: len(set(found)) > 1)).any():
+        found = tuple(dict.fromkeys(lists.at(int(several.argmax()))))
         boxes = {
             label_key(box): box for labels in lists.values for box in labels if box is not None
         }
@@ -171,9 +172,12 @@ def _single_labels(answers: Answers, label: Coded, lists: Coded) -> Coded:
     return single
 
 
+def yes_or_no_for(wanted: Hashable, labels: Sequence[Any]) -> str:
+    return "yes" if label_key(wanted) in map(label_key, labels) else "no"
+
+
 def _one_label(answers: Answers, label: Coded, wanted: Hashable) -> Coded:
-    key = label_key(wanted)
-    binary = label.map(lambda value: "yes" if key in map(label_key, value) else "no")
+    binary = label.map(partial(yes_or_no_for, wanted))
     if "yes" not in binary.values:
         seen = dict.fromkeys(part for value in label.values for part in value)
         raise InputError(

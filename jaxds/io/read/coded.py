@@ -28,6 +28,10 @@ class Coded:
     times: np.ndarray | None = None  # (rows,) in a tally, how many rows each one stands for
     order: tuple[Any, ...] = ()  # the categories of an ordered categorical column
 
+    @classmethod
+    def empty(cls, rows: int) -> Coded:
+        return cls(np.full(rows, EMPTY, np.int32), [])
+
     @property
     def filled(self) -> np.ndarray:
         return self.codes != EMPTY
@@ -153,6 +157,13 @@ def count_pairs(left: Coded, right: Coded) -> int:
     """The number of distinct pairs of values, in the rows where both cells are filled."""
     pairs = left.codes.astype(np.int64) * len(right.values) + right.codes
     return pl.Series(pairs[left.filled & right.filled]).n_unique()
+
+
+def distinct_pairs(left: Coded, right: Coded) -> list[tuple[Any, Any]]:
+    """Those pairs."""
+    size = max(len(right.values), 1)
+    both = (left.codes.astype(np.int64) * size + right.codes)[left.filled & right.filled]
+    return [(left.values[at // size], right.values[at % size]) for at in np.unique(both).tolist()]
 
 
 def _number(values: Iterable[Any]) -> Coded:

@@ -2,18 +2,21 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from jaxds.errors import InputError
-from jaxds.io.read.coded import count_pairs
-from jaxds.io.read.names import column_key
+from jaxds.io.read.coded import Coded, count_pairs
+from jaxds.io.read.names import column_key, trim
 from jaxds.io.read.options import Options, as_list
-from jaxds.io.read.questions import ask
 from jaxds.io.read.table import Table
-from jaxds.notes.phrases import SHOWN_COLUMNS, flag, listing, show
+from jaxds.notes.phrases import SHOWN_COLUMNS, listing, show
 
 ROLES = ("task", "worker", "label")
+ROW_NUMBER = "#"  # in place of a column, where the rows have no names
 
 
 def _spellings(words: str, endings: str = "") -> frozenset[str]:
@@ -76,6 +79,11 @@ def usual(names: Sequence[Any], role: str) -> list[list[int]]:
     return []
 
 
+def having(names: Sequence[Any], role: str) -> list[int]:
+    """The columns with a usual name for a role, the surest first."""
+    return [at for group in usual(names, role) for at in group]
+
+
 def count_roles(cells: Sequence[Any], options: Options) -> int:
     """How many of task, worker and label a row would name if it were the header."""
     # A number names a column by its place, so an answer such as 0 is no sign of a header.
@@ -90,13 +98,12 @@ def count_roles(cells: Sequence[Any], options: Options) -> int:
 
 
 def named(table: Table, wanted: Any, role: str) -> list[int]:
-    """The columns that the user named: one name, a list, or names joined by commas."""
+    """The columns that the user gave by name or position: one, a list, or joined by commas."""
     if isinstance(wanted, str) and not matches(table.names, wanted):
-        wanted = next(csv.reader([" ".join(wanted.splitlines())], skipinitialspace=True), [""])
+        wanted = split_names(wanted)
     positions = []
     for name in as_list(wanted):
-        found = matches(table.names, name)
-        if len(found) != 1:
+        if len(found := find(table, name)) != 1 and name != ROW_NUMBER:
             problem = "more than one column" if found else "no column"
             raise InputError(
                 f"{table.source} has {problem} {show(name)}, which was given as the {role}. "
@@ -106,50 +113,51 @@ def named(table: Table, wanted: Any, role: str) -> list[int]:
     return positions
 
 
-def choose(table: Table, role: str, taken: Iterable[int] = ()) -> int | None:
-    """The column with the usual name for a role, if any. Refuses where two could be it."""
-    taken = set(taken)
+def find(table: Table, wanted: Any) -> list[int]:
+    """The columns of a name. `#3` is a position from 0, and so is 3 if it is no name."""
+    found, place = matches(table.names, wanted), re.fullmatch(r"(#?)(\d+)", str(wanted))
+    by_place = place and int(place[2]) < len(table.names) and (place[1] or not found)
+    return [int(place[2])] if place and by_place else found
+
+
+def split_names(text: str) -> list[str]:
+    return next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [""])
+
+
+def spell(table: Table, positions: Sequence[int]) -> list[Any]:
+    """How the user can give these columns: by name where that is short and plain."""
+    uses, longest = Counter(map(str, table.names)), 60 if len(positions) < 5 else 20
+
+    def spelled(at: int) -> Any:
+        name = str(table.names[at])
+        plain = 0 < len(name) <= longest and name.isprintable() and not name.startswith(("#", " "))
+        return table.names[at] if plain and uses[name] == 1 else f"#{at}"
+
+    return list(map(spelled, positions))
+
+
+def choose(table: Table, role: str, taken: Iterable[int] = ()) -> list[int]:
+    """The columns with the surest of the usual names for a role, unless they say the same."""
     groups = [[at for at in group if at not in taken] for group in usual(table.names, role)]
-    groups = [group for group in groups if group]
-    if not groups:
-        return None
+    if not (groups := [group for group in groups if group]):
+        return []
     rivals = _task_rivals(table, groups) if role == "task" else groups[0]
     if len(rivals) > 1:
         rivals = [at for at in rivals if set(table.column(at).values) - {()}] or rivals
-    if not all(role != "label" and _same_grouping(table, rivals[0], other) for other in rivals[1:]):
-        raise ambiguous(table, role, rivals)
-    return rivals[0]
-
-
-def ambiguous(table: Table, role: str, rivals: Iterable[int]) -> InputError:
-    if role == "label":
-        return ask(table.source, [table.names[at] for at in rivals])
-    names = listing((table.names[at] for at in rivals), SHOWN_COLUMNS)
-    return InputError(
-        f"{table.source}: more than one column could hold the {role}: {names}. "
-        f"Choose with {flag(role, 'COLUMN')}."
-    )
-
-
-def absent(table: Table, roles: Sequence[str]) -> InputError:
-    flags = ", ".join(f"--{role} COLUMN" for role in roles)
-    flags += f" ({', '.join(f'{role}=' for role in roles)} in Python)"
-    wide = f" If each worker has a column, use {flag('layout', 'wide')}." * ("worker" in roles)
-    return InputError(
-        f"{table.source} has no {' or '.join(roles)} column. {describe(table)} "
-        f"Name {'it' if len(roles) == 1 else 'them'} with {flags}.{wide}"
-    )
+    others = [at for at in rivals[1:] if role == "label" or not _same(table, rivals[0], at)]
+    return [rivals[0], *others]
 
 
 def describe(table: Table) -> str:
     if not table.header:
         return f"It has no header, so its columns are numbered 0 to {len(table.names) - 1}."
-    return f"The columns found are {listing(table.names, SHOWN_COLUMNS)}."
+    names = [table.names[at] for at in table.used()]
+    return f"The columns found are {listing(names, SHOWN_COLUMNS)}."
 
 
 def matches(columns: Sequence[Any], wanted: Any) -> list[int]:
     """Match exactly, as messages show it, loosely, or as a part: `tone` finds `Answer.tone`."""
-    key = column_key(wanted)
+    key = "" if str(wanted).startswith("#") else column_key(wanted)
     names = list(enumerate(map(str, columns)))
     return (
         [at for at, name in names if name == str(wanted)]
@@ -164,11 +172,16 @@ def is_sure(name: Any, role: str) -> bool:
     return any(column_key(name) in group for group in _USUAL[role][:2])
 
 
+def are_alike(column: Coded, other: Coded) -> bool:
+    """Whether most cells of a column hold a value that the other column has too."""
+    uses, theirs = column.counts(), set(map(trim, other.values))
+    shared = np.array([trim(value) in theirs for value in column.values], bool)
+    return bool(uses[shared].sum() >= 0.8 * uses.sum())
+
+
 def _task_rivals(table: Table, groups: list[list[int]]) -> list[int]:
     """Look at the cells, since `id` may number the rows."""
-    if len(groups) == 1 and len(groups[0]) == 1:
-        return groups[0]
-    if is_sure(table.names[groups[0][0]], "task") and len(groups[0]) == 1:
+    if len(groups[0]) == 1 and (len(groups) == 1 or is_sure(table.names[groups[0][0]], "task")):
         return groups[0]
     shared = (
         [at for at in group if len(table.column(at).values) < table.column(at).filled.sum()]
@@ -177,7 +190,7 @@ def _task_rivals(table: Table, groups: list[list[int]]) -> list[int]:
     return next(filter(None, shared), groups[0])
 
 
-def _same_grouping(table: Table, left: int, right: int) -> bool:
+def _same(table: Table, left: int, right: int) -> bool:
     """Whether two columns say the same in other words, as an id and a name do."""
     one, other = table.column(left), table.column(right)
     same_rows = bool((one.filled == other.filled).all())

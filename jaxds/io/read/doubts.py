@@ -1,23 +1,22 @@
-"""Warn of answers that may not be classes: marks for no answer, failures, and false merges."""
+"""Answers that may not be classes: marks for no answer, failures, false merges and items."""
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from jaxds.io.read.coded import Coded
-from jaxds.io.read.evidence import agreement, classes_of, cross, sample_rows, sizes
-from jaxds.io.read.names import GAP_WORDS, label_key, number, trim
+from jaxds.io.read.advice import Unclear, offer
+from jaxds.io.read.coded import Coded, concatenate
+from jaxds.io.read.evidence import WELL, agreement, classes_of, cross, sample_rows, sizes, thinned
+from jaxds.io.read.names import GAP_WORDS, label_key, match_names, number, trim
 from jaxds.io.read.options import Options
-from jaxds.io.read.table import Answers
-from jaxds.notes.reading import (
-    class_by_chance,
-    failure_as_class,
-    gap_word_as_class,
-    spellings_kept_apart,
-    text_among_numbers,
-)
+from jaxds.io.read.table import Answers, Table
+from jaxds.notes import Note
+from jaxds.notes import reading as notes
 
 # These often mean a gap too, but are just as often an answer.
 _POSSIBLE_GAPS = GAP_WORDS | {"none", "nil", "missing", "-", "--", "?", "."}
@@ -27,8 +26,43 @@ _FAILURE = re.compile(
     r"|(api|parse|parsing|server|http|connection|timeout|rate[ _-]?limit)[ _-]?(error|fail\w+)"
     r"|rate[ _-]?limit\w*)(\W*|:.*)"
 )
+_NEARLY_NONE = 0.05  # of the tasks
 _RUN = 5  # tasks; a shorter outage cannot be told from chance
 _MOST_CLASSES = 200  # in a sample; with more, none has enough answers to judge
+
+
+def skip_gaps(answers: Answers, options: Options, *, matrix: bool, full: bool) -> None:
+    """Skip what programs write into the cells of a wide table that have no answer."""
+    label = answers.label
+    undeclared = match_names(label.values, options.classes or (), labels=True) < 0
+    keys = {label_key(label.values[at]) for at in np.flatnonzero(undeclared).tolist()}
+    gaps, others = keys & GAP_WORDS, keys - GAP_WORDS - {"-1"}
+    # Beside other negative numbers, or beside 1 alone, -1 is a point on a scale.
+    scale = others == {"1"} or any((number(key) or 0) < 0 for key in others)
+    if "-1" in keys and options.classes is None and not scale:
+        if matrix and full and not gaps:
+            gaps = {"-1"}
+        elif matrix or (full and not gaps):
+            answers.warnings.append(offer(notes.minus_one_as_class(), {"missing": ["-1"]}))
+    if gaps:
+        words = [value for value in label.values if label_key(value) in gaps]
+        rows = label.where(words.__contains__)
+        if options.classes is None and rows.mean() >= 0.1:
+            _check_gaps(answers, words, signed=keys == {"-1", "0", "1"})
+        answers.skip(rows, partial(notes.skipped_gap_words, words=words))
+
+
+def _check_gaps(answers: Answers, words: list[str], signed: bool) -> None:
+    """Workers agree on a class as much as on the others, and hardly on leaving a task out."""
+    rows = sample_rows(answers.task)
+    task, label = answers.task.codes[rows], answers.label.sample(rows)
+    own, rival = (agreement(task, classes_of(label, gaps).codes) for gaps in (words, ["0"]))
+    choices = [{"missing": gaps} for gaps in (["0"], [], words)[not signed :]]
+    if signed and rival.good and rival.above(own) and own.alpha < rival.alpha / 2:
+        raise Unclear(f"{answers.source}: {notes.gaps_may_be_answers(words)}", choices)
+    on_gaps = agreement(task, label.where(words.__contains__).astype(np.int32))
+    if on_gaps.good and on_gaps.alpha > 0.75 * own.alpha:
+        answers.warnings.append(offer(notes.gaps_may_be_answers(words), *choices))
 
 
 def note_odd_classes(answers: Answers, label: Coded, options: Options) -> None:
@@ -38,21 +72,22 @@ def note_odd_classes(answers: Answers, label: Coded, options: Options) -> None:
     words = [name for name, value in zip(label.values, values, strict=True) if value is None]
     odd = [name for name in words if re.search(r"\d", str(name))]
     if odd and len(scale) > len(odd):
-        answers.notes.append(text_among_numbers(odd))
+        answers.notes.append(notes.text_among_numbers(odd))
     numeric = len(scale) > 1 and all(label_key(name) in _POSSIBLE_GAPS for name in words)
     codes = len(words) > 1 and all(re.fullmatch("[A-Z]{2,5}", str(name)) for name in words)
     for at, name in enumerate(label.values):
         key = label_key(name)
         if _FAILURE.fullmatch(key) and not _is_vocabulary(words):
-            told, kind = answers.warnings, failure_as_class
+            told, kind = answers.warnings, notes.failure_as_class
         elif (key in _POSSIBLE_GAPS and not codes) or _is_sentinel(key, scale):
-            told, kind = answers.warnings if numeric else answers.notes, gap_word_as_class
+            told, kind = answers.warnings if numeric else answers.notes, notes.gap_word_as_class
         else:
             continue
         rows = label.codes == at
-        stray = kind is failure_as_class and label.total(rows) < 2 and not key.startswith("#")
+        stray = kind is notes.failure_as_class and label.total(rows) < 2 and not key.startswith("#")
         if not stray and (options.missing != () or key.startswith("#")):
-            told.append(kind(name, label.total(rows), answers.where(int(rows.argmax()))))
+            found = kind(name, label.total(rows), answers.where(int(rows.argmax())))
+            told.append(offer(found, {"missing": [*(options.missing or ()), name]}))
 
 
 def _is_vocabulary(words: list[Any]) -> bool:
@@ -84,7 +119,7 @@ def check_in_tasks(answers: Answers, options: Options) -> None:
         _check_merges(answers, task, worker, label.map(trim))
     if options.missing is None:
         _check_outage(answers, task, classes_of(label), label, rows)
-        _check_abstentions(answers, task, classes_of(label), label)
+        _check_abstentions(answers, task, worker, classes_of(label), label)
 
 
 def _check_merges(answers: Answers, task: np.ndarray, worker: np.ndarray, label: Coded) -> None:
@@ -100,22 +135,32 @@ def _check_merges(answers: Answers, task: np.ndarray, worker: np.ndarray, label:
         # A batch that another program wrote spells every class its own way, and never mixes.
         batches = found.alpha > 0.99 and 2 * len(twins) > len(spellings)
         if both.mean() >= 0.5 and found.good and not batches:
-            answers.warnings.append(spellings_kept_apart([label.values[at] for at in group]))
+            told = notes.spellings_kept_apart([label.values[at] for at in group])
+            answers.warnings.append(offer(told, {"merge": False}))
             return
 
 
-def _check_abstentions(answers: Answers, task: np.ndarray, classes: Coded, label: Coded) -> None:
-    """A common answer on which nobody agrees, and without which all do, may mean none."""
-    uses = classes.counts()
-    if len(uses) < 3 or (own := agreement(task, classes.codes)).alpha > 0.5:
-        return
-    used = classes.filled
-    for at in np.flatnonzero(uses >= 0.2 * uses.sum()):
+def _check_abstentions(
+    answers: Answers, task: np.ndarray, worker: np.ndarray, classes: Coded, label: Coded
+) -> None:
+    """A common answer on which nobody agrees may mean none, if the others agree or never win."""
+    uses, used = classes.counts(), classes.filled
+    for at in np.flatnonzero(uses >= 0.2 * uses.sum()) if len(uses) > 2 else ():
         given = classes.codes == at
-        on_it = agreement(task[used], given[used].astype(int))
+        if (on_it := agreement(task[used], given[used].astype(int))).alpha > WELL:
+            continue
         rest = agreement(task[~given], classes.codes[~given])
-        if rest.good and rest.above(own) and not on_it.real and on_it.alpha < rest.alpha / 5:
-            answers.warnings.append(class_by_chance(label.at(int(given.argmax()))))
+        votes = sizes(cross(task[used], classes.codes[used]))
+        lost = np.unique(task[used][(votes * 2 > sizes(task[used])) & ~given[used]])
+        sweeps = uses[at] > uses.sum() / 2 and len(lost) < _NEARLY_NONE * len(np.unique(task))
+        sweeps &= np.isin(worker[given], worker[used & ~given]).mean() > 0.5  # or some are constant
+        if (
+            rest.real
+            and on_it.alpha < rest.alpha / 4
+            and (sweeps or (rest.good and not on_it.real))
+        ):
+            name = label.at(int(given.argmax()))
+            answers.warnings.insert(0, offer(notes.class_by_chance(name), {"missing": [name]}))
 
 
 def _check_outage(
@@ -140,6 +185,22 @@ def _check_outage(
             if not _FAILURE.fullmatch(classes.values[at]):  # or else its name will tell
                 name = label.at(first)
                 total = int(answers.label.where(lambda value, name=name: value == name).sum())  # type: ignore[misc]
-                answers.warnings.append(
-                    failure_as_class(name, total, answers.where(int(rows[first])))
-                )
+                told = notes.failure_as_class(name, total, answers.where(int(rows[first])))
+                answers.warnings.append(offer(told, {"missing": [name]}))
+
+
+def find_comparisons(table: Table, label: Sequence[int]) -> Note | None:
+    """The warning for a table in which the label is nearly always one of two items in its row."""
+    if not label or len(table.names) < 4 or table.height < 10:
+        return None
+    sample = table.sample(thinned(table.height, 200))
+    chosen, sides = sample.column(label[0]), {}
+    for at in table.used():
+        own, other = np.split(concatenate([chosen, sample.column(at)]).codes, 2)
+        if at != label[0] and len(chosen.values) > 2 and (own == other).any():
+            sides[at] = other, own == other
+    for left, right in combinations(sides, 2):
+        (one, won), (other, lost) = sides[left], sides[right]
+        if (one != other).mean() > 0.95 and (won ^ lost).mean() > 0.6:
+            return notes.side_by_side(table.names[left], table.names[right])
+    return None

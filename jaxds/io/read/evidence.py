@@ -8,11 +8,14 @@ import numpy as np
 
 from jaxds.io.read.coded import EMPTY, Coded
 from jaxds.io.read.names import GAP_WORDS, label_key
+from jaxds.io.read.options import Options
+from jaxds.io.read.table import Answers
 
 SAMPLE = 20_000  # answers; they measure agreement to about 0.01
 _GROUPS = 256  # a sample spreads over so many groups, however large they are
 _CHUNK = 2**18  # rows that fit the processor's cache
 _SURE = 3.5  # standard errors; chance passes this about once in a thousand small tables
+_MANY = 0.1  # of the rows
 WELL = 0.3  # agreement that a mistaken reading hardly reaches
 
 
@@ -31,6 +34,11 @@ class Agreement(NamedTuple):
     def good(self) -> bool:
         return self.real and self.alpha >= WELL
 
+    @property
+    def by_chance(self) -> bool:
+        """Whether it is no more than chance, on enough answers for good agreement to show."""
+        return self.alpha < 2 * self.error and self.alpha + 2 * self.error < WELL * 2 / 3
+
     def above(self, other: "Agreement") -> bool:
         """Whether it is surely higher than another that was measured."""
         return self.real and self.alpha - other.alpha > 2 * math.hypot(self.error, other.error)
@@ -38,6 +46,62 @@ class Agreement(NamedTuple):
     def dwarfs(self, other: "Agreement") -> bool:
         """Whether it is real, and the other is hardly more than chance beside it."""
         return self.real and other.alpha < self.alpha / 3
+
+
+class Score(NamedTuple):
+    """What a reading gives, on a sample."""
+
+    agreement: Agreement  # between workers
+    itself: Agreement  # between a worker's repeated answers
+    repeats: float  # the share of answers whose worker had answered that task before
+    repeated_pairs: int
+    repeated: bool  # whether those pairs are enough to look into
+    meetings: bool  # whether any task has two workers
+    tasks: int
+    abstains: bool  # whether most answers are -1, as from labelling rules, which hardly meet
+
+    @property
+    def many_repeats(self) -> bool:
+        return self.repeats >= _MANY
+
+    def has_rounds(self, finer: "Score") -> bool:
+        """Whether repeats agree as answers do under a finer task, and so are further rounds."""
+        return self.itself.real and self.itself.alpha > 0.8 * finer.agreement.alpha
+
+    @property
+    def merit(self) -> float:
+        """What ranks readings: the agreement that is sure, less for repeats and for few tasks."""
+        if not self.meetings:
+            return -math.inf
+        sure = self.agreement.alpha - 2 * min(self.agreement.error, 0.25)
+        return min(sure, sure * (1 - self.repeats) * (1 - 2 / max(self.tasks, 2)))
+
+
+def score(answers: Answers, options: Options, tasks: int) -> Score:
+    """Measure a sample of answers, from a reading with at least so many tasks."""
+    label = classes_of(answers.label, options.missing)
+    if options.classes is not None and options.one_label is None:
+        declared = set(map(label_key, options.classes))
+        label = label.map(lambda key: key if key in declared else None)
+    used = label.filled & answers.task.filled
+    task, worker, codes = (column.codes[used] for column in (answers.task, answers.worker, label))
+    given = sizes(assignment := cross(task, worker))
+    pairs = int((given - 1).sum()) // 2
+    return Score(
+        agreement(task, codes, worker if pairs else None),
+        agreement(assignment, codes) if pairs else Agreement(),
+        round(1 - float(np.mean(1 / given)), 6) if pairs else 0.0,
+        pairs,
+        many_pairs(pairs, len(task)),
+        bool((sizes(task) > given).any()),
+        max(tasks, len(answers.task.values)),
+        bool(2 * label.where("-1".__eq__).sum() > len(task)),
+    )
+
+
+def many_pairs(pairs: int, rows: int) -> bool:
+    """Whether a pattern matters. Pairs of rows show it even in the start of a shuffled file."""
+    return pairs >= max(min(_MANY * rows, 100), 1)
 
 
 def agreement(group: np.ndarray, label: np.ndarray, apart: np.ndarray | None = None) -> Agreement:
@@ -50,8 +114,8 @@ def agreement(group: np.ndarray, label: np.ndarray, apart: np.ndarray | None = N
         partners -= sizes(cross(group, apart[used])) - 1
         matches -= sizes(cross(alike, apart[used])) - 1
     compared = partners > 0
-    uses, rows = np.unique(label[compared], return_counts=True)[1], int(compared.sum())
-    if len(uses) < 2:
+    uses, rows = np.bincount(label[compared]), int(compared.sum())
+    if np.count_nonzero(uses) < 2:
         return Agreement()
     shares = uses / rows
     chance = shares @ shares
@@ -59,21 +123,24 @@ def agreement(group: np.ndarray, label: np.ndarray, apart: np.ndarray | None = N
     spread = 2 * (chance + chance**2 - 2 * np.sum(shares**3)) * np.sum(1 / partners[compared])
     # The added 1 is for rare classes, where one coincidence would look significant.
     error = math.sqrt(spread + 1) / rows / (1 - chance)
-    return Agreement(float(1 - differing * (rows - 1) / rows / (1 - chance)), float(error))
+    alpha = 1 - differing * (rows - 1) / rows / (1 - chance)
+    return Agreement(round(float(alpha), 9), round(float(error), 9))  # whatever the rows' order
 
 
 def cross(first: np.ndarray, *others: np.ndarray) -> np.ndarray:
-    """Number the distinct rows of several columns of codes."""
+    """Give each distinct row of several columns of codes a number of its own."""
     for other in others:
-        key = first.astype(np.int64) * (int(other.max(initial=0)) + 2) + other
-        first = np.unique(key, return_inverse=True)[1]
+        if first.max(initial=0) >= 2**31:
+            first = np.unique(first, return_inverse=True)[1]
+        first = (first.astype(np.int64) + 1) * (int(other.max(initial=0)) + 2) + other + 1
     return first
 
 
 def sizes(codes: np.ndarray) -> np.ndarray:
     """For each row, the number of rows with its code."""
-    _, inverse, counts = np.unique(codes, return_inverse=True, return_counts=True)
-    return counts[inverse]
+    if codes.max(initial=0) > 16 * len(codes):
+        codes = np.unique(codes, return_inverse=True)[1]
+    return np.bincount(codes + 1)[codes + 1]
 
 
 def count_alike(*columns: np.ndarray) -> int:
@@ -107,9 +174,3 @@ def classes_of(label: Coded, missing: Iterable[Hashable] | None = None) -> Coded
     """Answers by class, without those that mean no answer."""
     gaps = GAP_WORDS if missing is None else set(map(label_key, missing))
     return label.map(lambda value: None if (key := label_key(value)) in gaps else key)
-
-
-def agreement_within(groups: Coded, label: Coded, missing: Iterable[Hashable] | None) -> Agreement:
-    """`agreement` on a sample of whole columns."""
-    rows = sample_rows(groups)
-    return agreement(groups.codes[rows], classes_of(label.sample(rows), missing).codes)

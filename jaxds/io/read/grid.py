@@ -11,6 +11,7 @@ import polars as pl
 
 from jaxds._numerics.threads import map_in_threads
 from jaxds.errors import InputError
+from jaxds.io.read.advice import Unclear
 from jaxds.io.read.coded import Coded, encode_numerals
 from jaxds.io.read.columns import count_roles
 from jaxds.io.read.names import label_key, number, trim
@@ -157,12 +158,13 @@ def _start_by_shape(
         return Start(first, True)
     if best is not None and (roles[best] or _spans(rows[best], width)):
         return Start(best, True)
-    if options.layout == "wide":
+    if options.layout == "wide" or (options.layout == "transposed" and _counts_up(rows[first], 0)):
         return Start(first, True)
     if options.layout is None and len(rows[first]) > 2 and _counts_up(rows[first], 0):
-        raise InputError(
+        raise Unclear(
             f"{source}: the first row counts up from 0, so it may be a header or answers. "
-            f"Use {flag('layout', 'wide')} if it names the workers, or --layout matrix if not."
+            f"Use {flag('layout', 'wide')} if it names the workers, or --layout matrix if not.",
+            [{"layout": layout} for layout in ("wide", "matrix", "transposed")],
         )
     return Start(first if above else 0, False)
 

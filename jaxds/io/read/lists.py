@@ -47,6 +47,18 @@ def parts(value: Any) -> tuple[Any, ...]:
     return tuple(y for x in inner for y in (parts(x) if isinstance(parse(x), dict) else (x,)))
 
 
+def elements(value: Any) -> list[Any]:
+    """The items of a list, of a list in JSON or Python, or of a text that joins them."""
+    if isinstance(value := parse(value), list | tuple | dict):
+        return list(value)
+    if not isinstance(value, str):
+        return [] if plain(value) is None else [value]
+    text = value.strip().removeprefix("[").removesuffix("]")
+    numbers = all(number(part) is not None for part in text.split())
+    separator = next((x for x in _SEPARATORS if x in text), None if numbers else "\n")
+    return [part.strip() for part in text.split(separator)] if text else []
+
+
 def is_wrapped(answer: Any) -> bool:
     """Whether an answer is a class inside an object, as in `[{"rating": 3}]`."""
     return "{" in str(answer) and parts(answer) != (answer,) and not any(map(fields, parts(answer)))

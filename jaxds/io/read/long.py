@@ -1,214 +1,153 @@
-"""Tables with one row an answer."""
+"""Propose readings of a table with one row an answer."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-
-import numpy as np
+from itertools import product
 
 from jaxds.errors import InputError
 from jaxds.io.read import columns
-from jaxds.io.read.coded import Coded, encode
-from jaxds.io.read.evidence import cross, sample_rows
-from jaxds.io.read.names import column_key
+from jaxds.io.read.advice import hesitate
+from jaxds.io.read.choice import ask
+from jaxds.io.read.coded import Coded, count_pairs
+from jaxds.io.read.evidence import SAMPLE, WELL, sample_rows, thinned
+from jaxds.io.read.keys import combine, complete
 from jaxds.io.read.options import Options
-from jaxds.io.read.orientation import orient
-from jaxds.io.read.questions import answer_columns
-from jaxds.io.read.rivals import Roles, other_questions, rival_task, rival_worker
-from jaxds.io.read.table import Answers, Table
-from jaxds.notes.phrases import show, typed
-from jaxds.notes.reading import (
-    better_tasks,
-    chosen_columns,
-    further_questions,
-    other_tasks,
-    other_workers,
-    written_once,
-)
+from jaxds.io.read.questions import answer_columns, holds_classes
+from jaxds.io.read.reading import Reading, Roles
+from jaxds.io.read.table import Table
+from jaxds.notes.phrases import show
+from jaxds.notes.reading import further_questions, label_constant_in_tasks
 
-_BLANK = 0.25  # fewer empty cells than this share are mistakes, and no way of writing
+_TRIED = 6  # columns for each role that no name fills
 
 
-def read_long(table: Table, options: Options) -> Answers:
-    """Take the task, worker and label from the columns that are named so, if the data agrees."""
-    roles = find_roles(table, options)
-    if not roles and len(table.names) == 3 and (options.layout == "long" or not table.header):
-        roles = {role: [position] for position, role in enumerate(columns.ROLES)}
-    elif len(roles) == 2 and len(table.names) == 3 and not table.header:
-        (role,) = set(columns.ROLES) - roles.keys()
-        roles[role] = sorted({0, 1, 2}.difference(*roles.values()))[:1]
-    gold = [at for group in columns.usual(table.names, "gold") for at in group]
-    if roles.keys() == {"task", "worker"}:
-        taken = {*gold, *roles["task"], *roles["worker"]}
-        spare = [at for at in range(len(table.names)) if at not in taken]
-        roles["label"] = find_questions(table, roles, spare)
-    if lacking := [role for role in columns.ROLES if not roles.get(role)]:
-        raise columns.absent(table, lacking)
-    answers = gather(table, roles, options, check_label=options.label is None)
-    if options.layout is None and options.task is None and options.worker is None:
-        _check_orientation(table, roles, answers, options)
-    used = [table.names[at] for role in columns.ROLES for at in roles[role]]
-    rivals = len(table.names) > 3 and any(len(columns.usual(table.names, r)) > 2 for r in roles)
-    if table.header and (rivals or tuple(map(column_key, used)) != columns.ROLES):
-        answers.notes.append(chosen_columns(role_names(table, roles)))
-    gold = [at for at in gold if not any(at in positions for positions in roles.values())]
-    if len(gold) == 1:
-        answers.gold = pairs(answers.task, table.column(gold[0]))
-    return answers
+def named_roles(table: Table, options: Options) -> list[Roles]:
+    """The columns that the user, the format or the usual names give to roles, in each way."""
+    given = {role: columns.named(table, getattr(options, role), role) for role in columns.ROLES}
+    ways = [table.roles | {role: found for role, found in given.items() if found}]
+    for role in (role for role in ("worker", "label", "task") if role not in ways[0]):
+        found = [(x, columns.choose(table, role, _taken(x))) for x in ways]
+        ways = [x | {role: [at]} for x, choices in found for at in choices] or ways
+    if len(table.used()) == 3 and (not table.header or (options.layout and not ways[0])):
+        lacking = [role for role in columns.ROLES if role not in ways[0]]
+        return [ways[0] | {x: [at] for x, at in zip(lacking, _spare(table, ways[0]), strict=False)}]
+    return ways
 
 
-def find_questions(
-    table: Table, roles: Roles, among: list[int], known: Sequence[int] = ()
-) -> list[int]:
-    """Those of these columns that hold answers, going by their cells. Some may be `known` to."""
-    sample = table.sample(sample_rows(table.column(roles["task"][0])))
-    task, worker = (combine(sample, roles[role]) for role in ("task", "worker"))
-    varying, steady = answer_columns(sample, task, worker, among)
-    named = [at for at in steady if columns.usual([table.names[at]], "label")]
-    return sorted({*varying, *named, *known}) or steady
+def by_names(table: Table, options: Options) -> list[Reading]:
+    """The readings in which names say which are the tasks and the workers."""
+    found = []
+    for roles in named_roles(table, options):
+        if "task" in roles and "worker" in roles:
+            labels = roles.get("label") or find_questions(table, roles, _spare(table, roles))
+            found += [long_reading(table, options, roles | {"label": [at]}) for at in labels]
+    return found
 
 
-def _check_orientation(table: Table, roles: Roles, answers: Answers, options: Options) -> None:
-    task, worker = ([table.names[at] for at in roles[role]] for role in ("task", "worker"))
-    if table.layout == "long" or columns.is_sure(worker[0], "worker"):
+def by_cells(
+    table: Table, options: Options, known: Roles, but: Sequence[int] = ()
+) -> Iterator[Reading]:
+    """Readings in which columns that repeat their values fill the roles that are not `known`.
+
+    Each task gets the further columns that it takes to end the repeats.
+    """
+    if not (spare := _spare(table, known)):
         return
-    keep, turn = (
-        f"--task {typed(*a)} --worker {typed(*b)}" for a, b in ((task, worker), (worker, task))
-    )
-    if not table.header:
-        keep, turn = f"{keep} --label 2", f"{turn} --label 2"
-    if orient(answers, options, keep, turn, named=table.header):
-        roles["task"], roles["worker"] = roles["worker"], roles["task"]
+    sample = table.sample(thinned(table.height, SAMPLE))
+    ids = [at for at in spare if at not in but and _repeats(sample.column(at))]
+    ids.sort(key=lambda at: not columns.count_roles([table.names[at]], Options()))
+    people = [at for at in ids if holds_classes(sample.column(at)) or len(ids) < 4]
+    people.sort(key=lambda at: at not in columns.having(table.names, "worker"))
+    tasks = [known["task"]] if "task" in known else [[at] for at in ids[:_TRIED]]
+    workers = [known["worker"]] if "worker" in known else [[at] for at in people[:_TRIED]]
+    for task, worker in product(tasks, workers):
+        free = [at for at in ids if at not in worker]
+        if task != worker and (whole := complete(sample, task, free, worker)):
+            roles = {"task": whole, "worker": worker}
+            among = [at for at in spare if at not in _taken(roles)]
+            for at in known.get("label") or _answer_columns(sample, roles, among)[0][:_TRIED]:
+                yield long_reading(table, options, roles | {"label": [at]})
 
 
-def find_roles(table: Table, options: Options) -> dict[str, list[int]]:
-    """The columns of each role that can be filled: the user's choice, else the usual name."""
-    roles = given_roles(table, options)
-    for role in ("worker", "label", "task"):
-        taken = [at for positions in roles.values() for at in positions]
-        if role not in roles and (found := columns.choose(table, role, taken)) is not None:
-            roles[role] = [found]
-    return roles
+def neighbours(reading: Reading) -> Iterator[Reading]:
+    """The readings that differ in one role."""
+    own, roles = reading.score, reading.roles()
+    sure = own.meetings and columns.is_sure(reading.table.names[reading.worker[0]], "worker")
+    for free in ["", "task", "worker"][: 3 - sure] if own.repeated else ["task", "label"]:
+        known = {role: found for role, found in roles.items() if role != free}
+        yield from by_cells(reading.table, reading.options, known)
 
 
-def given_roles(table: Table, options: Options) -> dict[str, list[int]]:
-    """The columns that the user named for each role."""
-    wanted = {role: getattr(options, role) for role in columns.ROLES}
-    roles = {role: columns.named(table, name, role) for role, name in wanted.items()}
-    return {role: positions for role, positions in roles.items() if positions}
-
-
-def gather(table: Table, roles: Roles, options: Options, check_label: bool = False) -> Answers:
-    """Lift the columns of the three roles out of a table. A better task column changes `roles`."""
-    if len(roles["label"]) > 1:
-        raise columns.ambiguous(table, "label", roles["label"])
-    used = [at for role in columns.ROLES for at in roles[role]]
+def long_reading(table: Table, options: Options, roles: Roles) -> Reading:
+    used = _taken(roles)
     if twice := [at for at in used if used.count(at) > 1]:
         raise InputError(f"{table.source}: column {show(table.names[twice[0]])} has two roles.")
-    whole = fill_down(table, roles["task"] + roles["worker"])
-    notes, warnings = list(whole.notes), list(whole.warnings)
-    sample = _sample(whole, roles) if len(table.names) > len(used) else None
-    if sample and options.task is None and (rival := rival_task(sample, roles, options)):
-        names = [[table.names[at] for at in task] for task in (roles["task"], rival.task)]
-        if rival.sure:
-            roles["task"] = rival.task
-            sample = _sample(whole, roles)
-            notes.append(better_tasks(*names))
-        else:
-            warnings.append(other_tasks(*names))
-    if sample and options.worker is None and (at := rival_worker(sample, roles)) is not None:
-        warnings.append(other_workers(table.names[roles["worker"][0]], table.names[at]))
-    if sample and check_label and (others := other_questions(sample, roles, options)):
-        if options.every_question:
-            raise columns.ambiguous(table, "label", sorted(roles["label"] + others))
-        notes.append(further_questions([table.names[at] for at in others]))
-    task, worker, label = (combine(whole, roles[role]) for role in columns.ROLES)
-    answers = Answers(
-        table.source, task, worker, label, table.locator(), notes=notes, warnings=warnings
-    )
-    answers.beside = table.beside
-    answers.question = str(table.names[roles["label"][0]])
-    answers.roles = roles if whole is table else None
-    return answers
+    task, worker, label = (roles[role] for role in columns.ROLES)
+    named = table.header and table.layout != "keyed"
+    return Reading(table, options, "long", task, worker, label, named=named)
 
 
-def _sample(table: Table, roles: Roles) -> Table:
-    """Some tasks, without the rows that hold no answer."""
-    rows = sample_rows(table.column(roles["task"][0]))
-    return table.sample(rows[table.column(roles["label"][0]).codes[rows] >= 0])
-
-
-def fill_down(table: Table, key: list[int]) -> Table:
-    """Repeat the names that are written once for a group of rows, if that tells all rows apart."""
-    cells, names = list(table.cells), []
-    for at in key:
-        column = table.column(at)
-        head = column.codes[:10_000]
-        written = head[head >= 0]
-        if not len(head) or head[0] < 0 or len(head) - len(written) < max(_BLANK * len(head), 3):
-            continue
-        if len(written) > 1 and (written[1:] != written[:-1]).all():
-            above = np.maximum.accumulate(np.where(column.filled, np.arange(table.height), 0))
-            cells[at] = column.take(above)
-            names.append(table.names[at])
-    if not names:
-        return table
-    # Empty rows between the groups stay empty.
-    used = np.any([table.column(at).filled for at in range(len(table.names))], axis=0)
-    whole = replace(table, cells=cells)
-    for at in key:
-        cells[at] = replace(
-            whole.column(at), codes=np.where(used, whole.column(at).codes, np.int32(-1))
+def with_other_questions(reading: Reading) -> Reading:
+    """Name the further columns on which workers agree. Refuses where one is the likelier label."""
+    table, options, roles = reading.table, reading.options, reading.roles()
+    if options.label is not None or table.roles or not (spare := _spare(table, roles)):
+        return reading
+    label, others = table.column(reading.label[0]), []
+    for at in _answer_columns(_some_tasks(reading.whole, roles), roles, spare)[0]:
+        found = (other := replace(reading, label=[at])).score.agreement
+        alike = at in columns.having(table.names, "label") or columns.are_alike(
+            table.column(at), label
         )
-    keys = cross(*(whole.column(at).codes[used] for at in key))
-    before = np.all([table.column(at).filled for at in key], axis=0)
-    if len(np.unique(keys)) < len(keys) or before[used].mean() > 1 - _BLANK:
-        return table
-    return whole.noting(written_once(names))
+        steady = reading.score.agreement.alpha == 1 and not options.every_question
+        if steady and alike and found.alpha + 2 * found.error > WELL / 2:
+            cause = label_constant_in_tasks(table.names[reading.label[0]], table.names[at])
+            hesitate(table, cause, [other.keywords(), reading.keywords()], refuse=True)
+        if found.real or (options.every_question and (alike or found.alpha >= WELL)):
+            others.append(other)
+    if others and options.every_question:
+        raise ask(sorted([reading, *others], key=lambda question: question.label[0]))
+    names = [table.names[other.label[0]] for other in others]
+    return replace(reading, table=table.noting(further_questions(names))) if names else reading
 
 
-def combine(table: Table, positions: Sequence[int]) -> Coded:
-    """Make one name of several columns, such as a prompt and the model that answered it."""
-    combined = table.column(positions[0])
-    if len(positions) == 1:
-        return combined
-    parts = [table.column(at) for at in positions]
-    for part in parts[1:]:
-        combined = _crossed(combined, part)
-    first = np.unique(combined.codes, return_index=True)[1]
-    cells = [[part.at(row) for part in parts] for row in first]
-    return Coded(combined.codes, cells).map(_joined)
+def find_questions(table: Table, roles: Roles, among: list[int], steady: bool = True) -> list[int]:
+    """Those of these columns that hold answers, or else with `steady` any that could."""
+    varying, fixed = _answer_columns(_some_tasks(table, roles), roles, among)
+    named = set(fixed) & set(columns.having(table.names, "label"))
+    return sorted({*varying, *named}) or fixed * steady
 
 
-def role_names(table: Table, roles: dict[str, list[int]]) -> dict[str, list[Hashable]]:
-    """The names of each role's columns."""
-    return {role: [table.names[at] for at in roles[role]] for role in columns.ROLES}
+def are_rows(task: Coded, worker: Coded, label: Coded) -> bool:
+    """Whether three columns without names are rather (task, worker, label) than three workers."""
+    # A matrix has gaps in every column, and writes them as empty cells or as -1.
+    named = [ids.filled & ~ids.where((-1, "-1").__contains__) for ids in (task, worker)]
+    rows, pairs = int((named[0] & named[1]).sum()), count_pairs(task, worker)
+    if rows < label.filled.sum():  # one row without a task makes no matrix of a thousand with one
+        return len(task.values) > 10 * len(label.values) and rows > 0.8 * len(task.codes)
+    if len(task.values) == rows:
+        return not columns.are_alike(worker, label)
+    if columns.are_alike(task, label) and columns.are_alike(worker, label):
+        return pairs == rows >= 2 * len(task.values)  # a tiny job, whose few ids are also classes
+    return 5 * pairs >= rows  # two workers have only as many pairs of answers as classes have
 
 
-def pairs(task: Coded, known: Coded) -> list[tuple[Hashable, Hashable]]:
-    """The distinct (task, known answer) pairs of two columns."""
-    size = max(len(known.values), 1)
-    both = (task.codes.astype(np.int64) * size + known.codes)[task.filled & known.filled]
-    return [(task.values[at // size], known.values[at % size]) for at in np.unique(both).tolist()]
+def _some_tasks(table: Table, roles: Roles) -> Table:
+    return table.sample(sample_rows(table.column(roles["task"][0])))
 
 
-def skip(answers: Answers, rows: np.ndarray, told: Callable[[int], str]) -> None:
-    """Leave out the marked answers, and add the note that `told` makes of their number."""
-    if rows.any():
-        answers.notes.append(told(int(rows.sum())))
-        kept, where = np.flatnonzero(~rows), answers.where
-        answers.task, answers.worker = answers.task.take(kept), answers.worker.take(kept)
-        answers.label = answers.label.take(kept)
-        answers.beside = {key: column.take(kept) for key, column in answers.beside.items()}
-        answers.where = lambda row: where(int(kept[row]))
+def _answer_columns(sample: Table, roles: Roles, among: list[int]) -> tuple[list[int], list[int]]:
+    task, worker = (combine(sample, roles[role]) for role in ("task", "worker"))
+    return answer_columns(sample, task, worker, among)
 
 
-def _crossed(left: Coded, right: Coded) -> Coded:
-    """Number the distinct pairs of cells, empty ones included."""
-    return encode(left.codes.astype(np.int64) * (len(right.values) + 1) + right.codes)
+def _repeats(column: Coded) -> bool:
+    return bool(1 < len(column.values) < column.filled.sum() > 0.8 * len(column.codes))
 
 
-def _joined(cells: list[Hashable]) -> str | None:
-    if all(cell is None for cell in cells):
-        return None
-    # The bar is escaped inside a part, so that different rows never get the same name.
-    return " | ".join("" if cell is None else str(cell).replace("|", r"\|") for cell in cells)
+def _taken(roles: Roles) -> list[int]:
+    return [at for positions in roles.values() for at in positions]
+
+
+def _spare(table: Table, roles: Roles) -> list[int]:
+    taken = {*_taken(roles), *columns.having(table.names, "gold")}
+    return [at for at in table.used() if at not in taken]

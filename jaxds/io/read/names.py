@@ -87,6 +87,11 @@ def column_key(name: Any) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(name)).casefold())
 
 
+def stem(name: object) -> str:
+    """What `rater1` and `rater2` have in common, or `A` and `B`."""
+    return re.sub(r"\d+", "0", re.sub(r"(?<![^\W_])[^\W\d_]$", "0", str(name)).casefold())
+
+
 def match_names(names: Iterable[Any], known: Iterable[Any], *, labels: bool) -> np.ndarray:
     """Find each name's position in `known`, or -1, by the rules for ids or for labels.
 

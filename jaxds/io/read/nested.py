@@ -1,110 +1,92 @@
-"""Records that hold all the answers to a task, turned into one record an answer."""
+"""Records that hold several answers, turned into one record an answer."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from jaxds.errors import InputError
 from jaxds.io.read import columns
-from jaxds.io.read.exports import tool_splitter
+from jaxds.io.read.coded import count_pairs
+from jaxds.io.read.lists import elements, parse
 from jaxds.io.read.options import Options
+from jaxds.io.read.table import Table
+from jaxds.notes.phrases import listing
 
 Record = Mapping[Any, Any]
-_SAMPLE_RECORDS = 1_000  # the first tasks of an export may have no answers yet
+KEY = ".key"  # after a path, the column of each element's key, or of its position from 1
+_SAMPLE = 1_000  # records; the first tasks of an export may have no answers yet
 
 
-def unnest(records: Sequence[Record], where: Callable[[int], str]) -> Iterator[tuple[int, Record]]:
-    """Yield flat records, each with the position of the record that it came from."""
-    split = next(filter(None, map(_splitter, _spread(records))), None)
-    if split is None:
-        yield from enumerate(records)
-        return
-    for at, record in enumerate(records):
-        try:
-            flat = split(record)
-        except (AttributeError, KeyError, TypeError, ValueError):
-            raise InputError(
-                f"{where(at)}: the answers in this record are incomplete, or not laid out as in "
-                "the others."
-            ) from None
-        for row in flat:
-            yield at, row
+def some(records: Sequence[Record]) -> list[Record]:
+    """The first records, and a sample of the others."""
+    return [*records[:_SAMPLE], *records[_SAMPLE :: len(records) // _SAMPLE + 1]]
 
 
-def is_nested(records: Sequence[Record]) -> bool:
-    """Whether records hold several answers each."""
-    return any(map(_splitter, _spread(records)))
+def explode(record: Record, paths: Sequence[str]) -> list[Record]:
+    """A record for each element of a list, a joined text or an object. Several are paired."""
+    found = []
+    for path in paths:
+        record, value = _take(record, path)
+        value = parse(value)
+        found.append(value if isinstance(value, Mapping) else dict(enumerate(elements(value), 1)))
+    if len(sizes := {len(items) for items in found}) > 1:
+        raise InputError(f"{listing(paths)} should list as many values, but list {sorted(sizes)}.")
+    keys = dict.fromkeys(key for items in found for key in items)
+    if "label" in record and not any(isinstance(x, Mapping) for x in found[0].values()):
+        record = {"gold" if name == "label" else name: value for name, value in record.items()}
+    rows: list[Record] = []
+    for key in keys:
+        rows.append(row := {**record, paths[0] + KEY: str(key)})
+        for path, items in zip(paths, found, strict=True):
+            if isinstance(value := items.get(key), Mapping):
+                row |= {f"{path}.{x}" if x in record else x: inner for x, inner in value.items()}
+            else:
+                row[path] = value
+    return rows or [record]
 
 
-def _spread(records: Sequence[Record]) -> Iterator[Record]:
-    """The first records, then a sample of the others."""
-    yield from records[:_SAMPLE_RECORDS]
-    yield from records[_SAMPLE_RECORDS :: len(records) // _SAMPLE_RECORDS + 1]
+def _take(record: Record, path: str) -> tuple[Record, Any]:
+    """The record without the value at a dotted path, and that value."""
+    for key, value in record.items():
+        if str(key) == path:
+            return {name: other for name, other in record.items() if name != key}, value
+        if path.startswith(f"{key}.") and isinstance(value := parse(value), Mapping):
+            rest, taken = _take(value, path.removeprefix(f"{key}."))
+            return {**record, key: rest}, taken
+    inside = {x: str(x).removeprefix(f"{path}.") for x in record if str(x).startswith(f"{path}.")}
+    rest = {name: value for name, value in record.items() if name not in inside}
+    return rest, {key: record[name] for name, key in inside.items()} or None  # a frame is flat
 
 
-def _splitter(record: Record) -> Callable[[Record], list[Record]] | None:
-    """Recognise from one record how all of them hold their answers."""
-    if split := tool_splitter(record):
-        return split
-    nested = {
-        key: value for key, value in record.items() if isinstance(value, list | dict) and value
-    }
-    if not nested:
-        return None
-    lists = {key: value for key, value in nested.items() if isinstance(value, list)}
-    inner = {key: value[0] for key, value in lists.items() if isinstance(value[0], Mapping)}
-    for key, first in inner.items():
-        if columns.usual(list(first), "worker") or columns.count_roles(list(first), Options()) > 1:
-            return lambda record: _children(record, key)
-    workers = columns.usual(list(lists), "worker")
-    if workers and columns.usual(list(lists), "label"):
-        size = len(list(lists.values())[workers[0][0]])
-        parallel = [
-            key
-            for key in lists
-            if len(lists[key]) == size and columns.count_roles([key], Options())
-        ]
-        return lambda record: _parallel(record, parallel)
-    if not columns.usual(list(record), "worker"):
-        for key, value in nested.items():
-            if isinstance(value, dict) and _is_answers_by_worker(key, value):
-                return lambda record: _by_worker(record, key)
-    return None
+def paths_by_names(records: Sequence[Record]) -> list[str]:
+    """Where the names of the fields say that records hold their answers, if anywhere."""
+    for record in records:
+        for key, value in record.items():
+            if isinstance(value, list) and value and isinstance(value[0], Mapping):
+                fields = list(value[0])  # [{"worker": "a", "label": "x"}]
+                if columns.usual(fields, "worker") or columns.count_roles(fields, Options()) > 1:
+                    return [str(key)]
+            elif isinstance(value, dict) and value and columns.usual([key], "label"):
+                plain = not any(isinstance(x, dict) for x in value.values())  # {"a": "x", "b": "y"}
+                named = columns.usual(list(record), "worker")
+                if plain and not named and not columns.count_roles(list(value), Options()):
+                    return [str(key)]
+    return []
 
 
-def _is_answers_by_worker(key: Any, value: Record) -> bool:
-    return bool(columns.usual([key], "label")) and not columns.count_roles(list(value), Options())
-
-
-def _without(record: Record, *keys: Any) -> dict[Any, Any]:
-    return {key: value for key, value in record.items() if key not in keys}
-
-
-def _children(record: Record, key: Any) -> list[Record]:
-    """{"id": 1, "answers": [{"worker": "a", "label": "x"}]}"""
-    outer = _without(record, key)
-    return [
-        outer | {f"{key}.{name}" if name in outer else name: value for name, value in child.items()}
-        for child in record.get(key) or [{}]
-    ]
-
-
-def _parallel(record: Record, keys: list[Any]) -> list[Record]:
-    """{"id": 1, "workers": ["a", "b"], "labels": ["x", "y"]}"""
-    lists = [record.get(key) or [] for key in keys]
-    if not all(isinstance(values, list) for values in lists):
-        raise TypeError
-    outer = _without(record, *keys)
-    rows: list[Record] = [
-        outer | dict(zip(keys, row, strict=True)) for row in zip(*lists, strict=True)
-    ]
-    return rows or [outer]
-
-
-def _by_worker(record: Record, key: Any) -> list[Record]:
-    """{"id": 1, "labels": {"a": "x", "b": "y"}}"""
-    outer = {
-        ("gold" if name == "label" else name): value
-        for name, value in _without(record, key).items()
-    }
-    given = record.get(key) or {None: None}
-    return [outer | {"worker": worker, "label": label} for worker, label in given.items()]
+def with_roles(table: Table, paths: list[str], origins: list[int]) -> Table:
+    """Elements are answers by their keys to a record's task, unless names say otherwise."""
+    key, table = table.names.index(paths[0] + KEY), replace(table, steps={"explode": paths})
+    if not (inside := [table.names.index(path) for path in paths if path in table.names]):
+        return table  # the elements were records, with names of their own
+    workers = [at for at in columns.having(table.names, "worker") if at not in inside]
+    if len(inside) == 1 and workers and not columns.usual(table.names, "task"):
+        return replace(table, roles={"task": [key], "worker": workers[:1], "label": inside})
+    table = table.with_columns({"#": list(map(str, origins)) if table.text else origins})
+    record = table["#"]
+    outer = [at for at, name in enumerate(table.names) if name == ""]
+    among = [*outer, *columns.having(table.names, "task"), 0, table.names.index("#")]
+    sizes = ((x, len(table.column(x).values), count_pairs(table.column(x), record)) for x in among)
+    task = next(at for at, names, pairs in sizes if names == pairs == len(record.values))
+    worker = inside[0] if len(inside) > 1 else key
+    return replace(table, roles={"task": [task], "worker": [worker], "label": inside[-1:]})

@@ -1,7 +1,8 @@
 """What the user said about the input."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from itertools import takewhile
 from typing import Any
 
 from jaxds.errors import InputError
@@ -14,10 +15,12 @@ BESIDE = ("by", "label_covariates", "task_covariates", "worker_covariates")
 class Options:
     """The keywords of `read`, which documents them."""
 
+    records: str | None = None
+    explode: Any = None
+    layout: str | None = None
     task: Any = None
     worker: Any = None
     label: Any = None
-    layout: str | None = None
     repeats: str = "share"
     classes: tuple[Hashable, ...] | None = None
     missing: tuple[Hashable, ...] | None = None
@@ -32,14 +35,21 @@ class Options:
     task_covariates: Any = None
     worker_covariates: Any = None
     ratings: bool = False
-    every_question: bool = False  # not a keyword: a likelier question does not hide the others
-    ordered: bool = False  # not a keyword: a streamed fit takes the classes as grades
-    any_order: bool = False  # not a keyword: the rows of a large job may be regrouped by task
-    known_answers: bool = False  # not a keyword: the table has one class a task, and no workers
+    # The others are no keywords.
+    every_question: bool = False  # a likelier question does not hide the others
+    ordered: bool = False  # a streamed fit takes the classes as grades
+    any_order: bool = False  # the rows of a large job may be regrouped by task
+    known_answers: bool = False  # the table has one class a task, and no workers
 
     def __post_init__(self) -> None:
         if self.layout is not None and self.layout not in LAYOUTS:
             raise InputError(f"unknown layout {self.layout!r}: choose {', '.join(LAYOUTS)}")
+
+    def keywords(self) -> dict[str, Any]:
+        """Those that were given."""
+        own = takewhile(lambda field: field.name != "every_question", fields(self))
+        given = ((field, getattr(self, field.name)) for field in own)
+        return {x.name: value for x, value in given if repr(value) != repr(x.default)}
 
 
 def as_list(value: Any) -> list[Any]:

@@ -1,35 +1,15 @@
-"""A file may ask several questions of each task: as columns, as controls, or as boxes to tick.
+"""Tell the columns that could hold answers from those that describe a task or a worker."""
 
-Whatever finds them raises `SeveralQuestions`, with the options that pick each one.
-"""
-
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
-from jaxds.errors import InputError
 from jaxds.io.read.coded import Coded, count_pairs
 from jaxds.io.read.limits import MAX_CLASSES
 from jaxds.io.read.table import Table
-from jaxds.notes.reading import several_questions
 
 _NEARLY = 0.9
 _FEW_ANSWERS = 6  # fewer cannot show whether a column repeats its values
-
-
-class SeveralQuestions(InputError):
-    """The input holds several questions, and none was chosen."""
-
-    def __init__(self, message: str, questions: Mapping[str, dict[str, Any]] | None = None) -> None:
-        super().__init__(message)
-        self.questions = questions or {}  # for each name, the keywords of `read` that pick it
-
-
-def ask(source: str, names: Iterable[Any], advice: str = "") -> SeveralQuestions:
-    """The refusal for questions that `label=` picks by their names."""
-    questions = {str(name): {"label": name} for name in names}
-    return SeveralQuestions(several_questions(source, list(questions)) + advice, questions)
 
 
 def holds_classes(column: Coded) -> bool:

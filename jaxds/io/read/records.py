@@ -1,8 +1,10 @@
 """Tables from nested lists and mappings, whether they come from JSON or from Python."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from functools import partial
+from itertools import chain, islice, pairwise
 from typing import Any
 
 import polars as pl
@@ -11,19 +13,30 @@ from jaxds.errors import InputError
 from jaxds.io.read import columns, frames
 from jaxds.io.read.coded import Coded
 from jaxds.io.read.evidence import thinned
-from jaxds.io.read.exports import is_one_record
+from jaxds.io.read.exports import is_one_record, tool_splitter
 from jaxds.io.read.exports.argilla import USERS
+from jaxds.io.read.exports.common import Splitter
 from jaxds.io.read.exports.unsupported import refuse_unsupported
 from jaxds.io.read.limits import MAX_DEPTH, MAX_FIELD_CHARACTERS
-from jaxds.io.read.names import column_key
-from jaxds.io.read.nested import Record, is_nested, unnest
+from jaxds.io.read.names import column_key, number
+from jaxds.io.read.nested import KEY, Record, explode, paths_by_names, some, with_roles
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
-from jaxds.notes.phrases import show
+from jaxds.notes.phrases import listing, show
+from jaxds.notes.reading import records_under
+
+_INCOMPLETE = "the answers in this record are incomplete, or not laid out as in the others."
 
 
 def from_document(document: Any, source: str, options: Options, *, text: bool = False) -> Table:
     """Find the table in a list or a mapping. With `text`, it came from a JSON file."""
+    for key in options.records.split(".") if options.records else ():
+        if not isinstance(document, Mapping) or key not in document:
+            keys = listing(document) if isinstance(document, Mapping) else "none"
+            raise InputError(
+                f"{source} has no records under {show(key)}. Its keys there are {keys}."
+            )
+        document, options = document[key], replace(options, records=None)
     if not document:
         raise InputError(f"{source} is empty.")
     if isinstance(document, Mapping):
@@ -42,41 +55,64 @@ def from_document(document: Any, source: str, options: Options, *, text: bool = 
 
 
 def from_records(
-    records: Sequence[Any], source: str, place: Callable[[int], str], *, text: bool
+    records: Sequence[Any],
+    source: str,
+    place: Callable[[int], str],
+    paths: Any = None,
+    *,
+    text: bool,
 ) -> Table:
-    """Make a row of each record, or of each answer inside it. Nested keys are joined by dots."""
+    """Make a row of each record, or of each answer inside it. Nested keys are joined by dots.
+
+    The answers are at the dotted `paths`, or else where a tool or the names put them.
+    """
     for at, record in enumerate(records):
         if not isinstance(record, dict | Mapping):
             raise InputError(f"{source}, {place(at)}: expected a record with named fields.")
     refuse_unsupported(records[0] if records else {}, source)
+    split, paths = _splitter(records, paths)
     origins, rows = [], []
-    for origin, record in unnest(records, lambda row: f"{source}, {place(row)}"):
+    for at, record in enumerate(records):
         try:
-            rows.append(record if _is_plain(record) else dict(_flatten(record, text)))
-        except _LimitError as error:
-            raise InputError(f"{source}, {place(origin)}: {error}") from None
-        origins.append(origin)
-    names = dict.fromkeys(chain.from_iterable(rows))
-    cells = {name: [row.get(name) for row in rows] for name in names}
+            for row in split(record) if split else (record,):
+                rows.append(row if _is_plain(row) else dict(_flatten(row, text)))
+                origins.append(at)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            cause = error if isinstance(error, InputError) else _INCOMPLETE
+            raise InputError(f"{source}, {place(at)}: {cause}") from None
+    cells = {name: [row.get(name) for row in rows] for name in dict.fromkeys(chain(*rows))}
     _join_spellings(cells)
-    return Table(
-        source,
-        list(cells),
-        list(cells.values()),
-        len(rows),
-        lambda row: place(origins[row]),
-        records=True,
-    )
+    table = Table(source, list(cells), list(cells.values()), len(rows), lambda x: place(origins[x]))
+    table.records, table.text = (records, place), text
+    if paths and paths[0] + KEY not in cells:
+        raise InputError(f"{source} has nothing at {show(paths[0])}. {columns.describe(table)}")
+    return with_roles(table, paths, origins) if paths else table
 
 
-def unnest_table(table: Table) -> Table:
-    """Make a row of each answer, where a frame's row holds all the answers to a task in lists."""
+def _splitter(records: Sequence[Record], paths: Any) -> tuple[Splitter | None, list[str]]:
+    sample = some(records)
+    if paths is None and (split := next(filter(None, map(tool_splitter, sample)), None)):
+        return split, []
+    paths = columns.split_names(paths) if isinstance(paths, str) else paths
+    paths = paths_by_names(sample) if paths is None else list(map(str, paths))
+    return (partial(explode, paths=paths) if paths else None), paths
+
+
+def exploded(table: Table, paths: Any = None) -> Table:
+    """The table with a row for each answer that its cells list."""
+    records, place = table.records or (_records(table), table.place)
+    flat = from_records(records, table.source, place, paths, text=table.text)
+    return replace(flat, notes=table.notes, warnings=table.warnings)
+
+
+def unnest_table(table: Table, options: Options) -> Table:
+    """Explode what the user said, or the lists of a frame whose row holds a task's answers."""
+    if options.explode is not None:
+        return exploded(table, options.explode)
     if table.records or not table.header or not any(map(_holds_lists, table.names, table.cells)):
         return table
-    if not is_nested(_records(table.sample(thinned(table.height, 1_000)))):
-        return table
-    flat = from_records(_records(table), table.source, table.place, text=table.text)
-    return replace(flat, text=table.text, notes=table.notes, warnings=table.warnings)
+    nested = _splitter(_records(table.sample(thinned(table.height, 1_000))), None)[0]
+    return exploded(table) if nested else table
 
 
 def _holds_lists(name: Any, cells: Any) -> bool:
@@ -87,17 +123,13 @@ def _holds_lists(name: Any, cells: Any) -> bool:
 
 
 def _records(table: Table) -> list[Record]:
-    cells = [
-        [*map(x.at, range(table.height))]
-        if isinstance(x, Coded)
-        else x.to_list()
-        if hasattr(x, "to_list")
-        else x
-        for x in table.cells
-    ]
-    rows = (
-        [x.tolist() if hasattr(x, "tolist") else x for x in row] for row in zip(*cells, strict=True)
-    )
+    def listed(cells: Any) -> list[Any]:
+        if isinstance(cells, Coded):
+            return list(map(cells.at, range(table.height)))
+        cells = cells.to_list() if isinstance(cells, pl.Series) else cells
+        return [cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells]
+
+    rows = zip(*map(listed, table.cells), strict=True)
     return [dict(zip(table.names, row, strict=True)) for row in rows]
 
 
@@ -110,14 +142,6 @@ def _is_plain(record: Record) -> bool:
     return text.isascii() and len(text) <= MAX_FIELD_CHARACTERS
 
 
-class _LimitError(InputError):
-    """A value is too deep or too long."""
-
-
-def _too_deep() -> _LimitError:
-    return _LimitError(f"the data is nested deeper than the limit of {MAX_DEPTH} levels.")
-
-
 def check_depth(documents: Sequence[Any], source: str) -> None:
     """Refuse JSON with more levels of lists and objects than the limit."""
     level = [item for item in documents if isinstance(item, dict | list)]
@@ -126,37 +150,31 @@ def check_depth(documents: Sequence[Any], source: str) -> None:
         level = [item for items in inside for item in items if isinstance(item, dict | list)]
         if not level:
             return
-    raise InputError(f"{source}: {_too_deep()}")
+    raise InputError(f"{source}: the data is nested deeper than the limit of {MAX_DEPTH} levels.")
 
 
-def _flatten(
-    record: Record, text: bool, prefix: str = "", depth: int = 0
-) -> Iterator[tuple[Any, Any]]:
-    if depth > MAX_DEPTH:
-        raise _too_deep()
+def _flatten(record: Record, text: bool, prefix: str = "") -> Iterator[tuple[Any, Any]]:
     for key, value in record.items():
         name = f"{prefix}{key}" if prefix else key
         if isinstance(value, dict) and value.keys() == {"choices"}:  # Label Studio's lists
             value = value["choices"]
         if isinstance(value, dict):
-            yield from _flatten(value, text, f"{name}.", depth + 1)
+            yield from _flatten(value, text, f"{name}.")
         else:
-            yield name, _cell(value, text, depth)
+            yield name, _cell(value, text)
 
 
-def _cell(value: Any, text: bool, depth: int = 0) -> Any:
+def _cell(value: Any, text: bool) -> Any:
     """Check a value against the limits, and keep JSON's true and false as text."""
     if isinstance(value, str):
         if len(value) > MAX_FIELD_CHARACTERS:
-            raise _LimitError(
+            raise InputError(
                 f"a value is longer than the limit of {MAX_FIELD_CHARACTERS:,} characters."
             )
         # JSON can escape half of a character, which no output could hold.
         return value if value.isascii() else value.encode(errors="backslashreplace").decode()
     if isinstance(value, list):
-        if depth > MAX_DEPTH:
-            raise _too_deep()
-        return [_cell(item, text, depth + 1) for item in value]
+        return [_cell(item, text) for item in value]
     return str(value).lower() if text and isinstance(value, bool) else value
 
 
@@ -175,8 +193,9 @@ def _join_spellings(cells: dict[Any, list[Any]]) -> None:
 
 def _from_mapping(mapping: Mapping[Any, Any], source: str, options: Options, text: bool) -> Table:
     refuse_unsupported(mapping, source)
+    alone = partial(from_records, [mapping], source, lambda _: "line 1" if text else "row 0")
     if is_one_record(mapping):
-        return from_records([mapping], source, lambda _: "line 1" if text else "row 0", text=text)
+        return alone(text=text)
     values = list(mapping.values())
     roles = columns.count_roles(list(mapping), options)
     if {"columns", "data"} <= mapping.keys() and _is_table(mapping["columns"], mapping["data"]):
@@ -194,18 +213,50 @@ def _from_mapping(mapping: Mapping[Any, Any], source: str, options: Options, tex
         return frames.from_columns(
             {key: _cell(cells, text) for key, cells in mapping.items()}, source
         )
+    if (key := _main_key(mapping)) is not None:  # {"name": ..., "data": [...]}
+        table = from_document(mapping[key], source, options, text=text)
+        return table.noting(records_under(key)) if len(tables) > 1 else table
     if all(isinstance(value, Mapping) for value in values):
         return _from_two_levels(mapping, source, options, text)
-    if len(tables) == 1 and not columns.usual(list(mapping), "task"):  # {"data": [...], ...}
-        return from_document(tables[0], source, options, text=text)
     if len(tables) == len(values):  # {task: [{worker, label}, ...]}
         records = [{"task": key, "answers": value} for key, value in mapping.items()]
     elif options.known_answers and roles < 2:  # {task: class}
         records = [{"task": key, "label": value} for key, value in mapping.items()]
     else:
-        return from_records([mapping], source, lambda _: "line 1" if text else "row 0", text=text)
+        return alone(text=text)
     keys = list(mapping)
     return from_records(records, source, lambda row: f"key {show(keys[row])}", text=text)
+
+
+def _main_key(mapping: Mapping[Any, Any]) -> Any:
+    """The key under which most records are, if it stands among things of other kinds."""
+    keys = list(mapping)
+    if _are_alike(mapping) or any(
+        not _size(mapping[keys[x]]) for x in columns.having(keys, "task")
+    ):
+        return None
+    return key if _size(mapping[key := max(keys, key=lambda key: _size(mapping[key]))]) else None
+
+
+def _size(value: Any) -> int:
+    """The number of records in a value."""
+    if isinstance(value, Mapping):
+        return sum(isinstance(inner, Mapping) + _size(inner) for inner in value.values())
+    return (
+        len(value)
+        if isinstance(value, list) and value and isinstance(value[0], Mapping | list)
+        else 0
+    )
+
+
+def _are_alike(mapping: Mapping[Any, Any]) -> bool:
+    """Whether the values are several, and are records or lists of records with common fields."""
+    values = [value for value in mapping.values() if value]
+    firsts = [value[0] if isinstance(value, list) else value for value in values[:50]]
+    if len(mapping) < 2 or len(set(map(type, values))) > 1:
+        return False
+    fields = [set(first) if isinstance(first, Mapping) else {type(first)} for first in firsts]
+    return any(2 * len(a & b) > len(a | b) for a, b in pairwise(fields)) or len(fields) > 20
 
 
 def _is_table(names: Any, rows: Any) -> bool:
@@ -216,6 +267,17 @@ def _is_table(names: Any, rows: Any) -> bool:
     )
 
 
+def _are_records(mapping: Mapping[Any, Any], options: Options) -> bool:
+    """Whether the inner keys are fields, and not workers who each give one class."""
+    records = list(islice(mapping.values(), 100))
+    if columns.count_roles(list(records[0]), options) > (not options.known_answers):
+        return True
+    cells = [(key, str(value)) for record in records for key, value in record.items()]
+    spread = Counter(value for _, value in set(cells))
+    own = [value for _, value in cells if spread[value] == 1]
+    return len(records) > 5 and 2 * len(own) > len(cells) and None in map(number, own)
+
+
 def _from_two_levels(
     mapping: Mapping[Any, Any], source: str, options: Options, text: bool
 ) -> Table:
@@ -224,7 +286,7 @@ def _from_two_levels(
     if columns.count_roles(keys, options) > 1:  # pandas' default, {column: {row: value}}
         keys = list(dict.fromkeys(row for column in mapping.values() for row in column))
         records = [{name: cells.get(row) for name, cells in mapping.items()} for row in keys]
-    elif columns.count_roles(list(mapping[keys[0]]), options) > (not options.known_answers):
+    elif options.explode is not None or _are_records(mapping, options):
         records = [{"": key, **record} for key, record in mapping.items()]
     else:
         triples = [
@@ -234,12 +296,6 @@ def _from_two_levels(
         ]
         keys = [task for task, _, _ in triples]
         cells = [_cell(list(column), text) for column in zip(*triples, strict=True)]
-        return Table(
-            source,
-            list(columns.ROLES),
-            cells,
-            len(keys),
-            lambda row: f"key {show(keys[row])}",
-            layout="keyed",
-        )
+        table = Table(source, [*columns.ROLES], cells, len(keys), lambda x: f"key {show(keys[x])}")
+        return replace(table, layout="keyed")
     return from_records(records, source, lambda row: f"key {show(keys[row])}", text=text)

@@ -1,99 +1,112 @@
-"""Tell the workers' columns of a wide table from the text, notes and sums beside them."""
+"""Tell the workers' columns of a wide table from the names, text, notes and sums beside them."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from jaxds.io.read import columns
-from jaxds.io.read.derived import computed, stem
+from jaxds.io.read.derived import computed
 from jaxds.io.read.limits import MAX_CLASSES
 from jaxds.io.read.lists import parts
-from jaxds.io.read.names import GAP_WORDS, column_key, label_key
-from jaxds.io.read.options import Options
+from jaxds.io.read.names import GAP_WORDS, column_key, label_key, stem
 from jaxds.io.read.table import Table
-from jaxds.io.read.triples import are_rows
-from jaxds.notes.reading import columns_left_out
 
 # Columns that may hold the same values as the answers, where the cells cannot always show that they
 # are no worker's: a verdict that somebody made of them, and a few common notes on the task.
-_NOT_WORKERS = re.compile(
-    r"label|(majority|consensus|final|adjudicated|aggregated?)(vote|label|answer|rating)?"
-    r"|total|sum|mean|average|median|mode|agreement|confidence|difficulty"
-    r"|notes?|remarks?|batch|split|fold|round|group|date|time|timestamp"
+_VERDICT = re.compile(
+    r"(majority|consensus|final|adjudicated|aggregated?)(vote|label|answer|rating)?"
+    r"|total|sum|mean|average|median|mode|agreement"
+)
+_NOTE = re.compile(
+    r"label|confidence|difficulty|notes?|remarks?|batch|split|fold|round|group|date|time|timestamp"
 )
 
-Uses = dict[int, Counter[str]]  # for each column, how many cells hold each answer
 
-
-@dataclass
-class Screening:
+class Screening(NamedTuple):
     workers: list[int]
-    kinds: list[list[int]] = field(default_factory=list)  # sets of them with no answer in common
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    kinds: list[list[int]]  # sets of them with no answer in common, as answers and confidences
+    doubtful: list[int]  # the others that repeat their values
 
 
-def holds_names(table: Table, used: list[int]) -> bool:
-    """Whether the first of these columns names the rows."""
-    first, name = table.column(used[0]), table.names[used[0]]
-    if table.header and (name == "" or column_key(name) == "unnamed0"):
-        return True  # as pandas and R write their index
-    if len(used) < 2 or 2 * len(first.values) < table.height:
-        return False
-    answers = set().union(*_uses(table, used[1:]).values())
-    numbers_rows = len(first.values) == first.filled.sum() > 2 and _counts_rows(first.values)
-    if numbers_rows and table.header and stem(name) != stem(table.names[used[1]]):
-        return True
-    return 2 * sum(label_key(value) in answers for value in first.values) < len(first.values)
+def find_workers(table: Table, among: list[int], stated: bool) -> Screening:
+    """Keep the columns that share their values with others, as the answers of workers do.
 
-
-def screen(table: Table, candidates: list[int], options: Options) -> Screening:
-    """Keep the columns that share their values with others, as the answers of workers do."""
-    candidates = [at for at in candidates if table.names[at] != "" or table.column(at).values]
-    series = Counter(stem(table.names[at]) for at in candidates)
+    Where the user `stated` that the table is wide, only free text is left out.
+    """
+    stems = {at: stem(table.names[at]) if table.header else str(at) for at in among}
+    series = Counter(stems.values())
     uses = _uses(
-        table,
-        [at for at in candidates if series[stem(table.names[at])] > 1 or not is_extra(table, at)],
+        table, [at for at in among if series[stems[at]] > 1 or not is_extra(table.names[at])]
     )
     spread = Counter(key for column in uses.values() for key in column)
-    sharing = [
-        at
-        for at, column in uses.items()
-        if column and 2 * sum(n for key, n in column.items() if spread[key] > 1) >= column.total()
-    ]
-    workers = _add_similar_columns(table, uses, sharing)
-    if options.layout is not None:  # the user said wide, so only free text is left out
-        enough = len(workers) > 1
-        workers |= {at for at in uses if not enough or _recur(uses[at])}
-    elif sum(bool(uses[at]) for at in workers) < 2:
-        return Screening([])
-    if options.layout is None and not table.header and len(workers) < len(candidates):
-        return Screening([])  # more likely a long table without a header
-    if options.layout is None:
-        workers -= set(sums := computed(table, sorted(workers)))
-        uses = {at: column for at, column in uses.items() if at not in sums}
-    found = _note_left_out(table, uses, candidates, workers)
-    found.kinds = _kinds(uses, [at for at in sharing if at in workers])
-    return found
+    shared = {at: sum(n for key, n in uses[at].items() if spread[key] > 1) for at in uses}
+    sharing = [at for at in uses if 2 * shared[at] >= uses[at].total() > 0]
+    # Empty columns belong to them too, and so does `rater3` beside `rater1`, whatever it holds.
+    known = {stems[at] for at in sharing} or {x for x in series if series[x] > 1 and is_worker(x)}
+    workers = [at for at in uses if stems[at] in known or (sharing and not uses[at])]
+    if stated:
+        workers = [at for at in uses if at in workers or len(workers) < 2 or _recur(uses[at])]
+    elif sum(bool(uses[at]) for at in workers) < 2 or not (table.header or workers == among):
+        return Screening([], [], [])
+    sums = [] if stated else computed(table, workers)
+    kinds, outside = [], [at for at in sharing if at not in sums]
+    while varied := [at for at in outside if len(uses[at]) > 1 and _recur(uses[at])]:
+        reached, before = set(uses[varied[0]]), outside
+        while joining := {at for at in outside if not reached.isdisjoint(uses[at])}:
+            reached.update(*(uses[at] for at in joining))
+            outside = [at for at in outside if at not in joining]
+        kinds.append(sorted(set(before) - set(outside)))
+    doubtful = [at for at in uses.keys() - set(workers) if len(uses[at]) < uses[at].total()]
+    return Screening([at for at in workers if at not in sums], kinds, sorted(doubtful))
 
 
-def may_be_long(table: Table, found: Screening) -> bool:
-    """Numbered tasks and workers under unusual names share their values, as answers do."""
-    used = [at for at in range(len(table.names)) if table.column(at).values]
-    used = [at for at in used if not is_extra(table, at)]
-    if not table.header or len(used) < 3 or len({stem(table.names[at]) for at in used[:3]}) < 3:
+def find_row_names(table: Table, but: list[int], turned: bool) -> list[int]:
+    """The column with a usual name, or else one that holds names and not answers."""
+    used = [at for at in table.used() if table.column(at).values]
+    for role in ("worker", "task") if turned else ("task",):
+        if usual := [x for x in columns.having(table.names, role) if x in used and x not in but]:
+            return [max(usual, key=lambda at: len(table.column(at).values))]
+    # A column further right must differ in every row, and not be named like a comment.
+    unique = [at for at in used if len(table.column(at).values) == table.height > 2]
+    unique = [at for at in unique if not is_extra(table.names[at]) and at not in but]
+    for at in used[:1] + unique * (len(unique) == 1 and table.header):
+        if at not in but and _holds_names(table, at, [x for x in used if x != at]):
+            return [at]
+    return []
+
+
+def _holds_names(table: Table, at: int, others: list[int]) -> bool:
+    values, name = table.column(at).values, table.names[at]
+    if table.header and (name == "" or column_key(name) == "unnamed0"):
+        return True  # as pandas and R write their index
+    if not others or 2 * len(values) < table.height:
         return False
-    repeating = [at for at in used if 2 * len(table.column(at).values) <= table.height]
-    unexplained = [
-        at for at in repeating if at not in found.workers and table.column(at).filled.all()
-    ]
-    return bool(unexplained) or are_rows(*map(table.column, used[:3]))
+    start = int(str(values[0]) == "1")
+    counts = all(str(value) == str(row) for row, value in enumerate(values, start))
+    if counts and len(values) == table.column(at).filled.sum() > 2 and table.header:
+        return stem(name) != stem(table.names[others[0]])
+    answers = set().union(*_uses(table, others).values())
+    return 2 * sum(label_key(value) in answers for value in values) < len(values)
 
 
-def _uses(table: Table, positions: list[int]) -> Uses:
+def is_worker(name: object) -> bool:
+    """Whether a name is like `rater1` or `Annotator B`."""
+    return bool(columns.usual([stem(name).replace("0", "")], "worker"))
+
+
+def is_verdict(name: object) -> bool:
+    """Whether a name is that of the truth, or of something made of the answers."""
+    return bool(_VERDICT.fullmatch(column_key(name)) or columns.usual([name], "gold"))
+
+
+def is_extra(name: object) -> bool:
+    note = _NOTE.fullmatch(column_key(name)) or columns.usual([name], "task")
+    return bool(note) or is_verdict(name)
+
+
+def _uses(table: Table, positions: list[int]) -> dict[int, Counter[str]]:
     """Count the answers of each column. One with more values than there can be classes has none."""
-    uses: Uses = {}
+    uses: dict[int, Counter[str]] = {}
     for at in positions:
         column = table.column(at)
         if len(column.values) <= 2 * MAX_CLASSES:  # twice, since a class has several spellings
@@ -104,55 +117,6 @@ def _uses(table: Table, positions: list[int]) -> Uses:
     return uses
 
 
-def is_extra(table: Table, position: int) -> bool:
-    name = table.names[position]
-    return bool(_NOT_WORKERS.fullmatch(column_key(name)) or columns.usual([name], "task"))
-
-
-def _counts_rows(values: Sequence[object]) -> bool:
-    return any(
-        list(map(str, values)) == list(map(str, range(start, start + len(values))))
-        for start in (0, 1)
-    )
-
-
 def _recur(column: Counter[str]) -> bool:
     """Whether a column repeats its values, as answers do and free text does not."""
     return 2 * len(column) <= column.total()
-
-
-def _add_similar_columns(table: Table, uses: Uses, sharing: list[int]) -> set[int]:
-    """Add the empty columns, and `rater3` beside `rater1`, whatever they hold."""
-    stems = {at: stem(table.names[at]) for at in uses}
-    known = {stems[at] for at in sharing} if table.header else set()
-    if not sharing:
-        numbered = Counter(
-            s for s in stems.values() if columns.usual([s.replace("0", "")], "worker")
-        )
-        known = {stem for stem, times in numbered.items() if times > 1}
-    empty = {at for at in uses if not uses[at] and sharing}
-    return {at for at in uses if stems[at] in known} | set(sharing) | empty
-
-
-def _kinds(uses: Uses, sharing: list[int]) -> list[list[int]]:
-    """Part the columns into sets with no answer in common, such as answers and confidences."""
-    kinds, outside = [], sharing
-    while varied := [at for at in outside if len(uses[at]) > 1 and _recur(uses[at])]:
-        reached, before = set(uses[varied[0]]), outside
-        while joining := [at for at in outside if not reached.isdisjoint(uses[at])]:
-            reached.update(*(uses[at] for at in joining))
-            outside = sorted(set(outside) - set(joining))
-        kinds.append(sorted(set(before) - set(outside)))
-    return kinds
-
-
-def _note_left_out(table: Table, uses: Uses, candidates: list[int], workers: set[int]) -> Screening:
-    """Say what was left out, and warn where it might have been a worker."""
-    found = Screening(sorted(workers))
-    left = [at for at in candidates if at not in workers]
-    possible_workers = [at for at in left if at in uses and len(uses[at]) < uses[at].total()]
-    others = [at for at in left if at not in possible_workers]
-    for group, notes in ((possible_workers, found.warnings), (others, found.notes)):
-        if group:
-            notes.append(columns_left_out([table.names[at] for at in group]))
-    return found

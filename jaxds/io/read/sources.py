@@ -13,7 +13,7 @@ from jaxds.io.paths import expand
 from jaxds.io.read import frames
 from jaxds.io.read.files import open_file
 from jaxds.io.read.options import Options
-from jaxds.io.read.records import from_document
+from jaxds.io.read.records import check_depth, from_document
 from jaxds.io.read.table import Table
 from jaxds.notes.phrases import SHOWN_NAMES, join
 
@@ -34,12 +34,16 @@ def open_tables(source: Any, options: Options) -> list[Table]:
     return [_from_memory(source, options)]
 
 
+def paths_of(source: Any) -> list[str]:
+    """The paths as they were given, if that is all that the source is."""
+    given = source if isinstance(source, list | tuple) else [source]
+    are_paths = all(isinstance(path, str | os.PathLike) for path in given)
+    return list(map(os.fsdecode, given)) if are_paths else []
+
+
 def named(data: Annotations, source: Any) -> Annotations:
     """The labels with the names of their files, if they came from any."""
-    paths = source if isinstance(source, list | tuple) else [source]
-    if not all(isinstance(path, str | os.PathLike) for path in paths):
-        return data
-    names = [os.path.basename(os.path.abspath(os.fsdecode(path))) for path in paths if path != "-"]
+    names = [os.path.basename(os.path.abspath(path)) for path in paths_of(source) if path != "-"]
     text = join(names[:SHOWN_NAMES], len(names))
     return replace(data, source=text.encode(errors="replace").decode())
 
@@ -73,10 +77,11 @@ def _from_memory(source: Any, options: Options) -> Table:
         return frames.from_sparse(source)
     if hasattr(source, "__array__"):
         return frames.from_array(source)
-    if isinstance(source, Mapping):
-        return from_document(source, "the mapping", options)
     if isinstance(source, Iterable) and not isinstance(source, bytes | bytearray):
-        return from_document(list(source), "the list", options)
+        keyed = isinstance(source, Mapping)
+        document, name = (source, "the mapping") if keyed else (list(source), "the list")
+        check_depth([document], name)
+        return from_document(document, name, options)
     raise InputError(
         f"cannot read labels from {type(source).__name__}: give a path, an open file, a frame, "
         "an array, or (task, worker, label) rows"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
@@ -11,26 +12,18 @@ import numpy as np
 from jaxds.errors import InputError
 from jaxds.io.read import columns
 from jaxds.io.read.coded import Coded, concatenate
-from jaxds.io.read.derived import stem
-from jaxds.io.read.evidence import agreement, classes_of, cross, sample_rows
+from jaxds.io.read.evidence import cross
 from jaxds.io.read.exports import recognise
 from jaxds.io.read.exports.common import FILE
-from jaxds.io.read.long import combine, fill_down
+from jaxds.io.read.keys import combine, fill_down
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options
 from jaxds.io.read.questions import holds_classes
-from jaxds.io.read.screening import is_extra
+from jaxds.io.read.reading import Reading
+from jaxds.io.read.screening import is_extra, is_worker
 from jaxds.io.read.table import Table
 from jaxds.notes.phrases import count
 from jaxds.notes.reading import in_file, sheets_left_out, worker_for_each_table
-
-
-def owner(table: Table) -> str | None:
-    """The name of a table's file without its ending, if it comes from a file."""
-    if table.source.startswith(("the frame", "the file", "standard input")):
-        return None
-    path = table.source.rpartition(", sheet ")[0] if table.sheet is not None else table.source
-    return re.sub(r"(\.\w{2,7})?(\.(gz|bz2|xz|zip))?$", "", str(PurePath(path)), count=1)
 
 
 def stack(sources: list[list[Table]], options: Options) -> Table | None:
@@ -39,152 +32,131 @@ def stack(sources: list[list[Table]], options: Options) -> Table | None:
     if len(tables) < 2 or options.layout not in (None, "long"):
         return None
     if len(tables) == len(sources) and (tools := {recognise(table) for table in tables}) != {None}:
-        return _stack_exports(tables) if len(tools) == 1 and all(map(owner, tables)) else None
-    if options.worker is not None or any(_names_workers(table, options) for table in tables):
+        # Ids are a project's own, so tasks can be matched only once all files are at hand.
+        names = list(map(_owner, tables))
+        return _stack(tables, FILE, names) if len(tools) == 1 and all(names) else None
+    if options.worker not in (None, "worker", ["worker"]) or any(
+        _names_workers(x, options) for x in tables
+    ):
         return None
     # A workbook may also hold instructions or a verdict. Someone may have added a column.
-    own = [_own_column_as_label(table) for table in tables if not _is_verdict(table)]
+    own = [_with_own_label(x) for x in tables if x.header and x.height and not is_extra(x.sheet)]
     keys = [set(map(column_key, table.names)) for table in own]
     alike = {tuple(at for at, theirs in enumerate(keys) if len(mine & theirs) > 1) for mine in keys}
     for group in sorted(alike, key=lambda group: (-sum(own[at].height for at in group), group)):
         chosen = [own[at] for at in group]
-        names = [owner(table) if len(sources) > 1 else table.sheet for table in chosen]
-        covered = len(sources) == 1 or len(names) == len(sources)
-        if len(set(names)) < max(len(names), 2) or None in names or not covered:
-            continue
-        if (joined := _stack_workers(chosen, names, options)) is not None:
-            used = {table.source for table in chosen}
-            left = [table.source for table in tables if table.source not in used]
+        names = [_owner(table) if len(sources) > 1 else table.sheet for table in chosen]
+        covered = len(sources) in (1, len(names)) and len(set(names) - {None}) == len(names) > 1
+        if covered and (joined := _stack_workers(chosen, names, options)) is not None:
+            left = [x.source for x in tables if x.source not in {table.source for table in chosen}]
             return joined.noting(sheets_left_out(left)) if left else joined
     return None
 
 
-def _stack_exports(tables: list[Table]) -> Table:
-    """Ids are a project's own, so tasks can be matched only once all files are at hand."""
-    return _stack(tables, {FILE: [owner(table) for table in tables]})
+def with_file_as_worker(table: Table, options: Options) -> Table:
+    """One of several files that names no worker, and has a label for each task, is one's own."""
+    tasks, name = columns.having(table.names, "task")[:1], _owner(table)
+    once = any(table.column(at).counts().max(initial=0) == 1 for at in tasks)
+    plain = columns.count_roles(table.names, options) == 2 and not columns.usual(
+        table.names, "worker"
+    )
+    if not (name and once and plain and options.layout is None):
+        return table
+    worker = Coded(np.zeros(table.height, np.int32), [name])
+    return table.with_columns({"worker": worker}).noting(worker_for_each_table([name], False))
+
+
+def _owner(table: Table) -> str | None:
+    """The name of a table's file without its ending, if it comes from a file."""
+    if table.source.startswith(("the frame", "the file", "standard input")):
+        return None
+    path = table.source.rpartition(", sheet ")[0] if table.sheet is not None else table.source
+    return re.sub(r"(\.\w{2,7})?(\.(gz|bz2|xz|zip))?$", "", str(PurePath(path)), count=1)
 
 
 def _names_workers(table: Table, options: Options) -> bool:
-    taken = [x for name in (options.task, options.label) for x in _given(table, name)]
-    return any(
-        at not in taken
-        for group in columns.usual(table.names, "worker")
-        for at in group
-        if (
-            columns.is_sure(table.names[at], "worker")
-            or columns.count_roles(table.names, options) == 3
-        )
-    )
+    taken = [at for name in (options.task, options.label) for at in _given(table, name)]
+    whole = columns.count_roles(table.names, options) == 3
+    free = [table.names[at] for at in columns.having(table.names, "worker") if at not in taken]
+    return "worker" in table.roles or any(whole or columns.is_sure(x, "worker") for x in free)
 
 
 def _given(table: Table, wanted: object) -> list[int]:
-    try:
+    with suppress(InputError):
         return columns.named(table, wanted, "task")
-    except InputError:
-        return []
+    return []
 
 
-def _is_verdict(table: Table) -> bool:
-    """Whether a sheet is named as the consensus or the truth is."""
-    named = Table("", [table.sheet], [], 0, str)
-    return table.sheet is not None and bool(
-        is_extra(named, 0) or columns.usual(named.names, "gold")
-    )
-
-
-def _own_column_as_label(table: Table) -> Table:
+def _with_own_label(table: Table) -> Table:
     """In `ann.csv`, a column `ann` holds the labels."""
-    own = column_key(table.sheet or PurePath(owner(table) or "").name)
-    if columns.usual(table.names, "label"):
-        return table
-    return replace(
-        table, names=["label" if own and column_key(x) == own else x for x in table.names]
-    )
+    own = column_key(table.sheet or PurePath(_owner(table) or "").name)
+    names = ["label" if own and column_key(name) == own else name for name in table.names]
+    return table if columns.usual(table.names, "label") else replace(table, names=names)
 
 
 def _stack_workers(tables: list[Table], names: list[Any], options: Options) -> Table | None:
     """Stack tables that answer the same tasks once each, unless their columns are the workers."""
-    if not all(table.header and table.height for table in tables):
-        return None
     common = set.intersection(*({column_key(name) for name in table.names} for table in tables))
-    if len(common) < 2:
-        return None
-    joined = _stack(tables, {"worker": names})
-    shared = [at for at, name in enumerate(joined.names[:-1]) if column_key(name) in common]
+    joined = _stack(tables, "worker", names)
     worker = len(joined.names) - 1
-    task = _given(joined, options.task) or _key(joined, shared, worker)
-    others = [at for at in shared if at not in task and holds_classes(joined.column(at))]
-    labelled = options.label is not None or columns.usual(
-        [joined.names[at] for at in shared], "label"
-    )
-    if not task or not (others or labelled):
+    shared = [at for at in range(worker) if column_key(joined.names[at]) in common]
+    if len(shared) < 2 or not (
+        task := _given(joined, options.task) or _key(joined, shared, worker)
+    ):
         return None
     ids = combine(fill_down(joined, [*task, worker]), task)
-    rows = sample_rows(ids)
-    if not labelled:
-        if all(columns.usual([stem(joined.names[at]).replace("0", "")], "worker") for at in others):
-            return None
-        cells = concatenate([joined.column(at).sample(rows) for at in others])
-        label, place = classes_of(cells).codes, np.tile(np.arange(len(rows)), len(others))
-        column = np.repeat(np.arange(len(others)), len(rows))
-        down = agreement(cross(ids.codes[rows][place], column), label)
-        if len(others) > 1 and not (down.error < 1 and down.alpha > agreement(place, label).alpha):
-            return None
-    if len(ids.values) == ids.filled.sum() and tables[0].sheet is not None:
+    met = len(ids.values) < ids.filled.sum()
+    if not met and tables[0].sheet is not None:
         return None  # sheets with no task in common are parts of a job
-    if not columns.usual(joined.names, "task") and options.task is None:
+    if options.label is None and not columns.usual([joined.names[at] for at in shared], "label"):
+        others = [at for at in shared if at not in task and holds_classes(joined.column(at))]
+        if all(is_worker(joined.names[at]) for at in others):
+            return None
+        down = [Reading(joined, options, "long", task, [worker], [at]).score for at in others]
+        across = Reading(joined, options, "wide", [], others).score.agreement.alpha
+        if len(others) > 1 and not (met and max(x.agreement.alpha for x in down) > across):
+            return None
+    if not columns.usual(joined.names, "task") and options.task in (None, "task", ["task"]):
         joined = joined.with_columns({"task": ids})
-    return joined.noting(worker_for_each_table(names, sheets=tables[0].sheet in names))
+    return replace(joined, layout="long").noting(
+        worker_for_each_table(names, tables[0].sheet in names)
+    )
 
 
 def _key(table: Table, among: list[int], worker: int) -> list[int]:
     """The first column, or the first two or three, that differ in all the rows of each worker."""
-    usual = [at for group in columns.usual(table.names, "task") for at in group if at in among]
+    usual, used = (
+        [at for at in columns.having(table.names, "task") if at in among],
+        table.filled(among),
+    )
     for key in [[at] for at in usual] + [among[:size] for size in (1, 2, 3) if size < len(among)]:
         whole = fill_down(table, [*key, worker])
-        used = np.any([table.column(at).filled for at in among], axis=0)
         rows = cross(*(whole.column(at).codes[used] for at in [*key, worker]))
         if len(np.unique(rows)) > 0.9 * used.sum() and whole.column(key[0]).filled[used].all():
             return key
     return usual[:1]
 
 
-def _stack(tables: list[Table], added: dict[str, list[Any]]) -> Table:
+def _stack(tables: list[Table], added: str, values: list[Any]) -> Table:
     """Put tables end to end, matching columns by name, with one more value for each table."""
-    places = [{_place(table.names, at): at for at in range(len(table.names))} for table in tables]
     names: dict[tuple[str, int], Hashable] = {}
-    for table, place in zip(tables, places, strict=True):
-        names |= {key: table.names[at] for key, at in place.items() if key not in names}
-    cells = [
-        concatenate(
-            [
-                table.column(place[key])
-                if key in place
-                else Coded(np.full(table.height, -1, np.int32), [])
-                for table, place in zip(tables, places, strict=True)
-            ]
-        )
-        for key in names
-    ]
-    heights = [table.height for table in tables]
-    origin, starts = (
-        np.repeat(np.arange(len(tables), dtype=np.int32), heights),
-        np.cumsum([0, *heights]),
-    )
-    locators = [table.locator() for table in tables]
+    parts: dict[tuple[str, int], list[Coded]] = {}
+    for number, table in enumerate(tables):
+        keys = [str(name).casefold().replace(" ", "_") for name in table.names]  # `_id` is not `id`
+        for at, name in enumerate(table.names):
+            names.setdefault(key := (keys[at], keys[:at].count(keys[at])), name)
+            parts.setdefault(key, [Coded.empty(x.height) for x in tables])[number] = table.column(
+                at
+            )
+    heights, places = [table.height for table in tables], [table.locator() for table in tables]
+    origin, starts = np.repeat(np.arange(len(tables)), heights), np.cumsum([0, *heights])
     return Table(
         f"{tables[0].source} with {count(len(tables) - 1, 'other')}",
-        [*names.values(), *added],
-        cells + [Coded(origin, values).map(str) for values in added.values()],
+        [*names.values(), added],
+        [*map(concatenate, parts.values()), Coded(origin.astype(np.int32), values).map(str)],
         len(origin),
-        lambda row: f"at {locators[origin[row]](row - starts[origin[row]])}",
+        lambda row: f"at {places[origin[row]](row - starts[origin[row]])}",
         text=tables[0].text,
         notes=[in_file(table.source, note) for table in tables for note in table.notes],
         warnings=[in_file(table.source, told) for table in tables for told in table.warnings],
     )
-
-
-def _place(names: list[Hashable], at: int) -> tuple[str, int]:
-    """A column's name, and how many before it have the same. `_id` is not `id`."""
-    keys = [str(name).casefold().replace(" ", "_") for name in names[: at + 1]]
-    return keys[-1], keys.count(keys[-1])

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from jaxds.io.read.coded import Coded, encode
+
+Records = tuple[Sequence[Any], Callable[[int], str]]  # with the place of each
 
 
 @dataclass
@@ -23,7 +25,9 @@ class Table:
     header: bool = True
     text: bool = False  # whether it came from a file whose names are all text
     layout: str | None = None  # where the format settles it; "keyed" is {task: {worker: label}}
-    records: bool = False  # whether it was made of records, which are flat by now
+    records: Records | None = None  # those that it was made of, which may hold more inside
+    roles: dict[str, list[int]] = field(default_factory=dict)  # those that the format settles
+    steps: dict[str, Any] = field(default_factory=dict)  # the keywords of `read` that shaped it
     sheet: str | None = None  # its name, in a workbook of several
     beside: dict[tuple[str, Hashable], Coded] = field(default_factory=dict)  # as in `Answers`
     notes: list[str] = field(default_factory=list)
@@ -40,7 +44,7 @@ class Table:
     def sample(self, rows: np.ndarray) -> Table:
         """A few rows for the checks to look at. No other cell is coded for it."""
         cells = [_sample(column, rows) for column in self.cells]
-        return replace(self, cells=cells, height=len(rows))
+        return replace(self, cells=cells, height=len(rows), beside={})
 
     def take(self, rows: np.ndarray) -> Table:
         """These rows, which may repeat, each still at its place."""
@@ -54,10 +58,23 @@ class Table:
             beside=beside,
         )
 
-    def select(self, positions: Sequence[int]) -> Table:
-        """These columns."""
-        names, cells = ([whole[at] for at in positions] for whole in (self.names, self.cells))
+    def blank(self, positions: Collection[int]) -> Table:
+        """Set these columns aside. The others keep their positions."""
+        names = ["" if at in positions else name for at, name in enumerate(self.names)]
+        empty = Coded.empty(self.height)
+        cells = [empty if at in positions else cells for at, cells in enumerate(self.cells)]
         return replace(self, names=names, cells=cells)
+
+    def used(self) -> list[int]:
+        """The columns that have a name or a value."""
+        return [at for at, name in enumerate(self.names) if name != "" or self.column(at).values]
+
+    def filled(self, positions: Sequence[int]) -> np.ndarray:
+        """Mark the rows with a value in any of these columns."""
+        rows = np.zeros(self.height, bool)
+        for at in positions:
+            rows |= self.column(at).filled
+        return rows
 
     def with_columns(self, columns: Mapping[Any, Any]) -> Table:
         """A copy with these columns replaced or added."""
@@ -75,14 +92,23 @@ class Table:
 
     def without(self, dropped: np.ndarray, note: str) -> Table:
         """Leave out the marked rows, and say so."""
-        rows, place = np.flatnonzero(~dropped), self.place
-        return replace(
-            self,
-            cells=[self.column(at).take(rows).compact() for at in range(len(self.names))],
-            height=len(rows),
-            place=lambda row: place(int(rows[row])),
-            notes=[*self.notes, note],
-            beside={key: column.take(rows) for key, column in self.beside.items()},
+        rest = self.take(np.flatnonzero(~dropped))
+        return replace(rest, cells=[column.compact() for column in rest.cells]).noting(note)
+
+    def answers(
+        self, task: Coded, worker: Coded, label: Coded, rows: np.ndarray | None = None
+    ) -> Answers:
+        """Answers that stand in these rows, by default one in each."""
+        where, beside = self.locator(), self.beside
+        return Answers(
+            self.source,
+            task,
+            worker,
+            label,
+            where if rows is None else lambda at: where(rows[at]),
+            beside=beside if rows is None else {key: x.take(rows) for key, x in beside.items()},
+            notes=list(self.notes),
+            warnings=list(self.warnings),
         )
 
 
@@ -112,3 +138,13 @@ class Answers:
     beside: dict[tuple[str, Hashable], Coded] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    def skip(self, rows: np.ndarray, told: Callable[[int], str]) -> None:
+        """Leave out the marked answers, and add the note that `told` makes of their number."""
+        if rows.any():
+            self.notes.append(told(int(rows.sum())))
+            kept, where = np.flatnonzero(~rows), self.where
+            self.task, self.worker = self.task.take(kept), self.worker.take(kept)
+            self.label = self.label.take(kept)
+            self.beside = {key: column.take(kept) for key, column in self.beside.items()}
+            self.where = lambda row: where(int(kept[row]))

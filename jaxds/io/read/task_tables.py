@@ -11,6 +11,7 @@ from jaxds.data import Annotations, Names
 from jaxds.errors import InputError
 from jaxds.io.read import columns
 from jaxds.io.read.names import match_names
+from jaxds.io.read.numeric import refuse_ambiguous, to_numbers
 from jaxds.io.read.options import Options
 from jaxds.io.read.sources import open_tables
 from jaxds.io.read.table import Table
@@ -36,7 +37,9 @@ def read_task_table(source: Any, kind: str) -> TaskTable:
         return TaskTable(f"the {kind}", None, None, _array(source, kind))
     table = open_tables(source, Options(known_answers=True))[0]
     at = next((x[0] for x in columns.usual(table.names, "task") if x), 0)
-    others = [other for other in range(len(table.names)) if other != at]
+    others = [other for other in table.used() if other != at]
+    if table.height and not (filled := table.filled([at])).all():
+        table = table.take(np.flatnonzero(filled | table.filled(others)))
     if not table.header or not others or not table.height:
         raise InputError(
             f"{table.source}: the {kind} need a header, a column of tasks and then columns of "
@@ -133,14 +136,10 @@ def _array(source: Any, kind: str) -> np.ndarray:
 
 def _numbers(table: Table, at: int) -> np.ndarray:
     cells = table.cells[at]
-    if not isinstance(cells, pl.Series):
-        coded = table.column(at)
-        cells = pl.Series(["", *map(str, coded.values)]).gather(coded.codes + 1)
-    text = cells.str.strip_chars() if cells.dtype == pl.String else cells
-    values = text.cast(pl.Float64, strict=False).to_numpy()
+    values = to_numbers(cells if isinstance(cells, pl.Series) else table.column(at))
     if not np.isfinite(values).all():
         row = int(np.isfinite(values).argmin())
-        found = table.column(at).at(row)
+        refuse_ambiguous(found := table.column(at).at(row), table.locator()(row))
         raise InputError(
             f"{table.locator()(row)}: the column {show(table.names[at])} "
             f"{'is empty' if found is None else f'has {show(found)}'} where a finite number is "

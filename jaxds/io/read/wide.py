@@ -1,280 +1,155 @@
-"""Tables with one row a task and one column a worker, or the other way round."""
+"""Propose readings of a table with a row for each task, or for each worker."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
-
-import numpy as np
 
 from jaxds.io.read import columns
-from jaxds.io.read.coded import Coded, concatenate
-from jaxds.io.read.derived import check_workers, computed, stem
-from jaxds.io.read.evidence import agreement, count_alike, thinned
-from jaxds.io.read.gaps import skip_gaps
-from jaxds.io.read.groups import Groups, answer_grid, by_agreement, by_names, row_agreement
-from jaxds.io.read.long import combine, fill_down, pairs
+from jaxds.io.read.advice import hesitate
+from jaxds.io.read.derived import computed, odd_one_out
+from jaxds.io.read.evidence import sample_rows
+from jaxds.io.read.groups import find_questions
+from jaxds.io.read.keys import complete
+from jaxds.io.read.long import are_rows
+from jaxds.io.read.names import stem
 from jaxds.io.read.options import Options
-from jaxds.io.read.orientation import orient, swap
-from jaxds.io.read.questions import ask
-from jaxds.io.read.screening import Screening, holds_names, is_extra, may_be_long, screen
-from jaxds.io.read.table import Answers, Table
-from jaxds.io.read.tallies import find_counts, read_counts, whole_numbers
-from jaxds.notes.reading import (
-    better_tasks,
-    columns_of_question,
-    groups_of_columns,
-    row_for_each_task,
-    row_for_each_worker,
-    unnamed_columns,
-)
+from jaxds.io.read.reading import Reading
+from jaxds.io.read.screening import find_row_names, find_workers, is_extra, is_worker
+from jaxds.io.read.table import Table
+from jaxds.io.read.tallies import may_be_counts, with_one_sum
+from jaxds.notes.reading import columns_left_out, may_be_no_worker, may_be_questions
 
-_WIDE, _TRANSPOSED = "--layout wide", "--layout transposed"
+# What names and shape suggest: a reading for each question, and whether they leave no doubt.
+Proposal = tuple[list[Reading], bool]
 
 
-def read_wide(table: Table, options: Options, workers_in_rows: str = "") -> Answers | None:
-    """Read a wide table or a matrix. None means that it is not one, if the user did not say so.
-
-    `workers_in_rows` is "surely", or "likely" where the data may overturn it.
-    """
-    layout, guessing = options.layout, options.layout is None
-    if layout == "transposed":  # the flags still name the tasks and the workers
-        options = replace(options, task=options.worker, worker=options.task)
-    bare = layout == "matrix" or not (table.header or table.text)
-    given = columns.named(table, options.worker, "worker")
-    task = columns.named(table, options.task, "task") or (
-        [] if bare else _task_column(table, given, layout == "transposed")
-    )
-    gold = [] if bare else [at for group in columns.usual(table.names, "gold") for at in group]
-    others = [at for at in range(len(table.names)) if at not in task + gold]
-    grouped = not (given or bare or workers_in_rows) and (guessing or options.label is not None)
-    doubts: list[str] = []
-    if grouped and (groups := by_names(table, others, options, doubts)):
-        return _read_question(table, task, groups, options)
-    if counts := _count_columns(table, given, others, options):
-        return replace(read_counts(table, _row_names(table, task), counts), positional=not task)
-
-    found = Screening(given or others) if given or bare else screen(table, others, options)
-    if found.workers:
-        table, task = _whole_key(table, task, found, options)
-    ids = _row_names(table, task)
-    if not found.workers or (guessing and not _one_row_each(ids, found)):
-        return None
-    if guessing and not (task or given or bare) and may_be_long(table, found):
-        return None
-    answers = replace(_melt(table, ids, _named(table, found.workers)), positional=not task)
-    empty = table.height * len(found.workers) - int(answers.label.filled.sum())
-    turned = _turn(table, task, found, answers, options, workers_in_rows)
-    if grouped and not turned:
-        kinds = {str(table.names[kind[0]]): _named(table, kind) for kind in found.kinds}
-        if groups := kinds if len(kinds) > 1 else by_agreement(table, found.workers, options):
-            return _read_question(table, task, groups, options)
-        check_workers(table, found.workers, options)
-    if guessing and options.label is not None:
-        return None
-
-    names = [table.names[at] for at in task], answers.worker.values if table.header else None
-    answers.notes += [
-        row_for_each_worker() if turned else row_for_each_task(*names, empty),
-        *found.notes,
-    ]
-    answers.warnings += found.warnings + doubts * (not turned)
-    if len(gold) == 1 and gold[0] not in found.workers and not turned:
-        answers.gold = pairs(ids, table.column(gold[0]))
-    if options.missing is None:
-        skip_gaps(answers, options, matrix=bare or not table.header, full=not empty)
-    return answers
-
-
-def _turn(
-    table: Table,
-    task: list[int],
-    found: Screening,
-    answers: Answers,
-    options: Options,
-    workers_in_rows: str,
-) -> bool:
-    """Make the rows the workers if the user, the header or the data says so. Tell whether so."""
-    turned = bool(workers_in_rows) or options.layout == "transposed"
-    if turned := turned or (
-        len(task) == 1 and options.task is None and _names_workers(table, task[0])
+def propose(table: Table, options: Options) -> Proposal:
+    """Read the columns that share their answers as workers, or as tasks."""
+    layout, guessing = options.layout or table.layout, options.layout is None
+    turned, bare = layout in ("transposed", "survey"), not (table.header or table.text)
+    rows, cells = ("worker", "task") if turned else ("task", "worker")
+    given, key = (columns.named(table, getattr(options, role), role) for role in (cells, rows))
+    if getattr(options, rows) is None and not (bare := bare or layout == "matrix"):
+        key = find_row_names(table, given, turned)
+        turned |= layout is None and _names_workers(table, key)
+    others = [at for at in table.used() if at not in key + columns.having(table.names, "gold")]
+    plain = Reading(table, options, "wide", key, given or others)
+    if layout == "counts":
+        return [
+            replace(plain, layout="counts", worker=given or _counts(table, others) or others)
+        ], True
+    for counts in (
+        with_one_sum(table, others) if guessing and not turned and not options.label else ()
     ):
-        swap(answers)
-    if options.layout is not None or options.task is not None or len(found.kinds) > 1:
-        return turned
-    # Arrays are tasks by workers by convention, which counts as much as a name.
-    named = (
-        (turned and workers_in_rows != "likely")
-        or not (table.header or table.text)
-        or (not turned and _is_named(table, task, found.workers))
-    )
-    as_it_is = _WIDE if table.header or task else "--layout matrix"
-    keep, turn = (_TRANSPOSED, as_it_is) if turned else (as_it_is, _TRANSPOSED)
-    return turned != orient(answers, options, keep, turn, named)
+        # Ratings and ranks may have one sum too, but are more even than chance makes votes.
+        found = (reading := replace(plain, layout="counts", worker=counts)).score.agreement
+        if found.alpha > -found.error * (table.height >= 8):
+            return [reading], True
+    if given or bare or layout == "matrix":
+        return [_oriented(plain, turned)] * bool(plain.cells), True
 
-
-def _read_question(table: Table, task: list[int], groups: Groups, options: Options) -> Answers:
-    """Read the columns of the question that the user chose, or of the only one."""
-    names = list(groups)
-    chosen = (
-        [0] * (len(names) == 1) if options.label is None else columns.matches(names, options.label)
-    )
-    if len(chosen) != 1:
-        first = [table.names[at] for at in groups[names[0]]]
-        raise ask(table.source, names, f" {groups_of_columns(first)}")
-    question = names[chosen[0]]
-    workers = groups[question]
-    table, task = _whole_key(table, task, Screening(list(workers)), replace(options, layout="wide"))
-    answers = replace(
-        _melt(table, _row_names(table, task), workers), positional=not task, question=question
-    )
-    answers.notes.append(columns_of_question(question, [table.names[at] for at in workers]))
-    if options.missing is None:
-        skip_gaps(
-            answers,
-            options,
-            matrix=False,
-            full=int(answers.label.filled.sum()) == table.height * len(workers),
-        )
-    return answers
-
-
-def _count_columns(
-    table: Table, given: list[int], others: list[int], options: Options
-) -> list[int] | None:
-    """The columns that count votes, if there are such."""
-    if options.layout != "counts":
-        guessing = options.layout is None and options.label is None
-        return find_counts(table, others) if guessing else None
-    plain = [at for at in others if not is_extra(table, at)]
-    numbers = [
-        at
-        for at in plain
-        if table.column(at).values and whole_numbers(table.column(at)) is not None
+    panel = find_workers(table, others, stated=not guessing)
+    groups, apart = find_questions(table, others, panel, options, turned)
+    questions = [
+        _oriented(replace(plain, worker=x.columns, question=x.name, names=x.workers), turned)
+        for x in groups
     ]
-    sums = computed(table, numbers)
-    return given or [at for at in numbers if at not in sums] or others
+    if options.label is not None:
+        return [
+            questions[at] for at in columns.matches([x.name for x in groups], options.label)
+        ], True
+    if (apart and (guessing or options.every_question)) or not panel.workers:
+        return questions, bool(questions)
+    reading = _oriented(replace(plain, worker=panel.workers), turned)
+    left = [at for at in others if at not in [*reading.key, *panel.workers]]
+    for doubtful, told in ((False, "notes"), (True, "warnings")):
+        if names := [table.names[at] for at in left if (at in panel.doubtful) == doubtful]:
+            table = replace(table, **{told: [*getattr(table, told), columns_left_out(names)]})  # type: ignore[arg-type]
+    if groups and options.classes is None:
+        cause = may_be_questions([group.name for group in groups])
+        table = hesitate(table, cause, [x.keywords() for x in questions], refuse=False)
+    return [reading.on(table)], not guessing or not _may_be_long(reading, key)
 
 
-def _named(table: Table, positions: list[int]) -> dict[int, Any]:
-    return {at: table.names[at] for at in positions}
+def with_odd_one_out(reading: Reading) -> Reading:
+    """Doubt a column that follows from the others, or is named unlike them and never agrees."""
+    table, options = reading.table, reading.options
+    picked = options.worker is not None or options.label is not None or reading.layout != "wide"
+    if picked or not (odd := odd_one_out(table, reading.cells, options)):
+        return reading
+    without = replace(reading, worker=[at for at in reading.cells if at != odd[0]])
+    cause, refuse = may_be_no_worker(table.names[odd[0]], odd[1]), options.layout is None
+    choices = [without.keywords(), *[reading.keywords()] * refuse]
+    return reading.on(hesitate(table, cause, choices, refuse=refuse))
 
 
-def _is_named(table: Table, task: list[int], workers: list[int]) -> bool:
-    """Whether the header says that rows are tasks, or that columns are workers."""
-    stems = [stem(table.names[at]).replace("0", "") for at in workers]
-    return any(columns.is_sure(table.names[at], "task") for at in task) or all(
-        columns.usual([name], "worker") for name in stems
-    )
+def neighbours(reading: Reading) -> Iterator[Reading]:
+    """The same cells with a task for each row."""
+    if reading.layout == "wide" and reading.score.repeated:
+        yield replace(reading, task=_whole_key(reading))
 
 
-def _whole_key(
-    table: Table, task: list[int], found: Screening, options: Options
-) -> tuple[Table, list[int]]:
-    """Add the column that tells apart the rows of one name, if the workers agree in each."""
-    if not task or len(table.column(task[-1]).values) == table.height:
-        return table, task
-    if options.task is not None:
-        return fill_down(table, task), task
-    for at in range(len(table.names)):
-        if at in task or at in found.workers:
-            continue
-        key = sorted([*task, at])
-        whole = fill_down(table, key)
-        own, both = whole.column(task[0]), [whole.column(at) for at in key]
-        repeats = own.filled.sum() - len(own.values)
-        if repeats < 0.25 * table.height or len(whole.column(at).values) == table.height:
-            continue
-        if count_alike(*(column.codes[own.filled] for column in both)):
-            continue
-        # If that column names workers, and these are questions, the rows of a task agree instead.
-        rows = thinned(table.height, 5_000)
-        down = agreement(own.codes[rows], table.column(found.workers[0]).codes[rows])
-        across = row_agreement(answer_grid(table, found.workers, options))
-        if across.real and across.alpha > down.alpha:
-            names = [[table.names[at] for at in part] for part in (task, key)]
-            found.warnings = []
-            return whole.noting(better_tasks(*names)), key
-        if down.real and options.layout is None:
-            found.workers = []
-            break
-    return table, task
+def as_counts(table: Table, options: Options) -> Iterator[Reading]:
+    """The columns of whole numbers as counts of votes, if they can be."""
+    key = find_row_names(table, [], False) if table.header else []
+    counts = _counts(table, [at for at in table.used() if at not in key])
+    if len(counts) > 1 and may_be_counts(table, counts):
+        yield Reading(table, options, "counts", key, counts)
 
 
-def _row_names(table: Table, task: list[int]) -> Coded:
-    return combine(table, task) if task else _row_numbers(table)
+def _oriented(reading: Reading, turned: bool) -> Reading:
+    """Give each row its whole name, and say whether the header or custom settles what it is."""
+    table, key = reading.table, list(reading.task)
+    if turned:
+        return replace(
+            reading, named=table.layout != "survey" and _names_workers(table, key)
+        ).turned()
+    sure = any(columns.is_sure(table.names[at], "task") for at in key) or _are_workers(reading)
+    reading = replace(reading, named=sure or not (table.header or table.text))  # as arrays are
+    if (
+        reading.options.task is None
+        and _repeats_rows(table, key)
+        and (whole := _whole_key(reading))
+    ):
+        finer = replace(reading, task=whole)
+        return reading if reading.score.has_rounds(finer.score) else finer
+    return reading
 
 
-def _task_column(table: Table, workers: list[int], transposed: bool) -> list[int]:
-    """The column with a usual name, or else one that holds names and not answers."""
-    for role in ("worker", "task") if transposed else ("task",):
-        usual = [at for group in columns.usual(table.names, role) for at in group]
-        usual = [at for at in usual if at not in workers and table.column(at).values]
-        if usual:  # of several, the first that names the most rows
-            return [max(usual, key=lambda at: len(table.column(at).values))]
-    used = [at for at in range(len(table.names)) if table.column(at).values]
-    if used and used[0] not in workers and holds_names(table, used):
-        return used[:1]
-    # A task column further right must differ in every row, and not be named like a comment.
-    unique = [at for at in used if len(table.column(at).values) == table.height > 2]
-    unique = [at for at in unique if at not in workers and not is_extra(table, at)]
-    if len(unique) == 1 and table.header:
-        return (
-            unique if holds_names(table, unique + [at for at in used if at not in unique]) else []
-        )
-    return []
+def _are_workers(reading: Reading) -> bool:
+    return all(map(is_worker, reading.names or reading.column_names()["worker"]))
 
 
-def _names_workers(table: Table, position: int) -> bool:
-    name = table.names[position : position + 1]
-    return bool(columns.usual(name, "worker")) and not columns.usual(name, "task")
+def _names_workers(table: Table, key: list[int]) -> bool:
+    names = [table.names[at] for at in key]
+    return bool(columns.usual(names, "worker")) and not columns.usual(names, "task")
 
 
-def _row_numbers(table: Table) -> Coded:
-    numbers = range(table.height)
-    return Coded(np.array(numbers, np.int32), list(map(str, numbers) if table.text else numbers))
+def _whole_key(reading: Reading) -> list[int]:
+    table = reading.table
+    spare = [at for at in table.used() if at not in reading.cells]
+    sample = table.sample(sample_rows(table.column(reading.task[0])))
+    return sorted(complete(sample, reading.task, spare) or [])
 
 
-def _one_row_each(ids: Coded, found: Screening) -> bool:
-    """A long table with unusual column names repeats its tasks; a wide one hardly does."""
-    rows = ids.filled.sum()
-    return len(ids.values) == rows or (len(found.workers) > 2 and 2 * len(ids.values) >= rows)
+def _repeats_rows(table: Table, key: list[int]) -> bool:
+    """Whether many rows have the name of another, or stand below it."""
+    names = len(table.column(key[0]).values) if key else table.height
+    return names < table.height and names <= 0.75 * table.filled(table.used()).sum()
 
 
-def _melt(table: Table, ids: Coded, workers: dict[int, Any]) -> Answers:
-    """List the filled cells, row by row."""
-    filled = [np.flatnonzero(table.column(at).filled).astype(np.int32) for at in workers]
-    label = concatenate([table.column(at).take(r) for at, r in zip(workers, filled, strict=True)])
-    if table.beside:  # a row without an answer has its covariates too
-        filled.append(np.arange(table.height, dtype=np.int32))
-        label = concatenate([label, Coded(np.full(table.height, -1, np.int32), [])])
-    rows = np.concatenate(filled)
-    order = np.argsort(rows, kind="stable")
-    rows = rows[order]
-    column = np.repeat(np.arange(len(filled), dtype=np.int32), list(map(len, filled)))[order]
-    column[column == len(workers)] = -1
-    names, where = _distinct(list(workers.values())), table.locator()
-    answers = Answers(
-        table.source,
-        ids.take(rows),
-        Coded(column, names),
-        label.take(order),
-        lambda at: where(rows[at]) + f", column {names[column[at]]!r}" * int(column[at] >= 0),
-        beside={key: cells.take(rows) for key, cells in table.beside.items()},
-        wide=True,
-        notes=list(table.notes),
-        warnings=list(table.warnings),
-    )
-    if renamed := [name for name, at in zip(names, workers, strict=True) if name != workers[at]]:
-        answers.warnings.append(unnamed_columns(renamed))
-    return answers
+def _may_be_long(reading: Reading, key: list[int]) -> bool:
+    """A long table with unusual names repeats its tasks, and numbered ids look like answers."""
+    table = reading.table
+    if key or not table.header or _are_workers(reading):
+        return _repeats_rows(table, key) and not _are_workers(reading)
+    used = [x for x in table.used() if table.column(x).values and not is_extra(table.names[x])]
+    if len({stem(table.names[at]) for at in used[:3]}) < 3:
+        return False
+    others = [table.column(at) for at in used if at not in reading.cells]
+    unexplained = any(x.filled.all() and 2 * len(x.values) <= table.height for x in others)
+    return unexplained or are_rows(*map(table.column, used[:3]))
 
 
-def _distinct(names: list[Any]) -> list[Any]:
-    seen: dict[Any, None] = {}
-    for name in names:
-        base = "unnamed" if name in ("", None) else name
-        name, copy = base, 1
-        while name in seen:
-            copy += 1
-            name = f"{base} ({copy})"
-        seen[name] = None
-    return list(seen)
+def _counts(table: Table, among: list[int]) -> list[int]:
+    numbers = [at for at in among if not is_extra(table.names[at]) and may_be_counts(table, [at])]
+    return sorted(set(numbers) - set(computed(table, numbers)))

@@ -12,7 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from jaxds.errors import InputError
 from jaxds.io.read import columns
+from jaxds.io.read.choice import ask, check
+from jaxds.io.read.coded import distinct_pairs
 from jaxds.io.read.exports import (
     appen,
     argilla,
@@ -21,17 +24,16 @@ from jaxds.io.read.exports import (
     mturk,
     prodigy,
     sagemaker,
-    surveys,
     toloka,
     zooniverse,
 )
-from jaxds.io.read.exports.common import FILE, Export, Record
+from jaxds.io.read.exports.common import FILE, Export, Record, positions
 from jaxds.io.read.lists import is_wrapped
-from jaxds.io.read.long import find_questions, gather, given_roles, pairs, role_names, skip
+from jaxds.io.read.long import find_questions, long_reading, named_roles, neighbours
 from jaxds.io.read.options import Options
 from jaxds.io.read.questions import holds_classes
 from jaxds.io.read.table import Answers, Table
-from jaxds.notes.reading import skipped_by_tool, tool_export
+from jaxds.notes.reading import no_clear_reading, skipped_by_tool, tool_export
 
 _TOOLS = mturk, toloka, appen, prodigy, label_studio, argilla, labelbox, sagemaker, zooniverse
 _NESTED = label_studio, argilla, labelbox, sagemaker
@@ -56,33 +58,33 @@ def is_one_record(document: Mapping[Any, Any]) -> bool:
 def read_export(table: Table, options: Options) -> Answers | None:
     """Read the table as a tool's export, or return None if it is not one."""
     if (tool := recognise(table)) is None:
-        return surveys.read(table, options)
+        return None
     export: Export = tool.describe(table, options)
     table = export.table
     asked = [] if options.label is None else columns.matches(export.questions, options.label)
     if len(asked) == 1:  # `tone` means the question, and not the gold or the input named like it
         options = replace(options, label=export.questions[asked[0]])
-    usual = {"task": export.task, "worker": [_worker(export)], "label": export.questions}
-    roles = {
-        role: [table.names.index(name) for name in names if name in table.names]
-        for role, names in usual.items()
-    }
-    roles |= given_roles(table, options)
-    if options.label is None and roles["task"] and roles["worker"]:
-        roles["label"] = _questions(export, roles)
-    for role in columns.ROLES:  # an export that was edited may have the usual names instead
-        taken = [at for positions in roles.values() for at in positions]
-        if not roles[role] and (found := columns.choose(table, role, taken)) is not None:
-            roles[role] = [found]
-    if lacking := [role for role in columns.ROLES if not roles[role]]:
-        raise columns.absent(table, lacking)
-    answers = replace(gather(table, roles, options), roles=None)
-    answers.notes.append(tool_export(export.tool, role_names(table, roles)))
-    if (known := export.gold(answers.question)) is not None:
-        answers.gold = pairs(answers.task, known)
+    usual = {"task": export.task, "worker": [_worker(export)]}
+    known = {role: positions(table, names) for role, names in usual.items()}
+    table = replace(table, roles={role: found for role, found in known.items() if found})
+    roles = named_roles(table, options)[0]  # an export that was edited may have the usual names
+    if options.label is None and {"task", "worker"} <= roles.keys():
+        roles["label"] = _questions(export, roles) or roles.get("label", [])
+    if lacking := [role for role in columns.ROLES if not roles.get(role)]:
+        raise InputError(no_clear_reading(table.source, lacking, columns.describe(table)))
+    reading, *others = (
+        long_reading(table, options, roles | {"label": [x]}) for x in roles["label"]
+    )
+    if others:
+        raise ask([reading, *others])
+    reading = check(reading, (x for x in neighbours(reading) if x.label == reading.label))
+    answers = reading.answers()
+    answers.notes.append(tool_export(export.tool, reading.column_names()))
+    if (gold := export.gold(answers.question)) is not None:
+        answers.gold = distinct_pairs(answers.task, gold)
     kept = np.ones(table.height, bool)
     for status, rows in export.skipped.items():
-        skip(answers, rows[kept], partial(skipped_by_tool, status=status))
+        answers.skip(rows[kept], partial(skipped_by_tool, status=status))
         kept &= ~rows
     return answers
 
@@ -98,10 +100,11 @@ def _worker(export: Export) -> str:
 def _questions(export: Export, roles: dict[str, list[int]]) -> list[int]:
     """The questions that somebody answered with a class. Comment boxes are left out."""
     table = export.table
-    answered = [at for at in roles["label"] if any(v != () for v in table.column(at).values)]
+    asked = positions(table, export.questions)
+    answered = [at for at in asked if any(v != () for v in table.column(at).values)]
     if export.mixed and len(answered) > 1:
         wrapped = [at for at in answered if is_wrapped(table.column(at).values[0])]
-        found = find_questions(table, roles, answered, known=wrapped)
+        found = sorted({*find_questions(table, roles, answered, steady=not wrapped), *wrapped})
         named = [at for at in answered if columns.usual([table.names[at]], "label")]
         return found or named or answered
     cells = {at: table.column(at) for at in answered}

@@ -1,4 +1,4 @@
-"""Argilla 2: nested records, and flat ones as in a data set on the Hub."""
+"""Argilla: nested records, and flat ones as in a data set on the Hub."""
 
 import re
 from typing import Any
@@ -42,6 +42,8 @@ def describe(table: Table, options: Options) -> Export:
 def splitter(record: Record) -> Splitter | None:
     if "fields" in record and isinstance(record.get("responses"), dict) and record["responses"]:
         return _split
+    if any(map(_are_responses, record.values())):
+        return _split_first
     return _split_flat if any(str(key).endswith(USERS) for key in record) else None
 
 
@@ -68,6 +70,17 @@ def _split(record: Record) -> list[Record]:
         for response in given
     ]
     return _rows(record, responses)
+
+
+def _are_responses(cell: Any) -> bool:
+    first = cell[0] if isinstance(cell, list) and cell else None
+    return isinstance(first, dict) and first.keys() == {"user_id", "value", "status"}
+
+
+def _split_first(record: Record) -> list[Record]:
+    """Argilla 1 has a column of responses for each question, and its first field as the id."""
+    name = record.get("external_id") or record.get("id") or next(iter(record.values()))
+    return _split({"id": name, "responses": {x: y for x, y in record.items() if _are_responses(y)}})
 
 
 def _split_flat(record: Record) -> list[Record]:

@@ -38,6 +38,10 @@ def has(table: Table, *names: str) -> bool:
     return all(name in table.names for name in names)
 
 
+def positions(table: Table, names: Sequence[str]) -> list[int]:
+    return [table.names.index(name) for name in names if name in table.names]
+
+
 def starting(table: Table, prefix: str) -> list[str]:
     return [name for name in table.names if isinstance(name, str) and name.startswith(prefix)]
 

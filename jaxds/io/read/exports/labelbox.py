@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from jaxds.errors import InputError
 from jaxds.io.read.exports.common import (
     TRUE,
     Export,
@@ -42,6 +43,10 @@ def _split(record: Record) -> list[Record]:
     rows: list[Record] = []
     for project in record["projects"].values():
         for label in project.get("labels") or []:
+            if "label_details" not in label:
+                raise InputError(
+                    "Labelbox names no labellers here. Export again with label details."
+                )
             made = label.get("annotations") or {}
             own = {
                 "created_by": label["label_details"]["created_by"],

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from jaxds.errors import InputError
+from jaxds.io.read.advice import Unclear
 from jaxds.io.read.coded import Coded
 from jaxds.io.read.exports.common import FILE, Export, has, marked, unsupported
 from jaxds.io.read.lists import parts
@@ -12,7 +12,6 @@ from jaxds.io.read.names import plain
 from jaxds.io.read.options import Options
 from jaxds.io.read.questions import follows
 from jaxds.io.read.table import Table
-from jaxds.notes.phrases import flag
 
 _START_TIME = re.compile(r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d")
 
@@ -24,10 +23,8 @@ def recognises(table: Table) -> bool:
 def describe(table: Table, options: Options) -> Export:
     drawn = marked(table, "_view_id", "ner_manual", "spans_manual", "image_manual")
     if options.label is None and drawn.any():
-        raise InputError(
-            f"{unsupported(table, 'Prodigy')} To aggregate only whether each was accepted, use "
-            f"{flag('label', 'answer')}."
-        )
+        cause = f"{unsupported(table, 'Prodigy')} Only whether each was accepted can be read."
+        raise Unclear(cause, [{"label": "answer"}])
     skipped = {"ignored": marked(table, "answer", "ignore")}
     table, worker = _with_worker(table) if options.worker is None else (table, "")
     if not has(table, "accept") or options.label == "answer":
@@ -50,15 +47,10 @@ def _with_worker(table: Table) -> tuple[Table, str]:
     if not any(column.values for column in ids):
         if has(table, FILE):
             return table, FILE
-        timed = [name for name in names if table[name].values]
-        starts = (
-            f" If each start time is another person, use {flag('worker', timed[-1])}."
-            if timed
-            else ""
-        )
-        raise InputError(
+        raise Unclear(
             f"{table.source} names no annotator. Export each annotator's answers to a file of "
-            f"their own, and give all the files.{starts}"
+            "their own, and give all the files.",
+            [{"worker": name} for name in names if table[name].values][-1:],
         )
     first, last = ids[0], ids[-1]
     codes = np.where(first.filled | ~last.filled, first.codes, last.codes + len(first.values))

@@ -2,83 +2,80 @@
 
 import re
 from dataclasses import replace
-from typing import Any
+
+import numpy as np
 
 from jaxds.io.read import columns
-from jaxds.io.read.exports.common import (
-    has,
-    marked,
-)
+from jaxds.io.read.exports.common import has, marked
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options
-from jaxds.io.read.table import Answers, Table
-from jaxds.io.read.wide import read_wide
+from jaxds.io.read.table import Table
 from jaxds.notes.reading import repeated_headers, skipped_respondents, survey_export
 
-# Qualtrics adds these columns itself. It names a question's timers and order after the question.
+# The tools add these columns themselves. They name a question's timers and scores after it.
 _QUALTRICS = re.compile(
     r"StartDate|EndDate|Status|IPAddress|Progress|Duration \(in seconds\)|Finished|RecordedDate"
     r"|Recipient\w+|ExternalReference|Location\w+|DistributionChannel|UserLanguage|Q_\w+"
     r"|.*_(First Click|Last Click|Page Submit|Click Count|DO(_.*)?)",
     re.IGNORECASE,
 )
-_FORMS = "Timestamp", "Email Address", "Username", "Score", "Total score"
+_FORMS = re.compile(r"Timestamp|Email Address|Username|Score|Total score|.* \[(Score|Feedback)\]")
 _SPELLINGS = {column_key(name): name for name in ("ResponseId", "StartDate", "Status")}
 
 
-def read(table: Table, options: Options) -> Answers | None:
-    """Read a survey, or return None if the table is not one, or the user names its columns."""
-    if any(getattr(options, name) is not None for name in ("task", "worker", "label", "layout")):
-        return None
-    forms = table.names[:1] == ["Timestamp"]
-    table = replace(table, names=[_SPELLINGS.get(column_key(name), name) for name in table.names])
-    if has(table, "ResponseId", "StartDate"):
-        return _qualtrics(table, options)
-    # A form may also ask for a task and a label, and then it is a table like any other.
-    if not forms or columns.usual(table.names, "task"):
-        return None
-    names = [
-        at
-        for at, x in enumerate(table.names)
-        if columns.usual([x], "worker") or x in ("Name", *_FORMS[1:3])
+def tidy(table: Table, options: Options) -> Table:
+    """A survey without the rows and columns that are no answers. Any other table is returned."""
+    spelled = replace(table, names=[_SPELLINGS.get(column_key(x), x) for x in table.names])
+    if qualtrics := has(spelled, "ResponseId", "StartDate"):
+        table = _responses(spelled)
+    elif table.names[:1] != ["Timestamp"]:
+        return table
+    own = _QUALTRICS if qualtrics else _FORMS
+    added = [at for at, name in enumerate(table.names) if own.fullmatch(str(name))]
+    names = ["ResponseId"] if qualtrics else ["Name", "Email Address", "Username"]
+    people = [at for at, name in enumerate(table.names) if name in names]
+    workers = [] if qualtrics else columns.having(table.names, "worker")
+    people = [
+        at for at in sorted({*workers, *people}) if len(table.column(at).values) == table.height
     ]
-    names = [at for at in names if len(table.column(at).values) == table.height][:1]
-    if columns.usual(table.names, "worker") and not names:
-        return None
+    # A survey may also ask for a task and a label, and then it is a table like any other.
+    by_rows = options.layout is None and (options.task, options.worker) != (None, None)
+    if (
+        options.layout == "long"
+        or by_rows
+        or columns.usual(table.names, "task")
+        or (workers and not people)
+    ):
+        return table
     ids = (
-        table.column(names[0])
-        if names
-        else [f"respondent {row + 1}" for row in range(table.height)]
+        table.column(people[0]) if people else [f"respondent {x + 1}" for x in range(table.height)]
     )
-    asked = [at for at, x in enumerate(table.names) if x not in _FORMS and at not in names]
-    return _respondents(table.select(asked), ids, options, "Google Forms")
+    kept = [at for x in ("task", "worker") for at in _given(table, getattr(options, x))]
+    table = table.blank({*added, *people[:1]} - {*kept}).with_columns({"respondent": ids})
+    tool = "Qualtrics" if qualtrics else "Google Forms"
+    return replace(table, layout="transposed" if qualtrics else "survey").noting(
+        survey_export(tool)
+    )
 
 
-def _qualtrics(table: Table, options: Options) -> Answers | None:
-    # The wording of the questions and their import ids stand below the header.
-    headers = table["ResponseId"].where(lambda x: x == "Response ID" or "ImportId" in str(x))
+def _given(table: Table, wanted: object) -> list[int]:
+    return (
+        [] if wanted in ("respondent", ["respondent"]) else columns.named(table, wanted, "column")
+    )
+
+
+def _responses(table: Table) -> Table:
+    """Drop the further header rows, in any language, and the previews, tests and spam."""
+    # The wording of the questions and their import ids stand below the header, and have no date.
+    headers = ~table["StartDate"].where(lambda value: re.search(r"\d", str(value)) is not None)
+    headers &= table["StartDate"].filled & (np.arange(table.height) < 2)
+    headers |= table["ResponseId"].where(lambda x: x == "Response ID" or "ImportId" in str(x))
     if headers.any():
         table = table.without(headers, repeated_headers(int(headers.sum())))
     # Without the text of choices, 1 is a preview, 2 a test and 8 spam.
-    for status, *codes in (("survey preview", "1"), ("survey test", "2"), ("spam", "8")):
-        if (rows := marked(table, "Status", status, *codes)).any():
+    for status, code in (("survey preview", "1"), ("survey test", "2"), ("spam", "8")):
+        rows = marked(table, "Status", status, code)
+        rows |= marked(table, "DistributionChannel", status.removeprefix("survey "))
+        if rows.any():
             table = table.without(rows, skipped_respondents(int(rows.sum()), status))
-    asked = [
-        at
-        for at, x in enumerate(table.names)
-        if not _QUALTRICS.fullmatch(str(x)) and x != "ResponseId"
-    ]
-    return _respondents(table.select(asked), table["ResponseId"], options, "Qualtrics")
-
-
-def _respondents(table: Table, ids: Any, options: Options, tool: str) -> Answers | None:
-    table = replace(table, names=["respondent", *table.names], cells=[ids, *table.cells])
-    return (
-        read_wide(
-            table.noting(survey_export(tool)),
-            options,
-            "surely" if tool == "Qualtrics" else "likely",
-        )
-        if table.height
-        else None
-    )
+    return table

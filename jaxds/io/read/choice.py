@@ -1,0 +1,131 @@
+"""Rank the readings that were proposed, and check the one that is taken."""
+
+from collections.abc import Iterable, Sequence
+
+from jaxds.io.read.advice import SeveralQuestions, hesitate
+from jaxds.io.read.evidence import WELL, Score
+from jaxds.io.read.reading import Reading
+from jaxds.notes import reading as notes
+
+FEW = 3  # readings that are shown
+_WEAK = 0.1  # workers' habits alone make their own answers agree this much
+
+
+def rank(readings: Iterable[Reading]) -> list[Reading]:
+    """The best first. Of those that seem to read the same answers, only the earliest."""
+    distinct: dict[Score, Reading] = {}
+    for reading in readings:
+        distinct.setdefault(reading.score, reading)
+    return sorted(distinct.values(), key=lambda reading: -reading.score.merit)
+
+
+def clearly_first(ranked: Sequence[Reading]) -> bool:
+    """Whether workers agree in the first reading, and surely less in the next."""
+    first, *next_best = (reading.score.agreement for reading in ranked[:2])
+    return first.real and all(first.above(other) or not other.real for other in next_best)
+
+
+def ask(questions: Sequence[Reading]) -> SeveralQuestions:
+    """The refusal for several questions. Those on which workers hardly agree are offered last."""
+    names = [x.question or str(x.table.names[x.cells[0]]) for x in questions]
+    # A question of a long table needs no more than its name, and its tasks are then checked.
+    short = questions[0].layout == "long" and not questions[0].table.steps
+    choices = [{"label": x.keywords()["label"][0]} if short else x.keywords() for x in questions]
+    cause = notes.several_questions(questions[0].table.source, names)
+    error = SeveralQuestions(cause, dict(zip(names, choices, strict=True)))
+    alphas = [question.score.agreement.alpha for question in questions]
+    order = sorted(range(len(alphas)), key=lambda at: alphas[at] < max(alphas) / 3)
+    error.choices = [choices[at] for at in order]
+    return error
+
+
+def check(reading: Reading, rivals: Iterable[Reading]) -> Reading:
+    """Take a rival that is clearly meant, or else tell of a flaw and of the rivals without it.
+
+    The rivals are not looked at while workers agree well and seldom repeat themselves.
+    """
+    own = reading.score
+    if own.agreement.good and not own.repeated:
+        return reading
+    better = rank(rival for rival in rivals if _is_better(rival, reading))[:FEW]
+    if meant := [rival for rival in better if _is_meant(rival, reading)]:
+        told = notes.better_reading(reading.keywords())
+        return meant[0].on(reading.table.noting(told))
+    if own.many_repeats and (better or own.itself.by_chance):
+        flaw = notes.many_repeats(own.repeats)
+    elif own.agreement.by_chance and not own.abstains:
+        flaw = notes.agreement_by_chance(own.agreement.alpha)
+    elif better and not own.repeated:
+        flaw = notes.better_agreement(own.agreement.alpha if own.meetings else None)
+    else:
+        return reading
+    refuse = bool(better) and _is_as_likely(better[0], reading)
+    choices = [x.keywords() for x in better + [reading] * refuse]
+    return reading.on(hesitate(reading.table, flaw, choices, refuse=refuse))
+
+
+def _is_better(rival: Reading, reading: Reading) -> bool:
+    """Whether a rival is free of what is wrong with the reading."""
+    new, own = rival.score, reading.score
+    found, before = new.agreement, own.agreement
+    turned = _is_turned(rival, reading)
+    repeats = new.repeated and new.repeated_pairs > own.repeated_pairs / 10
+    if not new.meetings or (repeats and not turned):
+        return False
+    if not own.meetings:  # one worker is a job too, if the user says so
+        return rival.cells == reading.cells and not _overrules(rival, reading)
+    if own.repeated and rival.cells == reading.cells and not turned:
+        return not own.has_rounds(new)
+    # Most jobs have more tasks than workers, so the shape is evidence too.
+    taller = new.tasks > own.tasks
+    if taller and turned and (before.by_chance or not reading.named):
+        hinted = found.alpha > max(2 * found.error, 3 * before.alpha, WELL)  # in a tiny table
+        return hinted or (found.dwarfs(before) and (found.alpha > _WEAK or before.by_chance))
+    # Otherwise only chance is doubted: constant workers look much like a turned table.
+    poor = taller or not before.real or before.alpha < found.alpha / 10
+    if rival.layout == "counts":  # read as answers, counts agree less than by chance
+        return not before.real and found.alpha > max(before.alpha + before.error, 0)
+    return poor and found.dwarfs(before) and before.error < 1 and found.good
+
+
+def _is_meant(rival: Reading, reading: Reading) -> bool:
+    """Whether a better rival only groups the same answers anew, and leaves no doubt."""
+    own, found = reading.score, rival.score.agreement
+    if _overrules(rival, reading):
+        return False
+    if _is_turned(rival, reading):
+        taller = rival.score.tasks > own.tasks
+        return found.real and found.alpha > 2 * _WEAK and taller and not reading.named
+    if (rival.layout, rival.worker, rival.label) != (reading.layout, reading.worker, reading.label):
+        return False
+    before = own.itself if own.repeated and own.meetings else own.agreement
+    if own.repeated and before.by_chance and found.alpha > max(2 * found.error, 2 * before.alpha):
+        return True
+    clear = (
+        found.above(before)
+        or found.above(own.agreement)
+        or found.alpha > max(WELL, 3 * before.alpha)
+    )
+    return found.alpha > max(2 * before.alpha, 2 * found.error) and (clear or not own.meetings)
+
+
+def _is_as_likely(rival: Reading, reading: Reading) -> bool:
+    """Whether a rival is so strong that a guess should not stand."""
+    own, new = reading.score, rival.score
+    if _overrules(rival, reading) or not new.agreement.real:
+        return False
+    if _is_turned(rival, reading):
+        weak = new.tasks > own.tasks or own.agreement.alpha <= 2 * own.agreement.error
+        return weak and not reading.named
+    return rival.cells != reading.cells or rival.layout != reading.layout
+
+
+def _is_turned(rival: Reading, reading: Reading) -> bool:
+    return (rival.task, rival.worker) == (reading.worker, reading.task)
+
+
+def _overrules(rival: Reading, reading: Reading) -> bool:
+    """Whether a rival differs in something that the user said."""
+    said = reading.options.keywords().keys() & {"layout", "task", "worker", "label"}
+    differs = any(getattr(rival, name) != getattr(reading, name) for name in said)
+    return differs or ("layout" in said and _is_turned(rival, reading))
