@@ -5,10 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxds._numerics.arrays import best_order
-from jaxds.data import Annotations
-from jaxds.model.likelihood import tally
 from jaxds.model.params import Params, normalise
-from jaxds.model.votes import vote_params
 
 FLOOR = 1e-6  # as in the authors' code; with a zero, one answer could rule a class out
 
@@ -23,9 +20,3 @@ def floored(params: Params) -> Params:
 def largest_trace(matrix: Array) -> Array:
     """The order of a square matrix's columns that gives it the largest trace."""
     return best_order(jnp.nan_to_num(matrix).T[None])[0]
-
-
-@jax.jit
-def count_params(data: Annotations, posterior: Array) -> Params:
-    """Confusion matrices for a method that has none: its posterior is taken as the truth."""
-    return vote_params(Params(tally(data, posterior), posterior.sum(axis=0)))

@@ -18,20 +18,13 @@ from jax.typing import ArrayLike
 from scipy import sparse
 
 from jaxds._numerics.arrays import add_rows, divide, take_rows
-from jaxds.baselines.signs import (
-    TOL,
-    Graph,
-    Scored,
-    check_binary,
-    from_scores,
-    leading_vector,
-    signed_graph,
-)
+from jaxds.baselines.signs import TOL, Graph, from_scores, leading_vector, signed_graph
 from jaxds.data import Annotations
 from jaxds.errors import require_memory
 from jaxds.estimators.estimate import Estimate
 from jaxds.notes import baselines as notes
 from jaxds.solve.loop import MAX_STEPS
+from jaxds.solve.solution import Solution
 
 _BYTES_A_PAIR = 80  # the complex product, its indices, and their copies on the device
 
@@ -47,8 +40,7 @@ class Pairs(NamedTuple):
 def run_eigen_ratio(
     data: Annotations, *, paper: bool = False, tol: float = TOL, max_steps: int = MAX_STEPS
 ) -> Estimate:
-    check_binary(data, "EigenRatio")
-    graph, signs = signed_graph(data)
+    graph, signs = signed_graph(data, "EigenRatio")
     scored = eigen_ratio(graph, signs, shared_pairs(graph, signs), tol, max_steps)
     return from_scores(data, scored, paper)
 
@@ -68,21 +60,22 @@ def shared_pairs(graph: Graph, signs: np.ndarray) -> Pairs:
 
 @jax.jit
 def eigen_ratio(
-    graph: Graph, signs: Array, pairs: Pairs, tol: ArrayLike = TOL, max_steps: ArrayLike = MAX_STEPS
-) -> Scored:
+    graph: Graph, signs: Array, pairs: Pairs, tol: ArrayLike, max_steps: ArrayLike
+) -> Solution:
     """Score the tasks. Each group of linked workers has its own vectors, so no ratio is 0/0."""
 
-    def singular_vector(entries: Array) -> tuple[Array, Array, Array]:
+    def singular_vector(entries: Array) -> Solution:
         def times(vector: Array) -> Array:
             terms = entries * take_rows(vector, pairs.second)
             return add_rows(jnp.zeros_like(vector), pairs.first, terms)
 
         return leading_vector(lambda vector: times(times(vector)), graph.group, tol, max_steps)
 
-    def score(threshold: tuple[Array, Array]) -> Scored:
+    def score(threshold: tuple[Array, Array]) -> Solution:
         signs, agreement = threshold
         matrices = jnp.stack([agreement, jnp.ones_like(agreement)])
-        (v_e, v_p), converged, steps = jax.lax.map(singular_vector, matrices)
-        return Scored(graph.toward_vote(signs, divide(v_e, v_p)), converged.all(), steps.max())
+        (v_e, v_p), converged, steps, change = jax.lax.map(singular_vector, matrices)
+        scores = graph.toward_vote(signs, divide(v_e, v_p))
+        return Solution(scores, converged.all(), steps.max(), change.max())
 
     return jax.lax.map(score, (signs, pairs.agreement))

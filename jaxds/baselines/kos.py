@@ -16,10 +16,11 @@ from jax.ops import segment_max
 from jax.typing import ArrayLike
 
 from jaxds._numerics.arrays import divide, take_rows
-from jaxds.baselines.signs import TOL, Graph, Scored, from_scores, leading_vector, signed_graph
+from jaxds.baselines.signs import TOL, Graph, from_scores, leading_vector, signed_graph
 from jaxds.data import Annotations
 from jaxds.estimators.estimate import Estimate
 from jaxds.solve.loop import MAX_STEPS
+from jaxds.solve.solution import Solution
 
 ROUNDS = 10  # the messages grow without bound, so the method fixes a count and has no tolerance
 
@@ -34,11 +35,11 @@ def run_kos(
 
 
 @jax.jit
-def messages(graph: Graph, signs: Array, max_steps: ArrayLike = ROUNDS) -> Scored:
+def messages(graph: Graph, signs: Array, max_steps: ArrayLike) -> Solution:
     """The messages start at y = 1, the mean of the published random start, so need no seed."""
     group, rounds = graph.group[graph.worker], jnp.minimum(ROUNDS, max_steps)
 
-    def score(signs: Array) -> Scored:
+    def score(signs: Array) -> Solution:
         def exchange(_: Array, y: Array) -> Array:
             s = take_rows(graph.to_tasks(signs * y), graph.task) - signs * y
             y = take_rows(graph.to_workers(signs * s), graph.worker) - signs * s
@@ -47,30 +48,26 @@ def messages(graph: Graph, signs: Array, max_steps: ArrayLike = ROUNDS) -> Score
             return divide(y, take_rows(jnp.ldexp(1.0, jnp.frexp(largest)[1]), group))
 
         y = jax.lax.fori_loop(0, rounds, exchange, jnp.ones_like(signs))
-        return Scored(graph.to_tasks(signs * y), rounds == ROUNDS, rounds)
+        return Solution(graph.to_tasks(signs * y), rounds == ROUNDS, rounds, jnp.zeros(()))
 
     return jax.lax.map(score, signs)
 
 
 @jax.jit
-def spectral(
-    graph: Graph, signs: Array, tol: ArrayLike = TOL, max_steps: ArrayLike = MAX_STEPS
-) -> Scored:
+def spectral(graph: Graph, signs: Array, tol: ArrayLike, max_steps: ArrayLike) -> Solution:
     """The leading left singular vector of O, after centring each column over all tasks."""
 
-    def score(signs: Array) -> Scored:
+    def score(signs: Array) -> Solution:
         def centred(weights: Array) -> Array:
             scores = graph.times(signs, weights)
             return scores - scores.mean()
 
+        def gram(weights: Array) -> Array:
+            return graph.transposed_times(signs, centred(weights))
+
         # Centring links every worker to every other, so there is one group.
-        weights, converged, steps = leading_vector(
-            lambda weights: graph.transposed_times(signs, centred(weights)),
-            jnp.zeros_like(graph.group),
-            tol,
-            max_steps,
-        )
-        mostly_positive = weights @ jnp.abs(weights) >= 0
-        return Scored(centred(jnp.where(mostly_positive, weights, -weights)), converged, steps)
+        v = leading_vector(gram, jnp.zeros_like(graph.group), tol, max_steps)
+        mostly_positive = v.params @ jnp.abs(v.params) >= 0
+        return v._replace(params=centred(jnp.where(mostly_positive, v.params, -v.params)))
 
     return jax.lax.map(score, signs)

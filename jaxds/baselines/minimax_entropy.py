@@ -13,16 +13,17 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 
 from jaxds._numerics.arrays import add_rows, take_rows
-from jaxds.baselines.common import count_params
 from jaxds.data import Annotations
 from jaxds.errors import require_memory
 from jaxds.estimators.estimate import Estimate
-from jaxds.model.votes import vote
+from jaxds.model.votes import counted_params, vote
 from jaxds.model.weights import weigh_labels
 from jaxds.notes import baselines as notes
+from jaxds.solve.loop import Stopping, as_solution, begin, iterate
+from jaxds.solve.solution import Solution
+from jaxds.solve.updates import largest_change
 
 GAMMA = 0.25  # γ, as in the authors' code
 TOL, PAPER_ROUNDS = 5e-3, 50  # as in the authors' code
@@ -39,47 +40,38 @@ class Scores(NamedTuple):
     tasks: Array  # (answer, tasks, truth)
 
 
-class Round(NamedTuple):
-    """The state after a round."""
-
-    q: Array  # (tasks, classes) the posterior
-    scores: Scores
-    converged: Array
-    steps: Array
-
-
 def run_minimax_entropy(
     data: Annotations, *, paper: bool = False, tol: float = TOL, max_steps: int | None = None
 ) -> Estimate:
     tasks, _, classes = data.shape
     needed = 8 * _COPIES * (len(data) + tasks) * classes**2
     require_memory(needed, notes.stored_scores(len(data), classes), notes.USE_EM)
-    fit = minimax_entropy(data, GAMMA, tol, max_steps or (PAPER_ROUNDS if paper else ROUNDS))
-    flat = classes > 1 and jax.device_get(fit.q).max(axis=1).mean() < 1 / classes + _FLAT
-    params = count_params(data, fit.q)
+    rounds = max_steps or (PAPER_ROUNDS if paper else ROUNDS)
+    q, converged, steps, _ = minimax_entropy(data, GAMMA, tol, rounds)
+    flat = classes > 1 and jax.device_get(q).max(axis=1).mean() < 1 / classes + _FLAT
     remarks = (notes.matrices_are_counted(),), (notes.flat_posterior(),) if flat else ()
-    return Estimate(params, fit.q, fit.converged, fit.steps, *remarks)
+    return Estimate(jax.jit(counted_params)(data, q), q, converged, steps, *remarks)
 
 
 @jax.jit
-def minimax_entropy(
-    data: Annotations, gamma: ArrayLike = GAMMA, tol: ArrayLike = TOL, max_steps: ArrayLike = ROUNDS
-) -> Round:
-    """From the vote, update the scores and q in turn until no entry of q moves by `tol`."""
+def minimax_entropy(data: Annotations, gamma: float, tol: float, max_steps: int) -> Solution:
+    """Find q: from the vote, update the scores and q in turn until no entry moves by `tol`."""
     tasks, workers, classes = data.shape
     alpha = jnp.asarray(gamma * classes**2)
     penalties = Scores(alpha, alpha * tasks / workers)
 
-    def advance(last: Round) -> Round:
-        scores = _fit_scores(data, last.q, last.scores, penalties)
+    def advance(last: tuple[Array, Scores]) -> tuple[tuple[Array, Scores], Array, Array, Array]:
+        scores = _fit_scores(data, *last, penalties)
         logs = jax.nn.log_softmax(_logits(data, scores), axis=0)[data.answer, jnp.arange(len(data))]
-        evidence = add_rows(jnp.zeros_like(last.q), data.task, weigh_labels(logs, data, None))
+        evidence = add_rows(jnp.zeros_like(last[0]), data.task, weigh_labels(logs, data, None))
         q = jax.nn.softmax(evidence, axis=1)
-        return Round(q, scores, jnp.abs(q - last.q).max() < tol, last.steps + 1)
+        return (q, scores), q, last[0], jnp.zeros((), q.dtype)
 
     zeros = Scores(*(jnp.zeros((classes, size, classes)) for size in (workers, tasks)))
-    state = Round(vote(data), zeros, jnp.asarray(False), jnp.asarray(0))
-    return jax.lax.while_loop(lambda at: ~at.converged & (at.steps < max_steps), advance, state)
+    start = vote(data)
+    stopping = Stopping(tol, max_steps, residual=largest_change)
+    outcome = iterate(advance, (start, zeros), begin(start, stopping), stopping)
+    return as_solution(outcome, outcome[0].params, stopping)
 
 
 def _logits(data: Annotations, scores: Scores) -> Array:

@@ -9,7 +9,6 @@ A method gives each task a score u_n. The label is the class below the first thr
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,13 +18,16 @@ from jax.ops import segment_sum
 from jax.typing import ArrayLike
 
 from jaxds._numerics.arrays import add_rows, divide, take_rows
-from jaxds.baselines.common import count_params
 from jaxds.checks.overlap import worker_groups
 from jaxds.data import Annotations, assignments
 from jaxds.errors import NotApplicableError
 from jaxds.estimators.estimate import Estimate
-from jaxds.model.votes import count_votes
+from jaxds.model.params import Params
+from jaxds.model.votes import count_votes, counted_params
 from jaxds.notes import baselines as notes
+from jaxds.solve.loop import Stopping, as_solution, begin, iterate
+from jaxds.solve.solution import Solution
+from jaxds.solve.updates import largest_change
 
 TOL = 1e-10  # on the entries of a unit vector
 _LEAD = 0.01  # the least by which a label's probability exceeds the other classes'
@@ -63,29 +65,20 @@ class Graph:
         return self.times(signs, jnp.where(within(support, self.group) < 0, -weights, weights))
 
 
-class Scored(NamedTuple):
-    """The tasks' scores for one threshold, or those of all thresholds stacked."""
+def signed_graph(data: Annotations, binary_method: str = "") -> tuple[Graph, np.ndarray]:
+    """The graph, and its entries for each threshold, (thresholds, edges). It runs on the host.
 
-    scores: Array
-    converged: Array
-    steps: Array
-
-
-def signed_graph(data: Annotations) -> tuple[Graph, np.ndarray]:
-    """The graph, and its entries for each threshold, (thresholds, edges). It runs on the host."""
+    A `binary_method` is refused, by that name, if there are more than two classes.
+    """
     tasks, workers, classes = data.shape
+    if binary_method and classes > 2:
+        raise NotApplicableError(notes.not_binary(binary_method, classes))
     edges, edge = np.unique(assignments(data), return_inverse=True)
     votes = np.bincount(edge * classes + np.asarray(data.answer), data.share, len(edges) * classes)
     below = votes.reshape(-1, classes).cumsum(axis=1, dtype=float).T
     indices = *divmod(edges, workers), worker_groups(data)[0]
     task, worker, group = jax.device_put([index.astype(np.int32) for index in indices])
     return Graph(task, worker, group, tasks), below[-1] - 2 * below[:-1]
-
-
-def check_binary(data: Annotations, method: str) -> None:
-    """Refuse more than two classes."""
-    if len(data.classes) > 2:
-        raise NotApplicableError(notes.not_binary(method, len(data.classes)))
 
 
 def within(values: Array, group: Array) -> Array:
@@ -95,39 +88,35 @@ def within(values: Array, group: Array) -> Array:
 
 def leading_vector(
     product: Callable[[Array], Array], group: Array, tol: ArrayLike, max_steps: ArrayLike
-) -> tuple[Array, Array, Array]:
-    """Power iteration on a positive semi-definite matrix, for each diagonal block on its own.
-
-    Returns the vector, with unit length in each group, whether it converged, and the steps taken.
-    """
+) -> Solution:
+    """Power iteration on a positive semi-definite matrix, to unit length in each group."""
 
     def unit(vector: Array) -> Array:
         return divide(vector, jnp.sqrt(within(vector**2, group)))
 
-    def step(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        last, _, steps = state
+    def advance(last: Array) -> tuple[Array, Array, Array, Array]:
         vector = unit(product(last))
-        return vector, jnp.abs(vector - last).max() <= tol, steps + 1
+        return vector, vector, last, jnp.zeros((), last.dtype)
 
     # A constant start can be orthogonal to the leading vector on symmetric data, so perturb it.
     start = unit(1 + 0.1 * jnp.cos(jnp.arange(len(group), dtype=float)))
-    return jax.lax.while_loop(
-        lambda state: ~state[1] & (state[2] < max_steps),
-        step,
-        (start, jnp.asarray(False), jnp.asarray(0)),
-    )
+    stopping = Stopping(tol, max_steps, residual=largest_change)
+    outcome = iterate(advance, start, begin(start, stopping), stopping)
+    return as_solution(outcome, outcome[0].params, stopping)
 
 
-def from_scores(data: Annotations, scored: Scored, paper: bool) -> Estimate:
-    """Label the tasks. The vote decides a score of zero, which with `paper` counts as positive."""
-    labels, probabilities = _decide(data, scored.scores, paper)
+def from_scores(data: Annotations, scored: Solution, paper: bool) -> Estimate:
+    """Label the tasks by `scored.params`, their scores for each threshold.
+
+    The vote decides a score of zero, which with `paper` counts as positive.
+    """
+    params, probabilities = _decide(data, scored.params, paper)
     converged, steps = np.all(scored.converged), np.max(np.asarray(scored.steps), initial=0)
-    params = count_params(data, labels)
     return Estimate(params, probabilities, converged, steps, (notes.labels_only(),))
 
 
 @jax.jit
-def _decide(data: Annotations, scores: Array, paper: ArrayLike) -> tuple[Array, Array]:
+def _decide(data: Annotations, scores: Array, paper: ArrayLike) -> tuple[Params, Array]:
     classes = len(data.classes)
     votes = count_votes(data, None, scores.dtype)
     total = votes.sum(axis=1, keepdims=True)
@@ -138,4 +127,4 @@ def _decide(data: Annotations, scores: Array, paper: ArrayLike) -> tuple[Array, 
     # Add one vote to each class, so that a few agreeing answers do not give probability 1.
     support = (jnp.sum(votes * labels, axis=1, keepdims=True) + 1) / (total + classes)
     lead = jnp.maximum((classes * support - 1) / max(classes - 1, 1), _LEAD) * (total > 0)
-    return labels, lead * labels + (1 - lead) / classes
+    return counted_params(data, labels), lead * labels + (1 - lead) / classes

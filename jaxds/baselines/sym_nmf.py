@@ -14,8 +14,7 @@ In the paper every table counts once. On sparse crowds most tables hold one or t
 default we weight each by its number of tasks.
 
 This file is also the example of a method written outside jaxds: it uses only names that `jaxds`
-exports. `imputation_step` is one step of 1 on dense arrays, and `impute` takes it on the tables
-that were seen.
+exports.
 """
 
 from collections.abc import Callable
@@ -40,21 +39,13 @@ DAMPING = 1e-3  # settles what a worker's few partners leave open, and moves no 
 FLOOR = 1e-6  # with a zero, one answer could rule a class out
 
 
-def imputation_step(factors: Array, pairs: Array) -> Array:
-    """Reweight, and move each U_m half way to its least-squares fit, as all move at once.
-
-    `pairs` holds R̂ as (worker, partner, answer, partner's answer), with zeros where it is missing.
-    """
-    misfit = pairs - jnp.einsum("mik,ljk->mlij", factors, factors)
-    weight = pairs.any(axis=(2, 3)) / jnp.sqrt(jnp.sum(misfit**2, axis=(2, 3)) + SOFTENING**2)
-    pull = jnp.einsum("ml,mlij,ljk->mik", weight, misfit, factors)
-    return _move(factors, pull, jnp.einsum("ml,ljk,ljh->mkh", weight, factors, factors))
-
-
 def impute(
     factors: Array, first: Array, second: Array, tables: Array, importance: Array
 ) -> tuple[Array, Array]:
-    """The same step on a list of pairs, each with a weight, and the criterion before the step."""
+    """One step of 1 on the tables that were seen, and the criterion before it.
+
+    Each U_m moves half way to its reweighted least-squares fit, as all move at once.
+    """
     own, other = factors[first], factors[second]
     misfit = tables - _times(own, other.mT)
     squares = jnp.sum(misfit**2, axis=(1, 2))

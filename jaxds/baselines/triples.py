@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jaxds.data import Annotations, responses
+from jaxds.data import Annotations
 from jaxds.errors import TooLargeError, require_memory
+from jaxds.model.likelihood import response_matrix
 from jaxds.notes import baselines as notes
 
 CHUNK = 256  # entries read at a time; each worker's last chunk is partly padding
@@ -37,10 +38,7 @@ def count_triples(data: Annotations) -> Triples:
     """Each team's answers as frequencies among the tasks that all of them answered."""
     tasks, workers, classes = data.shape
     _check_size(data)
-    data = data.in_numpy()
-    votes = np.ones(len(data)) if data.share is None else data.share
-    by_task = sparse.csr_array((votes, (data.task, responses(data))), (tasks, workers * classes))
-    by_task = sparse.hstack([by_task, np.ones((tasks, 1))], format="csr")
+    by_task = sparse.hstack([response_matrix(data, data.share), np.ones((tasks, 1))], format="csr")
     by_task.eliminate_zeros()
     by_response = by_task.T.tocsr()
 

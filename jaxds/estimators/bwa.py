@@ -6,12 +6,11 @@ precision v_m are updated in turn, with sums over the labels that exist:
     v_m = (a + N_m) / (b + Σ_n (z_n − y_nm)²)
     z_n = (mean(z) + Σ_m v_m y_nm) / (1 + Σ_m v_m)
 
-N_m is the worker's number of labels, and b / a the error rate that the vote suggests. `bwa_step`
-is that on dense arrays. The fit takes the same step on the list of labels.
+N_m is the worker's number of labels, and b / a the error rate that the vote suggests.
 """
 
 from jaxds._numerics.arrays import divide
-from jaxds._numerics.backend import Array, ArrayLike, jit, jnp, xp
+from jaxds._numerics.backend import Array, ArrayLike, jit, xp
 from jaxds._numerics.trees import Flat
 from jaxds.data import Annotations
 from jaxds.estimators.estimate import Estimate
@@ -26,15 +25,6 @@ from jaxds.solve.updates import largest_change, settle
 
 PRIOR_LABELS = 15.0  # the authors' a: every worker is taken to have given so many usual answers
 _FLOOR = 1e-6  # for a class that nobody names, and a crowd that never errs
-
-
-def bwa_step(means: Array, answers: Array, error: ArrayLike) -> Array:
-    """One step on `means`, z as (task, class). `answers` is y as (task, worker, class)."""
-    answered = answers.sum(axis=2, keepdims=True)
-    squares = jnp.sum(answered * (means[:, None] - answers) ** 2, axis=0)
-    precision = (PRIOR_LABELS + answered.sum(axis=0)) / (PRIOR_LABELS * error + squares)
-    weighted = means.mean(axis=0) + jnp.sum(precision * answers, axis=1)
-    return weighted / (1 + jnp.sum(precision * answered, axis=1))
 
 
 def run_bwa(data: Annotations, *, tol: float = 1e-6, max_steps: int = MAX_STEPS) -> Estimate:

@@ -7,18 +7,15 @@ subtype s, all with Dirichlet priors, mean-field variational Bayes repeats
     ρ_n[s] ∝ exp(E log τ[class of s] + E log π[s] + Σ_m E log v_ms[answer of m])
 
 and counts tasks and answers against ρ. The subtypes of all classes are numbered class by class.
-
-`ebcc_step` is the mathematics of one step. `advance` takes it with `kernels.expectation`.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxds._numerics.backend import Array, ArrayLike, jit, jnp, repeat, special, xp
+from jaxds._numerics.backend import Array, jit, repeat, special, xp
 from jaxds.data import Annotations, responses
 from jaxds.errors import require_memory
-from jaxds.estimators.em import e_step
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.kernels.expectation import expectation
 from jaxds.estimators.kernels.tiles import Tiles, is_large, tile
@@ -26,7 +23,6 @@ from jaxds.model.likelihood import tally
 from jaxds.model.params import Params, normalise
 from jaxds.model.rules import Rule
 from jaxds.model.votes import vote
-from jaxds.model.weights import weigh
 from jaxds.notes import refusals
 from jaxds.solve.loop import MAX_STEPS
 
@@ -46,7 +42,7 @@ class Subtypes(NamedTuple):
 
     @property
     def subtype_classes(self) -> Array:
-        """(subtypes, classes): 1 where the kind is of that class."""
+        """(subtypes, classes): 1 where the subtype is of that class."""
         classes = len(self.class_pseudo)
         return xp.repeat(xp.eye(classes), len(self.counts.prior) // classes, axis=0)
 
@@ -56,17 +52,12 @@ class Subtypes(NamedTuple):
         return normalise(Params(self.counts.confusion + self.pseudo, self.counts.prior + _LEAST))
 
 
-def ebcc_step(fit: Subtypes, answers: Array) -> Subtypes:
-    """One step on `answers`, as in `dense_em_step`. It is an E-step under the geometric means."""
-    confusion, subtypes, classes = (jnp.exp(_expected_log(x)) for x, _ in _dirichlets(fit))
-    prior = (classes * subtypes.T).ravel()
-    return fit._replace(counts=e_step(Params(confusion, prior), answers))
-
-
 def run_ebcc(
     data: Annotations, *, seed: int = 0, tol: float = 1e-3, max_steps: int = MAX_STEPS
 ) -> Estimate:
-    _check_size(data)
+    tasks, workers, classes = data.shape
+    needed = 8 * SUBTYPES * classes * (12 * workers * classes + len(data) + 3 * tasks)
+    require_memory(needed, refusals.subtypes(SUBTYPES * classes), refusals.BWA_HAS_NO_SUBTYPES)
     tiles, shares = tile(data), vote(data)
 
     def restart(number: int) -> tuple[float, Subtypes, bool, int]:
@@ -82,9 +73,9 @@ def run_ebcc(
     logs, shares = _expected_logs(fit)
     shared = {"subtype_prior": shares, "subtype_classes": fit.subtype_classes}
     rule = Rule("hedged", {"subtype_confusion": xp.exp(logs)}, shared)
-    return Estimate(
-        merge_subtypes(fit.model, fit.subtype_classes), None, converged, steps, rule=rule
-    )
+    joint = fit.model.prior[:, None] * fit.subtype_classes
+    merged = normalise(Params(fit.model.confusion @ joint, joint.sum(axis=0)))
+    return Estimate(merged, None, converged, steps, rule=rule)
 
 
 def draw(data: Annotations, subtypes: int, seed: int) -> np.ndarray:
@@ -110,54 +101,32 @@ def _scramble(x: np.ndarray) -> np.ndarray:
 
 
 @jit
-def start_subtypes(
-    data: Annotations,
-    beliefs: Array,
-    split: Array | np.ndarray,
-    weights: ArrayLike | None = None,
-    task_weights: ArrayLike | None = None,
-    closeness: ArrayLike | None = None,
-) -> Subtypes:
+def start_subtypes(data: Annotations, beliefs: Array, split: Array | np.ndarray) -> Subtypes:
     """Split each task's beliefs among the subtypes.
 
-    The prior has 1 pseudo-label on each answer, and 3 more times its `closeness` to the class.
+    The prior has 1 pseudo-label on each answer, and 3 more on the subtype's own class.
     """
-    beliefs = weigh(beliefs, task_weights, "task")
     subtypes = (beliefs[:, :, None] * split[:, None, :]).reshape(len(beliefs), -1)
-    closeness = xp.eye(len(data.classes)) if closeness is None else closeness
-    pseudo = xp.repeat(1 + 3 * closeness, split.shape[1], axis=1)
-    counts = Params(tally(data, subtypes, weights), subtypes.sum(axis=0))
+    pseudo = xp.repeat(1 + 3 * xp.eye(len(data.classes)), split.shape[1], axis=1)
+    counts = Params(tally(data, subtypes), subtypes.sum(axis=0))
     return Subtypes(counts, pseudo, beliefs.sum(axis=0) + _LEAST)
 
 
 @jit(when=is_large, static=("steps",))
 def advance(
-    data: Annotations,
-    tiles: Tiles,
-    fit: Subtypes,
-    weights: ArrayLike | None = None,
-    task_weights: ArrayLike | None = None,
-    prior: Array | None = None,
-    steps: int = ROUND,
+    data: Annotations, tiles: Tiles, fit: Subtypes, steps: int
 ) -> tuple[Subtypes, Array, Array]:
     """Take some steps. Also the bound on the evidence, and the last change of a probability."""
-    expect = expectation(data, tiles, weights, task_weights, fit.class_pseudo.dtype)
+    expect = expectation(data, tiles, None, None, fit.class_pseudo.dtype)
 
     def step(state: tuple[Subtypes, Subtypes, Array]) -> tuple[Subtypes, Subtypes, Array]:
         fit = state[0]
-        value, counts = expect(*_expected_logs(fit, prior))
+        value, counts = expect(*_expected_logs(fit))
         return fit._replace(counts=counts), fit, value
 
     fit, before, value = repeat(step, (fit, fit, fit.class_pseudo[0]), steps)
     change = xp.abs(fit.model.confusion - before.model.confusion).max()
     return fit, value - sum(_divergence(*pair) for pair in _dirichlets(before)), change
-
-
-@jit
-def merge_subtypes(model: Params, subtype_classes: Array | np.ndarray) -> Params:
-    """The confusion matrices and the prior that a model of subtypes implies."""
-    joint = model.prior[:, None] * subtype_classes
-    return normalise(Params(model.confusion @ joint, joint.sum(axis=0)))
 
 
 def _dirichlets(fit: Subtypes) -> list[tuple[Array, Array]]:
@@ -171,11 +140,10 @@ def _dirichlets(fit: Subtypes) -> list[tuple[Array, Array]]:
     ]
 
 
-def _expected_logs(fit: Subtypes, prior: Array | None = None) -> tuple[Array, Array]:
+def _expected_logs(fit: Subtypes) -> tuple[Array, Array]:
     """The expected logarithms of the answers' probabilities, and the subtypes' geometric means."""
     answers, subtypes, classes = (_expected_log(found) for found, _ in _dirichlets(fit))
-    classes = xp.exp(classes) if prior is None else prior[:, None]
-    return answers, (classes * xp.exp(subtypes.T)).ravel()
+    return answers, (xp.exp(classes) * xp.exp(subtypes.T)).ravel()
 
 
 def _expected_log(counts: Array) -> Array:
@@ -190,9 +158,3 @@ def _divergence(posterior: Array, prior: Array) -> Array:
     ]
     slope = (posterior - prior) * _expected_log(posterior)
     return xp.sum(log_beta[0] - log_beta[1]) + slope.sum()
-
-
-def _check_size(data: Annotations) -> None:
-    tasks, workers, classes = data.shape
-    needed = 8 * SUBTYPES * classes * (12 * workers * classes + len(data) + 3 * tasks)
-    require_memory(needed, refusals.subtypes(SUBTYPES * classes), refusals.BWA_HAS_NO_SUBTYPES)

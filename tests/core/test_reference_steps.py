@@ -88,13 +88,28 @@ def test_one_coin(data, backend):
     assert gap(START, one_coin_step(START, one_hot(data))) > 0.01
 
 
+def ebcc_step(fit, answers):
+    """An E-step under the geometric means of the Dirichlet posteriors."""
+    confusion, subtypes, classes = (np.exp(ebcc._expected_log(x)) for x, _ in ebcc._dirichlets(fit))
+    return em.e_step(jaxds.Params(confusion, (classes * subtypes.T).ravel()), answers)
+
+
 def test_ebcc(backend):
     data = ragged()
     start = ebcc.start_subtypes(data, jaxds.vote(data), ebcc.draw(data, 4, 0))
     start = jax.tree.map(np.asarray, start)
     with backend():
         found = ebcc.advance(data, tile(data), start, steps=1)[0]
-    assert gap(found.counts, ebcc.ebcc_step(start, one_hot(data)).counts) < 1e-10
+    assert gap(found.counts, ebcc_step(start, one_hot(data))) < 1e-10
+
+
+def bwa_step(means, answers, error):
+    """One step on `means`, z as (task, class). `answers` is y as (task, worker, class)."""
+    answered = answers.sum(axis=2, keepdims=True)
+    squares = np.sum(answered * (means[:, None] - answers) ** 2, axis=0)
+    precision = (bwa.PRIOR_LABELS + answered.sum(axis=0)) / (bwa.PRIOR_LABELS * error + squares)
+    weighted = means.mean(axis=0) + np.sum(precision * answers, axis=1)
+    return weighted / (1 + np.sum(precision * answered, axis=1))
 
 
 def test_bwa(backend):
@@ -102,7 +117,7 @@ def test_bwa(backend):
     error = np.sum(answers.sum(axis=1) * (1 - shares)) / len(EVEN) / 3 * 4 * (1 - 1 / 3)
     with backend():
         found = bwa._fit(EVEN, 0.0, 1).params[0]
-    np.testing.assert_allclose(found, bwa.bwa_step(shares, answers, error), atol=1e-5)
+    np.testing.assert_allclose(found, bwa_step(shares, answers, error), atol=1e-5)
 
 
 def test_ordinal(backend):

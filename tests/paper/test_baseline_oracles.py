@@ -207,7 +207,7 @@ def test_minimax_entropy_follows_a_generic_optimiser():
     for _ in range(3):
         flat = minimize(objective, flat, beliefs, "L-BFGS-B", jac=True, tol=1e-13).x
         beliefs = softmax(by_task @ np.sum(said * logs(flat), axis=1), axis=1)
-    np.testing.assert_allclose(minimax_entropy(data, 0.25, 0.0, 3).q, beliefs, atol=1e-4)
+    np.testing.assert_allclose(minimax_entropy(data, 0.25, 0.0, 3).params, beliefs, atol=1e-4)
 
 
 @pytest.mark.parametrize("method", [*SIGNED, "spectral-em", "tensor-admm", "minimax-entropy"])

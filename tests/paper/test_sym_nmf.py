@@ -48,6 +48,14 @@ def test_a_few_wrong_tables_do_little_harm_under_jit():
     assert match_classes(found.confusion, actual.confusion)[1] < 1e-4
 
 
+def imputation_step(factors, pairs):
+    """`pairs` is (worker, partner, answer, partner's answer), with zeros where it is missing."""
+    misfit = pairs - np.einsum("mik,ljk->mlij", factors, factors)
+    weight = pairs.any(axis=(2, 3)) / np.sqrt(np.sum(misfit**2, axis=(2, 3)) + nmf.SOFTENING**2)
+    pull = np.einsum("ml,mlij,ljk->mik", weight, misfit, factors)
+    return nmf._move(factors, pull, np.einsum("ml,ljk,ljh->mkh", weight, factors, factors))
+
+
 def test_the_sparse_step_is_the_dense_one():
     data, _, start = crowd(tasks=12, depth=3)
     moments = jaxds.cooccurrence(data)
@@ -57,7 +65,7 @@ def test_the_sparse_step_is_the_dense_one():
     found, _ = jax.jit(nmf.impute)(
         factors, first, second, pairs[first, second], np.ones(len(first))
     )
-    np.testing.assert_allclose(found, jax.jit(nmf.imputation_step)(factors, pairs), atol=1e-12)
+    np.testing.assert_allclose(found, imputation_step(factors, pairs), atol=1e-12)
 
 
 @pytest.mark.slow
