@@ -4,15 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jax import Array
-from jax.scipy.special import entr
+from scipy.special import entr
 
+from jaxds._numerics.backend import on_numpy
 from jaxds.checks.agreement import vote_counts
-from jaxds.compat.frames import answers, encode, labels_series, probabilities_frame
+from jaxds.compat.frames import answers, encode, labels_series
 from jaxds.data import Annotations, responses
 from jaxds.errors import InputError
 from jaxds.model.likelihood import posterior, tally
@@ -22,7 +20,7 @@ from jaxds.notes.phrases import count, listing
 _FLOOR = 1e-10  # under counts and probabilities, as seen in crowd-kit's results
 _LEVELS = ["worker", "label"]
 # From counts (workers, answer, truth) and the mask of answers that each worker gave, to matrices.
-Matrices = Callable[[Any, Any], Array]
+Matrices = Callable[[Any, Any], Any]
 
 
 class _State(NamedTuple):
@@ -31,15 +29,15 @@ class _State(NamedTuple):
     params: Params
 
 
-def _full(counts: Any, given: Any) -> Array:
+def _full(counts: Any, given: Any) -> np.ndarray:
     """A column sums to 1 over the answers that its worker gave at least once."""
-    counts = jnp.where(given[..., None], jnp.maximum(counts, _FLOOR), 0)
+    counts = np.where(given[..., None], np.maximum(counts, _FLOOR), 0)
     return counts / counts.sum(axis=1, keepdims=True)
 
 
-def _one_coin(counts: Any, given: Any) -> Array:
+def _one_coin(counts: Any, given: Any) -> np.ndarray:
     classes, skill = counts.shape[1], _skills(counts)[:, None, None]
-    matrices = jnp.where(jnp.eye(classes, dtype=bool), skill, (1 - skill) / max(classes - 1, 1))
+    matrices = np.where(np.eye(classes, dtype=bool), skill, (1 - skill) / max(classes - 1, 1))
     return matrices.clip(_FLOOR, 1 - _FLOOR)
 
 
@@ -47,29 +45,27 @@ def _skills(counts: Any) -> Any:
     return counts.trace(axis1=1, axis2=2) / counts.sum(axis=(1, 2))
 
 
-@jax.jit(static_argnames="matrices")
 def _maximise(data: Annotations, beliefs: Any, given: Any, matrices: Matrices) -> _State:
     counts = tally(data, beliefs)
     return _State(beliefs, counts, Params(matrices(counts, given), beliefs.mean(axis=0)))
 
 
-@jax.jit(static_argnames="matrices")
 def _step(
     data: Annotations, params: Params, gold: Any, given: Any, matrices: Matrices
-) -> tuple[_State, Array]:
+) -> tuple[_State, float]:
     """One round of EM, and crowd-kit's loss.
 
     That is the evidence bound for each label, except that it counts the prior once a label and
     not once a task. So it can fall, which ends the fit.
     """
-    beliefs = posterior(params._replace(prior=params.prior.clip(_FLOOR)), data)
-    beliefs = jnp.where(gold.any(axis=1, keepdims=True), gold, beliefs)
+    beliefs: Any = posterior(params._replace(prior=params.prior.clip(_FLOOR)), data)
+    beliefs = np.where(gold.any(axis=1, keepdims=True), gold, beliefs)
     state = _maximise(data, beliefs, given, matrices)
     confusion, prior = state.params
-    joint = jnp.log(jnp.where(given[..., None], confusion, 1)) + jnp.log(prior.clip(_FLOOR))
+    joint = np.log(np.where(given[..., None], confusion, 1)) + np.log(prior.clip(_FLOOR))
     floored = beliefs.clip(_FLOOR)
     bound = (state.counts * joint).sum() + entr(floored).sum()
-    return state._replace(beliefs=floored), bound / len(data)
+    return state._replace(beliefs=floored), float(bound / len(data))
 
 
 @dataclass(eq=False)
@@ -121,6 +117,7 @@ class DawidSkene:
         """Fit, and return `probas_`."""
         return self.fit(data, true_labels, initial_error).probas_
 
+    @on_numpy()
     def _fit(
         self,
         frame: pd.DataFrame,
@@ -141,34 +138,29 @@ class DawidSkene:
         shares = np.where(gold.any(axis=1, keepdims=True), gold, votes / votes.sum(axis=1)[:, None])
         rows = pd.unique(responses(data))
         given = np.isin(np.arange(data.shape[1] * data.shape[2]), rows).reshape(data.shape[1:])
-        with jax.enable_x64(True):
-            on_device = jax.device_put((data, gold, given))
-            state = _maximise(data, shares, given, matrices)
-            first = None
-            if initial_error is not None and self.initial_error_strategy is not None:
-                first = self._first_errors(_errors_frame(state.counts, data, rows), initial_error)
-                every_row = pd.MultiIndex.from_product([data.workers, data.classes])
-                table = first.reindex(every_row, fill_value=0).to_numpy()
-                params = state.params._replace(confusion=table.reshape(state.counts.shape))
-                state = state._replace(params=params)
-            state = jax.tree.map(np.array, self._iterate(state, *on_device, matrices=matrices))
+        state = _maximise(data, shares, given, matrices)
         self.errors_ = _errors_frame(state.params.confusion, data, rows)
-        if first is not None and not self.loss_history_:  # no round of EM has replaced them
-            self.errors_ = first
-        self.priors_ = pd.Series(state.params.prior, pd.Index(data.classes), name="prior")
-        self.probas_ = probabilities_frame(state.beliefs, data)
-        self.labels_ = labels_series(state.beliefs, data)
-        return pd.Series(_skills(state.counts), data.workers, name="skill")
-
-    def _iterate(self, state: _State, data: Annotations, *fixed: Any, matrices: Matrices) -> _State:
+        if initial_error is not None and self.initial_error_strategy is not None:
+            self.errors_ = self._first_errors(
+                _errors_frame(state.counts, data, rows), initial_error
+            )
+            every_row = pd.MultiIndex.from_product([data.workers, data.classes])
+            table = self.errors_.reindex(every_row, fill_value=0).to_numpy()
+            params = state.params._replace(confusion=table.reshape(state.counts.shape))
+            state = state._replace(params=params)
         previous = -np.inf
         for _ in range(self.n_iter):
-            state, loss = _step(data, state.params, *fixed, matrices=matrices)
-            self.loss_history_.append(float(loss))
-            if float(loss) - previous < self.tol:
+            state, loss = _step(data, state.params, gold, given, matrices)
+            self.loss_history_.append(loss)
+            if loss - previous < self.tol:
                 break
-            previous = float(loss)
-        return state
+            previous = loss
+        if self.loss_history_:
+            self.errors_ = _errors_frame(state.params.confusion, data, rows)
+        self.priors_ = pd.Series(state.params.prior, pd.Index(data.classes), name="prior")
+        self.probas_ = pd.DataFrame(state.beliefs, data.tasks, data.classes)
+        self.labels_ = labels_series(state.beliefs, data)
+        return pd.Series(_skills(state.counts), data.workers, name="skill")
 
     def _first_errors(self, counts: pd.DataFrame, initial: pd.DataFrame) -> pd.DataFrame:
         """The matrices that EM starts from, given the `counts` of answers against the vote."""
@@ -214,7 +206,7 @@ def _errors_frame(matrices: Any, data: Annotations, rows: np.ndarray) -> pd.Data
     worker, answer = np.divmod(rows, len(classes))
     index = pd.MultiIndex.from_arrays([workers.take(worker), classes.take(answer)])
     columns = classes.astype(object) if classes.dtype.kind in "biuf" else classes
-    return pd.DataFrame(np.asarray(matrices)[worker, answer], index, columns.rename(None))
+    return pd.DataFrame(matrices[worker, answer], index, columns.rename(None))
 
 
 def _check_assigned(initial: pd.DataFrame, needed: pd.MultiIndex) -> None:

@@ -22,11 +22,6 @@ def encode(frame: pd.DataFrame, *, sort: bool = False) -> Annotations:
     return Annotations(task, worker, answer, None, *names)
 
 
-def probabilities_frame(probabilities: np.ndarray, data: Annotations) -> pd.DataFrame:
-    """crowd-kit's `probas_`."""
-    return pd.DataFrame(probabilities, data.tasks, data.classes)
-
-
 def labels_series(probabilities: np.ndarray, data: Annotations) -> pd.Series:
     """crowd-kit's `labels_`. A tie goes to the first column."""
     classes: Any = data.classes

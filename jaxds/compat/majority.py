@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jaxds.checks.agreement import vote_counts
-from jaxds.compat.frames import answers, encode, labels_series, probabilities_frame
+from jaxds.compat.frames import answers, encode, labels_series
 from jaxds.errors import InputError
 
 
@@ -38,7 +38,7 @@ class MajorityVote:
         totals = votes.sum(axis=1, keepdims=True)
         if silent := tasks - np.count_nonzero(totals):
             raise InputError(f"{silent:,} tasks have no worker with a known skill other than 0")
-        self.probas_ = probabilities_frame(votes / totals, coded)
+        self.probas_ = pd.DataFrame(votes / totals, coded.tasks, coded.classes)
         if frame.empty:
             self.labels_ = pd.Series(index=pd.Index([], "int64"), dtype=object, name="agg_label")
             self.skills_ = pd.Series(index=coded.workers, dtype=float, name="skill")
