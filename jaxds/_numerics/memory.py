@@ -36,8 +36,3 @@ def reuse_memory() -> None:
     with suppress(AttributeError, OSError, TypeError):  # as in `release_memory`
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**24)
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**26)
-
-
-def gigabytes(size: float) -> str:
-    """A number of bytes, for a message."""
-    return f"{size / 1e9:,.1f} GB"

@@ -14,6 +14,7 @@ from jaxds.errors import InputError
 from jaxds.fitting import api
 from jaxds.io.read import read
 from jaxds.model.params import Params
+from jaxds.notes.phrases import join
 
 LABELS_A_CLASS = 5  # with fewer checked labels a class, a matrix is mostly its regulariser
 ANCHOR_USES = 10  # an answer that was given less often may look pure by luck
@@ -127,9 +128,8 @@ def _members(group: np.ndarray, kept: np.ndarray) -> list[np.ndarray]:
 def _best_anchors(data: Annotations, joint: np.ndarray, uses: np.ndarray) -> list[Anchor | None]:
     """For each class, the nearest to its corner of the answers that make it the most probable."""
     workers, answers = np.nonzero(joint.sum(axis=2) > 0)
-    class_given_answer = joint[workers, answers] / joint[workers, answers].sum(
-        axis=1, keepdims=True
-    )
+    rows = joint[workers, answers]
+    class_given_answer = rows / rows.sum(axis=1, keepdims=True)
     pointed = class_given_answer.argmax(axis=1)
     epsilon = np.linalg.norm(class_given_answer - np.eye(len(data.classes))[pointed], axis=1)
     anchors: list[Anchor | None] = [None] * len(data.classes)
@@ -145,8 +145,11 @@ def _names(data: Annotations, positions: Iterable[int]) -> list[Hashable]:
 
 
 def _some(names: Sequence[object]) -> str:
-    more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
-    return ", ".join(map(repr, names[:_SHOWN])) + more
+    return join(list(map(repr, names[:_SHOWN])), len(names))
+
+
+def _among(names: Sequence[object], workers: int) -> str:
+    return f"{len(names):,} of {workers:,} workers, {_some(names)}" if names else "none"
 
 
 def _overlap(found: Diagnosis) -> list[str]:
@@ -156,15 +159,8 @@ def _overlap(found: Diagnosis) -> list[str]:
     else:
         lines += [f"a group of {len(group):,}: {_some(group)}" for group in found.groups[:_SHOWN]]
     thin, least = found.little_overlap, LABELS_A_CLASS * len(found.data.classes)
-    lines.append(
-        f"too little overlap (under {least} labels on shared tasks, or no third worker's check): "
-        + (
-            f"{len(thin):,} of {len(found.data.workers):,} workers, {_some(thin)}"
-            if thin
-            else "none"
-        )
-    )
-    return lines
+    what = f"under {least} labels on shared tasks, or no third worker's check"
+    return [*lines, f"too little overlap ({what}): {_among(thin, len(found.data.workers))}"]
 
 
 def _anchors(found: Diagnosis) -> list[str]:
@@ -186,7 +182,7 @@ def _conditioning(found: Diagnosis) -> list[str]:
         "Conditioning of the confusion matrices (1 is the best)",
         f"least {found.condition.min():.3g}, median {np.median(found.condition):.3g}",
         f"above {ILL_CONDITIONED:g}, so that some classes are hardly told apart: "
-        + (f"{len(poor):,} of {len(worst):,} workers, {_some(poor)}" if poor else "none"),
+        + _among(poor, len(worst)),
     ]
 
 

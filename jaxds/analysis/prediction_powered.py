@@ -29,7 +29,7 @@ _PSEUDO = 1.0
 _TRUST = 0.25
 
 
-class Worth(NamedTuple):
+class EffectiveVotes(NamedTuple):
     """How many independent votes a task's votes are worth: n / (1 + (n − 1) ρ), after Kish."""
 
     votes: float  # n, on an average task
@@ -74,12 +74,12 @@ class GoldFigures:
         found = prediction_powered(*columns, self.known, np.zeros(len(wrong), int), 1)
         return Interval(*(x[0, 0] for x in found))
 
-    def worth(self) -> Worth | None:
+    def worth(self) -> EffectiveVotes | None:
         """From the known tasks alone. None if no worker errs beside another there."""
         rows = first_answers(self.data)
         votes = len(rows) / len(np.unique(self.data.task))
         if votes == 1:
-            return Worth(1.0, 0.0, 1.0, 1.0, 1.0)
+            return EffectiveVotes(1.0, 0.0, 1.0, 1.0, 1.0)
         rows = rows[self.known[self.data.task[rows]]]
         task, worker = self.data.task[rows], self.data.worker[rows]
         wrong = self.data.answer[rows] != self.gold[task]
@@ -95,7 +95,7 @@ class GoldFigures:
         correlation = products.sum() / squares.sum()
         error = np.linalg.norm(products - correlation * squares) / squares.sum()
         ends = correlation + NormalDist().inv_cdf((1 + LEVEL) / 2) * error * np.array([0, 1, -1])
-        return Worth(
+        return EffectiveVotes(
             votes, float(correlation), *(votes / (1 + (votes - 1) * ends.clip(0, 1))).tolist()
         )
 

@@ -47,9 +47,9 @@ class Team(NamedTuple):
         chance = habit @ prior
         kept = ((low - chance) / np.maximum(result.params.accuracy - chance, 1e-9)).clip(0, 1)
         confusion = kept[:, None, None] * confusion + ((1 - kept)[:, None] * habit)[:, :, None]
-        worth = (entr(habit).sum(axis=1) - entr(confusion).sum(axis=1) @ prior) / np.log(2)
-        ranked = np.argsort(-worth, kind="stable")
-        workers = ranked[(trusted & (worth >= _LEAST_GAIN))[ranked]]
+        bits = (entr(habit).sum(axis=1) - entr(confusion).sum(axis=1) @ prior) / np.log(2)
+        ranked = np.argsort(-bits, kind="stable")
+        workers = ranked[(trusted & (bits >= _LEAST_GAIN))[ranked]]
         return cls(workers, confusion[workers])
 
     def even_cap(self, budget: int) -> int:

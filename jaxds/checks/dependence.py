@@ -1,6 +1,6 @@
 """Pairs of workers who agree more than independent workers of their quality would.
 
-A fit to all labels cannot be the judge: it takes a block of copies for the truth and calls them
+A fit to all labels cannot be the judge: it takes a group of copies for the truth and calls them
 perfect. So each group of suspects keeps only one label on each task, which makes the labels
 independent again. A model fitted to those says how often each pair should agree.
 
@@ -100,7 +100,7 @@ def _busier(data: Annotations, pairs: _Pairs) -> np.ndarray:
 
 
 def _first_suspects(data: Annotations, pairs: _Pairs) -> np.ndarray:
-    """Near copies, and the looser blocks of a panel that enough other workers can judge."""
+    """Near copies, and the looser groups of a panel that enough other workers can judge."""
     kappa = (pairs.agreement - pairs.chance) / (1 - pairs.chance)
     together = pairs.shared >= np.maximum(_PANEL, _busier(data, pairs) / 2)
     suspects = kappa >= _NEAR_COPY
@@ -188,19 +188,14 @@ def link(workers: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return connected_components(graph, directed=False)[1]
 
 
-def _group_assignments(data: Annotations, rows: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """For each label, a number that those of one group on one task share."""
-    task, worker = np.asarray(data.task, np.int64)[rows], np.asarray(data.worker)[rows]
-    return task * len(group) + group[worker]
-
-
 def one_label_a_group(data: Annotations, rows: np.ndarray, group: np.ndarray) -> np.ndarray:
     """Keep one label of each group on each task, drawn at random with a fixed seed."""
     rows = np.random.default_rng(0).permutation(rows)
-    alone = (np.bincount(group)[group] == 1)[np.asarray(data.worker)[rows]]
-    drawn = np.unique(_group_assignments(data, rows[~alone], group), return_index=True)[1]
+    own = group[np.asarray(data.worker)[rows]]
+    alone = np.bincount(group)[own] == 1
+    keys = np.asarray(data.task, np.int64)[rows[~alone]] * len(group) + own[~alone]
     kept = np.zeros(len(data), bool)
-    kept[rows[alone]] = kept[rows[~alone][drawn]] = True
+    kept[rows[alone]] = kept[rows[~alone][np.unique(keys, return_index=True)[1]]] = True
     return np.flatnonzero(kept)
 
 

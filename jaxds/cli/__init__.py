@@ -10,10 +10,9 @@ from contextlib import suppress
 from typing import NoReturn, TextIO
 
 from jaxds import __version__
-from jaxds._numerics.memory import reuse_memory
 from jaxds.cli import compare, demo, diagnose, fit, plan, predict, queue
 from jaxds.cli.progress import INTERRUPTED, exit_on_interrupt
-from jaxds.cli.tuning import collect_less, prepare_jax, use_huge_pages, use_one_blas_thread
+from jaxds.cli.tuning import prepare_jax, tune_process
 from jaxds.errors import InputError
 
 COMMANDS = (fit, predict, queue, compare, diagnose, plan, demo)
@@ -47,10 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. With no `argv`, this is the whole program."""
     if argv is None:
         exit_on_interrupt()
-        collect_less()
-        reuse_memory()
-        use_huge_pages()
-        use_one_blas_thread()
+        tune_process()
     if sys.stdout is None:  # it was closed, so let writing to it fail like any other write
         sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
     if isinstance(sys.stdout, io.TextIOWrapper):  # Windows writes a redirected one in a code page

@@ -1,8 +1,9 @@
 """`jaxds fit`."""
 
 import argparse
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jaxds._numerics.memory import release_memory
 from jaxds.cli.options import (
@@ -11,17 +12,12 @@ from jaxds.cli.options import (
     add_evidence_arguments,
     add_fitting_arguments,
     describe_methods,
-    fitting_options,
     input_files,
 )
 from jaxds.cli.progress import working
 from jaxds.cli.reading import add_reading_arguments, read_from_arguments
 from jaxds.cli.streaming import add_streaming_arguments, fit_streamed
 from jaxds.fitting.methods import find_method
-
-if TYPE_CHECKING:
-    from jaxds.cli.questions import Fitted
-    from jaxds.data import Annotations
 
 _EXAMPLES = """The input can be as plain as this, or an export of your labelling tool:
   task,worker,label
@@ -73,27 +69,15 @@ def register(commands: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     find_method(args.method)
     with working("reading"):
-        from jaxds.cli.known import read_gold, read_truth
+        from jaxds.cli.known import fit_from_arguments
         from jaxds.cli.output import check_output, deliver
-        from jaxds.fitting import api
         from jaxds.fitting.saved import load, model_file
-        from jaxds.fitting.task_evidence import read_task_numbers
 
         args.start = args.start and model_file(args.start)
         inputs = input_files(args)
         check_output(args.out, inputs)
         start = load(args.start) if args.start else None
-
-    def fit(data: "Annotations") -> "Fitted":
-        data, numbers = read_task_numbers(data, args.features, args.task_prior)
-        gold = read_gold(args, data)
-        truth = read_truth(args.truth, data, gold)
-        with working(f"fitting {len(data):,} labels"):
-            result = api.run(
-                data, args.method, numbers=numbers, start=start, gold=gold, **fitting_options(args)
-            )
-        return result, truth
-
+    fit = partial(fit_from_arguments, args, start=start)
     if args.all_questions:
         from jaxds.cli.questions import fit_all
 

@@ -1,14 +1,31 @@
-"""Read --truth and the gold of a command, before the work is done."""
+"""Fit as a command's flags ask. Its gold and --truth are read before the work is done."""
 
 import argparse
+from typing import Any
 
 import numpy as np
 
-from jaxds.cli.options import tell
+from jaxds.cli.options import fitting_options, tell
+from jaxds.cli.progress import working
 from jaxds.data import Annotations
 from jaxds.errors import InputError
+from jaxds.fitting import api
+from jaxds.fitting.result import Result
+from jaxds.fitting.task_evidence import read_task_numbers
 from jaxds.io.read import read_answers
 from jaxds.notes.reading import gold_not_scored, gold_not_used
+
+
+def fit_from_arguments(
+    args: argparse.Namespace, data: Annotations, **options: Any
+) -> tuple[Result, np.ndarray | None]:
+    """The result, and the truth to score it against."""
+    data, numbers = read_task_numbers(data, args.features, args.task_prior)
+    gold = read_gold(args, data)
+    truth = read_truth(args.truth, data, gold)
+    options |= fitting_options(args)
+    with working(f"fitting {len(data):,} labels"):
+        return api.run(data, args.method, numbers=numbers, gold=gold, **options), truth
 
 
 def read_gold(args: argparse.Namespace, data: Annotations) -> np.ndarray | None:

@@ -1,6 +1,5 @@
 """Hand a result over: the table to standard output or files to a folder, and a summary."""
 
-import io
 import sys
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -12,34 +11,27 @@ import polars as pl
 from jaxds._numerics.threads import map_in_threads, side_by_side
 from jaxds.checks.agreement import agreement, vote_shares
 from jaxds.checks.flags import worker_warnings
-from jaxds.checks.habits import are_rules
 from jaxds.checks.scores import Scores, score
 from jaxds.cli.options import tell
 from jaxds.cli.progress import working
 from jaxds.data import Annotations
 from jaxds.fitting.known import has_random_gold
 from jaxds.fitting.result import Result
-from jaxds.fitting.saved import MODEL_FILE, Model
-from jaxds.io.files import Writer, check_targets, once_in_place, write_files, write_json
+from jaxds.fitting.saved import Model
+from jaxds.io.files import Writer, check_targets, once_in_place, write_files
 from jaxds.notes import facts_of
 from jaxds.notes.decisions import accuracy_fell
 from jaxds.notes.output import formulas_in_csv, stale_file
 from jaxds.notes.phrases import SHOWN_NAMES
 from jaxds.report import tables
-from jaxds.report.headlines import figures, gold_lines, group_lines
+from jaxds.report.catalogue import further_tables
+from jaxds.report.files import FILES, PAGE, WORKBOOK, fit_files
+from jaxds.report.headlines import gold_lines, group_lines
+from jaxds.report.spreadsheet import SHEETS, as_workbook
 
-_SUMMARY, _WORKBOOK, _PAGE = "summary.json", "results.xlsx", "report.html"
 _CSV = "labels", "workers", "confusion"
-_GROUPS, _CHANGES, _RULES = ("groups", "differences"), ("changes",), ("rules",)
-_FURTHER_FILES = {f"{name}.csv" for name in (*_GROUPS, *_CHANGES, *_RULES)}
-FIT_FILES = (
-    *(f"{name}.csv" for name in _CSV),
-    *sorted(_FURTHER_FILES),
-    _SUMMARY,
-    MODEL_FILE,
-    _WORKBOOK,
-    _PAGE,
-)
+_FURTHER_FILES = "changes.csv", "differences.csv", "groups.csv", "rules.csv"
+FIT_FILES = *(f"{name}.csv" for name in _CSV), *_FURTHER_FILES, *FILES
 # These are named so that they can lie beside a fit's.
 PREDICTION_FILES = "predictions.csv", "predictions.xlsx", "predictions-workers.csv"
 QUEUE_FILES = "queue.csv", "to-check.csv", "queue.xlsx"
@@ -80,10 +72,10 @@ def deliver_prediction(
         return
     sheets = {"predictions": tables.labels_table(result)}
     with working("judging the workers"):
-        names = "classes", "workers", "actions", *_further_tables(result)
+        names = "classes", "workers", "actions", *further_tables(result)
         sheets |= {name: result.report.table(name) for name in names}
     tell(warnings=[x for x in result.report.judged.warnings if facts_of(x, accuracy_fell)])
-    workbook, left_out = _workbook(sheets)
+    workbook, left_out = as_workbook(sheets)
     writers = _csv(sheets["predictions"]), workbook, _csv(sheets["workers"])
     _write(folder, dict(zip(PREDICTION_FILES, writers, strict=True)), inputs)
     tell(notes=left_out, warnings=_formula_warnings(result.data, str(folder / PREDICTION_FILES[1])))
@@ -104,7 +96,7 @@ def deliver_queue(
         tell(warnings=_formula_warnings(result.data, f"the {QUEUE_FILES[-1]} of --out DIR"))
         _print_table(*sheets.values())
         return
-    workbook, left_out = _workbook(sheets)
+    workbook, left_out = as_workbook(sheets)
     writers: dict[str, Writer] = {f"{name}.csv": _csv(table) for name, table in sheets.items()}
     _write(folder, writers | {QUEUE_FILES[-1]: workbook}, inputs)
     tell(notes=left_out, warnings=_formula_warnings(result.data, str(folder / QUEUE_FILES[-1])))
@@ -113,32 +105,23 @@ def deliver_queue(
 
 def save(result: Result, scores: Scores | None, folder: Path, inputs: Sequence[str]) -> None:
     """Write the files of --out."""
-    from jaxds.report.spreadsheet import SHEETS, summary_sheet
-
-    report = result.report
-    formulas = _formula_warnings(result.data, str(folder / _WORKBOOK))
-    sheets = {}
-    for name in (*SHEETS, *_further_tables(result)):
-        with working(f"making the table of {name}"):
-            sheets[name] = report.table(name)
-    sheets["summary"] = summary_sheet(report, scores)
-    workbook, left_out = _workbook(sheets)
-    facts = tables.summary(result, scores)
-    facts["agreement"] = report.agreement._asdict()
-    facts |= figures(report)
-    facts["notes"] += left_out
-    facts["warnings"] += formulas
-    writers: dict[str, Writer] = {
-        **{f"{name}.csv": _csv(sheets[name]) for name in (*_CSV, *_further_tables(result))},
-        _SUMMARY: partial(write_json, facts),
-        MODEL_FILE: Model.of(result).write,
-        _WORKBOOK: workbook,
-        _PAGE: lambda path: path.write_text(report.html(scores), encoding="utf-8"),
-    }
+    report, further = result.report, further_tables(result)
+    formulas = _formula_warnings(result.data, str(folder / WORKBOOK))
+    with working("making the tables"):
+        warnings = [*result.warnings, *formulas]
+        files, left_out = fit_files(
+            report, scores, Model.of(result), [*SHEETS, *further], warnings=warnings
+        )
+    writers = {f"{name}.csv": _csv(report.table(name)) for name in (*_CSV, *further)} | files
     _write(folder, writers, inputs)
     tell(notes=left_out, warnings=formulas)
-    _tell_stale(folder, set(FIT_FILES) - writers.keys())
-    once_in_place(partial(tell, f"open {folder / _PAGE} to see which labels and workers to trust"))
+    finish(folder, set(FIT_FILES) - writers.keys())
+
+
+def finish(folder: Path, unwritten: Iterable[str]) -> None:
+    """Warn of a fit's files that are left from an earlier run, and point to the page."""
+    _tell_stale(folder, unwritten)
+    once_in_place(partial(tell, f"open {folder / PAGE} to see which labels and workers to trust"))
 
 
 def ending(converged: bool, steps: int) -> str:
@@ -175,17 +158,12 @@ def _announce(result: Result, truth: np.ndarray | None, *lines: str) -> Scores |
     return scores
 
 
-def _further_tables(result: Result) -> tuple[str, ...]:
-    tables = _GROUPS * (result.groups is not None) + _CHANGES * (result.past is not None)
-    return tables + _RULES * are_rules(result.data)
-
-
 def _tell_stale(folder: Path, names: Iterable[str]) -> None:
     paths = (folder / name for name in sorted(names))
     tell(warnings=[stale_file(str(path)) for path in paths if path.exists()])
 
 
-def _print_labels(result: Result, workbook: str = _WORKBOOK) -> None:
+def _print_labels(result: Result, workbook: str = WORKBOOK) -> None:
     table, formulas = side_by_side(
         lambda: tables.labels_table(result),
         lambda: _formula_warnings(result.data, f"the {workbook} of --out DIR", workers=False),
@@ -196,9 +174,7 @@ def _print_labels(result: Result, workbook: str = _WORKBOOK) -> None:
 
 def _print_table(table: pl.DataFrame) -> None:
     def as_csv(first: int) -> bytes:
-        rows = tables.as_written(table.slice(first, _ROWS_AT_A_TIME))
-        rows.write_csv(text := io.BytesIO(), include_header=not first)
-        return text.getvalue()
+        return tables.csv_part(table.slice(first, _ROWS_AT_A_TIME), header=not first)
 
     for text in map_in_threads(as_csv, range(0, max(table.height, 1), _ROWS_AT_A_TIME)):
         print_bytes(text)
@@ -211,13 +187,6 @@ def _csv(table: pl.DataFrame) -> Writer:
 def _formula_warnings(data: Annotations, workbook: str, workers: bool = True) -> list[str]:
     names = tables.formula_names(data.classes, data.workers if workers else (), data.tasks)
     return [formulas_in_csv(len(names), names[:SHOWN_NAMES], workbook)] if names else []
-
-
-def _workbook(sheets: dict[str, pl.DataFrame]) -> tuple[Writer, list[str]]:
-    from jaxds.report.spreadsheet import fit_sheets, write_workbook
-
-    fitting, left_out = fit_sheets(sheets)
-    return partial(write_workbook, sheets=fitting), left_out
 
 
 def _write(folder: Path, writers: dict[str, Writer], inputs: Sequence[str]) -> None:

@@ -66,7 +66,7 @@ def _describe(rows: Sequence[tuple[Hashable, Hashable]], workers: int) -> None:
     from scipy import sparse
 
     from jaxds.checks.overlap import identifiability_warnings
-    from jaxds.data import Annotations
+    from jaxds.data import unnamed
 
     task, worker = (np.unique(names, return_inverse=True)[1] for names in zip(*rows, strict=True))
     tasks = int(task.max()) + 1
@@ -79,7 +79,7 @@ def _describe(rows: Sequence[tuple[Hashable, Hashable]], workers: int) -> None:
 
     # The answers are unknown. Any two classes will do, as only the overlap is judged.
     answer = np.arange(len(rows)) % 2
-    data = Annotations(task, worker, answer, None, range(tasks), range(workers), range(2))
+    data = unnamed((tasks, workers, 2), task, worker, answer)
     tell(
         f"workers a task: {span(seats.sum(axis=1))}; tasks a worker: {span(seats.sum(axis=0))}; "
         f"shared tasks a pair: {span(shared)} ({len(met):,} of {pairs:,} pairs meet)",

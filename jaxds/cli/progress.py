@@ -46,12 +46,12 @@ def exit_on_interrupt() -> None:
     numbers = [x for x in (signal.SIGINT, *TERMINATIONS) if signal.getsignal(x) != signal.SIG_IGN]
     if threading.current_thread() is not threading.main_thread():
         return
-    heard, told = socket.socketpair()
-    told.setblocking(False)
+    receiver, sender = socket.socketpair()
+    sender.setblocking(False)
 
     def wait() -> None:
-        with heard, told:
-            while (number := heard.recv(1)[0]) not in numbers:
+        with receiver, sender:
+            while (number := receiver.recv(1)[0]) not in numbers:
                 pass
             abandon_writes()
             with suppress(OSError):  # the terminal may be gone
@@ -59,7 +59,7 @@ def exit_on_interrupt() -> None:
                     os.write(sys.stderr.fileno(), _ERASE.encode())
             os._exit(128 + number)
 
-    signal.set_wakeup_fd(told.fileno())
+    signal.set_wakeup_fd(sender.fileno())
     for number in numbers:
         signal.signal(number, lambda *_: None)
     threading.Thread(target=wait, daemon=True).start()

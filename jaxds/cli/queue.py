@@ -9,7 +9,6 @@ from jaxds.cli.options import (
     add_decision_arguments,
     add_evidence_arguments,
     add_fitting_arguments,
-    fitting_options,
     input_files,
 )
 from jaxds.cli.progress import working
@@ -56,21 +55,17 @@ def run(args: argparse.Namespace) -> None:
     if args.budget and args.draw_gold and args.out is None:
         raise InputError("--budget and --draw-gold make a table each, so they need --out DIR")
     with working("reading"):
-        from jaxds.cli.known import read_gold, read_truth
+        from jaxds.cli.known import fit_from_arguments
         from jaxds.cli.output import QUEUE_FILES, check_output, deliver_queue
-        from jaxds.fitting import api
-        from jaxds.fitting.task_evidence import read_task_numbers
         from jaxds.notes.decisions import sample_drawn
         from jaxds.report.queue import describe_queue, gold_sample, queue_table
 
         inputs = input_files(args)
         check_output(args.out, inputs, QUEUE_FILES)
-        data, numbers = read_task_numbers(read_from_arguments(args), args.features, args.task_prior)
-    gold = read_gold(args, data)
-    truth = read_truth(args.truth, data, gold)
+        data = read_from_arguments(args)
+    result, truth = fit_from_arguments(args, data)
     sheets, notes = {}, []
-    with working(f"fitting {len(data):,} labels"):
-        result = api.run(data, args.method, numbers=numbers, gold=gold, **fitting_options(args))
+    with working("choosing the tasks"):
         if args.budget:
             sheets["queue"] = queue_table(result.report, args.budget, args.cap)
             notes += describe_queue(sheets["queue"], args.budget)

@@ -6,12 +6,12 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jaxds._numerics.memory import gigabytes, memory_limit
+from jaxds._numerics.memory import memory_limit
 from jaxds.cli.options import fitting_options, input_files, tell
 from jaxds.cli.progress import working
 from jaxds.cli.reading import reading_options
 from jaxds.errors import InputError, TooLargeError
-from jaxds.notes.output import held_in_memory, stale_file
+from jaxds.notes.output import held_in_memory
 
 if TYPE_CHECKING:
     from jaxds.fitting.saved import Model
@@ -70,7 +70,7 @@ def fit_streamed(args: argparse.Namespace, start: Model | None) -> bool:
             raise
         if exceeds(args.files, room):
             raise TooLargeError(
-                f"the input is too large for the {gigabytes(limit)} of memory, and {obstacle}. "
+                f"the input is too large for the {limit / 1e9:,.1f} GB of memory, and {obstacle}. "
                 "To try it in memory all the same, use --no-stream"
             ) from None
         tell(notes=[held_in_memory(str(obstacle))])
@@ -110,11 +110,5 @@ def _stream(args: argparse.Namespace, start: Model | None) -> None:
             return
         with working("writing the results"):
             left_out = save(done, args.out, inputs, parquet)
-    others = (*output.FIT_FILES, *file_names(not parquet)[:1])
-    stale = [name for name in others if name not in names and (args.out / name).exists()]
-    tell(
-        f"wrote {', '.join(names)} into {args.out}",
-        notes=left_out,
-        warnings=[stale_file(str(args.out / name)) for name in stale],
-    )
-    tell(f"open {args.out / names[-1]} to see which labels and workers to trust")
+    tell(f"wrote {', '.join(names)} into {args.out}", notes=left_out)
+    output.finish(args.out, {*output.FIT_FILES, *file_names(not parquet)} - set(names))

@@ -7,24 +7,22 @@ import warnings
 from contextlib import suppress
 from pathlib import Path
 
+from jaxds._numerics.memory import reuse_memory
+
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _CACHE_BYTES = 2**28
 
 
-def collect_less() -> None:
-    """Importing and tracing make many lasting objects, so collect garbage less often."""
+def tune_process() -> None:
+    """Call this before NumPy and Polars are imported."""
+    # Importing and tracing make many lasting objects, so collect garbage less often.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
-
-
-def use_one_blas_thread() -> None:
-    """Our products are small, and BLAS threads that wait for a busy core make them far slower."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-
-
-def use_huge_pages() -> None:
-    """Have Polars ask Linux for large pages, as NumPy does. That halves a large job's faults."""
+    reuse_memory()
+    # Have Polars ask Linux for large pages, as NumPy does. That halves a large job's faults.
     os.environ.setdefault("POLARS_THP", "1")
+    # Our products are small, and BLAS threads that wait for a busy core make them far slower.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def prepare_jax(defer: bool) -> None:

@@ -57,8 +57,8 @@ def with_costs(result: Result, costs: np.ndarray) -> Result:
     (chosen, least), known = cheapest(result), result.positions >= 0
     usual = np.einsum("nk,nk->n", result.probabilities, costs.T[result.positions])
     changed = int(np.sum(chosen != result.positions))
-    told = least_cost(changed, float(least[known].sum()), float(usual[known].sum()))
-    return replace(result, notes=(*result.notes, told))
+    note = least_cost(changed, float(least[known].sum()), float(usual[known].sum()))
+    return replace(result, notes=(*result.notes, note))
 
 
 def _entries(source: Any, classes: Names) -> Iterator[_Entry]:

@@ -8,12 +8,14 @@ import polars as pl
 
 from jaxds.analysis.coverage import Coverage, coverage
 from jaxds.analysis.interval import Interval, difference
+from jaxds.checks.habits import are_rules
 from jaxds.data import Groups
 from jaxds.errors import InputError
 from jaxds.fitting.record import FLAGS
 from jaxds.fitting.result import Result
 from jaxds.report.actions import actions_table, changes_table
 from jaxds.report.findings import Findings
+from jaxds.report.queue import requests_table
 from jaxds.report.tables import as_text, confusion_table, labels_table, pick
 
 
@@ -31,6 +33,12 @@ class Catalogue(Findings):
         if name not in self._tables:
             self._tables[name] = TABLES[name](self)
         return self._tables[name].clone()
+
+
+def further_tables(result: Result) -> list[str]:
+    """Those of `TABLES` that only some results have."""
+    names = ["groups", "differences"] * (result.groups is not None)
+    return names + ["changes"] * (result.past is not None) + ["rules"] * are_rules(result.data)
 
 
 def _workers(found: Catalogue) -> pl.DataFrame:
@@ -113,12 +121,8 @@ def _disagreements(found: Catalogue) -> pl.DataFrame:
 
 
 def _relabel(found: Catalogue) -> pl.DataFrame:
-    requests, workers = found.requests, found.data.workers
-    return _labelled(found, requests.task).with_columns(
-        worker=pick(workers, requests.worker),
-        alternative=pick(workers, requests.alternative),
-        gain_bits=pl.Series(requests.gain),
-    )
+    requests = requests_table(found.requests, found.data).drop("task")
+    return _labelled(found, found.requests.task).hstack(requests)
 
 
 def _pairs(found: Catalogue, first: np.ndarray, second: np.ndarray, **more: object) -> pl.DataFrame:

@@ -1,7 +1,5 @@
 """A result in plain words, and as figures for `summary.json`."""
 
-from typing import Any
-
 import numpy as np
 import polars as pl
 
@@ -68,17 +66,3 @@ def group_lines(report: Catalogue) -> list[str]:
     largest = table.sort(pl.col("difference").abs(), descending=True).head(SHOWN_NAMES)
     lines: list[str] = [known.group_difference(*row) for row in largest.rows()]
     return lines if report.gold else [*lines, known.groups_rest_on_model()]
-
-
-def figures(report: Catalogue) -> dict[str, Any]:
-    """The shares, and what known answers show, as plain values for JSON."""
-    result, found = report.result, report.gold
-    figures: dict[str, Any] = {"shares": report.table("classes").drop("tasks").to_dicts()}
-    figures["intervals_rest_on"] = "the models" if found is None else "known answers"
-    if found is not None:
-        error, worth = found.error(), found.worth()
-        figures["label_error"] = dict(zip(error._fields, map(float, error), strict=True))
-        figures["panel"] = worth and worth._asdict()
-    if "accept" in result.options:
-        figures["accepted_tasks"] = int(result.accepted.sum())
-    return figures

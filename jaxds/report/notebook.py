@@ -21,15 +21,19 @@ def result_html(result: Result) -> str:
     ranked = np.argsort(-accuracy, kind="stable")
     ends = np.delete(ranked, slice(_ROWS // 2, -_ROWS // 2))
     workers = [(data.workers[at], f"{accuracy[at]:.3f}") for at in ends.tolist()]
-    told = [f"Warning: {x}" for x in result.warnings] + [f"Note: {x}" for x in result.notes]
     return (
         f"<div><p><strong>jaxds {escape(result.method)}</strong>: {data.describe()}</p>"
-        f'{bullets(told)}<div style="display:flex;gap:2em;align-items:start">'
+        f'{bullets(remarks(result))}<div style="display:flex;gap:2em;align-items:start">'
         f"{_table(('first tasks', 'label', 'confidence'), tasks)}"
         f"{_table(('best and worst workers', 'accuracy'), workers)}</div>"
         "<p>More in <code>.to_pandas()</code>, <code>.to_polars()</code> and "
         "<code>.report</code>.</p></div>"
     )
+
+
+def remarks(result: Result) -> list[str]:
+    """The warnings and then the notes, each marked as such."""
+    return [f"Warning: {x}" for x in result.warnings] + [f"Note: {x}" for x in result.notes]
 
 
 def bullets(lines: Iterable[str]) -> str:

@@ -5,7 +5,8 @@ from numbers import Integral
 import numpy as np
 import polars as pl
 
-from jaxds.analysis.relabel import plan_queue
+from jaxds.analysis.relabel import Requests, plan_queue
+from jaxds.data import Annotations
 from jaxds.errors import InputError
 from jaxds.notes import Note
 from jaxds.notes import decisions as notes
@@ -18,8 +19,12 @@ def queue_table(found: Findings, budget: int, cap: int | None) -> pl.DataFrame:
     _check_count("budget", budget)
     cap = found.team.even_cap(budget) if cap is None else cap
     _check_count("cap", cap)
-    tasks, data = np.flatnonzero(~found.result.accepted), found.data
-    requests = plan_queue(found.result, found.team, tasks, budget, cap)
+    tasks = np.flatnonzero(~found.result.accepted)
+    return requests_table(plan_queue(found.result, found.team, tasks, budget, cap), found.data)
+
+
+def requests_table(requests: Requests, data: Annotations) -> pl.DataFrame:
+    """Requests under the names of their tasks and workers."""
     table = {
         "task": pick(data.tasks, requests.task),
         "worker": pick(data.workers, requests.worker),
@@ -33,9 +38,9 @@ def describe_queue(queue: pl.DataFrame, budget: int) -> list[Note]:
     """How the work is shared out, and what could not be."""
     loads = queue["worker"].drop_nulls().value_counts()["count"].to_list()
     tasks, unassigned = queue["task"].n_unique(), queue["worker"].null_count()
-    told = [notes.queue_made(queue.height, tasks, len(loads), max(loads, default=0))]
-    told += [notes.queue_needs_new_workers(unassigned)] if unassigned else []
-    return told + ([notes.queue_under_budget(queue.height, budget)] * (queue.height < budget))
+    said = [notes.queue_made(queue.height, tasks, len(loads), max(loads, default=0))]
+    said += [notes.queue_needs_new_workers(unassigned)] if unassigned else []
+    return said + ([notes.queue_under_budget(queue.height, budget)] * (queue.height < budget))
 
 
 def gold_sample(found: Findings, tasks: int, seed: int) -> pl.DataFrame:

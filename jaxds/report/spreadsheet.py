@@ -2,15 +2,14 @@
 
 import io
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-import xlsxturbo
 
-from jaxds.checks.scores import Scores
+from jaxds.io.files import Writer
 from jaxds.notes.output import names_cut, probabilities_left_out, rows_left_out, sheet_left_out
-from jaxds.report import Report
 
 SHEETS = (
     "labels",
@@ -33,14 +32,8 @@ _WIDTHS = 12, 60  # of a column, in characters
 _TEXT, _REAL, _WHOLE = "@", "0.000", "0"  # the first keeps a name text even when it is edited
 
 
-def summary_sheet(report: Report, scores: Scores | None) -> pl.DataFrame:
-    """The headlines, the warnings and the notes, one a row."""
-    told = [*report.headlines(scores), *(f"Warning: {x}" for x in report.result.warnings)]
-    return pl.DataFrame({"summary": [*told, *(f"Note: {x}" for x in report.result.notes)]})
-
-
-def fit_sheets(tables: Mapping[str, pl.DataFrame]) -> tuple[dict[str, pl.DataFrame], list[str]]:
-    """Cut tables down to the limits of the workbook, and say what is left out."""
+def as_workbook(tables: Mapping[str, pl.DataFrame]) -> tuple[Writer, list[str]]:
+    """The writer of these tables, cut down to the limits, and notes on what is left out."""
     sheets = {}
     notes: list[str] = []
     for name, table in tables.items():
@@ -57,11 +50,13 @@ def fit_sheets(tables: Mapping[str, pl.DataFrame]) -> tuple[dict[str, pl.DataFra
         sheets[name] = brief if large else table
         if any(_longest(column) > _MAX_CHARACTERS for column in table):
             notes.append(names_cut(name, _MAX_CHARACTERS))
-    return sheets, notes
+    return partial(write_workbook, sheets=sheets), notes
 
 
 def write_workbook(path: Path, sheets: Mapping[str, pl.DataFrame]) -> None:
     """Write one sheet a table, with a frozen header and filters."""
+    import xlsxturbo  # only a run with --out needs it
+
     content = io.BytesIO()  # so that a full disk is an OSError, as for the other files
     xlsxturbo.dfs_to_xlsx(
         [_sheet(name, table) for name, table in sheets.items()],

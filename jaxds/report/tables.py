@@ -1,16 +1,14 @@
 """A result as tables. Names are written verbatim, so that they join back to the input."""
 
+import io
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from jaxds.checks.scores import Scores
 from jaxds.data import Names, PackedNames
 from jaxds.fitting.costs import cheapest
 from jaxds.fitting.result import Result
-from jaxds.io.archive import plain_options
 from jaxds.io.read.ratings import as_numbers
 
 
@@ -46,6 +44,12 @@ def as_written(table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(shares.cast(pl.Float32))  # which is twice as fast to write
 
 
+def csv_part(table: pl.DataFrame, header: bool) -> bytes:
+    """Some rows of a table of tasks, as text."""
+    as_written(table).write_csv(text := io.BytesIO(), include_header=header)
+    return text.getvalue()
+
+
 def _ratings(result: Result) -> dict[str, np.ndarray]:
     """The mean and standard deviation of each task's true rating, if its classes are numbers."""
     ordered = result.options.get("ordered") or result.data.scale
@@ -68,25 +72,6 @@ def confusion_table(result: Result) -> pl.DataFrame:
             **_by_class(data.classes, rows),
         }
     )
-
-
-def summary(result: Result, scores: Scores | None = None) -> dict[str, Any]:
-    """The facts of a run, as plain values for JSON."""
-    data = result.data
-    facts = {
-        "method": result.method,
-        "options": {**plain_options(result.options), "repeats": data.repeats},
-        "tasks": len(data.tasks),
-        "workers": len(data.workers),
-        "labels": len(data),
-        "classes": as_text(data.classes).to_list(),
-        "prior": result.params.prior.tolist(),
-        "converged": result.converged,
-        "steps": result.steps,
-        "notes": list(result.notes),
-        "warnings": list(result.warnings),
-    }
-    return facts if scores is None else {**facts, "scores": scores._asdict()}
 
 
 def formula_names(*names: Names) -> list[str]:

@@ -78,11 +78,8 @@ def fit_stream(
         InputError: The data or an option is wrong or cannot be streamed, or the disk is full.
     """
     folder, parquet = Path(out), scheduler is not None or is_dask_frame(source)
-    files = [
-        *(source if isinstance(source, list | tuple) else [source]),
-        truth,
-        options.get("gold"),
-    ]
+    files = source if isinstance(source, list | tuple) else [source]
+    files = [*files, truth, options.get("gold")]
     paths = [file for file in files if isinstance(file, str | os.PathLike)]
     inputs = [os.fsdecode(file) for path in paths for file in expand(path)]
     check_targets(folder, file_names(parquet), inputs)
@@ -129,7 +126,7 @@ def run(
         with working("reading in parts"):
             parts = partition(files or open_frame(source, reading, runner), runner, folder)
             gold = given.get("gold") if "gold" in find_method(method).options else None
-            parts = _with_known(parts, gold, truth)
+            parts = _with_known(_with_known(parts, gold, "gold"), truth, "truth")
         given |= {} if gold is None else {"gold": parts.sample_gold}
         given, about_gold = judge_gold(parts.sample.data, method, given)
         with working(f"fitting {parts.labels:,} labels"):
@@ -142,13 +139,13 @@ def run(
             raise InputError("every task of --truth is also gold, which leaves none to score")
         with working("judging the workers"):
             judged = judge(parts, model.params)
-        told = *parts.names.notes, *_notes(parts, labels), *sample.notes
+        remarks = *parts.names.notes, *_notes(parts, labels), *sample.notes
         warnings = *parts.names.warnings, *_warnings(parts, labels), *about_gold, *sample.warnings
         warnings += tuple(flag_warnings(model.workers, judged.flags))
-        report = StreamReport(replace(sample, notes=told, warnings=warnings), parts, judged)
+        report = StreamReport(replace(sample, notes=remarks, warnings=warnings), parts, judged)
         result = StreamResult(
             *(model, _counts(parts), parts.labels, parts.tasks, sample.steps),
-            *(report.agreement, labels.scores, told, warnings, sample),
+            *(report.agreement, labels.scores, remarks, warnings, sample),
         )
         yield Finished(result, labels, report)
 
@@ -173,20 +170,10 @@ def _workplace(
             yield cluster, folder
 
 
-def _with_known(parts: Partitions, gold: Any, truth: Any) -> Partitions:
-    """Tell each partition the known classes of its tasks."""
-    if gold is not None:
-        found, tasks = _match(parts, gold, "gold")
-        told = [replace(part, gold_file=file) for part, file in found]
-        parts = replace(parts, parts=told, gold_tasks=tasks)
-    if truth is not None:
-        found, _ = _match(parts, truth, "truth")
-        parts = replace(parts, parts=[replace(part, truth_file=file) for part, file in found])
-    return parts
-
-
-def _match(parts: Partitions, source: Any, kind: str) -> tuple[list[tuple[Partition, Path]], int]:
-    """Each partition with the file of its known classes, and the number of tasks with one."""
+def _with_known(parts: Partitions, source: Any, kind: str) -> Partitions:
+    """Give each partition the "gold" or the "truth" of its tasks."""
+    if source is None:
+        return parts
     sample = parts.sample.data
     known = read_named_answers(source, sample, unseen_classes=kind == "truth")
     files, tasks = zip(
@@ -198,7 +185,11 @@ def _match(parts: Partitions, source: Any, kind: str) -> tuple[list[tuple[Partit
             f"{listing(known['task'].head(3)) or 'no class'}, and the data has "
             f"{listing(sample.tasks[:3])}."
         )
-    return list(zip(parts.parts, files, strict=True)), sum(tasks)
+    pairs = zip(parts.parts, files, strict=True)
+    if kind == "truth":
+        return replace(parts, parts=[replace(part, truth_file=file) for part, file in pairs])
+    matched = [replace(part, gold_file=file) for part, file in pairs]
+    return replace(parts, parts=matched, gold_tasks=sum(tasks))
 
 
 def _counts(parts: Partitions) -> Counts | None:
@@ -211,18 +202,18 @@ def _counts(parts: Partitions) -> Counts | None:
 
 
 def _notes(parts: Partitions, labels: Labels) -> list[Note]:
-    told = []
+    remarks = []
     if parts.repeated:
-        told.append(notes.repeated_answers(parts.repeated, parts.names.repeats))
+        remarks.append(notes.repeated_answers(parts.repeated, parts.names.repeats))
     if labels.tied:
-        told.append(notes.tied_tasks(labels.tied))
+        remarks.append(notes.tied_tasks(labels.tied))
     if parts.gold_tasks:
-        told.append(notes.known_tasks(parts.gold_tasks))
+        remarks.append(notes.known_tasks(parts.gold_tasks))
     if labels.unscored:
-        told.append(gold_not_scored(labels.unscored))
+        remarks.append(gold_not_scored(labels.unscored))
     if (drawn := len(parts.sample.data.tasks)) < parts.tasks:
-        told.append(notes.agreement_of_sample(drawn))
-    return told
+        remarks.append(notes.agreement_of_sample(drawn))
+    return remarks
 
 
 def _warnings(parts: Partitions, labels: Labels) -> list[Note]:

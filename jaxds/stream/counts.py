@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxds._numerics.backend import on_numpy, tree_map
-from jaxds.data import REPEATS, Annotations, Names, repeat_rule, response_index
+from jaxds.data import REPEATS, Annotations, Names, repeat_rule, response_index, votes_given
 from jaxds.errors import InputError, warn
 from jaxds.fitting.running import run_method
 from jaxds.fitting.saved import Model
@@ -51,11 +51,8 @@ class Counts:
         data = read(source, **reading)
         with on_numpy():
             moments = cooccurrence(data)
-        labels = np.bincount(data.worker, data.share, len(data.workers))
-        tasks = np.count_nonzero(np.bincount(data.task))
-        return cls(
-            data.workers, data.classes, moments, labels, int(tasks), repeat_rule(data.repeats)
-        )
+        given, tasks = votes_given(data), int(data.answered().sum())
+        return cls(data.workers, data.classes, moments, given, tasks, repeat_rule(data.repeats))
 
     def update(self, source: Any, **reading: Any) -> Counts:
         """These counts and those of further tasks, which may bring new workers and classes."""
@@ -168,11 +165,8 @@ def _union(old: Names, new: Names, *, labels: bool) -> list[Hashable]:
 def _assemble(header: dict[str, Any], arrays: dict[str, Any]) -> Counts:
     """Refuse what would otherwise fail, or mislead, only when fitting."""
     workers, classes = (tuple(map(archive.decode_name, header[x])) for x in ("workers", "classes"))
-    votes, first, second = (
-        Params(arrays["confusion"], arrays["prior"]),
-        arrays["first"],
-        arrays["second"],
-    )
+    votes = Params(arrays["confusion"], arrays["prior"])
+    first, second = arrays["first"], arrays["second"]
     check_shape(votes, len(workers), len(classes))
     if any(
         x.dtype.kind not in "iuf" or not (np.isfinite(x) & (x >= 0)).all() for x in arrays.values()

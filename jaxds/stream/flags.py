@@ -20,7 +20,7 @@ class Judged(NamedTuple):
     """What the tests found."""
 
     flags: Flags
-    worth: np.ndarray  # (workers,) in known answers, of what the others say of a worker's tasks
+    effective_labels: np.ndarray  # (workers,) on known tasks, that would tell as much as these
 
 
 def judge(parts: Partitions, params: Params) -> Judged:
@@ -33,8 +33,8 @@ def judge(parts: Partitions, params: Params) -> Judged:
     # The squares of a belief add up to 1 where the class is known, and to this with no answer.
     blind = np.sum(params.prior**2)
     sharper = record.sharpness - blind * record.table.sum(axis=(1, 2))
-    worth = sharper.clip(0) / max(1 - blind, 1e-9) * parts.load / tested.clip(1)
-    return Judged(judge_workers(parts.sample.data, first, record, constant), worth)
+    effective = sharper.clip(0) / max(1 - blind, 1e-9) * parts.load / tested.clip(1)
+    return Judged(judge_workers(parts.sample.data, first, record, constant), effective)
 
 
 def _examine(

@@ -14,7 +14,7 @@ from jaxds.checks.agreement import vote_shares
 from jaxds.checks.scores import Scores, leaders, score
 from jaxds.model.params import Params
 from jaxds.model.rules import Rule
-from jaxds.report.tables import as_text, as_written, formula_names
+from jaxds.report.tables import as_text, csv_part, formula_names
 from jaxds.stream.partition import Partition
 from jaxds.stream.partitions import Partitions, rows_at_a_time
 from jaxds.stream.runner import local
@@ -48,10 +48,7 @@ class Labels:
         classes = as_text(self.parts.names.classes)
 
         def as_csv(number: int) -> bytes:
-            content = io.BytesIO()
-            rows = as_written(_table(self.groups[number], classes))
-            rows.write_csv(content, include_header=not number)
-            return content.getvalue()
+            return csv_part(_table(self.groups[number], classes), header=not number)
 
         with local() as here:
             yield from here.map(as_csv, range(len(self.groups)))

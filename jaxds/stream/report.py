@@ -10,7 +10,6 @@ from jaxds._numerics.backend import on_numpy
 from jaxds._numerics.threads import add_up
 from jaxds.analysis.information import SMOOTHING, count_trials, models_of
 from jaxds.analysis.interval import Interval, exactly, spanning
-from jaxds.data import responses
 from jaxds.fitting.known import has_random_gold
 from jaxds.fitting.record import stack_flags
 from jaxds.fitting.result import Result
@@ -19,7 +18,7 @@ from jaxds.model.rules import Rule
 from jaxds.notes.output import report_of_sample
 from jaxds.notes.phrases import count
 from jaxds.report import Report
-from jaxds.report.findings import Answered, Findings, Totals
+from jaxds.report.findings import Answered, Findings, Totals, count_answered
 from jaxds.stream.flags import Judged
 from jaxds.stream.partition import Partition
 from jaxds.stream.partitions import Partitions
@@ -31,7 +30,7 @@ _TOL, _MAX_STEPS = 0.05, 100  # of the likelihood's fit; the first over √(a wo
 
 class _Sums(NamedTuple):
     totals: Totals
-    answers: np.ndarray  # (workers × answer × label,)
+    answers: np.ndarray  # as `count_answered`
     right: np.ndarray  # (workers,) the expected number of right answers
     trials: tuple[np.ndarray, int]  # as `count_trials`
 
@@ -62,10 +61,7 @@ class StreamReport(Report):
 
     @cached_property
     def answered(self) -> Answered:
-        _, workers, classes = self.data.shape
-        cells = np.flatnonzero(answers := self._sums.answers)
-        worker, answer, label = np.unravel_index(cells, (workers, classes, classes))
-        return Answered(worker, answer, label, answers[cells])
+        return Answered.of(self._sums.answers)
 
     @cached_property
     def flags(self) -> np.ndarray:
@@ -91,7 +87,7 @@ class StreamReport(Report):
         own, fitted, pool = result.params, self._likelihood_fit(), models_of(result)
         seen, rare = self._seen, self._rare
         variance = np.where(rare, 0, accuracy.standard_error**2 * seen / parts.load.clip(1))
-        trials = np.where(rare, np.minimum(labels, self._judged.worth), labels)
+        trials = np.where(rare, np.minimum(labels, self._judged.effective_labels), labels)
         counted = result.rule.per_worker.get("worker_weights", 1) > 0
         others = [fitted.accuracy, *(np.where(counted, x.accuracy, own.accuracy) for x in pool)]
         accuracy = spanning(own.accuracy, others, variance, trials, _LEVEL)
@@ -117,9 +113,7 @@ class StreamReport(Report):
 
 def _sum_up(params: Params, rule: Rule, part: Partition) -> _Sums:
     data, probabilities = part.infer(params, rule)
-    _, workers, classes = data.shape
     result = Result(data, "", {}, probabilities, params, rule, True, 0, (), ())
-    cells = responses(data).astype(np.int64) * classes + result.positions[data.task]
-    answers = np.bincount(cells, minlength=workers * classes**2)
-    right = np.bincount(data.worker, probabilities[data.task, data.answer], workers)
+    answers = count_answered(data, None, result.positions)
+    right = np.bincount(data.worker, probabilities[data.task, data.answer], len(data.workers))
     return _Sums(Findings(result).totals, answers, right, count_trials(data))

@@ -7,17 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import polars as pl
-
 from jaxds.checks.agreement import Agreement
 from jaxds.checks.scores import Scores
 from jaxds.fitting.result import Result
-from jaxds.fitting.saved import MODEL_FILE, Model
-from jaxds.io.files import Writer, write_files, write_json
+from jaxds.fitting.saved import Model
+from jaxds.io.files import Writer, write_files
 from jaxds.notes.output import sheet_left_out
-from jaxds.report import tables
-from jaxds.report.headlines import figures
-from jaxds.report.spreadsheet import SHEETS, fit_sheets, summary_sheet, write_workbook
+from jaxds.report.files import FILES, fit_files
+from jaxds.report.spreadsheet import SHEETS
 from jaxds.stream.counts import Counts
 from jaxds.stream.labels import Labels
 from jaxds.stream.partitions import describe_sizes
@@ -60,37 +57,29 @@ class Finished(NamedTuple):
 def file_names(parquet: bool) -> tuple[str, ...]:
     """What `save` writes."""
     labels = "labels.parquet/" if parquet else "labels.csv"
-    tables = labels, "workers.csv", "confusion.csv"
-    return *tables, "summary.json", MODEL_FILE, "results.xlsx", "report.html"
+    return labels, "workers.csv", "confusion.csv", *FILES
 
 
 def save(done: Finished, folder: Path, inputs: Sequence[str], parquet: bool) -> list[str]:
     """Write all files or none. Return notes on what they leave out."""
     result, labels, report = done
-    names, scores = file_names(parquet), result.scores
-    sheets, left_out = fit_sheets(_sheets(report, scores))
+    names = file_names(parquet)
+    model = replace(result.model, record=result.model.track_record()._replace(flags=report.flags))
+    sheets, notes = list(SHEETS), report.result.notes
     if report.sampled:
-        left_out.insert(0, sheet_left_out("labels", names[0]))
-    facts = tables.summary(report.result, scores) | figures(report)
-    facts |= {"streamed": True, "tasks": result.tasks, "labels": result.labels}
-    facts |= {"agreement": result.agreement._asdict(), "notes": facts["notes"] + left_out}
-    record = result.model.track_record()._replace(flags=report.flags)
-    writers: list[Writer] = [
-        partial(_write_parquet if parquet else _write_csv, labels),
-        report.table("workers").write_csv,
-        report.table("confusion").write_csv,
-        partial(write_json, facts),
-        replace(result.model, record=record).write,
-        partial(write_workbook, sheets=sheets),
-        lambda path: path.write_text(report.html(scores), encoding="utf-8"),
-    ]
-    write_files(folder, dict(zip(names, writers, strict=True)), inputs)
-    return [*report.result.notes[len(result.notes) :], *left_out]
-
-
-def _sheets(report: StreamReport, scores: Scores | None) -> dict[str, pl.DataFrame]:
-    names = [name for name in SHEETS if name != "labels" or not report.sampled]
-    return {name: report.table(name) for name in names} | {"summary": summary_sheet(report, scores)}
+        sheets, notes = (
+            [x for x in SHEETS if x != "labels"],
+            (*notes, sheet_left_out("labels", names[0])),
+        )
+    facts = {"streamed": True, "tasks": result.tasks, "labels": result.labels, "notes": notes}
+    files, left_out = fit_files(report, result.scores, model, sheets, **facts)
+    tables: dict[str, Writer] = {
+        names[0]: partial(_write_parquet if parquet else _write_csv, labels),
+        "workers.csv": report.table("workers").write_csv,
+        "confusion.csv": report.table("confusion").write_csv,
+    }
+    write_files(folder, tables | files, inputs)
+    return [*notes[len(result.notes) :], *left_out]
 
 
 def _write_csv(labels: Labels, path: Path) -> None:

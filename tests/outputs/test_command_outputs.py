@@ -122,7 +122,8 @@ def test_the_workbook_returns_any_text(tmp_path):
 
 def test_a_table_too_long_for_a_sheet_is_left_out_and_told():
     long = pl.DataFrame({"task": np.arange(50_001), "p_a": 0.5, "p_b": 0.5})
-    sheets, notes = spreadsheet.fit_sheets({"labels": long, "other": long[1:], "relabel": long})
+    writer, notes = spreadsheet.as_workbook({"labels": long, "other": long[1:], "relabel": long})
+    sheets = writer.keywords["sheets"]
     shapes = {name: table.shape for name, table in sheets.items()}
     assert shapes == {"other": (50_000, 1), "relabel": (10_000, 3)}
     assert "see labels.csv" in notes[0]

@@ -9,12 +9,11 @@ import polars as pl
 from jaxds._numerics.arrays import lowest
 from jaxds.analysis.explanation import explain
 from jaxds.checks.agreement import same_answers
-from jaxds.checks.habits import are_rules
 from jaxds.checks.overlap import worker_groups
 from jaxds.checks.scores import leaders
 from jaxds.data import first_answers
 from jaxds.notes.known import panel_worth
-from jaxds.report.catalogue import Catalogue
+from jaxds.report.catalogue import Catalogue, further_tables
 from jaxds.report.findings import MAPPED, SURE
 from jaxds.report.tables import as_text
 
@@ -31,10 +30,7 @@ _CLASSES = 100  # the commonest, in a matrix
 def page_content(found: Catalogue) -> dict[str, Any]:
     """Tables as columns. Elsewhere a worker or a class is its position in the data."""
     data, result = found.data, found.result
-    lists = ["actions", "disagreements", "relabel", "copies"]
-    lists += ["changes"] * (result.past is not None)
-    lists += ["groups", "differences"] * (result.groups is not None)
-    lists += ["rules"] * are_rules(data)
+    lists = ["actions", "disagreements", "relabel", "copies", *further_tables(result)]
     worker, answer, label, times = found.answered
     agreed = np.bincount(worker, times * (answer == label), len(data.workers)).astype(int)
     workers = found.table("workers").with_columns(same_as_label=agreed[found.ranking])

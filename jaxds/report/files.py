@@ -1,0 +1,69 @@
+"""The files that every fit writes beside its CSV tables, in memory or streamed."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from jaxds.checks.scores import Scores
+from jaxds.fitting.saved import MODEL_FILE, Model
+from jaxds.io.archive import plain_options
+from jaxds.io.files import Writer, write_json
+from jaxds.report import Report
+from jaxds.report.notebook import remarks
+from jaxds.report.spreadsheet import as_workbook
+from jaxds.report.tables import as_text
+
+SUMMARY, WORKBOOK, PAGE = "summary.json", "results.xlsx", "report.html"
+FILES = SUMMARY, MODEL_FILE, WORKBOOK, PAGE
+
+
+def fit_files(
+    report: Report, scores: Scores | None, model: Model, tables: Sequence[str], **facts: Any
+) -> tuple[dict[str, Writer], list[str]]:
+    """The writers of `FILES`, and notes on what the workbook leaves out of these `tables`.
+
+    `facts` add to those of the summary, or replace them.
+    """
+    lines = [*report.headlines(scores), *remarks(report.result)]
+    sheets = {name: report.table(name) for name in tables}
+    workbook, left_out = as_workbook(sheets | {"summary": pl.DataFrame({"summary": lines})})
+    facts = _summary(report, scores) | facts
+    facts["notes"] = [*facts["notes"], *left_out]
+    writers: dict[str, Writer] = {
+        SUMMARY: partial(write_json, facts),
+        MODEL_FILE: model.write,
+        WORKBOOK: workbook,
+        PAGE: lambda path: path.write_text(report.html(scores), encoding="utf-8"),
+    }
+    return writers, left_out
+
+
+def _summary(report: Report, scores: Scores | None) -> dict[str, Any]:
+    """The facts of a run, as plain values for JSON."""
+    result, data, gold = report.result, report.data, report.gold
+    facts: dict[str, Any] = {
+        "method": result.method,
+        "options": {**plain_options(result.options), "repeats": data.repeats},
+        "tasks": len(data.tasks),
+        "workers": len(data.workers),
+        "labels": len(data),
+        "classes": as_text(data.classes).to_list(),
+        "prior": result.params.prior.tolist(),
+        "converged": result.converged,
+        "steps": result.steps,
+        "notes": result.notes,
+        "warnings": result.warnings,
+        **({} if scores is None else {"scores": scores._asdict()}),
+        "agreement": report.agreement._asdict(),
+        "shares": report.table("classes").drop("tasks").to_dicts(),
+        "intervals_rest_on": "the models" if gold is None else "known answers",
+    }
+    if gold is not None:
+        error, worth = gold.error(), gold.worth()
+        facts["label_error"] = dict(zip(error._fields, map(float, error), strict=True))
+        facts["panel"] = worth and worth._asdict()
+    if "accept" in result.options:
+        facts["accepted_tasks"] = int(result.accepted.sum())
+    return facts
