@@ -96,6 +96,14 @@ def tool_export(tool: str, roles: Roles) -> str:
     return f"Read an export of {tool}: {_roles(roles)}."
 
 
+def not_classes(source: str, tool: str, what: str) -> str:
+    """The message of an error."""
+    return (
+        f"{source} holds {what} made in {tool}, which are not supported: jaxds needs one class for "
+        "the whole task."
+    )
+
+
 @note
 def survey_export(tool: str) -> str:
     return f"Read an export of {tool}."

@@ -13,9 +13,7 @@ from jaxds.errors import InputError
 from jaxds.io.read import columns, frames
 from jaxds.io.read.coded import Coded
 from jaxds.io.read.evidence import thinned
-from jaxds.io.read.exports import is_one_record, tool_splitter
-from jaxds.io.read.exports.argilla import USERS
-from jaxds.io.read.exports.common import Splitter
+from jaxds.io.read.exports.splitters import USERS, Splitter, is_one_record, tool_splitter
 from jaxds.io.read.exports.unsupported import refuse_unsupported
 from jaxds.io.read.limits import MAX_DEPTH, MAX_FIELD_CHARACTERS
 from jaxds.io.read.names import column_key, number

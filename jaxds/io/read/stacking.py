@@ -14,7 +14,7 @@ from jaxds.io.read import columns
 from jaxds.io.read.coded import Coded, concatenate
 from jaxds.io.read.evidence import cross
 from jaxds.io.read.exports import recognise
-from jaxds.io.read.exports.common import FILE
+from jaxds.io.read.exports.tools import FILE
 from jaxds.io.read.keys import combine, fill_down
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options
@@ -31,10 +31,14 @@ def stack(sources: list[list[Table]], options: Options) -> Table | None:
     tables = [table for source in sources for table in source]
     if len(tables) < 2 or options.layout not in (None, "long"):
         return None
-    if len(tables) == len(sources) and (tools := {recognise(table) for table in tables}) != {None}:
+    if len(tables) == len(sources) and any(tools := list(map(recognise, tables))):
         # Ids are a project's own, so tasks can be matched only once all files are at hand.
         names = list(map(_owner, tables))
-        return _stack(tables, FILE, names) if len(tools) == 1 and all(names) else None
+        return (
+            _stack(tables, FILE, names)
+            if tools.count(tools[0]) == len(tools) and all(names)
+            else None
+        )
     if options.worker not in (None, "worker", ["worker"]) or any(
         _names_workers(x, options) for x in tables
     ):

@@ -1,119 +1,94 @@
-"""The exports of labelling tools: one file a tool, each recognised by columns that only it writes.
+"""The exports of labelling tools, each recognised by columns that only it writes.
 
-A tool's file has `recognises(table)` and `describe(table, options)`. If its records are nested, it
-also has `splitter(record)`, which gives the function that makes one flat record an answer.
+`splitters` makes one record an answer of those that are nested, and `tools` describes the columns.
 """
 
-from collections.abc import Callable, Mapping
+import re
 from dataclasses import replace
 from functools import partial
-from types import ModuleType
-from typing import Any
 
 import numpy as np
 
 from jaxds.errors import InputError
 from jaxds.io.read import columns
 from jaxds.io.read.choice import ask, check
-from jaxds.io.read.coded import distinct_pairs
-from jaxds.io.read.exports import (
-    appen,
-    argilla,
-    label_studio,
-    labelbox,
-    mturk,
-    prodigy,
-    sagemaker,
-    toloka,
-    zooniverse,
-)
-from jaxds.io.read.exports.common import FILE, Export, Record, positions
-from jaxds.io.read.lists import is_wrapped
+from jaxds.io.read.coded import EMPTY, Coded, distinct_pairs
+from jaxds.io.read.exports.tools import TOOLS, Tool, marked, matching
+from jaxds.io.read.lists import fields, is_wrapped, parts
 from jaxds.io.read.long import find_questions, long_reading, named_roles, neighbours
 from jaxds.io.read.options import Options
 from jaxds.io.read.questions import holds_classes
+from jaxds.io.read.reading import Roles
 from jaxds.io.read.table import Answers, Table
-from jaxds.notes.reading import no_clear_reading, skipped_by_tool, tool_export
+from jaxds.notes.reading import no_clear_reading, not_classes, skipped_by_tool, tool_export
 
-_TOOLS = mturk, toloka, appen, prodigy, label_studio, argilla, labelbox, sagemaker, zooniverse
-_NESTED = label_studio, argilla, labelbox, sagemaker
+_REGION = re.compile(r"start|x|points|.*labels")  # the fields of a span or a box
 
 
-def recognise(table: Table) -> ModuleType | None:
+def recognise(table: Table) -> Tool | None:
     """The tool that wrote a table, if any."""
-    return next((tool for tool in _TOOLS if tool.recognises(table)), None)
-
-
-def tool_splitter(record: Record) -> Callable[[Record], list[Record]] | None:
-    """The function that flattens a tool's records, if this is one."""
-    return next(filter(None, (tool.splitter(record) for tool in _NESTED)), None)
-
-
-def is_one_record(document: Mapping[Any, Any]) -> bool:
-    """Whether a whole document is a tool's record of one task."""
-    nested = "annotation_id" not in document  # Label Studio's flat fields may be whole columns
-    return nested and any(tool.splitter(document) for tool in (label_studio, labelbox, sagemaker))
+    tools = (tool for tool in TOOLS if all(matching(table, mark) for mark in tool.marks))
+    return next((tool for tool in tools if not matching(table, tool.unless)), None)
 
 
 def read_export(table: Table, options: Options) -> Answers | None:
     """Read the table as a tool's export, or return None if it is not one."""
     if (tool := recognise(table)) is None:
         return None
-    export: Export = tool.describe(table, options)
-    table = export.table
-    asked = [] if options.label is None else columns.matches(export.questions, options.label)
-    if len(asked) == 1:  # `tone` means the question, and not the gold or the input named like it
-        options = replace(options, label=export.questions[asked[0]])
-    usual = {"task": export.task, "worker": [_worker(export)]}
-    known = {role: positions(table, names) for role, names in usual.items()}
-    table = replace(table, roles={role: found for role, found in known.items() if found})
+    table, tool = tool.prepare(table, tool, options)
+    questions = matching(table, tool.questions)
+    if options.label is not None and len(asked := columns.matches(questions, options.label)) == 1:
+        options = replace(options, label=questions[asked[0]])  # and not an input named like it
+    own = {"task": matching(table, tool.task), "worker": matching(table, tool.worker)}
+    table = replace(table, roles={x: list(map(table.names.index, own[x])) for x in own if own[x]})
     roles = named_roles(table, options)[0]  # an export that was edited may have the usual names
     if options.label is None and {"task", "worker"} <= roles.keys():
-        roles["label"] = _questions(export, roles) or roles.get("label", [])
+        roles["label"] = _questions(table, tool, roles) or roles.get("label", [])
     if lacking := [role for role in columns.ROLES if not roles.get(role)]:
         raise InputError(no_clear_reading(table.source, lacking, columns.describe(table)))
-    reading, *others = (
-        long_reading(table, options, roles | {"label": [x]}) for x in roles["label"]
-    )
-    if others:
-        raise ask([reading, *others])
-    reading = check(reading, (x for x in neighbours(reading) if x.label == reading.label))
-    answers = reading.answers()
-    answers.notes.append(tool_export(export.tool, reading.column_names()))
-    if (gold := export.gold(answers.question)) is not None:
+    readings = [long_reading(table, options, roles | {"label": [at]}) for at in roles["label"]]
+    if len(readings) > 1:
+        raise ask(readings)
+    reading = check(readings[0], (x for x in neighbours(readings[0]) if x.label == roles["label"]))
+    answers, kept = reading.answers(), np.ones(table.height, bool)
+    answers.notes.append(tool_export(tool.name, reading.column_names()))
+    skipped = {status: marked(table, *mark) for status, mark in tool.skipped.items()}
+    if tool.gold_rows:
+        known = marked(table, tool.gold_rows) & ~np.any([~kept, *skipped.values()], axis=0)
+        gold = Coded(np.where(known, answers.label.codes, EMPTY), answers.label.values)
         answers.gold = distinct_pairs(answers.task, gold)
-    kept = np.ones(table.height, bool)
-    for status, rows in export.skipped.items():
+    elif (
+        tool.gold
+        and (name := tool.gold.format(answers.question.removeprefix("OUTPUT:"))) in table.names
+    ):
+        answers.gold = distinct_pairs(answers.task, table[name])
+    for status, rows in skipped.items():
         answers.skip(rows[kept], partial(skipped_by_tool, status=status))
         kept &= ~rows
     return answers
 
 
-def _worker(export: Export) -> str:
-    """The worker's column, or the file where each is the work of one unnamed person."""
-    table = export.table
-    if export.own_ids and FILE in table.names and len(table[export.worker].values) == 1:
-        return FILE if str(table[export.worker].values[0]).isdigit() else export.worker
-    return export.worker
-
-
-def _questions(export: Export, roles: dict[str, list[int]]) -> list[int]:
-    """The questions that somebody answered with a class. Comment boxes are left out."""
-    table = export.table
-    asked = positions(table, export.questions)
-    answered = [at for at in asked if any(v != () for v in table.column(at).values)]
-    if export.mixed and len(answered) > 1:
-        wrapped = [at for at in answered if is_wrapped(table.column(at).values[0])]
-        found = sorted({*find_questions(table, roles, answered, steady=not wrapped), *wrapped})
-        named = [at for at in answered if columns.usual([table.names[at]], "label")]
-        return found or named or answered
-    cells = {at: table.column(at) for at in answered}
-    chosen = [at for at, column in cells.items() if holds_classes(column)]
-    # A few answers that all differ are comments, unless another question has them too.
-    few = [at for at in chosen if len(cells[at].values) == cells[at].filled.sum() < table.height]
-    usual = set().union(*(cells[at].values for at in chosen if at not in few))
-    return (
-        [at for at in chosen if at not in few or usual >= set(cells[at].values)]
-        or chosen
-        or answered
-    )
+def _questions(table: Table, tool: Tool, roles: Roles) -> list[int]:
+    """The questions that somebody answered with a class. Comments and drawings are left out."""
+    cells = {table.names.index(name): table[name] for name in matching(table, tool.questions)}
+    inside = {
+        at: {y for v in cells[at].values[:20] for x in parts(v) for y in fields(x)} for at in cells
+    }
+    drawn = [at for at in cells if any(_REGION.fullmatch(x) or not tool.mixed for x in inside[at])]
+    found = [at for at in cells if at not in drawn and set(cells[at].values) - {()}]
+    if tool.mixed and len(found) + len(drawn) > 1:
+        wrapped = [at for at in found if is_wrapped(cells[at].values[0])]
+        named = [at for at in found if columns.usual([table.names[at]], "label")]
+        asked = sorted({*find_questions(table, roles, found, not (wrapped or drawn)), *wrapped})
+        found = asked or ([] if drawn else named or found)
+    else:
+        # A few answers that all differ are comments, unless another question has them too.
+        chosen = [at for at in found if holds_classes(cells[at])]
+        few = [x for x in chosen if len(cells[x].values) == cells[x].filled.sum() < table.height]
+        usual = set().union(*(cells[at].values for at in chosen if at not in few))
+        found = (
+            [x for x in chosen if x not in few or usual >= set(cells[x].values)] or chosen or found
+        )
+    if not found and (drawn or marked(table, "_drawn").any()):
+        raise InputError(not_classes(table.source, tool.name, tool.drawings))
+    return found

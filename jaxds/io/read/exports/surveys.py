@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from jaxds.io.read import columns
-from jaxds.io.read.exports.common import has, marked
+from jaxds.io.read.exports.tools import marked
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
@@ -26,7 +26,7 @@ _SPELLINGS = {column_key(name): name for name in ("ResponseId", "StartDate", "St
 def tidy(table: Table, options: Options) -> Table:
     """A survey without the rows and columns that are no answers. Any other table is returned."""
     spelled = replace(table, names=[_SPELLINGS.get(column_key(x), x) for x in table.names])
-    if qualtrics := has(spelled, "ResponseId", "StartDate"):
+    if qualtrics := {"ResponseId", "StartDate"} <= set(spelled.names):
         table = _responses(spelled)
     elif table.names[:1] != ["Timestamp"]:
         return table

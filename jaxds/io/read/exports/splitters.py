@@ -1,0 +1,167 @@
+"""The nested records of labelling tools, each turned into one flat record an answer."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from jaxds.errors import InputError
+from jaxds.io.read.lists import parse
+
+Record = Mapping[Any, Any]
+Splitter = Callable[[Record], list[Record]]
+USERS = ".responses.users"  # ends the name of a column in Argilla's flat records
+
+
+def tool_splitter(record: Record) -> Splitter | None:
+    """The function that flattens a tool's records, if this is one."""
+    if {"annotator", "annotation_id"} <= record.keys() and "task" not in record:
+        return lambda record: [record]  # Label Studio's flat records, whose lists are regions
+    if "result" in (fields := _fields(_answers(record))):
+        return _label_studio
+    if "workerId" in fields and fields & {"answerContent", "annotationData"}:
+        return _sagemaker
+    if all(isinstance(record.get(key), Mapping) for key in ("data_row", "projects")):
+        return _labelbox
+    nested = (
+        "fields" in record and isinstance(record.get("responses"), dict) and record["responses"]
+    )
+    flat = any(str(key).endswith(USERS) or _are_responses(cell) for key, cell in record.items())
+    return _argilla if nested or flat else None
+
+
+def is_one_record(document: Record) -> bool:
+    """Whether a whole document is a tool's record of one task, and not its columns."""
+    return tool_splitter(document) in (_label_studio, _sagemaker, _labelbox)
+
+
+def form_fields(form: Record, prefix: str) -> dict[str, Any]:
+    """Flatten the answers to one of Amazon's forms. A group of buttons lists those that are on."""
+    fields: dict[str, Any] = {}
+    for key, value in form.items():
+        if isinstance(value, dict) and len(value) > 1 and set(map(type, value.values())) == {bool}:
+            value = [option for option, ticked in value.items() if ticked]
+        name = f"{prefix}.{key}"
+        fields |= form_fields(value, name) if isinstance(value, dict) else {name: value}
+    return fields
+
+
+def _answers(record: Record) -> Any:
+    lists = (record.get(key) for key in ("annotations", "completions", "answers"))
+    return next((given for given in lists if isinstance(given, list) and given), [])
+
+
+def _fields(given: Any) -> set[Any]:
+    """Those of the first record in a list."""
+    first = given[0] if isinstance(given, list) and given else None
+    return set(first) if isinstance(first, Mapping) else set()
+
+
+def _label_studio(task: Record) -> list[Record]:
+    """One record an annotation, with a `result.<question>` field for each question."""
+    outer = {"id": task["id"], "data": task.get("data")}
+    rows: list[Record] = []
+    for annotation in _answers(task):
+        worker, results = annotation.get("completed_by"), annotation.get("result") or []
+        row = outer | {
+            "completed_by": worker.get("email") or worker["id"]
+            if isinstance(worker, Mapping)
+            else worker,
+            "_drawn": any(str(result.get("type")).endswith("labels") for result in results),
+            "was_cancelled": annotation.get("was_cancelled") or annotation.get("skipped"),
+            "ground_truth": annotation.get("ground_truth"),
+        }
+        for result in results:
+            if "from_name" in result:  # a relation between two regions has none
+                row.setdefault(f"result.{result['from_name']}", []).extend(_chosen(result))
+        rows.append(row)
+    return rows or [outer]
+
+
+def _chosen(result: Record) -> list[Any]:
+    value, kind = result["value"], str(result.get("type", "choices"))
+    if kind == "taxonomy":
+        return [" > ".join(path) for path in value[kind]]
+    if kind.endswith(("labels", "textarea")) or value.keys() & {"start", "x", "points"}:
+        return []  # spans, boxes and comments are not a class of the whole task
+    chosen = value.get("selected" if kind == "pairwise" else kind, [])
+    return chosen if isinstance(chosen, list) else [chosen]
+
+
+def _sagemaker(record: Record) -> list[Record]:
+    """A task's file of responses, or its entry in a request for consolidation."""
+    outer = {key: record[key] for key in record.keys() & {"datasetObjectId"}}
+    rows: list[Record] = []
+    for answer in _answers(record):
+        form = answer.get("answerContent") or json.loads(answer["annotationData"]["content"])
+        rows.append(outer | {"workerId": answer["workerId"]} | form_fields(form, "answerContent"))
+    return rows
+
+
+def _labelbox(record: Record) -> list[Record]:
+    outer = {"data_row": record["data_row"], "created_by": None, "_drawn": False}
+    rows: list[Record] = []
+    for label in (
+        x for project in record["projects"].values() for x in project.get("labels") or []
+    ):
+        if "label_details" not in label:
+            raise InputError("Labelbox names no labellers here. Export again with label details.")
+        made = label.get("annotations") or {}
+        own = {
+            "created_by": label["label_details"]["created_by"],
+            "skipped": (label.get("performance_details") or {}).get("skipped"),
+            "_drawn": bool(made.get("objects") or made.get("frames")),
+        }
+        rows.append(outer | own | _classifications(made, "classifications"))
+    return rows or [outer]
+
+
+def _classifications(holder: Record, prefix: str) -> dict[str, Any]:
+    """The radio buttons and checklists, with those nested under an answer. Text is left out."""
+    found: dict[str, Any] = {}
+    for question in holder.get("classifications") or []:
+        name, radio = f"{prefix}.{question['name']}", question.get("radio_answer")
+        if (chosen := [radio] if radio else question.get("checklist_answers")) is not None:
+            found[name] = [answer.get("name") or answer["value"] for answer in chosen]
+            for answer in chosen:
+                found |= _classifications(answer, name)
+    return found
+
+
+def _are_responses(cell: Any) -> bool:
+    """Argilla 1 has such a column for each question."""
+    return _fields(cell) == {"user_id", "value", "status"}
+
+
+def _argilla(record: Record) -> list[Record]:
+    """One record a user, with a `responses.<question>` field for each question."""
+    nested = record.get("responses") if "fields" in record else None
+    given = dict(nested or {key: cell for key, cell in record.items() if _are_responses(cell)})
+    for question in (key.removesuffix(USERS) for key in record if str(key).endswith(USERS)):
+        if users := _listed(record[question + USERS]):
+            statuses = _listed(record.get(f"{question}.responses.status")) or [None] * len(users)
+            lists = zip(users, _listed(record[f"{question}.responses"]), statuses, strict=True)
+            given[question] = [{"user_id": x, "value": y, "status": z} for x, y, z in lists]
+    name = (
+        record["id"] if "id" in record else record.get("external_id") or next(iter(record.values()))
+    )
+    outer = {"id": name, "fields": record.get("fields"), "metadata": record.get("metadata")}
+    rows: dict[Any, dict[str, Any]] = {}
+    for question, responses in given.items():
+        for response in responses:
+            own = {"user_id": response["user_id"], "response_status": response.get("status")}
+            row = rows.setdefault(response["user_id"], outer | own)
+            row[f"responses.{question}"] = response.get("value")
+    return [*rows.values()] or [outer]
+
+
+def _listed(cell: Any) -> Any:
+    """A list, which a CSV file holds as the text that NumPy prints."""
+    if not isinstance(cell, str) or not cell.strip():
+        return cell if isinstance(cell, list | tuple) else []
+    if re.fullmatch(r"\[[-\d\s.,]*\]", cell):
+        return cell[1:-1].replace(",", " ").split()
+    found = parse(re.sub(r"array\((\[.*?\]),\s+dtype=\w+\)\s*", r"\1,", cell, flags=re.DOTALL))
+    if not isinstance(found, list):
+        raise ValueError
+    return found
