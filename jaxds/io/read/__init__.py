@@ -21,8 +21,9 @@ from jaxds.io.read.columns import matches
 from jaxds.io.read.names import match_names
 from jaxds.io.read.options import BESIDE, Options, as_list
 from jaxds.io.read.ratings import on_scale
-from jaxds.io.read.sources import named, open_tables, paths_of, split
+from jaxds.io.read.sources import open_tables, paths_of, split
 from jaxds.io.read.tables import find_all
+from jaxds.notes.phrases import SHOWN_NAMES, join
 
 __all__ = ["in_order", "make_options", "match_names", "read", "read_answers", "read_questions"]
 
@@ -114,20 +115,17 @@ def read_unrounded(source: Any, **options: Any) -> Annotations:
 
 def _read(source: Any, options: Options, repeats: str | None) -> Annotations:
     if isinstance(source, Annotations):
-        for keyword in BESIDE:
-            if getattr(options, keyword) is not None:
-                raise InputError(
-                    f"this data has no columns any more: give {keyword}= to `jaxds.read`"
-                )
-        if source.repeats == SOFT and repeats is not None:
+        if beside := [keyword for keyword in BESIDE if getattr(options, keyword) is not None]:
             raise InputError(
-                "soft labels already say how much each answer counts: give no repeats="
+                f"this data has no columns any more: give {beside[0]}= to `jaxds.read`"
             )
+        if source.repeats == SOFT and repeats is not None:
+            raise InputError("soft labels say how much each answer counts: give no repeats=")
         data = source if options.classes is None else with_classes(source, options)
         return data if repeats is None else data.with_repeats(repeats)
     with _opened(source, options) as (find, adviser):
         data = find(options)[1]
-    return named(replace(data, warnings=adviser.warnings(data.warnings, options)), source)
+    return _told(data, adviser, options)
 
 
 def read_questions(source: Any, **options: Any) -> dict[str, Annotations]:
@@ -141,12 +139,15 @@ def read_questions(source: Any, **options: Any) -> dict[str, Annotations]:
         return {"label": read(source, **options)}
     given = replace(make_options(**options), every_question=True)
     with _opened(source, given) as (find, adviser):
-        return {
-            name: _unpacked(
-                named(replace(data, warnings=adviser.warnings(data.warnings, chosen)), source)
-            )
-            for name, (chosen, data) in _each_question(find, given).items()
-        }
+        questions = _each_question(find, given)
+    return {name: _unpacked(_told(data, adviser, x)) for name, (x, data) in questions.items()}
+
+
+def _told(data: Annotations, adviser: Adviser, options: Options) -> Annotations:
+    """The labels with the names of their files, and the commands that their warnings offer."""
+    names = [os.path.basename(os.path.abspath(path)) for path in adviser.paths if path != "-"]
+    source = join(names[:SHOWN_NAMES], len(names)).encode(errors="replace").decode()
+    return replace(data, source=source, warnings=adviser.warnings(data.warnings, options))
 
 
 @contextmanager

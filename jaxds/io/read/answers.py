@@ -10,7 +10,7 @@ import polars as pl
 from jaxds.data import Annotations
 from jaxds.errors import InputError
 from jaxds.io.read import columns, frames
-from jaxds.io.read.coded import EMPTY, Coded, is_tidy
+from jaxds.io.read.coded import EMPTY, Coded, concatenate, encode, is_tidy
 from jaxds.io.read.lists import parts
 from jaxds.io.read.names import GAP_WORDS, column_key, id_key, label_key, match_names
 from jaxds.io.read.options import Options
@@ -129,11 +129,8 @@ def _find_columns(table: Table, data: Annotations) -> tuple[Table, Coded, Coded]
                 f"{table.source} has {table.height:,} answers and no task column, and the data "
                 f"has {len(data.tasks):,} tasks. Give each answer with the name of its task."
             )
-        return (
-            table,
-            Coded(np.arange(table.height, dtype=np.int32), list(data.tasks)),
-            table.column(0),
-        )
+        tasks = Coded(np.arange(table.height, dtype=np.int32), list(data.tasks))
+        return table, tasks, table.column(0)
     label = _usual(table, "gold", everything) or _usual(table, "label", everything)
     others = [at for at in everything if label != [at]]
     task = _usual(table, "task", others) or others
@@ -165,23 +162,13 @@ def _holding(table: Table, among: list[int], known: Any, *, labels: bool) -> lis
 
 def _with_first_row(table: Table, data: Annotations, task: int | None, label: int) -> Table:
     """Put back a first row that passed for a header, but holds a class or a task of the data."""
-    if not table.header or not table.text or column_key(table.names[label]) == "label":
+    at, known = (label, data.classes) if task is None else (task, data.tasks)
+    named = not table.header or not table.text or column_key(table.names[label]) == "label"
+    if named or match_names([table.names[at]], known, labels=task is None)[0] < 0:
         return table
-    is_class = match_names([table.names[label]], data.classes, labels=True)[0] >= 0
-    is_task = (
-        task is not None and match_names([table.names[task]], data.tasks, labels=False)[0] >= 0
-    )
-    if not (is_class if task is None else is_task):
-        return table
-    cells = [
-        [name, *map(table.column(at).at, range(table.height))]
-        for at, name in enumerate(table.names)
-    ]
-    return Table(
-        table.source,
-        list(range(len(cells))),
-        cells,
-        table.height + 1,
-        lambda row: table.place(row - 1) if row else "first row",
-        header=False,
-    )
+    cells = [concatenate([encode([name]), table.column(at)]) for at, name in enumerate(table.names)]
+
+    def place(row: int) -> str:
+        return table.place(row - 1) if row else "first row"
+
+    return Table(table.source, [*range(len(cells))], cells, table.height + 1, place, header=False)

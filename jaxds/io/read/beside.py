@@ -41,25 +41,23 @@ def read_beside(answers: Answers, kept: np.ndarray, task: Coded, worker: Coded) 
     """The fields of `Annotations` that come of these columns, given the ids of the kept rows."""
     # A task that keeps its place without an answer has its covariates too.
     used = kept | (answers.positional & ~np.isin(answers.task.codes, answers.task.codes[kept]))
-    owners = {"task": task, "worker": worker}
-    for role, ids in owners.items():
-        codes = np.where(used & (role == "task"), answers.task.codes, EMPTY)
-        codes[kept] = ids.codes
-        owners[role] = Coded(codes, ids.values)
+    tasks, workers = np.where(used, answers.task.codes, EMPTY), np.full(len(kept), EMPTY)
+    tasks[kept], workers[kept] = task.codes, worker.codes
+    owners = {"task": Coded(tasks, task.values), "worker": Coded(workers, worker.values)}
     fields: dict[str, Any] = {}
     for (keyword, name), cells in answers.beside.items():
         column = cells.map(trim)
         if keyword == "by":
-            rows = _row_of_each(answers, "task", owners["task"], column, "is in the group", "in")
+            words = "is in the group", "in"
+            rows = _row_of_each(answers, "task", owners["task"], column, column.codes, words)
             groups = zip(task.values, rows.tolist(), strict=True)
             fields["groups"] = {one: column.at(row) for one, row in groups if row != EMPTY}
             continue
         values, levels = _covariate(answers, column, used, name)
         rows = np.flatnonzero(kept)
         if (role := keyword.removesuffix("_covariates")) != "label":
-            rows = _row_of_each(
-                answers, role, owners[role], column, f"has the {show(name)}", "the", values
-            )
+            words = f"has the {show(name)}", "the"
+            rows = _row_of_each(answers, role, owners[role], column, values, words)
         fields.setdefault(keyword, {})[name] = values[rows]
         if levels:
             fields.setdefault("levels", {})[name] = levels
@@ -94,17 +92,10 @@ def _covariate(
 
 
 def _row_of_each(
-    answers: Answers,
-    role: str,
-    ids: Coded,
-    column: Coded,
-    has: str,
-    had: str,
-    values: np.ndarray | None = None,
+    answers: Answers, role: str, ids: Coded, column: Coded, values: Any, words: tuple[str, str]
 ) -> np.ndarray:
     """The first filled row of each task or worker, or EMPTY. Its other rows must say the same."""
-    rows = np.flatnonzero(ids.filled & column.filled)
-    values = column.codes if values is None else values
+    rows, (has, had) = np.flatnonzero(ids.filled & column.filled), words
     first = np.full(len(ids.values), EMPTY)
     first[ids.codes[rows[::-1]]] = rows[::-1]
     if len(clashes := rows[values[first[ids.codes[rows]]] != values[rows]]):

@@ -17,24 +17,11 @@ from jaxds.io.read.lists import parts
 from jaxds.io.read.names import id_key, match_names, number, trim
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers
+from jaxds.notes import reading as notes
 from jaxds.notes.phrases import SHOWN_NAMES, count, flag, show
-from jaxds.notes.reading import (
-    class_by_chance,
-    empty_answers,
-    empty_rows,
-    failure_as_class,
-    gap_word_as_class,
-    gold_found,
-    gold_left_out,
-    in_file,
-    names_in_several_cases,
-    order_unknown,
-    stray_answers,
-    tidied_names,
-    without_answers,
-)
 
-_SETTLED_BY_CLASSES = stray_answers, failure_as_class, gap_word_as_class, class_by_chance
+_SETTLED_BY_CLASSES = {notes.stray_answers, notes.failure_as_class, notes.gap_word_as_class}
+_SETTLED_BY_CLASSES.add(notes.class_by_chance)
 
 
 def join_sources(parts: Sequence[Answers]) -> Answers:
@@ -63,8 +50,10 @@ def join_sources(parts: Sequence[Answers]) -> Answers:
         question=parts[0].question,
         beside={key: concatenate([part.beside[key] for part in parts]) for key in parts[0].beside},
         wide=all(part.wide for part in parts),
-        notes=[in_file(part.source, note) for part in parts for note in part.notes],
-        warnings=[in_file(part.source, warning) for part in parts for warning in part.warnings],
+        notes=[notes.in_file(part.source, note) for part in parts for note in part.notes],
+        warnings=[
+            notes.in_file(part.source, warning) for part in parts for warning in part.warnings
+        ],
     )
 
 
@@ -133,7 +122,7 @@ def with_classes(data: Annotations, options: Options) -> Annotations:
         lambda row: f"the data, row {row}",
         gold=list(data.gold.items()),
         wide=True,
-        positional=_is_positional(data),
+        positional=all(str(name) == str(row) for row, name in enumerate(data.tasks)),
         notes=list(data.notes),
         warnings=[
             told for told in data.warnings if getattr(told, "kind", None) not in _SETTLED_BY_CLASSES
@@ -152,7 +141,7 @@ def in_order(data: Annotations) -> Annotations:
     if data.grades is None:
         return data
     if not data.grades:
-        raise InputError(order_unknown(data.classes))
+        raise InputError(notes.order_unknown(data.classes))
     return with_classes(data, Options(classes=data.grades))
 
 
@@ -171,28 +160,19 @@ def find_grades(
     if len(classes) < 3 or all(number(name) is not None for name in classes):
         return None
     if len(set(ranks)) == len(classes):
-        return (
-            None
-            if ranks == sorted(ranks)
-            else tuple(x for _, x in sorted(zip(ranks, classes, strict=True)))
-        )
+        ranked = tuple(name for _, name in sorted(zip(ranks, classes, strict=True)))
+        return None if ranks == sorted(ranks) else ranked
     return None if all(re.fullmatch("[A-Za-z]", str(name)) for name in classes) else ()
-
-
-def _is_positional(data: Annotations) -> bool:
-    """Whether the tasks are row numbers, which callers match to their own rows."""
-    return all(str(name) == str(row) for row, name in enumerate(data.tasks))
 
 
 def _note_empty(answers: Answers) -> None:
     empty = ~answers.label.filled
     if not empty.any():
         return
-    blank = answers.label.total(empty & ~answers.task.filled & ~answers.worker.filled)
-    if blank:
-        answers.notes.append(empty_rows(blank))
+    if blank := answers.label.total(empty & ~answers.task.filled & ~answers.worker.filled):
+        answers.notes.append(notes.empty_rows(blank))
     if unanswered := answers.label.total(empty & answers.worker.filled):
-        answers.notes.append(empty_answers(unanswered))
+        answers.notes.append(notes.empty_answers(unanswered))
 
 
 def _ids(answers: Answers, role: str, kept: np.ndarray, options: Options) -> Coded:
@@ -215,9 +195,8 @@ def _ids(answers: Answers, role: str, kept: np.ndarray, options: Options) -> Cod
         return ids
     uses = ids.counts()
     if idle := take_names(ids.values, np.flatnonzero(uses == 0)):
-        stays = answers.positional and role == "task"
-        answers.notes.append(without_answers(role, len(idle), list(idle[:SHOWN_NAMES])))
-        if stays:
+        answers.notes.append(notes.without_answers(role, len(idle), list(idle[:SHOWN_NAMES])))
+        if answers.positional and role == "task":
             return ids
     if answers.wide:
         return ids.keep(np.flatnonzero(uses)) if idle else ids
@@ -230,7 +209,7 @@ def _merge_ids(answers: Answers, ids: Coded, role: str) -> Coded:
     chosen = choose_spellings(ids.values)
     if changed := [name for name in ids.values if chosen[id_key(name)] != name]:
         answers.notes.append(
-            tidied_names(role, len(changed), changed[0], chosen[id_key(changed[0])])
+            notes.tidied_names(role, len(changed), changed[0], chosen[id_key(changed[0])])
         )
     return ids.map(lambda name: chosen[id_key(name)])
 
@@ -259,7 +238,7 @@ def _warn_of_twins(answers: Answers, names: Sequence[Any], role: str) -> None:
     for name in names:
         groups[name.lower()].append(name)
     twins = [group for group in groups.values() if len(group) > 1]
-    answers.warnings.append(names_in_several_cases(role, len(twins), twins[0]))
+    answers.warnings.append(notes.names_in_several_cases(role, len(twins), twins[0]))
 
 
 def _gold(
@@ -283,7 +262,7 @@ def _gold(
         if len(found) == 1 and min(found) >= 0
     }
     if gold:
-        answers.notes.append(gold_found(len(gold)))
+        answers.notes.append(notes.gold_found(len(gold)))
     if unusable := [tasks[task] for task in known if tasks[task] not in gold]:
-        answers.warnings.append(gold_left_out(len(unusable), unusable[:SHOWN_NAMES]))
+        answers.warnings.append(notes.gold_left_out(len(unusable), unusable[:SHOWN_NAMES]))
     return gold

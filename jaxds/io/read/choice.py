@@ -99,14 +99,9 @@ def _is_meant(rival: Reading, reading: Reading) -> bool:
     if (rival.layout, rival.worker, rival.label) != (reading.layout, reading.worker, reading.label):
         return False
     before = own.itself if own.repeated and own.meetings else own.agreement
-    if own.repeated and before.by_chance and found.alpha > max(2 * found.error, 2 * before.alpha):
-        return True
-    clear = (
-        found.above(before)
-        or found.above(own.agreement)
-        or found.alpha > max(WELL, 3 * before.alpha)
-    )
-    return found.alpha > max(2 * before.alpha, 2 * found.error) and (clear or not own.meetings)
+    clear = found.above(before) or found.above(own.agreement) or not own.meetings
+    clear |= found.alpha > max(WELL, 3 * before.alpha) or (own.repeated and before.by_chance)
+    return clear and found.alpha > 2 * max(before.alpha, found.error)
 
 
 def _is_as_likely(rival: Reading, reading: Reading) -> bool:

@@ -18,18 +18,9 @@ from jaxds.io.read.names import id_key, label_key, match_names, number, plain, t
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.ratings import as_numbers
 from jaxds.io.read.table import Answers
+from jaxds.notes import reading as notes
 from jaxds.notes.evidence import looks_like_ratings
 from jaxds.notes.phrases import SHOWN_NAMES, flag, listing, show
-from jaxds.notes.reading import (
-    empty_answers,
-    marked_as_missing,
-    merged_spellings,
-    no_answer_in_classes,
-    outside_declared_classes,
-    several_labels,
-    stray_answers,
-    yes_or_no,
-)
 
 # A class has fewer spellings than this. So a column with this many times the limit of classes is
 # refused as free text before any spellings are merged.
@@ -65,7 +56,7 @@ def find_classes(answers: Answers, options: Options) -> Coded:
     refuse_free_text(answers.source, label.values, options)
     if options.missing:
         gaps = match_names(label.values, options.missing, labels=options.merge) >= 0
-        _note_skipped(answers, label, gaps, marked_as_missing)
+        _note_skipped(answers, label, gaps, notes.marked_as_missing)
         label = label.keep(np.flatnonzero(~gaps))
     lists = _in_parts(answers, label, options)
     if options.one_label is not None:
@@ -77,11 +68,8 @@ def find_classes(answers: Answers, options: Options) -> Coded:
     if options.merge:
         label = _merged(answers, label)
     _check_size(answers.source, label.values, MAX_CLASSES, options)
-    label = label.keep(
-        np.array(
-            sorted(range(len(label.values)), key=lambda at: class_order(label.values[at])), int
-        )
-    )
+    order = sorted(range(len(label.values)), key=lambda at: class_order(label.values[at]))
+    label = label.keep(np.array(order, int))
     note_odd_classes(answers, label, options)
     return label
 
@@ -108,17 +96,13 @@ def stray_warnings(label: Coded, worker: Coded) -> list[str]:
         (label.values[at], int(uses[at]), worker.values[giver & 0xFFFFFFFF])
         for at, giver in zip(classes[sizes == 1], givers[first[sizes == 1]], strict=True)
     ]
-    return [stray_answers(len(strays), strays[:SHOWN_NAMES])] if strays else []
+    return [notes.stray_answers(len(strays), strays[:SHOWN_NAMES])] if strays else []
 
 
 def class_order(name: Any) -> tuple[Any, ...]:
     """Numbers by value, then words by alphabet."""
     value = number(name)
     return (value is None, value or 0, label_key(name), repr(name))
-
-
-def _first_place(answers: Answers, rows: np.ndarray) -> str:
-    return answers.where(int(rows.argmax()))
 
 
 def _check_size(source: str, answers: Sequence[Any], most: int, options: Options) -> None:
@@ -146,7 +130,7 @@ def _in_parts(answers: Answers, label: Coded, options: Options) -> Coded:
         rows = lists.where(lambda labels: any(map(fields, labels)))
         names = next(filter(None, map(fields, lists.at(int(rows.argmax())))))
         raise InputError(
-            f"{_first_place(answers, rows)}: the answer is an object with the fields "
+            f"{answers.where(int(rows.argmax()))}: the answer is an object with the fields "
             f"{listing(names)}, and not a class. Spans, boxes and the like are not supported. "
             "Put the class of each answer into a column of its own."
         )
@@ -157,18 +141,18 @@ def _single_labels(answers: Answers, label: Coded, lists: Coded) -> Coded:
     if all(found == (value,) for found, value in zip(lists.values, label.values, strict=True)):
         return label
     if (several := lists.where(lambda found: len(set(found)) > 1)).any():
-        found = tuple(dict.fromkeys(lists.at(int(several.argmax()))))
+        found = tuple(dict.fromkeys(lists.at(row := int(several.argmax()))))
         boxes = {
             label_key(box): box for labels in lists.values for box in labels if box is not None
         }
-        joined = isinstance(whole := label.at(int(several.argmax())), str) and parse(whole) is whole
+        joined = isinstance(whole := label.at(row), str) and parse(whole) is whole
         raise SeveralQuestions(
-            several_labels(_first_place(answers, several), found, joined),
+            notes.several_labels(answers.where(row), found, joined),
             {str(box): {"one_label": box} for box in sorted(boxes.values(), key=class_order)},
         )
     single = lists.map(lambda found: found[0] if found and trim(found[0]) != "" else None)
     if emptied := label.total(label.filled & ~single.filled):
-        answers.notes.append(empty_answers(emptied))
+        answers.notes.append(notes.empty_answers(emptied))
     return single
 
 
@@ -184,7 +168,7 @@ def _one_label(answers: Answers, label: Coded, wanted: Hashable) -> Coded:
             f"{answers.source}: no answer holds the label {show(wanted)}. "
             f"The labels found are {listing(seen)}."
         )
-    answers.notes.append(yes_or_no(wanted))
+    answers.notes.append(notes.yes_or_no(wanted))
     return binary
 
 
@@ -192,17 +176,10 @@ def _declared(answers: Answers, label: Coded, options: Options) -> Coded:
     classes = list(options.classes or ())
     positions = match_names(label.values, classes, labels=options.merge)
     if label.values and (positions == EMPTY).all():
-        raise InputError(no_answer_in_classes(answers.source, classes, label.values))
-    _note_skipped(answers, label, positions == EMPTY, outside_declared_classes)
-    uses = label.counts()
-    _note_merged(
-        answers.notes,
-        [
-            (value, classes[at], int(uses[old]))
-            for old, (value, at) in enumerate(zip(label.values, positions, strict=True))
-            if at != EMPTY
-        ],
-    )
+        raise InputError(notes.no_answer_in_classes(answers.source, classes, label.values))
+    _note_skipped(answers, label, positions == EMPTY, notes.outside_declared_classes)
+    found = zip(label.values, positions, label.counts().tolist(), strict=True)
+    _note_merged(answers.notes, [(old, classes[at], n) for old, at, n in found if at != EMPTY])
     return label.recode(positions, classes)
 
 
@@ -235,7 +212,7 @@ def _note_merged(told: list[str], changes: list[tuple[Any, Any, int]]) -> None:
     changes = [(old, new, times) for old, new, times in changes if old not in (new, str(new))]
     if changes:
         total = sum(times for _, _, times in changes)
-        told.append(merged_spellings(total, len(changes), changes[: 2 * SHOWN_NAMES]))
+        told.append(notes.merged_spellings(total, len(changes), changes[: 2 * SHOWN_NAMES]))
 
 
 def _note_skipped(

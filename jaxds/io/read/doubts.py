@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import combinations
 from typing import Any
@@ -99,11 +99,8 @@ def _is_vocabulary(words: list[Any]) -> bool:
 
 def _is_sentinel(key: str, scale: list[Any]) -> bool:
     """Whether a number such as 99 or -9 lies far outside the others."""
-    if not re.fullmatch(r"-?9+[89]?", key):
-        return False
-    if len(others := [value for value in scale if value != int(key)]) < 2:
-        return False
-    return bool(min(abs(int(key) - value) for value in others) >= max(others[-1] - others[0], 4))
+    others = [x for x in scale if x != int(key)] if re.fullmatch(r"-?9+[89]?", key) else []
+    return len(others) > 1 and min(abs(int(key) - x) for x in others) >= max(np.ptp(others), 4)
 
 
 def check_in_tasks(answers: Answers, options: Options) -> None:
@@ -117,9 +114,14 @@ def check_in_tasks(answers: Answers, options: Options) -> None:
     task, worker = answers.task.codes[rows], answers.worker.codes[rows]
     if options.merge:
         _check_merges(answers, task, worker, label.map(trim))
-    if options.missing is None:
-        _check_outage(answers, task, classes_of(label), label, rows)
-        _check_abstentions(answers, task, worker, classes_of(label), label)
+    if options.missing != ():
+        classes = classes_of(label, options.missing)
+        if options.missing is None:
+            _check_outage(answers, task, classes, label, rows)
+        for at in _abstentions(task, worker, classes) if len(classes.values) > 2 else ():
+            name = label.at(int(np.argmax(classes.codes == at)))
+            choice = {"missing": [*(options.missing or ()), name]}
+            answers.warnings.insert(0, offer(notes.class_by_chance(name), choice))
 
 
 def _check_merges(answers: Answers, task: np.ndarray, worker: np.ndarray, label: Coded) -> None:
@@ -140,27 +142,20 @@ def _check_merges(answers: Answers, task: np.ndarray, worker: np.ndarray, label:
             return
 
 
-def _check_abstentions(
-    answers: Answers, task: np.ndarray, worker: np.ndarray, classes: Coded, label: Coded
-) -> None:
-    """A common answer on which nobody agrees may mean none, if the others agree or never win."""
-    uses, used = classes.counts(), classes.filled
-    for at in np.flatnonzero(uses >= 0.2 * uses.sum()) if len(uses) > 2 else ():
-        given = classes.codes == at
-        if (on_it := agreement(task[used], given[used].astype(int))).alpha > WELL:
+def _abstentions(task: np.ndarray, worker: np.ndarray, classes: Coded) -> Iterator[int]:
+    """Common answers on which nobody agrees, while the others agree well or win hardly a task."""
+    task, worker, codes = (x[classes.filled] for x in (task, worker, classes.codes))
+    for at in np.flatnonzero(classes.counts() >= 0.2 * len(codes)):
+        given = codes == at
+        if (on_it := agreement(task, given.astype(int))).alpha > WELL:
             continue
-        rest = agreement(task[~given], classes.codes[~given])
-        votes = sizes(cross(task[used], classes.codes[used]))
-        lost = np.unique(task[used][(votes * 2 > sizes(task[used])) & ~given[used]])
-        sweeps = uses[at] > uses.sum() / 2 and len(lost) < _NEARLY_NONE * len(np.unique(task))
-        sweeps &= np.isin(worker[given], worker[used & ~given]).mean() > 0.5  # or some are constant
-        if (
-            rest.real
-            and on_it.alpha < rest.alpha / 4
-            and (sweeps or (rest.good and not on_it.real))
-        ):
-            name = label.at(int(given.argmax()))
-            answers.warnings.insert(0, offer(notes.class_by_chance(name), {"missing": [name]}))
+        rest = agreement(task[~given], codes[~given])
+        clear = rest.good and not on_it.real
+        won = np.unique(task[(2 * sizes(cross(task, codes)) > sizes(task)) & ~given])
+        sweeps = given.mean() > 0.5 and len(won) < _NEARLY_NONE * len(np.unique(task))
+        sweeps &= np.isin(worker[given], worker[~given]).mean() > 0.5  # or workers are constant
+        if rest.real and on_it.alpha < rest.alpha / 4 and (sweeps or clear):
+            yield int(at)
 
 
 def _check_outage(
@@ -176,17 +171,12 @@ def _check_outage(
     for at in np.setdiff1d(codes, codes[disputed]):
         run, others = np.unique(place[codes == at]), codes != at
         unbroken = _RUN <= len(run) == run[-1] - run[0] + 1 <= place.max() + 1 - _RUN
-        if (
-            unbroken
-            and number(classes.values[at]) is None
-            and (1 - disputed[others].mean()) ** len(run) < 0.002
-        ):
-            first = int(np.argmax(classes.codes == at))
-            if not _FAILURE.fullmatch(classes.values[at]):  # or else its name will tell
-                name = label.at(first)
-                total = int(answers.label.where(lambda value, name=name: value == name).sum())  # type: ignore[misc]
-                told = notes.failure_as_class(name, total, answers.where(int(rows[first])))
-                answers.warnings.append(offer(told, {"missing": [name]}))
+        word = number(classes.values[at]) is None and not _FAILURE.fullmatch(classes.values[at])
+        if unbroken and word and (1 - disputed[others].mean()) ** len(run) < 0.002:
+            name = label.at(first := int(np.argmax(classes.codes == at)))
+            total = answers.label.counts()[list(answers.label.values).index(name)]
+            told = notes.failure_as_class(name, int(total), answers.where(int(rows[first])))
+            answers.warnings.append(offer(told, {"missing": [name]}))
 
 
 def find_comparisons(table: Table, label: Sequence[int]) -> Note | None:

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
 
@@ -26,16 +27,14 @@ from jaxds.io.read.workbook import is_workbook, read_workbook
 from jaxds.notes.phrases import listing
 
 _CHUNK_BYTES = 2**24
-_BZIP2 = re.compile(rb"BZh[1-9]1AY&SY")
+_PACKED = {"gzip": b"\x1f\x8b", "bz2": rb"BZh[1-9]1AY&SY", "lzma": b"\xfd7zXZ\0"}
 
 
 def open_file(file: Any, options: Options) -> list[Table]:
     """Read a path, a folder of Parquet parts, "-" for standard input, or an open file."""
     if isinstance(file, str | os.PathLike) and os.path.isdir(os.path.expanduser(file)):
-        with reading_parquet(os.fsdecode(file)):
-            return [
-                frames.from_polars(scan_parquet(os.fsdecode(file)).collect(), os.fsdecode(file))
-            ]
+        with reading_parquet(folder := os.fsdecode(file)):
+            return [frames.from_polars(scan_parquet(folder).collect(), folder)]
     content, source = _load(file)
     if isinstance(content, str):
         data, encoding = content.encode(errors="replace"), None
@@ -46,7 +45,8 @@ def open_file(file: Any, options: Options) -> list[Table]:
     if options.sheet is not None:
         raise InputError(f"{source} is not a workbook, so it has no sheet to choose.")
     if data.startswith(b"PAR1") and (data.endswith(b"PAR1") or b"\0" in data[:_CHUNK_BYTES]):
-        return [_read_parquet(data, source)]
+        with reading_parquet(source):
+            return [frames.from_polars(pl.read_parquet(io.BytesIO(data)), source)]
     if data.startswith(b"\x93NUMPY"):
         return [_read_numpy(data, source)]
     data, warnings = to_utf8(data, source, encoding)
@@ -143,18 +143,9 @@ def open_packed(file: IO[bytes], source: str) -> IO[bytes] | io.BufferedIOBase |
     """The unpacked content of a file, or None if it is not compressed."""
     data = file.read(16)
     file.seek(0)
-    if data.startswith(b"\x1f\x8b"):
-        import gzip
-
-        return gzip.open(file)
-    if _BZIP2.match(data):
-        import bz2
-
-        return bz2.open(file)
-    if data.startswith(b"\xfd7zXZ\0"):
-        import lzma
-
-        return lzma.open(file)
+    for module, mark in _PACKED.items():
+        if re.match(mark, data):
+            return import_module(module).open(file)
     if data.startswith(b"PK\x03\x04"):
         import zipfile
 
@@ -164,11 +155,6 @@ def open_packed(file: IO[bytes], source: str) -> IO[bytes] | io.BufferedIOBase |
             raise InputError(f"{source} holds {listing(names)}. Unpack it, and name the files.")
         return archive.open(names[0])
     return None
-
-
-def _read_parquet(data: bytes, source: str) -> Table:
-    with reading_parquet(source):
-        return frames.from_polars(pl.read_parquet(io.BytesIO(data)), source)
 
 
 def _read_numpy(data: bytes, source: str) -> Table:

@@ -86,22 +86,13 @@ def from_sparse(matrix: Any) -> Table:
         raise InputError(f"the sparse matrix has shape {entries.shape}, and not tasks by workers")
     order = np.lexsort(entries.coords[::-1])
     task, worker, label = (x[order] for x in (*entries.coords, entries.data))
-    cells = [
-        Coded(x.astype(np.int32), list(range(size)))
-        for x, size in zip((task, worker), entries.shape, strict=True)
-    ]
+    rows, cols = map(range, entries.shape)
+    cells = [Coded(task.astype(np.int32), rows), Coded(worker.astype(np.int32), cols), label]
 
     def place(row: int) -> str:
         return f"row {task[row]:,}, column {worker[row]:,} (counting from 0)"
 
-    return Table(
-        "the sparse matrix",
-        list(columns.ROLES),
-        [*cells, label],
-        len(order),
-        place,
-        layout="sparse",
-    )
+    return Table("the sparse matrix", [*columns.ROLES], cells, len(order), place, layout="sparse")
 
 
 def from_columns(mapping: Mapping[Any, Any], source: str) -> Table:

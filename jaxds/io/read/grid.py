@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from itertools import accumulate, pairwise, takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -47,9 +47,8 @@ def find_start(sample: Sequence[Row], source: str, options: Options) -> Start:
             return Start(lower, True)
     roles = {at: count_roles(rows[at], options) for at in filled[:TITLE_ROWS]}
     best = max(roles, key=roles.__getitem__)
-    if roles[best] >= 2 and not any(
-        map(_recurrence(rows), rows[: best if roles[best] == 2 else 0])
-    ):
+    above = rows[:best] if roles[best] == 2 else []
+    if roles[best] >= 2 and not any(map(_recurrence(rows), above)):
         return Start(best, True)
     left = min(next(at for at, cell in enumerate(row) if cell) for row in rows if any(row))
     return _start_by_shape([row[left:] for row in rows], roles, source, options)
@@ -75,19 +74,14 @@ def make_table(
     if titles:
         table.notes.append(title_rows(len(titles), titles[0]))
     if start.header and body.height:
-        table = _without_units(
-            _without_total(_without_headers(table, body), body), _first_row(body)
-        )
+        table = _without_total(_without_headers(table, body), body)
+        table = _without_units(table, body.head(1).cast(pl.String).row(0))
     return table
 
 
 def _as_cells(column: pl.Series) -> Coded | pl.Series:
     """Integers in a body stand for the text that they were parsed from."""
     return encode_numerals(column) if column.dtype.is_integer() else column
-
-
-def _first_row(body: pl.DataFrame) -> Row:
-    return body.head(1).cast(pl.String).row(0)
 
 
 def continue_table(
@@ -116,9 +110,7 @@ def _under_groups(above: Row, names: Sequence[Hashable]) -> list[Hashable] | Non
     upper += [""] * (len(names) - len(upper))
     if len(set(filter(None, names))) == sum(map(bool, names)):
         return None
-    groups: Iterable[str] = accumulate(
-        upper, lambda left, cell: cell or left
-    )  # a merged cell is written once
+    groups: Any = accumulate(upper, lambda left, cell: cell or left)  # a merged cell comes once
     twice = Counter(names)
     joined: list[Hashable] = [
         f"{group}: {name}" if name and twice[name] > 1 else name or own
@@ -246,12 +238,8 @@ def _without_total(table: Table, body: pl.DataFrame) -> Table:
             and all(number(cell) is not None for _, cell in sums)
             and (body.to_series(column) == name).sum() == 1
         ):
-            last = table.height - back
-            note = (
-                closing_fence(table.place(last))
-                if name.strip() == _FENCE
-                else totals_row(name, table.place(last))
-            )
+            place = table.place(last := table.height - back)
+            note = closing_fence(place) if name.strip() == _FENCE else totals_row(name, place)
             return table.without(np.arange(table.height) == last, note)
         break
     return table

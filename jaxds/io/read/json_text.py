@@ -33,12 +33,9 @@ def read_json(data: bytes, source: str, options: Options) -> Table:
     lines, values = zip(*_values(data.decode(), source), strict=True)
     if data.count(b"{") + data.count(b"[") > len(values):  # flat records need no look
         check_depth(values, source)
-    if len(values) == 1:
-        table = from_document(values[0], source, options, text=True)
-    elif all(isinstance(value, dict) for value in values):
-        table = from_records(values, source, lambda row: f"line {lines[row]:,}", text=True)
-    else:
-        table = from_document(list(values), source, options, text=True)
+    if len(values) > 1 and all(isinstance(value, dict) for value in values):
+        return from_records(values, source, lambda row: f"line {lines[row]:,}", text=True)
+    table = from_document(values[0] if len(values) == 1 else [*values], source, options, text=True)
     table.text = True
     return table
 
@@ -51,10 +48,9 @@ def _skip(text: str, position: int) -> int:
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Build an object, but do not let a repeated key silently replace an answer."""
     found = dict(pairs)
-    if len(found) < len(pairs):
-        for key, value in pairs:
-            if found[key] != value:
-                raise KeyError(key)
+    for key, value in pairs if len(found) < len(pairs) else ():
+        if found[key] != value:
+            raise KeyError(key)
     return found
 
 

@@ -64,9 +64,8 @@ def _choose(table: Table, options: Options) -> Reading:
     lacking = [role for role in columns.ROLES if role not in roles]
     best = [x for x in ranked[:FEW] if x.score.merit >= ranked[0].score.merit - 0.3]
     cause = notes.no_clear_reading(table.source, lacking, columns.describe(table))
-    raise Unclear(
-        cause, [x.keywords() for x in best + readings if x.score.meetings or x in readings]
-    )
+    shown = [reading for reading in best if reading.score.meetings] + readings
+    raise Unclear(cause, [reading.keywords() for reading in shown])
 
 
 def _only(readings: list[Reading]) -> Reading:
@@ -92,9 +91,8 @@ def _propose(table: Table, options: Options) -> wide.Proposal:
             return [], False
         return [Reading(table, options, "counts", roles["task"], listed, roles["label"])], True
     if table.layout == "keyed":
-        return [
-            x.turned() if layout == "transposed" else x for x in long.by_names(table, options)
-        ], True
+        keyed = long.by_names(table, options)[0]
+        return [keyed.turned() if layout == "transposed" else keyed], True
     if layout == "long" or (layout is None and _is_long(table, options)):
         readings = long.by_names(table, options)
         if readings or layout or options.worker is not None:
@@ -108,9 +106,8 @@ def _is_long(table: Table, options: Options) -> bool:
         if options.worker is not None or table.roles:
             return True
         workers = columns.having(table.names, "worker")[:1]
-        if workers and all(
-            getattr(options, x) or columns.usual(table.names, x) for x in ("task", "label")
-        ):
+        named = [getattr(options, x) or columns.usual(table.names, x) for x in ("task", "label")]
+        if workers and all(named):
             return True
         sure = [table.column(at) for at in workers if columns.is_sure(table.names[at], "worker")]
         return any(len(ids.values) < ids.filled.sum() for ids in sure)
@@ -119,9 +116,8 @@ def _is_long(table: Table, options: Options) -> bool:
         return options.label is not None or (all(said) and len(used) == 3)
     many = len(table.column(used[0]).values) >= 10  # so that a task equals its label by accident
     matrix = Reading(table.sample(thinned(table.height, 2_000)), options, "wide", [], used)
-    return long.are_rows(*map(table.column, used)) and not (
-        many and matrix.score.agreement.alpha > 0.2
-    )
+    rows = long.are_rows(*map(table.column, used))
+    return rows and not (many and matrix.score.agreement.alpha > 0.2)
 
 
 def _may_be_wide(reading: Reading) -> bool:
@@ -158,7 +154,8 @@ def _rivals(reading: Reading) -> Iterator[Reading]:
     by_names = reading.layout == "long" and reading.named
     sure = by_names and columns.is_sure(table.names[reading.worker[0]], "worker")
     if own.meetings and table.layout != "long" and (own.agreement.by_chance or not sure):
-        yield reading.turned()
+        turned = reading.turned()
+        yield from [turned] * (not sure or turned.score.tasks > own.tasks)
     yield from (long if reading.layout == "long" else wide).neighbours(reading)
     unsaid = replace(options, layout=None, task=None, worker=None, label=None)
     flawed = own.many_repeats or (own.meetings and not own.agreement.real)
@@ -195,9 +192,8 @@ def _read_sheet(reading: Reading) -> Answers:
     if not turned and (renamed := [name for name in answers.worker.values if name not in names]):
         answers.warnings.append(notes.unnamed_columns(renamed))
     if options.missing is None:
-        skip_gaps(
-            answers, options, matrix=options.layout == "matrix" or not table.header, full=not empty
-        )
+        matrix = options.layout == "matrix" or not table.header
+        skip_gaps(answers, options, matrix=matrix, full=not empty)
     return answers
 
 

@@ -29,10 +29,8 @@ def merged_ranges(data: bytes, sheets: list[str]) -> dict[str, list[Range]]:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if not {"xl/workbook.xml", "xl/_rels/workbook.xml.rels"} <= set(archive.namelist()):
             return {}
-        links = {
-            x.get("Id"): x.get("Target", "")
-            for x in fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-        }
+        relations = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        links = {link.get("Id"): link.get("Target", "") for link in relations}
         for sheet in fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
             if (name := sheet.get("name")) not in sheets:
                 continue
@@ -41,13 +39,8 @@ def merged_ranges(data: bytes, sheets: list[str]) -> dict[str, list[Range]]:
             if b"mergeCell " in text:
                 left = min(map(column_number, set(_FILLED.findall(text))), default=1)
                 found[str(name)] = [
-                    Range(
-                        int(top) - 1,
-                        int(bottom) - 1,
-                        column_number(first) - left,
-                        column_number(last) - left,
-                    )
-                    for first, top, last, bottom in _MERGE.findall(text)
+                    Range(int(top) - 1, int(bottom) - 1, *(column_number(x) - left for x in (a, b)))
+                    for a, top, b, bottom in _MERGE.findall(text)
                 ]
     return found
 
@@ -59,11 +52,8 @@ def fill_merged(grid: pl.DataFrame, merges: list[Range], first: int) -> pl.DataF
     """
     sources: dict[int, np.ndarray] = {}
     for top, bottom, left, right in merges:
-        if (
-            first <= top < grid.height
-            and 0 <= left < grid.width
-            and (left == right or right - left + 1 < grid.width)
-        ):
+        inside = first <= top < grid.height and 0 <= left < grid.width
+        if inside and (left == right or right - left + 1 < grid.width):
             for at in range(left, min(right + 1, grid.width)):
                 cells = sources.setdefault(at, np.arange(grid.height) + at * grid.height)
                 cells[top : bottom + 1] = top + left * grid.height

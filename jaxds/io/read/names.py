@@ -110,10 +110,7 @@ def match_names(names: Iterable[Any], known: Iterable[Any], *, labels: bool) -> 
             positions |= {_TRUTH_VALUES[word]: at for word, at in positions.items()}
         found[pending] = [positions.get(key(wanted[row]), -1) for row in pending]
     for at, target in enumerate(targets if labels else ()):
-        if isinstance(target, str) and target.endswith(
-            "..."
-        ):  # pasted from a message, which cut it
-            found[(found < 0) & np.array([show(name)[1:-1] == target for name in wanted], bool)] = (
-                at
-            )
+        if str(target).endswith("..."):  # pasted from a message, which cut it
+            cut = np.array([show(name)[1:-1] == target for name in wanted], bool)
+            found[(found < 0) & cut] = at
     return found

@@ -1,7 +1,8 @@
 """Columns of numbers, and of dates and times, as people and programs write them."""
 
 import re
-from datetime import UTC, date, datetime, time, timedelta
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,7 @@ from jaxds.io.read.coded import Coded
 from jaxds.notes.phrases import show
 
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
-_DAY_OR_MONTH_FIRST = re.compile(r"\d\d?[/.-]\d\d?[/.-](\d\d){1,2}\b")
-_YEAR_FIRST = re.compile(r"\d{4}[/-]\d\d[/-]\d\d")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_DATE = re.compile(r"\d\d?[/.-]\d\d?[/.-](\d\d){1,2}\b|\d{4}[/-]\d\d[/-]\d\d")
 
 
 def to_numbers(cells: pl.Series | Coded) -> np.ndarray:
@@ -35,32 +34,22 @@ def to_numbers(cells: pl.Series | Coded) -> np.ndarray:
 
 
 def to_seconds(value: Any) -> float:
-    """A moment as seconds since 1970, in UTC unless it has a zone. NaN for anything else.
-
-    A duration is its seconds, and a time of day those since midnight.
-    """
-    if isinstance(value, str):
-        text = re.sub(r"\s*(UTC|GMT)$", "", value.strip()).replace("/", "-")
-        try:
-            if _YEAR_FIRST.match(text) or ":" in text:
-                value = (datetime if _YEAR_FIRST.match(text) else time).fromisoformat(text)
-        except ValueError:
-            return np.nan
-    if isinstance(value, time):
-        value = datetime.combine(_EPOCH, value)
-    if isinstance(value, date):
-        moment = value if isinstance(value, datetime) else datetime.combine(value, time())
-        value = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH
-    return value.total_seconds() if isinstance(value, timedelta) else np.nan
+    """A duration, a time of day or a moment since 1970, in UTC unless it has a zone. Else NaN."""
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    text = re.sub(r"\s*(UTC|GMT)$", "", str(value)).replace("/", "-")
+    with suppress(ValueError):
+        moment = datetime.fromisoformat("1970-01-01 " * (text[2:3] == ":") + text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return np.nan
 
 
 def refuse_ambiguous(value: Any, place: str) -> None:
     """Refuse a text that stands for a number or a date, but does not say for which."""
-    text = str(value).strip()
-    if re.match(_THOUSANDS, text):
+    if re.match(_THOUSANDS, text := str(value).strip()):
         raise InputError(
             f"{place}: the comma in {show(value)} may be a decimal point or mark thousands. Write "
             "decimals with a point, and thousands with no mark."
         )
-    if _DAY_OR_MONTH_FIRST.match(text) or _YEAR_FIRST.match(text):
+    if _DATE.match(text):
         raise InputError(f"{place}: write the date {show(value)} as in 2024-01-31 14:30:00.")

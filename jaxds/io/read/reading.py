@@ -96,11 +96,7 @@ class Reading:
             part = replace(self, task=[self.task[at] for at in some], names=())
             rows = thinned(table.height, 10_000)
         else:
-            first = (
-                table.column(self.task[0])
-                if self.task
-                else Coded(np.arange(table.height), range(table.height))
-            )
+            first = table.column(self.task[0]) if self.task else self.row_names()
             rows, tasks = sample_rows(first, max(int(share * table.height), 100)), len(first.values)
         unused = set(range(len(table.names))) - {*part.key, *part.cells, *part.label}
         sample = replace(part, table=table.blank(unused).sample(rows))

@@ -1,7 +1,7 @@
 """Tables from nested lists and mappings, whether they come from JSON or from Python."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice, pairwise
@@ -19,21 +19,19 @@ from jaxds.io.read.limits import MAX_DEPTH, MAX_FIELD_CHARACTERS
 from jaxds.io.read.names import column_key, number
 from jaxds.io.read.nested import KEY, Record, explode, paths_by_names, some, with_roles
 from jaxds.io.read.options import Options
-from jaxds.io.read.table import Table
+from jaxds.io.read.table import Place, Table
 from jaxds.notes.phrases import listing, show
 from jaxds.notes.reading import records_under
 
 _INCOMPLETE = "the answers in this record are incomplete, or not laid out as in the others."
 
 
-def from_document(document: Any, source: str, options: Options, *, text: bool = False) -> Table:
+def from_document(document: Any, source: str, options: Options, text: bool = False) -> Table:
     """Find the table in a list or a mapping. With `text`, it came from a JSON file."""
     for key in options.records.split(".") if options.records else ():
         if not isinstance(document, Mapping) or key not in document:
-            keys = listing(document) if isinstance(document, Mapping) else "none"
-            raise InputError(
-                f"{source} has no records under {show(key)}. Its keys there are {keys}."
-            )
+            keys = listing(document if isinstance(document, Mapping) else ()) or "none"
+            raise InputError(f"{source} has no records under {show(key)}. The keys are {keys}.")
         document, options = document[key], replace(options, records=None)
     if not document:
         raise InputError(f"{source} is empty.")
@@ -45,7 +43,7 @@ def from_document(document: Any, source: str, options: Options, *, text: bool = 
         document = [row._asdict() if hasattr(row, "_asdict") else row for row in document]
     if isinstance(document[0], Mapping):
         place = (lambda row: f"record {row + 1:,}") if text else frames.row_number
-        return from_records(document, source, place, text=text)
+        return from_records(document, source, place, text)
     if options.known_answers and not frames.is_list(document[0]):
         return frames.from_columns({"label": _cell(document, text)}, source)
     rows = _cell(document, text) if text else document
@@ -53,12 +51,7 @@ def from_document(document: Any, source: str, options: Options, *, text: bool = 
 
 
 def from_records(
-    records: Sequence[Any],
-    source: str,
-    place: Callable[[int], str],
-    paths: Any = None,
-    *,
-    text: bool,
+    records: Sequence[Any], source: str, place: Place, text: bool, paths: Any = None
 ) -> Table:
     """Make a row of each record, or of each answer inside it. Nested keys are joined by dots.
 
@@ -99,7 +92,7 @@ def _splitter(records: Sequence[Record], paths: Any) -> tuple[Splitter | None, l
 def exploded(table: Table, paths: Any = None) -> Table:
     """The table with a row for each answer that its cells list."""
     records, place = table.records or (_records(table), table.place)
-    flat = from_records(records, table.source, place, paths, text=table.text)
+    flat = from_records(records, table.source, place, table.text, paths)
     return replace(flat, notes=table.notes, warnings=table.warnings)
 
 
@@ -166,9 +159,7 @@ def _cell(value: Any, text: bool) -> Any:
     """Check a value against the limits, and keep JSON's true and false as text."""
     if isinstance(value, str):
         if len(value) > MAX_FIELD_CHARACTERS:
-            raise InputError(
-                f"a value is longer than the limit of {MAX_FIELD_CHARACTERS:,} characters."
-            )
+            raise InputError(f"a value is over the limit of {MAX_FIELD_CHARACTERS:,} characters.")
         # JSON can escape half of a character, which no output could hold.
         return value if value.isascii() else value.encode(errors="backslashreplace").decode()
     if isinstance(value, list):
@@ -193,26 +184,22 @@ def _from_mapping(mapping: Mapping[Any, Any], source: str, options: Options, tex
     refuse_unsupported(mapping, source)
     alone = partial(from_records, [mapping], source, lambda _: "line 1" if text else "row 0")
     if is_one_record(mapping):
-        return alone(text=text)
+        return alone(text)
     values = list(mapping.values())
     roles = columns.count_roles(list(mapping), options)
-    if {"columns", "data"} <= mapping.keys() and _is_table(mapping["columns"], mapping["data"]):
-        rows = [
-            dict(zip(map(str, mapping["columns"]), row, strict=True)) for row in mapping["data"]
-        ]
+    names: Any = mapping.get("columns")
+    if _is_table(names, mapping.get("data")):  # pandas' orient="split"
+        rows = [dict(zip(map(str, names), row, strict=True)) for row in mapping["data"]]
         if isinstance(index := mapping.get("index"), list) and len(index) == len(rows):
             rows = [{"": name} | row for name, row in zip(index, rows, strict=True)]
-        return from_document(rows, source, options, text=text)  # pandas' orient="split"
+        return from_document(rows, source, options, text)
     lists = [value for value in values if isinstance(value, list) and value]
-    tables = [value for value in lists if isinstance(value[0], Mapping | list)]
-    if all(map(frames.is_list, values)) and (
-        roles > 1 or not tables or len(tables) < len(lists) > 2
-    ):
-        return frames.from_columns(
-            {key: _cell(cells, text) for key, cells in mapping.items()}, source
-        )
+    tables = list(filter(_size, lists))
+    are_columns = roles > 1 or not tables or len(tables) < len(lists) > 2
+    if are_columns and all(map(frames.is_list, values)):
+        return frames.from_columns({key: _cell(mapping[key], text) for key in mapping}, source)
     if (key := _main_key(mapping)) is not None:  # {"name": ..., "data": [...]}
-        table = from_document(mapping[key], source, options, text=text)
+        table = from_document(mapping[key], source, options, text)
         return table.noting(records_under(key)) if len(tables) > 1 else table
     if all(isinstance(value, Mapping) for value in values):
         return _from_two_levels(mapping, source, options, text)
@@ -221,48 +208,39 @@ def _from_mapping(mapping: Mapping[Any, Any], source: str, options: Options, tex
     elif options.known_answers and roles < 2:  # {task: class}
         records = [{"task": key, "label": value} for key, value in mapping.items()]
     else:
-        return alone(text=text)
+        return alone(text)
     keys = list(mapping)
-    return from_records(records, source, lambda row: f"key {show(keys[row])}", text=text)
+    return from_records(records, source, lambda row: f"key {show(keys[row])}", text)
 
 
 def _main_key(mapping: Mapping[Any, Any]) -> Any:
     """The key under which most records are, if it stands among things of other kinds."""
-    keys = list(mapping)
-    if _are_alike(mapping) or any(
-        not _size(mapping[keys[x]]) for x in columns.having(keys, "task")
-    ):
+    tasks = (key for key in mapping if columns.usual([key], "task"))
+    if _are_alike(mapping) or not all(_size(mapping[key]) for key in tasks):
         return None
-    return key if _size(mapping[key := max(keys, key=lambda key: _size(mapping[key]))]) else None
+    return key if _size(mapping[key := max(mapping, key=lambda key: _size(mapping[key]))]) else None
 
 
 def _size(value: Any) -> int:
     """The number of records in a value."""
     if isinstance(value, Mapping):
         return sum(isinstance(inner, Mapping) + _size(inner) for inner in value.values())
-    return (
-        len(value)
-        if isinstance(value, list) and value and isinstance(value[0], Mapping | list)
-        else 0
-    )
+    listed = isinstance(value, list) and value and isinstance(value[0], Mapping | list)
+    return len(value) if listed else 0
 
 
 def _are_alike(mapping: Mapping[Any, Any]) -> bool:
     """Whether the values are several, and are records or lists of records with common fields."""
-    values = [value for value in mapping.values() if value]
-    firsts = [value[0] if isinstance(value, list) else value for value in values[:50]]
-    if len(mapping) < 2 or len(set(map(type, values))) > 1:
-        return False
+    values = list(islice(mapping.values(), 50))
+    firsts = [value[0] if isinstance(value, list) and value else value for value in values]
     fields = [set(first) if isinstance(first, Mapping) else {type(first)} for first in firsts]
-    return any(2 * len(a & b) > len(a | b) for a, b in pairwise(fields)) or len(fields) > 20
+    common = any(2 * len(a & b) > len(a | b) for a, b in pairwise(fields)) or len(fields) > 20
+    return common and len(set(map(type, values)) - {type(None)}) == 1
 
 
 def _is_table(names: Any, rows: Any) -> bool:
-    return (
-        isinstance(names, list)
-        and isinstance(rows, list)
-        and all(isinstance(row, list) and len(row) == len(names) for row in rows)
-    )
+    lists = isinstance(names, list) and isinstance(rows, list)
+    return lists and all(isinstance(row, list) and len(row) == len(names) for row in rows)
 
 
 def _are_records(mapping: Mapping[Any, Any], options: Options) -> bool:
@@ -296,4 +274,4 @@ def _from_two_levels(
         cells = [_cell(list(column), text) for column in zip(*triples, strict=True)]
         table = Table(source, [*columns.ROLES], cells, len(keys), lambda x: f"key {show(keys[x])}")
         return replace(table, layout="keyed")
-    return from_records(records, source, lambda row: f"key {show(keys[row])}", text=text)
+    return from_records(records, source, lambda row: f"key {show(keys[row])}", text)

@@ -2,12 +2,10 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
-from jaxds.data import Annotations
 from jaxds.errors import InputError
 from jaxds.io.paths import expand
 from jaxds.io.read import frames
@@ -15,7 +13,6 @@ from jaxds.io.read.files import open_file
 from jaxds.io.read.options import Options
 from jaxds.io.read.records import check_depth, from_document
 from jaxds.io.read.table import Table
-from jaxds.notes.phrases import SHOWN_NAMES, join
 
 
 def split(source: Any) -> list[Any]:
@@ -41,27 +38,14 @@ def paths_of(source: Any) -> list[str]:
     return list(map(os.fsdecode, given)) if are_paths else []
 
 
-def named(data: Annotations, source: Any) -> Annotations:
-    """The labels with the names of their files, if they came from any."""
-    names = [os.path.basename(os.path.abspath(path)) for path in paths_of(source) if path != "-"]
-    text = join(names[:SHOWN_NAMES], len(names))
-    return replace(data, source=text.encode(errors="replace").decode())
-
-
 def _is_file(source: Any) -> bool:
-    return (
-        isinstance(source, str | os.PathLike)
-        or callable(getattr(type(source), "read", None))
-        or hasattr(source, "readline")
-    )
+    opened = callable(getattr(type(source), "read", None)) or hasattr(source, "readline")
+    return opened or isinstance(source, str | os.PathLike)
 
 
 def _is_whole(source: Any) -> bool:
-    return (
-        isinstance(source, pl.DataFrame | pl.LazyFrame)
-        or frames.is_pandas(source, "DataFrame")
-        or _is_file(source)
-    )
+    polars = isinstance(source, pl.DataFrame | pl.LazyFrame)
+    return polars or frames.is_pandas(source, "DataFrame") or _is_file(source)
 
 
 def _from_memory(source: Any, options: Options) -> Table:

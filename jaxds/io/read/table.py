@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxds.io.read.coded import Coded, encode
 
-Records = tuple[Sequence[Any], Callable[[int], str]]  # with the place of each
+Place = Callable[[int], str]  # where the user finds a row, such as "line 7"
 
 
 @dataclass
@@ -21,11 +21,11 @@ class Table:
     names: list[Hashable]  # column numbers where there is no header
     cells: list[Any]  # one entry a column, in any form that `encode` takes
     height: int
-    place: Callable[[int], str]  # where the user finds a row, such as "line 7"
+    place: Place
     header: bool = True
     text: bool = False  # whether it came from a file whose names are all text
     layout: str | None = None  # where the format settles it; "keyed" is {task: {worker: label}}
-    records: Records | None = None  # those that it was made of, which may hold more inside
+    records: tuple[Sequence[Any], Place] | None = None  # those that it was made of
     roles: dict[str, list[int]] = field(default_factory=dict)  # those that the format settles
     steps: dict[str, Any] = field(default_factory=dict)  # the keywords of `read` that shaped it
     sheet: str | None = None  # its name, in a workbook of several

@@ -42,9 +42,8 @@ def with_frequencies(table: Table, options: Options) -> Table:
         cause = may_be_frequency(name, names_tasks=True)
         hesitate(table, cause, [{"layout": "counts"}], refuse=True)
     rest = replace(table.blank([*given, *tasks]), steps=table.steps | {"frequency": name})
-    return rest.take(np.repeat(np.arange(table.height), times)).noting(
-        repeated_rows(name, times.sum())
-    )
+    rows = np.repeat(np.arange(table.height), times)
+    return rest.take(rows).noting(repeated_rows(name, len(rows)))
 
 
 def _find_frequency(table: Table, options: Options) -> list[int]:
@@ -59,9 +58,8 @@ def _find_frequency(table: Table, options: Options) -> list[int]:
     table = table.take(np.flatnonzero(table.filled(used)))
     for at in reversed(used):
         column, times = table.column(at), _numbers(table.column(at))
-        others = [
-            table.column(x) for x in used if x != at and len(table.column(x).values) < len(times)
-        ]
+        others = [table.column(other) for other in used if other != at]
+        others = [other for other in others if len(other.values) < table.height]
         whole = column.filled.all() and _are_counts(times).all()
         if not whole or len(others) < 2 or count_alike(*(other.codes for other in others)):
             continue
@@ -87,20 +85,16 @@ def listed_counts(table: Table, options: Options) -> list[int]:
     if options.layout == "counts" and (options.frequency or (options.label and options.worker)):
         return columns.named(table, options.frequency or options.worker, "frequency")[:1]
     found = [at for at, x in enumerate(table.names) if column_key(x) in ("count", "n", "votes")][:1]
-    if (
-        options.layout not in (None, "counts")
-        or options.worker
-        or not found
-        or len(table.used()) != 3
-    ):
+    if options.layout not in (None, "counts") or options.worker or not found:
         return []
     names = table.blank(found).names
-    return found if columns.usual(names, "task") and columns.usual(names, "label") else []
+    named = columns.usual(names, "task") and columns.usual(names, "label")
+    return found if named and len(table.used()) == 3 else []
 
 
 def may_be_counts(table: Table, among: Sequence[int]) -> bool:
     """Whether these columns hold whole numbers, and not too many votes to try."""
-    if any(number(table.column(at).values[0]) is None for at in among if table.column(at).values):
+    if not all(_is_numeric(table, at) for at in among if table.column(at).values):
         return False
     cells = np.array([_numbers(table.column(at)) for at in among])
     few = 0 < cells.sum() <= _GUESSED_VOTES and cells.sum(axis=0).max() <= _MOST_VOTES
@@ -110,9 +104,8 @@ def may_be_counts(table: Table, among: Sequence[int]) -> bool:
 def with_one_sum(table: Table, among: Sequence[int]) -> Iterator[list[int]]:
     """Sets of columns that have one sum in most rows. Refuses shares, which hide the votes."""
     rows = thinned(table.height, 500)
-    sample = {at: table.column(at).sample(rows) for at in among}
     numbers = {
-        at: _numbers(x) for at, x in sample.items() if x.values and number(x.values[0]) is not None
+        at: _numbers(table.column(at).sample(rows)) for at in among if _is_numeric(table, at)
     }
     shares = {at: cells for at, cells in numbers.items() if (cells % 1 > 0).any()}
     if len(rows) < 4:
@@ -130,9 +123,8 @@ def with_one_sum(table: Table, among: Sequence[int]) -> Iterator[list[int]]:
             votes = np.column_stack([numbers[at] for at in kept])
             totals, uses = np.unique(votes.sum(axis=1), return_counts=True)
             steady = ((np.ptp(votes, axis=0) == 0) & (votes[0] > 0)).any()
-            even = uses.max() >= 0.8 * len(rows) and totals[uses.argmax()] > 1 + (
-                len(kept) == 2 < len(counts)
-            )
+            least = 3 if len(kept) == 2 < len(counts) else 2
+            even = uses.max() >= 0.8 * len(rows) and totals[uses.argmax()] >= least
             if even and not steady and may_be_counts(table, kept):
                 yield kept
 
@@ -159,6 +151,11 @@ def deal_votes(table: Table, ids: Coded, counts: Sequence[int], label: Sequence[
     worker = Coded(seat.astype(np.int32), [f"vote {at + 1}" for at in range(int(totals.max()))])
     answers = table.answers(task, worker, classes.take(votes), rows[votes])
     return replace(answers, wide=True, warnings=[*table.warnings, counts_of_votes(classes.values)])
+
+
+def _is_numeric(table: Table, at: int) -> bool:
+    """A glance at a column's first value."""
+    return any(number(value) is not None for value in table.column(at).values[:1])
 
 
 def _numbers(column: Coded) -> np.ndarray:

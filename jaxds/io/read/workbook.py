@@ -102,10 +102,5 @@ def _table(grid: pl.DataFrame, source: str, options: Options, merges: list[Range
     sample = grid.slice(above, SAMPLE_ROWS).rows()
     start = find_start(sample, source, options)
     first = above + start.row + start.header
-    return make_table(
-        source,
-        sample,
-        start,
-        fill_merged(grid, merges, first)[first:],
-        lambda row: f"row {first + row + 1:,}",
-    )
+    body = fill_merged(grid, merges, first)[first:]
+    return make_table(source, sample, start, body, lambda row: f"row {first + row + 1:,}")

@@ -63,7 +63,7 @@ def _label_studio(task: Record) -> list[Record]:
     rows: list[Record] = []
     for annotation in _answers(task):
         worker, results = annotation.get("completed_by"), annotation.get("result") or []
-        row = outer | {
+        row: dict[str, Any] = outer | {
             "completed_by": worker.get("email") or worker["id"]
             if isinstance(worker, Mapping)
             else worker,

@@ -8,7 +8,7 @@ import numpy as np
 from jaxds.io.read import columns
 from jaxds.io.read.exports.tools import marked
 from jaxds.io.read.names import column_key
-from jaxds.io.read.options import Options
+from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.table import Table
 from jaxds.notes.reading import repeated_headers, skipped_respondents, survey_export
 
@@ -33,35 +33,20 @@ def tidy(table: Table, options: Options) -> Table:
     own = _QUALTRICS if qualtrics else _FORMS
     added = [at for at, name in enumerate(table.names) if own.fullmatch(str(name))]
     names = ["ResponseId"] if qualtrics else ["Name", "Email Address", "Username"]
-    people = [at for at, name in enumerate(table.names) if name in names]
     workers = [] if qualtrics else columns.having(table.names, "worker")
-    people = [
-        at for at in sorted({*workers, *people}) if len(table.column(at).values) == table.height
-    ]
+    people = [at for at, name in enumerate(table.names) if name in names or at in workers]
+    people = [at for at in people if len(table.column(at).values) == table.height][:1]
     # A survey may also ask for a task and a label, and then it is a table like any other.
-    by_rows = options.layout is None and (options.task, options.worker) != (None, None)
-    if (
-        options.layout == "long"
-        or by_rows
-        or columns.usual(table.names, "task")
-        or (workers and not people)
-    ):
+    roles = ("task", "label") if qualtrics else ("task",)
+    by_names = all(columns.usual(table.names, role) for role in roles) or (workers and not people)
+    said = [*as_list(options.task), *as_list(options.worker)]
+    if by_names or options.layout == "long" or (said and options.layout is None):
         return table
-    ids = (
-        table.column(people[0]) if people else [f"respondent {x + 1}" for x in range(table.height)]
-    )
-    kept = [at for x in ("task", "worker") for at in _given(table, getattr(options, x))]
-    table = table.blank({*added, *people[:1]} - {*kept}).with_columns({"respondent": ids})
-    tool = "Qualtrics" if qualtrics else "Google Forms"
-    return replace(table, layout="transposed" if qualtrics else "survey").noting(
-        survey_export(tool)
-    )
-
-
-def _given(table: Table, wanted: object) -> list[int]:
-    return (
-        [] if wanted in ("respondent", ["respondent"]) else columns.named(table, wanted, "column")
-    )
+    numbers = [f"respondent {row + 1}" for row in range(table.height)]
+    table = table.with_columns({"respondent": table.column(people[0]) if people else numbers})
+    table = table.blank({*added, *people} - {at for x in said for at in columns.find(table, x)})
+    table = table.noting(survey_export("Qualtrics" if qualtrics else "Google Forms"))
+    return replace(table, layout="transposed" if qualtrics else "survey")
 
 
 def _responses(table: Table) -> Table:

@@ -26,7 +26,7 @@ from jaxds.notes.reading import file_for_each_task, no_draft_status, not_classes
 FILE = "_file"  # the column that names each row's file, where several are read together
 _START_TIME = re.compile(r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d")
 # In JSON-MIN and CSV nothing marks the questions, but these fields are Label Studio's own.
-_LABEL_STUDIO = "id|annotator|annotation_id|created_at|updated_at|lead_time|agreement|was_cancelled|history|_file"
+_OWN = "id|annotator|annotation_id|(created|updated)_at|lead_time|agreement|was_cancelled|history"
 
 
 class Tool(NamedTuple):
@@ -250,7 +250,7 @@ TOOLS = (
         ["id", "annotator", "annotation_id"],
         task="id",
         worker="annotator",
-        questions=f"(?!({_LABEL_STUDIO})$).*",
+        questions=f"(?!({_OWN}|{FILE})$).*",
         skipped={"cancelled": ["was_cancelled"]},
         prepare=_label_studio,
         mixed=True,

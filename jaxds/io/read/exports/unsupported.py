@@ -7,6 +7,7 @@ from typing import Any
 from jaxds.errors import InputError
 
 _DRAWN = "Spans and boxes are not supported: jaxds needs each worker's class for the whole task."
+_TAG = re.compile(rb"\s*(?:<\?xml[^>]*>\s*<(\w+)|<(annotations?|html|!DOCTYPE)[\s>])", re.I)
 _MARKUP = {b"annotations": "an export of CVAT", b"annotation": "a Pascal VOC file"}
 
 
@@ -16,13 +17,10 @@ def refuse_unsupported(record: Mapping[Any, Any], source: str) -> None:
         raise InputError(f"{source} is a COCO file. {_DRAWN}")
     if {"shapes", "imagePath"} <= record.keys():
         raise InputError(f"{source} is a LabelMe file. {_DRAWN}")
-    if "text" in record and any(
-        _is_span(record.get(key)) for key in ("label", "labels", "entities")
-    ):
+    if "text" in record and any(map(_is_span, map(record.get, ("label", "labels", "entities")))):
         raise InputError(f"{source} holds spans, as doccano exports them. {_DRAWN}")
-    if record.keys() & {"source", "source-ref"} and any(
-        str(x).endswith("-metadata") for x in record
-    ):
+    described = any(str(key).endswith("-metadata") for key in record)
+    if described and record.keys() & {"source", "source-ref"}:
         raise InputError(
             f"{source} is an output manifest of SageMaker Ground Truth, whose labels are already "
             "aggregated. Give the job's folder annotations/worker-response instead."
@@ -31,11 +29,7 @@ def refuse_unsupported(record: Mapping[Any, Any], source: str) -> None:
 
 def refuse_markup(text: bytes, source: str) -> None:
     """Refuse XML, and the web page that a failed download leaves."""
-    if found := re.match(
-        rb"\s*(?:<\?xml[^>]*>\s*<(\w+)|<(annotations?|html|!DOCTYPE)[\s>])",
-        text[:4096],
-        re.IGNORECASE,
-    ):
+    if found := _TAG.match(text[:4096]):
         if kind := _MARKUP.get(found[1] or found[2]):
             raise InputError(f"{source} is {kind}. {_DRAWN}")
         raise InputError(
