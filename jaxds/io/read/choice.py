@@ -45,7 +45,7 @@ def check(reading: Reading, rivals: Iterable[Reading]) -> Reading:
     The rivals are not looked at while workers agree well and seldom repeat themselves.
     """
     own = reading.score
-    if own.agreement.good and not own.repeated:
+    if (own.agreement.good or own.agreement.alpha > 0.35) and not own.repeated:
         return reading
     better = rank(rival for rival in rivals if _is_better(rival, reading))[:FEW]
     if meant := [rival for rival in better if _is_meant(rival, reading)]:

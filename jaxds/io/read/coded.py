@@ -110,7 +110,9 @@ def encode(cells: Any) -> Coded:
     elif hasattr(cells, "factorize"):
         coded = _encode_pandas(cells)
     else:
-        coded = _number(cells if set(map(type, cells)) <= {str, int} else map(plain, cells))
+        coded = _number(
+            cells if set(map(type, cells)) <= {str, int, type(None)} else map(plain, cells)
+        )
     if not is_tidy(coded.values):
         coded = coded.map(lambda value: None if trim(value) == "" else plain(value))
     kind: Any = getattr(cells, "dtype", None)

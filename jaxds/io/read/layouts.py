@@ -142,8 +142,8 @@ def _any_readings(table: Table, options: Options) -> Iterator[Reading]:
         for role, found in long.named_roles(table, options)[0].items()
         if getattr(options, role) is not None or columns.is_sure(table.names[found[0]], role)
     }
-    agreeing = [at for x in sheets if x.score.agreement.good and len(x.cells) > 2 for at in x.cells]
-    yield from long.by_cells(table, options, known, but=agreeing)
+    panels = [x.cells for x in sheets if len(x.cells) > (2 if x.score.agreement.good else 6)]
+    yield from long.by_cells(table, options, known, but=[at for x in panels for at in x])
 
 
 def _rivals(reading: Reading) -> Iterator[Reading]:
@@ -158,7 +158,7 @@ def _rivals(reading: Reading) -> Iterator[Reading]:
         yield from [turned] * (not sure or turned.score.tasks > own.tasks)
     yield from (long if reading.layout == "long" else wide).neighbours(reading)
     unsaid = replace(options, layout=None, task=None, worker=None, label=None)
-    flawed = own.many_repeats or (own.meetings and not own.agreement.real)
+    flawed = own.many_repeats or (own.meetings and not own.agreement.real and not own.abstains)
     if flawed and not reading.names and not (by_names and unsaid == options) and not table.layout:
         yield from long.by_names(table, unsaid) if table.header else ()
         yield from _any_readings(table, unsaid)

@@ -12,7 +12,7 @@ from jaxds.io.read.coded import Coded, count_pairs
 from jaxds.io.read.evidence import SAMPLE, WELL, sample_rows, thinned
 from jaxds.io.read.keys import combine, complete
 from jaxds.io.read.options import Options
-from jaxds.io.read.questions import answer_columns, holds_classes
+from jaxds.io.read.questions import answer_columns, follows, holds_classes
 from jaxds.io.read.reading import Reading, Roles
 from jaxds.io.read.table import Table
 from jaxds.notes.phrases import show
@@ -51,9 +51,7 @@ def by_cells(
 
     Each task gets the further columns that it takes to end the repeats.
     """
-    if not (spare := _spare(table, known)):
-        return
-    sample = table.sample(thinned(table.height, SAMPLE))
+    spare, sample = _spare(table, known), table.sample(thinned(table.height, SAMPLE))
     ids = [at for at in spare if at not in but and _repeats(sample.column(at))]
     ids.sort(key=lambda at: not columns.count_roles([table.names[at]], Options()))
     people = [at for at in ids if holds_classes(sample.column(at)) or len(ids) < 4]
@@ -61,7 +59,7 @@ def by_cells(
     tasks = [known["task"]] if "task" in known else [[at] for at in ids[:_TRIED]]
     workers = [known["worker"]] if "worker" in known else [[at] for at in people[:_TRIED]]
     for task, worker in product(tasks, workers):
-        free = [at for at in ids if at not in worker]
+        free = [at for at in ids[: 3 * _TRIED] if at not in worker]
         if task != worker and (whole := complete(sample, task, free, worker)):
             roles = {"task": whole, "worker": worker}
             among = [at for at in spare if at not in _taken(roles)]
@@ -71,11 +69,16 @@ def by_cells(
 
 def neighbours(reading: Reading) -> Iterator[Reading]:
     """The readings that differ in one role."""
-    own, roles = reading.score, reading.roles()
-    sure = own.meetings and columns.is_sure(reading.table.names[reading.worker[0]], "worker")
+    table, own, roles = reading.table, reading.score, reading.roles()
+    if not (spare := _spare(table, roles)):
+        return
+    sample = _some_tasks(reading.whole, roles)
+    task = combine(sample, reading.task)
+    same = [at for at in spare if own.meetings and follows(sample.column(at), task)]
+    sure = own.meetings and columns.is_sure(table.names[reading.worker[0]], "worker")
     for free in ["", "task", "worker"][: 3 - sure] if own.repeated else ["task", "label"]:
         known = {role: found for role, found in roles.items() if role != free}
-        yield from by_cells(reading.table, reading.options, known)
+        yield from by_cells(table, reading.options, known, but=same)
 
 
 def long_reading(table: Table, options: Options, roles: Roles) -> Reading:

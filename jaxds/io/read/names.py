@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Hashable, Iterable, Mapping
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -82,6 +83,7 @@ def label_key(name: Any) -> str:
     return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
 
 
+@lru_cache(maxsize=4096, typed=True)
 def column_key(name: Any) -> str:
     """Column names count only by their letters and digits: `Worker ID` is `worker_id`."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(name)).casefold())

@@ -28,31 +28,31 @@ def explode(record: Record, paths: Sequence[str]) -> list[Record]:
     for path in paths:
         record, value = _take(record, path)
         value = parse(value)
-        found.append(value if isinstance(value, Mapping) else dict(enumerate(elements(value), 1)))
-    if len(sizes := {len(items) for items in found}) > 1:
+        found.append(value if isinstance(value, dict) else dict(enumerate(elements(value), 1)))
+    if len(sizes := set(map(len, found))) > 1:
         raise InputError(f"{listing(paths)} should list as many values, but list {sorted(sizes)}.")
-    keys = dict.fromkeys(key for items in found for key in items)
-    if "label" in record and not any(isinstance(x, Mapping) for x in found[0].values()):
+    if "label" in record and not any(isinstance(x, dict) for x in found[0].values()):
         record = {"gold" if name == "label" else name: value for name, value in record.items()}
-    rows: list[Record] = []
-    for key in keys:
-        rows.append(row := {**record, paths[0] + KEY: str(key)})
-        for path, items in zip(paths, found, strict=True):
-            if isinstance(value := items.get(key), Mapping):
-                row |= {f"{path}.{x}" if x in record else x: inner for x, inner in value.items()}
+    rows = {key: {**record, paths[0] + KEY: str(key)} for items in found for key in items}
+    for path, items in zip(paths, found, strict=True):
+        for key, value in items.items():
+            if not isinstance(value, dict):
+                rows[key][path] = value
+            elif record.keys().isdisjoint(value):
+                rows[key] |= value
             else:
-                row[path] = value
-    return rows or [record]
+                rows[key] |= {f"{path}.{x}" if x in record else x: value[x] for x in value}
+    return [*rows.values()] or [record]
 
 
 def _take(record: Record, path: str) -> tuple[Record, Any]:
     """The record without the value at a dotted path, and that value."""
+    if path in (rest := dict(record)):
+        return rest, rest.pop(path)
     for key, value in record.items():
-        if str(key) == path:
-            return {name: other for name, other in record.items() if name != key}, value
         if path.startswith(f"{key}.") and isinstance(value := parse(value), Mapping):
-            rest, taken = _take(value, path.removeprefix(f"{key}."))
-            return {**record, key: rest}, taken
+            rest[key], taken = _take(value, path.removeprefix(f"{key}."))
+            return rest, taken
     inside = {x: str(x).removeprefix(f"{path}.") for x in record if str(x).startswith(f"{path}.")}
     rest = {name: value for name, value in record.items() if name not in inside}
     return rest, {key: record[name] for name, key in inside.items()} or None  # a frame is flat
@@ -74,11 +74,12 @@ def paths_by_names(records: Sequence[Record]) -> list[str]:
     return []
 
 
-def with_roles(table: Table, paths: list[str], origins: list[int]) -> Table:
+def with_roles(table: Table, paths: list[str], origins: list[int], asked: bool) -> Table:
     """Elements are answers by their keys to a record's task, unless names say otherwise."""
     key, table = table.names.index(paths[0] + KEY), replace(table, steps={"explode": paths})
     if not (inside := [table.names.index(path) for path in paths if path in table.names]):
-        return table  # the elements were records, with names of their own
+        named = columns.usual(table.names, "worker")  # the elements were records
+        return table.blank([key]) if named and not asked else table
     workers = [at for at in columns.having(table.names, "worker") if at not in inside]
     if len(inside) == 1 and workers and not columns.usual(table.names, "task"):
         return replace(table, roles={"task": [key], "worker": workers[:1], "label": inside})

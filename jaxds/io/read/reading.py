@@ -99,8 +99,8 @@ class Reading:
             first = table.column(self.task[0]) if self.task else self.row_names()
             rows, tasks = sample_rows(first, max(int(share * table.height), 100)), len(first.values)
         unused = set(range(len(table.names))) - {*part.key, *part.cells, *part.label}
-        sample = replace(part, table=table.blank(unused).sample(rows))
-        return score(sample.answers(), self.options, tasks)
+        table = table.blank(unused).sample(rows) if len(rows) < table.height else table
+        return score(replace(part, table=table).answers(), self.options, tasks)
 
     def answers(self) -> Answers:
         """Read the table so."""

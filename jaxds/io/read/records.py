@@ -61,7 +61,7 @@ def from_records(
         if not isinstance(record, dict | Mapping):
             raise InputError(f"{source}, {place(at)}: expected a record with named fields.")
     refuse_unsupported(records[0] if records else {}, source)
-    split, paths = _splitter(records, paths)
+    asked, (split, paths) = paths is not None, _splitter(records, paths)
     origins, rows = [], []
     for at, record in enumerate(records):
         try:
@@ -77,7 +77,7 @@ def from_records(
     table.records, table.text = (records, place), text
     if paths and paths[0] + KEY not in cells:
         raise InputError(f"{source} has nothing at {show(paths[0])}. {columns.describe(table)}")
-    return with_roles(table, paths, origins) if paths else table
+    return with_roles(table, paths, origins, asked) if paths else table
 
 
 def _splitter(records: Sequence[Record], paths: Any) -> tuple[Splitter | None, list[str]]:

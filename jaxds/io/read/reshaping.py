@@ -67,11 +67,13 @@ def with_lists_paired(table: Table, options: Options) -> Table:
     workers, labels, tasks = (columns.having(table.names, x) for x in ("worker", "label", "task"))
     if options.explode is None and options.layout is None and not table.steps:
         for pair in product(workers[:2], labels[:2]):
-            sample = table.sample(thinned(table.height, 100))
-            one, other = (_lengths(sample.column(at)) for at in pair)
+            if all(len(elements(value)) < 2 for value in table.column(pair[0]).values[:20]):
+                continue
+            rows = thinned(table.height, 100)
+            one, other = (_lengths(table.column(at).sample(rows)) for at in pair)
             if (one == other)[one > 1].sum() > (one != other).sum():
                 once = all(table.column(at).counts().max() == 1 for at in tasks[:1])
-                if once or _is_list(sample.column(pair[0])):  # "Doe, Jo" may say "Yes, often"
+                if once or _is_list(table.column(pair[0])):  # "Doe, Jo" may say "Yes, often"
                     return exploded(table, [str(table.names[at]) for at in pair])
     return table
 

@@ -42,7 +42,9 @@ class Table:
         return self.column(self.names.index(name))
 
     def sample(self, rows: np.ndarray) -> Table:
-        """A few rows for the checks to look at. No other cell is coded for it."""
+        """Some rows, in order, for the checks to look at. No other cell is coded for it."""
+        if len(rows) == self.height:
+            return self
         cells = [_sample(column, rows) for column in self.cells]
         return replace(self, cells=cells, height=len(rows), beside={})
 

@@ -50,7 +50,8 @@ Prepared = tuple[Table, Tool]
 
 
 def matching(table: Table, pattern: str) -> list[str]:
-    return [x for x in table.names if isinstance(x, str) and x and re.fullmatch(pattern, x, re.S)]
+    fits = re.compile(pattern, re.DOTALL).fullmatch
+    return [name for name in table.names if isinstance(name, str) and name and fits(name)]
 
 
 def marked(table: Table, name: str, *values: str) -> np.ndarray:
