@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -169,9 +170,10 @@ def distinct_pairs(left: Coded, right: Coded) -> list[tuple[Any, Any]]:
 
 
 def _number(values: Iterable[Any]) -> Coded:
-    seen: dict[Any, int] = {None: EMPTY}
-    codes = np.fromiter((seen.setdefault(value, len(seen) - 1) for value in values), np.int32)
-    return Coded(codes, list(seen)[1:])
+    cells = list(values)
+    positions = dict(zip(dict.fromkeys([None, *cells]), count(EMPTY)))
+    codes = np.fromiter(map(positions.__getitem__, cells), np.int32, len(cells))
+    return Coded(codes, list(positions)[1:])
 
 
 def _encode_pandas(series: Any) -> Coded:

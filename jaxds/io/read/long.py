@@ -68,7 +68,7 @@ def by_cells(
 
 
 def neighbours(reading: Reading) -> Iterator[Reading]:
-    """The readings that differ in one role."""
+    """The readings that differ in one role, or in none but the further columns of the task."""
     table, own, roles = reading.table, reading.score, reading.roles()
     if not (spare := _spare(table, roles)):
         return
@@ -76,7 +76,9 @@ def neighbours(reading: Reading) -> Iterator[Reading]:
     task = combine(sample, reading.task)
     same = [at for at in spare if own.meetings and follows(sample.column(at), task)]
     sure = own.meetings and columns.is_sure(table.names[reading.worker[0]], "worker")
-    for free in ["", "task", "worker"][: 3 - sure] if own.repeated else ["task", "label"]:
+    weak = not own.agreement.real or own.agreement.alpha < WELL / 3
+    roles_to_free = ["", "task", "worker"][: 3 - sure] if own.repeated else ["task", "label"]
+    for free in (x for x in roles_to_free if x != "label" or weak):
         known = {role: found for role, found in roles.items() if role != free}
         yield from by_cells(table, reading.options, known, but=same)
 
