@@ -258,3 +258,37 @@ def test_features_and_costs_as_a_spreadsheet_saves_them():
 
 def test_advice_names_the_function_that_takes_the_keyword():
     assert "missing= in jaxds.read" in doubt(FIXTURES / "misread" / "na_among_numbers.csv")
+
+
+@pytest.mark.parametrize("title", ["How sure?", "Sure {}"])
+def test_a_survey_whose_confidences_use_the_scale_of_its_answers(title, tmp_path):
+    answers, random = crowd(12, 20, ("1", "2", "3")), np.random.default_rng(0)
+    cells = np.dstack([answers.T, random.integers(1, 6, (20, 12))]).reshape(20, -1)
+    names = [name for at in range(12) for name in (f"Case {at}", title.format(at))]
+    path = save(tmp_path / "a", [["id", *names], *([at, *row] for at, row in enumerate(cells))])
+    assert by_task(follow(path)) == votes(answers)
+
+
+def test_a_verdict_on_each_question_is_no_worker(tmp_path):
+    first, second = crowd(60, 2), crowd(60, 2, seed=1)
+    names = [f"{who} {x}" for x in ("tone", "risk") for who in ("Rater A", "Rater B", "Final")]
+    rows = [
+        (f"r{n}", n // 3, n % 2, *a, a[0], *b, b[1])
+        for n, (a, b) in enumerate(zip(first, second, strict=True))
+    ]
+    path = save(tmp_path / "a", [["row", "patient", "site", *names], *rows])
+    assert [by_task(follow(path, at)) for at in (0, 1)] == [votes(first), votes(second)]
+
+
+def test_a_list_of_unnamed_raters_who_each_answer_two_questions():
+    first, second = crowd(40), crowd(40, seed=1)
+    given = [
+        [{"tone": x, "risk": y} for x, y in zip(*rows, strict=True)]
+        for rows in zip(first, second, strict=True)
+    ]
+    records = [{"doc": n // 4, "model": n % 4, "experts": row} for n, row in enumerate(given)]
+    found = jaxds.read_questions(records)
+    assert {name: by_task(data) for name, data in found.items()} == {
+        "tone": votes(first),
+        "risk": votes(second),
+    }

@@ -130,7 +130,7 @@ def spell(table: Table, positions: Sequence[int]) -> list[Any]:
 
     def spelled(at: int) -> Any:
         name = str(table.names[at])
-        plain = 0 < len(name) <= longest and name.isprintable() and not name.startswith(("#", " "))
+        plain = 0 < len(name) <= longest and name.isprintable() and not re.match(r"#\d| ", name)
         return table.names[at] if plain and uses[name] == 1 else f"#{at}"
 
     return list(map(spelled, positions))

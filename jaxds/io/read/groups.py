@@ -11,6 +11,7 @@ from jaxds.io.read import columns
 from jaxds.io.read.coded import concatenate
 from jaxds.io.read.derived import answer_grid, row_agreement
 from jaxds.io.read.evidence import WELL, Agreement, thinned
+from jaxds.io.read.names import stem
 from jaxds.io.read.options import Options
 from jaxds.io.read.questions import holds_classes
 from jaxds.io.read.screening import Screening, is_verdict
@@ -47,15 +48,25 @@ def find_questions(
             return groups, True
         close = within.good and within.above(across) and across.alpha < 0.75 * within.alpha
         likely = groups if close and len(workers) <= _PANEL else likely
-    same: dict[Hashable, list[int]] = defaultdict(list)
-    for at in found.workers if turned else ():
-        same[table.names[at]].append(at)
-    for sets in ([x for x in same.values() if len(x) > 1], found.kinds):
+    for sets in (_in_turns(table, found.workers) if turned else [], found.kinds):
         if len(sets) > 1:
             return [Group(str(table.names[x[0]]), x) for x in sets], True
     if not turned and (groups := _by_agreement(table, found.workers, options)):
         return groups, True
     return likely, options.every_question and bool(likely)
+
+
+def _in_turns(table: Table, among: list[int]) -> list[list[int]]:
+    """A survey asks its questions of one task after another, and some titles come again."""
+    names = [stem(table.names[at]) for at in among]
+    for step in range(2, min(len(among) // 3, _PANEL) + 1):
+        steady = [len(set(names[start::step])) == 1 for start in range(step)]
+        if any(steady) and len(set(names[:step])) == step and not len(among) % step:
+            return [among[start::step] for start in range(step)]
+    same = defaultdict(list)
+    for at in among:
+        same[table.names[at]].append(at)
+    return [found for found in same.values() if len(found) > 1]
 
 
 def _by_parts(table: Table, among: list[int]) -> Iterator[list[Group]]:
@@ -77,7 +88,8 @@ def _by_parts(table: Table, among: list[int]) -> Iterator[list[Group]]:
                 if len(set(workers.values())) == len(workers) > 1
             ]
             cells = [worker for group in groups for worker in group.workers]
-            full = len(cells) >= max(0.75 * len(groups) * len(set(cells)), (len(among) + 1) / 2)
+            others = len(among) - sum(is_verdict(pair[1 - side]) for pair in parts.values())
+            full = len(cells) >= max(0.75 * len(groups) * len(set(cells)), (others + 1) / 2)
             if len(groups) > 1 and full and groups not in seen:
                 seen.append(groups)
                 answers = [[table.column(at).sample(rows) for at in x.columns] for x in groups]

@@ -33,8 +33,11 @@ def find_answers(table: Table, options: Options) -> Answers:
     if options.layout != "counts" and not tallies.listed_counts(table, options):
         table = tallies.with_frequencies(table, options)
         table = reshaping.stack_pairs(reshaping.with_keys_as_answers(table), options)
-    reading = _choose(table, options)
-    reading = check(reading, _rivals(reading))
+    chosen = _choose(table, options)
+    if (reading := check(chosen, _rivals(chosen))).layout != chosen.layout:  # a survey after all
+        turned = replace(options, layout="transposed", every_question=True)
+        if len(questions := wide.propose(table, turned)[0]) > 1:
+            raise ask(questions)
     if reading.layout != "long":
         return _read_sheet(wide.with_odd_one_out(reading))
     answers = _read_long(long.with_other_questions(reading))
@@ -46,7 +49,7 @@ def find_answers(table: Table, options: Options) -> Answers:
 def _choose(table: Table, options: Options) -> Reading:
     """The reading that names and shape suggest, or else the one that clearly fits the data."""
     readings, sure = _propose(table, options)
-    if sure and readings and not any(map(reshaping.lists_votes, readings)):
+    if sure and readings and (options.layout or not any(map(reshaping.lists_votes, readings))):
         return _only(readings)
     roles = long.named_roles(table, options)[0]
     if comparisons := find_comparisons(table, roles.get("label", [])):
@@ -135,7 +138,7 @@ def _any_readings(table: Table, options: Options) -> Iterator[Reading]:
     free = replace(options, layout=None, label=None)
     sheets = wide.propose(table, free)[0] or wide.propose(table, replace(free, layout="wide"))[0]
     for sheet in (x for x in sheets if x.layout != "counts" and len(x.cells) > 1):
-        yield from (sheet, sheet.turned())
+        yield from () if reshaping.lists_votes(sheet) else (sheet, sheet.turned())
     yield from wide.as_counts(table, options)
     known = {
         role: found

@@ -9,6 +9,7 @@ from jaxds.io.read import columns
 from jaxds.io.read.coded import count_pairs
 from jaxds.io.read.lists import elements, parse
 from jaxds.io.read.options import Options
+from jaxds.io.read.questions import holds_classes
 from jaxds.io.read.table import Table
 from jaxds.notes.phrases import listing
 
@@ -77,10 +78,11 @@ def paths_by_names(records: Sequence[Record]) -> list[str]:
 def with_roles(table: Table, paths: list[str], origins: list[int], asked: bool) -> Table:
     """Elements are answers by their keys to a record's task, unless names say otherwise."""
     key, table = table.names.index(paths[0] + KEY), replace(table, steps={"explode": paths})
-    if not (inside := [table.names.index(path) for path in paths if path in table.names]):
-        named = columns.usual(table.names, "worker")  # the elements were records
-        return table.blank([key]) if named and not asked else table
+    inside = [table.names.index(path) for path in paths if path in table.names]
+    fields = [] if inside else [at for at in table.used() if at > key]  # of records as elements
     workers = [at for at in columns.having(table.names, "worker") if at not in inside]
+    if set(fields) & {*workers, *columns.having(table.names, "task")} or not (inside or asked):
+        return table.blank([key]) if workers and not asked else table
     if len(inside) == 1 and workers and not columns.usual(table.names, "task"):
         return replace(table, roles={"task": [key], "worker": workers[:1], "label": inside})
     table = table.with_columns({"#": list(map(str, origins)) if table.text else origins})
@@ -89,5 +91,7 @@ def with_roles(table: Table, paths: list[str], origins: list[int], asked: bool) 
     among = [*outer, *columns.having(table.names, "task"), 0, table.names.index("#")]
     sizes = ((x, len(table.column(x).values), count_pairs(table.column(x), record)) for x in among)
     task = next(at for at, names, pairs in sizes if names == pairs == len(record.values))
-    worker = inside[0] if len(inside) > 1 else key
-    return replace(table, roles={"task": [task], "worker": [worker], "label": inside[-1:]})
+    ids = [at for at in fields if holds_classes(table.column(at))]
+    ids = [at for at in ids if count_pairs(table.column(at), record) == table.height]
+    roles = {"task": [task], "worker": (inside[:-1] or ids or [key])[:1]}
+    return replace(table, roles=roles | ({"label": inside[-1:]} if inside else {}))

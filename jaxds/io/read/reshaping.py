@@ -108,7 +108,7 @@ def nested_readings(table: Table, options: Options) -> Iterator[Reading]:
 
 def lists_votes(reading: Reading) -> bool:
     """Whether the cells of a wide table are lists, which may each be all the votes on a task."""
-    cells = reading.cells if reading.layout == "wide" and not reading.options.layout else []
+    cells = reading.cells if reading.layout == "wide" else []
     return any(_is_list(reading.table.column(at)) for at in cells)
 
 
