@@ -100,6 +100,7 @@ def _propose(table: Table, options: Options) -> wide.Proposal:
         readings = long.by_names(table, options)
         if readings or layout or options.worker is not None:
             return readings, not any(map(_may_be_wide, readings))
+        return wide.propose(table, options)[0], False  # the column of workers speaks against it
     return wide.propose(table, options)
 
 

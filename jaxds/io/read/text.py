@@ -56,7 +56,7 @@ def to_utf8(
     text = data.removeprefix(codecs.BOM_UTF8).rstrip(b"\0")
     data = text.replace(b"\0", b"")
     if encoding or found != "cp1252":
-        return data, [zero_bytes()] * (len(data) < len(text))
+        return data, [zero_bytes()] * (len(data) < 0.9 * len(text))
     lines = (text.decode() for text in data.splitlines() if not text.isascii())
     names = (name.strip() for text in islice(lines, 100) for name in _NAME.findall(text))
     return data, [not_unicode(list(dict.fromkeys(names))[:SHOWN_NAMES])]
