@@ -1,4 +1,4 @@
-"""Temporary files, and the means to bring rows with equal keys together in them.
+"""Temporary files, and Polars' partitioned sink to bring rows with equal keys together in them.
 
 Every file gets a new name, so a job that is repeated never meets what its first attempt left.
 """
@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import polars as pl
@@ -17,7 +17,7 @@ import polars as pl
 from jaxds.errors import InputError
 from jaxds.stream.runner import Runner
 
-# So much is regrouped in memory at one time.
+# The sink buffers rows for every group, so it is the size of its input that bounds its memory.
 SINK_BYTES = 2**27
 _REMEDIES: dict[int | None, str] = {
     errno.ENOENT: "that exists",
@@ -106,6 +106,15 @@ def _runs(pieces: Sequence[Piece]) -> Iterator[Sequence[Piece]]:
 
 
 def _sink(key: pl.Expr, run: Sequence[Piece]) -> list[tuple[int, Path]]:
-    rows = pl.concat([piece.rows for piece in run], how="diagonal").with_columns(key=key).collect()
-    groups = rows.partition_by("key", include_key=False, as_dict=True)
-    return [(number, store(group, run[0].path.parent)) for (number,), group in groups.items()]
+    folder, files = run[0].path.parent, []
+
+    def name(asked: Any) -> str:
+        path = _new_file(folder)
+        files.append((asked.partition_keys.item(), asked.index_in_partition, path))
+        return path.name
+
+    target = pl.PartitionBy(folder, file_path_provider=name, key={"key": key}, include_key=False)
+    with spilling(folder.parent):
+        rows = pl.concat([piece.rows for piece in run], how="diagonal")
+        rows.sink_ipc(target, compat_level=pl.CompatLevel.oldest())
+    return [(number, path) for number, _, path in sorted(files)]
