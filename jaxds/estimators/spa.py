@@ -45,7 +45,6 @@ def successive_projection(tables: Array) -> Array:
     return jnp.stack(picked, axis=1)
 
 
-@jit(when=worth_compiling, static=("paper", "align"))
 def spa(
     moments: Moments, *, smoothing: ArrayLike = SMOOTHING, paper: bool = False, align: bool = True
 ) -> Params:
@@ -67,6 +66,11 @@ def spa(
         return paper_spa(moments, align=align)[0]
     if not align:
         raise InputError(OWN_ORDER_NEEDS_PAPER)
+    return _smoothed_spa(moments, smoothing)
+
+
+@jit(when=worth_compiling)
+def _smoothed_spa(moments: Moments, smoothing: ArrayLike) -> Params:
     target = vote_params(moments.votes)
     if not len(moments.counts):
         return target

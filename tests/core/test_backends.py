@@ -47,7 +47,7 @@ def compiled(monkeypatch):
 # Each method that NumPy can run, with the function that does its work.
 WORK = {
     "auto": "_fit_em",
-    "spa": "spa",
+    "spa": "_smoothed_spa",
     "spa-kl": "_fit_kl",
     "spa-em": "_fit_em",
     "em": "_fit_em",
