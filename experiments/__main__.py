@@ -1,4 +1,4 @@
-"""`python -m experiments`: all of the paper's experiments, or some."""
+"""`python -m experiments`: the paper's experiments, and our own."""
 
 import argparse
 import os
@@ -9,16 +9,27 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 import jaxds
-from experiments.runner import EXPERIMENTS, Settings, run
+from experiments.runner import EXPERIMENTS, MINUTES, PAPER, Settings, run
 
 _MISTAKE, _INTERRUPTED = 2, 130
+GROUPS = {"paper": PAPER, "all": tuple(EXPERIMENTS)}
+
+
+def list_experiments() -> str:
+    """Each name with its minutes and what it does."""
+    texts = {"paper": ", ".join(PAPER), **EXPERIMENTS, "all": "all of these"}
+    lines = (
+        f"  {name:16}{sum(MINUTES[x] for x in GROUPS.get(name, [name])):3}  {text}"
+        for name, text in texts.items()
+    )
+    return "\n".join(["experiments, with rough minutes on one core:", *lines])
 
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="python -m experiments",
         description="Reproduce the paper. Run again after an interruption, it goes on from there.",
-        epilog="experiments:\n" + "\n".join(f"  {a:12}{b}" for a, b in EXPERIMENTS.items()),
+        epilog=list_experiments(),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
@@ -44,14 +55,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the experiments. One that lacks its data is reported, and the others still run."""
     parser = build_parser()
     args = parser.parse_args(argv)
-    names = list(EXPERIMENTS) if args.names in ([], ["all"]) else args.names
+    names = list(
+        dict.fromkeys(x for name in args.names or ["all"] for x in GROUPS.get(name, [name]))
+    )
     try:
         listed = args.methods.split(",") if args.methods else ()
         methods = tuple(resolve_name(name) if ":" in name else name for name in listed)
     except (ImportError, AttributeError, ValueError) as error:
         parser.error(f"--methods: {error}")
     for given, known in (
-        (names, EXPERIMENTS),
+        (names, [*GROUPS, *EXPERIMENTS]),
         (methods, [*jaxds.METHODS, *["crowd-kit"] * (names == ["leaderboard"])]),
     ):
         if unknown := [name for name in given if not callable(name) and name not in known]:

@@ -1,7 +1,7 @@
 """Change one ingredient of the pairwise fit at a time. `fit` has an argument for each."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy.stats import sem
 
 import jaxds
-from experiments.crowds import all_cells, uniform_prior
-from experiments.display import curves, dots, panels, save, spread_table
-from experiments.measures import renamed_error
+from experiments.crowds import all_cells, annotations, ask, uniform_prior
+from experiments.display import curves, log_ticks, markdown, panels, save, spread_table
+from experiments.measures import entry_error, label_error, points, renamed, renamed_error, timed_fit
 from experiments.runner import Job, Row, Settings
 
 Dataset = jaxds.datasets.Dataset
@@ -23,17 +25,42 @@ Loss = Callable[[jaxds.Params], Any]
 WORKERS, CLASSES, TASKS, TRIALS = 40, 3, 1000, 10
 SETS = ("simulated", "dog", "web")
 MAX_STEPS, TOL = 2000, 1e-8
-# Each variant is the arguments of `fit` that differ from its defaults.
+_UNSMOOTHED = {"smoothing": 0.0}
+_STARTS = {"MultiSPA": "spa", "the vote": "vote", "random": "random"}
+# Each variant is the arguments of `fit` that differ from its defaults. The first is the reference.
 VARIANTS: dict[str, dict[str, dict[str, Any]]] = {
-    "start": {name: {"start": name} for name in ("spa", "vote", "random")},
-    "solver": {name: {"solver": name} for name in ("multiplicative", "mirror", "optax")},
-    "criterion": {"KL": {"smoothing": 0.0}, "squares": {"criterion": "squares"}},
-    "weighting": {name: {"weighting": name} for name in ("label", "count", "pair")},
-    "regulariser": {f"{size:g}": {"smoothing": size} for size in (0.0, 1.0, 8.0, 64.0)},
-    "steps, unsmoothed": {str(n): {"steps": n, "smoothing": 0.0} for n in (2, 5, 20, 100)},
+    "Start": {label: {"start": x} for label, x in _STARTS.items()},
+    "Start, with no regulariser": {
+        label: {"start": x} | _UNSMOOTHED for label, x in _STARTS.items()
+    },
+    "Solver": {
+        "multiplicative": {},
+        "mirror descent": {"solver": "mirror"},
+        "L-BFGS": {"solver": "optax"},
+    },
+    "Criterion, with no regulariser": {
+        "KL": _UNSMOOTHED,
+        "least squares": {"criterion": "squares"},
+    },
+    "What counts once": {
+        "each label": {},
+        "each pair of labels": {"weighting": "count"},
+        "each pair of workers": {"weighting": "pair"},
+    },
+    "Regulariser": {
+        "8 pseudo-labels": {},
+        "none": _UNSMOOTHED,
+        "1 pseudo-label": {"smoothing": 1.0},
+        "64 pseudo-labels": {"smoothing": 64.0},
+    },
+    "Early stop, with no regulariser": {
+        "none": _UNSMOOTHED,
+        **{f"after {n} steps": {"steps": n} | _UNSMOOTHED for n in (2, 5, 20, 100)},
+    },
 }
 SWEEPS = {"labels_per_task": (2, 3, 5, 8), "spammers": (0, 10, 20, 30)}
-ERROR = "error, %"
+ADJUDICATED = (1_000, 4_000, 16_000, 64_000)  # tasks
+ERROR, CHANGE, MATRIX_ERROR = "error, %", "change in error, points", "error of the matrices"
 
 
 def simulated(seed: int = 0, labels_per_task: int = 5, spammers: int = 10) -> Dataset:
@@ -109,9 +136,77 @@ _compiled = jax.jit(
 
 def fit(dataset: Dataset, **ingredients: Any) -> Row:
     """`solve`, and score under the naming of the classes that suits the fit best."""
-    found = solve(dataset.data, **ingredients)
-    error = renamed_error(jaxds.posterior(found.params, dataset.data), dataset.truth)
-    return {ERROR: error, "converged": bool(found.converged), "steps taken": int(found.steps)}
+    data, truth = dataset
+    found = solve(data, **ingredients)
+    errors = 100 - 100 * points(renamed(jaxds.posterior(found.params, data), truth), truth)
+    return {
+        ERROR: float(errors.mean()),
+        "converged": bool(found.converged),
+        "steps taken": int(found.steps),
+        "by task": errors,
+    }
+
+
+def paired(found: Row, reference: Row) -> Row:
+    """A row of `fit`, with its change from another on the same tasks."""
+    changes = found["by task"] - reference["by task"]
+    plain = {name: value for name, value in found.items() if name != "by task"}
+    return plain | {CHANGE: float(changes.mean()), "over tasks": float(sem(changes))}
+
+
+def _changes(frame: pl.DataFrame) -> pl.DataFrame:
+    """Means, and the change's standard error: over the trials, or over a lone trial's tasks."""
+    over_trials = pl.col(CHANGE).std() / pl.len().sqrt()
+    return frame.group_by("name", "ablation", "variant", maintain_order=True).agg(
+        pl.col(ERROR, CHANGE).mean(), spread=over_trials.fill_null(pl.col("over tasks").first())
+    )
+
+
+def _groups(frame: pl.DataFrame) -> Iterator[tuple[str, Sequence[str]]]:
+    """Each ablation and its variants, of which the first is the reference."""
+    variants = pl.col("variant").unique(maintain_order=True)
+    return frame.group_by("ablation", maintain_order=True).agg(variants).iter_rows()
+
+
+def tabulate_changes(frame: pl.DataFrame) -> str:
+    """From rows of `paired`: each reference's error, and below it the other variants' changes."""
+    found = {tuple(row[:3]): row[3:] for row in _changes(frame).iter_rows()}
+    names, rows = frame["name"].unique(maintain_order=True), []
+    for ablation, (reference, *others) in _groups(frame):
+        errors = (f"{found[name, ablation, reference][0]:.2f}" for name in names)
+        rows.append([f"{ablation}: {reference}", *errors])
+        for variant in others:
+            changes = (found[name, ablation, variant][1:] for name in names)
+            rows.append([f"against that: {variant}", *(f"{x:+.2f} ± {y:.2f}" for x, y in changes)])
+    return markdown(["error in %, and its change", *names], rows)
+
+
+def plot_changes(frame: pl.DataFrame) -> Figure:
+    """From rows of `paired`: a panel for each set, with each variant's change in error."""
+    labels: list[str] = []
+    heights: dict[tuple[str, str], int] = {}
+    for ablation, (reference, *others) in _groups(frame):
+        labels.append(f"{ablation} (against {reference})")
+        heights |= {(ablation, x): len(labels) + at for at, x in enumerate(others)}
+        labels += others
+    sets = _changes(frame).partition_by("name", as_dict=True)
+    width = 2.4 + 4 / len(sets)
+    figure, axes = panels(len(sets), height=1 + 0.24 * len(labels), share_rows=True, width=width)
+    for panel, ((name,), part) in zip(axes, sets.items(), strict=True):
+        rows = part.select("ablation", "variant", CHANGE, "spread").iter_rows()
+        y, x, spread = zip(
+            *((heights[r[:2]], *r[2:]) for r in rows if r[:2] in heights), strict=True
+        )
+        panel.axvline(0, color="0.3", linewidth=1)
+        panel.errorbar(x, y, xerr=spread, fmt="o", markersize=4, capsize=2)
+        panel.set(title=name, xlabel=CHANGE, ylim=(len(labels) - 0.5, -0.5))
+        panel.update_datalim([(-0.5, 0), (0.5, 0)])  # so that rounding does not pass for a change
+        panel.autoscale(axis="x")
+        panel.locator_params("x", nbins=5)
+    axes[0].set_yticks(range(len(labels)), labels)
+    for at, label in enumerate(axes[0].get_yticklabels()):
+        label.set_fontweight("normal" if at in heights.values() else "bold")
+    return figure
 
 
 def trace(dataset: Dataset, **ingredients: Any) -> Iterator[Row]:
@@ -157,50 +252,109 @@ def jobs(settings: Settings) -> list[Job]:
         for variant in variants
         for seed in seeds[: None if name == "simulated" or variant == "random" else 1]
     ]
-    traced = [partial(converge, variant=name, seed=seeds[0]) for name in VARIANTS["solver"]]
+    traced = [partial(converge, variant=name, seed=seeds[0]) for name in VARIANTS["Solver"]]
     swept = [
         partial(sweep, ablation=ablation, size=size, seed=seed)
         for ablation, sizes in SWEEPS.items()
         for size in (sizes[2:3] if settings.quick else sizes)
         for seed in seeds
     ]
-    return varied + traced + swept
+    adjudicated = [
+        partial(adjudicate, size=size, seed=seed)
+        for size in ADJUDICATED[: 1 if settings.quick else None]
+        for seed in seeds
+    ]
+    return varied + traced + swept + adjudicated
 
 
 def vary(name: str, ablation: str, variant: str, seed: int) -> Iterator[Row]:
+    def run(options: dict[str, Any]) -> Row:
+        seeded = name == "simulated" or options.get("start") == "random"
+        return _fit_set(name, seed * seeded, **options)
+
+    variants = VARIANTS[ablation]
+    yield paired(run(variants[variant]), run(next(iter(variants.values()))))
+
+
+@cache  # many variants share a reference
+def _fit_set(name: str, seed: int, **options: Any) -> Row:
     dataset = simulated(seed) if name == "simulated" else jaxds.datasets.load(name)
-    yield fit(dataset, seed=seed, **VARIANTS[ablation][variant])
+    return fit(dataset, seed=seed, **options)
 
 
 def converge(variant: str, seed: int) -> Iterator[Row]:
-    yield from trace(simulated(seed), solver=variant)
+    yield from trace(simulated(seed), **VARIANTS["Solver"][variant])
 
 
 def sweep(ablation: str, size: int, seed: int) -> Iterator[Row]:
     yield from rivals(simulated(seed, **{ablation: size}))
 
 
+def adjudicate(size: int, seed: int) -> Iterator[Row]:
+    """Two workers answer each task. A third does where they disagree, or on as many at random.
+
+    The third is always the same worker, the adjudicator, or else any of the crowd.
+    """
+    rng = np.random.default_rng(seed)
+    crowd = jaxds.random_params(jax.random.key(seed), WORKERS, CLASSES, accuracy=(0.75, 0.9))
+    actual = np.asarray(crowd.confusion)
+    teams = rng.random((size, WORKERS - 1)).argsort(axis=1)[:, :3]
+    seats = np.column_stack([teams, np.full(size, WORKERS - 1)])
+    full, truth = ask(rng, actual, size, np.stack([np.repeat(np.arange(size), 4), seats.ravel()]))
+    disputed = full.answer[0::4] != full.answer[1::4]
+    for design, seat, asked in (
+        ("adjudicator on disputes", 3, disputed),
+        ("adjudicator at random", 3, rng.permutation(disputed)),
+        ("any third on disputes", 2, disputed),
+    ):
+        kept = ((np.arange(4) < 2) | (np.arange(4) == seat) & asked[:, None]).ravel()
+        data = annotations(full.task[kept], full.worker[kept], full.answer[kept], full.shape)
+        working = np.unique(data.worker)
+        for criterion, method in (("pairs", "spa-kl"), ("likelihood", "em")):
+            result, _ = timed_fit(data, method)
+            yield {
+                "ablation": "third",
+                "variant": f"{design}: {criterion}",
+                ERROR: label_error(result.probabilities, truth),
+                MATRIX_ERROR: entry_error(result.params.confusion[working], actual[working]),
+            }
+
+
 def report(frame: pl.DataFrame, folder: Path) -> str:
     varied = frame.filter(pl.col("ablation").is_in(list(VARIANTS)))
-    varied = varied.with_columns(pl.format("{}: {}", "ablation", "variant").alias("change"))
-    sets = varied.partition_by("name", as_dict=True)
-    figure, axes = panels(len(sets), height=4.6, share_rows=True)
-    for panel, ((name,), part) in zip(axes, sets.items(), strict=True):
-        dots(panel, part, "change", ERROR)
-        panel.set_title(name)
+    named = varied.with_columns(pl.format("{}: {}", "ablation", "variant").alias("variant"))
     lines = [
         "## Ablations\n",
-        "Mean ± deviation over the simulated crowds or the random starts. Errors are under the "
-        "best naming of the classes.\n",
-        save(figure, folder, "ablations"),
+        "Errors are under the best naming of the classes. A change is paired: both fits see the "
+        "same labels. Its ± is the standard error over the simulated crowds or the random starts, "
+        "or else over a real set's tasks. Other ± are deviations over the trials.\n",
+        save(plot_changes(varied), folder, "ablations"),
+        "### Paired changes in error\n",
+        tabulate_changes(varied),
+        "### Steps taken\n",
+        spread_table(named, "variant", "name", "steps taken", 0),
     ]
-    for column, digits in ((ERROR, 2), ("steps taken", 0)):
-        lines += [f"### {column}\n", spread_table(varied, "change", "name", column, digits)]
     figure, axes = panels(2, 2)
     plot_convergence(axes, frame.drop_nulls("step"), "variant")
     for panel, ablation in zip(axes[2:], SWEEPS, strict=True):
         part = frame.filter(pl.col("ablation") == ablation)
         curves(panel, part, "size", ERROR, "variant")
         panel.set_xlabel(title := ablation.replace("_", " "))
-        lines += [f"### {ERROR} by {title}\n", spread_table(part, "variant", "size", ERROR)]
-    return "\n".join([*lines, save(figure, folder, "sweeps")])
+        lines += [f"### Error in % by {title}\n", spread_table(part, "variant", "size", ERROR)]
+    lines.append(save(figure, folder, "sweeps"))
+    figure, axes = panels(2)
+    part = frame.filter(pl.col("ablation") == "third")
+    for panel, column, digits in zip(axes, (ERROR, MATRIX_ERROR), (1, 3), strict=True):
+        curves(
+            panel,
+            part.filter(pl.col("variant").str.starts_with("adjudicator")),
+            "size",
+            column,
+            "variant",
+        )
+        panel.set(xlabel="tasks", ylim=(0, None))
+        log_ticks(panel, part["size"])
+        lines.append(f"### With a third worker on some tasks: {column}, by tasks\n")
+        lines.append(spread_table(part, "variant", "size", column, digits))
+    axes[1].legend().remove()
+    return "\n".join([*lines, save(figure, folder, "adjudication")])

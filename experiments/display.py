@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import cycle
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +62,14 @@ def panels(
     return figure, axes
 
 
+def log_ticks(panel: Axes, sizes: Iterable[float]) -> None:
+    """A logarithmic x-axis with a tick at each size."""
+    ticks = sorted(set(sizes))
+    panel.set_xscale("log")
+    panel.set_xticks(ticks, [f"{x / 1000:g}k" if x >= 1000 else f"{x:g}" for x in ticks])
+    panel.set_xticks([], minor=True)
+
+
 def curves(panel: Axes, frame: pl.DataFrame, x: str, y: str, by: str) -> None:
     """A line for each value of `by`: the mean over the trials, with its standard error."""
     markers = cycle(_MARKERS)
@@ -84,19 +93,36 @@ def dots(
     x: str,
     by: str | None = None,
     order: Sequence[str] = (),
+    limit: float = inf,
 ) -> None:
-    """A row for each name, with the mean of `x` and its standard error for each value of `by`."""
+    """A row for each name, with the mean of `x` and its standard error for each value of `by`.
+
+    The axis ends at `limit`. A row with a mean beyond it has its means written in the margin.
+    """
     rows = list(order) or frame[names].unique(maintain_order=True).to_list()
     known = frame.drop_nulls(x)
     groups = known.partition_by(by, as_dict=True) if by else {("",): known}
-    for at, ((label,), group) in enumerate(groups.items()):
-        found, mean, error = _means(group, names, x).get_columns()
+    means = {label: _means(group, names, x) for (label,), group in groups.items()}
+    for at, (label, group) in enumerate(means.items()):
+        found, mean, error = group.filter(pl.col(x) <= limit).get_columns()
         shift = 0.6 * ((at + 0.5) / len(groups) - 0.5)
         heights = [rows.index(name) + shift for name in found]
         style: dict[str, Any] = {"markersize": 4, "capsize": 2, "label": str(label)}
         panel.errorbar(mean, heights, xerr=error, fmt=_MARKERS[at % len(_MARKERS)], **style)
     panel.set_yticks(range(len(rows)), map(paper_name, rows))
     panel.set(xlabel=x, ylim=(len(rows) - 0.5, -0.5))
+    if limit < inf:
+        every = pl.concat(means.values()).group_by(names).agg(x)
+        beyond = {rows.index(name): xs for name, xs in every.iter_rows() if max(xs) > limit}
+        _write_in_margin(panel, limit, beyond)
+
+
+def _write_in_margin(panel: Axes, limit: float, beyond: dict[int, list[float]]) -> None:
+    panel.set_xlim(right=limit + 0.02 * (limit - panel.get_xlim()[0]))
+    place: dict[str, Any] = {"xycoords": ("axes fraction", "data"), "va": "center"}
+    for row, (first, *others) in beyond.items():
+        text = " ".join([f"→ {first:.1f}", *(f"({x:.1f})" for x in others)])
+        panel.annotate(text, (1.01, row), fontsize="small", color="0.3", **place)
 
 
 def save(figure: Figure, folder: Path, name: str) -> str:

@@ -14,6 +14,12 @@ import jaxds
 # A name in `jaxds.METHODS`, or a user's function. `functools.partial` gives that its options.
 Method = str | Callable[..., Any]
 
+# The authors' code, where `paper=True` alone departs from it: the method and its further options.
+AUTHORS: dict[str, tuple[str, dict[str, Any]]] = {
+    "spa, authors' order": ("spa", {"align": False}),
+    "spa-kl, authors' steps": ("spa-kl", {"solver": "mirror"}),
+}
+
 _LEAST = 1e-12  # as in `Result.score`
 _TIE = 1e-9  # probabilities this close are equal but for rounding
 
@@ -31,6 +37,8 @@ def method_label(method: Method) -> str:
 
 def timed_fit(data: jaxds.Annotations, method: Method, **options: Any) -> tuple[Any, float]:
     """The result and its seconds. The result is None where the method refuses such data."""
+    if isinstance(method, str) and method in AUTHORS:
+        method, options = AUTHORS[method][0], options | AUTHORS[method][1]
     began = time.perf_counter()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", jaxds.JaxdsWarning)
@@ -43,17 +51,33 @@ def timed_fit(data: jaxds.Annotations, method: Method, **options: Any) -> tuple[
 
 def label_error(probabilities: Any, truth: np.ndarray) -> float:
     """The error in % on the tasks whose truth is not -1. Tied classes share the point."""
+    return float(100 - 100 * np.mean(points(probabilities, truth)))
+
+
+def points(probabilities: Any, truth: np.ndarray) -> np.ndarray:
+    """For each task whose truth is not -1: 1 if it is right, 0 if not, or its share of a tie."""
     known = np.asarray(probabilities)[truth >= 0]
     tied = known >= known.max(axis=1, keepdims=True) - _TIE
-    return float(100 - 100 * np.mean(tied[np.arange(len(tied)), truth[truth >= 0]] / tied.sum(1)))
+    return tied[np.arange(len(tied)), truth[truth >= 0]] / tied.sum(axis=1)
 
 
-def renamed_error(probabilities: Any, truth: np.ndarray) -> float:
-    """`label_error` under the naming of the classes that gets most labels right."""
+def first_of_ties(probabilities: Any) -> np.ndarray:
+    """All of each task's probability on its first most probable class, as the authors score."""
+    found = np.asarray(probabilities)
+    return np.eye(found.shape[1])[np.argmax(found >= found.max(axis=1, keepdims=True) - _TIE, 1)]
+
+
+def renamed(probabilities: Any, truth: np.ndarray) -> np.ndarray:
+    """The probabilities under the naming of the classes that gets most labels right."""
     found, known = np.asarray(probabilities), truth >= 0
     hits = np.zeros((found.shape[1],) * 2)
     np.add.at(hits, truth[known], found[known] >= found[known].max(axis=1, keepdims=True) - _TIE)
-    return label_error(found[:, linear_sum_assignment(hits, maximize=True)[1]], truth)
+    return found[:, linear_sum_assignment(hits, maximize=True)[1]]
+
+
+def renamed_error(probabilities: Any, truth: np.ndarray) -> float:
+    """`label_error` under that naming."""
+    return label_error(renamed(probabilities, truth), truth)
 
 
 def log_loss(probabilities: Any, truth: np.ndarray) -> float:
@@ -80,10 +104,8 @@ def entry_error(found: Any, actual: Any) -> float:
 
 def calibration_error(probabilities: Any, truth: np.ndarray) -> float:
     """The mean gap in % between the top label's confidence and its accuracy, in 10 equal bins."""
-    known = np.asarray(probabilities)[truth >= 0]
-    confidence = known.max(axis=1)
-    tied = known >= confidence[:, None] - _TIE
-    right = tied[np.arange(len(tied)), truth[truth >= 0]] / tied.sum(axis=1)
+    confidence = np.asarray(probabilities)[truth >= 0].max(axis=1)
+    right = points(probabilities, truth)
     bins = np.minimum((10 * confidence).astype(int), 9)
     return float(100 * np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
 

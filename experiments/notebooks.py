@@ -17,12 +17,16 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from experiments.runner import Settings, run
+from experiments.runner import PAPER, Settings, run
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
-IN_PAPER = "amt", "uci", "synthetic", "theory", "dispatch"
-IN_DOCS = "amt", "synthetic", "theory", "dispatch"
+# The experiments that are rerun with a notebook, and their figures that the docs show.
+RERUN = {"paper": PAPER, "ablations": ("ablations", "criteria")}
+IN_DOCS = {
+    "paper": ("amt", "synthetic", "theory", "identifiability", "dispatch"),
+    "ablations": ("ablations", "adjudication", "criteria"),
+}
 _NUMBER = re.compile(r"(\d+\.\d+)")
 _ROUNDING = 0.01  # the share by which a figure may differ on another processor
 
@@ -99,15 +103,15 @@ def main() -> None:
     known = {path.stem: path for path in NOTEBOOKS}
     parser = argparse.ArgumentParser("python -m experiments.notebooks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(known)}")
-    parser.add_argument("--reuse", action="store_true", help="keep what results/ holds for paper")
+    parser.add_argument("--reuse", action="store_true", help="keep what results/ holds")
     args = parser.parse_args()
     if unknown := set(args.names) - known.keys():
         parser.error(f"unknown notebook {min(unknown)!r}: choose {', '.join(known)}")
     for name in args.names or known:
-        for experiment in IN_PAPER if name == "paper" else ():
+        for experiment in RERUN.get(name, ()):
             run(experiment, Settings(), ROOT / "results", fresh=not args.reuse)
-            if experiment in IN_DOCS:
-                shutil.copy(ROOT / "results" / f"{experiment}.svg", ROOT / "docs" / "figures")
+        for figure in IN_DOCS.get(name, ()):
+            shutil.copy(ROOT / "results" / f"{figure}.svg", ROOT / "docs" / "figures")
         refresh(known[name])
         print(f"{name}: stored", flush=True)
 

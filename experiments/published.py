@@ -18,6 +18,11 @@ ERRORS: dict[str, tuple[float | None, ...]] = {
     "ghosh-svd": (43.03, 27.77, 49.12, None, None),
     "vote": (34.85, 21.29, 10.31, 26.93, 17.91),
 }
+# What their code (commit 54918b4 of shahanaibrahimosu/crowdsourcing) gives when run in Octave.
+OCTAVE: dict[str, tuple[float | None, ...]] = {
+    "spa": (34.07, 13.89, 8.75, 15.27, 17.10),
+    "spa-kl": (None, 11.11, 7.12, 14.66, 15.49),
+}
 # In MATLAB, on the authors' machine.
 SECONDS: dict[str, tuple[float | None, ...]] = {
     "spa": (50.68, 0.07, 0.28, 0.54, 0.07),
@@ -54,5 +59,6 @@ NAMES = {
 
 
 def look_up(table: dict[str, tuple[float | None, ...]], method: str, name: str) -> float | None:
-    """A method's figure on a set."""
+    """A method's figure on a set. A remark after a comma makes no other method."""
+    method = method.partition(",")[0]
     return table[method][SETS.index(name)] if method in table else None

@@ -22,17 +22,36 @@ from experiments.latex import latex_tables
 from experiments.measures import method_label
 
 EXPERIMENTS = {
-    "amt": "error and time on the five crowd sets, beside the published",
+    "amt": "error on the five crowd sets, beside the published",
     "uci": "ensembles of classifiers on Nursery, Mushroom and Adult",
     "synthetic": "error of the confusion matrices and of the labels on simulated crowds",
     "theory": "error against shared tasks and against workers; pairs against triples",
+    "identifiability": "error of the matrices against their scattering, on exact tables",
     "dispatch": "jaxds.plan against random and team-wise dispatch",
-    "ablations": "start, solver, criterion, weighting, regulariser, steps, sparsity and spammers",
+    "ablations": "start, solver, criterion, weighting, regulariser, steps, crowd and who is asked",
+    "criteria": "pairs against likelihood, for full matrices, MACE and low rank",
     "leaderboard": "every method and crowd-kit on real crowds, panels, UCI and simulated cases",
     "tuning": "the constants of auto, and its scores with each family of sets left out",
     "evidence": "features and a classifier beside CROWDLAB, and labelling rules",
     "known": "intervals and thresholds from random known answers, on the real sets",
     "relabelling": "the queue against random relabelling and ActiveLab, at one budget",
+}
+PAPER = "amt", "uci", "synthetic", "theory", "identifiability", "dispatch"
+# Rough minutes of one processor core, compilation included.
+MINUTES = {
+    "amt": 6,
+    "uci": 11,
+    "synthetic": 8,
+    "theory": 2,
+    "identifiability": 1,
+    "dispatch": 1,
+    "ablations": 3,
+    "criteria": 6,
+    "leaderboard": 30,
+    "tuning": 1,
+    "evidence": 2,
+    "known": 6,
+    "relabelling": 1,
 }
 _MOST_MAPS = 30_000
 Row = dict[str, Any]

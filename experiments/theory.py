@@ -10,7 +10,7 @@ from matplotlib.ticker import LogLocator
 
 import jaxds
 from experiments.crowds import all_cells, ask, keep_share, uniform_prior
-from experiments.display import curves, markdown, panels, paper_name, save, spread_table
+from experiments.display import curves, log_ticks, markdown, panels, paper_name, save, spread_table
 from experiments.measures import entry_error, match_classes, timed_fit
 from experiments.runner import Job, Row, Settings
 
@@ -117,15 +117,11 @@ def report(frame: pl.DataFrame, folder: Path) -> str:
     for panel, (study, (axis, title)) in zip(axes, _STUDIES.items(), strict=True):
         part = frame.filter(pl.col("study") == study)
         curves(panel, part, "size", "error", "line")
-        sizes = part["size"].unique().sort()
-        panel.set(xscale="log", yscale="log", xlabel=axis, title=title)
-        panel.set_xticks(
-            sizes, [f"{size / 1000:g}k" if size >= 1000 else f"{size:g}" for size in sizes]
-        )
+        panel.set(yscale="log", xlabel=axis, title=title)
+        log_ticks(panel, part["size"])
         panel.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         panel.yaxis.set_major_formatter("{x:g}")
         panel.yaxis.set_minor_formatter("")
-        panel.set_xticks([], minor=True)
         named = part.with_columns(pl.col("size").map_elements("{:,g}".format, pl.String))
         lines += [
             f"### {title}: error by {axis}\n",

@@ -10,6 +10,7 @@ import pytest
 import jaxds
 from experiments import amt, published
 from experiments.crowds import uniform_prior
+from experiments.measures import label_error
 from jaxds.cli import main
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
@@ -70,6 +71,51 @@ def test_spa_without_alignment_gives_their_matrices_and_errors(case):
     expected = their_labels(theirs["answers"][kept], theirs["spa"], result.params.prior)
     found = result.probabilities.argmax(axis=1)
     assert abs(np.sum(found == truth) - np.sum(expected == truth)) <= 3
+
+
+def picks_are_tied(answers, worker):
+    """Whether SPA on this worker's tables of full rank has to choose among equally long columns.
+
+    A tie among corners of the simplex does not count, since all of them are picked.
+    """
+    given = (answers[..., None] == np.arange(answers.max() + 1)).astype(float)
+    tables = np.delete(given[worker].T @ given, worker, axis=0)
+    columns = np.hstack(tables[np.linalg.matrix_rank(tables) == given.shape[-1]])
+    residual = np.unique((columns / columns.sum(axis=0)).round(14), axis=1)
+    for _ in range(len(residual)):
+        first, second = np.sort(lengths := np.linalg.norm(residual, axis=0))[:-3:-1]
+        if first - second < 1e-9 and first < 1 - 1e-9:
+            return True
+        direction = residual[:, lengths.argmax()] / first
+        residual = residual - np.outer(direction, direction @ residual)
+    return False
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["web"])
+def test_on_web_spa_differs_from_theirs_only_where_columns_tie(case):
+    data, _, theirs = case
+    kept = np.arange(len(data.workers))[theirs["kept"]]
+    found = jaxds.fit(data, "spa", paper=True, align=False).params.confusion[kept]
+    differs = np.abs(found - theirs["spa"]).max(axis=(1, 2)) > 1e-9
+    tied = np.array([picks_are_tied(theirs["answers"], worker) for worker in kept])
+    assert tied.mean() < 0.5
+    assert not (differs & ~tied).any()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["web"])
+def test_on_web_their_nan_freezes_the_workers_whom_the_experiment_counts(case):
+    data, truth, theirs = case
+    undefined = amt.their_start(data)[1]
+    np.testing.assert_array_equal(undefined, np.isnan(theirs["start"]).any(axis=(1, 2)))
+    frozen = amt.with_partners(undefined, jaxds.cooccurrence(data))
+    moved = np.nan_to_num(np.abs(theirs["kl"] - theirs["start"])).max(axis=(1, 2)) > 1e-12
+    assert not moved[frozen].any()
+    assert moved[~frozen].mean() > 0.9
+    start = uniform_prior(np.nan_to_num(theirs["start"], nan=1 / 5))
+    found = jaxds.fit(data, "spa-kl", paper=True, solver="mirror", start=start)
+    assert label_error(found.probabilities, truth) == pytest.approx(23.7, abs=0.1)
 
 
 def test_a_class_without_a_vote_gives_a_uniform_column_and_no_nan():

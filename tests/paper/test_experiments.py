@@ -12,6 +12,8 @@ import jaxds
 from experiments import (
     ablations,
     amt,
+    criteria,
+    identifiability,
     leaderboard,
     published,
     real_sets,
@@ -109,9 +111,14 @@ def test_quick_mode_runs_every_method_and_writes_every_table_and_figure(tmp_path
     def ran(name, column="method"):
         return set(pl.read_csv(out / f"{name}.csv", infer_schema=False)[column])
 
-    assert ran("amt") == set(jaxds.METHODS)
+    assert ran("amt") == {*amt.METHODS, None}  # the rounds have no method
     assert ran("leaderboard") == {*jaxds.METHODS, "crowd-kit"}
-    assert ran("synthetic") == {*synthetic.METHODS, synthetic.CONVERGED}
+    assert ran("synthetic") == {
+        *synthetic.METHODS,
+        synthetic.CONVERGED,
+        synthetic.THEIR_SPA,
+        synthetic.FLOOR,
+    }
     assert ran("uci") > {*published.COMPARED, "spa-kl, our settings"}
     assert ran("ablations", "variant") > set().union(*ablations.VARIANTS.values())
     assert pl.read_csv(out / "amt.csv")["error"].max() < 10
@@ -195,6 +202,63 @@ def test_spas_error_falls_as_the_root_of_the_shared_tasks(tmp_path):
     assert [theory.slope(line) for line in lines] == pytest.approx([-0.5, -0.5], abs=0.1)
 
 
+def test_twins_have_the_same_tables_and_a_sufficiently_scattered_crowd_has_none():
+    scattered = identifiability.eliminators(np.random.default_rng(0))
+    assert (scattered / scattered.sum(axis=2, keepdims=True)).max() <= 0.8  # no anchor
+    for blur, least, most in ((0, 0, 1e-12), (0.3, 0.05, 1)):
+        actual = (1 - blur) * scattered + blur / 3
+        confusion, prior = map(np.stack, zip(*identifiability.twins(actual, 0), strict=True))
+        tables = np.einsum("tmik,tk,tljk->tmlij", confusion[::50], prior[::50], confusion[::50])
+        assert np.abs(tables - np.einsum("mik,ljk->mlij", actual, actual) / 3).max() < 1e-12
+        np.testing.assert_allclose(confusion.sum(axis=2), 1)
+        assert confusion.min() > -1e-11
+        assert least <= np.abs(confusion - actual).max() <= most
+
+
+@pytest.mark.slow
+def test_the_kl_fit_recovers_a_sufficiently_scattered_crowd_that_spa_does_not():
+    (row,) = identifiability.by_blur(0.0, seed=0)
+    assert row[identifiability.SCATTERING] == pytest.approx(1)
+    assert row[identifiability.FIT] < 1e-4
+    assert row[identifiability.SPA] > 0.05
+
+
+def test_misleading_tasks_keep_the_stated_matrices_and_make_errors_agree():
+    def gaps(misleading):
+        actual, data, truth = criteria.draw("MACE", 0, 40_000, 2, 0.2, misleading)
+        counts = np.zeros_like(actual)
+        np.add.at(counts, (data.worker, data.answer, truth[data.task]), 1)
+        chances = actual[data.worker, :, truth[data.task]]
+        agree = np.mean(data.answer[::2] == data.answer[1::2])
+        errors = counts / counts.sum(axis=1, keepdims=True) - actual
+        return np.abs(errors).mean(), agree - np.sum(chances[::2] * chances[1::2], axis=1).mean()
+
+    (plain, independent), (spoilt, dependent) = gaps(0.0), gaps(0.6)
+    assert max(plain, spoilt) < 0.015
+    assert abs(independent) < 0.006 < dependent
+
+
+def test_changes_are_paired_by_trial_or_by_task():
+    def rows(name, trials):
+        for reference, variant in trials:
+            for label, errors in (("old", reference), ("new", variant)):
+                found = {ablations.ERROR: np.mean(errors), "by task": np.array(errors)}
+                row = ablations.paired(found, {"by task": np.array(reference)})
+                yield {"name": name, "ablation": "A", "variant": label, **row}
+
+    two = rows("two", [([0, 0], [0, 2]), ([50, 50], [53, 53])])
+    table = ablations.tabulate_changes(pl.DataFrame([*two, *rows("one", [([0, 9], [4, 9])])]))
+    assert "| A: old | 25.00 | 4.50 |" in table
+    assert "| against that: new | +2.00 ± 1.00 | +2.00 ± 2.00 |" in table
+
+
+def test_the_name_paper_stands_for_the_papers_experiments(monkeypatch):
+    ran = []
+    monkeypatch.setattr("experiments.__main__.run", lambda name, *_, **__: ran.append(name))
+    assert main(["paper", "amt", "known"]) == 0
+    assert ran == ["amt", "uci", "synthetic", "theory", "identifiability", "dispatch", "known"]
+
+
 def test_the_measures_on_cases_worked_by_hand():
     beliefs = np.array([[0.5, 0.5], [0.9, 0.1], [0.2, 0.8], [0.2, 0.8]])
     assert label_error(beliefs, np.array([0, 0, 0, -1])) == pytest.approx(50)
@@ -234,11 +298,10 @@ def test_an_ablation_takes_any_start_criterion_and_number_of_steps():
 
     own = partial(ablations.fit, dataset, criterion=ablations.squares, steps=20)
     # The two paths differ a little, since the solver scales its steps by random probes.
-    assert own(start=swapped) == pytest.approx(own(start=jaxds.from_vote(dataset.data)), abs=0.5)
-    assert own(start=swapped)["steps taken"] == 20
-    assert own(start=swapped)[ablations.ERROR] < label_error(
-        jaxds.vote(dataset.data), dataset.truth
-    )
+    found, error = own(start=swapped), own(start=jaxds.from_vote(dataset.data))[ablations.ERROR]
+    assert found[ablations.ERROR] == pytest.approx(error, abs=0.5)
+    assert found["steps taken"] == 20
+    assert found[ablations.ERROR] < label_error(jaxds.vote(dataset.data), dataset.truth)
 
 
 @pytest.mark.slow
