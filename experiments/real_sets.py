@@ -1,6 +1,6 @@
-"""The 24 real sets on which `auto` was developed.
+"""The 30 real sets on which `auto` was developed.
 
-`jaxds.datasets` has 18. The other six are read from the folder that `JAXDS_DATA` names, and are
+`jaxds.datasets` has 18. The other twelve are read from the folder that `JAXDS_DATA` names, and are
 left out where it does not hold them.
 """
 
@@ -13,21 +13,25 @@ import polars as pl
 
 import jaxds
 
-PANELS = "triviaqa", "llmbar", "hanna", "judgebench"  # their workers are language models
-_LOCAL = "medical_cause", "medical_treat", *PANELS
-_FAMILIES = "cf", "sp", "zencrowd", "medical"
+# The workers of these are language models.
+PANELS = (
+    "triviaqa",
+    "llmbar",
+    "hanna",
+    "judgebench",
+    "faithbench",
+    "framing",
+    "summeval",
+    "stance",
+    "emotion",
+)
+_LOCAL = "medical_cause", "medical_treat", "politifact", *PANELS
 
 
 def names() -> tuple[str, ...]:
     """The sets that can be loaded, the panels last."""
     folder = os.environ.get("JAXDS_DATA")
     return *jaxds.datasets.CROWD, *(x for x in _LOCAL if folder and Path(folder, x).is_dir())
-
-
-def family(name: str) -> str:
-    """Sets of one family share tasks or a study, and are left out of a choice together."""
-    stem = name.partition("_")[0]
-    return stem if stem in _FAMILIES else name
 
 
 @cache

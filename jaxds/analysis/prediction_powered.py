@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxds.analysis.interval import Interval, wilson
-from jaxds.checks.misfit import sum_within_groups
+from jaxds.checks.design import sum_within_groups
 from jaxds.checks.scores import highest, leaders
 from jaxds.data import first_answers
 from jaxds.fitting.known import cross_fitted

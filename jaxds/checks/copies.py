@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxds.checks.dependence import dependent_pairs, link, linked_groups
-from jaxds.checks.misfit import SORTED, assignment_effect
+from jaxds.checks.design import SORTED, assignment_effect
 from jaxds.checks.sampling import sample
 from jaxds.data import Annotations, remembered
 from jaxds.notes import Note
 from jaxds.notes import workers as notes
 
-_COPIED = 0.5  # the share of a pair's answers that must be copied; less is ordinary correlation
+_COPIED = 0.8  # the share of a pair's answers that must be copied. Related models reach 0.7
 
 
 class Copies(NamedTuple):
@@ -35,7 +35,7 @@ def find_copies(data: Annotations) -> Copies:
     found, workers = dependent_pairs(data), len(data.workers)
     copied = (found.agreement - found.expected) / (1 - found.expected)
     near = copied > _COPIED
-    if near.any() and assignment_effect(data) > SORTED[0]:
+    if near.any() and assignment_effect(data) > SORTED:
         near &= found.agreement == 1  # the fit that gives the expected agreement fails on such jobs
     first, second, shared, agreement, expected = (x[near] for x in found[:5])
     tasks = copied[near] * shared
@@ -53,7 +53,7 @@ def find_copies(data: Annotations) -> Copies:
         for group in linked_groups(workers, first, second)
     ]
     a, b = found.identical[:, ~np.isin(found.identical, [first, second]).all(axis=0)]
-    warnings += [notes.never_disagree(_names(data, x)) for x in linked_groups(workers, a, b)]
+    warnings += [notes.never_disagree(_names(data, np.union1d(a, b)))] if len(a) else []
     if len(warnings) > notes.SHOWN_COPIES:
         warnings[notes.SHOWN_COPIES :] = [notes.more_copies(len(warnings) - notes.SHOWN_COPIES)]
     return Copies(

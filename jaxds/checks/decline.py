@@ -11,8 +11,8 @@ from statistics import NormalDist
 import numpy as np
 from scipy.special import softmax
 
+from jaxds.checks.design import sum_within_groups
 from jaxds.checks.habits import MIN_LABELS
-from jaxds.checks.misfit import sum_within_groups
 from jaxds.data import Annotations
 from jaxds.model.params import Params
 

@@ -14,8 +14,8 @@ from scipy import sparse
 from scipy.special import chdtri
 
 from jaxds._numerics.arrays import count_each
+from jaxds.checks.design import sum_within_groups
 from jaxds.checks.habits import MIN_LABELS, are_rules, constant_workers
-from jaxds.checks.misfit import sum_within_groups
 from jaxds.checks.sampling import merged_params, with_merged_classes
 from jaxds.data import Annotations, Names, first_answers, response_index
 from jaxds.model.coins import is_too_wide
@@ -61,6 +61,21 @@ def flag_workers(data: Annotations, params: Params, probabilities: np.ndarray) -
     return judge_workers(data, given, record, constant_workers(data))
 
 
+def losing_camp(
+    part: Annotations, params: Params, whole: Annotations, gold: np.ndarray | None
+) -> np.ndarray:
+    """Of two camps, the one that misses more known answers, or else the smaller. Usually nobody."""
+    flags = flag_workers(part, params, np.asarray(params.prior)[None])
+
+    def standing(camp: np.ndarray) -> tuple[float, int]:
+        rows = camp[whole.worker]
+        truth = np.full(rows.sum(), -1) if gold is None else gold[whole.task[rows]]
+        return np.sum(truth == whole.answer[rows]) / max(np.sum(truth >= 0), 1), rows.sum()
+
+    camps = flags.other_camp, ~np.any(flags, axis=0)
+    return min(camps, key=standing) if flags.other_camp.any() else flags.other_camp
+
+
 def count_answers(data: Annotations) -> np.ndarray:
     """On how many tasks each worker gave each answer first, (workers, answer)."""
     _, workers, classes = data.shape
@@ -100,18 +115,14 @@ def judge_workers(
     return Flags(constant, idle & ~camp, worse, few, camp)
 
 
-def worker_warnings(data: Annotations, params: Params, probabilities: np.ndarray) -> list[Note]:
-    """A warning for each flag that some worker has."""
-    return flag_warnings(data.workers, flag_workers(data, params, probabilities))
-
-
-def flag_warnings(workers: Names, flags: Flags) -> list[Note]:
-    """The same, from flags that are at hand."""
-    return [
-        notes.flagged_workers(flag, list(compress(workers, mask)), len(mask), MIN_LABELS)
+def describe_flags(workers: Names, flags: Flags) -> tuple[list[Note], list[Note]]:
+    """Notes and warnings on the flags that some worker has. Having few labels is no fault."""
+    told = {
+        flag: [notes.flagged_workers(flag, list(compress(workers, mask)), len(mask), MIN_LABELS)]
         for flag, mask in flags._asdict().items()
         if mask.any()
-    ]
+    }
+    return told.pop("too_few_labels", []), [note for (note,) in told.values()]
 
 
 def _shared(data: Annotations) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

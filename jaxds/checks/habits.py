@@ -16,6 +16,7 @@ MIN_LABELS = 10  # on fewer, even the truth leaves an accuracy open by about 25 
 # Tasks of other classes that a constant worker must have met. One who tossed a coin would have
 # given another answer on one of so many 97 times in 100.
 _MISSED = 5
+_HANDED_OUT = 0.9  # the share of tasks with the same number of answers
 _RULE_KAPPA = 0.2  # sources of one class that agree this well with others know when to speak
 
 
@@ -36,6 +37,8 @@ def constant_workers(data: Annotations) -> np.ndarray:
     single = one_answer_only(given)
     if not single.any() or are_rules(data):
         return np.zeros_like(single)
+    if single.all():  # there are no others, but if most tasks are split, nobody looked at them
+        return single & (np.median(np.count_nonzero(vote_counts(data), axis=1)) > 1)
     return ignore_tasks(given, count_misses(single, data))
 
 
@@ -62,9 +65,15 @@ def ignore_tasks(given: np.ndarray, misses: tuple[np.ndarray, ...]) -> np.ndarra
 
 
 def are_rules(data: Annotations) -> bool:
-    """Whether most labels come from sources of one class, which agree as spammers would not."""
+    """Whether most labels come from sources of one class, which choose when to speak.
+
+    People are handed their tasks, so nearly all tasks have as many answers. Rules abstain, so the
+    number varies, and where they speak they agree as spammers would not.
+    """
     single = one_answer_only(given_answers(data))
     if 2 * data.load[single].sum() < max(len(data), 1):
+        return False
+    if np.bincount(data.depth).max() > _HANDED_OUT * len(data.tasks) and np.median(data.depth) > 1:
         return False
     rows = single[data.worker]
     if np.count_nonzero(given_answers(data), axis=1).max() == 1:

@@ -10,7 +10,7 @@ import polars as pl
 
 from jaxds._numerics.threads import map_in_threads, side_by_side
 from jaxds.checks.agreement import agreement, vote_shares
-from jaxds.checks.flags import worker_warnings
+from jaxds.checks.flags import describe_flags, flag_workers
 from jaxds.checks.scores import Scores, score
 from jaxds.cli.options import tell
 from jaxds.cli.progress import working
@@ -65,8 +65,8 @@ def deliver_prediction(
 ) -> None:
     """Write the labels of a saved model, and tell the user about them."""
     _announce(result, truth, f"labelled by a saved {result.method} model")
-    flagged = worker_warnings(result.data, result.params, result.probabilities)
-    tell(warnings=[x for x in flagged if x.facts["flag"] != "too_few_labels"])
+    flags = flag_workers(result.data, result.params, result.probabilities)
+    tell(warnings=describe_flags(result.data.workers, flags)[1])
     if folder is None:
         _print_labels(result, PREDICTION_FILES[1])
         return

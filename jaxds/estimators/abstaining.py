@@ -12,11 +12,14 @@ So a narrow rule, or one of a class that is seldom named, outvotes a broad one.
 
 import numpy as np
 
-from jaxds._numerics.backend import Array, xp
+from jaxds._numerics.backend import Array, on_numpy, tree_map, xp
 from jaxds.checks.agreement import vote_counts
 from jaxds.checks.habits import given_answers
+from jaxds.checks.scores import leaders
 from jaxds.data import Annotations
+from jaxds.model.likelihood import posterior
 from jaxds.model.params import Params, normalise
+from jaxds.model.votes import vote_prior
 
 _SCALE = 2.0  # from a weight to log-odds; it sets how sure the labels are
 _LEAST_WEIGHT = 0.7  # so that a source which always answers still counts
@@ -31,3 +34,11 @@ def fit_rules(data: Annotations, prior: Array | None = None) -> Params:
     weight = np.sqrt(of_rule * of_class[given.argmax(axis=1)]).clip(_LEAST_WEIGHT)
     odds = xp.exp(_SCALE * weight[:, None, None] * np.eye(classes))
     return normalise(Params(odds, xp.ones(classes) if prior is None else xp.asarray(prior)))
+
+
+def with_own_shares(params: Params, data: Annotations) -> Params:
+    """With the classes' shares in the labels that the rules give. The weights assume equal ones."""
+    with on_numpy():
+        beliefs = np.asarray(posterior(tree_map(np.asarray, params), data))[data.answered()]
+        leads = leaders(beliefs)
+        return params._replace(prior=vote_prior(xp.sum(leads / leads.sum(1, keepdims=True), 0)))

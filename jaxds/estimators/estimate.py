@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 from jaxds.model.crowd import Crowd
 from jaxds.model.params import Params
 from jaxds.model.rules import Rule
+from jaxds.solve.solution import Solution
+
+TOL = 1e-9  # a method's default. The core goes further, for the sake of finite differences
 
 
 class Estimate(NamedTuple):
@@ -21,3 +24,8 @@ class Estimate(NamedTuple):
     held_out: Any = None
     crowd: Crowd | None = None  # the fitted model, if the method states it as one
     unused: tuple[str, ...] = ()  # options that the method takes, but not with these labels
+
+
+def from_solution(solution: Solution) -> Estimate:
+    """An iterative fit as a method's result."""
+    return Estimate(solution.params, None, solution.converged, solution.steps)

@@ -2,12 +2,14 @@
 
 from functools import partial
 
+import numpy as np
+
 from jaxds._numerics.backend import Array, ArrayLike, jit, special, xp
 from jaxds._numerics.trees import Flat
+from jaxds.checks.agreement import vote_shares
 from jaxds.data import Annotations
 from jaxds.estimators.em import SMOOTHING
-from jaxds.estimators.estimate import Estimate
-from jaxds.estimators.recipes import TOL
+from jaxds.estimators.estimate import TOL, Estimate
 from jaxds.model.blocks import sum_blocks
 from jaxds.model.coins import coin_evidence, coins_against_vote, count_coins
 from jaxds.model.crowd import Crowd, flatten
@@ -45,6 +47,17 @@ def run_one_coin(
     crowd = flat.at(found.params)
     params = Params(crowd.answers.confusion(), crowd.truth.shares)
     return Estimate(params, None, found.converged, found.steps, crowd=crowd)
+
+
+def shrunk_shares(data: Annotations) -> np.ndarray:
+    """The vote's shares of very many classes, evened out as far as chance explains them.
+
+    A fitted prior would let the one or two tasks of a class vouch for themselves. This is the
+    posterior mean under a gamma-Poisson model, whose spread is matched to that of the counts.
+    """
+    tasks = vote_shares(data.in_numpy())[data.answered()].sum(axis=0)
+    tasks += tasks.mean() ** 2 / max(tasks.var() - tasks.mean(), 1e-9)
+    return tasks / tasks.sum()
 
 
 @jit

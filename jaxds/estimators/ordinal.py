@@ -2,10 +2,9 @@
 
 from jaxds._numerics.backend import Array, ArrayLike, jit, xp
 from jaxds.data import Annotations
-from jaxds.estimators.estimate import Estimate
+from jaxds.estimators.estimate import Estimate, from_solution
 from jaxds.estimators.kernels.expectation import expectation
 from jaxds.estimators.kernels.tiles import Tiles, is_large, tile
-from jaxds.estimators.recipes import from_solution
 from jaxds.model.crowd import Crowd, flatten
 from jaxds.model.params import Params
 from jaxds.model.votes import tally_votes

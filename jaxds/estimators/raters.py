@@ -18,6 +18,7 @@ from jaxds._numerics.trees import Flat
 from jaxds.checks.habits import given_answers
 from jaxds.data import Annotations
 from jaxds.estimators.estimate import Estimate
+from jaxds.estimators.source import InMemory
 from jaxds.model.likelihood import tally
 from jaxds.model.rating import true_ratings
 from jaxds.model.rules import Rule
@@ -28,6 +29,7 @@ from jaxds.solve.loop import Stopping
 from jaxds.solve.updates import settle
 
 SMOOTHING = 16.0
+_UNUSED = "prior", "start", "history", "smoothing", "features", "task_prior"
 MEAN_WEIGHT = 1 / 3  # of the plain mean beside the model, whose noise is seldom Gaussian
 
 
@@ -62,15 +64,10 @@ def raters_step(
     return Raters(bias, slope, (squares + SMOOTHING * usual) / (ratings + SMOOTHING), spread)
 
 
-def run_raters(
-    data: Annotations,
-    values: np.ndarray,
-    weights: Weights,
-    task_weights: Weights,
-    tol: float,
-    max_steps: int,
-) -> Estimate:
-    """`values` are the classes as rising numbers. The matrices are counted against the result."""
+def run_raters(labels: InMemory, gold: np.ndarray | None, tol: float, max_steps: int) -> Estimate:
+    """Known answers check this model and do not change it. Matrices are counted against it."""
+    data, weights, task_weights = labels.data, labels.weights, labels.task_weights
+    values = np.array(data.classes, float)
     given = given_answers(data).sum(axis=0)
     centred = xp.asarray(values - np.average(values, weights=given))
     scale = np.average(np.square(centred), weights=given) / 2 + 1e-9 * np.ptp(values) ** 2
@@ -92,5 +89,7 @@ def run_raters(
         per_worker,
         {"centred": centred, "spread": raters.spread, "mean_weight": MEAN_WEIGHT},
     )
-    params = counted_params(data, rule.apply(None, data, weights), weights, task_weights)
-    return Estimate(params, None, solution.converged, solution.steps, (rating_model(),), rule=rule)
+    beliefs = rule.apply(None, data, weights)
+    params, told = counted_params(data, beliefs, weights, task_weights), (rating_model(),)
+    found = Estimate(params, None, solution.converged, solution.steps, told, rule=rule)
+    return found._replace(held_out=None if gold is None else beliefs[gold >= 0], unused=_UNUSED)

@@ -10,10 +10,11 @@ from typing import Any
 from jaxds._numerics.backend import ArrayLike, is_traced, xp
 from jaxds.data import Annotations
 from jaxds.estimators import em, kl
-from jaxds.estimators.estimate import Estimate
+from jaxds.estimators.estimate import TOL, Estimate, from_solution
 from jaxds.estimators.gold import use_gold
 from jaxds.estimators.history import WorkerHistory
 from jaxds.estimators.kl import fit_kl
+from jaxds.estimators.one_coin import run_one_coin
 from jaxds.estimators.source import Source, as_source
 from jaxds.estimators.spa import PAPER_PARTNERS, SMOOTHING, authors_start, paper_spa, spa
 from jaxds.model.params import Params
@@ -23,9 +24,8 @@ from jaxds.model.weights import Weights
 from jaxds.moments.cooccurrence import Moments
 from jaxds.notes.fitting import ignored_by_paper, paper_rule_lifted
 from jaxds.solve.loop import MAX_STEPS
-from jaxds.solve.solution import Solution
 
-TOL = 1e-9  # the core goes further by default, for the sake of finite differences
+_SHRINKAGE = 8.0  # pseudo-labels for each column, and for each one-coin worker's accuracy
 _MANY_CELLS, _LARGE_TOL = 10**6, 1e-6
 
 
@@ -142,11 +142,32 @@ def run_spa_em(
     return run_em(data, weights, task_weights, **options)
 
 
+def run_shrunk_em(
+    source: Source,
+    start: Params | None,
+    prior: ArrayLike | None,
+    history: WorkerHistory | None,
+    smoothing: float = _SHRINKAGE,
+    **stopping: Any,
+) -> Estimate:
+    """EM whose pseudo-labels follow one-coin workers. Those of the vote inflate a rare class."""
+    labels = source.sample
+    coins = run_one_coin(
+        labels.data,
+        labels.weights,
+        labels.task_weights,
+        prior=prior,
+        smoothing=_SHRINKAGE,
+        tol=stopping["tol"],
+    ).params
+    start, pseudo = start or coins, pseudo_counts(coins, smoothing)
+    if history is not None:
+        start, pseudo = history.blended_with(start), history.added_to(pseudo)
+    return from_solution(
+        source.fit_em(start, target=pseudo, smoothing=1.0, prior=prior, **stopping)
+    )
+
+
 def kl_tolerance(moments: Moments, tol: float | None) -> float:
     """By default, a fit to very many cells leaves out digits far below its sampling error."""
     return (TOL if len(moments.counts) < _MANY_CELLS else _LARGE_TOL) if tol is None else tol
-
-
-def from_solution(solution: Solution) -> Estimate:
-    """An iterative fit as a method's result."""
-    return Estimate(solution.params, None, solution.converged, solution.steps)

@@ -7,9 +7,8 @@ Directions in which the objective is flat, such as a constant added to a softmax
 out. A parameter that lies wholly in them has an infinite standard error.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,13 +22,25 @@ from jaxds.estimators.crowd import Labels, is_pairs
 from jaxds.estimators.crowd_methods import with_known
 from jaxds.estimators.source import InMemory
 from jaxds.model.crowd import Crowd, flatten
+from jaxds.model.params import Params
 from jaxds.solve.descent import curvature_scale
 from jaxds.solve.implicit import Linear, least_squares
 
 _EXACT = 3000  # parameters up to which H is formed
 _PROBES = 64  # beyond that, the solves for each array. One with no more entries is still exact
-_FLAT, _WHOLLY = 1e-7, 0.99
+_FLAT, _WHOLLY, _SOLVE_TOL = 1e-7, 0.99, 1e-5
 _BATCH_FLOATS = 2**22
+
+
+class Fit(NamedTuple):
+    """What an objective is made of, in a form that can pass through `jit`."""
+
+    labels: Labels
+    flat: Flat
+    known: Params | None
+
+    def gradient(self, vector: Array) -> Array:
+        return self.labels.objective(self.flat, self.known).slope(vector)[1]
 
 
 @on_jax()
@@ -41,61 +52,66 @@ def standard_errors(
     flat, ones = flatten(crowd), jnp.ones(len(data.tasks))
     counted = ones if source.task_weights is None else source.task_weights
 
-    def gradient(vector: Array, task_weights: Array) -> Array:
-        labels = Labels.of(source.data, None, counted * task_weights, criterion)
-        return labels.objective(flat, known).slope(vector)[1]
+    def weighted(task_weights: Array) -> Fit:
+        return Fit(Labels.of(source.data, None, counted * task_weights, criterion), flat, known)
 
-    scale = jax.jit(lambda: curvature_scale(lambda x: gradient(x, ones), flat.vector))()
-
-    def curvature(task_weights: Array) -> Linear:
-        _, push = jax.linearize(lambda x: gradient(x, task_weights), flat.vector)
-        return lambda x: push(x / scale) / scale
-
-    def sandwich_filling() -> Linear:
-        _, push = jax.linearize(lambda weights: gradient(flat.vector, weights) / scale, ones)
-        pull, of_prior = jax.linear_transpose(push, ones), curvature(0 * ones)
-        return lambda x: push((own := pull(x)[0]) - own.mean()) + of_prior(x)
-
-    filling = sandwich_filling() if is_pairs(criterion) else None
+    fit = weighted(ones)
+    scale = _scale(fit)
     batch = max(_BATCH_FLOATS // (len(data.classes) * max(len(data), len(scale))), 1)
 
-    def each(function: Linear, rows: Any) -> np.ndarray:
-        return np.asarray(jax.jit(lambda x: jax.lax.map(function, x, batch_size=batch))(rows))
+    def filling(rows: Array) -> Array:
+        """J + P, times each row."""
+        _, push = jax.linearize(lambda x: weighted(x).gradient(flat.vector) / scale, ones)
+        pull = jax.linear_transpose(push, ones)
+        scatter = jax.lax.map(
+            lambda x: push((own := pull(x)[0]) - own.mean()), rows, batch_size=batch
+        )
+        return scatter + _products(weighted(0 * ones), scale, rows, batch)
 
-    if len(scale) <= _EXACT:
-        variance = _exact(curvature(ones), filling, len(scale), each)
-    else:
-        variance = _probed(curvature(ones), filling, flat, each)
+    between = jax.jit(filling) if is_pairs(criterion) else None
+    variance = (_exact if len(scale) <= _EXACT else _probed)(fit, scale, batch, between)
     zeros: Any = tuple(np.zeros(x.shape) if is_float(x) else x for x in flat.constants)
     errors = replace(flat, constants=zeros).at(np.sqrt(variance) / scale)
     return map_leaves(lambda x: np.asarray(x) if is_array(x) else x, errors)
 
 
-def _exact(hessian: Linear, filling: Linear | None, size: int, each: Callable[..., Any]) -> Any:
-    values, vectors = np.linalg.eigh(each(hessian, np.eye(size)))
+def _exact(fit: Fit, scale: Array, batch: int, filling: Linear | None) -> Any:
+    values, vectors = np.linalg.eigh(_products(fit, scale, np.eye(len(scale)), batch))
     curved = values > _FLAT * values.max(initial=0)
     inverse = (vectors[:, curved] / values[curved]) @ vectors[:, curved].T
-    variance = np.sum(inverse * each(filling, inverse), axis=1) if filling else inverse.diagonal()
+    variance = np.sum(inverse * filling(inverse), axis=1) if filling else inverse.diagonal()
     return np.where(np.sum(vectors[:, ~curved] ** 2, axis=1) > _WHOLLY, np.inf, variance)
 
 
-def _probed(hessian: Linear, filling: Linear | None, flat: Flat, each: Callable[..., Any]) -> Any:
+def _probed(fit: Fit, scale: Array, batch: int, filling: Linear | None) -> Any:
     """Parameters share a solve, with random signs, which averages their covariances away."""
-    size = len(flat.vector)
-    probe, probes = np.zeros(size, int), 0
-    for places in arrays(flat.parameters_at(jnp.arange(size))):
+    probe, probes = np.zeros(len(scale), int), 0
+    for places in arrays(fit.flat.parameters_at(jnp.arange(len(scale)))):
         probe[np.ravel(places)] = probes + np.arange(places.size) % _PROBES
         probes += min(places.size, _PROBES)
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], size)
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], len(scale))
+    targets = signs * (np.arange(probes)[:, None] == probe)
+    found = _products(fit, scale, targets, batch, inverse=True)
+    found = _products(fit, scale, filling(found), batch, inverse=True) if filling else found
+    variance = np.sum(targets * found, axis=0)
+    return np.where(variance <= _FLAT, np.inf, variance)
 
-    def solve(target: Array) -> Array:
-        solution, solved = least_squares(hessian, target, 1e-5)
+
+@jax.jit
+def _scale(fit: Fit) -> Array:
+    return curvature_scale(fit.gradient, fit.flat.vector)
+
+
+@jax.jit(static_argnames=("batch", "inverse"))
+def _products(fit: Fit, scale: Array, rows: Any, batch: int, inverse: bool = False) -> Array:
+    """The scaled H, or its inverse, times each row."""
+    _, push = jax.linearize(fit.gradient, fit.flat.vector)
+
+    def product(row: Array) -> Array:
+        return push(row / scale) / scale
+
+    def solve(row: Array) -> Array:
+        solution, solved = least_squares(product, row, _SOLVE_TOL)
         return jnp.where(solved, solution, jnp.nan)
 
-    def variances(number: Array) -> Array:
-        target = signs * (number == probe)
-        found = solve(target)
-        return target * (solve(filling(found)) if filling else found)
-
-    variance = each(variances, np.arange(probes)).sum(axis=0)
-    return np.where(variance <= _FLAT, np.inf, variance)
+    return jax.lax.map(solve if inverse else product, rows, batch_size=batch)

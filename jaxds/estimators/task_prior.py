@@ -32,7 +32,7 @@ _CLIP = 3.0  # standard deviations, beyond which a feature is cut
 _FREQUENCIES = 400  # of the Fourier features
 _LINEAR = 0.25  # the length of the plain features beside them
 _RIDGE = 0.03  # of the classifier, whose features have a length of about 1
-_STEPS, _TOL = 100, 1e-5  # of L-BFGS
+_STEPS, _TOL = 50, 1e-5  # of L-BFGS
 _COLUMN = Column("values")
 _EVIDENCE = 4.0  # the gain in log-likelihood below which the sources count as noise
 
@@ -101,6 +101,7 @@ def learn_task_prior(
     taught: np.ndarray,
     features: np.ndarray | None,
     probabilities: np.ndarray | None,
+    tempered: bool,
 ) -> tuple[TaskPrior, np.ndarray]:
     """What was learnt, and each task's evidence, for which the classifier is cross-fitted.
 
@@ -110,19 +111,21 @@ def learn_task_prior(
         taught: Which tasks have an answer or a known class.
         features: (tasks, features)
         probabilities: (tasks, classes)
+        tempered: Whether L is. Then a source's α is at most 1, as it would else make up for the
+            tempering, and the classifier is trained once, as it would else teach itself.
     """
     answers, (tasks, classes) = blind, blind.shape
     expansion = Expansion.of(np.zeros((tasks, 0)) if features is None else features)
     given = np.zeros((0, tasks, classes)) if probabilities is None else _as_logits(probabilities)
     learnt, weights = given[:0], np.zeros((0, classes))
     usual = softmax(blind[taught], axis=1).mean(axis=0)
-    for remaining in reversed(range(1 if features is None else _ROUNDS)):
+    for remaining in reversed(range(1 if features is None or tempered else _ROUNDS)):
         if features is not None:
             beliefs = softmax(answers + np.log(usual), axis=1) * taught[:, None]
             logits, weights = _cross_fit(expansion(features), beliefs, taught)
             learnt = _as_logits(softmax(logits, axis=1))
         sources = np.concatenate([learnt, given])
-        trust, shift = _fit_trust(sources[:, taught], blind[taught])
+        trust, shift = _fit_trust(sources[:, taught], blind[taught], tempered)
         priors = log_softmax(np.tensordot(trust, sources, 1) + shift, axis=1)
         usual = np.exp(priors).mean(axis=0)
         evidence = priors - np.log(usual)
@@ -161,23 +164,32 @@ def _cross_fit(
     return logits, weights.mean(axis=0)
 
 
-def _fit_trust(sources: np.ndarray, answers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _fit_trust(
+    sources: np.ndarray, answers: np.ndarray, tempered: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """α and b, or no α at all where the sources gain too little."""
 
     def expect(logs: np.ndarray) -> tuple[Any, Any]:
         beliefs, likelihood = infer(None, xp.asarray(logs + answers))
         return likelihood.sum(), beliefs
 
-    def fit(sources: np.ndarray) -> tuple[Any, float]:
-        data = _tasks_with(np.exp(sources).swapaxes(0, 1), answers.shape[1])
-        start = GivenPrior(xp.zeros(len(sources)), xp.zeros(answers.shape[1]), _COLUMN, True)
-        least = np.repeat([0, -np.inf], [len(sources), answers.shape[1]])
-        return _fit(start, data, expect, MAX_STEPS, least)
+    count, classes = len(sources), answers.shape[1]
+    data = _tasks_with(np.exp(sources).swapaxes(0, 1), classes)
 
-    (trusting, gained), (blind, baseline) = fit(sources), fit(sources[:0])
-    if gained - baseline > _EVIDENCE:
-        return trusting.trust, trusting.shift
-    return np.zeros(len(sources)), blind.shift
+    def fit(least: Any, most: Any) -> tuple[Any, float]:
+        start = GivenPrior(xp.zeros(count) + least, xp.zeros(classes), _COLUMN, learnt=True)
+        free, of_trust = np.full(classes, np.inf), np.zeros(count)
+        within = np.append(of_trust + least, -free), np.append(of_trust + most, free)
+        return _fit(start, data, expect, MAX_STEPS, within=within)
+
+    (found, gained), (blind, baseline) = fit(0, np.inf), fit(0, 0)
+    if gained - baseline <= _EVIDENCE:
+        found = blind
+    elif tempered:
+        forms = found.trust.reshape(-1, 2)
+        capped = np.ravel(forms / forms.sum(axis=1, keepdims=True).clip(1))
+        found = fit(capped, capped)[0]
+    return found.trust, found.shift
 
 
 def _tasks_with(values: np.ndarray, classes: int) -> Annotations:
@@ -186,7 +198,7 @@ def _tasks_with(values: np.ndarray, classes: int) -> Annotations:
 
 
 def _fit(
-    start: Any, data: Annotations, expect: Callable[..., Any], steps: int, least: Any = -np.inf
+    start: Any, data: Annotations, expect: Callable[..., Any], steps: int, **bounds: Any
 ) -> tuple[Any, float]:
     """Fit a part for the truth alone, by its own `gradient`. Also the objective that it reaches."""
     flat = flatten(Crowd(None, start))
@@ -197,5 +209,5 @@ def _fit(
         gradient = part.gradient(counts - np.exp(logs) * counts.sum(axis=1, keepdims=True), data)
         return -(value + part.log_prior()), -flat.vector_of(Crowd(None, gradient))
 
-    found = descend_in_numpy(slope, flat.vector, Stopping(_TOL, steps), least=least).params
+    found = descend_in_numpy(slope, flat.vector, Stopping(_TOL, steps), **bounds).params
     return flat.at(found).truth, -slope(found)[0]

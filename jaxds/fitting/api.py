@@ -5,15 +5,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from jaxds._numerics.threads import side_by_side
 from jaxds.checks.agreement import agreement
-from jaxds.checks.flags import worker_warnings
+from jaxds.checks.flags import describe_flags, flag_workers
+from jaxds.checks.habits import given_answers
 from jaxds.checks.overlap import identifiability_warnings
 from jaxds.checks.sampling import sample
 from jaxds.data import Annotations, in_fast_order
 from jaxds.errors import InputError
 from jaxds.fitting.costs import read_costs, with_costs
-from jaxds.fitting.counting import describe_counting
+from jaxds.fitting.counting import describe_counting, erased_classes
 from jaxds.fitting.groups import find_groups
 from jaxds.fitting.history import fit_with_history, read_history
 from jaxds.fitting.known import judge_gold, with_acceptance
@@ -211,12 +214,15 @@ def run_once(
         grouped = replace(grouped, task_evidence=data.task_evidence)
     result = run_method(method, data, given, grouped)
 
-    about_workers, about_counting, about_overlap = side_by_side(
-        partial(worker_warnings, grouped, result.params, result.probabilities),
+    flags, about_counting, about_overlap = side_by_side(
+        partial(flag_workers, grouped, result.params, result.probabilities),
         partial(describe_counting, grouped, result.probabilities),
         partial(identifiability_warnings, grouped),
     )
-    told = *data.notes, *about_counting, *result.notes
+    few_labels, about_workers = describe_flags(data.workers, flags)
+    tasks = np.bincount(result.positions + 1, minlength=len(data.classes) + 1)[1:]
+    about_workers += erased_classes(given_answers(grouped).sum(axis=0), tasks, data.classes)
+    told = *data.notes, *about_counting, *result.notes, *few_labels
     told += (notes.known_tasks(int(result.is_gold.sum())),) if "gold" in result.options else ()
     warnings = *data.warnings, *about_overlap, *about_gold, *result.warnings, *about_workers
     result = replace(result, notes=told, warnings=warnings, classifier=classifier)

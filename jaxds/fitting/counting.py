@@ -1,11 +1,23 @@
 """What fits and predictions both say about how the answers were counted."""
 
+from itertools import compress
+
 import numpy as np
 
+from jaxds.checks.habits import MIN_LABELS
 from jaxds.checks.scores import leaders
-from jaxds.data import REPEATS, Annotations
+from jaxds.data import REPEATS, Annotations, Names
 from jaxds.notes import Note
 from jaxds.notes import fitting as notes
+
+_OFTEN = 0.05  # of all answers
+
+
+def erased_classes(given: np.ndarray, tasks: np.ndarray, classes: Names) -> list[Note]:
+    """A warning of classes that workers often give, by the `given` counts, and no task gets."""
+    erased = (tasks == 0) & (given >= max(_OFTEN * given.sum(), MIN_LABELS))
+    names = list(compress(classes, erased))
+    return [notes.classes_without_tasks(names, given[erased].sum() / given.sum())] if names else []
 
 
 def describe_counting(data: Annotations, probabilities: np.ndarray) -> list[Note]:

@@ -63,19 +63,14 @@ def _with_changes(result: Result) -> Result:
     past, workers, flags = result.past, result.data.workers, result.flags
     assert past is not None
     settled = "history" in result.options and result.options["history"].covers_most
-    warnings = [
-        warning
-        for warning in result.warnings
-        if (facts_of(warning, flagged_workers) or {}).get("flag") != "too_few_labels"
-        and not (settled and getattr(warning, "kind", None) in _SETTLED)
-    ]
-    if few := list(compress(workers, flags[:, TOO_FEW])):
-        warnings.append(flagged_workers("too_few_labels", few, len(workers), MIN_LABELS))
+    warnings = [x for x in result.warnings if not (settled and getattr(x, "kind", 0) in _SETTLED)]
+    told = [x for x in result.notes if facts_of(x, flagged_workers) is None]
+    if few := list(compress(workers, flags[:, TOO_FEW])):  # their earlier labels now count too
+        told.append(flagged_workers("too_few_labels", few, len(workers), MIN_LABELS))
     if flagged := list(compress(workers, past.new_flags(flags).sum(axis=1))):
         warnings.append(notes.newly_flagged(flagged))
     if fell := list(compress(workers, ~np.isnan(past.fallen))):
         warnings.append(notes.accuracy_fell(fell))
     new = list(compress(workers, past.new_workers))
-    counted = notes.workers_with_history(len(workers), new)
-    told = (*result.notes, counted) if "history" in result.options else result.notes
-    return replace(result, notes=told, warnings=tuple(warnings))
+    told += [notes.workers_with_history(len(workers), new)] if "history" in result.options else []
+    return replace(result, notes=tuple(told), warnings=tuple(warnings))

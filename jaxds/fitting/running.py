@@ -15,13 +15,13 @@ from jaxds._numerics.backend import (
 from jaxds._numerics.trees import is_array, map_leaves
 from jaxds.data import Annotations
 from jaxds.errors import NotApplicableError, require_memory
-from jaxds.estimators.auto.plan import needs_no_matrices
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.gold import fix_known
 from jaxds.estimators.kernels.tiles import is_large
 from jaxds.fitting.methods import EVIDENCE, METHODS, Method, find_method
 from jaxds.fitting.options import FOR_ANY_METHOD, options_for, refuse_traced
 from jaxds.fitting.result import Result
+from jaxds.model.coins import needs_no_matrices
 from jaxds.model.rules import Rule
 from jaxds.notes import fitting as notes
 from jaxds.notes import refusals
@@ -51,9 +51,9 @@ def run_method(method: str, data: Annotations, given: dict[str, Any], source: An
     with choose_backend(method, used, given.get("backend", "auto"), data):
         found = chosen.load()(source, **used)
         refuse_traced(found.params)
-    params, probabilities, per_worker, shared, crowd = map_leaves(
+    params, probabilities, per_worker, shared, held_out, crowd = map_leaves(
         lambda x: np.require(x, requirements=["E", "W"]) if is_array(x) else x,
-        (found.params, found.probabilities, *found.rule[1:], found.crowd),
+        (found.params, found.probabilities, *found.rule[1:], found.held_out, found.crowd),
     )
     found = found._replace(params=params, probabilities=probabilities)
     found = found._replace(rule=Rule(found.rule.name, per_worker, shared))
@@ -69,7 +69,7 @@ def run_method(method: str, data: Annotations, given: dict[str, Any], source: An
     options = {name: value for name, value in used.items() if name != "start"}
     options |= {"ordered": True} if given.get("ordered") else {}  # the agreement uses it
     fitted = probabilities, params, found.rule, bool(found.converged), int(found.steps)
-    return Result(data, method, options, *fitted, told, warnings, found.held_out, crowd=crowd)
+    return Result(data, method, options, *fitted, told, warnings, held_out, crowd=crowd)
 
 
 def _describe_run(

@@ -89,7 +89,7 @@ def learn_evidence(
 
     if not names <= (first := run_method(method, plain, blind)).options.keys():
         return data, None  # the method has no use for them with these labels, and will say so
-    sources = numbers.features, numbers.probabilities
+    sources = numbers.features, numbers.probabilities, first.rule.name == "pooled"
     prior, evidence = learn_task_prior(likelihood(first), refit, taught, *sources)
     told = notes.task_priors(
         None if numbers.features is None else bool(prior.of_features.any()),

@@ -29,7 +29,7 @@ class Kind(NamedTuple):
 
 
 MODEL = Kind(
-    "jaxds-model", 2, "model.json", "a jaxds model: `jaxds fit --out` writes one, model.jaxds"
+    "jaxds-model", 3, "model.json", "a jaxds model: `jaxds fit --out` writes one, model.jaxds"
 )
 COUNTS = Kind("jaxds-counts", 1, "counts.json", "a file of jaxds counts: `Counts.save` writes one")
 # Names that JSON has no type for are written as {tag: text}. A datetime is also a date.

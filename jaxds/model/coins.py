@@ -18,6 +18,11 @@ def is_too_wide(data: Annotations) -> bool:
     return costly and classes**2 > _ENTRIES_A_LABEL * len(data)
 
 
+def needs_no_matrices(data: Annotations, ordered: bool, history: object) -> bool:
+    """Whether `auto` does without them. Grades and a history need them, however wide."""
+    return is_too_wide(data) and not ordered and history is None
+
+
 def coin_matrices(accuracy: Array, classes: int) -> Array:
     """The confusion matrix of each accuracy."""
     right = accuracy[..., None, None]

@@ -39,6 +39,7 @@ def pooled(
     power: ArrayLike = 1.0,
     shift: ArrayLike = 0.0,
     bonus: Array | None = None,
+    evidence_votes: ArrayLike | None = None,
 ) -> Array:
     """The probabilities of each task's classes.
 
@@ -58,6 +59,8 @@ def pooled(
         power: The recalibration raises the probabilities to this,
         shift: (classes,) adds these to their logarithms,
         bonus: (workers,) and adds each of these, over √n, to the class that its worker answered.
+        evidence_votes: A task's other evidence counts as so many more votes, and is tempered with
+            them. Without this it is added after the tempering.
     """
     weight = weights
     if worker_weights is not None:
@@ -71,11 +74,14 @@ def pooled(
         table = table if discounts is None else table * discounts[:, None, None]
         joint = sum_by_task(table, data, weight)
     joint += model_weights @ safe_log(priors)
-    joint /= 1 + correlation * xp.maximum(depth - 1, 0)
-    voted = (votes + 1 / len(flat)) / (depth + 1)
-    if data.task_evidence is not None:
-        joint += data.task_evidence
-        voted = infer(flat, xp.log(voted) + data.task_evidence)[0]
+    voted, sources, untempered = (votes + 1 / len(flat)) / (depth + 1), depth, 0
+    if (evidence := data.task_evidence) is not None:
+        voted = infer(flat, xp.log(voted) + evidence)[0]
+        if evidence_votes is None:
+            untempered = evidence
+        else:
+            joint, sources = joint + evidence_votes * evidence, depth + evidence_votes
+    joint = joint / (1 + correlation * xp.maximum(sources - 1, 0)) + untempered
     mixed = (1 - vote_weight) * infer(flat, joint)[0] + vote_weight * voted
     if bonus is None:
         return mixed[:, order]

@@ -1,9 +1,9 @@
 """What `auto` says of its choices."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Sequence
 
 from jaxds.notes import note
-from jaxds.notes.phrases import show
+from jaxds.notes.phrases import listing
 
 MODELS = {
     "spa": "MultiSPA",
@@ -11,6 +11,7 @@ MODELS = {
     "em": "EM",
     "ordinal": "the model of ordered grades",
     "one-coin": "one accuracy a worker",
+    "rules": "the rules' weights",
 }
 _OBSTACLES = {
     "one class": "all answers are the same",
@@ -20,17 +21,24 @@ _OBSTACLES = {
 
 
 @note
-def pool(weights: Mapping[str, float], correlation: float | None, vote_weight: float) -> str:
-    used = [f"{MODELS[name]} ({weight:.0%})" for name, weight in weights.items()]
-    found = "The labels show no correlation between workers' errors"
-    if correlation is None:
-        found = "Workers' errors are taken to be uncorrelated"
-    if correlation:
-        found = f"Workers' errors correlate at {correlation:.3f} or more, which tempers the result"
+def pool(models: Sequence[str], vote_weight: float) -> str:
     return (
-        f"auto pools {', '.join(used)}, and gives the vote a weight of {vote_weight:.0%}. {found}. "
+        f"auto takes {' and '.join(MODELS[name] for name in models)}, tempers the result as if "
+        f"workers' errors were correlated, and gives the vote a weight of {vote_weight:.0%}. "
         "A mistake that all workers share would not show: labels alone cannot reveal it, only "
         "known answers can (--gold)"
+    )
+
+
+@note
+def asked_on_disagreement(settlers: Sequence[Hashable]) -> str:
+    design = (
+        "more labels were asked for only where the first ones disagree. That biases the pairs of "
+        "workers, so auto fits the likelihood"
+    )
+    return design + bool(settlers) * (
+        f". The labels cannot tell the accuracy of a worker who only settles disagreements, but "
+        f"known answers can (--gold): {listing(settlers)}"
     )
 
 
@@ -38,7 +46,7 @@ def pool(weights: Mapping[str, float], correlation: float | None, vote_weight: f
 def nothing_to_learn(obstacle: str) -> str:
     return (
         f"{_OBSTACLES[obstacle]}, so there is nothing to learn: auto follows the vote and claims "
-        "no certainty"
+        "no certainty. Have more workers share the tasks, or give known answers (--gold)"
     )
 
 
@@ -52,7 +60,7 @@ def tasks_sorted_by_class(effect: float) -> str:
 
 
 @note
-def class_without_support(margin: float) -> str:
+def class_without_support() -> str:
     return (
         "confusion matrices would make a class of tasks that most workers call something else, "
         "as happens with ambiguous tasks beside a rare class. So auto leans on one accuracy a "
@@ -64,7 +72,7 @@ def class_without_support(margin: float) -> str:
 def too_few_labels(labels: int, parameters: int) -> str:
     return (
         f"too few labels for full matrices: {labels:,} for {parameters:,} parameters. They rest "
-        "mostly on each worker's accuracy and habits"
+        "mostly on the vote. Give each worker more tasks, or merge classes"
     )
 
 
@@ -72,23 +80,13 @@ def too_few_labels(labels: int, parameters: int) -> str:
 def too_many_classes(labels: int, classes: int) -> str:
     return (
         f"too few labels for full matrices: {labels:,} for {classes:,} classes. So each worker has "
-        "one accuracy, and is taken to spread its errors evenly"
+        "one accuracy, and is taken to spread its errors evenly. Merge rare classes to learn more"
     )
 
 
 @note
 def chosen_on_sample(labels: int) -> str:
     return f"auto made its choices on a sample of {labels:,} labels, and fitted the matrices to all"
-
-
-@note
-def models_disagree(subject: str, name: Hashable, low: float, high: float, gold: int) -> str:
-    what = "share" if subject == "class" else "accuracy"
-    return (
-        f"the models disagree about the {what} of {subject} {show(name)}, from {low:.0%} to "
-        f"{high:.0%}. Labels alone cannot settle that, so the interval spans them all. About "
-        f"{gold:,} known answers, drawn at random, would (--gold)"
-    )
 
 
 @note

@@ -10,9 +10,9 @@ from jaxds.notes.phrases import count, flag
 def task_priors(features: bool | None, probabilities: bool | None, unanswered: int) -> str:
     sources = {"the features": features, "the given probabilities": probabilities}
     verdicts = [
-        f"{source} predict the answers, and give each task a prior"
+        f"{source} follow the answers, and give each task a prior, which may share their mistakes"
         if useful
-        else f"{source} do not help to predict the answers, and get no weight"
+        else f"{source} do not follow the answers, and get no weight"
         for source, useful in sources.items()
         if useful is not None
     ]

@@ -1,9 +1,9 @@
 """The notes and warnings of a fit."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from jaxds.notes import note
-from jaxds.notes.phrases import count
+from jaxds.notes.phrases import count, listing
 
 REPEAT_RULES = {
     "share": "a worker's answers to a task share one vote (--repeats changes this)",
@@ -31,6 +31,14 @@ def tied_tasks(tasks: int) -> str:
 @note
 def known_tasks(tasks: int) -> str:
     return f"{tasks:,} tasks have a known answer"
+
+
+@note
+def classes_without_tasks(names: Sequence[Hashable], share: float) -> str:
+    return (
+        f"no task gets {listing(names)} as its label, though workers give {share:.0%} of their "
+        "answers so. Known answers would show whether the fit has erased a real class (--gold)"
+    )
 
 
 @note

@@ -17,12 +17,19 @@ _FLAGS = {
     "with the other, as when one colludes or follows other instructions. Labels alone cannot tell "
     "which is right, but known answers can (--gold). The fit leaves out",
 }
+_STOP = "Give them no more tasks, and see --leave-out-flagged"
+_ADVICE = {
+    "constant": _STOP,
+    "uninformative": _STOP,
+    "worse_than_chance": "Check their instructions",
+}
 
 
 @note
 def flagged_workers(flag: str, names: Sequence[Hashable], workers: int, least_labels: int) -> str:
     finding = _FLAGS[flag].format(least_labels)
-    return f"{len(names):,} of {count(workers, 'worker')} {finding}: {listing(names)}"
+    advice = f". {_ADVICE[flag]}" if flag in _ADVICE else ""
+    return f"{len(names):,} of {count(workers, 'worker')} {finding}: {listing(names)}{advice}"
 
 
 @note
@@ -30,15 +37,15 @@ def copies(names: Sequence[Hashable], agreement: float, votes: float) -> str:
     nearly = "nearly " if agreement < _IDENTICAL else ""
     return (
         f"workers {listing(names, SHOWN_COPIES)} give {nearly}identical answers: not independent. "
-        f"These {len(names)} count as {votes:.1f}"
+        f"These {len(names)} count as {votes:.1f}. Keep one, or find out who copies"
     )
 
 
 @note
 def never_disagree(names: Sequence[Hashable]) -> str:
     return (
-        f"workers {listing(names, SHOWN_COPIES)} never once disagree: they may be copies of one "
-        "source, and then their agreement says nothing of their accuracy"
+        f"workers {listing(names, SHOWN_COPIES)} never once disagree with a partner: they may be "
+        "copies, and then their agreement says nothing of their accuracy. Check their source"
     )
 
 

@@ -115,9 +115,9 @@ def descend_in_numpy(
     start: Any,
     stopping: Stopping,
     scale: Any = 1.0,
-    least: Any = -np.inf,
+    within: tuple[Any, Any] = (-np.inf, np.inf),
 ) -> Solution:
-    """SciPy's L-BFGS, which compiles nothing and can keep parameters at `least` or above."""
+    """SciPy's L-BFGS, which compiles nothing and can keep the parameters `within` bounds."""
     from scipy.optimize import Bounds, minimize  # slow to import
 
     def scaled(free: np.ndarray) -> tuple[Any, Any]:
@@ -125,8 +125,8 @@ def descend_in_numpy(
         return value, gradient / scale
 
     limits = {"maxiter": stopping.max_steps, "ftol": 0, "gtol": stopping.tol * np.min(scale)}
-    bounds = Bounds(least * scale, np.inf)
+    bounds = Bounds(within[0] * scale, within[1] * scale)
     found = minimize(scaled, start * scale, jac=True, bounds=bounds, options=limits)
-    residual = np.abs(np.maximum(found.x - found.jac, bounds.lb) - found.x) / scale
+    residual = np.abs(np.clip(found.x - found.jac, bounds.lb, bounds.ub) - found.x) / scale
     # It also stops where rounding hides any further gain, which is as far as a fit can go.
     return Solution(found.x / scale, found.nit < stopping.max_steps, found.nit, residual.max())

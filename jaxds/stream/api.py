@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxds._numerics.memory import release_memory
-from jaxds.checks.flags import flag_warnings
+from jaxds.checks.flags import describe_flags
 from jaxds.checks.overlap import identifiability_warnings
 from jaxds.errors import InputError, warn
 from jaxds.fitting.known import judge_gold
@@ -141,7 +141,8 @@ def run(
             judged = judge(parts, model.params)
         remarks = *parts.names.notes, *_notes(parts, labels), *sample.notes
         warnings = *parts.names.warnings, *_warnings(parts, labels), *about_gold, *sample.warnings
-        warnings += tuple(flag_warnings(model.workers, judged.flags))
+        few_labels, flagged = describe_flags(model.workers, judged.flags)
+        remarks, warnings = (*remarks, *few_labels), (*warnings, *flagged)
         report = StreamReport(replace(sample, notes=remarks, warnings=warnings), parts, judged)
         result = StreamResult(
             *(model, _counts(parts), parts.labels, parts.tasks, sample.steps),

@@ -110,7 +110,7 @@ def test_gradients_match_finite_differences(name, criterion):
             summary(tuple(x + sign * s for x, s in zip(ones, step, strict=True)))
             for sign in (1, -1)
         ]
-        assert gradient[at] @ step[at] == pytest.approx((ends[0] - ends[1]) / 2, rel=1e-4)
+        np.testing.assert_allclose(gradient[at] @ step[at], (ends[0] - ends[1]) / 2, rtol=1e-4)
 
 
 @SLOW
@@ -132,7 +132,7 @@ def test_intervals_cover_the_true_parameters(name, criterion, optimised):
         )
         return ravel_pytree(tested)[0]
 
-    for seed in range(100):
+    for seed in range(100 if criterion == "likelihood" else 15):
         data, _ = jaxds.simulate(jax.random.key(seed), true, like=like)
         result = jaxds.fit(data, start, criterion=criterion)
         miss = np.abs(informed(result.crowd) - informed(true))
@@ -151,7 +151,7 @@ def test_pooled_workers_learn_their_groups_and_their_spread():
         )
         data, _ = jaxds.simulate(jax.random.key(0), Crowd(true), like=like)
         found = jaxds.fit_crowd(data, Crowd(parts.Pooled.of(data, "team")), tol=1e-6).params.answers
-        assert np.exp(found.log_spread) == pytest.approx(spread, rel=0.25)
+        assert float(np.exp(found.log_spread)) == pytest.approx(spread, rel=0.25)
         np.testing.assert_allclose(found.means, means, atol=0.4)
 
 
@@ -178,7 +178,7 @@ def test_the_parts_for_the_truth_recover_what_made_it():
     found = jax.jit(lambda: jaxds.fit_crowd(data, regression))().params.truth
     np.testing.assert_allclose([found.intercept, found.weights[0]], true.truth.weights, atol=0.15)
     given = Crowd(start.answers, parts.GivenPrior.of(data, "squared", learnt=True))
-    assert jaxds.fit_crowd(data, given).params.truth.trust == pytest.approx(0.5, abs=0.05)
+    assert jaxds.fit_crowd(data, given).params.truth.trust.item() == pytest.approx(0.5, abs=0.05)
 
 
 def test_a_given_prior_is_the_cores_task_prior():

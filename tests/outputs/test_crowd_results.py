@@ -111,7 +111,7 @@ def test_influence_predicts_a_refit(name):
     weights = 1 + 1e-4 * (result.data.worker == 3)
     crowd = jaxds.fit_crowd(result.data, result.crowd, weights).params
     change = jaxds.posterior(crowd, result.data, weights)[:, 0].mean() - effect.value
-    assert change / 1e-4 == pytest.approx(effect.workers[3], rel=0.01, abs=1e-5)
+    assert float(change) / 1e-4 == pytest.approx(effect.workers[3], rel=0.01, abs=1e-5)
     found = jaxds.intervals(result).accuracy
     np.testing.assert_allclose(found.estimate, result.params.accuracy)
     assert ((found.low < found.estimate) & (found.high < found.estimate + 0.1)).all()

@@ -9,7 +9,7 @@ import pytest
 
 import jaxds
 from jaxds.checks.agreement import agreement
-from jaxds.checks.flags import flag_workers, worker_warnings
+from jaxds.checks.flags import describe_flags, flag_workers
 from jaxds.fitting import api
 from jaxds.report.catalogue import TABLES
 
@@ -44,7 +44,8 @@ def test_each_kind_of_worker_is_flagged_and_no_other(crowd):
         NEWCOMER: "too few labels",
     }
     assert set(workers["worker"][-3:]) == {SPAMMER, CONSTANT, FLIPPER}
-    told = worker_warnings(result.data, result.params, result.probabilities)
+    flags = flag_workers(result.data, result.params, result.probabilities)
+    told = sum(describe_flags(result.data.workers, flags)[::-1], [])
     assert [int(line.rpartition(" ")[2]) for line in told] == [CONSTANT, SPAMMER, FLIPPER, NEWCOMER]
     for worker, low, high in workers.select("worker", "^accuracy_.*$").iter_rows():
         assert worker > 7 or low - 0.02 < crowd[2][worker] < high + 0.02

@@ -1,33 +1,43 @@
 """Fit the models of a plan, and make one rule and one set of parameters of them."""
 
 from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from jaxds._numerics.backend import Array, on_numpy, tree_map, xp
+from jaxds.checks.design import has_informative_evidence
+from jaxds.checks.misfit import grader_discounts
+from jaxds.checks.sampling import sample
 from jaxds.data import Annotations
+from jaxds.estimators.abstaining import fit_rules, with_own_shares
 from jaxds.estimators.auto.calibration import recalibrate
-from jaxds.estimators.auto.plan import (
-    LARGE_TOL,
-    Plan,
-    Settings,
-    make_plan,
-    weigh_workers,
-)
+from jaxds.estimators.auto.plan import COINS, EM, GRADES, RULES, Plan, make_plan, revise
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.gold import fix_known, reorder
 from jaxds.estimators.history import WorkerHistory
+from jaxds.estimators.one_coin import run_one_coin, shrunk_shares
+from jaxds.estimators.ordinal import run_ordinal
 from jaxds.estimators.raters import run_raters
+from jaxds.estimators.recipes import run_shrunk_em, run_spa, run_spa_kl
 from jaxds.estimators.source import InMemory, Source, as_source
+from jaxds.model.coins import needs_no_matrices
 from jaxds.model.likelihood import tally
 from jaxds.model.params import Params, normalise
 from jaxds.model.rules import Rule
 from jaxds.model.votes import TRACE, pseudo_counts
 from jaxds.model.weights import Weights, weigh
+from jaxds.notes.auto import pool
 from jaxds.solve.loop import MAX_STEPS
 
-_RECOUNT_SMOOTHING = 4.0  # pseudo-labels for each column of a matrix that is counted anew
+CORRELATION = 0.55  # the pool's ρ. From 0.4 to 0.7 it hardly matters
+VOTE_WEIGHT = 0.05
+EVIDENCE_VOTES = 2.0  # what a task's features, or a model's probabilities, count as
+TOL, LARGE_TOL = 1e-6, 1e-4  # the second, still below sampling error, spares a large job steps
+_COIN_LABELS = 64.0  # one-coin stands in where matrices mislead, so it stays close to the vote
+_RECOUNT_LABELS = 4.0  # for each column of a matrix that is counted anew
 
 
 def run_auto(
@@ -46,95 +56,118 @@ def run_auto(
     seed: int = 0,  # only recorded with the result: nothing here is random
 ) -> Estimate:
     """Choose without the weights, so that derivatives in them hold the choices fixed."""
-    source = as_source(data, weights, task_weights)
-    ordered = ordered and len(source.sample.data.classes) > 2
-    settings = Settings(start, gold, prior, ordered, smoothing, tol, max_steps, history)
-    if (labels := source.sample).data.scale:
-        return _run_on_scale(labels, settings)
+    source, plain = as_source(data, weights, task_weights), as_source(data, None, None)
+    labels = plain.sample.data.in_numpy()
+    if labels.scale:
+        return run_raters(source.sample, gold, LARGE_TOL if tol is None else tol, max_steps)
+    tol = (TOL if len(sample(labels)) == source.labels else LARGE_TOL) if tol is None else tol
+    options = {"tol": tol, "max_steps": max_steps}
+    options |= {} if smoothing is None else {"smoothing": smoothing}
+    start = start if gold is None else None  # it may have the classes in another order
+    fit = partial(_fit, start=start, prior=prior, history=history, **options)
+
     weighted = weights is not None or task_weights is not None
     with on_numpy() if weighted else nullcontext():
-        plan = make_plan(as_source(data, None, None), settings)
-        rule, held_out = _rule(plan, plan.fits), None
+        first = make_plan(labels, source.labels, ordered and len(labels.classes) > 2, history)
+        fits = fit(first, plain)
+        plan = revise(first, labels, fits[-1].params, gold)
+        fits = fits if plan is first else fit(plan, plain)
+        rule, held_out = _rule(plan, fits, labels, history), None
         if gold is not None and (known := gold >= 0).any():
-            rule, held_out = recalibrate(rule, source.sample.data.select(known), gold[known])
-    fits = plan.fits
+            rule, held_out = recalibrate(rule, labels.select(known), gold[known])
     if weighted:
-        fits = {x: plan.models.fit(x, weigh_workers(source, plan.worker_weights)) for x in fits}
-        pool = _rule(plan, fits)
-        rule = Rule(
-            rule.name, {**rule.per_worker, **pool.per_worker}, {**rule.shared, **pool.shared}
+        rule = _with_models(rule, fits := fit(plan, source))
+
+    last = fits[-1]
+    params = last.params if plan.order is first.order else reorder(last.params, plan.order)
+    if plan.models == RULES:
+        params = with_own_shares(params, labels)
+    else:
+        params = _recounted(params, rule, source.sample, gold, history)
+    params = params if prior is None else params._replace(prior=xp.asarray(prior))
+    told = plan.notes if plan.follows_vote else (pool(plan.models, VOTE_WEIGHT), *plan.notes)
+    unused = last.unused + ("start",) * (start is None)
+    ending = last.converged, last.steps, told, plan.warnings
+    return Estimate(params, None, *ending, rule, held_out, unused=unused)
+
+
+def _fit(
+    plan: Plan, source: Source, start: Any, prior: Any, history: Any, **options: Any
+) -> list[Estimate]:
+    """Each model of the plan, with the classes in the crowd's order. The best comes last."""
+    if (plan.worker_weights != 1).any():  # labels without weights take a faster E-step
+        source = source.weighted(plan.worker_weights)  # type: ignore[arg-type]
+    back = np.argsort(plan.order)
+    prior = None if prior is None else xp.asarray(prior)[back]
+    history = history and replace(history, counts=history.counts[..., back])
+    if plan.models == RULES:  # no weight of a label or task changes how often a rule fires
+        return [
+            Estimate(fit_rules(source.sample.data, prior), unused=("start", "history", *options))
+        ]
+    if plan.models == EM:
+        return [run_shrunk_em(source, start, prior, history, **options)]
+    if plan.models in (
+        COINS,
+        GRADES,
+    ):  # they have few parameters, so a streamed job's sample will do
+        data, *weights = (held := source.sample).data, held.weights, held.task_weights
+        wide = prior is None and needs_no_matrices(data, plan.models == GRADES, history)
+        run: Any = (
+            partial(run_one_coin, smoothing=_COIN_LABELS) if plan.models == COINS else run_ordinal
         )
-    params = _parameters(plan, rule, fits, source.sample, gold)
-    counted = [fit for name, fit in fits.items() if plan.model_weights[name] > 0]
-    converged = xp.stack([xp.asarray(fit.converged) for fit in counted]).all()
-    steps = xp.stack([xp.asarray(fit.steps) for fit in counted]).max()
-    told = (*plan.notes,), (*plan.warnings,)
-    return Estimate(params, None, converged, steps, *told, rule, held_out, unused=plan.unused)
+        found = run(data, *weights, prior=shrunk_shares(data) if wide else prior, **options)
+        fits = [found._replace(unused=("start",))]
+    else:
+        spa = run_spa(source).params
+        kl = run_spa_kl(source, start=start or spa, prior=prior, **options)
+        fits = [Estimate(spa if prior is None else spa._replace(prior=prior)), kl]
+    return [x._replace(params=history.blended_with(x.params)) if history else x for x in fits]
 
 
-def _run_on_scale(labels: InMemory, settings: Settings) -> Estimate:
-    """Ratings have a model of their own, which known answers check but do not change."""
-    data, gold = labels.data, settings.gold
-    values = np.array(data.classes, float)
-    tol = LARGE_TOL if settings.tol is None else settings.tol
-    found = run_raters(data, values, labels.weights, labels.task_weights, tol, settings.max_steps)
-    found = found._replace(
-        unused=("prior", "start", "history", "smoothing", "features", "task_prior")
-    )
-    if gold is None or labels.weights is not None or labels.task_weights is not None:
-        return found
-    return found._replace(held_out=np.asarray(found.rule.apply(None, data.select(gold >= 0))))
-
-
-def _rule(plan: Plan, fits: dict[str, Estimate]) -> Rule:
-    matrices = [fit.params.confusion for fit in fits.values()]
-    per_worker: dict[str, Any] = (
-        {"accuracies": matrices[0][:, 0, 0]}
-        if plan.too_wide
-        else {"confusions": xp.stack(matrices, axis=1)}
-    )
-    shared = {
-        "priors": xp.stack([fit.params.prior for fit in fits.values()]),
-        "model_weights": np.array([plan.model_weights[name] for name in fits]),
-        "correlation": plan.tempering,
-        "vote_weight": plan.vote_weight,
-        "order": plan.order,
-    }
+def _rule(plan: Plan, fits: list[Estimate], data: Annotations, history: Any) -> Rule:
+    wide = plan.models == COINS and needs_no_matrices(data, False, history)
+    per_worker: dict[str, Any] = {"accuracies" if wide else "confusions": None}
     if (plan.worker_weights != 1).any():
         per_worker["worker_weights"] = plan.worker_weights
-    if plan.discounts is not None:
-        per_worker["discounts"] = plan.discounts
-    return Rule("pooled", per_worker, shared)
+    if plan.models == GRADES:
+        per_worker["discounts"] = grader_discounts(data, plan.worker_weights, fits[0].params)
+    shared = {
+        "model_weights": np.full(len(fits), 1 / len(fits)),
+        "correlation": CORRELATION * (plan.models != RULES),  # a rule's weight allows for it
+        "vote_weight": 1.0 if plan.follows_vote else VOTE_WEIGHT,
+        "order": plan.order,
+    }
+    shared |= {"evidence_votes": EVIDENCE_VOTES} if has_informative_evidence(data) else {}
+    return _with_models(Rule("pooled", per_worker, shared), fits)
 
 
-def _parameters(
-    plan: Plan, rule: Rule, fits: dict[str, Estimate], labels: InMemory, gold: np.ndarray | None
-) -> Params:
-    """The mean of the models' parameters, by their weights.
-
-    The models know nothing of a worker without weight, nor of the known answers. So that worker's
-    matrix, or with known answers every matrix, is counted against the final probabilities.
-    """
-    if plan.too_wide:
-        params = fits["one-coin"].params
+def _with_models(rule: Rule, fits: list[Estimate]) -> Rule:
+    confusions, priors = zip(*(fit.params for fit in fits), strict=True)
+    if "accuracies" in rule.per_worker:
+        models = {"accuracies": confusions[0][:, 0, 0]}
     else:
-        weights = rule.shared["model_weights"]
-        confusion = xp.einsum("j,mjak->mak", weights, rule.per_worker["confusions"])
-        params = reorder(Params(confusion, weights @ rule.shared["priors"]), plan.order)
-    recounted = (plan.worker_weights == 0) | (gold is not None)
-    if not recounted.any() or "rules" in plan.fits:
+        models = {"confusions": xp.stack(confusions, axis=1)}
+    return Rule(
+        rule.name, {**rule.per_worker, **models}, {**rule.shared, "priors": xp.stack(priors)}
+    )
+
+
+def _recounted(
+    params: Params, rule: Rule, labels: InMemory, gold: Any, history: WorkerHistory | None
+) -> Params:
+    """The models know nothing of a worker without weight, nor of the known answers.
+
+    So that worker's matrix, or with known answers all, is counted against the final probabilities.
+    """
+    silent = np.reshape(rule.per_worker.get("worker_weights", 1) == 0, (-1, 1, 1))
+    if gold is None and not silent.any():
         return params
     beliefs = fix_known(rule.apply(params, labels.data, labels.weights), gold)
     beliefs = weigh(beliefs, labels.task_weights, "task")
-    counts = Params(tally(labels.data, beliefs, labels.weights), beliefs.sum(axis=0))
-    if plan.models.history is not None:
-        counts = counts._replace(
-            confusion=counts.confusion + plan.models.history.counts[..., plan.order]
-        )
-    habits = counts.confusion.sum(axis=2, keepdims=True) + TRACE
-    usual = xp.where((plan.worker_weights == 0)[:, None, None], habits, params.confusion)
-    pseudo = pseudo_counts(normalise(params._replace(confusion=usual)), _RECOUNT_SMOOTHING)
-    counted = normalise(tree_map(xp.add, counts, pseudo))
-    known_prior = gold is None or plan.models.prior is not None
-    confusion = xp.where(recounted[:, None, None], counted.confusion, params.confusion)
-    return Params(confusion, params.prior if known_prior else counted.prior)
+    answers = tally(labels.data, beliefs, labels.weights) + (history.counts if history else 0)
+    usual = xp.where(silent, answers.sum(axis=2, keepdims=True) + TRACE, params.confusion)
+    pseudo = pseudo_counts(normalise(params._replace(confusion=usual)), _RECOUNT_LABELS)
+    counted = normalise(tree_map(xp.add, Params(answers, beliefs.sum(axis=0)), pseudo))
+    if gold is not None:
+        return counted
+    return params._replace(confusion=xp.where(silent, counted.confusion, params.confusion))
