@@ -64,9 +64,7 @@ def colluders(rng: Generator) -> Case:
 def third_only_on_disagreement(rng: Generator) -> Case:
     pairs = assign(rng, 2000, 30, 3)
     case = answered(rng, pairs, rng.integers(3, size=2000), rng.uniform(0.75, 0.9, 30)[pairs[:, 1]])
-    first, second, _ = case["rows"][:, 2].reshape(-1, 3).T
-    asked = (np.arange(3) < 2) | (first != second)[:, None]
-    return case | {"rows": case["rows"][asked.ravel()]}
+    return _third_if_needed(case)
 
 
 def gold_is_corrections(rng: Generator) -> Case:
@@ -81,6 +79,39 @@ def gold_is_one_class(rng: Generator) -> Case:
     return case | {"known": rng.permutation(np.flatnonzero(case["truth"]))[:100]}
 
 
+def rare_share(rng: Generator, share: float = 0.02, least: float = 0.8, best: float = 0.95) -> Case:
+    pairs, truth = assign(rng, 2000, 20, 3), rng.binomial(1, share, 2000)
+    return answered(rng, pairs, truth, rng.uniform(least, best, 20)[pairs[:, 1]])
+
+
+def rare_third_on_disagreement(rng: Generator) -> Case:
+    return _third_if_needed(rare_share(rng, 0.05, 0.65, 0.9))
+
+
+def adjudicator(rng: Generator) -> Case:
+    """Two of ten workers label each task, and an expert settles their disagreements."""
+    pairs, accuracy = assign(rng, 2000, 10, 3), np.append(rng.uniform(0.72, 0.85, 10), 0.97)
+    pairs[2::3, 1] = 10
+    return _third_if_needed(answered(rng, pairs, rng.integers(2, size=2000), accuracy[pairs[:, 1]]))
+
+
+def _third_if_needed(case: Case) -> Case:
+    first, second, _ = case["rows"][:, 2].reshape(-1, 3).T
+    asked = (np.arange(3) < 2) | (first != second)[:, None]
+    return case | {"rows": case["rows"][asked.ravel()]}
+
+
+def batch_as_feature(rng: Generator) -> Case:
+    """The first five batches of 100 tasks lean toward the last class."""
+    case = crowd(rng, 20, 3, (0.6, 0.3, 0.1))
+    rows = case["rows"]
+    rows[(rows[:, 0] < 500) & (rng.random(len(rows)) < 0.4), 2] = 2
+    return case
+
+
+TRAPS: dict[str, Callable[[Generator], Case]] = {
+    x.__name__: x for x in (rare_share, rare_third_on_disagreement, adjudicator, batch_as_feature)
+}
 JOBS: dict[str, Callable[[Generator], Case]] = {
     "sorted_runs": sorted_runs,
     "sorted_runs_ten_classes": partial(sorted_runs, classes=10, run=100, accuracy=0.9),

@@ -44,3 +44,10 @@ def load(name: str) -> tuple[jaxds.Annotations, np.ndarray]:
     known = dict(pl.read_csv(folder / "truth.csv", infer_schema=False).rows())
     position = {str(name): at for at, name in enumerate(data.classes)}
     return data, np.array([position[known[x]] if x in known else -1 for x in map(str, data.tasks)])
+
+
+def smoothed_vote(data: jaxds.Annotations) -> np.ndarray:
+    """The vote's probabilities, with one more vote spread over the classes."""
+    votes = np.zeros(data.shape[::2])
+    np.add.at(votes, (data.task, data.answer), 1 if data.share is None else data.share)
+    return (votes + 1 / votes.shape[1]) / (votes.sum(axis=1, keepdims=True) + 1)

@@ -31,7 +31,6 @@ EXPERIMENTS = {
     "ablations": "start, solver, criterion, weighting, regulariser, steps, crowd and who is asked",
     "criteria": "pairs against likelihood, for full matrices, MACE and low rank",
     "leaderboard": "every method and crowd-kit on real crowds, panels, UCI and simulated cases",
-    "tuning": "the constants of auto, and its scores with each family of sets left out",
     "evidence": "features and a classifier beside CROWDLAB, and labelling rules",
     "known": "intervals and thresholds from random known answers, on the real sets",
     "relabelling": "the queue against random relabelling and ActiveLab, at one budget",

@@ -128,4 +128,5 @@ def _assign(key: Array, tasks: int, workers: int, depth: int, skew: float) -> Ar
         return place, length.at[:, turn].set(tickets[worker]), drawn.at[:, turn].set(worker)
 
     uncut = jnp.zeros((tasks, depth), jnp.int32)
-    return scan(draw, (uncut,) * 3, jnp.arange(depth))[2]
+    cuts: tuple[Array, ...] = uncut, uncut, uncut
+    return scan(draw, cuts, jnp.arange(depth))[2]

@@ -4,7 +4,8 @@
 
 This is the hierarchical model of Paun et al. (2018), with a mean for each group. The joint mode in
 τ and z says nothing of τ. So the prior has Laplace's correction for integrating z out, which for a
-column with n labels and the probabilities p is −½ log det(I + τ² n (diag p − ppᵀ)).
+column with n labels and the probabilities p is −½ log det(I + τ² n (diag p − ppᵀ)). That takes
+the classes for known, so a spread that the labels hardly show comes out too small.
 """
 
 from __future__ import annotations

@@ -115,6 +115,7 @@ def test_features_compile_nothing():
 @pytest.mark.parametrize("method", ["spa-kl", "em"])
 def test_by_default_only_the_loops_of_a_large_job_are_compiled(method, compiled, monkeypatch):
     data = simulated(40, 6, 100)
+    compiled.clear()
     plain = jaxds.fit(data, method)
     monkeypatch.setattr(tiles, "_LARGE", 0)
     monkeypatch.setattr(moments, "_LARGE", 0)

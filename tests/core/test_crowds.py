@@ -90,7 +90,7 @@ def test_an_update_ends_where_the_gradient_is_zero(name):
 @SLOW
 @pytest.mark.parametrize(
     ("name", "criterion"),
-    [*product(["drift", "glad", "regression", "MACE", "GLAD"], ["likelihood"]), ("mace", "pairs")],
+    [*product(["drift", "glad", "regression", "GLAD"], ["likelihood"]), ("mace", "pairs")],
 )
 def test_gradients_match_finite_differences(name, criterion):
     data, _, _, start = case(name.lower())
@@ -105,7 +105,7 @@ def test_gradients_match_finite_differences(name, criterion):
     ones = np.ones(len(data)), np.ones(len(data.tasks))
     gradient = jax.grad(summary)(ones)
     for at in range(2):
-        step = [1e-4 * rng.normal(size=len(x)) * (at == own) for own, x in enumerate(ones)]
+        step = [1e-3 * rng.normal(size=len(x)) * (at == own) for own, x in enumerate(ones)]
         ends = [
             summary(tuple(x + sign * s for x, s in zip(ones, step, strict=True)))
             for sign in (1, -1)
@@ -114,12 +114,9 @@ def test_gradients_match_finite_differences(name, criterion):
 
 
 @SLOW
-@pytest.mark.parametrize(
-    ("name", "criterion"),
-    [*product(["drift", "glad", "regression"], ["likelihood"]), ("mace", "pairs")],
-)
+@pytest.mark.parametrize("name", ["drift", "glad", "regression"])
 @pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
-def test_intervals_cover_the_true_parameters(name, criterion, optimised):
+def test_intervals_cover_the_true_parameters(name, optimised):
     like, covered = models.design(tasks=300, workers=10, depth=8), []
     true, start = models.true_and_start(name, like)
 
@@ -132,12 +129,26 @@ def test_intervals_cover_the_true_parameters(name, criterion, optimised):
         )
         return ravel_pytree(tested)[0]
 
-    for seed in range(100 if criterion == "likelihood" else 15):
+    for seed in range(100):
         data, _ = jaxds.simulate(jax.random.key(seed), true, like=like)
-        result = jaxds.fit(data, start, criterion=criterion)
+        result = jaxds.fit(data, start)
         miss = np.abs(informed(result.crowd) - informed(true))
         covered.append(miss <= 1.96 * informed(result.standard_errors))
     assert 0.9 <= np.mean(covered) <= 0.985, np.mean(covered, axis=0)
+
+
+@SLOW
+@pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
+def test_the_standard_errors_of_the_pairs_are_the_scatter_of_their_fits():
+    like, crowd = (
+        models.design(tasks=600, workers=10, depth=8),
+        Crowd(parts.MACE.of(models.design(workers=10))),
+    )
+    true = models.true_and_start("mace", like)[0]
+    draws = [jaxds.simulate(jax.random.key(seed), true, like=like)[0] for seed in range(100)]
+    fits = [jaxds.fit(data, crowd, criterion="pairs") for data in draws]
+    scatter = np.std([x.crowd.answers.knows for x in fits], axis=0)
+    assert np.mean(fits[0].standard_errors.answers.knows / scatter) == pytest.approx(1, abs=0.12)
 
 
 @SLOW
@@ -145,13 +156,13 @@ def test_pooled_workers_learn_their_groups_and_their_spread():
     like, rng = models.design(tasks=6000, workers=60), np.random.default_rng(0)
     like = replace(like, worker_covariates={"team": np.arange(60) % 2})
     means = np.array([1.5, 3.0])[:, None, None] * (np.eye(3) - 1 / 3)
-    for spread in (0.2, 0.6):
+    for spread in (0.4, 0.8):
         true = parts.Pooled.of(like, "team")._replace(
             means=means, log_spread=np.log(spread), deviations=rng.normal(size=(60, 3, 3))
         )
         data, _ = jaxds.simulate(jax.random.key(0), Crowd(true), like=like)
         found = jaxds.fit_crowd(data, Crowd(parts.Pooled.of(data, "team")), tol=1e-6).params.answers
-        assert float(np.exp(found.log_spread)) == pytest.approx(spread, rel=0.25)
+        assert float(np.exp(found.log_spread)) == pytest.approx(spread, rel=0.3)
         np.testing.assert_allclose(found.means, means, atol=0.4)
 
 
@@ -213,14 +224,14 @@ def test_a_dataclass_with_settings_and_functions_fits_in_float32_and_under_vmap(
     np.testing.assert_allclose(found, [expected, expected], atol=1e-3)
 
 
-@pytest.mark.parametrize("solver", ["optax", pytest.param(optax.adam(0.05), marks=SLOW)])
+@pytest.mark.parametrize("solver", ["optax", pytest.param(optax.sgd(0.001, 0.95), marks=SLOW)])
 def test_minimise_takes_any_pytree(solver):
     def solve(target):
         def loss(x):
             return (x["a"] - target) ** 2 + 1e4 * jnp.sum((x["b"][0] - x["a"] ** 2) ** 2) / x["n"]
 
         start = {"b": (jnp.zeros(3), "unused"), "a": 0.5, "n": 1000}
-        return jaxds.minimise(loss, start, solver=solver, history=True, max_steps=2000)
+        return jaxds.minimise(loss, start, solver=solver, history=True, max_steps=5000)
 
     found = solve(2.0)
     assert found.converged

@@ -106,3 +106,11 @@ def test_a_blind_rater_is_flagged_and_a_biased_one_is_not():
     assert workers.drop_nulls("flags").select("worker", "flags").rows() == [
         (3, "spammer (uninformative)")
     ]
+
+
+def test_a_rater_who_uses_half_of_the_scale_gets_half_the_slope():
+    rng, slopes = np.random.default_rng(0), np.array([0.5, 1.0, 1.0, 1.0, 1.5])
+    answers = 50 + rng.normal(0, 10, (600, 1)) * slopes + rng.normal(0, 3, (600, 5))
+    rows = [(n, m, answers[n, m]) for n, m in np.ndindex(answers.shape)]
+    found = jaxds.fit(rows, ordered=True).rule.per_worker["slope"]
+    np.testing.assert_allclose(found, slopes, atol=0.06)

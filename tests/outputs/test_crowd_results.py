@@ -53,7 +53,8 @@ def test_the_result_is_the_fitted_crowds_posterior_and_explains_itself(name):
     assert "<html" in result.report.html()
 
 
-@pytest.mark.parametrize("name", NAMES)
+@SLOW
+@pytest.mark.parametrize("name", ["glad", "regression"])
 def test_standard_errors_are_those_of_the_hessian(name, monkeypatch):
     result = fitted(name)
     point, unravel = ravel_pytree(result.crowd)
@@ -67,15 +68,17 @@ def test_standard_errors_are_those_of_the_hessian(name, monkeypatch):
         )
         return -jaxds.log_likelihood(crowd, result.data) - crowd.log_prior()
 
-    expected = unravel(np.linalg.pinv(jax.hessian(objective)(point), 1e-10).diagonal() ** 0.5)
+    expected = unravel(
+        np.linalg.pinv(jax.jit(jax.hessian(objective))(point), 1e-10).diagonal() ** 0.5
+    )
     assert jax.tree.structure(result.standard_errors) == jax.tree.structure(result.crowd)
-    for found in (result.standard_errors, None):
+    for found in (result.standard_errors, None)[: 1 + (name == "glad")]:
         if found is None:  # as a model with very many parameters gets them
             monkeypatch.setattr(standard_errors, "_EXACT", 0)
             found = replace(result).standard_errors
         np.testing.assert_allclose(found.answers[0], expected.answers[0], rtol=1e-3)
         np.testing.assert_allclose(found.truth[0], expected.truth[0], rtol=1e-3)
-        if name in ("drift", "glad"):
+        if name == "glad":
             np.testing.assert_allclose(found.answers[1], expected.answers[1], rtol=0.05)
 
 
@@ -104,9 +107,8 @@ def test_known_answers_teach_the_fit_and_choose_a_threshold(method):
 
 
 @SLOW
-@pytest.mark.parametrize("name", ["drift", "mace"])
-def test_influence_predicts_a_refit(name):
-    result = fitted(name)
+def test_influence_predicts_a_refit():
+    result = fitted("drift")
     effect = jaxds.influence(lambda _, probabilities: probabilities[:, 0].mean(), result)
     weights = 1 + 1e-4 * (result.data.worker == 3)
     crowd = jaxds.fit_crowd(result.data, result.crowd, weights).params

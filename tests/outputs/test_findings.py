@@ -45,7 +45,8 @@ def test_each_kind_of_worker_is_flagged_and_no_other(crowd):
     }
     assert set(workers["worker"][-3:]) == {SPAMMER, CONSTANT, FLIPPER}
     flags = flag_workers(result.data, result.params, result.probabilities)
-    told = sum(describe_flags(result.data.workers, flags)[::-1], [])
+    few, faults = describe_flags(result.data.workers, flags)
+    told = [line.partition(". ")[0] for line in faults + few]
     assert [int(line.rpartition(" ")[2]) for line in told] == [CONSTANT, SPAMMER, FLIPPER, NEWCOMER]
     for worker, low, high in workers.select("worker", "^accuracy_.*$").iter_rows():
         assert worker > 7 or low - 0.02 < crowd[2][worker] < high + 0.02

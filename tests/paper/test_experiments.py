@@ -64,9 +64,7 @@ def stand_ins(tmp_path, monkeypatch):
     forget_loaded_sets()
 
 
-@pytest.mark.parametrize(
-    "name", sorted(runner.EXPERIMENTS.keys() - {"tuning", "known", "evidence"})
-)
+@pytest.mark.parametrize("name", sorted(runner.EXPERIMENTS.keys() - {"known", "evidence"}))
 def test_quick_mode_differs_from_the_full_one_only_in_its_data(name):
     """Tuning is left out: it has one method, and its size is that of its grid of constants."""
     of_data = {"name", "busiest", "case", "p", "shares", "tasks", "size", "depth", "seed"}
@@ -104,7 +102,7 @@ def test_quick_mode_runs_every_method_and_writes_every_table_and_figure(tmp_path
     assert main(["--quick", "--out", str(out)]) == 0
     for name in runner.EXPERIMENTS:
         assert "| --- |" in (out / f"{name}.md").read_text("utf-8")
-    for name in runner.EXPERIMENTS.keys() - {"tuning", "known", "evidence"}:  # tables only
+    for name in runner.EXPERIMENTS.keys() - {"known", "evidence"}:  # tables only
         assert f"![{name}]({name}.png)" in (out / f"{name}.md").read_text("utf-8")
         assert (out / f"{name}.png").read_bytes().startswith(b"\x89PNG")
 
