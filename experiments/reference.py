@@ -23,7 +23,8 @@ def page() -> str:
     """An index, then each function and class with its public methods and properties."""
     found = {name: getattr(jaxds, name) for name in sorted(dir(jaxds), key=str.lower)}
     things = {name: thing for name, thing in found.items() if callable(thing)}
-    index = ", ".join(f"[`{name}`](#{name.lower()})" for name in things)
+    things |= {f"parts.{name}": getattr(jaxds.parts, name) for name in jaxds.parts.__all__}
+    index = ", ".join(f"[`{name}`](#{name.lower().replace('.', '')})" for name in things)
     entries = (part for name, thing in things.items() for part in _entry(name, thing))
     return "\n".join([_HEAD, index + "\n", *entries])
 
