@@ -14,6 +14,8 @@ from jaxds.data import Annotations
 from jaxds.estimators.gold import folds
 from jaxds.model.rules import Rule
 from jaxds.model.votes import count_votes
+from jaxds.solve.descent import descend_in_numpy
+from jaxds.solve.loop import MAX_STEPS, Stopping
 
 # The priors' standard deviations.
 POWER_SPREAD, SHIFT_SPREAD, BONUS_SPREAD = 0.3, 0.5, 1.0
@@ -47,16 +49,13 @@ def recalibrate(rule: Rule, known: Annotations, classes: np.ndarray) -> tuple[Ru
         return log_softmax(logs + (design @ coefficients).reshape(logs.shape), axis=1)
 
     def fit(used: np.ndarray) -> np.ndarray:
-        from scipy.optimize import minimize  # slow to import, and needed only with known answers
-
         def loss(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
             found = predict(coefficients)
             value = coefficients @ coefficients / 2 - used @ np.sum(hits * found, axis=1)
             residuals = used[:, None] * (np.exp(found) - hits)
             return value, coefficients + design.T @ residuals.ravel()
 
-        start = np.zeros(design.shape[1])
-        return minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-10).x
+        return descend_in_numpy(loss, np.zeros(design.shape[1]), Stopping(1e-6, MAX_STEPS)).params
 
     held_out, fold = np.empty_like(logs), folds(classes)
     for number in np.unique(fold):

@@ -29,6 +29,7 @@ class Plan(NamedTuple):
     models: tuple[str, ...]
     worker_weights: np.ndarray
     order: np.ndarray  # the crowd's name for each class, which known answers may overrule
+    wide: bool = False  # whether matrices cannot be afforded
     follows_vote: bool = False
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -47,7 +48,7 @@ def make_plan(data: Annotations, labels: int, ordered: bool, history: Any) -> Pl
     cells = min(count_pairs(data) * labels / len(data), (workers * classes) ** 2 / 2)
 
     models: tuple[str, ...] = PAIRS
-    if needs_no_matrices(data, ordered, history):
+    if wide := needs_no_matrices(data, ordered, history):
         models, warnings = COINS, [*warnings, notes.too_many_classes(labels, classes)]
     elif (effect := design.assignment_effect(part)) > design.SORTED:
         models, warnings = COINS, [*warnings, notes.tasks_sorted_by_class(effect)]
@@ -64,7 +65,7 @@ def make_plan(data: Annotations, labels: int, ordered: bool, history: Any) -> Pl
     # Where nothing checks the workers, what else is known of the tasks still can.
     follows_vote = bool(obstacle) and not design.has_informative_evidence(part)
     warnings += [notes.nothing_to_learn(obstacle)] if obstacle and follows_vote else []
-    return Plan(models, weights, np.arange(classes), follows_vote, (*told,), (*warnings,))
+    return Plan(models, weights, np.arange(classes), wide, follows_vote, (*told,), (*warnings,))
 
 
 @on_numpy()
@@ -78,7 +79,7 @@ def revise(plan: Plan, data: Annotations, params: Params, gold: np.ndarray | Non
     lacks_margin = plan.models == EM and least_margin(params, part.load) < _LEAST_MARGIN
     if lacks_margin and design.has_one_common_class(part, plan.worker_weights > 0):
         return plan._replace(models=COINS, notes=(*plan.notes, notes.class_without_support()))
-    if gold is None or (plan.models == COINS and needs_no_matrices(data, False, None)):
+    if gold is None or plan.wide:
         return plan
     order = np.asarray(known_order(params, data, gold))
     return plan if (order == plan.order).all() else plan._replace(order=order)

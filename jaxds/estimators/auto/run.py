@@ -14,7 +14,7 @@ from jaxds.checks.sampling import sample
 from jaxds.data import Annotations
 from jaxds.estimators.abstaining import fit_rules, with_own_shares
 from jaxds.estimators.auto.calibration import recalibrate
-from jaxds.estimators.auto.plan import COINS, EM, GRADES, RULES, Plan, make_plan, revise
+from jaxds.estimators.auto.plan import EM, GRADES, PAIRS, RULES, Plan, make_plan, revise
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.gold import fix_known, reorder
 from jaxds.estimators.history import WorkerHistory
@@ -23,7 +23,6 @@ from jaxds.estimators.ordinal import run_ordinal
 from jaxds.estimators.raters import run_raters
 from jaxds.estimators.recipes import run_shrunk_em, run_spa, run_spa_kl
 from jaxds.estimators.source import InMemory, Source, as_source
-from jaxds.model.coins import needs_no_matrices
 from jaxds.model.likelihood import tally
 from jaxds.model.params import Params, normalise
 from jaxds.model.rules import Rule
@@ -36,8 +35,8 @@ CORRELATION = 0.55  # the pool's ρ. From 0.4 to 0.7 it hardly matters
 VOTE_WEIGHT = 0.05
 EVIDENCE_VOTES = 2.0  # what a task's features, or a model's probabilities, count as
 TOL, LARGE_TOL = 1e-6, 1e-4  # the second, still below sampling error, spares a large job steps
-_COIN_LABELS = 64.0  # one-coin stands in where matrices mislead, so it stays close to the vote
 _RECOUNT_LABELS = 4.0  # for each column of a matrix that is counted anew
+_run_coins = partial(run_one_coin, smoothing=64.0)  # a stand-in, so it stays close to the vote
 
 
 def run_auto(
@@ -72,11 +71,15 @@ def run_auto(
         fits = fit(first, plain)
         plan = revise(first, labels, fits[-1].params, gold)
         fits = fits if plan is first else fit(plan, plain)
-        rule, held_out = _rule(plan, fits, labels, history), None
+        rule, held_out = _rule(plan, fits, labels), None
+        if plan.models == GRADES:
+            discounts = grader_discounts(labels, plan.worker_weights, fits[0].params)
+            rule = rule._replace(per_worker={**rule.per_worker, "discounts": discounts})
         if gold is not None and (known := gold >= 0).any():
             rule, held_out = recalibrate(rule, labels.select(known), gold[known])
     if weighted:
-        rule = _with_models(rule, fits := fit(plan, source))
+        _, per_worker, shared = _rule(plan, fits := fit(plan, source), labels)
+        rule = Rule(rule.name, {**rule.per_worker, **per_worker}, {**rule.shared, **shared})
 
     last = fits[-1]
     params = last.params if plan.order is first.order else reorder(last.params, plan.order)
@@ -100,56 +103,38 @@ def _fit(
     back = np.argsort(plan.order)
     prior = None if prior is None else xp.asarray(prior)[back]
     history = history and replace(history, counts=history.counts[..., back])
+    data, *weights = (held := source.sample).data, held.weights, held.task_weights
     if plan.models == RULES:  # no weight of a label or task changes how often a rule fires
-        return [
-            Estimate(fit_rules(source.sample.data, prior), unused=("start", "history", *options))
-        ]
+        return [Estimate(fit_rules(data, prior), unused=("start", "history", *options))]
     if plan.models == EM:
         return [run_shrunk_em(source, start, prior, history, **options)]
-    if plan.models in (
-        COINS,
-        GRADES,
-    ):  # they have few parameters, so a streamed job's sample will do
-        data, *weights = (held := source.sample).data, held.weights, held.task_weights
-        wide = prior is None and needs_no_matrices(data, plan.models == GRADES, history)
-        run: Any = (
-            partial(run_one_coin, smoothing=_COIN_LABELS) if plan.models == COINS else run_ordinal
-        )
-        found = run(data, *weights, prior=shrunk_shares(data) if wide else prior, **options)
-        fits = [found._replace(unused=("start",))]
-    else:
+    if plan.models == PAIRS:
         spa = run_spa(source).params
         kl = run_spa_kl(source, start=start or spa, prior=prior, **options)
         fits = [Estimate(spa if prior is None else spa._replace(prior=prior)), kl]
+    else:  # these have few parameters, so a streamed job's sample will do
+        prior = shrunk_shares(data) if plan.wide and prior is None else prior
+        run: Any = run_ordinal if plan.models == GRADES else _run_coins
+        fits = [run(data, *weights, prior=prior, **options)._replace(unused=("start",))]
     return [x._replace(params=history.blended_with(x.params)) if history else x for x in fits]
 
 
-def _rule(plan: Plan, fits: list[Estimate], data: Annotations, history: Any) -> Rule:
-    wide = plan.models == COINS and needs_no_matrices(data, False, history)
-    per_worker: dict[str, Any] = {"accuracies" if wide else "confusions": None}
+def _rule(plan: Plan, fits: list[Estimate], data: Annotations) -> Rule:
+    """The pool of these fits."""
+    confusions, priors = zip(*(fit.params for fit in fits), strict=True)
+    each: Any = confusions[0][:, 0, 0] if plan.wide else xp.stack(confusions, axis=1)
+    per_worker = {"accuracies" if plan.wide else "confusions": each}
     if (plan.worker_weights != 1).any():
         per_worker["worker_weights"] = plan.worker_weights
-    if plan.models == GRADES:
-        per_worker["discounts"] = grader_discounts(data, plan.worker_weights, fits[0].params)
     shared = {
+        "priors": xp.stack(priors),
         "model_weights": np.full(len(fits), 1 / len(fits)),
         "correlation": CORRELATION * (plan.models != RULES),  # a rule's weight allows for it
         "vote_weight": 1.0 if plan.follows_vote else VOTE_WEIGHT,
         "order": plan.order,
     }
     shared |= {"evidence_votes": EVIDENCE_VOTES} if has_informative_evidence(data) else {}
-    return _with_models(Rule("pooled", per_worker, shared), fits)
-
-
-def _with_models(rule: Rule, fits: list[Estimate]) -> Rule:
-    confusions, priors = zip(*(fit.params for fit in fits), strict=True)
-    if "accuracies" in rule.per_worker:
-        models = {"accuracies": confusions[0][:, 0, 0]}
-    else:
-        models = {"confusions": xp.stack(confusions, axis=1)}
-    return Rule(
-        rule.name, {**rule.per_worker, **models}, {**rule.shared, "priors": xp.stack(priors)}
-    )
+    return Rule("pooled", per_worker, shared)
 
 
 def _recounted(
