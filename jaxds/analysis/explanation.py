@@ -53,7 +53,7 @@ def explain(result: Result, tasks: np.ndarray, against: np.ndarray | None = None
     share = np.broadcast_to(share, probabilities.shape)
     prior = np.zeros(probabilities.shape)
     if data.task_evidence is not None and result.rule.name != "vote":
-        prior = np.asarray(data.task_evidence)
+        prior = np.asarray(data.task_evidence) * result.rule.shared.get("evidence_votes", 1)
     summed = share + prior
     np.add.at(summed, data.task, support)
     rival = _runner_up(probabilities, summed, label) if against is None else against

@@ -101,7 +101,7 @@ def learn_task_prior(
     taught: np.ndarray,
     features: np.ndarray | None,
     probabilities: np.ndarray | None,
-    tempered: bool,
+    tempered: np.ndarray | None,
 ) -> tuple[TaskPrior, np.ndarray]:
     """What was learnt, and each task's evidence, for which the classifier is cross-fitted.
 
@@ -111,21 +111,21 @@ def learn_task_prior(
         taught: Which tasks have an answer or a known class.
         features: (tasks, features)
         probabilities: (tasks, classes)
-        tempered: Whether L is. Then a source's α is at most 1, as it would else make up for the
-            tempering, and the classifier is trained once, as it would else teach itself.
+        tempered: The same log L as `auto` tempers it. The classifier then learns from that, once,
+            and no source's α exceeds 1, as either would sharpen the crowd's shared mistakes.
     """
-    answers, (tasks, classes) = blind, blind.shape
+    answers, (tasks, classes) = blind if tempered is None else tempered, blind.shape
     expansion = Expansion.of(np.zeros((tasks, 0)) if features is None else features)
     given = np.zeros((0, tasks, classes)) if probabilities is None else _as_logits(probabilities)
     learnt, weights = given[:0], np.zeros((0, classes))
-    usual = softmax(blind[taught], axis=1).mean(axis=0)
-    for remaining in reversed(range(1 if features is None or tempered else _ROUNDS)):
+    usual = softmax(answers[taught], axis=1).mean(axis=0)
+    for remaining in reversed(range(_ROUNDS if features is not None and tempered is None else 1)):
         if features is not None:
             beliefs = softmax(answers + np.log(usual), axis=1) * taught[:, None]
             logits, weights = _cross_fit(expansion(features), beliefs, taught)
             learnt = _as_logits(softmax(logits, axis=1))
         sources = np.concatenate([learnt, given])
-        trust, shift = _fit_trust(sources[:, taught], blind[taught], tempered)
+        trust, shift = _fit_trust(sources[:, taught], blind[taught], tempered is not None)
         priors = log_softmax(np.tensordot(trust, sources, 1) + shift, axis=1)
         usual = np.exp(priors).mean(axis=0)
         evidence = priors - np.log(usual)
@@ -165,7 +165,7 @@ def _cross_fit(
 
 
 def _fit_trust(
-    sources: np.ndarray, answers: np.ndarray, tempered: bool
+    sources: np.ndarray, answers: np.ndarray, capped: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """α and b, or no α at all where the sources gain too little."""
 
@@ -185,10 +185,10 @@ def _fit_trust(
     (found, gained), (blind, baseline) = fit(0, np.inf), fit(0, 0)
     if gained - baseline <= _EVIDENCE:
         found = blind
-    elif tempered:
+    elif capped:
         forms = found.trust.reshape(-1, 2)
-        capped = np.ravel(forms / forms.sum(axis=1, keepdims=True).clip(1))
-        found = fit(capped, capped)[0]
+        most = np.ravel(forms / forms.sum(axis=1, keepdims=True).clip(1))
+        found = fit(most, most)[0]
     return found.trust, found.shift
 
 

@@ -25,6 +25,7 @@ from jaxds.model.axes import rows_or_typical
 from jaxds.model.crowd import Crowd
 from jaxds.model.likelihood import posterior
 from jaxds.model.params import Params, check_shape
+from jaxds.model.pooling import untempered
 from jaxds.model.rules import RULES, STORED_NAMES, Rule
 from jaxds.notes import facts_of
 from jaxds.notes.phrases import SHOWN_NAMES, count, listing
@@ -62,7 +63,8 @@ class Model:
     def of(cls, result: Result) -> "Model":
         """The part of a result that can label further tasks."""
         data = result.data
-        record = TrackRecord.of(data, result.probabilities, result.flags)
+        beliefs = untempered(result.probabilities, data, result.rule.shared)
+        record = TrackRecord.of(data, beliefs, result.flags)
         return cls(
             workers=data.workers,
             classes=data.classes,

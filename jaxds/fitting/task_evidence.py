@@ -21,6 +21,7 @@ from jaxds.io.read.task_tables import (
     with_tasks_of,
 )
 from jaxds.model.likelihood import posterior
+from jaxds.model.pooling import untempered
 from jaxds.notes import evidence as notes
 
 _FLOOR = 1e-12
@@ -76,11 +77,12 @@ def learn_evidence(
     gold = given.get("gold") if given.get("gold_sample") == "random" else None
     taught = plain.answered() | (False if gold is None else gold >= 0)
 
-    def likelihood(fitted: Result) -> np.ndarray:
+    def likelihood(fitted: Result, tempered: bool = False) -> np.ndarray:
         """What the answers alone say of each class, under this fit."""
         with on_numpy():
             crowd = labelling_crowd(fitted)
             said = posterior(crowd, plain) if crowd else fitted.rule.apply(fitted.params, plain)
+            said = said if tempered else untempered(said, plain, fitted.rule.shared)
             found = np.asarray(fix_known(said, gold))
         return np.log(found + _FLOOR) - np.log(found[taught].mean(axis=0) + _FLOOR)
 
@@ -89,7 +91,8 @@ def learn_evidence(
 
     if not names <= (first := run_method(method, plain, blind)).options.keys():
         return data, None  # the method has no use for them with these labels, and will say so
-    sources = numbers.features, numbers.probabilities, first.rule.name == "pooled"
+    tempered = likelihood(first, tempered=True) if first.rule.name == "pooled" else None
+    sources = numbers.features, numbers.probabilities, tempered
     prior, evidence = learn_task_prior(likelihood(first), refit, taught, *sources)
     told = notes.task_priors(
         None if numbers.features is None else bool(prior.of_features.any()),

@@ -11,8 +11,10 @@ then mixed with the vote, and known answers may recalibrate it.
 from collections.abc import Mapping
 from typing import Any
 
-from jaxds._numerics.arrays import row_sums, safe_log, take_rows
-from jaxds._numerics.backend import Array, ArrayLike, jit, xp
+import numpy as np
+
+from jaxds._numerics.arrays import row_peaks, row_sums, safe_log, take_rows
+from jaxds._numerics.backend import Array, ArrayLike, jit, on_numpy, xp
 from jaxds.data import Annotations
 from jaxds.model.coins import coin_evidence
 from jaxds.model.likelihood import infer, sum_by_task
@@ -98,3 +100,16 @@ def pooled_models(per_worker: Mapping[str, Any], shared: Mapping[str, Any]) -> l
         x[..., shared["order"]] for x in (per_worker["confusions"], shared["priors"])
     )
     return [Params(confusions[:, at], prior) for at, prior in enumerate(priors)]
+
+
+@on_numpy()
+def untempered(probabilities: Any, data: Annotations, shared: Mapping[str, Any]) -> Any:
+    """About what a rule's probabilities would be without its tempering, if it has any.
+
+    Answers that are counted against tempered ones would make good workers look poor.
+    """
+    if "model_weights" not in shared:
+        return probabilities
+    power = 1 + shared["correlation"] * np.maximum(data.depth - 1, 0)
+    sharp = (probabilities / row_peaks(probabilities)[:, None]) ** power[:, None]
+    return sharp / row_sums(sharp)[:, None]

@@ -77,7 +77,7 @@ def test_totals_flags_and_intervals_are_those_of_all_labels(both):
     flagged = dict(found.drop_nulls("flags").select("worker", "flags").rows())
     assert flagged.keys() == {"constant", "flipper", "few"}
     for finding in ("found constant", "found worse than chance", "with too few labels"):
-        assert re.search(f"warning: .* {finding}.*", told)[0] in said
+        assert re.search(f"(warning|note): .* {finding}.*", told)[0] in said
 
     width = expected["accuracy_high"] - expected["accuracy_low"]
     allowed = 0.25 * width.to_numpy()  # the sample alone would give four times the width

@@ -155,7 +155,7 @@ def test_every_truncation_is_refused_and_no_flipped_byte_changes_the_model(tmp_p
 @pytest.mark.parametrize(
     ("header", "arrays", "message"),
     [
-        ({"version": 3}, {}, "newer jaxds.*version 3"),
+        ({"version": 4}, {}, "newer jaxds.*version 4"),
         ({"format": "other"}, {}, "not a jaxds model"),
         ({"workers": ["ann"]}, {}, "damaged"),
         ({"repeats": 3}, {}, "damaged"),

@@ -60,7 +60,7 @@ def run_auto(
     if labels.scale:
         return run_raters(source.sample, gold, LARGE_TOL if tol is None else tol, max_steps)
     tol = (TOL if len(sample(labels)) == source.labels else LARGE_TOL) if tol is None else tol
-    options = {"tol": tol, "max_steps": max_steps}
+    options: dict[str, Any] = {"tol": tol, "max_steps": max_steps}
     options |= {} if smoothing is None else {"smoothing": smoothing}
     start = start if gold is None else None  # it may have the classes in another order
     fit = partial(_fit, start=start, prior=prior, history=history, **options)
