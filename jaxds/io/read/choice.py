@@ -53,7 +53,7 @@ def check(reading: Reading, rivals: Iterable[Reading]) -> Reading:
         return meant[0].on(reading.table.noting(told))
     if own.many_repeats and (better or own.itself.by_chance):
         flaw = notes.many_repeats(own.repeats)
-    elif own.agreement.by_chance and not own.abstains:
+    elif own.agreement.by_chance and not (own.abstains or own.scale):
         flaw = notes.agreement_by_chance(own.agreement.alpha)
     elif better and not own.repeated:
         flaw = notes.better_agreement(own.agreement.alpha if own.meetings else None)

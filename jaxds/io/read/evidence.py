@@ -9,6 +9,7 @@ import numpy as np
 from jaxds.io.read.coded import EMPTY, Coded
 from jaxds.io.read.names import GAP_WORDS, label_key
 from jaxds.io.read.options import Options
+from jaxds.io.read.ratings import is_scale
 from jaxds.io.read.table import Answers
 
 SAMPLE = 20_000  # answers; they measure agreement to about 0.01
@@ -17,6 +18,7 @@ _CHUNK = 2**18  # rows that fit the processor's cache
 _SURE = 3.5  # standard errors; chance passes this about once in a thousand small tables
 _MANY = 0.1  # of the rows
 WELL = 0.3  # agreement that a mistaken reading hardly reaches
+_VALUES_SEEN = 100  # enough to tell a scale
 
 
 class Agreement(NamedTuple):
@@ -59,6 +61,7 @@ class Score(NamedTuple):
     meetings: bool  # whether any task has two workers
     tasks: int
     abstains: bool  # whether most answers are -1, as from labelling rules, which hardly meet
+    scale: bool  # whether they are ratings, which can be close and yet never equal
 
     @property
     def many_repeats(self) -> bool:
@@ -96,6 +99,7 @@ def score(answers: Answers, options: Options, tasks: int) -> Score:
         bool((sizes(task) > given).any()),
         max(tasks, len(answers.task.values)),
         bool(2 * label.where("-1".__eq__).sum() > len(task)),
+        is_scale([label.values[at] for at in np.unique(codes)[:_VALUES_SEEN]]),
     )
 
 
