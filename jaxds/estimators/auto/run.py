@@ -63,7 +63,7 @@ def run_auto(
     options: dict[str, Any] = {"tol": tol, "max_steps": max_steps}
     options |= {} if smoothing is None else {"smoothing": smoothing}
     start = start if gold is None else None  # it may have the classes in another order
-    fit = partial(_fit, start=start, prior=prior, history=history, **options)
+    fit: Any = partial(_fit, start=start, prior=prior, history=history, **options)
 
     weighted = weights is not None or task_weights is not None
     with on_numpy() if weighted else nullcontext():
