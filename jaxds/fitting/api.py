@@ -10,7 +10,6 @@ import numpy as np
 from jaxds._numerics.threads import side_by_side
 from jaxds.checks.agreement import agreement
 from jaxds.checks.flags import describe_flags, flag_workers
-from jaxds.checks.habits import given_answers
 from jaxds.checks.overlap import identifiability_warnings
 from jaxds.checks.sampling import sample
 from jaxds.data import Annotations, in_fast_order
@@ -221,7 +220,7 @@ def run_once(
     )
     few_labels, about_workers = describe_flags(data.workers, flags)
     tasks = np.bincount(result.positions + 1, minlength=len(data.classes) + 1)[1:]
-    about_workers += erased_classes(given_answers(grouped).sum(axis=0), tasks, data.classes)
+    about_workers += erased_classes(grouped, tasks)
     told = *data.notes, *about_counting, *result.notes, *few_labels
     told += (notes.known_tasks(int(result.is_gold.sum())),) if "gold" in result.options else ()
     warnings = *data.warnings, *about_overlap, *about_gold, *result.warnings, *about_workers

@@ -4,19 +4,20 @@ from itertools import compress
 
 import numpy as np
 
-from jaxds.checks.habits import MIN_LABELS
+from jaxds.checks.habits import MIN_LABELS, given_answers
 from jaxds.checks.scores import leaders
-from jaxds.data import REPEATS, Annotations, Names
+from jaxds.data import REPEATS, Annotations
 from jaxds.notes import Note
 from jaxds.notes import fitting as notes
 
 _OFTEN = 0.05  # of all answers
 
 
-def erased_classes(given: np.ndarray, tasks: np.ndarray, classes: Names) -> list[Note]:
-    """A warning of classes that workers often give, by the `given` counts, and no task gets."""
+def erased_classes(data: Annotations, tasks: np.ndarray) -> list[Note]:
+    """A warning of classes that workers often give, and that none of the `tasks` by class gets."""
+    given = given_answers(data).sum(axis=0) * (not data.scale)  # a mean is seldom a scale's end
     erased = (tasks == 0) & (given >= max(_OFTEN * given.sum(), MIN_LABELS))
-    names = list(compress(classes, erased))
+    names = list(compress(data.classes, erased))
     return [notes.classes_without_tasks(names, given[erased].sum() / given.sum())] if names else []
 
 

@@ -7,6 +7,7 @@ import pytest
 from oracle import annotations
 
 import jaxds
+from jaxds.fitting import running
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
 ACCURACY = np.array([0.95, 0.9, 0.8, 0.8, 0.7, 0.7, 0.6, 0.6, 0.6, 0.0])
@@ -66,3 +67,21 @@ def test_common_classes_are_learnt_and_chance_differences_are_not(data):
     answer = np.where(data.task < TASKS / 4, 0, data.answer)
     skewed = annotations(np.c_[data.task, data.worker, answer], data.shape)
     assert jaxds.fit(skewed).params.prior[0] == pytest.approx(0.25, abs=0.01)
+
+
+def test_the_memory_guard_allows_for_a_history(monkeypatch):
+    def job(seed):
+        rng = np.random.default_rng(seed)
+        task, worker = np.arange(700).repeat(3), rng.random((700, 100)).argsort(axis=1)[:, :3]
+        answer = np.where(rng.random(2100) < 0.8, task % 150, rng.integers(150, size=2100))
+        return jaxds.read(np.c_[task, worker.ravel(), answer], layout="long")
+
+    earlier, expected = jaxds.Model.of(jaxds.fit(job(0))), []
+    monkeypatch.setattr(running, "require_memory", lambda size, *_: expected.append(size))
+    tracemalloc.start()
+    try:
+        jaxds.fit(job(1), history=earlier, max_steps=12)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < expected[0] < 2 * peak

@@ -80,12 +80,12 @@ def _is_better(rival: Reading, reading: Reading) -> bool:
     taller = new.tasks > own.tasks
     if taller and turned and (before.by_chance or not reading.named):
         hinted = found.alpha > max(2 * found.error, 3 * before.alpha, WELL)  # in a tiny table
-        return hinted or (found.dwarfs(before) and (found.alpha > _WEAK or before.by_chance))
+        return hinted or (found.far_above(before) and (found.alpha > _WEAK or before.by_chance))
     # Otherwise only chance is doubted: constant workers look much like a turned table.
     poor = taller or not before.real or before.alpha < found.alpha / 10
     if rival.layout == "counts":  # read as answers, counts agree less than by chance
         return not before.real and found.alpha > max(before.alpha + before.error, 0)
-    return poor and found.dwarfs(before) and before.error < 1 and found.good
+    return poor and found.far_above(before) and before.error < 1 and found.good
 
 
 def _is_meant(rival: Reading, reading: Reading) -> bool:

@@ -75,7 +75,7 @@ def odd_one_out(table: Table, workers: Sequence[int], options: Options) -> tuple
             return workers[place], True
         if series and (rest := row_agreement(grid[:, usual])).good:
             own = row_agreement(grid[:, [place, *usual]], np.arange(len(usual) + 1) > 0)
-            if rest.above(own) and rest.dwarfs(own) and not own.real:
+            if rest.above(own) and rest.far_above(own) and not own.real:
                 return workers[place], False
     return None
 

@@ -45,7 +45,7 @@ class Agreement(NamedTuple):
         """Whether it is surely higher than another that was measured."""
         return self.real and self.alpha - other.alpha > 2 * math.hypot(self.error, other.error)
 
-    def dwarfs(self, other: "Agreement") -> bool:
+    def far_above(self, other: "Agreement") -> bool:
         """Whether it is real, and the other is hardly more than chance beside it."""
         return self.real and other.alpha < self.alpha / 3
 
