@@ -160,13 +160,13 @@ class Objective(NamedTuple):
         """The objective, and the crowd after one step of EM."""
         value, counts = self._count(factors(crowd, self.data, self.matrices))
         parts = (part.update(own, self.data) for part, own in zip(crowd, counts, strict=True))
-        return value + crowd.log_prior(), Crowd(*parts)
+        return xp.asarray(value + crowd.log_prior(), self.start.vector.dtype), Crowd(*parts)
 
     def slope(self, vector: Array) -> tuple[Array, Array]:
         """Minus the objective, and its gradient, which takes no backward pass over the labels."""
         (logs, prior), pull = vjp(self._terms, vector)
         value, counts = self._count(logs)
-        return -(value + prior), -pull((counts, xp.ones_like(prior)))
+        return -xp.asarray(value + prior, vector.dtype), -pull((counts, xp.ones_like(prior)))
 
     def maximise_in_numpy(self, solver: Any, tol: ArrayLike, max_steps: ArrayLike) -> Solution:
         """The same where `expect` cannot be traced, as it reads files."""
@@ -199,11 +199,11 @@ class Objective(NamedTuple):
 
     def _count(self, logs: Factors) -> tuple[Array, Factors]:
         value, counts = self.expect(logs)
-        if self.known is None:
-            return value, counts
-        known = Factors(*self.known)
-        terms = tree_map(lambda count, log: xp.sum(count * log), known, logs)
-        return value + sum(terms), tree_map(xp.add, counts, known)
+        if self.known is not None:
+            known = Factors(*self.known)
+            value += sum(tree_map(lambda count, log: xp.sum(count * log), known, logs))
+            counts = tree_map(xp.add, counts, known)
+        return value, tree_map(lambda count, log: xp.asarray(count, log.dtype), counts, logs)
 
 
 def is_pairs(criterion: str) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 from jaxds._numerics.arrays import safe_log
 from jaxds._numerics.backend import Array, ArrayLike, tree_map, xp
+from jaxds._numerics.trees import is_float, map_leaves
 from jaxds.data import Annotations
 from jaxds.estimators.crowd import with_shares
 from jaxds.estimators.estimate import Estimate
@@ -39,6 +40,7 @@ def run_crowd(
     source = as_source(data, weights, task_weights)
     labels = source.sample
     crowd = crowd if prior is None else crowd._replace(truth=KnownShares(xp.asarray(prior)))
+    crowd = map_leaves(lambda x: xp.asarray(x, float) if is_float(x) else x, crowd)
     crowd = with_shares(crowd, labels.data)
     check_distributions(crowd, labels.data)
     source, known = with_known(source, crowd, criterion, gold, history)

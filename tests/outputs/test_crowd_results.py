@@ -267,3 +267,14 @@ def test_the_built_in_crowds_start_without_jax(method, tmp_path):
     imported = {line.split()[-1] for line in run.stderr.splitlines()}
     assert b"polars" in imported
     assert b"jax" not in imported
+
+
+@SLOW
+def test_a_start_in_float32_is_fitted_in_float64_and_by_the_core_as_it_is():
+    data, _, _, start = case("drift")
+    start = jax.tree.map(np.float32, start)
+    found = jaxds.fit(data, start).crowd.answers.trend
+    np.testing.assert_array_equal(found, fitted("drift").crowd.answers.trend)
+    single = jaxds.fit_crowd(data, start).params.answers.trend
+    assert single.dtype == np.float32
+    np.testing.assert_allclose(single, found, atol=1e-3)
