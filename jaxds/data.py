@@ -85,6 +85,7 @@ class Annotations:
     task_evidence: Any = None
     scale: bool = False  # whether the classes are points on a numeric scale, to which ratings round
     groups: Mapping[Hashable, Hashable] = field(default_factory=dict)  # each task's, from `by=`
+    left_out: Names = ()  # workers whose labels are not to count, here or in a prediction
     # Other columns of the input, by name. Each array has a row for each label, task or worker.
     label_covariates: dict[str, Any] = field(default_factory=dict)
     task_covariates: dict[str, Any] = field(default_factory=dict)

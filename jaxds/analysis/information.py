@@ -4,7 +4,6 @@ They go into every `workers.csv` and report, so they are computed in NumPy, with
 compile. Where the model holds they agree with the delta method of `uncertainty`.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from scipy import sparse
 from jaxds._numerics.backend import on_numpy
 from jaxds._numerics.threads import add_up, map_in_threads
 from jaxds.analysis.interval import Interval, exactly, spanning, wilson
+from jaxds.analysis.probes import conjugate_gradients, deal, readers
 from jaxds.checks.overlap import worker_groups
 from jaxds.checks.sampling import merged_params, with_merged_classes
 from jaxds.data import Annotations, in_fast_order, votes_given
@@ -29,10 +29,7 @@ from jaxds.model.pooling import pooled_models
 # Enough to keep the fit off the boundary, and too little to shift it by much of its error.
 SMOOTHING = 1.0
 _FIT_TOL = 1e-6  # far below the width of any interval
-_PROBES, _LEAST_PROBES = 32, 4
-_PROBE_FLOATS = 2**22  # probes times classes times labels in one step of the solver
 _COPIES = 8  # of the parameters that the solver holds for each probe
-_TOL, _MAX_STEPS = 1e-3, 300  # the variance's error is about the square of the residual
 
 
 def likelihood_fit(result: Result) -> Result:
@@ -105,20 +102,14 @@ def models_of(result: Result) -> list[Params]:
 
 
 def _variances(fitted: Result, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """gᵀ H⁻¹ g for the gradient g of each accuracy and of each class's share.
-
-    One solve serves several quantities: their gradients are added, with alternating signs and
-    scaled to about one standard error each, and each reads its own part of the solution. That
-    neglects their small correlations, and nothing where there are as many probes as workers.
-    """
+    """gᵀ H⁻¹ g for the gradient g of each accuracy and of each class's share."""
     _, workers, classes = fitted.data.shape
     confusion, prior = map(np.asarray, fitted.params)
     size = classes * max(len(fitted.data), _COPIES * workers * classes)
-    probes = int(np.clip(_PROBE_FLOATS // size, _LEAST_PROBES, _PROBES))
     # Gradients are in the logarithms of the probabilities, and the prior is the last row.
     right = confusion.diagonal(axis1=1, axis2=2) * prior
     through_prior = right - right.sum(axis=1, keepdims=True) * prior
-    by_worker, by_class = _probes(labels + right.sum(axis=1), probes), _probes(prior, probes)
+    by_worker, by_class = deal(labels + right.sum(axis=1), size), deal(prior, size)
     split = by_worker.shape[1]
     diagonal = np.arange(workers * classes).reshape(workers, classes), np.arange(classes)
     target = np.zeros((workers * classes + 1, classes, split + by_class.shape[1]))
@@ -126,20 +117,13 @@ def _variances(fitted: Result, labels: np.ndarray) -> tuple[np.ndarray, np.ndarr
     target[-1, :, split:] = by_class
 
     solution = _solve_information(fitted, target)
-    by_worker, by_class = (x / (x**2).sum(axis=1, keepdims=True) for x in (by_worker, by_class))
+    by_worker, by_class = readers(by_worker), readers(by_class)
     moved = np.einsum("mk,mkp->mp", right, solution[diagonal])
     of_prior = solution[-1, :, split:] @ by_class.T
     of_accuracy = np.sum(moved[:, :split] * by_worker, axis=1) + np.sum(
         through_prior * (2 * moved[:, split:] @ by_class.T + through_prior @ of_prior), axis=1
     )
     return np.maximum(of_accuracy, 0), np.maximum(of_prior.diagonal(), 0) * prior**2
-
-
-def _probes(size: np.ndarray, probes: int) -> np.ndarray:
-    """Deal quantities out to probes by the rank of `size`, whatever the input's order."""
-    probes = min(probes, len(size))
-    turn, probe = np.divmod(np.argsort(np.argsort(-size.round(9))), probes)
-    return np.eye(probes)[probe] * ((-1.0) ** turn * np.sqrt(size))[:, None]
 
 
 class _Block(NamedTuple):
@@ -200,25 +184,4 @@ def _solve_information(fitted: Result, target: np.ndarray) -> np.ndarray:
         projected[-1] *= "prior" not in fitted.options  # a known prior cannot move
         return projected
 
-    return _conjugate_gradients(lambda x: tangent(information(x)), tangent(target), counts)
-
-
-def _conjugate_gradients(
-    matvec: Callable[[np.ndarray], np.ndarray], residual: np.ndarray, diagonal: np.ndarray
-) -> np.ndarray:
-    """SciPy's solver takes one right-hand side at a time. This takes all, along the last axis."""
-
-    def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.einsum("rkp,rkp->p", a, b) + 1e-300
-
-    solution, direction = np.zeros_like(residual), residual / diagonal
-    size = first = dot(residual, direction)
-    for _ in range(_MAX_STEPS):
-        image = matvec(direction)
-        step = size / dot(direction, image) * (size > _TOL**2 * first + 1e-100)
-        solution, residual = solution + step * direction, residual - step * image
-        if not step.any():
-            break
-        previous, size = size, dot(residual, residual / diagonal)
-        direction = residual / diagonal + size / previous * direction
-    return solution
+    return conjugate_gradients(lambda x: tangent(information(x)), tangent(target), counts)

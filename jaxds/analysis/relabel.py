@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import entr
+from scipy.special import entr, softmax
 
 from jaxds._numerics.arrays import lowest
+from jaxds.analysis.raters import RaterFigures
 from jaxds.data import votes_given
 from jaxds.fitting.result import Result
 
@@ -47,7 +48,21 @@ class Team(NamedTuple):
         chance = habit @ prior
         kept = ((low - chance) / np.maximum(result.params.accuracy - chance, 1e-9)).clip(0, 1)
         confusion = kept[:, None, None] * confusion + ((1 - kept)[:, None] * habit)[:, :, None]
-        bits = (entr(habit).sum(axis=1) - entr(confusion).sum(axis=1) @ prior) / np.log(2)
+        return cls._ranked(confusion, prior, trusted)
+
+    @classmethod
+    def of_raters(cls, result: Result, trusted: np.ndarray, raters: RaterFigures) -> "Team":
+        """The matrices of the lowest slope and the most noise that the intervals allow."""
+        values, prior = np.array(result.data.classes, float), np.asarray(result.params.prior)
+        slope, noise = (x[:, None, None] for x in (raters.slope.low.clip(0), raters.noise.high))
+        centred = values - values @ prior
+        confusion = softmax(-(((centred[:, None] - slope * centred) / noise) ** 2) / 2, axis=1)
+        return cls._ranked(confusion, prior, trusted)
+
+    @classmethod
+    def _ranked(cls, confusion: np.ndarray, prior: np.ndarray, trusted: np.ndarray) -> "Team":
+        nats = entr(confusion @ prior).sum(axis=1) - entr(confusion).sum(axis=1) @ prior
+        bits = nats / np.log(2)
         ranked = np.argsort(-bits, kind="stable")
         workers = ranked[(trusted & (bits >= _LEAST_GAIN))[ranked]]
         return cls(workers, confusion[workers])

@@ -71,6 +71,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: Sequence[str] | None) -> None:
     try:
         args = build_parser().parse_args(argv)
+        args.words = sys.argv[1:] if argv is None else argv
         if argv is None:
             prepare_jax(args.run.__module__ in _HOST_COMMANDS)
             if getattr(args, "scheduler", None):  # Dask logs a lost connection with tracebacks

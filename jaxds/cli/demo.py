@@ -70,4 +70,5 @@ def run(args: argparse.Namespace) -> None:
     print(align([["best and worst", "estimated accuracy", "true accuracy"], *workers]))
     print("\nOn your own table of task, worker and label: jaxds fit labels.csv --out results")
     if args.out is not None:
+        result.report.typed = ()
         save(result, scores, args.out, [])

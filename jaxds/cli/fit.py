@@ -1,6 +1,7 @@
 """`jaxds fit`."""
 
 import argparse
+import os
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -51,6 +52,16 @@ def register(commands: Any) -> None:
     parser.add_argument(
         "--method", default="auto", metavar="M", help="listed below (default: auto)"
     )
+    add_fitting_arguments(parser)
+    add_evidence_arguments(parser)
+    add_decision_arguments(parser)
+    add_reading_arguments(parser)
+    _add_own_arguments(parser)
+    parser.set_defaults(run=run)
+
+
+def _add_own_arguments(parser: argparse.ArgumentParser) -> None:
+    """Those that the report leaves out of the commands that it suggests."""
     parser.add_argument("--out", type=Path, metavar="DIR", help="write all results into a folder")
     parser.add_argument("--start", metavar="MODEL", help="start the fit from a saved model.jaxds")
     parser.add_argument(
@@ -58,12 +69,13 @@ def register(commands: Any) -> None:
         action="store_true",
         help="fit every question or box to tick; --out gets a folder for each, and questions.csv",
     )
-    add_fitting_arguments(parser)
-    add_evidence_arguments(parser)
-    add_decision_arguments(parser)
-    add_reading_arguments(parser)
     add_streaming_arguments(parser)
-    parser.set_defaults(run=run)
+
+
+def _repeatable(args: argparse.Namespace) -> list[str]:
+    """The words with which another command reads and fits alike. A pipe cannot be read again."""
+    _add_own_arguments(parser := argparse.ArgumentParser(add_help=False))
+    return parser.parse_known_args(args.words[1:])[1] * all(map(os.path.isfile, args.files))
 
 
 def run(args: argparse.Namespace) -> None:
@@ -77,6 +89,7 @@ def run(args: argparse.Namespace) -> None:
         inputs = input_files(args)
         check_output(args.out, inputs)
         start = load(args.start) if args.start else None
+    args.typed = _repeatable(args)
     fit = partial(fit_from_arguments, args, start=start)
     if args.all_questions:
         from jaxds.cli.questions import fit_all
@@ -84,6 +97,8 @@ def run(args: argparse.Namespace) -> None:
         fit_all(args, fit, inputs)
     elif not fit_streamed(args, start):
         with working("reading"):
-            data = read_from_arguments(args, ratings=bool(args.ordered) and args.method == "auto")
+            data = read_from_arguments(args)
             release_memory()
-        deliver(*fit(data), args.out, inputs)
+        result, truth = fit(data)
+        result.report.typed = args.typed
+        deliver(result, truth, args.out, inputs)

@@ -57,6 +57,7 @@ def fit_all(
         with all_or_none():
             for name, result in results.items():
                 tell(f"question {show(name)}:")
+                result.report.typed = args.typed and [*args.typed, f"--label={name}"]
                 deliver(result, None, args.out / folders[name], inputs)
             write_files(args.out, {SUMMARY: table.write_csv}, inputs)
         tell(f"wrote {SUMMARY} into {args.out}")

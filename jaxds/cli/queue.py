@@ -68,7 +68,7 @@ def run(args: argparse.Namespace) -> None:
     with working("choosing the tasks"):
         if args.budget:
             sheets["queue"] = queue_table(result.report, args.budget, args.cap)
-            notes += describe_queue(sheets["queue"], args.budget)
+            notes += describe_queue(result.report, sheets["queue"], args.budget)
         if args.draw_gold:
             sheets["to-check"] = gold_sample(result.report, args.draw_gold, args.seed)
             notes.append(sample_drawn(args.draw_gold))

@@ -144,13 +144,15 @@ def add_reading_arguments(parser: argparse.ArgumentParser, needs_files: bool = T
     )
 
 
-def read_from_arguments(args: argparse.Namespace, ratings: bool = False) -> Annotations:
+def read_from_arguments(args: argparse.Namespace) -> Annotations:
     """Read the files as the flags of `add_reading_arguments` say."""
     from jaxds.data import in_fast_order
     from jaxds.io.read import in_order, read_packed
 
+    ordered = bool(getattr(args, "ordered", None))
+    ratings = ordered and getattr(args, "method", None) == "auto"
     data = in_fast_order(read_packed(args.paths, ratings=ratings, **reading_options(args)))
-    return in_order(data) if getattr(args, "ordered", None) else data
+    return in_order(data) if ordered else data
 
 
 def reading_options(args: argparse.Namespace) -> dict[str, Any]:

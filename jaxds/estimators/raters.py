@@ -8,7 +8,6 @@ ratings, the M-step is a ridge regression of those ratings on the truth:
 k pseudo-ratings draw each rater toward no bias, a slope of 1 and the crowd's noise.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,19 +15,19 @@ import numpy as np
 from jaxds._numerics.backend import Array, xp
 from jaxds._numerics.trees import Flat
 from jaxds.checks.habits import given_answers
-from jaxds.data import Annotations
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.source import InMemory
 from jaxds.model.likelihood import tally
 from jaxds.model.rating import true_ratings
 from jaxds.model.rules import Rule
 from jaxds.model.votes import counted_params
-from jaxds.model.weights import Weights, weigh
+from jaxds.model.weights import weigh
 from jaxds.notes.evidence import rating_model
 from jaxds.solve.loop import Stopping
+from jaxds.solve.solution import Solution
 from jaxds.solve.updates import settle
 
-SMOOTHING = 16.0
+SMOOTHING, TASK_SMOOTHING = 16.0, 8.0  # pseudo-ratings of each rater, and of each task
 _UNUSED = "prior", "start", "history", "smoothing", "features", "task_prior"
 MEAN_WEIGHT = 1 / 3  # of the plain mean beside the model, whose noise is seldom Gaussian
 
@@ -42,38 +41,38 @@ class Raters(NamedTuple):
     spread: Array
 
 
-def raters_step(
-    raters: Raters, data: Annotations, centred: Array, weights: Weights, task_weights: Weights
-) -> Raters:
+def raters_step(raters: Raters, labels: InMemory, centred: Array, k: float) -> Raters:
     """One E-step and one M-step."""
+    data, weights, task_weights = labels.data, labels.weights, labels.task_weights
     mean, variance = true_ratings(data, weights, centred, *raters)
     moments = weigh(
         xp.stack([xp.ones_like(mean), mean, mean**2 + variance], 1), task_weights, "task"
     )
     count, first, second = xp.moveaxis(tally(data, moments, weights), 2, 0)  # (workers, answer)
     spread, ratings = moments[:, 2].sum() / moments[:, 0].sum(), count.sum(axis=1)
-    bias = (count @ centred - raters.slope * first.sum(axis=1)) / (ratings + SMOOTHING)
+    bias = (count @ centred - raters.slope * first.sum(axis=1)) / (ratings + k)
     x = centred - bias[:, None]
-    slope = (xp.sum(x * first, 1) + SMOOTHING * spread) / (second.sum(1) + SMOOTHING * spread)
+    slope = (xp.sum(x * first, 1) + k * spread) / (second.sum(1) + k * spread)
     slope = slope * ratings.sum() / (slope @ ratings)  # the truth has the average rater's scale
     squares = xp.sum(
         count * x**2 - 2 * slope[:, None] * x * first + slope[:, None] ** 2 * second, 1
     )
     # Rounding to the classes is noise too, which keeps v positive where all raters agree.
-    usual = squares.sum() / ratings.sum() + xp.diff(centred).min() ** 2 / 12
-    return Raters(bias, slope, (squares + SMOOTHING * usual) / (ratings + SMOOTHING), spread)
+    usual = squares.sum() / ratings.sum() + xp.abs(xp.diff(centred)).min() ** 2 / 12
+    return Raters(bias, slope, (squares + k * usual) / (ratings + k), spread)
 
 
-def run_raters(labels: InMemory, gold: np.ndarray | None, tol: float, max_steps: int) -> Estimate:
-    """Known answers check this model and do not change it. Matrices are counted against it."""
-    data, weights, task_weights = labels.data, labels.weights, labels.task_weights
-    values = np.array(data.classes, float)
+def fit_raters(
+    labels: InMemory, tol: float, max_steps: int, smoothing: float = SMOOTHING
+) -> tuple[Solution, Array]:
+    """The raters, and x of each class."""
+    data, values = labels.data, np.array(labels.data.classes, float)
     given = given_answers(data).sum(axis=0)
     centred = xp.asarray(values - np.average(values, weights=given))
     scale = np.average(np.square(centred), weights=given) / 2 + 1e-9 * np.ptp(values) ** 2
-    step = partial(
-        raters_step, data=data, centred=centred, weights=weights, task_weights=task_weights
-    )
+
+    def step(raters: Raters) -> Raters:
+        return raters_step(raters, labels, centred, smoothing)
 
     def change(new: Raters, old: Raters) -> Array:
         bias, slope = (new.bias - old.bias) / scale**0.5, new.slope - old.slope
@@ -82,14 +81,19 @@ def run_raters(labels: InMemory, gold: np.ndarray | None, tol: float, max_steps:
     ones = xp.ones(len(data.workers))
     start = Flat.of(Raters(0 * ones, ones, scale * ones, xp.asarray(scale)))
     solution = settle(step, start, Stopping(tol, max_steps, residual=change))
-    raters = start.at(solution.params)
-    per_worker = dict(zip(Raters._fields[:3], raters, strict=False))
-    rule = Rule(
-        "rated",
-        per_worker,
-        {"centred": centred, "spread": raters.spread, "mean_weight": MEAN_WEIGHT},
-    )
-    beliefs = rule.apply(None, data, weights)
-    params, told = counted_params(data, beliefs, weights, task_weights), (rating_model(),)
-    found = Estimate(params, None, solution.converged, solution.steps, told, rule=rule)
+    return solution._replace(params=start.at(solution.params)), centred
+
+
+def run_raters(
+    labels: InMemory, gold: np.ndarray | None, correlation: float, tol: float, max_steps: int
+) -> Estimate:
+    """Known answers check this model and do not change it. Matrices are counted against it."""
+    solution, centred = fit_raters(labels, tol, max_steps)
+    per_worker = solution.params._asdict()
+    shared = {"centred": centred, "spread": per_worker.pop("spread"), "mean_weight": MEAN_WEIGHT}
+    shared |= {"pseudo_ratings": TASK_SMOOTHING, "correlation": correlation}
+    rule = Rule("rated", per_worker, shared)
+    beliefs = rule.apply(None, labels.data, labels.weights)
+    params = counted_params(labels.data, beliefs, labels.weights, labels.task_weights)
+    found = Estimate(params, None, solution.converged, solution.steps, (rating_model(),), rule=rule)
     return found._replace(held_out=None if gold is None else beliefs[gold >= 0], unused=_UNUSED)

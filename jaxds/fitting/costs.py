@@ -46,7 +46,7 @@ def cheapest(result: Result) -> tuple[np.ndarray, np.ndarray]:
     costs = np.asarray(result.options["costs"])
     expected = result.probabilities @ costs
     least = expected.min(axis=1)
-    tied = expected <= least[:, None] + TIE * costs.max()
+    tied = expected <= least[:, None] * (1 + TIE)
     chosen = np.where(tied, result.probabilities.round(9), -1).argmax(axis=1)
     return np.where(result.positions < 0, -1, chosen), least
 

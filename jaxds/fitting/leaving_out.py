@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxds.data import Annotations, take_labels
+from jaxds.data import Annotations, Names, take_labels
 from jaxds.errors import InputError
 from jaxds.fitting.record import COPIER, FLAGS
 from jaxds.fitting.result import Result
@@ -24,7 +24,15 @@ def without_named(data: Annotations, names: Any) -> Annotations:
     found = match_names(names, data.workers, labels=False)
     if absent := list(compress(names, found < 0)):
         data = replace(data, warnings=(*data.warnings, notes.nobody_of_that_name(absent)))
+        data = replace(data, left_out=(*data.left_out, *absent))
     return without(data, np.isin(np.arange(len(data.workers)), found), "by name")
+
+
+def without_banned(data: Annotations, names: Names) -> Annotations:
+    """Leave out those whom a model's own fit left out."""
+    banned = match_names(data.workers, names, labels=False) >= 0
+    data = without(data, banned, "as the model's fit did") if banned.any() else data
+    return replace(data, left_out=names)
 
 
 def read_flags(names: Any) -> np.ndarray:
@@ -58,6 +66,7 @@ def without(data: Annotations, dropped: np.ndarray, why: str) -> Annotations:
         worker=(np.cumsum(~dropped, dtype=np.int32) - 1)[data.worker[rows]],
         worker_covariates={name: x[~dropped] for name, x in data.worker_covariates.items()},
         workers=tuple(compress(data.workers, ~dropped)),
+        left_out=(*data.left_out, *names),
         notes=(*data.notes, notes.left_out(names, int(np.sum(~rows)), why)),
     )
     if bare := list(compress(data.tasks, data.answered() & ~kept.answered())):

@@ -13,6 +13,7 @@ from jaxds.errors import InputError
 from jaxds.estimators.task_prior import Classifier, TaskPrior
 from jaxds.fitting.counting import describe_counting
 from jaxds.fitting.known import describe_acceptance
+from jaxds.fitting.leaving_out import without_banned
 from jaxds.fitting.portable import PortableCrowd
 from jaxds.fitting.record import Past, TrackRecord
 from jaxds.fitting.result import Result, issue_warnings
@@ -58,6 +59,7 @@ class Model:
     record: TrackRecord | None = None  # for `history=`
     classifier: Classifier | None = None  # from `features=` or `task_prior=`
     portable: PortableCrowd | None = None  # from a fit of a `Crowd`
+    left_out: Names = ()  # workers whom the fit left out, as each prediction then does
 
     @classmethod
     def of(cls, result: Result) -> "Model":
@@ -77,6 +79,7 @@ class Model:
             converged=result.converged,
             exact=result.follows_rule,
             classifier=result.classifier,
+            left_out=data.left_out,
             portable=result.crowd and PortableCrowd.of(result.crowd, data, not result.follows_rule),
             record=record if result.past is None else record.after(result.past.record),
         )
@@ -104,8 +107,8 @@ class Model:
     def predict(self, source: Any, **reading: Any) -> Result:
         """Label tasks without refitting. `source` and the keywords are those of `jaxds.read`.
 
-        A worker that the model has not seen counts as its average worker. An answer of a class
-        that it has not seen is skipped. The first gets a note, and the second a `JaxdsWarning`.
+        A worker that the model has not seen counts as its average worker, and one that its fit
+        left out stays out. An answer of a class that it has not seen is skipped, with a warning.
         `features=` and `task_prior=` are as in `jaxds.fit`. With either, `source` may be None.
         """
         return issue_warnings(self.label(source, **reading))
@@ -121,6 +124,7 @@ class Model:
         if own is not None and not isinstance(source, Annotations):
             reading = own.reading() | reading
         data = data if source is None else self._read(source, reading)
+        data = without_banned(data, self.left_out)
         data = with_saved_evidence(data, self.classifier, features, task_prior)
         found = match_names(data.workers, self.workers, labels=False)
         params = self.params._replace(confusion=self._rows(self.params.confusion, found))
@@ -173,8 +177,7 @@ class Model:
             for group in (self.rule.per_worker, self.rule.shared)
         )
         header = {
-            "workers": list(map(archive.encode_name, self.workers)),
-            "classes": list(map(archive.encode_name, self.classes)),
+            **{name: list(map(archive.encode_name, getattr(self, name))) for name in _NAMES},
             "rule": self.rule.name,
             "per_worker": list(per_worker),
             "shared": list(shared),
@@ -234,6 +237,7 @@ class Model:
         return notes
 
 
+_NAMES = "workers", "classes", "left_out"
 _FACTS = {"method": str, "options": dict, "repeats": str, "converged": bool, "exact": bool}
 
 
@@ -283,6 +287,7 @@ def _assemble(header: dict[str, Any], arrays: dict[str, Any]) -> Model:
         Rule(header["rule"], per_worker, shared),
         arrays["labels"],
         **{name: header[name] for name in _FACTS},
+        left_out=tuple(map(archive.decode_name, header.get("left_out", ()))),
         record=TrackRecord.restored(header, arrays) if "record" in header else None,
     )
 

@@ -3,6 +3,11 @@
     x_nm = b_m + a_m t_n + ε,  ε ~ N(0, v_m),  t_n ~ N(0, τ)
 
 x is a rating less the mean of all, and t the task's true one. Given the raters, t is Gaussian.
+Its variance is then multiplied by two factors, for a task with n ratings:
+
+    (k + Q) / (k + n)   some tasks divide their raters. Q is the squared Mahalanobis distance of the
+                        ratings, which is n on average, and k counts pseudo-ratings that fit
+    1 + (n − 1) ρ       raters err together, as in `model.pooling`
 """
 
 from jaxds._numerics.backend import Array, ArrayLike, jit, special, xp
@@ -42,12 +47,20 @@ def rated(
     noise: Array,
     spread: Array,
     mean_weight: ArrayLike,
+    pseudo_ratings: ArrayLike | None = None,
+    correlation: ArrayLike = 0.0,
 ) -> Array:
     """The probability that a task's true rating is nearer to each class than to any other.
 
-    The posterior is moved toward the plain mean of the ratings, by `mean_weight`.
+    The posterior is moved toward the plain mean of the ratings, by `mean_weight`. Models that
+    were saved without k and ρ keep the Gaussian's own variance.
     """
     mean, variance = true_ratings(data, weights, centred, bias, slope, noise, spread)
+    if pseudo_ratings is not None:
+        squares = (centred - bias[:, None]) ** 2 / noise[:, None]
+        total, n = sum_by_task(xp.stack([squares, xp.ones_like(squares)], axis=2), data, weights).T
+        division = (pseudo_ratings + total - mean**2 / variance) / (pseudo_ratings + n)
+        variance = variance * division * (1 + xp.maximum(n - 1, 0) * correlation)
     plain = vote(data, weights) @ centred
     mean = (1 - mean_weight) * mean + mean_weight * plain
     edges = (centred[1:] + centred[:-1]) / 2

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 
 from jaxds.notes import note
-from jaxds.notes.phrases import SHOWN_NAMES, join, show
+from jaxds.notes.phrases import SHOWN_NAMES, join, points, show
 
 
 @note
@@ -29,6 +29,21 @@ def inaccurate(accuracy: float, typical: float) -> str:
 @note
 def commonest_mistake(truth: Hashable, answer: Hashable) -> str:
     return f"The commonest mistake is to answer {show(answer)} when the truth is {show(truth)}."
+
+
+@note
+def noisy(noise: float, typical: float) -> str:
+    return f"Strays by about {points(noise)}, where a typical rater strays by {points(typical)}."
+
+
+@note
+def biased(bias: float) -> str:
+    return f"Rates {points(abs(bias))} {'above' if bias > 0 else 'below'} the average rater."
+
+
+@note
+def flat(slope: float) -> str:
+    return f"Tells tasks apart by only {slope:.0%} as many points as the average rater."
 
 
 @note

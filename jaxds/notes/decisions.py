@@ -60,18 +60,26 @@ def least_cost(changed: int, cost: float, usual: float) -> str:
 
 
 @note
-def queue_made(labels: int, tasks: int, workers: int, most: int) -> str:
+def queue_made(labels: int, tasks: int, loads: Sequence[int]) -> str:
+    asked = f"The queue asks for {count(labels, 'label')} on {count(tasks, 'task')}"
+    if not loads:
+        return f"{asked}."
+    return f"{asked}, from {count(len(loads), 'known worker')}. None gets more than {max(loads):,}."
+
+
+@note
+def queue_needs_a_person(tasks: int) -> str:
     return (
-        f"The queue asks for {count(labels, 'label')} on {count(tasks, 'task')}, from "
-        f"{count(workers, 'known worker')}. None gets more than {most:,}."
+        f"Every trusted worker has already answered {count(tasks, 'task')} of the queue, so it "
+        "names nobody there. These tasks are for a person to check."
     )
 
 
 @note
 def queue_needs_new_workers(labels: int) -> str:
     return (
-        f"The queue names no worker for {count(labels, 'label')}, as every trusted worker has "
-        "answered the task or reached the cap. Give these to someone new."
+        f"The queue names no worker for {count(labels, 'label')}, as the trusted workers have "
+        "reached the cap or have the task already. Give these to someone new."
     )
 
 

@@ -18,6 +18,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{ending}"
 
 
+def points(distance: float) -> str:
+    """Write a distance on a scale of ratings, to two significant digits."""
+    return f"{float(f'{distance:.2g}'):,g} points"
+
+
 def show(name: object) -> str:
     """Quote a name on one line, with control characters escaped."""
     if isinstance(name, str) and len(name) > SHOWN_CHARACTERS:

@@ -25,6 +25,15 @@ class GLAD(NamedTuple):
     ability: Array  # (workers,) α
     ease: Array  # (tasks,) β
 
+    @property
+    def reported(self) -> tuple[str, ...]:
+        return ("ability", "difficulty")
+
+    @property
+    def difficulty(self) -> Array:
+        """exp(−β), which the paper calls 1 / β."""
+        return xp.exp(-self.ease)
+
     @classmethod
     def of(cls, data: Annotations) -> GLAD:
         """Start at the priors' means."""

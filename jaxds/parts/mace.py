@@ -27,6 +27,10 @@ class MACE(NamedTuple):
     def fixed(self) -> tuple[str, ...]:
         return ("pseudo_knows", "pseudo_habit")
 
+    @property
+    def reported(self) -> tuple[str, ...]:
+        return ("competence",)
+
     @classmethod
     def of(cls, data: Annotations) -> MACE:
         """A start for these workers and classes."""

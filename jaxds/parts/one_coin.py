@@ -25,6 +25,10 @@ class OneCoin(NamedTuple):
     def fixed(self) -> tuple[str, ...]:
         return ("pseudo",)
 
+    @property
+    def reported(self) -> tuple[str, ...]:
+        return ()  # every table of workers has the accuracy
+
     @classmethod
     def of(cls, data: Annotations, smoothing: ArrayLike = 4.0) -> OneCoin:
         """Start at the vote, with `smoothing` pseudo-labels for each worker."""

@@ -2,7 +2,7 @@
 
 import html
 import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,8 @@ class Report(Catalogue):
 
     The plots need matplotlib. Each draws on `ax`, or on a new figure, and returns the axes.
     """
+
+    typed: Sequence[str] | None = None  # from the command line, as for `page.commands`
 
     def explain(
         self, task: Hashable, *, against: Hashable | None = None, full: bool = False
@@ -85,7 +87,7 @@ class Report(Catalogue):
 
     def html(self, scores: Scores | None = None) -> str:
         """The whole report as one page that needs no network."""
-        return render(self, scores)
+        return render(self, scores, self.typed)
 
     def save(self, path: str | os.PathLike[str], scores: Scores | None = None) -> None:
         """Write the page, whole or not at all."""

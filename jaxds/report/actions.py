@@ -8,6 +8,7 @@ import polars as pl
 from jaxds.errors import InputError
 from jaxds.fitting.record import CONSTANT, COPIER, FLAGS, FLIPPER, OTHER_CAMP, UNINFORMATIVE
 from jaxds.notes import actions as reasons
+from jaxds.report import ratings
 from jaxds.report.findings import Findings
 
 ACTIONS = "stop", "retrain", "check"
@@ -60,12 +61,7 @@ def changes_table(found: Findings) -> pl.DataFrame:
 
 
 def _advice(found: Findings) -> Iterator[tuple[int, str, str]]:
-    data, flags, accuracy = found.data, found.flags, found.intervals[0]
-    # Known answers say nothing of a worker who met none of them, but the model does.
-    high = np.where(accuracy.high < 1, accuracy.high, found.model_intervals[0].high)
-    order = np.argsort(accuracy.estimate)
-    middle = np.searchsorted(np.cumsum(found.load[order]), found.load.sum() / 2)
-    typical = float(accuracy.estimate[order[middle]])
+    data, flags = found.data, found.flags
     said = np.zeros(len(flags), int)
     said[found.answered.worker] = found.answered.answer
     for at in _where(flags[:, CONSTANT]):
@@ -75,9 +71,9 @@ def _advice(found: Findings) -> Iterator[tuple[int, str, str]]:
     for at in _where(flags[:, FLIPPER]):
         yield at, _RETRAIN, f"{reasons.worse_than_chance()} {_commonest_mistake(found, at)}"
     explained = flags[:, [CONSTANT, UNINFORMATIVE, FLIPPER, OTHER_CAMP]].any(axis=1)
-    for at in _where((high < typical - _GAP) & ~explained):
-        poor = reasons.inaccurate(float(accuracy.estimate[at]), typical)
-        yield at, _RETRAIN, f"{poor} {_commonest_mistake(found, at)}"
+    poor = [] if data.scale else list(_inaccurate(found))
+    poor += ratings.advice(data, found.raters) if found.raters else []
+    yield from (row for row in poor if not explained[row[0]])
     for at in _where(flags[:, OTHER_CAMP]):
         yield at, _CHECK, reasons.other_camp()
     for at in _where(flags[:, COPIER]):
@@ -86,7 +82,19 @@ def _advice(found: Findings) -> Iterator[tuple[int, str, str]]:
     if (past := found.judged.past) is not None:
         for at in _where(~np.isnan(past.fallen)):
             before = past.before.counts[at].trace() / past.before.counts[at].sum()
-            yield at, _CHECK, reasons.fell(float(before), float(accuracy.estimate[at]))
+            yield at, _CHECK, reasons.fell(float(before), float(found.intervals[0].estimate[at]))
+
+
+def _inaccurate(found: Findings) -> Iterator[tuple[int, str, str]]:
+    accuracy = found.intervals[0]
+    # Known answers say nothing of a worker who met none of them, but the model does.
+    high = np.where(accuracy.high < 1, accuracy.high, found.model_intervals[0].high)
+    order = np.argsort(accuracy.estimate)
+    middle = np.searchsorted(np.cumsum(found.load[order]), found.load.sum() / 2)
+    typical = float(accuracy.estimate[order[middle]])
+    for at in _where(high < typical - _GAP):
+        poor = reasons.inaccurate(float(accuracy.estimate[at]), typical)
+        yield at, _RETRAIN, f"{poor} {_commonest_mistake(found, at)}"
 
 
 def _commonest_mistake(found: Findings, worker: int) -> str:

@@ -16,7 +16,7 @@ from jaxds.fitting.result import Result
 from jaxds.report.actions import actions_table, changes_table
 from jaxds.report.findings import Findings
 from jaxds.report.queue import requests_table
-from jaxds.report.tables import as_text, confusion_table, labels_table, pick
+from jaxds.report.tables import as_text, confusion_table, labels_table, pick, with_own_columns
 
 
 class Catalogue(Findings):
@@ -49,7 +49,7 @@ def _workers(found: Catalogue) -> pl.DataFrame:
         **_with_interval("accuracy", accuracy),
         "flags": pl.Series(["; ".join(names[row]) or None for row in found.flags], dtype=pl.String),
     }
-    return pl.DataFrame(table)[found.ranking]
+    return with_own_columns(pl.DataFrame(table), found.judged, "worker")[found.ranking]
 
 
 def _classes(found: Catalogue) -> pl.DataFrame:

@@ -9,7 +9,9 @@ import numpy as np
 from jaxds._numerics.backend import on_numpy
 from jaxds.analysis.information import quick_intervals
 from jaxds.analysis.interval import Interval, exactly
+from jaxds.analysis.own_columns import raters_of
 from jaxds.analysis.prediction_powered import GoldFigures
+from jaxds.analysis.raters import RaterFigures
 from jaxds.analysis.relabel import Requests, Team, worth_relabelling
 from jaxds.analysis.shares import shares_by_model
 from jaxds.checks.agreement import Agreement, agreement, shared_tasks, vote_counts
@@ -23,6 +25,7 @@ from jaxds.fitting.known import has_random_gold
 from jaxds.fitting.record import CONSTANT, FLIPPER, UNINFORMATIVE
 from jaxds.fitting.result import Result
 from jaxds.model.blocks import sum_blocks
+from jaxds.report import ratings
 
 SURE = 0.9  # the confidence from which a label counts as settled, unless `accept=` chose another
 MAPPED = 40  # workers in a map of pairs; a larger one cannot be read
@@ -167,7 +170,14 @@ class Findings:
     def ranking(self) -> np.ndarray:
         """Workers by accuracy, but spammers and flippers last: one common class can score high."""
         last = self.flags[:, [CONSTANT, UNINFORMATIVE, FLIPPER]].any(axis=1)
+        if self.raters and self.data.scale:  # who tells most of a rating, hit exactly or not
+            return np.lexsort((-self.raters.slope.estimate / self.raters.noise.estimate, last))
         return np.lexsort((-self.intervals[0].estimate, last))
+
+    @cached_property
+    def raters(self) -> RaterFigures | None:
+        """Each worker's bias, slope and noise, if the answers are ratings."""
+        return raters_of(self.judged)
 
     @cached_property
     def crowd(self) -> np.ndarray:
@@ -189,15 +199,27 @@ class Findings:
 
     @cached_property
     def unsure(self) -> np.ndarray:
-        """The tasks that are not accepted, or without a threshold those under `SURE`."""
+        """The tasks that are not accepted, or without `accept=` those whose label is in doubt."""
         result = self.result
-        doubtful = "threshold" in result.options or result.confidence < SURE
+        doubtful = ratings.are_wide(result) if self.data.scale else result.confidence < SURE
+        doubtful |= ~result.answered | ("accept" in result.options)
         return np.flatnonzero(~result.accepted & doubtful)
 
     @cached_property
     def team(self) -> Team:
         """The workers who may be asked for more labels: those without a flag."""
-        return Team.of(self.judged, self.flags.sum(axis=1) == 0, self.model_intervals[0].low)
+        trusted = self.flags.sum(axis=1) == 0
+        if self.raters and self.data.scale:
+            return Team.of_raters(self.judged, trusted, self.raters)
+        return Team.of(self.judged, trusted, self.model_intervals[0].low)
+
+    @cached_property
+    def exhausted(self) -> np.ndarray:
+        """The tasks that all of the team have answered, as on a panel of judges."""
+        data, size = self.data, len(self.team.workers)
+        rows = first_answers(data := data.select(deep := np.flatnonzero(data.depth >= size)))
+        rows = rows[np.isin(data.worker[rows], self.team.workers)]
+        return deep[np.bincount(data.task[rows], minlength=len(deep)) == size]
 
     @cached_property
     def requests(self) -> Requests:

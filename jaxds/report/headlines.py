@@ -7,22 +7,20 @@ from jaxds.checks.sampling import sample
 from jaxds.checks.scores import Scores
 from jaxds.fitting.record import FLAGS
 from jaxds.notes import known
-from jaxds.notes.phrases import SHOWN_NAMES, count
+from jaxds.notes.phrases import SHOWN_NAMES, count, points
+from jaxds.report import ratings
 from jaxds.report.catalogue import Catalogue
 from jaxds.report.findings import SURE
 
 
 def headlines(report: Catalogue, scores: Scores | None = None) -> list[str]:
     """The summary, in plain words."""
-    result, (by_class, sure, confidence, overruled) = report.result, report.totals
-    labelled, where = int(by_class.sum()), report.sampled and f" in {report.sampled}"
+    result, where = report.result, report.sampled and f" in {report.sampled}"
+    labelled = int(report.totals.by_class.sum())
     lines = [
         f"{report.describe()}, aggregated by the method {result.method}.",
-        f"Labels with a confidence of {SURE:.0%} or more: {sure:,} of "
-        f"{labelled:,}. The mean confidence is {confidence / labelled:.1%}; it is the model's "
-        "own estimate, and can be too high where workers make the same mistakes.",
+        *(_rating_lines(report, where) if report.data.scale else _label_lines(report, labelled)),
         f"Agreement between workers is {report.agreement}{where}.",
-        f"The label differs from the majority vote on {count(overruled, 'task')}.",
     ]
     totals = zip(FLAGS, report.flags.sum(axis=0), strict=True)
     flagged = ", ".join(f"{total:,} × {flag}" for flag, total in totals if total)
@@ -42,6 +40,27 @@ def headlines(report: Catalogue, scores: Scores | None = None) -> list[str]:
             f"{scores.error:.2%} of the labels are wrong."
         )
     return lines
+
+
+def _label_lines(report: Catalogue, labelled: int) -> list[str]:
+    _, sure, confidence, overruled = report.totals
+    return [
+        f"Labels with a confidence of {SURE:.0%} or more: {sure:,} of "
+        f"{labelled:,}. The mean confidence is {confidence / labelled:.1%}; it is the model's "
+        "own estimate, and can be too high where workers make the same mistakes.",
+        f"The label differs from the majority vote on {count(overruled, 'task')}.",
+    ]
+
+
+def _rating_lines(report: Catalogue, where: str) -> list[str]:
+    result, classes = report.result, report.data.classes
+    reach = float(np.median(ratings.reaches(result)[result.answered]))
+    wide = count(int(np.sum(ratings.are_wide(result) & result.answered)), "task")
+    return [
+        f"The answers are ratings from {classes[0]} to {classes[-1]}. A typical task's true rating "
+        f"lies within {points(reach)} of its expected rating.",
+        f"That interval is wider than half of the scale for {wide}{where}.",
+    ]
 
 
 def gold_lines(report: Catalogue) -> list[str]:

@@ -34,12 +34,14 @@ def requests_table(requests: Requests, data: Annotations) -> pl.DataFrame:
     return pl.DataFrame(table)
 
 
-def describe_queue(queue: pl.DataFrame, budget: int) -> list[Note]:
+def describe_queue(found: Findings, queue: pl.DataFrame, budget: int) -> list[Note]:
     """How the work is shared out, and what could not be."""
     loads = queue["worker"].drop_nulls().value_counts()["count"].to_list()
-    tasks, unassigned = queue["task"].n_unique(), queue["worker"].null_count()
-    said = [notes.queue_made(queue.height, tasks, len(loads), max(loads, default=0))]
-    said += [notes.queue_needs_new_workers(unassigned)] if unassigned else []
+    said = [notes.queue_made(queue.height, queue["task"].n_unique(), loads)]
+    unassigned = queue["task"].filter(queue["worker"].is_null())
+    spent = unassigned.is_in(pick(found.data.tasks, found.exhausted).to_list())
+    said += [notes.queue_needs_a_person(unassigned.filter(spent).n_unique())] if spent.any() else []
+    said += [] if spent.all() else [notes.queue_needs_new_workers(int((~spent).sum()))]
     return said + ([notes.queue_under_budget(queue.height, budget)] * (queue.height < budget))
 
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
+from jaxds.analysis.own_columns import own_columns
 from jaxds.data import Names, PackedNames
 from jaxds.fitting.costs import cheapest
 from jaxds.fitting.result import Result
-from jaxds.io.read.ratings import as_numbers
 
 
 def labels_table(result: Result) -> pl.DataFrame:
@@ -21,9 +21,9 @@ def labels_table(result: Result) -> pl.DataFrame:
             "label": as_text(data.classes).gather(result.positions.clip(0).astype(np.uint32)),
             "confidence": result.confidence,
             **_by_class(data.classes, result.probabilities),
-            **_ratings(result),
         }
     )
+    values = with_own_columns(values, result, "task")
     cells = pl.all() if known.all() else pl.when(known).then(pl.all())
     table = values.select(as_text(data.tasks).alias("task"), cells)
     if "costs" in result.options:
@@ -50,14 +50,12 @@ def csv_part(table: pl.DataFrame, header: bool) -> bytes:
     return text.getvalue()
 
 
-def _ratings(result: Result) -> dict[str, np.ndarray]:
-    """The mean and standard deviation of each task's true rating, if its classes are numbers."""
-    ordered = result.options.get("ordered") or result.data.scale
-    if not ordered or (values := as_numbers(result.data.classes)) is None:
-        return {}
-    mean = result.probabilities @ values
-    variance = np.maximum(result.probabilities @ values**2 - mean**2, 0)
-    return {"expected_rating": mean, "rating_spread": np.sqrt(variance)}
+def with_own_columns(table: pl.DataFrame, result: Result, unit: str) -> pl.DataFrame:
+    """Add the model's own figures of each "worker" or "task". A name in use gets a prefix."""
+    return table.with_columns(
+        pl.Series("model_" * (name in table.columns) + name, x, nan_to_null=True)
+        for name, x in own_columns(result, unit).items()
+    )
 
 
 def confusion_table(result: Result) -> pl.DataFrame:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxds._numerics.memory import release_memory
+from jaxds.analysis.own_columns import rating_values
 from jaxds.checks.flags import describe_flags
 from jaxds.checks.overlap import identifiability_warnings
 from jaxds.errors import InputError, warn
@@ -116,7 +117,9 @@ def run(
     given = check_options(method, fitting)
     if reading.by is not None:
         raise CannotStream("--by cannot be streamed")
-    reading = replace(reading, ordered=bool(given.get("ordered")))
+    ordered = bool(given.get("ordered"))
+    ratings = reading.ratings or (ordered and method == "auto")
+    reading = replace(reading, ordered=ordered, ratings=ratings)
     for known in (given.get("gold"), truth):  # they are read only after the long first pass
         if isinstance(known, str | os.PathLike) and known != "-":
             with opening(os.fsdecode(known)):
@@ -134,7 +137,7 @@ def run(
             model = Model.without_tasks(sample, parts.given)
         release_memory()
         with working(f"labelling {parts.tasks:,} tasks"):
-            labels = label(parts, model.params, model.rule)
+            labels = label(parts, model.params, model.rule, rating_values(sample))
         if truth is not None and labels.scores is None:
             raise InputError("every task of --truth is also gold, which leaves none to score")
         with working("judging the workers"):

@@ -1,7 +1,7 @@
 """The pass that labels every task, and puts the tasks back in order of first appearance."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from jaxds.analysis.own_columns import expected_ratings
 from jaxds.checks.agreement import vote_shares
 from jaxds.checks.scores import Scores, leaders, score
 from jaxds.model.params import Params
@@ -42,13 +43,14 @@ class Labels:
     unscored: int  # tasks with a truth that are also gold
     scores: Scores | None
     vote_scores: Scores | None
+    values: np.ndarray | None  # of classes that are ratings
 
     def csv(self) -> Iterator[bytes]:
         """The text of the table, a part at a time."""
         classes = as_text(self.parts.names.classes)
 
         def as_csv(number: int) -> bytes:
-            return csv_part(_table(self.groups[number], classes), header=not number)
+            return csv_part(_table(self.groups[number], classes, self.values), header=not number)
 
         with local() as here:
             yield from here.map(as_csv, range(len(self.groups)))
@@ -56,11 +58,12 @@ class Labels:
     def parquet(self) -> Iterator[Path]:
         """The table as temporary Parquet files, in order. Ids that came as integers stay so."""
         parts = self.parts
-        write = partial(_write_part, as_text(parts.names.classes), parts.task_type, parts.folder)
+        table = partial(_table, classes=as_text(parts.names.classes), values=self.values)
+        write = partial(_write_part, table, parts.task_type, parts.folder)
         return parts.runner.map(write, self.groups)
 
 
-def label(parts: Partitions, params: Params, rule: Rule) -> Labels:
+def label(parts: Partitions, params: Params, rule: Rule, values: np.ndarray | None) -> Labels:
     """Apply a rule to every partition."""
     done = list(parts.map(partial(_label, params, rule, parts.folder)))
     # So many rows of the input start no more tasks, whose rows as text are wider than a label's.
@@ -76,6 +79,7 @@ def label(parts: Partitions, params: Params, rule: Rule) -> Labels:
         sum(part.unscored for part in done),
         score(probabilities, truth) if len(truth) else None,
         score(np.concatenate([part.votes for part in done]), truth) if len(truth) else None,
+        values,
     )
 
 
@@ -99,16 +103,19 @@ def _label(params: Params, rule: Rule, folder: Path, part: Partition) -> _Labell
     )
 
 
-def _table(group: list[Path], classes: pl.Series) -> pl.DataFrame:
+def _table(group: list[Path], classes: pl.Series, values: np.ndarray | None) -> pl.DataFrame:
     rows = gather(group).sort("first")
     shares = [pl.col(f"column_{at}").alias(f"p_{name}") for at, name in enumerate(classes)]
     confidence = pl.max_horizontal(shares).alias("confidence")
-    return rows.select("task", classes.gather(rows["label"]).alias("label"), confidence, *shares)
+    table = rows.select("task", classes.gather(rows["label"]).alias("label"), confidence, *shares)
+    if values is None:
+        return table
+    return table.with_columns(**expected_ratings(values, rows.select(shares).to_numpy()))
 
 
 def _write_part(
-    classes: pl.Series, task_type: pl.DataType, folder: Path, group: list[Path]
+    table: Callable[..., pl.DataFrame], task_type: pl.DataType, folder: Path, group: list[Path]
 ) -> Path:
     content = io.BytesIO()
-    _table(group, classes).cast({"task": task_type}).write_parquet(content)
+    table(group).cast({"task": task_type}).write_parquet(content)
     return keep(content.getbuffer(), folder)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from jaxds.data import Annotations, response_index
+from jaxds.data import Annotations, responses
 from jaxds.errors import InputError, require_memory
 from jaxds.io.read.build import clean, find_grades
 from jaxds.io.read.classes import refuse_free_text
@@ -19,6 +19,7 @@ from jaxds.io.read.coded import EMPTY, Coded, encode
 from jaxds.io.read.keys import combine
 from jaxds.io.read.names import match_names
 from jaxds.io.read.options import Options
+from jaxds.io.read.ratings import on_scale
 from jaxds.io.read.table import Answers
 from jaxds.notes import facts_of
 from jaxds.notes.phrases import flag
@@ -114,25 +115,27 @@ def survey(blocks: Iterable[Scattered], source: str, options: Options) -> Survey
         if not grades:
             raise InputError(order_unknown(label.values))
         label = label.recode(match_names(label.values, grades, labels=True), list(grades))
-    responses = np.full(len(kept), EMPTY, np.int32)
-    responses[kept] = response_index(worker.codes, label.codes, len(label.values))
-    pieces = [_piece(path, start, responses[at], numbered) for path, start, at in spilled]
-    none = np.zeros(0, np.int32)
-    names = Annotations(
-        *(none, none, none, None, (), tuple(worker.values), tuple(label.values)),
+    entries = Annotations(
+        *(np.zeros_like(worker.codes), worker.codes, label.codes, None),
+        *(range(1), tuple(worker.values), tuple(label.values)),
         repeats=options.repeats,
         notes=tuple(answers.notes),
         warnings=tuple(answers.warnings),
     )
+    entries = on_scale(entries) if options.ratings else entries
+    numbers = np.full(len(kept), EMPTY, np.int32)
+    numbers[kept] = responses(entries)
+    pieces = [_piece(path, start, numbers[at], numbered) for path, start, at in spilled]
+    names = entries.select(slice(0))
     return Survey(names, pieces, rows, types.pop() if len(types) == 1 else pl.String())
 
 
-def _piece(path: Path, start: int, responses: np.ndarray, numbered: bool) -> Piece:
+def _piece(path: Path, start: int, numbers: np.ndarray, numbered: bool) -> Piece:
     rows = scan(path).with_row_index("first")
     rows = rows.with_columns(
         pl.col("first").cast(pl.Int64) + start,
         pl.col("task").cast(pl.Int64 if numbered else pl.String),
-        response=pl.col("entry").replace_strict(np.arange(len(responses)), responses),
+        response=pl.col("entry").replace_strict(np.arange(len(numbers)), numbers),
     )
     return Piece(path, rows.drop("entry").drop_nulls("task"))
 

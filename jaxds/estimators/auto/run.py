@@ -58,7 +58,8 @@ def run_auto(
     source, plain = as_source(data, weights, task_weights), as_source(data, None, None)
     labels = plain.sample.data.in_numpy()
     if labels.scale:
-        return run_raters(source.sample, gold, LARGE_TOL if tol is None else tol, max_steps)
+        tol = LARGE_TOL if tol is None else tol
+        return run_raters(source.sample, gold, CORRELATION, tol, max_steps)
     tol = (TOL if len(sample(labels)) == source.labels else LARGE_TOL) if tol is None else tol
     options: dict[str, Any] = {"tol": tol, "max_steps": max_steps}
     options |= {} if smoothing is None else {"smoothing": smoothing}

@@ -15,11 +15,12 @@ from jaxds.data import first_answers
 from jaxds.notes.known import panel_worth
 from jaxds.report.catalogue import Catalogue, further_tables
 from jaxds.report.findings import MAPPED, SURE
+from jaxds.report.ratings import SPREADS, reaches
 from jaxds.report.tables import as_text
 
 LISTED = 20_000  # rows in each list
 _CHARACTERS = 2_000_000  # of tasks' names in each list; a name can be a whole document
-_TASKS, _ANSWERS = 5000, 100_000  # that can be explained
+_TASKS, _ANSWERS = LISTED, 100_000  # that can be explained
 _TERMS = 2**22  # those answers times the classes
 _ANSWERS_A_TASK = 50  # those with the most weight
 _CELLS = 2_000_000  # in all confusion matrices
@@ -30,7 +31,8 @@ _CLASSES = 100  # the commonest, in a matrix
 def page_content(found: Catalogue) -> dict[str, Any]:
     """Tables as columns. Elsewhere a worker or a class is its position in the data."""
     data, result = found.data, found.result
-    lists = ["actions", "disagreements", "relabel", "copies", *further_tables(result)]
+    lists = ["actions", "disagreements", "copies", *further_tables(result)]
+    relabel = found.table("relabel")
     worker, answer, label, times = found.answered
     agreed = np.bincount(worker, times * (answer == label), len(data.workers)).astype(int)
     workers = found.table("workers").with_columns(same_as_label=agreed[found.ranking])
@@ -40,14 +42,20 @@ def page_content(found: Catalogue) -> dict[str, Any]:
         "classes": _columns(found.table("classes")),
         "workers": _columns(workers),
         **{name: _columns(_first_rows(found.table(name), LISTED)) for name in lists},
+        "relabel": _columns(_first_rows(_with_ratings(found, relabel), LISTED)),
         **_explanations(found),
         "totals": {
             **{name: found.table(name).height for name in lists},
+            "relabel": relabel.height,
             "tasks": len(data.tasks),
             "unsure": len(found.unsure),
+            "forPerson": int(np.isin(found.requests.task, found.exhausted).sum()),
             "islands": len(np.unique(worker_groups(data)[0][active])),
         },
-        "sure": None if "threshold" in result.options else SURE,
+        "sure": None if "accept" in result.options else SURE,
+        "scale": {"ends": [data.classes[0], data.classes[-1]], "spreads": SPREADS}
+        if data.scale
+        else None,
         "sampled": found.sampled,
         "hasGold": found.gold is not None,
         "inVotes": result.rule.name == "vote",
@@ -62,6 +70,13 @@ def _columns(table: pl.DataFrame) -> dict[str, list[Any]]:
     return table.with_columns(pl.col(pl.Float64).round(6).fill_nan(None)).to_dict(as_series=False)
 
 
+def _with_ratings(found: Catalogue, relabel: pl.DataFrame) -> pl.DataFrame:
+    if not found.data.scale:
+        return relabel
+    ratings = found.table("labels").select("expected_rating", "rating_spread")
+    return relabel.hstack(ratings[found.requests.task])
+
+
 def _first_rows(table: pl.DataFrame, most: int) -> pl.DataFrame:
     table = table.head(most)
     if "task" not in table.columns:
@@ -71,7 +86,8 @@ def _first_rows(table: pl.DataFrame, most: int) -> pl.DataFrame:
 
 def _explained_tasks(found: Catalogue) -> np.ndarray:
     """The heads of the page's lists, and then the least confident while there is room."""
-    confidence = found.result.confidence
+    result = found.result
+    confidence = 1 / (1 + reaches(result)) if found.data.scale else result.confidence
     priority = confidence.copy()
     for listed in (found.requests.task[: _TASKS // 3], found.overruled[: _TASKS // 3]):
         priority[listed] = -1 / (1 + np.arange(len(listed)))
@@ -87,7 +103,7 @@ def _explanations(found: Catalogue) -> dict[str, Any]:
     result, tasks = found.result, _explained_tasks(found)
     cases = _cases(found, tasks, None)
     voted = found.votes[tasks].argmax(axis=1)
-    third = np.isin(tasks, found.overruled) & (voted != cases["rival"])
+    third = np.isin(tasks, found.overruled) & (voted != cases["rival"]) & (not found.data.scale)
     table = found.table("labels").select(pl.exclude("^p_(?s:.*)$"))[tasks]
     table = table.with_columns(known=result.is_gold[tasks])
     ties = leaders(result.probabilities[tasks])
@@ -174,7 +190,6 @@ def _panel(found: Catalogue) -> dict[str, Any]:
     weights = found.result.rule.per_worker.get("worker_weights", np.ones(len(data.workers)))
     return {
         "groups": [{"workers": x.tolist(), "worth": copies.weights[x].sum()} for x in groups],
-        "worth": float(copies.weights.sum()),
         "votes": [len(counted) / tasks, copies.weights[counted].sum() / tasks],
         "byGold": worth and panel_worth(*worth),
         "weights": {

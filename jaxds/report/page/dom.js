@@ -2,6 +2,9 @@
 
 const content = JSON.parse(document.getElementById("content").textContent);
 
+// The page has some parts for classes, and others for ratings on a scale.
+for (const part of document.querySelectorAll(`[data-for=${content.scale ? "classes" : "ratings"}]`)) part.remove();
+
 const byId = (id) => document.getElementById(id);
 const whole = (x) => x.toLocaleString("en");
 const counted = (x, noun) => `${whole(x)} ${noun}${x === 1 ? "" : "s"}`;
@@ -11,6 +14,9 @@ const paragraph = (...parts) => make("p", {}, ...parts);
 const hint = (...parts) => make("p", { className: "hint" }, ...parts);
 const heading = (...parts) => make("h3", {}, ...parts);
 const scrolling = (table) => make("div", { className: "scroll" }, table);
+const code = (text) => make("code", {}, text);
+const capital = (text) => text[0].toUpperCase() + text.slice(1).replaceAll("_", " ");
+const figure = (x) => x.toLocaleString("en", { maximumSignificantDigits: 3 });
 const link = (text, onclick) => make("button", { className: "link", onclick }, text);
 
 function make(tag, properties, ...children) {

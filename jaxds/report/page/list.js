@@ -64,8 +64,26 @@ function tableRow(row, columns) {
   return make("tr", {}, ...cells);
 }
 
-// `searched` names the keys that the search reads. `found` is given the best match of a search.
-function list(file, rows, columns, searched, found = () => {}) {
+// The columns that a model adds to a table, such as a worker's competence.
+const ownColumns = (table, usual) => Object.keys(table)
+  .filter((key) => !usual.includes(key) && !/_(low|high)$/.test(key))
+  .map((key) => numberColumn(capital(key), key, (x, row) => {
+    const [low, high] = [row[`${key}_low`] ?? null, row[`${key}_high`]];
+    return make("span", {}, figure(x), low === null ? "" : make("small", {}, `${figure(low)} to ${figure(high)}`));
+  }));
+
+// A menu of the values in one column, with how often each occurs.
+function chooser(rows, key, onchange) {
+  const groups = [...Map.groupBy(rows.filter((row) => row[key] !== null), (row) => row[key])];
+  const options = groups
+    .sort(([a], [b]) => compare(a, b))
+    .map(([text, own]) => new Option(`${shorten(text)} (${whole(own.length)})`, text));
+  return make("select", { ariaLabel: `Only one ${key}`, onchange }, new Option(`Every ${key}`, ""), ...options);
+}
+
+// `searched` names the keys that the search reads. With `opens`, a search also shows the row whose
+// first key it spells out. With `chosen`, a menu keeps the rows that have one value of that key.
+function list(file, rows, columns, searched, { opens, chosen } = {}) {
   let [kept, first, size] = [rows, 0, PAGE];
   const [body, place] = [make("tbody"), make("span", { role: "status" })];
   const button = (text, onclick) => make("button", { onclick }, text);
@@ -84,11 +102,14 @@ function list(file, rows, columns, searched, found = () => {}) {
 
   function draw(start) {
     first = start;
-    const shown = kept.slice(first, first + size);
+    show(kept.slice(first, first + size), first);
+  }
+
+  function show(shown, from) {
     body.replaceChildren();
     for (const row of shown) body.append(tableRow(row, columns));
     place.textContent = kept.length
-      ? `${whole(first + 1)} to ${whole(first + shown.length)} of ${whole(kept.length)}`
+      ? `${whole(from + 1)} to ${whole(from + shown.length)} of ${whole(kept.length)}`
       : "No match";
     previous.disabled = first === 0;
     next.disabled = first + size >= kept.length;
@@ -116,25 +137,35 @@ function list(file, rows, columns, searched, found = () => {}) {
   });
   const label = `Find ${searched.join(" or ")}`;
   const search = make("input", { type: "search", placeholder: label, ariaLabel: label });
-  search.oninput = () => {
-    kept = matching(rows, searched, search.value.trim());
+  const menu = chosen ? chooser(rows, chosen, filter) : "";
+
+  function filter() {
+    const own = menu.value ? rows.filter((row) => row[chosen] === menu.value) : rows;
+    kept = matching(own, searched, search.value.trim());
     draw(0);
-    found(kept[0]);
+  }
+
+  search.oninput = () => {
+    filter();
+    const [query, best] = [search.value.trim(), kept[0]?.[searched[0]]];
+    if (opens && query) stay(addressOf(searched[0], best?.toLowerCase() === query.toLowerCase() ? best : query));
   };
+  addEventListener("beforeprint", () => show(kept, 0));
+  addEventListener("afterprint", () => draw(first));
   draw(0);
   const head = make("thead", {}, make("tr", {}, ...headings));
   const paging = rows.length > PAGE ? [search, previous, next, all] : [];
-  const controls = make("div", { className: "controls" }, ...paging, save, place);
+  const controls = make("div", { className: "controls" }, ...paging, menu.length > 2 ? menu : "", save, place);
   return make("div", {}, controls, scrolling(make("table", { className: "list cards" }, head, body)));
 }
 
 // One of the result's tables as a list, with a sentence if it is empty or cut short.
-function namedList(key, columns, searched, empty) {
+function namedList(key, columns, searched, empty, options) {
   const [rows, total] = [records(content[key]), content.totals[key]];
   if (!rows.length) return paragraph(empty);
   const cut = total > rows.length && hint(
     `This page holds the first ${whole(rows.length)} of ${whole(total)} rows. ` +
     (content.sampled ? "" : `In Python, result.to_polars("${key}") has all.`),
   );
-  return make("div", {}, cut || "", list(key, rows, columns, searched));
+  return make("div", {}, cut || "", list(key, rows, columns, searched, options));
 }

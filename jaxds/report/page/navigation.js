@@ -1,14 +1,16 @@
 // A jump moves the keyboard's focus, and is a step in the browser's history, so Back undoes it.
 
-const views = new Map(); // from a kind of address, such as "worker", to what draws it
+const views = new Map(); // from a kind of address, such as "worker", to what draws one by name
 const origins = new Map(); // from an address to the element that had the focus when it was left
 // A notebook's frame has no address of its own, and must leave the notebook's history alone.
 const ownsHistory = window.top === window;
 
-// Draws an address such as "workers" or "task=12", and returns the heading of what it shows.
+const addressOf = (kind, text) => String(new URLSearchParams({ [kind]: text }));
+
+// Draws an address such as "workers" or "task=img1", and returns the heading of what it shows.
 function reveal(address) {
-  const [kind, at] = address.split("=");
-  const place = views.has(kind) ? views.get(kind)(Number(at)) : byId(kind);
+  const [[kind, text] = [""]] = new URLSearchParams(address);
+  const place = views.has(kind) ? views.get(kind)(text) : byId(kind);
   const title = place?.querySelector("h2, h3");
   if (title) title.tabIndex = -1;
   return title;
@@ -26,6 +28,12 @@ function go(address) {
     history.pushState(null, "", `#${address}`);
   }
   arrive(reveal(address));
+}
+
+// Shows what a search found. It takes the place of the present address, so that Back returns to it.
+function stay(address) {
+  if (ownsHistory) history.replaceState(null, "", `#${address}`);
+  reveal(address);
 }
 
 const jump = (text, address) => link(text, () => go(address));

@@ -1,22 +1,24 @@
 // What to do, what changed, and the classes and groups. Last, the whole page is drawn.
 
 function nextSteps() {
-  const { totals, sure, hasGold, sampled } = content;
+  const { totals, sure, hasGold, sampled, commands } = content;
   const step = (...parts) => make("li", {}, ...parts);
   const tally = ["stop", "retrain", "check"]
     .map((action) => [action, content.actions.action.filter((x) => x === action).length])
     .filter(([, workers]) => workers)
     .map(([action, workers]) => `${action} ${whole(workers)}`);
-  const doubt = sure === null ? "not accepted" : `with a confidence under ${Math.round(100 * sure)}%`;
+  const unsure = content.scale ? "whose interval is wider than half of the scale" : `with a confidence under ${Math.round(100 * sure)}%`;
+  const doubt = `${sure === null ? "not accepted" : unsure}${sampled && `, in ${sampled}`}`;
+  const review = totals.forPerson === totals.relabel ? "Have a person check" : "Relabel";
   const warnings = byId("warnings").querySelectorAll("li").length;
   const steps = [
-    tally.length && step(`Workers: ${tally.join(", ")}. They are listed below. `,
-      "To fit without some, use ", make("code", {}, "--leave-out"), " or ", make("code", {}, "--leave-out-flagged"), "."),
-    totals.relabel && step(jump(`Relabel ${counted(totals.relabel, "task")}`, "relabel"), ` ${doubt}${sampled && `, in ${sampled}`}.`),
+    tally.length && step(`Workers: ${tally.join(", ")}. They are listed below.`,
+      ...(content.actions.action.includes("stop") ? [" To fit without the spammers: ", code(commands.leaveOut)] : [])),
+    totals.unsure && step(jump(`${review} ${counted(totals.unsure, "task")}`, "relabel"), ` ${doubt}.`),
     totals.changes && step(jump(`See ${counted(totals.changes, "change")}`, "changes"), " since the earlier model."),
     warnings && step(jump(`Read ${counted(warnings, "warning")}`, "summary"), " before you use the labels."),
-    !hasGold && step("Have about 100 random tasks checked, as no report can see a mistake that all workers share. ",
-      make("code", {}, "jaxds queue FILE --draw-gold 100"), " draws them."),
+    !hasGold && step("Have some random tasks checked, as no report can see a mistake that all workers share. To draw them: ",
+      code(commands.gold)),
   ];
   return make("ul", {}, ...steps.filter(Boolean));
 }
@@ -53,7 +55,7 @@ function drawClasses() {
     numberColumn("Tasks labelled", "tasks", whole),
     ...intervalColumns("Share", "share"),
   ];
-  byId("classes").append(list("classes", records(content.classes), columns, ["class"]));
+  byId("classes")?.append(list("classes", records(content.classes), columns, ["class"]));
 }
 
 function drawGroups() {
@@ -69,6 +71,8 @@ function drawGroups() {
   );
 }
 
+// With known answers, the shares are what a reader came for.
+if (content.hasGold) byId("actions").before(...["classes", "groups"].map(byId).filter(Boolean));
 drawActions();
 drawChanges();
 drawClasses();
@@ -84,4 +88,7 @@ for (const id of content.sampled ? ["rules", "copies", "disagreements", "relabel
 if (/identif/i.test(byId("summary").textContent)) {
   byId("summary").append(hint(jump("Identifiable", "words"), " means that the answers alone can tell who is right."));
 }
+// The folder tells a report's tab from those of other fits to the same file.
+const folder = new URLSearchParams(`=${location.pathname.split("/").at(-2) ?? ""}`).get("");
+if (folder) document.title = `${folder}: ${document.title}`;
 startNavigation();

@@ -14,21 +14,14 @@ function pairMap(ids, table, unit, flat, lowest) {
 const howMany = (ids, which) => (ids.length < content.workerNames.length ? ` (${ids.length} workers: ${which})` : "");
 
 function drawCopies() {
-  const { groups, worth, votes, byGold, workers, agreement } = content.panel;
+  const { groups, votes, byGold, workers, agreement } = content.panel;
   const section = byId("copies");
   const members = (ids) => ids.flatMap((id, at) => [at ? ", " : "", workerLink(content.workerNames[id])]);
   const items = groups.map((group) =>
     make("li", {}, ...members(group.workers), `: these ${group.workers.length} are worth ${group.worth.toFixed(1)}.`),
   );
-  if (groups.length) {
-    section.append(
-      paragraph(
-        `Allowing for copies, the ${whole(content.workerNames.length)} workers are worth ${worth.toFixed(1)}, ` +
-        `and a task's ${votes[0].toFixed(1)} votes are worth ${votes[1].toFixed(1)}.`,
-      ),
-      make("ul", {}, ...items),
-    );
-  }
+  const byCopies = groups.length && paragraph(`Allowing for copies, a task's ${votes[0].toFixed(1)} votes are worth ${votes[1].toFixed(1)}.`);
+  const unmeasured = hint("Workers can also share mistakes without copying. It takes random known answers, with some mistakes on them, to measure how much that costs.");
   const columns = [
     workerColumn(),
     workerColumn("Partner", "partner"),
@@ -37,11 +30,10 @@ function drawCopies() {
     numberColumn("Expected", "expected", percent),
   ];
   section.append(
+    make("ul", {}, ...items),
     namedList("copies", columns, ["worker", "partner"], "No copies were found."),
     heading("What the panel is worth"),
-    byGold
-      ? paragraph(`By the known answers: ${byGold}`)
-      : hint("Workers can also share mistakes without copying. It takes random known answers, with some mistakes on them, to measure how much that costs."),
+    ...(byGold ? [paragraph(`By the known answers: ${byGold}`)] : [byCopies || "", unmeasured]),
     heading(`How often two workers give the same answer, in %${howMany(workers, "copies, then the busiest")}`),
     pairMap(workers, agreement, "%", (x) => `Every two who share a task agree on ${x}% of them.`),
   );

@@ -2,11 +2,12 @@
 
 const classNames = content.classes.class;
 const workerIds = new Map(content.workerNames.map((text, id) => [text, id]));
+const workers = records(content.workers);
 const percentages = atob(content.confusion.percent);
 const cellCounts = new Map(content.confusion.cells.map((cell, at) => [cell, content.confusion.counts[at]]));
 const mappedClasses = content.confusion.classes.map((at) => classNames[at]);
 
-const workerLink = (text) => jump(name(text), `worker=${workerIds.get(text)}`);
+const workerLink = (text) => jump(name(text), addressOf("worker", text));
 const workerColumn = (title = "Worker", key = "worker") => textColumn(title, key, workerLink);
 const flagsColumn = textColumn("Flags", "flags", (text) => make("span", { className: "flag" }, text));
 const cellAt = (matrix, truth, answer) => (matrix * mappedClasses.length + truth) * mappedClasses.length + answer;
@@ -30,34 +31,57 @@ function confusionMap(matrix) {
   );
 }
 
-function showWorker(id) {
-  const [panel, text] = [byId("worker-map"), content.workerNames[id]];
-  const at = content.confusion.workers.indexOf(id);
-  const absent = hint("This page has no room for this worker's matrix. All are in confusion.csv.");
-  if (text === undefined) panel.replaceChildren(heading("No worker matches"));
-  else panel.replaceChildren(heading(`Worker ${text}`), at < 0 ? absent : confusionMap(at + 1));
+const WORKER_KEYS = ["worker", "flags", "labels", "same_as_label", "accuracy"];
+
+function describeWorker(row) {
+  const [gave, flags] = [`Gave ${counted(row.labels, content.scale ? "rating" : "label")}`, row.flags ? `Flags: ${row.flags}.` : "No flag."];
+  const accuracy = `${percent(row.accuracy)} (${percent(row.accuracy_low)} to ${percent(row.accuracy_high)})`;
+  const at = content.actions.worker.indexOf(row.worker);
+  const action = content.actions.action[at];
+  return [
+    paragraph(content.scale ? `${gave}. ` : `${gave}, with an accuracy of ${accuracy}. `, flags),
+    "bias" in row && "noise_low" in row ? paragraph(describeRater(row)) : "",
+    action ? paragraph(make("strong", { className: action }, capital(action)), `: ${content.actions.why[at]}`) : "",
+  ];
+}
+
+function assignmentsOf(text) {
+  const own = records(content.relabel).filter((row) => row.worker === text);
+  const onclick = () => saveCsv("relabel", Object.keys(own[0]), own);
+  return own.length ? paragraph(make("button", { className: "save", onclick }, `Save the ${counted(own.length, "task")} to ask this worker`)) : "";
+}
+
+function matrixOf(text) {
+  const at = content.confusion.workers.indexOf(workerIds.get(text));
+  return at < 0 ? hint("This page has no room for this worker's matrix. All are in confusion.csv.") : confusionMap(at + 1);
+}
+
+function showWorker(text) {
+  const [panel, row] = [byId("worker-map"), workers.find(({ worker }) => worker === text)];
+  if (!row) panel.replaceChildren(heading(`No worker is named ${text}`), hint("Choose one in the list of workers."));
+  else panel.replaceChildren(heading(`Worker ${text}`), ...describeWorker(row), content.scale ? "" : matrixOf(text), assignmentsOf(text));
   return panel;
 }
 
 function drawWorkers() {
+  const accuracy = [numberColumn("Same as label", "same_as_label", whole), ...intervalColumns("Accuracy", "accuracy")];
   const columns = [
     workerColumn(),
     flagsColumn,
     numberColumn("Labels", "labels", whole),
-    numberColumn("Same as label", "same_as_label", whole),
-    ...intervalColumns("Accuracy", "accuracy"),
+    ...(content.scale ? [] : accuracy),
+    ...ownColumns(content.workers, WORKER_KEYS),
   ];
-  const show = (row) => showWorker(workerIds.get(row?.worker));
-  if (content.hasGold) {
+  if (content.hasGold && !content.scale) {
     byId("workers").append(hint("Accuracies rest on the known answers. A worker who met none has an interval from 0 to 100%."));
   }
-  byId("workers").append(list("workers", records(content.workers), columns, ["worker", "flags"], show));
-  byId("crowd-map").append(heading("All workers"), confusionMap(0));
+  byId("workers").append(list("workers", workers, columns, ["worker", "flags"], { opens: true }));
+  byId("crowd-map")?.append(heading("All workers"), confusionMap(0));
   if (mappedClasses.length < classNames.length) {
     byId("confusion").append(hint(`These are the ${mappedClasses.length} commonest classes.`));
   }
   views.set("worker", showWorker);
-  show({ worker: content.actions.worker[0] ?? content.workers.worker[0] });
+  showWorker(content.actions.worker[0] ?? workers[0].worker);
 }
 
 function drawRules() {

@@ -1,0 +1,101 @@
+"""Each rater's bias, slope and noise, with intervals from the curvature of the likelihood.
+
+The labels come from a fit that draws raters toward the average one, which would hide part of a
+bias. So these figures come from a fit of their own, with next to no smoothing.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import stdtrit
+
+from jaxds._numerics.backend import on_numpy
+from jaxds.analysis.information import SMOOTHING, count_trials
+from jaxds.analysis.interval import Interval
+from jaxds.analysis.probes import conjugate_gradients, deal, readers
+from jaxds.data import Annotations, remembered
+from jaxds.estimators.raters import Raters, fit_raters
+from jaxds.estimators.source import InMemory
+from jaxds.io.read.ratings import as_numbers
+from jaxds.model.rating import true_ratings
+from jaxds.solve.loop import MAX_STEPS
+
+_LEVEL, _TOL = 0.95, 1e-3
+
+
+class RaterFigures(NamedTuple):
+    """(workers,) each. The ends are NaN where too few others rated the same tasks."""
+
+    bias: Interval  # points above the average rater, on an average task
+    slope: Interval  # points that the ratings rise with one point of the average rater's
+    noise: Interval  # the standard deviation that is left
+
+
+@remembered
+def rater_figures(data: Annotations) -> RaterFigures:
+    """For classes that are numbers."""
+    numbers = InMemory(replace(data, classes=as_numbers(data.classes)))  # type: ignore[arg-type]
+    with on_numpy():
+        solution, centred = fit_raters(numbers, _TOL, MAX_STEPS, SMOOTHING)
+        raters = solution.params
+        mean, variance = true_ratings(data, None, centred, *raters)
+    ratings = count_trials(data)[0]
+    reach = np.where(ratings > 0, stdtrit(np.maximum(ratings - 2, 1), (1 + _LEVEL) / 2), np.nan)
+
+    def around(estimate: np.ndarray, variance: np.ndarray) -> Interval:
+        error = np.sqrt(variance)
+        return Interval(estimate, estimate - reach * error, estimate + reach * error, error)
+
+    of_bias, of_slope = _line_variances(data, raters, mean, variance)
+    bias = raters.bias - np.average(raters.bias, weights=data.load)
+    of_noise = _noise_variances(data, raters, centred, mean, variance)
+    *logs, error = around(np.log(raters.noise) / 2, of_noise)
+    noise = Interval._make([*np.exp(logs), error * np.sqrt(raters.noise)])
+    return RaterFigures(around(bias, of_bias), around(raters.slope, of_slope), noise)
+
+
+def _by_rater(data: Annotations, x: np.ndarray) -> np.ndarray:
+    return np.bincount(data.worker, x if data.share is None else x * data.share, len(data.workers))
+
+
+def _line_variances(
+    data: Annotations, raters: Raters, mean: np.ndarray, variance: np.ndarray
+) -> np.ndarray:
+    """Of the bias and the slope, each less the average rater's, (2, workers).
+
+    The information is that of regressions on known true ratings, less what those have to absorb.
+    """
+    terms = np.stack([np.ones_like(mean), mean], axis=1)  # what the two multiply
+    known = np.array([[_by_rater(data, (x * y)[data.task]) for x in terms.T] for y in terms.T])
+    known = (known + SMOOTHING * np.diag([1, raters.spread])[..., None]) / raters.noise
+    trust = (raters.slope / raters.noise)[data.worker] * (1 if data.share is None else data.share)
+    linked = sparse.csr_array((trust, (data.task, data.worker)), data.shape[:2])
+
+    def information(x: np.ndarray) -> np.ndarray:
+        absorbed = variance[:, None] * (linked @ x[0] + mean[:, None] * (linked @ x[1]))
+        missing = linked.T @ absorbed, linked.T @ (mean[:, None] * absorbed)
+        return np.einsum("ijm,jmp->imp", known, x) - missing
+
+    probes, average = deal(data.load + 1.0, 2 * len(data)), data.load / len(data)
+    contrasts = probes - np.outer(average, probes.sum(axis=0))
+    diagonal = known.diagonal().T
+    target = np.kron(np.eye(2)[:, None], contrasts)  # the biases' probes, then the slopes'
+    solved = conjugate_gradients(information, target, diagonal[..., None])
+    solved = np.stack([solved[0, :, : probes.shape[1]], solved[1, :, probes.shape[1] :]])
+    solved -= (average @ solved)[:, None]
+    return np.maximum(np.sum(solved * readers(probes), axis=2), 1 / diagonal)
+
+
+def _noise_variances(
+    data: Annotations, raters: Raters, centred: np.ndarray, mean: np.ndarray, variance: np.ndarray
+) -> np.ndarray:
+    """Of the noise's logarithm. Ratings with heavier tails than a Gaussian's raise it."""
+    bias, slope, noise = (x[data.worker] for x in raters[:3])
+    left = (1 - slope**2 * variance[data.task] / noise).clip(0)  # 1 less the rating's leverage
+    residual = centred[data.answer] - bias - slope * mean[data.task]
+    information = 2 * (_by_rater(data, left**2) + SMOOTHING)
+    return (
+        np.maximum(_by_rater(data, (residual**2 / noise - left) ** 2), information) / information**2
+    )

@@ -1,0 +1,41 @@
+"""What a report says of ratings, where hitting a class exactly means little."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from jaxds.analysis.own_columns import expected_ratings
+from jaxds.analysis.raters import RaterFigures
+from jaxds.data import Annotations
+from jaxds.fitting.result import Result
+from jaxds.io.read.ratings import as_numbers
+from jaxds.notes import actions as reasons
+
+SPREADS = 2  # a task's interval reaches so many to either side
+# What a rater's whole interval must pass: the bias, in standard deviations of all ratings; the
+# noise, as a multiple of the median rater's; and the slope.
+_BIAS, _NOISE, _SLOPE = 0.5, 1.5, 0.5
+
+
+def reaches(result: Result) -> np.ndarray:
+    """Half the width of each task's interval, on a scale."""
+    values = np.array(result.data.classes, float)
+    return SPREADS * expected_ratings(values, result.probabilities)["rating_spread"]
+
+
+def are_wide(result: Result) -> np.ndarray:
+    """Which tasks have an interval that is wider than half of the scale."""
+    return 2 * reaches(result) > np.ptp(np.array(result.data.classes, float)) / 2
+
+
+def advice(data: Annotations, raters: RaterFigures) -> Iterator[tuple[int, str, str]]:
+    """Workers, what to do about each, and why."""
+    bias, slope, noise = raters
+    deviation = np.take(as_numbers(data.classes), data.answer).std()  # type: ignore[arg-type]
+    typical = float(np.median(noise.estimate[data.worker]))
+    for at in np.flatnonzero(noise.low > _NOISE * typical).tolist():
+        yield at, "retrain", reasons.noisy(float(noise.estimate[at]), typical)
+    for at in np.flatnonzero(np.maximum(bias.low, -bias.high) > _BIAS * deviation).tolist():
+        yield at, "check", reasons.biased(float(bias.estimate[at]))
+    for at in np.flatnonzero((slope.high < _SLOPE) & (slope.low > 0)).tolist():
+        yield at, "check", reasons.flat(float(slope.estimate[at]))
