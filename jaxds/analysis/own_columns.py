@@ -59,7 +59,7 @@ def _of_crowd(crowd: Crowd, data: Annotations, unit: str) -> Columns:
 
 def _reported(crowd: Crowd) -> dict[str, Any]:
     """The attributes that each part names in `reported`, or else its parameters."""
-    found = {}
+    found: dict[str, Any] = {}
     for part in (crowd.answers, crowd.truth):
         fields = getattr(part, "_fields", None) or getattr(part, "__dict__", ())
         free = [x for x in fields if x not in getattr(part, "fixed", ())]

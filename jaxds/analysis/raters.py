@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import stdtrit
 
-from jaxds._numerics.backend import on_numpy
+from jaxds._numerics.backend import Array, on_numpy
 from jaxds.analysis.information import SMOOTHING, count_trials
 from jaxds.analysis.interval import Interval
 from jaxds.analysis.probes import conjugate_gradients, deal, readers
@@ -56,13 +56,11 @@ def rater_figures(data: Annotations) -> RaterFigures:
     return RaterFigures(around(bias, of_bias), around(raters.slope, of_slope), noise)
 
 
-def _by_rater(data: Annotations, x: np.ndarray) -> np.ndarray:
+def _by_rater(data: Annotations, x: Array | np.ndarray) -> np.ndarray:
     return np.bincount(data.worker, x if data.share is None else x * data.share, len(data.workers))
 
 
-def _line_variances(
-    data: Annotations, raters: Raters, mean: np.ndarray, variance: np.ndarray
-) -> np.ndarray:
+def _line_variances(data: Annotations, raters: Raters, mean: Array, variance: Array) -> np.ndarray:
     """Of the bias and the slope, each less the average rater's, (2, workers).
 
     The information is that of regressions on known true ratings, less what those have to absorb.
@@ -89,13 +87,12 @@ def _line_variances(
 
 
 def _noise_variances(
-    data: Annotations, raters: Raters, centred: np.ndarray, mean: np.ndarray, variance: np.ndarray
+    data: Annotations, raters: Raters, centred: Array, mean: Array, variance: Array
 ) -> np.ndarray:
     """Of the noise's logarithm. Ratings with heavier tails than a Gaussian's raise it."""
     bias, slope, noise = (x[data.worker] for x in raters[:3])
     left = (1 - slope**2 * variance[data.task] / noise).clip(0)  # 1 less the rating's leverage
     residual = centred[data.answer] - bias - slope * mean[data.task]
     information = 2 * (_by_rater(data, left**2) + SMOOTHING)
-    return (
-        np.maximum(_by_rater(data, (residual**2 / noise - left) ** 2), information) / information**2
-    )
+    scatter = _by_rater(data, (residual**2 / noise - left) ** 2)
+    return np.maximum(scatter, information) / information**2

@@ -81,12 +81,14 @@ def plan_queue(result: Result, team: Team, tasks: np.ndarray, budget: int, cap: 
 
 
 def worth_relabelling(result: Result, team: Team, tasks: np.ndarray) -> Requests:
-    """One more answer for each of these tasks."""
+    """One more answer for each of these tasks. Those where none would tell anything come last."""
     draft = _Draft(result, team, tasks, once=True)
     for stage in _STAGES:
         budget = math.ceil(stage * len(tasks))
         draft.deal(budget, team.even_cap(budget))
     draft.hire(len(tasks))
+    rest = np.flatnonzero(draft.open)
+    draft.taken.append((rest, np.full(len(rest), -1), np.zeros(len(rest))))
     return draft.requests()
 
 

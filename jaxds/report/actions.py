@@ -70,7 +70,7 @@ def _advice(found: Findings) -> Iterator[tuple[int, str, str]]:
         yield at, _STOP, reasons.uninformative()
     for at in _where(flags[:, FLIPPER]):
         yield at, _RETRAIN, f"{reasons.worse_than_chance()} {_commonest_mistake(found, at)}"
-    explained = flags[:, [CONSTANT, UNINFORMATIVE, FLIPPER, OTHER_CAMP]].any(axis=1)
+    explained = flags[:, [CONSTANT, UNINFORMATIVE, FLIPPER, OTHER_CAMP]].sum(axis=1)
     poor = [] if data.scale else list(_inaccurate(found))
     poor += ratings.advice(data, found.raters) if found.raters else []
     yield from (row for row in poor if not explained[row[0]])

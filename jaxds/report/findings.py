@@ -215,11 +215,11 @@ class Findings:
 
     @cached_property
     def exhausted(self) -> np.ndarray:
-        """The tasks that all of the team have answered, as on a panel of judges."""
-        data, size = self.data, len(self.team.workers)
-        rows = first_answers(data := data.select(deep := np.flatnonzero(data.depth >= size)))
-        rows = rows[np.isin(data.worker[rows], self.team.workers)]
-        return deep[np.bincount(data.task[rows], minlength=len(deep)) == size]
+        """Which tasks the whole team has answered, as on a panel of judges."""
+        data, team = self.data, self.team.workers
+        votes = np.isin(np.arange(len(data.workers)), team)[data.worker]
+        votes = votes if data.share is None else votes * data.share
+        return np.bincount(data.task, votes, len(data.tasks)).round() >= len(team)
 
     @cached_property
     def requests(self) -> Requests:

@@ -24,7 +24,8 @@ def headlines(report: Catalogue, scores: Scores | None = None) -> list[str]:
     ]
     totals = zip(FLAGS, report.flags.sum(axis=0), strict=True)
     flagged = ", ".join(f"{total:,} × {flag}" for flag, total in totals if total)
-    lines.append(f"Workers to look at: {flagged}." if flagged else "No worker is flagged.")
+    nobody = "No worker is flagged as a spammer, a flipper or a copier."
+    lines.append(f"Workers to look at: {flagged}." if flagged else nobody)
     if not report.sampled and (searched := len(sample(report.data))) < len(report.data):
         lines.append(f"Copies were sought in a sample of {searched:,} labels.")
     if "accept" in result.options:

@@ -39,7 +39,7 @@ def describe_queue(found: Findings, queue: pl.DataFrame, budget: int) -> list[No
     loads = queue["worker"].drop_nulls().value_counts()["count"].to_list()
     said = [notes.queue_made(queue.height, queue["task"].n_unique(), loads)]
     unassigned = queue["task"].filter(queue["worker"].is_null())
-    spent = unassigned.is_in(pick(found.data.tasks, found.exhausted).to_list())
+    spent = unassigned.is_in(pick(found.data.tasks, np.flatnonzero(found.exhausted)).to_list())
     said += [notes.queue_needs_a_person(unassigned.filter(spent).n_unique())] if spent.any() else []
     said += [] if spent.all() else [notes.queue_needs_new_workers(int((~spent).sum()))]
     return said + ([notes.queue_under_budget(queue.height, budget)] * (queue.height < budget))

@@ -9,7 +9,7 @@ _GOLD = 100  # tasks to have checked
 
 
 def commands(found: Findings, typed: Sequence[str] | None) -> dict[str, str]:
-    """`typed` has the files and flags of the fit: none if they cannot serve again, None in Python."""
+    """`typed` is the fit's files and flags: empty if they cannot serve again, None in Python."""
     budget, gold = len(found.requests.task), min(_GOLD, int((~found.result.is_gold).sum()))
     if typed is None:
         return {

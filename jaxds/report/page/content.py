@@ -32,11 +32,11 @@ def page_content(found: Catalogue) -> dict[str, Any]:
     """Tables as columns. Elsewhere a worker or a class is its position in the data."""
     data, result = found.data, found.result
     lists = ["actions", "disagreements", "copies", *further_tables(result)]
-    relabel = found.table("relabel")
+    relabel, requests = found.table("relabel"), found.requests
     worker, answer, label, times = found.answered
     agreed = np.bincount(worker, times * (answer == label), len(data.workers)).astype(int)
     workers = found.table("workers").with_columns(same_as_label=agreed[found.ranking])
-    active = np.flatnonzero(data.load)
+    active, ends = np.flatnonzero(data.load), (data.classes[0], data.classes[-1])
     return {
         "workerNames": list(map(str, data.workers)),
         "classes": _columns(found.table("classes")),
@@ -48,14 +48,11 @@ def page_content(found: Catalogue) -> dict[str, Any]:
             **{name: found.table(name).height for name in lists},
             "relabel": relabel.height,
             "tasks": len(data.tasks),
-            "unsure": len(found.unsure),
-            "forPerson": int(np.isin(found.requests.task, found.exhausted).sum()),
+            "forPerson": int(np.sum(found.exhausted[requests.task] | (requests.gain == 0))),
             "islands": len(np.unique(worker_groups(data)[0][active])),
         },
         "sure": None if "accept" in result.options else SURE,
-        "scale": {"ends": [data.classes[0], data.classes[-1]], "spreads": SPREADS}
-        if data.scale
-        else None,
+        "scale": {"ends": ends, "spreads": SPREADS} if data.scale else None,
         "sampled": found.sampled,
         "hasGold": found.gold is not None,
         "inVotes": result.rule.name == "vote",

@@ -64,13 +64,21 @@ function tableRow(row, columns) {
   return make("tr", {}, ...cells);
 }
 
+// Writes a column's figures alike, with about three digits for the typical one.
+function formatOf(values) {
+  const sizes = values.filter(Boolean).map(Math.abs).sort((a, b) => a - b);
+  const decimals = 2 - Math.floor(Math.log10(sizes[Math.floor(0.9 * sizes.length)] ?? 1));
+  return (x) => x.toFixed(Math.max(0, decimals));
+}
+
 // The columns that a model adds to a table, such as a worker's competence.
 const ownColumns = (table, usual) => Object.keys(table)
   .filter((key) => !usual.includes(key) && !/_(low|high)$/.test(key))
-  .map((key) => numberColumn(capital(key), key, (x, row) => {
-    const [low, high] = [row[`${key}_low`] ?? null, row[`${key}_high`]];
-    return make("span", {}, figure(x), low === null ? "" : make("small", {}, `${figure(low)} to ${figure(high)}`));
-  }));
+  .map((key) => {
+    const format = formatOf(table[key]);
+    const interval = (low, high) => (low === undefined || low === null ? "" : make("small", {}, `${format(low)} to ${format(high)}`));
+    return numberColumn(capital(key), key, (x, row) => make("span", {}, format(x), interval(row[`${key}_low`], row[`${key}_high`])));
+  });
 
 // A menu of the values in one column, with how often each occurs.
 function chooser(rows, key, onchange) {

@@ -14,7 +14,7 @@ function nextSteps() {
   const steps = [
     tally.length && step(`Workers: ${tally.join(", ")}. They are listed below.`,
       ...(content.actions.action.includes("stop") ? [" To fit without the spammers: ", code(commands.leaveOut)] : [])),
-    totals.unsure && step(jump(`${review} ${counted(totals.unsure, "task")}`, "relabel"), ` ${doubt}.`),
+    totals.relabel && step(jump(`${review} ${counted(totals.relabel, "task")}`, "relabel"), ` ${doubt}.`),
     totals.changes && step(jump(`See ${counted(totals.changes, "change")}`, "changes"), " since the earlier model."),
     warnings && step(jump(`Read ${counted(warnings, "warning")}`, "summary"), " before you use the labels."),
     !hasGold && step("Have some random tasks checked, as no report can see a mistake that all workers share. To draw them: ",

@@ -34,6 +34,9 @@ function drawCopies() {
     namedList("copies", columns, ["worker", "partner"], "No copies were found."),
     heading("What the panel is worth"),
     ...(byGold ? [paragraph(`By the known answers: ${byGold}`)] : [byCopies || "", unmeasured]),
+  );
+  if (content.scale) return; // equal ratings are rare, and say little
+  section.append(
     heading(`How often two workers give the same answer, in %${howMany(workers, "copies, then the busiest")}`),
     pairMap(workers, agreement, "%", (x) => `Every two who share a task agree on ${x}% of them.`),
   );

@@ -74,11 +74,12 @@ function drawRelabelling() {
     workerColumn("Or else", "alternative"),
     numberColumn("Gain in bits", "gain_bits", (x) => x.toFixed(3)),
   ];
-  const settled = sure === null ? "Every label is accepted." : "No label is unsure.";
-  const empty = totals.unsure ? "No further answer is expected to tell anything." : settled;
+  const empty = sure === null ? "Every label is accepted." : "No label is unsure.";
   const notes = [
-    totals.forPerson && paragraph(`Every trusted worker has already answered ${counted(totals.forPerson, "task")} of these. They are for a person to check.`),
-    totals.relabel && totals.unsure > totals.relabel && paragraph(`For ${counted(totals.unsure - totals.relabel, "more task")}, one further answer would tell next to nothing. Those are for a person to check, too.`),
+    totals.forPerson && paragraph(
+      `${whole(totals.forPerson)} of these ${counted(totals.relabel, "task")} are for a person to check: every trusted ` +
+      "worker has already answered them, or another answer would tell next to nothing.",
+    ),
     totals.relabel > totals.forPerson && hint("For a set budget: ", code(commands.queue)),
   ];
   byId("relabel").append(
