@@ -33,6 +33,7 @@ EXPERIMENTS = {
     "leaderboard": "every method and crowd-kit on real crowds, panels, UCI and simulated cases",
     "evidence": "features and a classifier beside CROWDLAB, and labelling rules",
     "known": "intervals and thresholds from random known answers, on the real sets",
+    "designs": "intervals from known answers drawn by group, in rounds, unevenly or in clusters",
     "relabelling": "the queue against random relabelling and ActiveLab, at one budget",
 }
 PAPER = "amt", "uci", "synthetic", "theory", "identifiability", "dispatch"
@@ -49,7 +50,8 @@ MINUTES = {
     "leaderboard": 30,
     "tuning": 1,
     "evidence": 2,
-    "known": 6,
+    "known": 10,
+    "designs": 4,
     "relabelling": 1,
 }
 _MOST_MAPS = 30_000

@@ -17,7 +17,7 @@ from jaxds.analysis.probes import conjugate_gradients, deal, readers
 from jaxds.checks.overlap import worker_groups
 from jaxds.checks.sampling import merged_params, with_merged_classes
 from jaxds.data import Annotations, in_fast_order, votes_given
-from jaxds.fitting.options import given_options
+from jaxds.fitting.options import given_options, taught_gold
 from jaxds.fitting.result import Result
 from jaxds.fitting.running import run_method
 from jaxds.model.blocks import map_blocks
@@ -34,9 +34,8 @@ _COPIES = 8  # of the parameters that the solver holds for each probe
 
 def likelihood_fit(result: Result) -> Result:
     """EM from `result`, lightly smoothed. It tends to the truth, as the KL fit need not."""
-    known = {name: result.options.get(name) for name in ("gold", "prior", "history")}
-    if result.options.get("gold_sample") == "selected":
-        known["gold"] = None
+    known = {name: result.options.get(name) for name in ("prior", "history")}
+    known["gold"] = taught_gold(result.options)
     if result.predicted:  # the prior that was known is that of other tasks
         known["prior"] = known["history"] = None
     given = given_options(known) | {"start": result.params, "smoothing": SMOOTHING, "tol": _FIT_TOL}

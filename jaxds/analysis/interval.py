@@ -44,11 +44,3 @@ def spanning(
     each = [wilson(centre, variance, trials, level) for centre in (estimate, *others)]
     low, high = np.min([x.low for x in each], axis=0), np.max([x.high for x in each], axis=0)
     return Interval(estimate, low, high, each[0].standard_error)
-
-
-def difference(a: Interval, b: Interval) -> Interval:
-    """Of two independent proportions, from their intervals (Newcombe, 1998)."""
-    estimate = a.estimate - b.estimate
-    low = estimate - np.hypot(a.estimate - a.low, b.high - b.estimate)
-    high = estimate + np.hypot(a.high - a.estimate, b.estimate - b.low)
-    return Interval(estimate, low, high, np.hypot(a.standard_error, b.standard_error))

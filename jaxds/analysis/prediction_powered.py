@@ -1,32 +1,31 @@
 """Figures from random known answers that hold whether or not the model does.
 
-This is prediction-powered inference (Angelopoulos, Bates, Fannjiang, Jordan and Zrnic, 2023). For
-something that is true or false of each task, let y be the truth on the n known tasks, and f its
-probability on all N from a fit that did not see that task's class. The share is estimated as
+Let y be what is wanted of a task: whether a class is its truth, its grade, or whether a label is
+right. Let f be the expectation of y under a fit that did not see the task's class, and π the
+probability with which the task was checked. Then the corrected outcome
 
-    mean(y) + λ · (mean of f over all tasks − mean of f over the known ones)
+    z = f + [the task was checked] · (y − f) / π
 
-which is unbiased for any f. With λ = cov(y, f) / var(f), a good f narrows the interval, and a
-useless one leaves that of the known answers alone.
+has the mean of y for any f, and every figure is a mean of z. This is augmented inverse-probability
+weighting, as in Egami and others (2023) and Zrnic and Candès (2024). With equal π it is
+prediction-powered inference (Angelopoulos and others, 2023). In place of f stands its regression
+line c + λ f, so that a useless f leaves the interval of the known answers alone.
 """
 
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from jaxds.analysis.interval import Interval, wilson
+from jaxds.analysis.interval import Interval
+from jaxds.analysis.means import LEVEL, Grouping, Means
 from jaxds.checks.design import sum_within_groups
 from jaxds.checks.scores import highest, leaders
-from jaxds.data import first_answers
+from jaxds.data import Groups, first_answers
 from jaxds.fitting.known import cross_fitted
 from jaxds.fitting.result import Result
 
-LEVEL = 0.95
-# One residual of size 1 is added to those that were seen, for the mistakes that a small sample
-# misses. It also draws λ toward 1, which gives a group without known tasks the model's estimate.
-_PSEUDO = 1.0
-_TRUST = 0.25
+_TRUST = 0.25  # draws λ toward 1, which gives a group without known tasks the model's estimate
 
 
 class EffectiveVotes(NamedTuple):
@@ -43,36 +42,52 @@ class GoldFigures:
     """The figures of a result that has random gold."""
 
     def __init__(self, result: Result) -> None:
-        self.data, self.gold = result.data, result.options["gold"]
+        self.data, self.gold, self.clusters = result.data, result.options["gold"], result.clusters
         self.probabilities, self.known = cross_fitted(result), result.is_gold
+        self.picked, self.weights, _, self.doubted = result.options["gold_draw"]
 
-    def shares(self, group: np.ndarray, groups: int) -> Interval:
-        """Each class's share in each group of tasks, (groups, classes). -1 is no group."""
-        tasks = np.flatnonzero(group >= 0)
-        hits = np.equal.outer(self.gold[tasks], np.arange(len(self.data.classes)))
-        return prediction_powered(
-            self.probabilities[tasks],
-            hits,
-            self.known[tasks],
-            group[tasks],
-            groups,
-            sums_to_one=True,
-        )
+    def means(self, groups: Groups, grades: np.ndarray | None = None) -> Means:
+        """In each group, each class's share, or the mean of the classes' `grades` from 0 to 1."""
+        tasks = np.flatnonzero(groups.of_task >= 0)
+        f, gold = self.probabilities[tasks], self.gold[tasks]
+        rest = tasks, groups.of_task[tasks], len(groups.names)
+        if grades is not None:  # a grade is seldom missed by the whole scale
+            return self._means(f @ grades[:, None], grades[gold, None], *rest, miss=0.7)
+        return self._means(f, np.equal.outer(gold, np.arange(f.shape[1])), *rest)
+
+    def outcomes(self) -> np.ndarray:
+        """The corrected outcome z of each task and class. A row sums to 1."""
+        hits = np.equal.outer(self.gold, np.arange(len(self.data.classes)))
+        everything = Grouping(np.zeros(len(hits), int), 1)
+        return corrected(self.probabilities, hits, self.weights, everything)[0]
 
     def accuracy(self) -> Interval:
         """Each worker's share of right answers."""
         rows = first_answers(self.data)
         task, answer = self.data.task[rows], self.data.answer[rows]
         columns = self.probabilities[task, answer, None], (self.gold[task] == answer)[:, None]
-        groups = self.data.worker[rows], len(self.data.workers)
-        return Interval(*(x[:, 0] for x in prediction_powered(*columns, self.known[task], *groups)))
+        found = self._means(*columns, task, self.data.worker[rows], len(self.data.workers))
+        return Interval(*(x[:, 0] for x in found.interval()))
 
     def error(self) -> Interval:
-        """The share of wrong labels, had no task been known."""
-        wrong = leaders(self.probabilities).argmax(axis=1) != self.gold
-        columns = 1 - highest(self.probabilities)[:, None], wrong[:, None]
-        found = prediction_powered(*columns, self.known, np.zeros(len(wrong), int), 1)
-        return Interval(*(x[0, 0] for x in found))
+        """The share of wrong labels, had no task been drawn."""
+        tasks = np.flatnonzero(~self.picked)
+        f = self.probabilities[tasks]
+        wrong = leaders(f).argmax(axis=1) != self.gold[tasks]
+        found = self._means(1 - highest(f)[:, None], wrong[:, None], tasks, 0 * tasks, 1)
+        return Interval(*(x[0, 0] for x in found.interval()))
+
+    def _means(
+        self,
+        f: np.ndarray,
+        y: np.ndarray,
+        task: np.ndarray,
+        group: np.ndarray,
+        groups: int,
+        miss: float = 1.0,
+    ) -> Means:
+        grouping = Grouping(group, groups, None if self.clusters is None else self.clusters[task])
+        return corrected_means(f, y, self.weights[task], grouping, miss)
 
     def worth(self) -> EffectiveVotes | None:
         """From the known tasks alone. None if no worker errs beside another there."""
@@ -81,15 +96,19 @@ class GoldFigures:
         if votes == 1:
             return EffectiveVotes(1.0, 0.0, 1.0, 1.0, 1.0)
         rows = rows[self.known[self.data.task[rows]]]
+        if not len(rows):
+            return None
         task, worker = self.data.task[rows], self.data.worker[rows]
         wrong = self.data.answer[rows] != self.gold[task]
         # A worker's error rate is drawn toward the crowd's, as most have few known tasks.
-        rate = (np.bincount(worker, wrong) + 4 * wrong.mean()) / (np.bincount(worker) + 4)
+        weight = self.weights[task] / self.weights[task].mean()
+        usual = np.mean(weight * wrong)
+        rate = (np.bincount(worker, weight * wrong) + 4 * usual) / (np.bincount(worker, weight) + 4)
         errors = (wrong - rate[worker])[:, None]
         others = np.bincount(task)[task] - 1
         partners = (sum_within_groups(errors, task) - errors)[:, 0] / np.maximum(others, 1)
-        products = np.bincount(task, errors[:, 0] * partners)
-        squares = np.bincount(task, errors[:, 0] ** 2 * (others > 0))
+        products = np.bincount(task, weight * errors[:, 0] * partners)
+        squares = np.bincount(task, weight * errors[:, 0] ** 2 * (others > 0))
         if not squares.any():
             return None
         correlation = products.sum() / squares.sum()
@@ -100,31 +119,49 @@ class GoldFigures:
         )
 
 
-def prediction_powered(
-    f: np.ndarray,
-    y: np.ndarray,
-    known: np.ndarray,
-    group: np.ndarray,
-    groups: int,
-    sums_to_one: bool = False,
-) -> Interval:
-    """The mean of each column of y in each group of rows, where only the `known` rows have a y."""
+def corrected(
+    f: np.ndarray, y: np.ndarray, weights: np.ndarray, grouping: Grouping
+) -> tuple[np.ndarray, np.ndarray]:
+    """The corrected outcomes, and the weights as they were scaled to each group's size.
 
-    def total(values: np.ndarray, rows: Any = known) -> np.ndarray:
-        return np.stack([np.bincount(group[rows], x, groups) for x in values.T], axis=1)
+    `weights` is 1 / π in the rows that have a y, and 0 in the others. A known row speaks for
+    itself, and with the rest of its weight for the unknown rows of its group.
+    """
+    known, group = np.flatnonzero(weights), grouping.group
+    own, rest = group[known], weights[known, None] - 1
+    drawn, spoken = grouping.total(rest > 0, known), grouping.total(rest, known)
+    part = rest / spoken[own].clip(1e-300)
+    mean_f, mean_y = (grouping.total(part * x[known], known) for x in (f, y))
+    df, dy = f[known] - mean_f[own], y[known] - mean_y[own]
+    moments = (np.sum(part * df * x, axis=1, keepdims=True) for x in (dy, df))
+    covariance, variance = (drawn * grouping.total(x, known) + _TRUST for x in moments)
+    slope = np.clip(covariance / variance, 0, 1)
+    z = slope[group] * f + (mean_y - slope * mean_f)[group]
+    unknown = grouping.total(weights[:, None] == 0)
+    scaled = np.zeros(len(weights))
+    scaled[known] = (1 + part * unknown[own])[:, 0] * ((spoken > 0) | (unknown == 0))[own, 0]
+    z[known] += scaled[known, None] * (y[known] - z[known])
+    return z, scaled
 
-    everything = slice(None)
-    size, n = (np.bincount(group[rows], minlength=groups)[:, None] for rows in (everything, known))
-    mean = total(f, everything) / size.clip(1)
-    spread = total(f**2, everything) / size.clip(1) - mean**2
-    f, y, own = f[known], y[known], group[known]
-    df, dy = (x - (total(x) / n.clip(1))[own] for x in (f, y))
-    slope = np.clip((total(df * dy) + _TRUST) / (total(df**2) + _TRUST), 0, 1)
-    estimate = np.clip(slope * mean + total(y - slope[own] * f) / n.clip(1), 0, 1)
-    if sums_to_one:
+
+def corrected_means(
+    f: np.ndarray, y: np.ndarray, weights: np.ndarray, grouping: Grouping, miss: float = 1.0
+) -> Means:
+    """The mean of each column of y in each group. Several columns are shares, and sum to 1.
+
+    One residual of the size `miss` is added to those that were seen, for the mistakes that a
+    small sample lacks, but not beyond the variance that the known rows alone would have.
+    """
+    z, weights = corrected(f, y, weights, grouping)
+    size, group = grouping.size.clip(1), grouping.group
+    mean = grouping.total(z) / size
+    terms, estimate = (z - mean[group]) / size[group], mean.clip(0, 1)
+    if f.shape[1] > 1:
         estimate /= estimate.sum(axis=1, keepdims=True).clip(1e-12)
-    residuals = total((dy - slope[own] * df) ** 2) + _PSEUDO
-    variance = residuals / n.clip(1) ** 2 + slope**2 * spread / size.clip(1)
-    # As many trials as give this variance, but no fewer than are known and no more than exist.
-    trials = np.where(n > 0, np.clip(estimate * (1 - estimate) / variance, n, size), 0)
-    return wilson(estimate, estimate * (1 - estimate) / np.maximum(trials, 1), trials, LEVEL)
+    rows, clusters = grouping.effective(weights)
+    seen, spread = grouping.variance(terms) + 1e-30, estimate * (1 - estimate)
+    trials = spread / (seen + (miss / rows.clip(1)) ** 2)
+    # Where the estimate is 0 or 1 it has no variance, and the clusters are the trials.
+    trials = np.maximum(trials, np.minimum(clusters, np.where(spread > 0, spread / seen, np.inf)))
+    trials = np.where(rows > 0, trials, 0)
+    return Means(estimate, spread / np.maximum(trials, 1), trials, grouping, terms, weights)

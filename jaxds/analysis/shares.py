@@ -11,7 +11,8 @@ import numpy as np
 from jaxds._numerics.backend import on_numpy, xp
 from jaxds._numerics.trees import Flat
 from jaxds.analysis.information import count_trials, models_of
-from jaxds.analysis.interval import Interval, spanning
+from jaxds.analysis.means import Grouping, Means
+from jaxds.data import Groups
 from jaxds.fitting.result import Result
 from jaxds.model.likelihood import posterior
 from jaxds.solve.loop import Stopping
@@ -20,10 +21,8 @@ from jaxds.solve.updates import largest_change, settle
 _TOL, _MAX_STEPS = 1e-6, 1000
 
 
-def shares_by_model(
-    result: Result, group: np.ndarray, groups: int, level: float = 0.95
-) -> Interval:
-    """Each class's share in each group of tasks, (groups, classes). -1 is no group.
+def means_by_model(result: Result, groups: Groups, grades: np.ndarray | None = None) -> Means:
+    """In each group, each class's share, or the mean of the classes' `grades` from 0 to 1.
 
     An interval spans those of the result's matrices, of the models that it pools, and of the mean
     of its probabilities. Like them it takes the matrices to be right, and the same in all groups.
@@ -41,16 +40,29 @@ def shares_by_model(
             )
             for model in (result.params, *models_of(result))
         ]
-    # Labels that cannot identify a model say nothing of the shares, unless known answers did.
-    identified = result.predicted or count_trials(data)[1] > 0
-    found = []
-    for number in range(groups):
-        own = np.flatnonzero((group == number) & result.answered)
+    tasks = np.flatnonzero((groups.of_task >= 0) & result.answered)
+    cluster = None if result.clusters is None else result.clusters[tasks]
+    grouping = Grouping(groups.of_task[tasks], len(groups.names), cluster)
+    values = np.eye(classes) if grades is None else grades[:, None]
+    terms, shares, variances = np.empty((len(tasks), values.shape[1])), [], []
+    for number in range(grouping.groups):
+        own = tasks[rows := grouping.group == number]
         fits = [_fit_prior(likelihood[own]) for likelihood in likelihoods]
-        mean = result.probabilities[own].sum(axis=0) / max(len(own), 1)
-        variance = _variance(likelihoods[0][own], fits[0])
-        found.append(spanning(fits[0], [*fits[1:], mean], variance, len(own) * identified, level))
-    return Interval(*map(np.stack, zip(*found, strict=True)))
+        shares.append([*fits, result.probabilities[own].sum(axis=0) / max(len(own), 1)])
+        scores = likelihoods[0][own] / (likelihoods[0][own] @ fits[0])[:, None]
+        effect = _covariance(scores, fits[0]) @ values
+        terms[rows] = scores @ effect
+        variances.append(np.sum(values * effect, axis=0).clip(0))
+    fitted, *others = np.swapaxes(shares, 0, 1)
+    estimate, variance = fitted @ values, np.array(variances)
+    if cluster is not None:
+        variance = np.maximum(variance, grouping.variance(terms))
+    # No more trials than if every task's class were known. Labels that cannot identify a model say
+    # nothing of the shares, unless known answers did.
+    trials = grouping.size * estimate * (1 - estimate) / (fitted @ values**2 - estimate**2 + 1e-30)
+    trials *= result.predicted or count_trials(data)[1] > 0
+    others = [x @ values for x in others]
+    return Means(estimate, variance, trials, grouping, terms, np.ones(len(tasks)), others)
 
 
 @on_numpy()
@@ -65,8 +77,7 @@ def _fit_prior(likelihood: np.ndarray) -> Any:
     return settle(update, Flat.of(np.full(classes, 1 / classes)), stopping).params
 
 
-def _variance(likelihood: np.ndarray, prior: np.ndarray) -> np.ndarray:
+def _covariance(scores: np.ndarray, prior: np.ndarray) -> np.ndarray:
     """From the observed information, under the constraint that the shares sum to 1."""
-    scores = likelihood / (likelihood @ prior)[:, None]
-    covariance = np.linalg.inv(scores.T @ scores + np.diag(1 / (len(prior) * prior**2)))
-    return np.maximum(covariance.diagonal() - covariance.sum(axis=1) ** 2 / covariance.sum(), 0)
+    free = np.linalg.inv(scores.T @ scores + np.diag(1 / (len(prior) * prior**2)))
+    return free - np.outer(free.sum(axis=1), free.sum(axis=1)) / free.sum()

@@ -58,12 +58,12 @@ def run(args: argparse.Namespace) -> None:
     for name in methods:
         find_method(name)
     with working("reading"):
-        from jaxds.cli.known import read_gold, read_truth
+        from jaxds.cli.known import given_gold, read_truth
 
         data = read_from_arguments(args)
     tell(data.describe(), notes=data.notes)
     options = fitting_options(args)
-    if (gold := read_gold(args, data)) is not None:
+    if (gold := given_gold(args, data)) is not None:
         options["gold"] = gold
     rows = list(compare(data, read_truth(args.truth, data, gold), methods, options, args.folds))
     if sys.stdout.isatty():

@@ -13,6 +13,7 @@ from jaxds.fitting import api
 from jaxds.fitting.result import Result
 from jaxds.fitting.task_evidence import read_task_numbers
 from jaxds.io.read import read_answers
+from jaxds.io.read.gold import Gold, read_gold
 from jaxds.notes.reading import gold_not_scored, gold_not_used
 
 
@@ -21,35 +22,33 @@ def fit_from_arguments(
 ) -> tuple[Result, np.ndarray | None]:
     """The result, and the truth to score it against."""
     data, numbers = read_task_numbers(data, args.features, args.task_prior)
-    gold = read_gold(args, data)
+    gold = given_gold(args, data)
     truth = read_truth(args.truth, data, gold)
     options |= fitting_options(args)
     with working(f"fitting {len(data):,} labels"):
         return api.run(data, args.method, numbers=numbers, gold=gold, **options), truth
 
 
-def read_gold(args: argparse.Namespace, data: Annotations) -> np.ndarray | None:
-    """The classes that --gold or --export-gold gives to the fit."""
+def given_gold(args: argparse.Namespace, data: Annotations) -> Gold | None:
+    """The answers that --gold or --export-gold gives to the fit."""
     if args.gold is not None:
-        return read_answers(args.gold, data)
+        return read_gold(args.gold, data)
     if args.export_gold and not data.gold:
         raise InputError("--export-gold: the labels hold no known answers. Give them with --gold")
     if args.export_gold:
-        return read_answers(data.gold, data)
+        return read_gold(data.gold, data)
     if data.gold:
         tell(notes=[gold_not_used()])
     return None
 
 
-def read_truth(
-    path: str | None, data: Annotations, gold: np.ndarray | None = None
-) -> np.ndarray | None:
+def read_truth(path: str | None, data: Annotations, gold: Gold | None = None) -> np.ndarray | None:
     """The classes to score against. Gold tasks are left out, as the fit is told their class."""
     if path is None:
         return None
     truth = read_answers(path, data, unseen_classes=True)
-    if gold is not None and (both := int(np.sum((gold >= 0) & (truth >= 0)))):
-        truth = np.where(gold >= 0, -1, truth)
+    if gold is not None and (both := int(np.sum((gold.classes >= 0) & (truth >= 0)))):
+        truth = np.where(gold.classes >= 0, -1, truth)
         if (truth < 0).all():
             raise InputError("every task of --truth is also gold, which leaves none to score")
         tell(notes=[gold_not_scored(both)])

@@ -3,11 +3,25 @@
 import argparse
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from jaxds.cli.reading import split_names
 from jaxds.fitting.methods import BACKENDS, DECISIONS, GOLD_SAMPLES, METHODS
 from jaxds.solve import SOLVERS
+
+
+class _OneOrSeveral(argparse.Action):
+    """A file as it was typed, or a list of paths if the flag is repeated."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        earlier = getattr(namespace, self.dest)
+        files = values if earlier is None else list(map(Path, [*_listed(earlier), values]))
+        setattr(namespace, self.dest, files)
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def add_command(commands: Any, name: str, summary: str, details: str) -> argparse.ArgumentParser:
@@ -34,15 +48,17 @@ def add_truth_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def add_fitting_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the flags that `fitting_options` and `read_gold` read, and --truth."""
+    """Add the flags that `fitting_options` and `given_gold` read, and --truth."""
     add_truth_argument(parser)
     known = parser.add_argument_group("what you know already")
     gold = known.add_mutually_exclusive_group()
     gold.add_argument(
         "--gold",
+        action=_OneOrSeveral,
         metavar="FILE",
         help="a table of task and label for some tasks. They keep that label. If drawn at random, "
-        "they also correct the others and give figures that hold whether or not the model does",
+        "they also correct the others and give figures that hold whether or not the model does. "
+        "A column 'probability' says how likely each was to be checked. Repeat it for each round",
     )
     gold.add_argument(
         "--export-gold", action="store_true", help="use the known answers inside the input as gold"
@@ -162,8 +178,8 @@ def fitting_options(args: argparse.Namespace) -> dict[str, Any]:
 def input_files(args: argparse.Namespace) -> list[str]:
     """Every file that a command reads, none of which may be overwritten."""
     names = "truth", "gold", "start", "model", "costs", "features", "task_prior"
-    others = (getattr(args, name, None) for name in names)
-    files = [*args.files, *filter(None, others)]
+    others = (file for name in names for file in _listed(getattr(args, name, None)))
+    files = [*args.files, *(str(file) for file in others if file)]
     if getattr(args, "history", None):  # which may name the model's folder
         from jaxds.fitting.saved import model_file
 

@@ -14,7 +14,7 @@ from jaxds.checks.flags import describe_flags, flag_workers
 from jaxds.checks.scores import Scores, score
 from jaxds.cli.options import tell
 from jaxds.cli.progress import working
-from jaxds.data import Annotations
+from jaxds.data import Annotations, Names
 from jaxds.fitting.known import has_random_gold
 from jaxds.fitting.result import Result
 from jaxds.fitting.saved import Model
@@ -30,7 +30,7 @@ from jaxds.report.headlines import gold_lines, group_lines
 from jaxds.report.spreadsheet import SHEETS, as_workbook
 
 _CSV = "labels", "workers", "confusion"
-_FURTHER_FILES = "changes.csv", "differences.csv", "groups.csv", "rules.csv"
+_FURTHER_FILES = "changes.csv", "differences.csv", "groups.csv", "outcomes.csv", "rules.csv"
 FIT_FILES = *(f"{name}.csv" for name in _CSV), *_FURTHER_FILES, *FILES
 # These are named so that they can lie beside a fit's.
 PREDICTION_FILES = "predictions.csv", "predictions.xlsx", "predictions-workers.csv"
@@ -70,7 +70,7 @@ def deliver_prediction(
     if folder is None:
         _print_labels(result, PREDICTION_FILES[1])
         return
-    sheets = {"predictions": tables.labels_table(result)}
+    sheets = {"predictions": tables.with_input_columns(tables.labels_table(result), result.data)}
     with working("judging the workers"):
         names = "classes", "workers", "actions", *further_tables(result)
         sheets |= {name: result.report.table(name) for name in names}
@@ -112,7 +112,8 @@ def save(result: Result, scores: Scores | None, folder: Path, inputs: Sequence[s
         files, left_out = fit_files(
             report, scores, Model.of(result), [*SHEETS, *further], warnings=warnings
         )
-    writers = {f"{name}.csv": _csv(report.table(name)) for name in (*_CSV, *further)} | files
+        names = *_CSV, *further, *["outcomes"] * has_random_gold(result)
+        writers = {f"{name}.csv": _csv(report.table(name)) for name in names} | files
     _write(folder, writers, inputs)
     tell(notes=left_out, warnings=formulas)
     finish(folder, set(FIT_FILES) - writers.keys())
@@ -146,14 +147,18 @@ def print_bytes(text: bytes) -> None:
         unwritten = unwritten[sys.stdout.buffer.write(unwritten) :]
 
 
+def figure_lines(result: Result) -> list[str]:
+    """What known answers, groups and clusters show."""
+    if not (has_random_gold(result) or result.data.groups or result.data.clusters):
+        return []
+    return [*gold_lines(result.report), *group_lines(result.report)]
+
+
 def _announce(result: Result, truth: np.ndarray | None, *lines: str) -> Scores | None:
     tell(result.data.describe(), *lines)
     scores = None if truth is None else score(result.probabilities, truth)
     tell_scores(scores, None if truth is None else score(vote_shares(result.data), truth))
-    if has_random_gold(result):
-        tell(*gold_lines(result.report))
-    if result.groups is not None:
-        tell(*group_lines(result.report))
+    tell(*figure_lines(result))
     tell(notes=result.notes, warnings=result.warnings)
     return scores
 
@@ -165,8 +170,8 @@ def _tell_stale(folder: Path, names: Iterable[str]) -> None:
 
 def _print_labels(result: Result, workbook: str = WORKBOOK) -> None:
     table, formulas = side_by_side(
-        lambda: tables.labels_table(result),
-        lambda: _formula_warnings(result.data, f"the {workbook} of --out DIR", workers=False),
+        lambda: tables.with_input_columns(tables.labels_table(result), result.data),
+        lambda: formula_warnings(result.data, f"the {workbook} of --out DIR"),
     )
     tell(warnings=formulas)
     _print_table(table)
@@ -184,9 +189,15 @@ def _csv(table: pl.DataFrame) -> Writer:
     return tables.as_written(table).write_csv if "task" in table.columns else table.write_csv
 
 
-def _formula_warnings(data: Annotations, workbook: str, workers: bool = True) -> list[str]:
-    names = tables.formula_names(data.classes, data.workers if workers else (), data.tasks)
+def formula_warnings(data: Annotations, workbook: str, *more: Names) -> list[str]:
+    """A warning if a spreadsheet would run some text of a table of tasks, or of these names."""
+    kept = [list(x) for name, cells in data.columns.items() for x in ([name], cells.values())]
+    names = list(dict.fromkeys(tables.formula_names(data.classes, *more, data.tasks, *kept)))
     return [formulas_in_csv(len(names), names[:SHOWN_NAMES], workbook)] if names else []
+
+
+def _formula_warnings(data: Annotations, workbook: str) -> list[str]:
+    return formula_warnings(data, workbook, data.workers, list(dict.fromkeys(data.groups.values())))
 
 
 def _write(folder: Path, writers: dict[str, Writer], inputs: Sequence[str]) -> None:

@@ -11,7 +11,7 @@ import polars as pl
 from jaxds.checks.agreement import agreement
 from jaxds.cli.compare import align
 from jaxds.cli.options import tell
-from jaxds.cli.output import check_output, deliver, print_bytes
+from jaxds.cli.output import check_output, deliver, figure_lines, formula_warnings, print_bytes
 from jaxds.cli.progress import working
 from jaxds.cli.reading import reading_options
 from jaxds.data import Annotations
@@ -21,10 +21,9 @@ from jaxds.fitting.result import Result
 from jaxds.io.files import all_or_none, write_files
 from jaxds.io.read import in_order, read_questions
 from jaxds.io.read.ratings import on_scale
-from jaxds.notes.output import formulas_in_csv
-from jaxds.notes.phrases import SHOWN_NAMES, count, show
+from jaxds.notes.phrases import count, show
 from jaxds.notes.reading import in_file
-from jaxds.report.tables import formula_names, labels_table
+from jaxds.report.tables import labels_table
 
 Fitted = tuple[Result, np.ndarray | None]  # with the truth to score it against
 SUMMARY = "questions.csv"
@@ -72,6 +71,8 @@ def _check_flags(args: argparse.Namespace) -> None:
                 f"--{name.replace('_', '-')} is about one question, so it cannot go with "
                 "--all-questions. Choose that question with --label."
             )
+    if args.keep_columns and args.out is None:
+        raise InputError("--keep-columns makes a table for each question: give --out DIR")
     if args.stream or args.scheduler is not None:
         raise InputError("--all-questions cannot be streamed. Choose one question with --label.")
 
@@ -106,13 +107,10 @@ def _summary(results: dict[str, Result]) -> pl.DataFrame:
 def _print_labels(results: dict[str, Result]) -> None:
     """One table for all. Each question has its own classes, so their probabilities are left out."""
     for index, (name, result) in enumerate(results.items()):
-        data, source = result.data, f"question {show(name)}"
-        warnings = list(result.warnings)
-        if names := formula_names([name], data.classes, data.tasks):
-            warnings.append(
-                formulas_in_csv(len(names), names[:SHOWN_NAMES], "the results.xlsx of --out DIR")
-            )
+        source, workbook = f"question {show(name)}", "the results.xlsx of --out DIR"
+        warnings = [*result.warnings, *formula_warnings(result.data, workbook, [name])]
         tell(
+            *(in_file(source, x) for x in figure_lines(result)),
             notes=[in_file(source, x) for x in result.notes],
             warnings=[in_file(source, x) for x in warnings],
         )

@@ -23,6 +23,7 @@ Nobody is asked about a task twice. An empty worker means someone new.
 examples:
   jaxds queue labels.csv --budget 500 > queue.csv
   jaxds queue labels.csv --draw-gold 100 > to-check.csv     fill in, then use as --gold
+  jaxds queue labels.csv --gold to-check.csv --draw-gold 50 > round-2.csv
   jaxds queue labels.csv --budget 500 --cap 40 --draw-gold 100 --out next-week
 """
 
@@ -38,7 +39,7 @@ def register(commands: Any) -> None:
         metavar="LABELS",
         help="the most for one worker (default: twice an even share)",
     )
-    add("--draw-gold", type=_count, metavar="TASKS", help="draw so many tasks at random, by --seed")
+    add("--draw-gold", type=_count, metavar="TASKS", help="draw so many tasks to check, by --seed")
     add("--out", type=Path, metavar="DIR", help="write queue.csv, to-check.csv and queue.xlsx")
     add("--method", default="auto", metavar="M", help="as for fit (default: auto)")
     add_fitting_arguments(parser)
@@ -57,11 +58,11 @@ def run(args: argparse.Namespace) -> None:
     with working("reading"):
         from jaxds.cli.known import fit_from_arguments
         from jaxds.cli.output import QUEUE_FILES, check_output, deliver_queue
-        from jaxds.notes.decisions import sample_drawn
-        from jaxds.report.queue import describe_queue, gold_sample, queue_table
+        from jaxds.report.queue import describe_queue, describe_sample, gold_sample, queue_table
 
         inputs = input_files(args)
         check_output(args.out, inputs, QUEUE_FILES)
+        args.keep_columns |= bool(args.draw_gold)  # whoever checks a task must see it
         data = read_from_arguments(args)
     result, truth = fit_from_arguments(args, data)
     sheets, notes = {}, []
@@ -71,7 +72,7 @@ def run(args: argparse.Namespace) -> None:
             notes += describe_queue(result.report, sheets["queue"], args.budget)
         if args.draw_gold:
             sheets["to-check"] = gold_sample(result.report, args.draw_gold, args.seed)
-            notes.append(sample_drawn(args.draw_gold))
+            notes += describe_sample(result.report, args.draw_gold)
     deliver_queue(result, truth, sheets, notes, args.out, inputs)
 
 

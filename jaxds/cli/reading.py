@@ -28,6 +28,8 @@ _PASSED_ON = (
     "records",
     "explode",
     "by",
+    "cluster",
+    "keep_columns",
 )
 
 
@@ -106,7 +108,19 @@ def add_reading_arguments(parser: argparse.ArgumentParser, needs_files: bool = T
         "--by",
         metavar="COLUMN",
         help="the column that gives each task a group, such as the system under evaluation; the "
-        "classes' shares are then compared between the groups",
+        "classes' shares, or with --ordered the mean grades, are then compared between the groups; "
+        "write A,B for a group for each combination",
+    )
+    group.add_argument(
+        "--cluster",
+        metavar="COLUMN",
+        help="the column that says which tasks share a prompt or a document; the intervals then "
+        "allow for it, and pair the groups of --by",
+    )
+    group.add_argument(
+        "--keep-columns",
+        action="store_true",
+        help="write the input's other columns beside the labels, if they have one value a task",
     )
     group.add_argument(
         "--missing",

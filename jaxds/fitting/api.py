@@ -16,9 +16,10 @@ from jaxds.data import Annotations, in_fast_order
 from jaxds.errors import InputError
 from jaxds.fitting.costs import read_costs, with_costs
 from jaxds.fitting.counting import describe_counting, erased_classes
-from jaxds.fitting.groups import find_groups
+from jaxds.fitting.gold_draw import judge_by_fit, judge_gold
+from jaxds.fitting.groups import find_clusters, find_groups
 from jaxds.fitting.history import fit_with_history, read_history
-from jaxds.fitting.known import judge_gold, with_acceptance
+from jaxds.fitting.known import with_acceptance
 from jaxds.fitting.leaving_out import flagged, read_flags, without, without_named
 from jaxds.fitting.methods import OwnMethod, find_method
 from jaxds.fitting.options import given_options, refuse_traced
@@ -26,7 +27,8 @@ from jaxds.fitting.own import for_workers, method_name
 from jaxds.fitting.result import Result, issue_warnings
 from jaxds.fitting.running import run_method
 from jaxds.fitting.task_evidence import TaskNumbers, learn_evidence, read_task_numbers
-from jaxds.io.read import in_order, read, read_answers
+from jaxds.io.read import in_order, read
+from jaxds.io.read.gold import read_gold
 from jaxds.io.read.ratings import is_scale
 from jaxds.model.crowd import Crowd
 from jaxds.notes import fitting as notes
@@ -48,6 +50,8 @@ def fit(
     gold_sample: str | None = None,
     accept: float | None = None,
     by: Any = None,
+    cluster: Any = None,
+    keep_columns: bool = False,
     history: Any = None,
     leave_out: Any = None,
     leave_out_flagged: Any = None,
@@ -78,9 +82,10 @@ def fit(
         ordered: The classes are grades. `auto` and the agreement figure then use their order.
             Words need it from `classes`, or from an ordered categorical column.
         repeats: How a worker's repeated answers count: "share", "all", "first" or "last".
-        gold: Known answers: a file, a frame or a mapping from task to class. They fix those tasks.
-            If they are a random sample, they also correct the others and give figures that hold
-            whether or not the model does.
+        gold: Known answers: a file, a frame or a mapping from task to class, or a list of files or
+            frames. They fix those tasks. If they are a random sample, they also correct the others
+            and give figures that hold whether or not the model does. A column `probability` says
+            how likely each task was to be checked, with 1 for those picked on purpose.
         gold_sample: "random" or "selected", such as corrections. By default a test decides.
         accept: The share of right labels to aim for. Random gold then chooses a threshold, and
             `result.accepted` marks the tasks that reach it.
@@ -91,9 +96,12 @@ def fit(
         costs: What each mistake costs: a file or frame with the columns truth, label and cost, a
             mapping from (truth, label), or a matrix with a row for each true class. The table of
             labels gets the columns `least_cost_label` and `expected_cost`.
-        by: A group for each task, such as the system under evaluation: a column of the input, or
-            a mapping from task to group. The tables "groups" and "differences" then compare
-            the classes' shares.
+        by: A group for each task, such as the system under evaluation: one or more columns of the
+            input, or a mapping from task to group. The tables "groups" and "differences" then
+            compare the classes' shares, or the mean grades.
+        cluster: Which tasks share a prompt or a document, in the same forms. The intervals of
+            shares and differences then allow for it.
+        keep_columns: Keep the input's other columns, as for `jaxds.read`.
         features: Numbers for each task, such as an embedding: a file or a frame with a column of
             tasks, or an array in the order of `data.tasks`. A classifier is learnt from them.
         task_prior: A model's probability of each class for each task, in the same forms. How far
@@ -121,22 +129,24 @@ def fit(
     """
     refuse_traced(data, method, gold, prior, start, smoothing, tol, max_steps, seed, own)
     method = method_name(method, own)
-    mapped = hasattr(by, "items")
     data = read(
         data,
         classes=classes,
         repeats=repeats,
-        by=None if mapped else by,
+        by=None if hasattr(by, "items") else by,
+        cluster=None if hasattr(cluster, "items") else cluster,
+        keep_columns=keep_columns,
         ratings=ordered and method == "auto",
     )
-    data = replace(data, groups=dict(by.items())) if mapped else data
+    data = replace(data, groups=dict(by.items())) if hasattr(by, "items") else data
+    data = replace(data, clusters=dict(cluster.items())) if hasattr(cluster, "items") else data
     data = in_order(data) if ordered else data
     data, numbers = read_task_numbers(data, features, task_prior)
     result = run(
         data,
         method,
         criterion=criterion,
-        gold=None if gold is None else read_answers(gold, data),
+        gold=None if gold is None else read_gold(gold, data),
         gold_sample=gold_sample,
         numbers=numbers,
         accept=accept,
@@ -176,6 +186,7 @@ def run(
     costs = None if costs is None else read_costs(costs, data.classes)
     flags = None if leave_out_flagged is None else read_flags(leave_out_flagged)
     find_groups(data)
+    find_clusters(data)
     given, record = given_options(options), None if history is None else read_history(history)
 
     def fit_to(kept: Annotations) -> Result:
@@ -205,6 +216,7 @@ def run_once(
         data = replace(data, notes=(*data.notes, looks_like_ratings(len(data.classes))))
     # A user's own method may rely on the order of the rows.
     grouped = data.in_numpy() if isinstance(method, OwnMethod) else in_fast_order(data)
+    insists = given.get("gold_sample") == "random"
     given, about_gold = judge_gold(grouped, method, given)
     classifier = None
     if numbers is not None:
@@ -212,6 +224,7 @@ def run_once(
         data, classifier = learn_evidence(data, numbers, method, given)
         grouped = replace(grouped, task_evidence=data.task_evidence)
     result = run_method(method, data, given, grouped)
+    result = result if insists else judge_by_fit(result)
 
     flags, about_counting, about_overlap = side_by_side(
         partial(flag_workers, grouped, result.params, result.probabilities),

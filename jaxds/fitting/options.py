@@ -44,10 +44,18 @@ def refuse_traced(*arguments: Any) -> None:
 
 def usable_options(method: Method, options: dict[str, Any]) -> dict[str, Any]:
     """The options that a method has a use for."""
-    accepted = set(method.options)
-    if options.get("gold_sample") == "selected":
-        accepted.discard("gold")  # it fixes its own tasks, and would mislead the fit
-    return {name: value for name, value in options.items() if name in accepted}
+    usable = {name: value for name, value in options.items() if name in method.options}
+    if usable.pop("gold", None) is not None and (gold := taught_gold(options)) is not None:
+        usable["gold"] = gold
+    return usable
+
+
+def taught_gold(options: Mapping[str, Any]) -> Any:
+    """The known answers that a fit learns from, or None. Those picked on purpose would mislead."""
+    if "gold_draw" not in options:
+        return options.get("gold")
+    gold = np.where(options["gold_draw"].picked, -1, options["gold"])
+    return gold if (gold >= 0).any() else None
 
 
 def _check_values(options: dict[str, Any]) -> None:

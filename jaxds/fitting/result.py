@@ -16,7 +16,8 @@ from jaxds.checks.scores import TIE, Scores, highest, score
 from jaxds.data import Annotations, Groups
 from jaxds.errors import NotApplicableError, warn
 from jaxds.estimators.task_prior import Classifier
-from jaxds.fitting.groups import find_groups
+from jaxds.fitting.groups import find_clusters, find_groups
+from jaxds.fitting.options import taught_gold
 from jaxds.fitting.record import Past, find_flags
 from jaxds.io.read import read_answers
 from jaxds.model.crowd import Crowd
@@ -61,8 +62,7 @@ class Result:
 
         if self.crowd is None or self.predicted:
             raise NotApplicableError(no_crowd(self.method))
-        known = {name: self.options.get(name) for name in ("gold", "history")}
-        known |= {"gold": None} if self.options.get("gold_sample") == "selected" else {}
+        known = {"gold": taught_gold(self.options), "history": self.options.get("history")}
         criterion = self.options.get("criterion", "likelihood")
         return standard_errors(self.data.in_numpy(), self.crowd, criterion, **known)
 
@@ -97,6 +97,11 @@ class Result:
     def groups(self) -> Groups | None:
         """The groups of `by=`."""
         return find_groups(self.data)
+
+    @cached_property
+    def clusters(self) -> np.ndarray | None:
+        """Each task's cluster under `cluster=`, as a number."""
+        return find_clusters(self.data)
 
     @cached_property
     def accepted(self) -> np.ndarray:
@@ -154,7 +159,7 @@ class Result:
 
         The tables are "labels", "workers", "confusion", "classes", "disagreements", "relabel",
         "overlap", "copies" and "actions". A fit with `by=` also has "groups" and "differences",
-        and one with `history=`, or a prediction, has "changes".
+        one with random gold has "outcomes", and one with `history=`, or a prediction, "changes".
         """
         from jaxds.report.frames import as_polars
 

@@ -59,7 +59,9 @@ def run_method(method: str, data: Annotations, given: dict[str, Any], source: An
     found = found._replace(rule=Rule(found.rule.name, per_worker, shared))
 
     if "gold_sample" in given:  # even gold that the method is not shown fixes its own tasks
-        used |= {name: given[name] for name in ("gold", "gold_sample") if name in given}
+        used |= {
+            name: given[name] for name in ("gold", "gold_sample", "gold_draw") if name in given
+        }
     used |= {name: True for name in EVIDENCE if name in given and chosen.takes_evidence}
     used = {name: value for name, value in used.items() if name not in found.unused}
     told, warnings = _describe_run(method, found, given, used)

@@ -11,6 +11,7 @@ from jaxds.errors import InputError, NotApplicableError
 from jaxds.estimators.gold import fix_known
 from jaxds.estimators.task_prior import Classifier, learn_task_prior
 from jaxds.fitting.methods import EVIDENCE, METHODS, find_method
+from jaxds.fitting.options import taught_gold
 from jaxds.fitting.result import Result, labelling_crowd
 from jaxds.fitting.running import run_method
 from jaxds.io.read.task_tables import (
@@ -74,7 +75,7 @@ def learn_evidence(
         raise NotApplicableError(notes.method_takes_no_evidence(method, able))
     plain = replace(data.in_numpy(), task_evidence=None)
     blind = {name: x for name, x in given.items() if not name.startswith("gold")}
-    gold = given.get("gold") if given.get("gold_sample") == "random" else None
+    gold = taught_gold(given) if "gold_draw" in given else None
     taught = plain.answered() | (False if gold is None else gold >= 0)
 
     def likelihood(fitted: Result, tempered: bool = False) -> np.ndarray:

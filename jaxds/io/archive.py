@@ -126,7 +126,8 @@ def decode_name(value: Any) -> Hashable:
 def plain_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """A record of a fit's options for JSON. Gold is counted, and an object is named by its type."""
     of_tasks = {name: True for name in ("features", "task_prior") if name in options}
-    plain = {name: _plain(x) for name, x in {**options, **of_tasks}.items() if name != "gold"}
+    kept = {name: x for name, x in options.items() if name not in ("gold", "gold_draw")}
+    plain = {name: _plain(x) for name, x in (kept | of_tasks).items()}
     if options.get("gold") is not None:
         plain["gold_tasks"] = int(np.count_nonzero(np.asarray(options["gold"]) >= 0))
     return plain

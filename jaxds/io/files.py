@@ -57,11 +57,13 @@ def nearest_existing(path: Path) -> Path:
 def write_files(
     folder: Path, writers: Mapping[str, Writer], inputs: Iterable[str | Path] = ()
 ) -> None:
-    """Write every file beside its place, and move them in only when all are complete."""
+    """Write every file beside its place, and move them in only when all are complete.
+
+    Only then is a missing folder made.
+    """
     with _writing(folder), all_or_none() as batch:
         check_targets(folder, writers, inputs)
-        folder.mkdir(parents=True, exist_ok=True)
-        staging = batch.folders.enter_context(scratch_folder(folder))
+        staging = batch.folders.enter_context(scratch_folder(nearest_existing(folder)))
         for name, write in writers.items():
             write(staging / name)
             batch.staged[folder / name] = staging / name
@@ -115,14 +117,19 @@ def _move_in(staged: Mapping[Path, Path]) -> None:
     aside = {target: target.with_name(f".jaxds-{uuid4().hex[:8]}-{target.name}") for target in old}
     moves = [(target, target, place) for target, place in aside.items()]
     moves += [(target, path, target) for target, path in staged.items()]
+    missing = {folder for target in staged for folder in target.parents if not folder.exists()}
     try:
-        for target, source, place in moves:  # noqa: B007
+        for target, source, place in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
             source.replace(place)
     except BaseException as error:
         for _, source, place in reversed(moves):
             if not os.path.lexists(source):
                 with suppress(OSError):
                     place.replace(source)
+        for folder in sorted(missing, reverse=True):
+            with suppress(OSError):
+                folder.rmdir()
         if not isinstance(error, OSError):
             raise
         left = ", ".join(str(place) for place in aside.values() if os.path.lexists(place))

@@ -89,11 +89,3 @@ def queue_under_budget(labels: int, budget: int) -> str:
         f"The queue uses {labels:,} of the budget of {budget:,}: further answers would tell next "
         "to nothing."
     )
-
-
-@note
-def sample_drawn(tasks: int) -> str:
-    return (
-        f"Drew {count(tasks, 'task')} at random. Fill in the true label of each, and give the "
-        "file as --gold."
-    )

@@ -1,19 +1,76 @@
 """What jaxds says of known answers, and of the figures that rest on them."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 from jaxds.notes import note
-from jaxds.notes.phrases import count, show
+from jaxds.notes.phrases import count, join, show
+
+
+def _doubt(finding: str, declared_random: bool, effect: str, remedy: str) -> str:
+    if declared_random:
+        return f"{finding}, although --gold-sample says so. Figures that rest on it may not hold"
+    return f"{finding}. It {effect}. {remedy}, and --gold-sample random overrules this test"
 
 
 @note
 def gold_is_not_random(declared_random: bool) -> str:
-    found = "the known tasks differ from the others in their votes, so the gold is no random sample"
-    if declared_random:
-        return f"{found}, although --gold-sample says so. Figures that rest on it may not hold"
+    return _doubt(
+        "the known tasks differ from the others in their votes, so the gold is no random sample",
+        declared_random,
+        "fixes its own tasks, teaches the fit nothing and backs no guarantee",
+        "A column 'probability' can say how likely each task was to be checked, with 1 for those "
+        "picked on purpose. --gold-sample selected says that all were",
+    )
+
+
+@note
+def gold_lies_together(declared_random: bool) -> str:
+    return _doubt(
+        "the known tasks lie together in the input, as its first rows or one group's do, so the "
+        "gold is no random sample",
+        declared_random,
+        "backs no guarantee, and its figures hold only if the rows are in random order",
+        "If it was drawn by group, give --by or a column 'probability'. Otherwise jaxds queue "
+        "--draw-gold draws a sample",
+    )
+
+
+@note
+def gold_is_unsure() -> str:
+    return _doubt(
+        "too many known tasks are among the least sure, so the gold is no random sample",
+        False,
+        "teaches the fit, but backs no figure and no guarantee",
+        "A column 'probability' can say so, with 1 for the tasks that were picked on purpose",
+    )
+
+
+@note
+def gold_speaks_for_some(share: float, declared_random: bool) -> str:
+    return _doubt(
+        f"by its probabilities or groups, the gold speaks for only about {share:.0%} of the tasks. "
+        "The others had no chance to be checked, so it is no random sample of all",
+        declared_random,
+        "backs no guarantee, and its figures hold only if the others are like these",
+        "Check some of the others too",
+    )
+
+
+@note
+def gold_agrees_by_chance(agreeing: float, chance: float) -> str:
     return (
-        f"{found}. It fixes its own tasks, teaches the fit nothing and backs no guarantee. "
-        "--gold-sample selected says that you know, and --gold-sample random overrules this test"
+        f"the known answers agree with the crowd no more than chance does: with {agreeing:.0%} of "
+        f"the votes, where chance gives {chance:.0%}. Unless the workers cannot do this job, "
+        "the answers are out of step with their tasks, as when one column was sorted alone, or use "
+        "other codes for the classes. The fit believes them, so check the file"
+    )
+
+
+@note
+def gold_without_tasks(answers: int, first: Sequence[Hashable]) -> str:
+    return (
+        f"left out {count(answers, 'known answer')} whose task is not in the labels: "
+        f"{join([show(name) for name in first], answers)}"
     )
 
 
@@ -51,10 +108,12 @@ def _range(estimate: float, low: float, high: float) -> str:
 
 
 @note
-def label_error(known: int, estimate: float, low: float, high: float) -> str:
+def label_error(known: int, doubted: bool, estimate: float, low: float, high: float) -> str:
+    holds = "hold 95% of the time, whether or not the model does"
     return (
-        f"By {count(known, 'random known answer')}, {_range(estimate, low, high)} of the other "
-        "labels are wrong. These intervals hold 95% of the time, whether or not the model does."
+        f"By {count(known, 'known answer' if doubted else 'random known answer')}, "
+        f"{_range(estimate, low, high)} of the other labels are wrong. These intervals "
+        f"{'may not hold, as the gold is no random sample' if doubted else holds}."
     )
 
 
@@ -77,12 +136,58 @@ def class_shares(shares: Sequence[tuple[Hashable, float, float, float]]) -> str:
 
 
 @note
+def mean_grade(estimate: float, low: float, high: float) -> str:
+    return f"The mean grade is {estimate:.2f} ({low:.2f} to {high:.2f})."
+
+
+def _compared(group: str, other: str, name: str | None) -> str:
+    what = "mean grade" if name is None else f"share of {show(name)}"
+    return f"{what} in {show(group)} less that in {show(other)}"
+
+
+def _gap(value: float, name: str | None) -> str:
+    return f"{value:+.2f}" if name is None else f"{100 * value:+.1f}"
+
+
+@note
 def group_difference(
-    group: str, other: str, name: str, difference: float, low: float, high: float
+    group: str, other: str, name: str | None, difference: float, low: float, high: float
 ) -> str:
     return (
-        f"The share of {show(name)} in {show(group)} less that in {show(other)} is "
-        f"{100 * difference:+.1f} points ({100 * low:+.1f} to {100 * high:+.1f})."
+        f"The {_compared(group, other, name)} is {_gap(difference, name)}"
+        f"{' points' * (name is not None)} ({_gap(low, name)} to {_gap(high, name)})."
+    )
+
+
+@note
+def clear_differences(clear: int, compared: int) -> str:
+    return (
+        f"{clear:,} of the {compared:,} differences between groups {'is' if clear == 1 else 'are'} "
+        "clear of zero, with intervals widened so that all hold together 95% of the time."
+    )
+
+
+@note
+def surest_difference(group: str, other: str, name: str | None, bound: float) -> str:
+    return (
+        f"The surest: the {_compared(group, other, name)} is {_gap(bound, name)}"
+        f"{' points' * (name is not None)} or {'more' if bound > 0 else 'less'}."
+    )
+
+
+@note
+def tasks_taken_as_independent() -> str:
+    return (
+        "The tasks were taken as independent. If some share a prompt or a document, name that "
+        "column with --cluster."
+    )
+
+
+@note
+def tasks_in_clusters(clusters: int) -> str:
+    return (
+        f"The intervals allow for {count(clusters, 'cluster')} of tasks. They describe such "
+        "clusters in general, and not only these."
     )
 
 
@@ -91,4 +196,32 @@ def groups_rest_on_model() -> str:
     return (
         "These differences take the workers to judge all groups alike. A bias toward one group "
         "would not show: only known answers can reveal it (--gold)."
+    )
+
+
+@note
+def sample_drawn(tasks: int, earlier: int) -> str:
+    also = f", after another --gold for the {count(earlier, 'answer')} that you have" * bool(
+        earlier
+    )
+    return (
+        f"Drew {count(tasks, 'task')} at random, and unsure ones more often. Fill in each true "
+        "label, keep the columns 'probability' and 'draw_round', and give the file as "
+        f"--gold{also}."
+    )
+
+
+@note
+def answers_for_widths(needed: Mapping[int, Sequence[int] | None]) -> str:
+    said = [
+        f"±{points} takes "
+        + (" to ".join(f"{x:,}" for x in dict.fromkeys(sizes)) if sizes else "more tasks")
+        for points, sizes in needed.items()
+    ]
+    ranged = any(len(set(sizes or ())) > 1 for sizes in needed.values())
+    return (
+        "How many known answers in all give the shares a wanted width, in points and for "
+        f"independent tasks: {'; '.join(said)}."
+        + " The lower number holds if the confidences are right."
+        * ranged
     )

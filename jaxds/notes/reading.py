@@ -557,7 +557,9 @@ def _flags(keywords: Mapping[str, Any]) -> str:
     words = []
     for name, value in keywords.items():
         if isinstance(value, bool):
-            words.append("--no-merge" if name == "merge" else "--ordered")
+            words.append(
+                {"merge": "--no-merge", "ratings": "--ordered"}.get(name, "--keep-columns")
+            )
         elif value is not None and not name.endswith("_covariates"):
             text = typed(*value) if isinstance(value, list | tuple) else shlex.quote(str(value))
             words.append(

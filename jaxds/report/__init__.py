@@ -58,7 +58,11 @@ class Report(Catalogue):
         return as_polars(queue.queue_table(self, budget, cap), self.data)
 
     def draw_gold(self, tasks: int, *, seed: int = 0) -> pl.DataFrame:
-        """A random sample of tasks to have checked. With `label` filled in, it is `gold=`."""
+        """A random sample of tasks to have checked. With `label` filled in, it is `gold=`.
+
+        Unsure tasks are drawn more often, and the column `probability` says how much. A fit with
+        `keep_columns=True` adds the input's own columns.
+        """
         return as_polars(queue.gold_sample(self, tasks, seed), self.data)
 
     def headlines(self, scores: Scores | None = None) -> list[str]:

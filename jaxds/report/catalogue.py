@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from jaxds.analysis.coverage import Coverage, coverage
-from jaxds.analysis.interval import Interval, difference
+from jaxds.analysis.interval import Interval
+from jaxds.analysis.means import LEVEL
 from jaxds.checks.habits import are_rules
 from jaxds.data import Groups
 from jaxds.errors import InputError
@@ -16,7 +17,15 @@ from jaxds.fitting.result import Result
 from jaxds.report.actions import actions_table, changes_table
 from jaxds.report.findings import Findings
 from jaxds.report.queue import requests_table
-from jaxds.report.tables import as_text, confusion_table, labels_table, pick, with_own_columns
+from jaxds.report.tables import (
+    as_text,
+    confusion_table,
+    labels_table,
+    outcomes_table,
+    pick,
+    with_input_columns,
+    with_own_columns,
+)
 
 
 class Catalogue(Findings):
@@ -64,26 +73,40 @@ def _classes(found: Catalogue) -> pl.DataFrame:
 def _groups(found: Catalogue) -> pl.DataFrame:
     groups, classes = _given_groups(found), len(found.data.classes)
     group, name = np.divmod(np.arange(len(groups.names) * classes), classes)
-    share = found.group_shares(groups)
     table = {
         "group": pick(groups.names, group),
         "tasks": np.bincount(groups.of_task + 1, minlength=len(groups.names) + 1)[group + 1],
         "class": pick(found.data.classes, name),
+        **_with_interval("share", found.group_shares(groups)),
     }
-    return pl.DataFrame(table | _with_interval("share", share))
+    if found.grades is not None:
+        mean = found.means(groups, found.grades).interval()
+        table |= _with_interval("mean", Interval(*(x[group] for x in mean)))
+    return pl.DataFrame(table)
 
 
 def _differences(found: Catalogue) -> pl.DataFrame:
-    groups, classes = _given_groups(found), len(found.data.classes)
+    """Of the shares, or of the mean grades. The intervals hold together, by Bonferroni's rule."""
+    groups = _given_groups(found)
+    names = np.arange(len(found.data.classes)) if found.grades is None else np.array([-1])
     first, second = np.triu_indices(len(groups.names), 1)
-    share = found.group_shares(groups)
-    gap = difference(*(Interval(*(x[side] for x in share)) for side in (first, second)))
+    means = found.means(groups, found.grades)
+    compared = len(first) * (1 if len(names) == 2 else len(names))  # of two, one mirrors the other
+    together = means.differences(first, second, 1 - (1 - LEVEL) / max(compared, 1))
+    alone = means.differences(first, second)
     table = {
-        "group": pick(groups.names, first.repeat(classes)),
-        "other": pick(groups.names, second.repeat(classes)),
-        "class": pick(found.data.classes, np.tile(np.arange(classes), len(first))),
+        "group": pick(groups.names, first.repeat(len(names))),
+        "other": pick(groups.names, second.repeat(len(names))),
+        "class": pick(found.data.classes, np.tile(names, len(first))),
+        **_with_interval("difference", together),
     }
-    return pl.DataFrame(table | _with_interval("difference", gap))
+    return pl.DataFrame(table | {"alone_low": alone.low.ravel(), "alone_high": alone.high.ravel()})
+
+
+def _outcomes(found: Catalogue) -> pl.DataFrame:
+    if found.gold is None:
+        raise InputError("corrected outcomes need known answers that were drawn at random (--gold)")
+    return outcomes_table(found.result, found.gold.outcomes(), found.grades)
 
 
 def _given_groups(found: Catalogue) -> Groups:
@@ -142,7 +165,7 @@ def _copies(found: Catalogue) -> pl.DataFrame:
 
 
 TABLES: dict[str, Callable[[Catalogue], pl.DataFrame]] = {
-    "labels": lambda found: labels_table(found.result),
+    "labels": lambda found: with_input_columns(labels_table(found.result), found.data),
     "workers": _workers,
     "confusion": lambda found: confusion_table(found.result),
     "classes": _classes,
@@ -155,4 +178,5 @@ TABLES: dict[str, Callable[[Catalogue], pl.DataFrame]] = {
     "rules": _rules,
     "groups": _groups,
     "differences": _differences,
+    "outcomes": _outcomes,
 }

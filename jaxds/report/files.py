@@ -63,6 +63,7 @@ def _summary(report: Report, scores: Scores | None) -> dict[str, Any]:
     if gold is not None:
         error, worth = gold.error(), gold.worth()
         facts["label_error"] = dict(zip(error._fields, map(float, error), strict=True))
+        facts |= {"mean_grade": report.mean_grade._asdict()} if report.mean_grade else {}
         facts["panel"] = worth and worth._asdict()
     if "accept" in result.options:
         facts["accepted_tasks"] = int(result.accepted.sum())

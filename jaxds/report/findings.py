@@ -9,11 +9,12 @@ import numpy as np
 from jaxds._numerics.backend import on_numpy
 from jaxds.analysis.information import quick_intervals
 from jaxds.analysis.interval import Interval, exactly
+from jaxds.analysis.means import Means
 from jaxds.analysis.own_columns import raters_of
 from jaxds.analysis.prediction_powered import GoldFigures
 from jaxds.analysis.raters import RaterFigures
 from jaxds.analysis.relabel import Requests, Team, worth_relabelling
-from jaxds.analysis.shares import shares_by_model
+from jaxds.analysis.shares import means_by_model
 from jaxds.checks.agreement import Agreement, agreement, shared_tasks, vote_counts
 from jaxds.checks.copies import Copies
 from jaxds.checks.dependence import Dependence, dependent_pairs, one_label_a_group
@@ -24,6 +25,7 @@ from jaxds.fitting.history import fit_with_history
 from jaxds.fitting.known import has_random_gold
 from jaxds.fitting.record import CONSTANT, FLIPPER, UNINFORMATIVE
 from jaxds.fitting.result import Result
+from jaxds.io.read.ratings import as_numbers
 from jaxds.model.blocks import sum_blocks
 from jaxds.report import ratings
 
@@ -125,10 +127,18 @@ class Findings:
         """The classes' shares in these tasks."""
         if "prior" in self.result.options and not self.result.predicted:
             return exactly(self.result.params.prior)
-        if self.gold is None and not self.result.predicted:
+        if self.gold is None and not self.result.predicted and self.result.clusters is None:
             return self.model_intervals[1]
-        everything = self.group_shares(Groups([None], np.zeros(len(self.data.tasks), int)))
-        return Interval(*(x[0] for x in everything))
+        return Interval(*(x[0] for x in self.means().interval()))
+
+    @cached_property
+    def grades(self) -> np.ndarray | None:
+        """The classes' values if they are ordered: their numbers, or else 1, 2, 3 and so on."""
+        classes = self.data.classes
+        if len(classes) < 3 or not (self.result.options.get("ordered") or self.data.scale):
+            return None
+        values = as_numbers(classes)
+        return np.arange(1.0, len(classes) + 1) if values is None else values
 
     @cached_property
     def model_intervals(self) -> tuple[Interval, Interval]:
@@ -142,9 +152,27 @@ class Findings:
 
     def group_shares(self, groups: Groups) -> Interval:
         """The classes' shares in each group of tasks, (groups, classes)."""
+        return self.means(groups).interval()
+
+    def means(self, groups: Groups | None = None, grades: np.ndarray | None = None) -> Means:
+        """The classes' shares in each group of tasks or in all, or the mean of their `grades`."""
+        groups = groups or Groups([None], np.zeros(len(self.data.tasks), int))
+        if grades is None:
+            return self._means(groups)
+        lowest, span = grades.min(), np.ptp(grades)
+        return self._means(groups, (grades - lowest) / span)._replace(lowest=lowest, span=span)
+
+    def _means(self, groups: Groups, grades: np.ndarray | None = None) -> Means:
         if self.gold is None:
-            return shares_by_model(self.result, groups.of_task, len(groups.names))
-        return self.gold.shares(groups.of_task, len(groups.names))
+            return means_by_model(self.result, groups, grades)
+        return self.gold.means(groups, grades)
+
+    @cached_property
+    def mean_grade(self) -> Interval | None:
+        """That of all tasks, if the classes are ordered."""
+        if self.grades is None:
+            return None
+        return Interval(*(x.item() for x in self.means(None, self.grades).interval()))
 
     @cached_property
     def dependence(self) -> Dependence:

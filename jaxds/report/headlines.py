@@ -68,21 +68,38 @@ def gold_lines(report: Catalogue) -> list[str]:
     """What random known answers show, in plain words."""
     if report.gold is None:
         return []
-    lines = [known.label_error(int(report.gold.known.sum()), *map(float, report.gold.error()[:3]))]
+    drawn, error = np.sum(report.gold.known & ~report.gold.picked), report.gold.error()
+    lines: list[str] = [known.label_error(int(drawn), report.gold.doubted, *map(float, error[:3]))]
     if (worth := report.gold.worth()) is not None:
         lines.append(known.panel_worth(*worth))
     common = np.sort(np.argsort(-report.shares.estimate, kind="stable")[:SHOWN_NAMES])
     shares = [(report.data.classes[k], *(x[k] for x in report.shares[:3])) for k in common]
-    return [*lines, known.class_shares(shares)]
+    lines.append(known.class_shares(shares))
+    if report.mean_grade is not None:
+        lines.append(known.mean_grade(*map(float, report.mean_grade[:3])))
+    return lines
 
 
 def group_lines(report: Catalogue) -> list[str]:
-    """The largest differences between the groups of `by=`, in plain words."""
-    if report.result.groups is None:
-        return []
-    table = report.table("differences")
+    """How the groups of `by=` differ, and what the intervals take the tasks to be."""
+    result, lines = report.result, []
+    if result.groups is not None:
+        lines += _difference_lines(report) + [known.groups_rest_on_model()] * (not report.gold)
+    if result.clusters is not None:
+        return [*lines, known.tasks_in_clusters(int(result.clusters.max()) + 1)]
+    return lines + [known.tasks_taken_as_independent()] * bool(lines or report.gold)
+
+
+def _difference_lines(report: Catalogue) -> list[str]:
+    """A few differences are all told. The largest of many would be too large, unlike its bound."""
+    table = report.table("differences").drop("alone_low", "alone_high")
     if len(report.data.classes) == 2:  # the one class's differences are minus the other's
         table = table.gather_every(2, offset=1)
-    largest = table.sort(pl.col("difference").abs(), descending=True).head(SHOWN_NAMES)
-    lines: list[str] = [known.group_difference(*row) for row in largest.rows()]
-    return lines if report.gold else [*lines, known.groups_rest_on_model()]
+    low, high = pl.col("difference_low"), pl.col("difference_high")
+    bound = pl.when(low > 0).then(low).when(high < 0).then(high)
+    clear = table.select("group", "other", "class", bound=bound).drop_nulls("bound")
+    told: list[str] = [known.clear_differences(clear.height, table.height)] * (table.height > 1)
+    if table.height <= SHOWN_NAMES:
+        return [*(known.group_difference(*row) for row in table.rows()), *told]
+    surest = clear.sort(pl.col("bound").abs()).tail(1)
+    return [*told, *(known.surest_difference(*row) for row in surest.rows())]

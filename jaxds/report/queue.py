@@ -5,13 +5,18 @@ from numbers import Integral
 import numpy as np
 import polars as pl
 
+from jaxds.analysis.gold_plan import answers_needed, draw_tasks
 from jaxds.analysis.relabel import Requests, plan_queue
 from jaxds.data import Annotations
 from jaxds.errors import InputError
+from jaxds.io.read.gold import PROBABILITY, ROUND
 from jaxds.notes import Note
 from jaxds.notes import decisions as notes
+from jaxds.notes.known import answers_for_widths, sample_drawn
 from jaxds.report.findings import Findings
-from jaxds.report.tables import pick
+from jaxds.report.tables import pick, with_input_columns
+
+_HALF_WIDTHS = 10, 5, 3, 2, 1  # in points
 
 
 def queue_table(found: Findings, budget: int, cap: int | None) -> pl.DataFrame:
@@ -46,7 +51,7 @@ def describe_queue(found: Findings, queue: pl.DataFrame, budget: int) -> list[No
 
 
 def gold_sample(found: Findings, tasks: int, seed: int) -> pl.DataFrame:
-    """Tasks drawn evenly from those with no known answer, beside an empty column for the truth."""
+    """Tasks drawn from those with no known answer, beside an empty column for the truth."""
     _check_count("the size of the sample", tasks)
     _check_count("seed", seed, least=0)
     unknown = np.flatnonzero(~found.result.is_gold)
@@ -54,9 +59,20 @@ def gold_sample(found: Findings, tasks: int, seed: int) -> pl.DataFrame:
         raise InputError(
             f"cannot draw {tasks:,} tasks to check: only {len(unknown):,} have no known answer"
         )
-    drawn = np.random.default_rng(seed).choice(unknown, tasks, replace=False)
-    table = pl.DataFrame({"task": pick(found.data.tasks, drawn)})
-    return table.with_columns(label=pl.lit(None, pl.String))
+    drawn, probability = draw_tasks(found.result, tasks, seed)
+    earlier = found.result.options.get("gold_draw")
+    table = {
+        "task": pick(found.data.tasks, drawn),
+        "label": pl.Series([None] * tasks, dtype=pl.String),
+    }
+    about = {PROBABILITY: probability, ROUND: 1 + (earlier.rounds if earlier else 0)}
+    return with_input_columns(pl.DataFrame(table | about), found.data, drawn)
+
+
+def describe_sample(found: Findings, tasks: int) -> list[Note]:
+    """What to do with the tasks that were drawn, and how many a wanted width takes."""
+    needed = {x: answers_needed(found.result, found.gold, x / 100) for x in _HALF_WIDTHS}
+    return [sample_drawn(tasks, int(found.result.is_gold.sum())), answers_for_widths(needed)]
 
 
 def _check_count(name: str, value: object, least: int = 1) -> None:

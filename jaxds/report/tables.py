@@ -7,9 +7,11 @@ import numpy as np
 import polars as pl
 
 from jaxds.analysis.own_columns import own_columns
-from jaxds.data import Names, PackedNames
+from jaxds.data import Annotations, Names, PackedNames, take_names
 from jaxds.fitting.costs import cheapest
 from jaxds.fitting.result import Result
+from jaxds.io.read.columns import usual
+from jaxds.io.read.names import column_key
 
 
 def labels_table(result: Result) -> pl.DataFrame:
@@ -35,9 +37,47 @@ def labels_table(result: Result) -> pl.DataFrame:
     return table.with_columns(accepted=result.accepted) if "accept" in result.options else table
 
 
+def outcomes_table(result: Result, outcomes: np.ndarray, grades: np.ndarray | None) -> pl.DataFrame:
+    """One row a task: its corrected outcomes, and what a regression may explain them by."""
+    data, table = result.data, {"task": as_text(result.data.tasks), "known": result.is_gold}
+    table |= {f"z_{name}": column for name, column in zip(data.classes, outcomes.T, strict=True)}
+    table |= {} if grades is None else {"grade": outcomes @ grades}
+    table |= {} if result.groups is None else {"group": pick(*result.groups)}
+    table |= {} if result.clusters is None else {"cluster": result.clusters}
+    whole = with_input_columns(pl.DataFrame(table), data)
+    return whole.with_columns(map(_as_numbers, whole.drop(*table)))
+
+
+def with_input_columns(
+    table: pl.DataFrame, data: Annotations, tasks: np.ndarray | None = None
+) -> pl.DataFrame:
+    """A table of all tasks, or of these, followed by the columns that were kept from the input.
+
+    A name that the table has, or that would pass for known answers, gets the prefix `input_`.
+    """
+    names = data.tasks if tasks is None else take_names(data.tasks, tasks)
+    for name, values in data.columns.items():
+        cells = (None if x is None else str(x) for x in map(values.get, names))
+        column = pl.Series(cells, dtype=pl.String)
+        if name in table.columns and column.equals(table[name]):
+            continue
+        while column_key(name) in map(column_key, table.columns) or usual([name], "gold"):
+            name = f"input_{name}".replace(".", "_")
+        table = table.with_columns(column.alias(name))
+    return table
+
+
+def _as_numbers(text: pl.Series) -> pl.Series:
+    """Leading zeros mark a name."""
+    for kind in () if text.str.contains(r"^0\d").any() else (pl.Int64, pl.Float64):
+        if (numbers := text.cast(kind, strict=False)).null_count() == text.null_count():
+            return numbers
+    return text
+
+
 def as_written(table: pl.DataFrame) -> pl.DataFrame:
     """A table of tasks for a CSV file, with its probabilities to about seven significant digits."""
-    shares = pl.col("^(confidence|p_(?s:.*))$")
+    shares = pl.selectors.float() & pl.selectors.matches("^(confidence|p_(?s:.*))$")
     tiny = shares.is_between(0, np.finfo(np.float32).tiny.item(), closed="none").any()
     if any(column.item() for column in table.select(tiny)):
         return table.with_columns(shares.round_sig_figs(7))

@@ -7,31 +7,36 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
+from itertools import compress
 from pathlib import Path
 from typing import Any
+
+import polars as pl
 
 from jaxds._numerics.memory import release_memory
 from jaxds.analysis.own_columns import rating_values
 from jaxds.checks.flags import describe_flags
 from jaxds.checks.overlap import identifiability_warnings
+from jaxds.data import Names
 from jaxds.errors import InputError, warn
-from jaxds.fitting.known import judge_gold
+from jaxds.fitting.gold_draw import judge_gold
 from jaxds.fitting.methods import find_method
 from jaxds.fitting.own import method_name
 from jaxds.fitting.running import run_method
 from jaxds.fitting.saved import Model
 from jaxds.io.files import check_targets, nearest_existing
 from jaxds.io.paths import expand
-from jaxds.io.read import make_options
-from jaxds.io.read.answers import read_named_answers
+from jaxds.io.read import make_options, match_names
 from jaxds.io.read.files import opening
+from jaxds.io.read.gold import Gold, read_named_gold
 from jaxds.io.read.options import Options
 from jaxds.io.scratch import scratch_folder
 from jaxds.model.crowd import Crowd
 from jaxds.notes import Note
 from jaxds.notes import fitting as notes
+from jaxds.notes.known import gold_without_tasks
 from jaxds.notes.output import formulas_in_streamed_csv
-from jaxds.notes.phrases import listing
+from jaxds.notes.phrases import SHOWN_NAMES, listing
 from jaxds.notes.reading import gold_not_scored
 from jaxds.report.tables import formula_names
 from jaxds.stream.blocks import CannotStream
@@ -80,7 +85,8 @@ def fit_stream(
     """
     folder, parquet = Path(out), scheduler is not None or is_dask_frame(source)
     files = source if isinstance(source, list | tuple) else [source]
-    files = [*files, truth, options.get("gold")]
+    gold = options.get("gold")
+    files = [*files, truth, *(gold if isinstance(gold, list | tuple) else [gold])]
     paths = [file for file in files if isinstance(file, str | os.PathLike)]
     inputs = [os.fsdecode(file) for path in paths for file in expand(path)]
     check_targets(folder, file_names(parquet), inputs)
@@ -115,8 +121,8 @@ def run(
         CannotStream: Before any work is done.
     """
     given = check_options(method, fitting)
-    if reading.by is not None:
-        raise CannotStream("--by cannot be streamed")
+    if held := reading.keywords().keys() & {"by", "cluster", "keep_columns"}:
+        raise CannotStream(f"--{min(held).replace('_', '-')} cannot be streamed")
     ordered = bool(given.get("ordered"))
     ratings = reading.ratings or (ordered and method == "auto")
     reading = replace(reading, ordered=ordered, ratings=ratings)
@@ -129,8 +135,12 @@ def run(
         with working("reading in parts"):
             parts = partition(files or open_frame(source, reading, runner), runner, folder)
             gold = given.get("gold") if "gold" in find_method(method).options else None
-            parts = _with_known(_with_known(parts, gold, "gold"), truth, "truth")
-        given |= {} if gold is None else {"gold": parts.sample_gold}
+            if gold is not None:
+                parts, given["gold"] = _with_gold(parts, gold)
+            if truth is not None:
+                parts = _with_known(
+                    parts, *read_named_gold(truth, parts.sample.data, True), "truth"
+                )
         given, about_gold = judge_gold(parts.sample.data, method, given)
         with working(f"fitting {parts.labels:,} labels"):
             sample = run_method(method, parts.sample.data, given, parts)
@@ -174,12 +184,22 @@ def _workplace(
             yield cluster, folder
 
 
-def _with_known(parts: Partitions, source: Any, kind: str) -> Partitions:
+def _with_gold(parts: Partitions, source: Any) -> tuple[Partitions, Gold]:
+    """The partitions with their gold, and that of the sample, which holds all known tasks."""
+    keys, gold = read_named_gold(source, parts.sample.data)
+    parts = _with_known(parts, keys, gold, "gold")
+    tasks = parts.sample.data.tasks
+    absent = (gold.classes >= 0) & (match_names(keys, tasks, labels=False) < 0)
+    lost = list(compress(keys, absent))
+    told = (gold_without_tasks(len(lost), lost[:SHOWN_NAMES]),) if lost else ()
+    own = gold.at(match_names(tasks, keys, labels=False))
+    return parts, own._replace(warnings=told, unseen=parts.tasks - len(tasks))
+
+
+def _with_known(parts: Partitions, keys: Names, answers: Gold, kind: str) -> Partitions:
     """Give each partition the "gold" or the "truth" of its tasks."""
-    if source is None:
-        return parts
     sample = parts.sample.data
-    known = read_named_answers(source, sample, unseen_classes=kind == "truth")
+    known = pl.DataFrame({"task": keys, "class": answers.classes}).filter(pl.col("class") >= 0)
     files, tasks = zip(
         *parts.map(partial(Partition.match, known=store(known, parts.folder))), strict=True
     )

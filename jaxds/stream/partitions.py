@@ -125,19 +125,9 @@ class Partitions:
     def _expect(self, params: Params) -> tuple[Any, Params]:
         return self.sum(partial(expected_counts, params))
 
-    @property
-    def sample(self) -> InMemory:
-        """Whole tasks in order of first appearance, with all workers and classes."""
-        return InMemory(self._drawn[0])
-
-    @property
-    def sample_gold(self) -> np.ndarray:
-        """The class that the fit is given for each task of the sample, or -1."""
-        return self._drawn[1]
-
     @cached_property
-    def _drawn(self) -> tuple[Annotations, np.ndarray]:
-        """All gold tasks, and random ones with about `SAMPLE_LABELS` labels.
+    def sample(self) -> InMemory:
+        """All gold tasks, and random ones with about `SAMPLE_LABELS` labels, in their first order.
 
         A hash of its name decides whether a task is drawn, so the partitioning does not.
         """
@@ -158,7 +148,7 @@ class Partitions:
             share=None if all(x.share is None for x in parts) else np.concatenate(shares)[rows],
             tasks=tuple(tasks["task"].cast(pl.String).gather(order)),
         )
-        return data, tasks["gold"].to_numpy()[order]
+        return InMemory(data)
 
     def weighted(self, worker_weights: ArrayLike) -> Partitions:
         """The same, with each label weighted by its worker's weight."""

@@ -12,10 +12,11 @@ from scipy.stats import binomtest
 import jaxds
 from experiments.crowds import annotations
 from experiments.job_cases import JOBS
-from jaxds.analysis.prediction_powered import prediction_powered
-from jaxds.checks.gold_sample import looks_random
+from jaxds.analysis.means import Grouping
+from jaxds.analysis.prediction_powered import corrected_means
 from jaxds.checks.scores import score
 from jaxds.cli import main
+from jaxds.fitting.gold_draw import judge_gold
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
 JUDGES = Path(__file__).parent / "judges"
@@ -61,17 +62,19 @@ def test_figures_hold_where_the_model_is_wrong(method, draws):
 def test_prediction_powered_inference_is_unbiased_and_falls_back_on_the_gold():
     rng, group = np.random.default_rng(0), np.arange(400_000) // 1000
     y = rng.random((len(group), 1)) < 0.3
-    f = np.hstack([0.5 + 0.4 * y, rng.random(y.shape)])  # far too high, and useless
-    found = prediction_powered(f, y.repeat(2, axis=1), rng.random(len(y)) < 0.1, group, 400)
-    np.testing.assert_allclose(found.estimate.mean(axis=0), 0.3, atol=0.006)
-    assert (holds(found, 0.3).mean(axis=0) > 0.92).all()
-    np.testing.assert_allclose((found.high - found.low)[:, 1].mean(), 0.177, atol=0.005)
+    weights = 10.0 * (rng.random(len(y)) < 0.1)
+    for f in (0.5 + 0.4 * y, rng.random(y.shape)):  # far too high, and useless
+        found = corrected_means(f, y, weights, Grouping(group, 400)).interval()
+        assert found.estimate.mean() == pytest.approx(0.3, abs=0.006)
+        assert holds(found, 0.3).mean() > 0.92
+    assert (found.high - found.low).mean() == pytest.approx(0.177, abs=0.005)
 
 
 def test_a_worker_with_no_known_task_gets_no_interval_from_gold():
     data, truth = biased_panel(300)
     late = replace(data, worker=np.where((data.worker == 4) & (data.task >= 100), 5, data.worker))
-    result = jaxds.fit(replace(late, workers=range(6)), gold=dict(enumerate(truth[:100].tolist())))
+    gold = dict(enumerate(truth[:100].tolist()))
+    result = jaxds.fit(replace(late, workers=range(6)), gold=gold, gold_sample="random")
     row = result.to_polars("workers").row(by_predicate=pl.col("worker") == 5, named=True)
     assert (row["accuracy_low"], row["accuracy_high"]) == pytest.approx((0, 1))
     assert 0.5 < row["accuracy"] < 0.8
@@ -114,7 +117,7 @@ def test_accepted_labels_meet_the_aim():
 
 def test_a_threshold_leaves_the_unsure_tasks_out_and_is_saved_with_the_model(tmp_path, capsys):
     files = JUDGES / "one_judge.csv", "--gold", JUDGES / "one_judge_gold.csv", "--out", tmp_path
-    assert main(["fit", *map(str, files), "--accept", "0.9"]) == 0
+    assert main(["fit", *map(str, files), "--accept", "0.9", "--gold-sample", "random"]) == 0
     table = pl.read_csv(tmp_path / "labels.csv").filter(pl.col("confidence") < 1)
     assert table["accepted"].to_list() == (table["label"] == "pass").to_list()
     assert f"accepted {table['accepted'].sum()} of the 350 tasks" in capsys.readouterr().err
@@ -175,9 +178,10 @@ def test_the_kind_of_gold_can_be_declared():
 
 
 @pytest.mark.parametrize("size", [3, 30, 300])
-def test_random_gold_is_seldom_called_selected(size):
-    data, rng = biased_panel(share=0.03)[0], np.random.default_rng(0)
-    assert sum(not looks_random(data, rng.permutation(1500) < size) for _ in range(1000)) <= 6
+def test_random_gold_is_seldom_doubted(size):
+    (data, truth), rng = biased_panel(share=0.03), np.random.default_rng(0)
+    draws = (np.where(rng.permutation(1500) < size, truth, -1) for _ in range(500))
+    assert sum(bool(judge_gold(data, "auto", {"gold": gold})[1]) for gold in draws) <= 4
 
 
 def two_systems():
@@ -274,3 +278,18 @@ def test_groups_come_from_a_column_of_any_layout(layout, tmp_path, capsys):
 def test_mistaken_groups_are_refused(by, cause):
     with pytest.raises(jaxds.InputError, match=cause):
         jaxds.fit(systems_table(), by=by)
+
+
+@pytest.mark.parametrize("flag", ["--by=system", "--keep-columns"])
+def test_a_group_or_a_kept_column_that_is_a_formula_gets_the_warning(flag, tmp_path, capsys):
+    table = systems_table().with_columns(pl.col("system").replace("a", "=3+3"))
+    table.write_csv(path := tmp_path / "in.csv")
+    assert main(["fit", str(path), flag, "--out", str(tmp_path)]) == 0
+    assert "a spreadsheet would run '=3+3' as a formula" in capsys.readouterr().err
+
+
+def test_every_question_compares_its_groups(tmp_path, capsys):
+    table = systems_table().select(pl.exclude("label"), tone="label", topic=1 - pl.col("label"))
+    table.write_csv(path := tmp_path / "in.csv")
+    assert main(["fit", str(path), "--by", "system", "--all-questions"]) == 0
+    assert capsys.readouterr().err.count("in 'a' less that in 'b'") == 2

@@ -155,7 +155,7 @@ def test_flags_reach_the_fit_and_gold_is_not_scored(run, judged, tmp_path, monke
     truth.write_text("task,label\nt1,pass\nt2,fail\nt3,fail\n")
     flags = "--gold", gold, "--truth", truth, "--prior", "0.4,0.6", "--ordered", "--start", judged
     _, said = run("fit", JUDGES, "--method", "vote", *flags)
-    assert given["gold"].tolist() == [1] + [-1] * 11
+    assert given["gold"].classes.tolist() == [1] + [-1] * 11
     assert (given["prior"], given["ordered"]) == ([0.4, 0.6], True)
     assert given["start"].classes == ("fail", "pass")
     assert "error 50.00% on 2 tasks" in said

@@ -100,7 +100,8 @@ def test_known_answers_teach_the_fit_and_choose_a_threshold(method):
     np.testing.assert_allclose(known.params.accuracy, right, atol=0.01)
     flipped = jaxds.fit(data, method, gold=dict(enumerate((truth + 1) % 3)), gold_sample="random")
     assert flipped.params.accuracy.max() < 0.4
-    result = jaxds.fit(data, method, gold=dict(enumerate(truth[:500].tolist())), accept=0.95)
+    gold = dict(enumerate(truth[:500].tolist()))
+    result = jaxds.fit(data, method, gold=gold, gold_sample="random", accept=0.95)
     accepted = result.accepted & ~result.is_gold
     assert accepted.sum() > 300
     assert np.mean(result.labels[accepted] == truth[accepted]) >= 0.95

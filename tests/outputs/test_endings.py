@@ -16,7 +16,7 @@ import pytest
 
 import jaxds
 from jaxds.cli import main
-from jaxds.io.files import write_files
+from jaxds.io.files import all_or_none, write_files
 from jaxds.io.scratch import scratch_folder
 from jaxds.stream.spill import keep
 
@@ -94,7 +94,7 @@ def test_a_signal_leaves_no_hidden_folder(call, name, status, file, tmp_path):
         process.send_signal(getattr(signal, name))
         assert process.wait(60) == status
         assert b"Traceback" not in process.stderr.read()
-    assert list(tmp_path.rglob("*")) == [tmp_path / "out"]
+    assert not list(tmp_path.rglob("*"))
 
 
 @posix
@@ -281,3 +281,14 @@ def test_only_a_shared_scratch_folder_follows_its_parent(parent, shared, folder,
     with scratch_folder(tmp_path, shared) as scratch:
         assert stat.S_IMODE(scratch.stat().st_mode) & ~stat.S_ISGID == folder
         assert stat.S_IMODE(keep(b"", scratch).stat().st_mode) == file
+
+
+def test_no_folder_is_made_before_all_files_are_complete(lock, tmp_path):
+    with all_or_none():
+        write_files(tmp_path / "out" / "first", {"a": Path.touch})
+        assert not (tmp_path / "out").exists()  # so a signal leaves none
+    assert (tmp_path / "out" / "first" / "a").exists()
+    lock(lambda *_: True)
+    with pytest.raises(jaxds.InputError):
+        write_files(tmp_path / "new" / "deeper", {"a": Path.touch})
+    assert not (tmp_path / "new").exists()

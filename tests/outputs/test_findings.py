@@ -121,7 +121,7 @@ def test_frames_keep_the_names_types(crowd):
     for frame in (result.to_polars(), result.to_pandas()):
         assert repr(frame["task"].to_list()) == repr(list(result.data.tasks))
         assert repr(frame["label"].to_list()) == repr(list(result.labels))
-    for name in TABLES.keys() - {"groups", "differences", "changes"}:
+    for name in TABLES.keys() - {"groups", "differences", "changes", "outcomes"}:
         assert result.to_pandas(name).shape == result.to_polars(name).shape
     with pytest.raises(jaxds.InputError, match="unknown table"):
         result.to_polars("nothing")

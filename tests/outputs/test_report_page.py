@@ -87,6 +87,7 @@ def panel():
         replace(data, groups=groups),
         "auto",
         gold=np.where(tasks < 150, tasks % 2, -1),
+        gold_sample="random",
         accept=0.8,
         costs={(1, 0): 5},
         history=api.run(jaxds.read(simulate(30, 4, 4)), "auto"),

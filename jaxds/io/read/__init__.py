@@ -49,6 +49,8 @@ def read(
     records: str | None = None,
     explode: Any = None,
     by: Any = None,
+    cluster: Any = None,
+    keep_columns: bool = False,
     label_covariates: Any = None,
     task_covariates: Any = None,
     worker_covariates: Any = None,
@@ -82,6 +84,10 @@ def read(
         explode: The dotted path to a list, a text that joins values, or an object. Each element
             becomes a row, with its key or position in the column `<path>.key`. Several are paired.
         by: The column that gives each task a group, whose classes' shares a fit then compares.
+            With several columns, each combination of their values is a group.
+        cluster: The column, or several, that says which tasks share a prompt or a document.
+        keep_columns: Keep every other column that has one value for each task. The tables of
+            labels and outcomes, and the tasks drawn for checking, then have them too.
         label_covariates: A column, or several, that describes each answer, such as its time. Each
             becomes an array in the result's field of the same name. Numbers are floats, dates are
             seconds since 1970, and text is positions in the result's `levels`.
@@ -115,7 +121,7 @@ def read_unrounded(source: Any, **options: Any) -> Annotations:
 
 def _read(source: Any, options: Options, repeats: str | None) -> Annotations:
     if isinstance(source, Annotations):
-        if beside := [keyword for keyword in BESIDE if getattr(options, keyword) is not None]:
+        if beside := [x for x in (*BESIDE, "keep_columns") if x in options.keywords()]:
             raise InputError(
                 f"this data has no columns any more: give {beside[0]}= to `jaxds.read`"
             )

@@ -27,26 +27,22 @@ def read_answers(source: Any, data: Annotations, *, unseen_classes: bool = False
     for each task of `data` in order. Tasks that are not in the data are ignored. A class that
     is not in the data is refused, or with `unseen_classes` gets position `len(data.classes)`.
     """
-    return _place(*_find_columns(_open(source, data), data), data, unseen_classes)
+    return place_answers(*find_columns(open_answers(source), data), data, unseen_classes)
 
 
-def read_named_answers(
-    source: Any, sample: Annotations, *, unseen_classes: bool = False
-) -> pl.DataFrame:
-    """`read_answers` for data of which only a sample is at hand: a `task` key and its `class`."""
-    table = _open(source, sample)
+def with_own_tasks(table: Table, sample: Annotations) -> Annotations:
+    """For data of which only a sample is at hand: its classes, with the table's keys for tasks."""
     if len(table.names) == 1:
         raise InputError(f"{table.source} has no task column. Give each answer with its task.")
-    table, task, label = _find_columns(table, sample)
-    keys = task.values if is_tidy(task.values) else dict.fromkeys(map(id_key, task.values))
-    data = replace(sample.select([]), tasks=list(map(str, keys)))
-    known = {"task": data.tasks, "class": _place(table, task, label, data, unseen_classes)}
-    return pl.DataFrame(known).filter(pl.col("class") != EMPTY)
+    names = find_columns(table, sample)[1].values
+    keys = names if is_tidy(names) else dict.fromkeys(map(id_key, names))
+    return replace(sample.select([]), tasks=list(map(str, keys)))
 
 
-def _place(
+def place_answers(
     table: Table, task: Coded, label: Coded, data: Annotations, unseen_classes: bool
 ) -> np.ndarray:
+    """`read_answers` on these columns of a table."""
     where = table.locator()
     label = label.map(lambda value: found[0] if len(found := parts(value)) == 1 else value or None)
     if (orphans := label.filled & ~task.filled).any():
@@ -91,7 +87,8 @@ def _match_classes(label: Coded, data: Annotations) -> np.ndarray:
     return label.recode(positions, []).codes
 
 
-def _open(source: Any, data: Annotations) -> Table:
+def open_answers(source: Any) -> Table:
+    """The table that holds the answers."""
     if frames.is_pandas(source, "Series"):
         return _two_columns("the series", source.index, source)
     if isinstance(source, Mapping) and not (source and all(map(frames.is_list, source.values()))):
@@ -119,7 +116,7 @@ def _two_columns(source: str, tasks: Any, labels: Any) -> Table:
     return Table(source, ["task", "label"], [tasks, labels], len(tasks), frames.row_number)
 
 
-def _find_columns(table: Table, data: Annotations) -> tuple[Table, Coded, Coded]:
+def find_columns(table: Table, data: Annotations) -> tuple[Table, Coded, Coded]:
     """Go by the usual names, and otherwise by which column holds the data's own names."""
     everything = [at for at in range(len(table.names)) if table.column(at).values]
     if len(table.names) == 1:

@@ -1,4 +1,4 @@
-"""Columns beside the answers: covariates of labels, tasks or workers, and the groups of `by=`."""
+"""Columns beside the answers: covariates, groups, clusters, and those that are only kept."""
 
 from collections.abc import Hashable
 from dataclasses import replace
@@ -9,32 +9,49 @@ import numpy as np
 from jaxds.errors import InputError
 from jaxds.io.read import columns
 from jaxds.io.read.coded import EMPTY, Coded
+from jaxds.io.read.keys import combine
 from jaxds.io.read.names import GAP_WORDS, id_key, label_key, trim
 from jaxds.io.read.numeric import refuse_ambiguous, to_numbers, to_seconds
 from jaxds.io.read.options import BESIDE, Options, as_list
 from jaxds.io.read.table import Answers, Table
 from jaxds.notes.phrases import flag, show
 
+KEPT = "keep_columns"
+# The keywords that divide the tasks, each with its field of `Annotations` and its noun.
+_DIVISIONS = {"by": ("groups", "group"), "cluster": ("clusters", "cluster")}
+
 
 def set_aside(table: Table, options: Options) -> Table:
     """Take these columns out of the table, unless the user gave them a role too."""
-    found = {}
+    found: dict[tuple[str, Hashable], list[int]] = {}
     for keyword in BESIDE:
-        for name in as_list(getattr(options, keyword)):
+        names = getattr(options, keyword)
+        if keyword in _DIVISIONS and isinstance(names, str) and not columns.find(table, names):
+            names = columns.split_names(names)
+        for name in as_list(names):
             if len(positions := columns.find(table, name)) != 1:
-                purpose = "to group the tasks by" if keyword == "by" else f"for {keyword}="
+                noun = keyword in _DIVISIONS and _DIVISIONS[keyword][1]
                 raise InputError(
                     f"{table.source} has {'more than one' if positions else 'no'} column "
-                    f"{show(name)} {purpose}. {columns.describe(table)}"
+                    f"{show(name)} {f'to {noun} the tasks by' if noun else f'for {keyword}='}. "
+                    + columns.describe(table)
                 )
-            found[keyword, name] = positions[0]
-    if not found:
+            found.setdefault((keyword, "" if keyword in _DIVISIONS else name), []).extend(positions)
+    beside = {key: combine(table, at) for key, at in found.items()}
+    if options.keep_columns and table.header:
+        # An index has no name, and a tool's own columns start with an underscore.
+        named = (at for at, name in enumerate(table.names) if str(name)[:1] not in "_")
+        beside |= {(KEPT, table.names[at]): table.column(at) for at in named}
+    if not beside:
         return table
     kept = {at for x in ("task", "worker") for at in columns.named(table, getattr(options, x), x)}
-    if columns.usual(table.names, "worker"):  # in a long table a group may be a part of the task
-        kept |= {at for (keyword, _), at in found.items() if keyword == "by"}
-    beside = {key: table.column(at) for key, at in found.items()}
-    return replace(table.blank(set(found.values()) - kept), beside=beside)
+    dividing = {at for keyword in _DIVISIONS for at in found.get((keyword, ""), ())}
+    # In a long table a group may be a part of the task. A column `system` makes no table long.
+    names = [
+        x for at, x in enumerate(table.names) if at not in dividing or columns.is_sure(x, "worker")
+    ]
+    kept |= dividing if columns.usual(names, "worker") else set()
+    return replace(table.blank({at for x in found.values() for at in x} - kept), beside=beside)
 
 
 def read_beside(answers: Answers, kept: np.ndarray, task: Coded, worker: Coded) -> dict[str, Any]:
@@ -46,12 +63,17 @@ def read_beside(answers: Answers, kept: np.ndarray, task: Coded, worker: Coded) 
     owners = {"task": Coded(tasks, task.values), "worker": Coded(workers, worker.values)}
     fields: dict[str, Any] = {}
     for (keyword, name), cells in answers.beside.items():
+        if keyword == KEPT:
+            rows, clashes = _first_rows(owners["task"], cells, cells.codes)
+            if not len(clashes):
+                fields.setdefault("columns", {})[str(name)] = _by_task(task, cells, rows)
+            continue
         column = cells.map(trim)
-        if keyword == "by":
-            words = "is in the group", "in"
+        if keyword in _DIVISIONS:
+            field, noun = _DIVISIONS[keyword]
+            words = f"is in the {noun}", "in"
             rows = _row_of_each(answers, "task", owners["task"], column, column.codes, words)
-            groups = zip(task.values, rows.tolist(), strict=True)
-            fields["groups"] = {one: column.at(row) for one, row in groups if row != EMPTY}
+            fields[field] = _by_task(task, column, rows)
             continue
         values, levels = _covariate(answers, column, used, name)
         rows = np.flatnonzero(kept)
@@ -62,6 +84,11 @@ def read_beside(answers: Answers, kept: np.ndarray, task: Coded, worker: Coded) 
         if levels:
             fields.setdefault("levels", {})[name] = levels
     return fields
+
+
+def _by_task(task: Coded, column: Coded, rows: np.ndarray) -> dict[Hashable, Hashable]:
+    pairs = zip(task.values, rows.tolist(), strict=True)
+    return {name: column.at(row) for name, row in pairs if row != EMPTY}
 
 
 def _covariate(
@@ -95,10 +122,8 @@ def _row_of_each(
     answers: Answers, role: str, ids: Coded, column: Coded, values: Any, words: tuple[str, str]
 ) -> np.ndarray:
     """The first filled row of each task or worker, or EMPTY. Its other rows must say the same."""
-    rows, (has, had) = np.flatnonzero(ids.filled & column.filled), words
-    first = np.full(len(ids.values), EMPTY)
-    first[ids.codes[rows[::-1]]] = rows[::-1]
-    if len(clashes := rows[values[first[ids.codes[rows]]] != values[rows]]):
+    (first, clashes), (has, had) = _first_rows(ids, column, values), words
+    if len(clashes):
         row = int(clashes[0])
         raise InputError(
             f"{answers.where(row)}: {role} {show(ids.at(row))} {has} {show(column.at(row))} here, "
@@ -106,3 +131,10 @@ def _row_of_each(
             f"{role}s, name both columns with {flag(role, 'A,B')}."
         )
     return first
+
+
+def _first_rows(ids: Coded, column: Coded, values: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The first filled row of each id, or EMPTY, and the rows that say otherwise."""
+    rows, first = np.flatnonzero(ids.filled & column.filled), np.full(len(ids.values), EMPTY)
+    first[ids.codes[rows[::-1]]] = rows[::-1]
+    return first, rows[values[first[ids.codes[rows]]] != values[rows]]

@@ -40,6 +40,9 @@ def join_sources(parts: Sequence[Answers]) -> Answers:
         at = int(np.searchsorted(starts, row, side="right")) - 1
         return places[at](row - starts[at])
 
+    def of_all(key: tuple[str, Hashable]) -> Coded:
+        return concatenate([x.beside.get(key, Coded.empty(len(x.task.codes))) for x in parts])
+
     return Answers(
         f"{parts[0].source} with {count(len(parts) - 1, 'other file')}",
         concatenate([part.task for part in parts]),
@@ -48,7 +51,7 @@ def join_sources(parts: Sequence[Answers]) -> Answers:
         where,
         gold=[pair for part in parts for pair in part.gold],
         question=parts[0].question,
-        beside={key: concatenate([part.beside[key] for part in parts]) for key in parts[0].beside},
+        beside={key: of_all(key) for part in parts for key in part.beside},
         wide=all(part.wide for part in parts),
         notes=[notes.in_file(part.source, note) for part in parts for note in part.notes],
         warnings=[
@@ -90,6 +93,8 @@ def build(answers: Answers, options: Options, earlier: Annotations | None = None
         worker_covariates={name: x[workers] for name, x in earlier.worker_covariates.items()},
         levels=earlier.levels,
         groups=earlier.groups,
+        clusters=earlier.clusters,
+        columns=earlier.columns,
         source=earlier.source,
     )
 

@@ -8,7 +8,7 @@ from typing import Any
 from jaxds.errors import InputError
 
 LAYOUTS = ("long", "wide", "matrix", "transposed", "counts")
-BESIDE = ("by", "label_covariates", "task_covariates", "worker_covariates")
+BESIDE = ("by", "cluster", "label_covariates", "task_covariates", "worker_covariates")
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Options:
     sheet: str | int | None = None
     frequency: Any = None
     by: Any = None
+    cluster: Any = None
+    keep_columns: bool = False
     label_covariates: Any = None
     task_covariates: Any = None
     worker_covariates: Any = None

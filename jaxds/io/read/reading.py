@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from jaxds.io.read import columns
+from jaxds.io.read.beside import KEPT
 from jaxds.io.read.coded import EMPTY, Coded, concatenate
 from jaxds.io.read.evidence import SAMPLE, Score, sample_rows, score, thinned
 from jaxds.io.read.keys import combine, fill_down
@@ -115,6 +116,8 @@ class Reading:
         if self.layout == "transposed":
             found.task, found.worker = found.worker, found.task
         names = self.column_names()
+        read = {(KEPT, table.names[at]) for at in (*self.worker, *self.label, *self.cells)}
+        found.beside = {key: x for key, x in found.beside.items() if key not in read}
         found.positional = not self.task or bool(table.steps and names["task"] == ["#"])
         found.question = self.question or str(next(iter(names["label"]), "label"))
         return found
@@ -135,7 +138,8 @@ class Reading:
         table, cells = self.whole, [self.table.column(at) for at in self.cells]
         filled = [np.flatnonzero(column.filled).astype(np.int32) for column in cells]
         labels = [column.take(rows) for column, rows in zip(cells, filled, strict=True)]
-        if table.beside:  # a row without an answer has its covariates too
+        # A row without an answer has its covariates too.
+        if any(keyword != KEPT for keyword, _ in table.beside):
             filled.append(np.arange(table.height, dtype=np.int32))
             labels.append(Coded.empty(table.height))
         order = np.argsort(rows := np.concatenate(filled), kind="stable")

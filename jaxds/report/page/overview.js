@@ -62,12 +62,16 @@ function drawGroups() {
   if (!content.groups) return byId("groups").remove();
   const [group, kind] = [textColumn("Group", "group"), textColumn("Class", "class")];
   const shares = [group, kind, numberColumn("Tasks", "tasks", whole), ...intervalColumns("Share", "share")];
-  const gaps = intervalColumns("Difference", "difference", (x) => signed(100 * x, 1), (x) => (1 + x) / 2);
+  const graded = "mean" in content.groups;
+  if (graded) shares.push(...intervalColumns("Mean grade", "mean", (x) => x.toFixed(2)).slice(0, 2));
+  const widest = Math.max(1, ...["difference_low", "difference_high"].flatMap((key) => content.differences[key].map(Math.abs)));
+  const gaps = intervalColumns("Difference", "difference", (x) => graded ? signed(x, 2) : signed(100 * x, 1), (x) => (1 + x / widest) / 2);
+  const compared = graded ? "mean grade minus the other's" : "share minus the other's, in percentage points";
   byId("groups").append(
     namedList("groups", shares, ["group", "class"], "No task has a group."),
     heading("Differences"),
-    hint("The group's share minus the other's, in percentage points. Where the interval holds 0, the two may be equal."),
-    namedList("differences", [group, textColumn("Other", "other"), kind, ...gaps], ["group", "other"], "There is only one group."),
+    hint(`The group's ${compared}. All intervals hold together 95% of the time. Where one holds 0, the two may be equal.`),
+    namedList("differences", [group, textColumn("Other", "other"), ...graded ? [] : [kind], ...gaps], ["group", "other"], "There is only one group."),
   );
 }
 

@@ -1,0 +1,93 @@
+"""Means in groups of tasks, with intervals that allow for clusters and for many comparisons.
+
+An outcome lies between 0 and 1: a class's share, or a grade on its scale. An estimate's error is
+about a sum of one term for each task. Tasks that share a prompt or a document vary together, so
+each cluster's terms are summed first, and the variance is taken over the clusters. A cluster that
+has tasks in two groups makes their estimates covary, which pairs two systems on the same prompts.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import stdtrit
+
+from jaxds.analysis.interval import Interval, spanning
+
+LEVEL = 0.95
+
+
+class Grouping:
+    """The group of each row, and its cluster. Without clusters each row is its own."""
+
+    def __init__(self, group: np.ndarray, groups: int, cluster: np.ndarray | None = None) -> None:
+        self.group, self.groups, self.cluster = group, groups, cluster
+        self.size = np.bincount(group, minlength=groups)[:, None]
+
+    def total(self, values: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
+        """The sums of each column of `values`, which has these rows, (groups, columns)."""
+        return np.stack([np.bincount(self.group[rows], x, self.groups) for x in values.T], axis=1)
+
+    def variance(self, terms: np.ndarray) -> np.ndarray:
+        """That of each group's sum of the terms, (groups, columns)."""
+        if self.cluster is None:
+            return self.total(terms**2)
+        return np.stack([self._by_cluster(x).power(2).sum(axis=1) for x in terms.T], axis=1)
+
+    def covariance(self, terms: np.ndarray, first: np.ndarray, second: np.ndarray) -> Any:
+        """That between the sums of pairs of groups, (pairs, columns)."""
+        if self.cluster is None:
+            return 0
+        sums = map(self._by_cluster, terms.T)
+        return np.stack([(x @ x.T).toarray()[first, second] for x in sums], axis=1)
+
+    def effective(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """To how many rows, and clusters, of equal weight these weights amount (Kish, 1965)."""
+        column = weights[:, None]
+        square = self.total(column) ** 2
+        rows, clusters = self.total(column**2), self.variance(column)
+        return square / rows.clip(1e-300), square / clusters.clip(1e-300)
+
+    def _by_cluster(self, values: np.ndarray) -> sparse.csr_array:
+        assert self.cluster is not None
+        shape = self.groups, self.cluster.max(initial=0) + 1
+        return sparse.csr_array((values, (self.group, self.cluster)), shape)
+
+
+class Means(NamedTuple):
+    """The first three are (groups, columns), and as for `wilson`."""
+
+    estimate: np.ndarray
+    variance: np.ndarray
+    trials: np.ndarray
+    grouping: Grouping
+    terms: np.ndarray  # (rows, columns) each row's part in the error of its group's estimate
+    weights: np.ndarray  # (rows,) for how many rows each one speaks
+    others: Sequence[np.ndarray] = ()  # other models' estimates, which an interval spans
+    lowest: float = 0.0  # what an outcome of 0 stands for
+    span: float = 1.0  # and how much more 1 does
+
+    def interval(self, level: float = LEVEL) -> Interval:
+        """Few clusters count for less, as Student's t says (Korn and Graubard, 1998)."""
+        freedom = np.maximum(np.array(self.grouping.effective(self.weights)) - 1, 0.1)
+        rows, clusters = stdtrit(freedom, (1 + level) / 2) ** 2 * (1 + 1 / freedom)
+        variance, trials = self.variance * (clusters / rows), self.trials * (rows / clusters)
+        found = spanning(self.estimate, self.others, variance, trials, level)
+        estimate, low, high = (self.lowest + self.span * x for x in found[:3])
+        return Interval(estimate, low, high, self.span * np.sqrt(self.variance))
+
+    def differences(self, first: np.ndarray, second: np.ndarray, level: float = LEVEL) -> Interval:
+        """Of pairs of groups, from their intervals and their correlation (Newcombe, 1998)."""
+        each = self.interval(level)
+        a, b = (Interval(*(x[side] for x in each)) for side in (first, second))
+        scale = np.sqrt(self.variance[first] * self.variance[second]).clip(1e-300)
+        correlation = np.clip(self.grouping.covariance(self.terms, first, second) / scale, -1, 1)
+
+        def joined(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+            return np.sqrt(np.maximum(x**2 + y**2 - 2 * correlation * x * y, 0))
+
+        gap = a.estimate - b.estimate
+        low = gap - joined(a.estimate - a.low, b.high - b.estimate)
+        high = gap + joined(a.high - a.estimate, b.estimate - b.low)
+        return Interval(gap, low, high, joined(a.standard_error, b.standard_error))
