@@ -1,7 +1,7 @@
 """Random known answers on real sets: what they gain, and whether intervals and `accept=` hold."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +24,8 @@ def jobs(settings: Settings) -> list[Job]:
         partial(study, name=name, seed=seed)
         for name in names
         if ((truth := real_sets.load(name)[1]) >= 0).all()
-        for study in (figures, acceptance)[: 1 + (len(truth) > ACCEPT_GOLD)]
-        for seed in settings.seeds(100)
+        for study in (figures, own_draw, acceptance)[: 2 + (len(truth) > ACCEPT_GOLD)]
+        for seed in settings.seeds(25 if study is own_draw else 100)
     ]
 
 
@@ -34,6 +34,11 @@ def with_gold(name: str, seed: int, size: int, **options: Any) -> tuple[Any, np.
     drawn = np.random.default_rng(seed).choice(len(truth), size, replace=False)
     gold = {data.tasks[task]: data.classes[truth[task]] for task in drawn.tolist()}
     return timed_fit(data, "auto", gold=gold, **options)[0], truth
+
+
+@cache
+def without_gold(name: str) -> Any:
+    return timed_fit(real_sets.load(name)[0], "auto")[0]
 
 
 def figures(name: str, seed: int) -> Iterator[Row]:
@@ -50,8 +55,24 @@ def figures(name: str, seed: int) -> Iterator[Row]:
         "shares covered, %": covered(share, np.array([np.mean(truth == k) for k in classes])),
         "width, of the gold's": float(np.mean((share.high - share.low) / np.diff(alone)[:, 0])),
         "accuracies covered, %": covered(accuracy, right),
+        "width": float(100 * np.mean(share.high - share.low)),
+        "error without gold, %": label_error(without_gold(name).probabilities, others),
         "error, %": label_error(result.probabilities, others),
         "log loss": log_loss(result.probabilities, others),
+    }
+
+
+def own_draw(name: str, seed: int) -> Iterator[Row]:
+    """As many known answers, on the tasks that `--draw-gold` chooses."""
+    data, truth = real_sets.load(name)
+    drawn = without_gold(name).report.draw_gold(GOLD, seed=seed)
+    labels = {task: data.classes[k] for task, k in zip(data.tasks, truth, strict=True)}
+    gold = drawn.with_columns(label=pl.Series([labels[task] for task in drawn["task"]]))
+    result = timed_fit(data, "auto", gold=gold)[0]
+    share, shares = result.report.shares, np.bincount(truth, minlength=data.shape[2]) / len(truth)
+    yield {
+        "own draw: covered, %": covered(share, shares),
+        "own draw: width": float(100 * np.mean(share.high - share.low)),
     }
 
 

@@ -45,6 +45,7 @@ from .model.votes import vote as vote
 from .moments.cooccurrence import Moments as Moments
 from .moments.cooccurrence import cooccurrence as cooccurrence
 from .moments.cooccurrence import expected_moments as expected_moments
+from .report.judges import judges as judges
 from .solve.criterion import minimise as minimise
 from .solve.solution import Solution as Solution
 from .stream.api import fit_stream as fit_stream

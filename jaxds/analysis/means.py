@@ -91,3 +91,18 @@ class Means(NamedTuple):
         low = gap - joined(a.estimate - a.low, b.high - b.estimate)
         high = gap + joined(a.high - a.estimate, b.estimate - b.low)
         return Interval(gap, low, high, joined(a.standard_error, b.standard_error))
+
+
+def plain_means(values: np.ndarray, grouping: Grouping) -> Means:
+    """Each group's mean of values that are all known. They are 0 or more."""
+    span, size = values.max(initial=1), grouping.size.clip(1)
+    mean = grouping.total(column := values[:, None] / span) / size
+    terms = (column - mean[grouping.group]) / size[grouping.group]
+    return from_terms(mean, terms, grouping)._replace(span=span)
+
+
+def from_terms(estimate: np.ndarray, terms: np.ndarray, grouping: Grouping) -> Means:
+    """Rows of equal weight. Where they all say the same, each is one trial."""
+    variance, spread = grouping.variance(terms), estimate * (1 - estimate)
+    trials = np.where(variance * spread > 1e-20, spread / (variance + 1e-300), grouping.size)
+    return Means(estimate, variance, trials, grouping, terms, np.ones(len(terms)))

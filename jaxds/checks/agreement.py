@@ -24,22 +24,36 @@ class Agreement(NamedTuple):
         return notes.alpha(*self)
 
 
-@remembered
+class Disagreement(NamedTuple):
+    """The mean distance between two answers to one task, and between any two answers."""
+
+    observed: float
+    by_chance: float
+    totals: np.ndarray  # (classes,) the answers that have another beside them
+
+
 def agreement(data: Annotations, *, ordered: bool = False) -> Agreement:
     """Alpha over the tasks with two workers or more. A worker's repeats make one rating."""
     scale = "ordinal" if ordered else "nominal"
-    data = data.with_repeats("share") if data.repeats == "all" else data
-    with on_numpy():
-        pairs = sum_blocks(lambda block, _: _coincidences(block), data)
-    totals = pairs.sum(axis=1)
+    observed, by_chance, totals = disagreement(data, ordered=ordered)
     if not totals.any():
         return Agreement(None, scale, notes.no_task_has_two_workers())
     if np.count_nonzero(totals) == 1:
         return Agreement(None, scale, notes.all_compared_answers_alike())
-    ranks = np.cumsum(totals) - totals / 2
+    return Agreement(float(1 - observed / by_chance * (1 - 1 / totals.sum())), scale)
+
+
+@remembered
+def disagreement(data: Annotations, *, ordered: bool) -> Disagreement:
+    """Classes are 1 apart, and ordered ones by the square of the share of answers between them."""
+    data = data.with_repeats("share") if data.repeats == "all" else data
+    with on_numpy():
+        pairs = sum_blocks(lambda block, _: _coincidences(block), data)
+    totals = pairs.sum(axis=1)
+    shares = totals / (size := max(totals.sum(), 1))
+    ranks = np.cumsum(shares) - shares / 2
     distance = np.subtract.outer(ranks, ranks) ** 2 if ordered else 1 - np.eye(len(totals))
-    by_chance = totals @ distance @ totals / (totals.sum() - 1)
-    return Agreement(float(1 - (pairs * distance).sum() / by_chance), scale)
+    return Disagreement((pairs * distance).sum() / size, shares @ distance @ shares, totals)
 
 
 def shared_tasks(data: Annotations, workers: np.ndarray) -> np.ndarray:

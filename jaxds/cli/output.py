@@ -26,7 +26,7 @@ from jaxds.notes.phrases import SHOWN_NAMES
 from jaxds.report import tables
 from jaxds.report.catalogue import further_tables
 from jaxds.report.files import FILES, PAGE, WORKBOOK, fit_files
-from jaxds.report.headlines import gold_lines, group_lines
+from jaxds.report.headlines import agreement_lines, gold_lines, group_lines
 from jaxds.report.spreadsheet import SHEETS, as_workbook
 
 _CSV = "labels", "workers", "confusion"
@@ -53,7 +53,8 @@ def deliver(
     """Write a fit, and tell the user about it."""
     outcome = result.method + ending(result.converged, result.steps)
     alpha = agreement(result.data, ordered=bool(result.options.get("ordered")))
-    scores = _announce(result, truth, outcome, f"agreement: {alpha}")
+    lines = f"agreement: {alpha}", *agreement_lines(result.report)
+    scores = _announce(result, truth, outcome, *lines)
     if folder is None:
         _print_labels(result)
     else:
@@ -101,6 +102,19 @@ def deliver_queue(
     _write(folder, writers | {QUEUE_FILES[-1]: workbook}, inputs)
     tell(notes=left_out, warnings=_formula_warnings(result.data, str(folder / QUEUE_FILES[-1])))
     _tell_stale(folder, set(QUEUE_FILES[:-1]) - writers.keys())
+
+
+def deliver_judges(
+    sheets: dict[str, pl.DataFrame], judges: Names, folder: Path | None, inputs: Sequence[str]
+) -> None:
+    """Write the tables of `jaxds judges`, of which standard output takes the first."""
+    if folder is None:
+        tell(warnings=_formulas("the judges.xlsx of --out DIR", judges))
+        _print_table(sheets["judges"])
+        return
+    writers: dict[str, Writer] = {f"{name}.csv": _csv(table) for name, table in sheets.items()}
+    _write(folder, writers | {"judges.xlsx": as_workbook(sheets)[0]}, inputs)
+    tell(warnings=_formulas(str(folder / "judges.xlsx"), judges))
 
 
 def save(result: Result, scores: Scores | None, folder: Path, inputs: Sequence[str]) -> None:
@@ -192,7 +206,11 @@ def _csv(table: pl.DataFrame) -> Writer:
 def formula_warnings(data: Annotations, workbook: str, *more: Names) -> list[str]:
     """A warning if a spreadsheet would run some text of a table of tasks, or of these names."""
     kept = [list(x) for name, cells in data.columns.items() for x in ([name], cells.values())]
-    names = list(dict.fromkeys(tables.formula_names(data.classes, *more, data.tasks, *kept)))
+    return _formulas(workbook, data.classes, *more, data.tasks, *kept)
+
+
+def _formulas(workbook: str, *written: Names) -> list[str]:
+    names = list(dict.fromkeys(tables.formula_names(*written)))
     return [formulas_in_csv(len(names), names[:SHOWN_NAMES], workbook)] if names else []
 
 

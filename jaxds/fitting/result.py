@@ -158,8 +158,9 @@ class Result:
         """A table of the result, under the user's own names.
 
         The tables are "labels", "workers", "confusion", "classes", "disagreements", "relabel",
-        "overlap", "copies" and "actions". A fit with `by=` also has "groups" and "differences",
-        one with random gold has "outcomes", and one with `history=`, or a prediction, "changes".
+        "overlap", "copies", "actions" and "agreement". A fit with `by=` also has "groups" and
+        "differences", one with random gold has "outcomes", and one with `history=`, or a
+        prediction, has "changes".
         """
         from jaxds.report.frames import as_polars
 

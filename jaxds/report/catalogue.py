@@ -18,6 +18,7 @@ from jaxds.report.actions import actions_table, changes_table
 from jaxds.report.findings import Findings
 from jaxds.report.queue import requests_table
 from jaxds.report.tables import (
+    agreement_table,
     as_text,
     confusion_table,
     labels_table,
@@ -179,4 +180,5 @@ TABLES: dict[str, Callable[[Catalogue], pl.DataFrame]] = {
     "groups": _groups,
     "differences": _differences,
     "outcomes": _outcomes,
+    "agreement": lambda found: agreement_table(found.measures),
 }

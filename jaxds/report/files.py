@@ -56,7 +56,8 @@ def _summary(report: Report, scores: Scores | None) -> dict[str, Any]:
         "notes": result.notes,
         "warnings": result.warnings,
         **({} if scores is None else {"scores": scores._asdict()}),
-        "agreement": report.agreement._asdict(),
+        "agreement": report.agreement._asdict()
+        | {"measures": report.table("agreement").to_dicts()},
         "shares": report.table("classes").drop("tasks").to_dicts(),
         "intervals_rest_on": "the models" if gold is None else "known answers",
     }

@@ -14,6 +14,7 @@ from jaxds.analysis.own_columns import raters_of
 from jaxds.analysis.prediction_powered import GoldFigures
 from jaxds.analysis.raters import RaterFigures
 from jaxds.analysis.relabel import Requests, Team, worth_relabelling
+from jaxds.analysis.reliability import agreement_measures
 from jaxds.analysis.shares import means_by_model
 from jaxds.checks.agreement import Agreement, agreement, shared_tasks, vote_counts
 from jaxds.checks.copies import Copies
@@ -109,6 +110,11 @@ class Findings:
     def agreement(self) -> Agreement:
         """Krippendorff's alpha of the answers; ordinal if the fit took the classes as ordered."""
         return agreement(self.data, ordered=bool(self.result.options.get("ordered")))
+
+    @cached_property
+    def measures(self) -> dict[str, Interval]:
+        """Alpha, raw agreement and kappa, with their intervals."""
+        return agreement_measures(self.data, bool(self.result.options.get("ordered")))
 
     @cached_property
     def gold(self) -> GoldFigures | None:

@@ -7,6 +7,7 @@ from jaxds.checks.sampling import sample
 from jaxds.checks.scores import Scores
 from jaxds.fitting.record import FLAGS
 from jaxds.notes import known
+from jaxds.notes.judges import agreement_among
 from jaxds.notes.phrases import SHOWN_NAMES, count, points
 from jaxds.report import ratings
 from jaxds.report.catalogue import Catalogue
@@ -33,7 +34,7 @@ def headlines(report: Catalogue, scores: Scores | None = None) -> list[str]:
             f"Accepted, with the aim that {result.options['accept']:.1%} are right: "
             f"{result.accepted.sum():,} of {count(labelled, 'label')}, known answers included."
         )
-    lines += [*gold_lines(report), *group_lines(report)]
+    lines += [*agreement_lines(report), *gold_lines(report), *group_lines(report)]
     if scores is not None:
         lines.append(
             f"Against the truth of {count(scores.tasks, 'task')}"
@@ -62,6 +63,12 @@ def _rating_lines(report: Catalogue, where: str) -> list[str]:
         f"lies within {points(reach)} of its expected rating.",
         f"That interval is wider than half of the scale for {wide}{where}.",
     ]
+
+
+def agreement_lines(report: Catalogue) -> list[str]:
+    """The measures of agreement that a paper reports."""
+    whom = "the workers" + (report.sampled and f" in {report.sampled}")
+    return [agreement_among(whom, report.measures)] if report.measures else []
 
 
 def gold_lines(report: Catalogue) -> list[str]:

@@ -1,11 +1,12 @@
 """A result as tables. Names are written verbatim, so that they join back to the input."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import polars as pl
 
+from jaxds.analysis.interval import Interval
 from jaxds.analysis.own_columns import own_columns
 from jaxds.data import Annotations, Names, PackedNames, take_names
 from jaxds.fitting.costs import cheapest
@@ -96,6 +97,12 @@ def with_own_columns(table: pl.DataFrame, result: Result, unit: str) -> pl.DataF
         pl.Series("model_" * (name in table.columns) + name, x, nan_to_null=True)
         for name, x in own_columns(result, unit).items()
     )
+
+
+def agreement_table(measures: Mapping[str, Interval]) -> pl.DataFrame:
+    """One row a measure of agreement."""
+    schema = {"measure": pl.String, "value": pl.Float64, "low": pl.Float64, "high": pl.Float64}
+    return pl.DataFrame([(name, *x[:3]) for name, x in measures.items()], schema, orient="row")
 
 
 def confusion_table(result: Result) -> pl.DataFrame:

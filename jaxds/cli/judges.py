@@ -1,0 +1,61 @@
+"""`jaxds judges`."""
+
+import argparse
+import os
+from pathlib import Path
+from typing import Any
+
+from jaxds.cli.options import add_command, tell
+from jaxds.cli.progress import working
+from jaxds.cli.reading import add_reading_arguments, reading_options, split_names
+from jaxds.io.paths import expand
+
+_DETAILS = """The table has a row for each judge. winning_rate is the share of the people whom the
+judge can replace, by the alternative annotator test, and 0.5 passes. advantage_probability is how
+often it is at least as good as a person.
+
+examples:
+  jaxds judges verdicts.csv --people people.csv > judges.csv
+  jaxds judges grades.csv --people people.csv --ordered --cluster document --out results
+  jaxds judges everyone.csv --people ann,bob,eve --margin 0.1
+"""
+
+
+def register(commands: Any) -> None:
+    summary = "compare judges, and panels of them, with people who may disagree"
+    parser = add_command(commands, "judges", summary, _DETAILS)
+    add = parser.add_argument
+    add(
+        "--people",
+        required=True,
+        metavar="FILE",
+        help="the answers of several people to some of the tasks, or A,B,C for the workers of the "
+        "input who are people",
+    )
+    add(
+        "--margin",
+        type=float,
+        default=0.2,
+        metavar="SHARE",
+        help="how much worse than a person a judge may be, for being cheaper: 0.2 against experts "
+        "(the default), and 0.1 against a crowd",
+    )
+    add("--ordered", action="store_true", help="the classes are grades, so a near miss is better")
+    add("--out", type=Path, metavar="DIR", help="write judges.csv, panels.csv and agreement.csv")
+    add_reading_arguments(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    with working("comparing"):
+        from jaxds.cli.output import check_output, deliver_judges
+        from jaxds.report.judges import TABLES, compare_judges
+
+        inputs = [*args.files, *expand(args.people)]
+        check_output(args.out, inputs, [*(f"{name}.csv" for name in TABLES), "judges.xlsx"])
+        people = [args.people] if os.path.exists(args.people) else split_names(args.people)
+        found = compare_judges(args.paths, people, args.margin, args.ordered, reading_options(args))
+        summary, warnings = repr(found), found.warnings
+    tell(found.data.describe(), summary, notes=found.data.notes, warnings=warnings)
+    tables = {name: found.to_polars(name) for name in TABLES}
+    deliver_judges(tables, found.data.workers[: found.size], args.out, inputs)

@@ -1,0 +1,79 @@
+"""The answers of judges and of people as one set of labels, on the tasks that both answered."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+import numpy as np
+
+from jaxds.data import Annotations, first_answers, take_names
+from jaxds.errors import InputError
+from jaxds.io.read.names import match_names
+from jaxds.io.read.ratings import as_numbers
+from jaxds.notes.judges import classes_of_people_alone, tasks_of_people_alone
+from jaxds.notes.phrases import SHOWN_NAMES, listing
+
+
+def side_by_side(judges: Annotations, people: Annotations, ordered: bool) -> Annotations:
+    """The judges are the first workers. Of repeated answers only the first that counts is kept."""
+    task = match_names(people.tasks, judges.tasks, labels=False)
+    if (task < 0).all():
+        raise InputError(
+            f"the people answered none of the judges' tasks. They have {listing(people.tasks, 3)}, "
+            f"and the judges {listing(judges.tasks, 3)}."
+        )
+    classes, of_judges, of_people = _classes(judges, people, ordered)
+    own, theirs = first_answers(judges), first_answers(people)
+    theirs = theirs[task[people.task[theirs]] >= 0]
+    warnings = []
+    if absent := take_names(people.tasks, np.flatnonzero(task < 0)):
+        warnings.append(tasks_of_people_alone(len(absent), list(absent[:SHOWN_NAMES])))
+    if not ordered and (more := classes[len(judges.classes) :]):
+        warnings.append(classes_of_people_alone(more, judges.classes))
+    both = Annotations(
+        np.r_[judges.task[own], task[people.task[theirs]]],
+        np.r_[judges.worker[own], len(judges.workers) + people.worker[theirs]],
+        np.r_[of_judges[judges.answer[own]], of_people[people.answer[theirs]]],
+        None,
+        judges.tasks,
+        (*judges.workers, *people.workers),
+        classes,
+        clusters=judges.clusters,
+        warnings=tuple(warnings),
+    )
+    shared = np.isin(np.arange(len(judges.tasks)), task[people.task[theirs]]) & judges.answered()
+    return both.select(shared)
+
+
+def of_workers(data: Annotations, chosen: np.ndarray) -> Annotations:
+    """The labels of the marked workers, with every task and class."""
+    rows = chosen[data.worker]
+    return replace(
+        data,
+        task=data.task[rows],
+        worker=(np.cumsum(chosen) - 1)[data.worker[rows]],
+        answer=data.answer[rows],
+        share=None if data.share is None else data.share[rows],
+        workers=take_names(data.workers, np.flatnonzero(chosen)),
+        label_covariates={},
+        worker_covariates={},
+    )
+
+
+def _classes(
+    judges: Annotations, people: Annotations, ordered: bool
+) -> tuple[tuple[Hashable, ...], np.ndarray, np.ndarray]:
+    """All classes, and the positions among them of the judges' and of the people's."""
+    found = match_names(people.classes, judges.classes, labels=True)
+    more = take_names(people.classes, np.flatnonzero(found < 0))
+    classes, own = (*judges.classes, *more), np.arange(len(judges.classes))
+    found[found < 0] = len(own) + np.arange(len(more))
+    if ordered and (values := as_numbers(classes)) is not None:
+        rank = np.argsort(order := np.argsort(values))
+        return tuple(take_names(classes, order)), rank[own], rank[found]
+    if len(more) == len(people.classes) or (ordered and more):
+        raise InputError(
+            f"the people answer {listing(people.classes)}, and the judges "
+            f"{listing(judges.classes)}. Write the classes alike, and declare them all with "
+            "--classes (classes= in Python)."
+        )
+    return classes, own, found
