@@ -1,14 +1,16 @@
-"""The reference is current, and the README's example of the core and the tutorial run."""
+"""The reference is current, and the README's example of the core and the guides run."""
 
 import re
 from pathlib import Path
 
 import jax
 import numpy as np
+import polars as pl
 import pytest
 
 import jaxds
-from experiments import reference
+from experiments import designs, reference
+from jaxds.cli import main
 
 pytestmark = pytest.mark.slow
 
@@ -37,3 +39,28 @@ def test_the_tutorial_runs_and_shows_what_it_says():
     assert min(names["losses"], key=names["losses"].get) == "ours"
     assert names["check"].p_value > 0.05
     assert np.isfinite(names["effect"]).all()
+
+
+def test_the_guide_to_evaluation_runs_and_shows_what_it_says(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("statsmodels")
+    page = (Path(__file__).parents[1] / "docs" / "evaluation.md").read_text("utf-8")
+    draw, fit = (x.split()[1:] for x in re.findall(r"```sh\n(.*?)\n```", page, re.DOTALL))
+    data, truth, system, prompt = designs.simulated()
+    words = 100 + 30 * truth + np.random.default_rng(0).integers(100, size=len(truth))
+    of_task = {"system": np.array(list("ABCD"))[system], "prompt": prompt, "words": words}
+    table = {"task": data.task, "judge": [f"judge{x}" for x in data.worker], "grade": data.answer + 1}
+    monkeypatch.chdir(tmp_path)
+    pl.DataFrame(table | {x: y[data.task] for x, y in of_task.items()}).write_csv("verdicts.csv")
+    assert main(draw[:-2]) == 0
+    drawn = pl.read_csv(capsys.readouterr().out.encode())
+    drawn.with_columns(label=truth[drawn["task"]] + 1).write_csv(draw[-1])
+    assert main(fit) == 0
+    told = capsys.readouterr().err
+    print(told, open("results/groups.csv").read(), open("results/differences.csv").read(), open("verdicts.csv").read()[:90], np.bincount(system,truth+1)/500, data.answer.reshape(100,4,-1).mean(axis=(0,2))+1) #DBG
+    assert "warning" not in told
+    for line in re.findall(r"```text\n(.*?)\n```", page, re.DOTALL)[1].splitlines():
+        assert line in told
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], names := {})
+    columns = np.column_stack([words, np.eye(4)[system]])
+    low, high = names["line"].conf_int().loc["words"]
+    assert low < np.linalg.lstsq(columns, truth)[0][0] < high < 1.5 * low

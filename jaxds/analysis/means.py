@@ -81,7 +81,8 @@ class Means(NamedTuple):
         """Of pairs of groups, from their intervals and their correlation (Newcombe, 1998)."""
         each = self.interval(level)
         a, b = (Interval(*(x[side] for x in each)) for side in (first, second))
-        scale = np.sqrt(self.variance[first] * self.variance[second]).clip(1e-300)
+        variance = np.maximum(self.variance, self.grouping.variance(self.terms))
+        scale = np.sqrt(variance[first] * variance[second]).clip(1e-300)
         correlation = np.clip(self.grouping.covariance(self.terms, first, second) / scale, -1, 1)
 
         def joined(x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -159,9 +159,11 @@ def corrected_means(
     if f.shape[1] > 1:
         estimate /= estimate.sum(axis=1, keepdims=True).clip(1e-12)
     rows, clusters = grouping.effective(weights)
-    seen, spread = grouping.variance(terms) + 1e-30, estimate * (1 - estimate)
-    trials = spread / (seen + (miss / rows.clip(1)) ** 2)
-    # Where the estimate is 0 or 1 it has no variance, and the clusters are the trials.
-    trials = np.maximum(trials, np.minimum(clusters, np.where(spread > 0, spread / seen, np.inf)))
-    trials = np.where(rows > 0, trials, 0)
-    return Means(estimate, spread / np.maximum(trials, 1), trials, grouping, terms, weights)
+    seen = grouping.variance(terms) + 1e-30
+    variance = seen + (miss / rows.clip(1)) ** 2
+    # As many trials as give this variance. Next to 0 or 1 that would be none, so step back from it.
+    edge = np.sqrt(variance).clip(max=0.5)
+    spread = (inner := estimate.clip(edge, 1 - edge)) * (1 - inner)
+    trials = np.maximum(spread / variance, np.minimum(clusters, spread / seen)) * (rows > 0)
+    variance = estimate * (1 - estimate) / trials.clip(1)
+    return Means(estimate, variance, trials, grouping, terms, weights)

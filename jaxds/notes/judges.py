@@ -1,6 +1,7 @@
 """What jaxds says of judges beside people, and of agreement."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
 from jaxds.notes import note
 from jaxds.notes.phrases import count, join, listing, show
@@ -37,7 +38,7 @@ def judges_that_replace(passed: Sequence[Hashable], tested: int, margin: float) 
 
 
 @note
-def agreement_among(whom: str, measures: Mapping[str, Sequence[float]]) -> str:
+def agreement_among(whom: str, measures: Mapping[str, Sequence[Any]]) -> str:
     said = [f"{name} {x[0]:.3f} ({x[1]:.3f} to {x[2]:.3f})" for name, x in measures.items()]
     return f"Agreement among {whom}, with 95% intervals: {'; '.join(said)}."
 

@@ -1,6 +1,6 @@
 """What jaxds says of known answers, and of the figures that rest on them."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from jaxds.notes import note
 from jaxds.notes.phrases import count, join, show
@@ -140,22 +140,21 @@ def mean_grade(estimate: float, low: float, high: float) -> str:
     return f"The mean grade is {estimate:.2f} ({low:.2f} to {high:.2f})."
 
 
-def _compared(group: str, other: str, name: str | None) -> str:
-    what = "mean grade" if name is None else f"share of {show(name)}"
-    return f"{what} in {show(group)} less that in {show(other)}"
-
-
-def _gap(value: float, name: str | None) -> str:
-    return f"{value:+.2f}" if name is None else f"{100 * value:+.1f}"
+def _measure(name: str | None) -> tuple[str, Callable[[float], str], str]:
+    """What is compared, how a difference in it is written, and its unit."""
+    if name is None:
+        return "mean grade", lambda x: f"{x:+.2f}", ""
+    return f"share of {show(name)}", lambda x: f"{100 * x:+.1f}", " points"
 
 
 @note
 def group_difference(
     group: str, other: str, name: str | None, difference: float, low: float, high: float
 ) -> str:
+    what, gap, unit = _measure(name)
     return (
-        f"The {_compared(group, other, name)} is {_gap(difference, name)}"
-        f"{' points' * (name is not None)} ({_gap(low, name)} to {_gap(high, name)})."
+        f"The {what} in {show(group)} less that in {show(other)} is {gap(difference)}{unit} "
+        f"({gap(low)} to {gap(high)})."
     )
 
 
@@ -169,9 +168,10 @@ def clear_differences(clear: int, compared: int) -> str:
 
 @note
 def surest_difference(group: str, other: str, name: str | None, bound: float) -> str:
+    what, gap, unit = _measure(name)
     return (
-        f"The surest: the {_compared(group, other, name)} is {_gap(bound, name)}"
-        f"{' points' * (name is not None)} or {'more' if bound > 0 else 'less'}."
+        f"The surest of them: the {what} in {show(group)} is at least {gap(bound)[1:]}{unit} "
+        f"{'above' if bound > 0 else 'below'} that in {show(other)}."
     )
 
 

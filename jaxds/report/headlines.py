@@ -13,6 +13,8 @@ from jaxds.report import ratings
 from jaxds.report.catalogue import Catalogue
 from jaxds.report.findings import SURE
 
+_FEW = 6  # the differences between four groups
+
 
 def headlines(report: Catalogue, scores: Scores | None = None) -> list[str]:
     """The summary, in plain words."""
@@ -106,7 +108,7 @@ def _difference_lines(report: Catalogue) -> list[str]:
     bound = pl.when(low > 0).then(low).when(high < 0).then(high)
     clear = table.select("group", "other", "class", bound=bound).drop_nulls("bound")
     told: list[str] = [known.clear_differences(clear.height, table.height)] * (table.height > 1)
-    if table.height <= SHOWN_NAMES:
+    if table.height <= _FEW:
         return [*(known.group_difference(*row) for row in table.rows()), *told]
     surest = clear.sort(pl.col("bound").abs()).tail(1)
     return [*told, *(known.surest_difference(*row) for row in surest.rows())]

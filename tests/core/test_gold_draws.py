@@ -290,3 +290,12 @@ def test_grades_are_compared_by_their_means_and_many_comparisons_hold_together(t
     assert labels.columns[-3:] == ["system", "half", "length"]
     assert labels["length"].to_list() == outcomes["length"].to_list() == [*np.arange(2000) / 4]
     np.testing.assert_allclose(outcomes["grade"], 10 * truth, atol=1e-9)
+
+
+def test_a_share_near_zero_keeps_a_short_interval():
+    """The model's probabilities vary, and so does the estimate, which no binomial's would at 0."""
+    rng, y = np.random.default_rng(0), np.zeros((500, 1))
+    for _ in range(20):
+        f, weights = rng.random(y.shape) ** 8 / 3, 5.0 * (rng.permutation(500) < 100)
+        found = corrected_means(f, y, weights, Grouping(np.zeros(500, int), 1)).interval()
+        assert found.low.item() < 0.001 < 0.02 < found.high.item() < 0.06
