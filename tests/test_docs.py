@@ -48,7 +48,11 @@ def test_the_guide_to_evaluation_runs_and_shows_what_it_says(tmp_path, monkeypat
     data, truth, system, prompt = designs.simulated()
     words = 100 + 30 * truth + np.random.default_rng(0).integers(100, size=len(truth))
     of_task = {"system": np.array(list("ABCD"))[system], "prompt": prompt, "words": words}
-    table = {"task": data.task, "judge": [f"judge{x}" for x in data.worker], "grade": data.answer + 1}
+    table = {
+        "task": data.task,
+        "judge": [f"judge{x}" for x in data.worker],
+        "grade": data.answer + 1,
+    }
     monkeypatch.chdir(tmp_path)
     pl.DataFrame(table | {x: y[data.task] for x, y in of_task.items()}).write_csv("verdicts.csv")
     assert main(draw[:-2]) == 0
@@ -56,7 +60,6 @@ def test_the_guide_to_evaluation_runs_and_shows_what_it_says(tmp_path, monkeypat
     drawn.with_columns(label=truth[drawn["task"]] + 1).write_csv(draw[-1])
     assert main(fit) == 0
     told = capsys.readouterr().err
-    print(told, open("results/groups.csv").read(), open("results/differences.csv").read(), open("verdicts.csv").read()[:90], np.bincount(system,truth+1)/500, data.answer.reshape(100,4,-1).mean(axis=(0,2))+1) #DBG
     assert "warning" not in told
     for line in re.findall(r"```text\n(.*?)\n```", page, re.DOTALL)[1].splitlines():
         assert line in told

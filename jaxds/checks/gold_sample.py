@@ -17,7 +17,7 @@ _SURPRISING = 0.05  # a group whose number of known tasks is less likely than th
 _BOUND = 0.01  # Chernoff's bound on a tail is some ten times the tail itself
 _TILTS = np.geomspace(0.01, 100, 60)
 _UNSURE = 0.05, 0.15, 0.4  # shares of the tasks
-_CLEAR = 3.0  # standard errors
+_CLEAR, _SHORT = 3.0, 2.5  # standard errors
 
 
 def chance_by_group(group: np.ndarray, drawn: np.ndarray) -> np.ndarray:
@@ -83,7 +83,7 @@ def agreement_by_chance(votes: np.ndarray, classes: np.ndarray) -> tuple[float, 
     shuffled = np.sqrt(np.mean((centred - (centred @ usual)[:, None]) ** 2 @ usual) / (size - 1))
     due = np.full(size, (1 + chance) / 2)
     due[depth > 1.5] = _agreement(votes[depth > 1.5])
-    short = np.mean(due - hits) > _CLEAR * np.sqrt((np.var(due - hits) + 1 / size) / size)
+    short = np.mean(due - hits) > _SHORT * np.sqrt((np.var(due - hits) + 1 / size) / size)
     return (hits.mean(), chance) if short and hits.mean() < chance + _CLEAR * shuffled else None
 
 
