@@ -38,7 +38,8 @@ def judge_gold(
         return given, []
     gold = given["gold"] if isinstance(given["gold"], Gold) else Gold.plain(given["gold"])
     known, votes, warnings = gold.classes >= 0, vote_counts(data), list(gold.warnings)
-    picked = known & ((gold.probability == 1) | (declared == "selected"))
+    on_purpose = (gold.probability == 1) & ~known.all()  # a census favours no task
+    picked = known & (on_purpose | (declared == "selected"))
     weights, doubt, insists = None, None, declared == "random"
     if (unsaid := known & ~picked & np.isnan(gold.probability)).any():
         chance, has_draw = _chance(data, unsaid, picked), (gold.probability[known] < 1).any()
@@ -57,6 +58,8 @@ def judge_gold(
             doubt = notes.gold_speaks_for_some(share, insists)
         if found := tests.agreement_by_chance(votes[drawn], gold.classes[drawn]):
             warnings.append(notes.gold_agrees_by_chance(*found))
+    elif declared != "selected" and known.any() and not unsaid.any():
+        doubt = notes.gold_all_picked()
     sample = "random" if drawn.any() else "selected"
     draw = Draw(picked, weights, int(gold.round.max()), doubted=bool(doubt) and not insists)
     given |= {"gold": gold.classes, "gold_sample": sample, "gold_draw": draw}

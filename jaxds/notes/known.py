@@ -57,6 +57,15 @@ def gold_speaks_for_some(share: float, declared_random: bool) -> str:
 
 
 @note
+def gold_all_picked() -> str:
+    return (
+        "every known task has the probability 1, as if picked on purpose, so none speaks for the "
+        "other tasks. The gold fixes its own tasks, teaches the fit nothing and backs no figure. "
+        "jaxds queue --draw-gold draws a sample of the others"
+    )
+
+
+@note
 def gold_agrees_by_chance(agreeing: float, chance: float) -> str:
     return (
         f"the known answers agree with the crowd no more than chance does: with {agreeing:.0%} of "

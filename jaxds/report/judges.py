@@ -94,7 +94,11 @@ def _read_people(load: Any, source: Any, reading: dict[str, Any]) -> Annotations
     if named := {role: reading[role] for role in ROLES if reading.get(role) is not None}:
         with suppress(InputError):
             return load(source, **of_both, **named)
-    return load(source, **of_both)
+    try:
+        return load(source, **of_both)
+    except InputError as error:
+        need = "the people's table needs each person's own answers, named as the judges' are"
+        raise InputError(f"{need}: {error}") from None
 
 
 @dataclass(frozen=True, eq=False, repr=False)

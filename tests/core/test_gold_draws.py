@@ -89,6 +89,9 @@ def test_tasks_picked_on_purpose_speak_only_for_themselves_and_teach_nothing():
     np.testing.assert_allclose(second.probabilities[others], first.probabilities[others])
     assert second.warnings == ()
     assert second.to_polars("outcomes")["z_1"][wrong].to_list() == pytest.approx(truth[wrong])
+    assert kinds(jaxds.fit(data, gold=both[150:])) == [notes.gold_all_picked]
+    census = jaxds.fit(data, gold=frame(np.arange(2000), truth, probability=1))
+    assert census.report.shares.estimate[1] == pytest.approx(truth.mean())
 
 
 def test_a_round_of_the_least_sure_tasks_is_noticed_where_the_votes_do_not_show_it():

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import jaxds
+from experiments import designs
 from jaxds.fitting import api
 from jaxds.report.page import content
 
@@ -335,3 +336,12 @@ def test_5000_workers_make_a_small_page(show):
     assert column(page, "workers", 1) == list(map(str, range(15, 30)))
     assert len(large_page()) < 3_000_000
     assert page.locator("*").count() < 8000
+
+
+def test_ordered_groups_show_their_mean_grades(show):
+    data, _, system, _ = designs.simulated()
+    result = jaxds.fit(data, ordered=True, by=dict(enumerate(system.tolist())))
+    shown = show(result).inner_text("#groups")
+    assert f"{result.to_polars('groups')['mean'][0]:.2f}" in shown
+    assert f"{-result.to_polars('differences')['difference'][2]:.2f}" in shown
+    assert "mean grade minus the other's" in shown
