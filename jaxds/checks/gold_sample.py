@@ -24,10 +24,8 @@ def chance_by_group(group: np.ndarray, drawn: np.ndarray) -> np.ndarray:
     """An even draw, in which each group with surprisingly many or few tasks has its own rate."""
     size, found = np.bincount(group), np.bincount(group, drawn).astype(int)
     tail = _tail(found, int(drawn.sum()), size / len(group))
-    stratum = np.where(
-        2 * tail < np.where(found > 0, _SURPRISING, _LEVEL), np.arange(len(size)), -1
-    )
-    stratum = stratum[group] + 1
+    apart = 2 * tail < np.where(found > 0, _SURPRISING, _LEVEL / len(size))
+    stratum = np.where(apart[group], group + 1, 0)
     return (np.bincount(stratum, drawn) / np.bincount(stratum).clip(1))[stratum]
 
 

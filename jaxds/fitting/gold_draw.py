@@ -14,6 +14,7 @@ from jaxds.fitting.groups import find_clusters, find_groups
 from jaxds.fitting.methods import find_method
 from jaxds.fitting.result import Result
 from jaxds.io.read.gold import Gold
+from jaxds.notes import Note
 from jaxds.notes import known as notes
 
 
@@ -41,24 +42,15 @@ def judge_gold(
     on_purpose = (gold.probability == 1) & ~known.all()  # a census favours no task
     picked = known & (on_purpose | (declared == "selected"))
     weights, doubt, insists = None, None, declared == "random"
-    if (unsaid := known & ~picked & np.isnan(gold.probability)).any():
-        chance, has_draw = _chance(data, unsaid, picked), (gold.probability[known] < 1).any()
-        random = tests.looks_random(votes, unsaid, chance)
-        spread = tests.is_spread_out(unsaid, chance, find_clusters(data))
-        # Beside a proper draw, doubtful tasks do no harm if they speak only for themselves.
-        if not insists and (not random or (has_draw and not spread)):
-            picked |= unsaid
-        if (insists or not has_draw) and not (random and spread):
-            doubt = (notes.gold_lies_together if random else notes.gold_is_not_random)(insists)
-        chance *= len(known) / (len(known) + gold.unseen)
-        gold = gold._replace(probability=np.where(unsaid, chance, gold.probability))
+    if tested := np.isnan(gold.probability[known & ~picked]).any():
+        gold, picked, doubt = _test_unsaid(data, votes, gold, picked, insists)
     if (drawn := known & ~picked).any():
         weights, share = _weigh(gold, picked)
         if (share := min(share, np.mean(_chance(data, drawn, picked)[~picked] > 0))) < 1:
             doubt = notes.gold_speaks_for_some(share, insists)
         if found := tests.agreement_by_chance(votes[drawn], gold.classes[drawn]):
             warnings.append(notes.gold_agrees_by_chance(*found))
-    elif declared != "selected" and known.any() and not unsaid.any():
+    elif declared != "selected" and known.any() and not tested:
         doubt = notes.gold_all_picked()
     sample = "random" if drawn.any() else "selected"
     draw = Draw(picked, weights, int(gold.round.max()), doubted=bool(doubt) and not insists)
@@ -77,6 +69,29 @@ def judge_by_fit(result: Result) -> Result:
         return result
     options = result.options | {"gold_draw": draw._replace(weights=None)}
     return replace(result, options=options, warnings=(notes.gold_is_unsure(), *result.warnings))
+
+
+def _test_unsaid(
+    data: Annotations, votes: np.ndarray, gold: Gold, picked: np.ndarray, insists: bool
+) -> tuple[Gold, np.ndarray, Note | None]:
+    """Give the known tasks without a probability that of an even draw, or count them as picked."""
+    known = gold.classes >= 0
+    unsaid, has_draw = (
+        known & ~picked & np.isnan(gold.probability),
+        any(gold.probability[known] < 1),
+    )
+    chance = _chance(data, unsaid, picked)
+    random = tests.looks_random(votes, unsaid, chance)
+    spread = tests.is_spread_out(unsaid, chance, find_clusters(data))
+    chance *= len(known) / (len(known) + gold.unseen)
+    gold = gold._replace(probability=np.where(unsaid, chance, gold.probability))
+    if random and spread:
+        return gold, picked, None
+    if has_draw and not insists:  # beside a proper draw they do no harm, if they speak for no other
+        return gold, picked | unsaid, None
+    if random:
+        return gold, picked, notes.gold_lies_together(insists)
+    return gold, picked if insists else picked | unsaid, notes.gold_is_not_random(insists)
 
 
 def _chance(data: Annotations, drawn: np.ndarray, picked: np.ndarray) -> np.ndarray:

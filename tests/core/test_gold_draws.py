@@ -195,6 +195,8 @@ def test_drawn_files_show_the_task_and_come_back_in_rounds(tmp_path, capsys):
         jaxds.fit(path, gold=pl.concat(rounds)).report.shares, both.report.shares
     )
     assert both.report.shares.standard_error[0] < 1.1 * first.report.shares.standard_error[0]
+    with_first_rows = jaxds.fit(path, gold=[frame(np.arange(100), truth), rounds[0]])
+    assert with_first_rows.report.gold.picked.sum() == 100
     half = rounds[0].with_columns(label=pl.when(pl.int_range(150) < 60).then("label"))
     assert jaxds.fit(path, gold=half).warnings == ()
 
