@@ -6,7 +6,7 @@ precision v_m are updated in turn, with sums over the labels that exist:
     v_m = (a + N_m) / (b + Σ_n (z_n − y_nm)²)
     z_n = (mean(z) + Σ_m v_m y_nm) / (1 + Σ_m v_m)
 
-N_m is the worker's number of labels, and b / a the error rate that the vote suggests.
+N_m is the worker's number of labels, and b / a the class's error rate as the vote suggests it.
 """
 
 from jaxds._numerics.arrays import divide
@@ -40,7 +40,7 @@ def _fit(data: Annotations, tol: ArrayLike, max_steps: ArrayLike) -> Solution:
     classes, shares = len(data.classes), vote(data)
     counts = count_votes(data, None, float_type())
     # The vote flatters the workers, so the authors scale its error rate up by 4 (1 - 1/K).
-    error = xp.sum(counts * (1 - shares)) / counts.sum() / classes * 4 * (1 - 1 / classes)
+    error = xp.sum(counts * (1 - shares), axis=0) / counts.sum() * 4 * (1 - 1 / classes)
     given = tally(data, xp.ones_like(shares[:, :1]))[..., 0]
 
     def step(state: tuple[Array, ...]) -> tuple[Array, ...]:

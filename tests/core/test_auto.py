@@ -427,7 +427,7 @@ def test_the_real_sets():
 @pytest.mark.usefixtures("data_dir")
 @pytest.mark.parametrize(
     ("method", "published"),
-    [("ebcc", {"dog": 15.99, "rte": 6.87}), ("bwa", {"dog": 16.85, "trec": 39.56, "web": 17.75})],
+    [("ebcc", {"dog": 15.99, "rte": 6.87}), ("bwa", {"dog": 16.85, "trec": 39.56, "cf": 10.67})],
 )
 def test_ebcc_and_bwa_reach_their_authors_errors(method, published):
     for name, error in published.items():

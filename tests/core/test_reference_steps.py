@@ -114,7 +114,7 @@ def bwa_step(means, answers, error):
 
 def test_bwa(backend):
     answers, shares = one_hot(EVEN), np.asarray(jaxds.vote(EVEN))
-    error = np.sum(answers.sum(axis=1) * (1 - shares)) / len(EVEN) / 3 * 4 * (1 - 1 / 3)
+    error = np.sum(answers.sum(axis=1) * (1 - shares), axis=0) / len(EVEN) * 4 * (1 - 1 / 3)
     with backend():
         found = bwa._fit(EVEN, 0.0, 1).params[0]
     np.testing.assert_allclose(found, bwa_step(shares, answers, error), atol=1e-5)
