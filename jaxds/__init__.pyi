@@ -46,6 +46,8 @@ from .moments.cooccurrence import Moments as Moments
 from .moments.cooccurrence import cooccurrence as cooccurrence
 from .moments.cooccurrence import expected_moments as expected_moments
 from .report.judges import judges as judges
+from .report.ranking import Ranking as Ranking
+from .report.ranking import rank as rank
 from .solve.criterion import minimise as minimise
 from .solve.solution import Solution as Solution
 from .stream.api import fit_stream as fit_stream

@@ -10,13 +10,14 @@ from contextlib import suppress
 from typing import NoReturn, TextIO
 
 from jaxds import __version__
-from jaxds.cli import compare, demo, diagnose, fit, judges, plan, predict, queue
+from jaxds.cli import compare, demo, diagnose, fit, judges, plan, predict, queue, rank
 from jaxds.cli.progress import INTERRUPTED, exit_on_interrupt
 from jaxds.cli.tuning import prepare_jax, tune_process
 from jaxds.errors import InputError
 
-COMMANDS = (fit, predict, queue, judges, compare, diagnose, plan, demo)
-_HOST_COMMANDS = [x.__name__ for x in (fit, predict, queue, judges)]  # JAX only through `on_jax`
+COMMANDS = (fit, predict, queue, judges, rank, compare, diagnose, plan, demo)
+# These reach JAX only through `on_jax`.
+_HOST_COMMANDS = [x.__name__ for x in (fit, predict, queue, judges, rank)]
 _MISTAKE, _PIPE_CLOSED = 2, 141  # the second is 128 plus the signal
 
 

@@ -41,16 +41,21 @@ class _Files(argparse.Action):
         namespace.paths = values  # as they were given, for the commands that advice prints
 
 
-def add_reading_arguments(parser: argparse.ArgumentParser, needs_files: bool = True) -> None:
-    """Add the input files, and the flags that say how to read them."""
+def add_files(parser: argparse.ArgumentParser, what: str, needs_files: bool = True) -> None:
+    """Add the input files."""
     parser.add_argument(
         "files",
         nargs="+" if needs_files else "*",
         action=_Files,
         metavar="FILE",
-        help="the labels: CSV, TSV, JSON, JSON Lines, Parquet or Excel, compressed or not, a "
+        help=f"{what}: CSV, TSV, JSON, JSON Lines, Parquet or Excel, compressed or not, a "
         "folder of those, or - for standard input; several files are read as one",
     )
+
+
+def add_reading_arguments(parser: argparse.ArgumentParser, needs_files: bool = True) -> None:
+    """Add the input files, and the flags that say how to read them."""
+    add_files(parser, "the labels", needs_files)
     group = parser.add_argument_group(
         "reading",
         "Most files need none of these. A table with a row for each answer (task, worker, label) "
@@ -141,6 +146,11 @@ def add_reading_arguments(parser: argparse.ArgumentParser, needs_files: bool = T
         metavar="LABEL",
         help="where an answer lists several labels, aggregate this one as yes or no",
     )
+    add_file_arguments(group)
+
+
+def add_file_arguments(group: Any) -> None:
+    """Add the flags that say how a file is opened."""
     group.add_argument(
         "--separator",
         metavar="CHARACTER",

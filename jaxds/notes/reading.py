@@ -204,12 +204,19 @@ def file_for_each_task() -> str:
 # Checking a reading against the data. The readings that were tried follow, as commands.
 
 
-def command(paths: Sequence[str], keywords: Mapping[str, Any]) -> str:
+def command(paths: Sequence[str], keywords: Mapping[str, Any], name: str = "fit") -> str:
     """What to type for a reading: a command for files, and otherwise a call."""
     if not paths:
-        return f"jaxds.read(data{''.join(f', {name}={x!r}' for name, x in keywords.items())})"
+        arguments = "".join(f", {key}={x!r}" for key, x in keywords.items())
+        return f"jaxds.{'read' if name == 'fit' else name}(data{arguments})"
     files = ["./" * (path != "-" and path.startswith("-")) + path for path in paths]
-    return f"jaxds fit {shlex.join(files)} {_flags(keywords)}".rstrip()
+    return f"jaxds {name} {shlex.join(files)} {_flags(keywords)}".rstrip()
+
+
+def rank_command(paths: Sequence[str], keywords: Mapping[str, Any]) -> str:
+    """What to type to rank the same input, with those keywords of a reading that `rank` has."""
+    shared = "worker", "label", "frequency", "separator", "encoding", "sheet"
+    return command(paths, {x: keywords[x] for x in shared if keywords.get(x) is not None}, "rank")
 
 
 def what_it_reads(sizes: str, alpha: float | None, workers: Names, classes: Names) -> str:
@@ -264,7 +271,7 @@ def many_repeats(share: float) -> str:
 def side_by_side(left: Any, right: Any) -> str:
     return (
         f"The rows are side-by-side comparisons of {show(left)} and {show(right)}, and labels for "
-        "such pairs are no ranking of the items."
+        "such pairs are no ranking of the items. To rank them, use:"
     )
 
 

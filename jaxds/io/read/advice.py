@@ -11,9 +11,9 @@ from jaxds.errors import InputError
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
 from jaxds.notes import Note, facts_of
-from jaxds.notes.reading import command, in_file, what_it_reads
+from jaxds.notes.reading import command, in_file, rank_command, what_it_reads
 
-Choice = Mapping[str, Any]  # keywords of `read`, in place of the user's
+Choice = Mapping[str, Any]  # keywords of `read`, in place of the user's; with "command", of `rank`
 _SHOWN = 6
 
 
@@ -73,7 +73,11 @@ class Adviser(NamedTuple):
 
     def _lines(self, options: Options, choices: Sequence[Choice], deeper: bool = True) -> str:
         lines = []
-        for other in (replace(options, **choice) for choice in choices[:_SHOWN]):
+        for choice in choices[:_SHOWN]:
+            if "command" in choice:
+                lines.append(f"\n{rank_command(self.paths, options.keywords() | dict(choice))}")
+                continue
+            other = replace(options, **choice)
             try:
                 data = self.attempt(other)
             except InputError as error:  # a sheet or a question may leave another choice open

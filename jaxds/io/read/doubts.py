@@ -2,20 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from jaxds.io.read.advice import Unclear, offer
-from jaxds.io.read.coded import Coded, concatenate
-from jaxds.io.read.evidence import WELL, agreement, classes_of, cross, sample_rows, sizes, thinned
+from jaxds.io.read.coded import Coded
+from jaxds.io.read.evidence import WELL, agreement, classes_of, cross, sample_rows, sizes
 from jaxds.io.read.names import GAP_WORDS, label_key, match_names, number, trim
 from jaxds.io.read.options import Options
-from jaxds.io.read.table import Answers, Table
-from jaxds.notes import Note
+from jaxds.io.read.table import Answers
 from jaxds.notes import reading as notes
 
 # These often mean a gap too, but are just as often an answer.
@@ -177,20 +175,3 @@ def _check_outage(
             total = answers.label.counts()[list(answers.label.values).index(name)]
             told = notes.failure_as_class(name, int(total), answers.where(int(rows[first])))
             answers.warnings.append(offer(told, {"missing": [name]}))
-
-
-def find_comparisons(table: Table, label: Sequence[int]) -> Note | None:
-    """The warning for a table in which the label is nearly always one of two items in its row."""
-    if not label or len(table.names) < 4 or table.height < 10:
-        return None
-    sample = table.sample(thinned(table.height, 200))
-    chosen, sides = sample.column(label[0]), {}
-    for at in table.used():
-        own, other = np.split(concatenate([chosen, sample.column(at)]).codes, 2)
-        if at != label[0] and len(chosen.values) > 2 and (own == other).any():
-            sides[at] = other, own == other
-    for left, right in combinations(sides, 2):
-        (one, won), (other, lost) = sides[left], sides[right]
-        if (one != other).mean() > 0.95 and (won ^ lost).mean() > 0.6:
-            return notes.side_by_side(table.names[left], table.names[right])
-    return None

@@ -9,12 +9,13 @@ from jaxds.io.read.advice import Unclear, hesitate
 from jaxds.io.read.beside import set_aside
 from jaxds.io.read.choice import FEW, ask, check, clearly_first, rank
 from jaxds.io.read.coded import distinct_pairs
-from jaxds.io.read.doubts import find_comparisons, skip_gaps
+from jaxds.io.read.doubts import skip_gaps
 from jaxds.io.read.evidence import thinned
 from jaxds.io.read.exports import read_export, surveys
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options
 from jaxds.io.read.reading import Reading
+from jaxds.io.read.sides import find_comparisons
 from jaxds.io.read.table import Answers, Table
 from jaxds.notes import reading as notes
 
@@ -23,6 +24,21 @@ def find_answers(table: Table, options: Options) -> Answers:
     """Read a table as the user said, and where they said nothing as it suggests."""
     if not table.height or not table.names:
         raise InputError(f"{table.source} holds no answers: it has no rows of data.")
+    if (sides := find_comparisons(table, options.label)) is None:
+        return _find_answers(table, options)
+    cause = notes.side_by_side(*(table.names[at] for at in sides.pair[:2]))
+    choices = [{"command": "rank", "sheet": table.sheet}]
+    # A label that names a side says something of its pair. One that names an item needs a task.
+    has_task = options.task is not None or columns.usual(table.names, "task")
+    table = hesitate(table, cause, choices, refuse=sides.by_name and not has_task)
+    try:
+        return _find_answers(table, options)
+    except InputError as error:
+        choices += getattr(error, "choices", [])
+        raise Unclear(f"{error} {cause}", choices) from None
+
+
+def _find_answers(table: Table, options: Options) -> Answers:
     if table.layout == "sparse":
         entries = table.answers(table.column(0), table.column(1), table.column(2))
         return replace(entries, wide=True, positional=True)
@@ -52,8 +68,6 @@ def _choose(table: Table, options: Options) -> Reading:
     if sure and readings and (options.layout or not any(map(reshaping.lists_votes, readings))):
         return _only(readings)
     roles = long.named_roles(table, options)[0]
-    if comparisons := find_comparisons(table, roles.get("label", [])):
-        hesitate(table, comparisons, [], refuse=True)
     nested = list(reshaping.nested_readings(table, options))
     named = long.by_names(table, options) if options.layout is None and not readings[1:] else []
     if named and not (readings or nested):
@@ -179,7 +193,6 @@ def _read_long(reading: Reading) -> Answers:
         answers.notes += [notes.three_columns(as_rows=True)] * guessed
     elif not plain or any(len(columns.usual(table.names, role)) > 2 for role in roles):
         answers.notes.append(notes.chosen_columns(roles))
-    answers.warnings += filter(None, [find_comparisons(table, reading.label)])
     return answers
 
 

@@ -35,7 +35,7 @@ def stack(sources: list[list[Table]], options: Options) -> Table | None:
         # Ids are a project's own, so tasks can be matched only once all files are at hand.
         names = list(map(_owner, tables))
         return (
-            _stack(tables, FILE, names)
+            end_to_end(tables, FILE, names)
             if tools.count(tools[0]) == len(tools) and all(names)
             else None
         )
@@ -101,7 +101,7 @@ def _with_own_label(table: Table) -> Table:
 def _stack_workers(tables: list[Table], names: list[Any], options: Options) -> Table | None:
     """Stack tables that answer the same tasks once each, unless their columns are the workers."""
     common = set.intersection(*({column_key(name) for name in table.names} for table in tables))
-    joined = _stack(tables, "worker", names)
+    joined = end_to_end(tables, "worker", names)
     worker = len(joined.names) - 1
     shared = [at for at in range(worker) if column_key(joined.names[at]) in common]
     if len(shared) < 2 or not (
@@ -141,7 +141,7 @@ def _key(table: Table, among: list[int], worker: int) -> list[int]:
     return usual[:1]
 
 
-def _stack(tables: list[Table], added: str, values: list[Any]) -> Table:
+def end_to_end(tables: list[Table], added: str, values: list[Any]) -> Table:
     """Put tables end to end, matching columns by name, with one more value for each table."""
     names: dict[tuple[str, int], Hashable] = {}
     parts: dict[tuple[str, int], list[Coded]] = {}

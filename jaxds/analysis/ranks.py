@@ -1,0 +1,107 @@
+"""95% intervals for the scores and ranks of items.
+
+The scores are on the scale of plain Bradley-Terry, and the intervals start from that model's. With
+H its Fisher information plus the prior's precision P, independent rows give the covariance H⁻¹.
+Rows of one prompt or worker move together. With G the gradients summed over each such cluster, that
+gives H⁻¹ (GᵀG + P) H⁻¹ (Liang and Zeger, 1986). A variance is the first, plus what each kind of
+cluster adds to it, so that clusters never shorten an interval.
+
+Weighing the workers moves the scores by some d from the plain model's. With few rows for each
+worker much of that is noise, so d dᵀ is added. One step of Newton's method finds it.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, stdtrit
+
+from jaxds._numerics.threads import add_up, map_in_threads
+from jaxds.estimators.ranking import PRECISION, Fitted
+from jaxds.model.comparisons import Comparisons
+
+Z = 1.96
+ENOUGH_CLUSTERS = 80  # with fewer, intervals are not known to hold
+MOST_ITEMS = 4000  # beyond, the covariance is too slow to form, and its diagonal stands in
+_FEWEST = 4  # clusters that a parameter is taken to have: Student's t explodes below
+_PAIRS = 2**20  # of items at a time
+_DENSE = 4  # entries a row, up to which a table of sums is held as a dense one
+
+
+class Intervals(NamedTuple):
+    margins: np.ndarray  # (items + covariates,) half the width, for the scores and then the effects
+    ranks: np.ndarray  # (3, items) each item's rank in its group, and the best and the worst
+
+
+def rank_intervals(
+    fitted: Fitted, rows: Comparisons, group: np.ndarray, clusters: Sequence[np.ndarray]
+) -> Intervals:
+    """A score's interval is that of its distance from the mean of its `group`.
+
+    An item's best rank is behind those that lead it by a significant difference, and its worst is
+    ahead of those that it leads so.
+    """
+    scores, covariances = (
+        fitted.factor * fitted.params.scores,
+        _covariances(fitted, rows, group, clusters),
+    )
+    variances = np.array([x.diagonal() if x.ndim == 2 else x for x in covariances])
+    centred, ranks = variances.copy(), np.zeros((3, len(scores)), int)
+    for members in np.split(np.argsort(group), np.bincount(group).cumsum()[:-1]):
+        for some in np.array_split(members, 1 + len(members) ** 2 // _PAIRS):
+            shared = np.array([_block(x, some, members) for x in covariances])
+            apart = variances[:, some, None] + variances[:, None, members] - 2 * shared
+            centred[:, some] = apart.mean(axis=2)
+            lead, margin = scores[members] - scores[some, None], Z * np.sqrt(_combined(apart))
+            ahead = lead > 0, lead > margin, (lead >= -margin) & (some[:, None] != members)
+            ranks[:, some] = 1 + np.sum(ahead, axis=2)
+        centred[:, members] -= centred[:, members].mean(axis=1, keepdims=True) / 2
+    return Intervals(Z * np.sqrt(_combined(centred)), ranks)
+
+
+def _combined(variances: np.ndarray) -> np.ndarray:
+    return (variances[0] + (variances[1:] - variances[0]).clip(0).sum(axis=0)).clip(0)
+
+
+def _block(covariance: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    if covariance.ndim == 2:
+        return covariance[np.ix_(rows, columns)]
+    return (rows[:, None] == columns) * covariance[columns]
+
+
+def _covariances(
+    fitted: Fitted, rows: Comparisons, group: np.ndarray, clusters: Sequence[np.ndarray]
+) -> list[Any]:
+    """Of the scores and effects: for independent rows, and then for each kind of cluster."""
+    params, factor = fitted[:2]
+    chance, items = expit(factor * params.lead(rows)), len(params.scores)
+    # The slope of each row's lead in a parameter, and which parameter that is.
+    slopes: list[tuple[Any, np.ndarray]] = [(1, rows.left), (-1, rows.right)]
+    slopes += [(x, np.full_like(rows.left, items + at)) for at, x in enumerate(rows.covariates.T)]
+    size, residuals, weights = items + len(params.effects), rows.won - chance, chance * (1 - chance)
+
+    def summed(terms: np.ndarray, key: np.ndarray, keys: int) -> Any:
+        """The slopes times these terms, added up by a key: sparse, unless that saves little."""
+        parts = (sparse.coo_array((terms * x, (key, at)), (keys, size)) for x, at in slopes)
+        return add_up(x.toarray() if keys * size < _DENSE * len(key) else x.tocsr() for x in parts)
+
+    information = add_up(map_in_threads(lambda x: summed(weights * x[0], x[1], size), slopes))
+    sums = [summed(residuals, cluster, cluster.max() + 1) for cluster in clusters]
+    gradient = summed(residuals, np.zeros_like(rows.left), 1).sum(axis=0)
+    gradient -= PRECISION * factor * np.concatenate(params[:2])
+    if items > MOST_ITEMS:
+        inverse = 1 / (information.diagonal() + PRECISION)
+        found = [((x**2).sum(axis=0) + PRECISION) * (_widening(x) * inverse) ** 2 for x in sums]
+        return [x + (inverse * gradient) ** 2 for x in (inverse, *found)]
+    inverse = np.linalg.inv(information + (prior := PRECISION * np.eye(size)))
+    # Only the prior knows a group's mean, and that is held at 0.
+    inverse[:items, :items] -= (group[:, None] == group) / np.bincount(group)[group] / PRECISION
+    found = [(bread := _widening(x)[:, None] * inverse) @ (x.T @ x + prior) @ bread.T for x in sums]
+    return [x + np.outer(shift := inverse @ gradient, shift) for x in (inverse, *found)]
+
+
+def _widening(gradients: Any) -> np.ndarray:
+    """For each parameter, the factor that allows for the few clusters that it may occur in."""
+    clusters = (gradients != 0).sum(axis=0).clip(_FEWEST)
+    return stdtrit(clusters - 1, 0.975) / Z * np.sqrt(clusters / (clusters - 1))

@@ -1,0 +1,110 @@
+"""`jaxds rank`."""
+
+import argparse
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from jaxds.cli.options import add_command, tell
+from jaxds.cli.progress import working
+from jaxds.cli.reading import add_file_arguments, add_files, split_names
+
+_EXAMPLES = """The input has a row for each comparison. The worker and the prompt may be left out:
+  worker,prompt,left,right,label
+  ann,p1,model-x,model-y,left
+  bob,p1,model-y,model-z,tie
+Two columns `winner` and `loser` also do.
+
+examples:
+  jaxds rank battles.csv > ranking.csv   item, score and rank, with 95% intervals
+  jaxds rank battles.csv --out results
+  jaxds rank battles.csv --cluster prompt,judge --covariate length
+
+files of --out:
+  ranking.csv             each item's score and rank
+  ranking.svg             a picture of those
+  ranking-workers.csv     each worker's reliability, and bias toward the left side
+  ranking-covariates.csv  the effect of each --covariate
+  ranking.xlsx            the tables, safe to open in a spreadsheet
+"""
+_COLUMNS = {
+    "left": "the item that was shown on the left, or first",
+    "right": "the other item",
+    "label": "who won: the item, its side, or a tie",
+    "winner": "the item that won, in place of those three",
+    "loser": "the item that lost",
+    "worker": "who compared",
+    "frequency": "how often each row occurred",
+}
+_PASSED_ON = *_COLUMNS, "outcomes", "cluster", "covariates", "separator", "encoding", "sheet"
+_TABLES = "ranking.csv", "ranking-workers.csv", "ranking-covariates.csv"
+_PICTURE, _WORKBOOK = "ranking.svg", "ranking.xlsx"
+
+
+def register(commands: Any) -> None:
+    parser = add_command(commands, "rank", "rank items from side-by-side comparisons", _EXAMPLES)
+    add_files(parser, "the comparisons")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="write all results into a folder")
+    parser.add_argument(
+        "--cluster",
+        type=split_names,
+        action="extend",
+        metavar="A,B",
+        help="columns whose rows the intervals should not take as independent (default: the "
+        "prompt, or else the worker; '' is none)",
+    )
+    parser.add_argument(
+        "--covariate",
+        dest="covariates",
+        action="append",
+        metavar="NAME",
+        help="something that scores should not reward: length finds two columns such as "
+        "left_length and right_length, and A,B names two; may be repeated",
+    )
+    group = parser.add_argument_group("reading", "Columns with usual names are recognised.")
+    for name, meaning in _COLUMNS.items():
+        group.add_argument(f"--{name}", metavar="COLUMN", help=meaning)
+    group.add_argument(
+        "--outcomes",
+        type=split_names,
+        metavar="LEFT,RIGHT,TIE",
+        help="the values of --label for a win on the left and on the right, then any for a tie",
+    )
+    add_file_arguments(group)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> None:
+    with working("ranking"):
+        from jaxds.cli.output import check_output, print_bytes
+        from jaxds.io.files import Writer, write_files
+        from jaxds.notes.output import formulas_in_csv
+        from jaxds.notes.phrases import SHOWN_NAMES
+        from jaxds.report.ranking import rank_quietly
+        from jaxds.report.ranking_picture import draw_ranking
+        from jaxds.report.spreadsheet import as_workbook
+        from jaxds.report.tables import formula_names
+
+        check_output(args.out, args.files, (*_TABLES, _PICTURE, _WORKBOOK))
+        ranking = rank_quietly(args.paths, **{name: getattr(args, name) for name in _PASSED_ON})
+    tables = ranking.items, ranking.workers, ranking.covariates
+    effects = (
+        f"{name}: one unit adds {effect:.3g} to a score ({low:.3g} to {high:.3g})"
+        for name, effect, low, high in ranking.covariates.rows()
+    )
+    tell(ranking.describe(), *effects, notes=ranking.notes, warnings=ranking.warnings)
+    if names := formula_names(*(x[:, 0].to_list() for x in tables[: 3 if args.out else 1])):
+        workbook = f"the {_WORKBOOK} of --out DIR"
+        tell(warnings=[formulas_in_csv(len(names), names[:SHOWN_NAMES], workbook)])
+    if args.out is None:
+        print_bytes(ranking.items.write_csv(float_precision=4).encode())
+        return
+    writers: dict[str, Writer] = {
+        name: x.write_csv for name, x in zip(_TABLES, tables, strict=True)
+    }
+    writers[_TABLES[0]] = partial(ranking.items.write_csv, float_precision=4)
+    sheets = {name.removesuffix(".csv"): x for name, x in zip(_TABLES, tables, strict=True)}
+    writers[_WORKBOOK], left_out = as_workbook(sheets)
+    writers[_PICTURE] = lambda path: path.write_text(draw_ranking(ranking.items), encoding="utf-8")
+    write_files(args.out, writers, args.files)
+    tell(f"wrote {', '.join(writers)} into {args.out}", notes=left_out)
