@@ -9,7 +9,7 @@ import polars as pl
 
 import experiments.benchmark
 import jaxds
-from experiments.benchmark import core, kernels, races, streams
+from experiments.benchmark import core, kernels, races, stand_ins, streams
 from experiments.tables import frame_table
 
 BENCHMARKS = {
@@ -19,6 +19,9 @@ BENCHMARKS = {
     "sweep": races.sweep,
     "large": races.large,
     "limits": races.limits,
+    "stand-ins": stand_ins.small,
+    "glad-mace": stand_ins.million,
+    "ranking": stand_ins.ranking,
     "streams": streams.streams,
     "backends": races.backends,
     "solvers": core.solvers,

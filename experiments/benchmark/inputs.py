@@ -51,3 +51,15 @@ def _assign(rng: np.random.Generator, tasks: int, size: Size) -> np.ndarray:
         chosen.sort(axis=1)
         again[:, 0], again[:, 1:] = False, chosen[:, 1:] == chosen[:, :-1]
     return chosen
+
+
+def write_comparisons(rows: int, items: int, workers: int, prefix: str, path: Path) -> None:
+    """Write a CSV of worker, left, right and the item that won. The names end in numbers."""
+    rng = np.random.default_rng(0)
+    left, worker = rng.integers(items, size=rows), rng.integers(workers, size=rows)
+    right = (left + rng.integers(1, items, size=rows)) % items
+    judges, habit = rng.uniform(0.5, 1, workers)[worker], rng.random(workers)[worker]
+    chance = judges / (1 + np.exp(4 * (right - left) / items)) + (1 - judges) * habit
+    label = np.where(rng.random(rows) < chance, left, right)
+    table = pl.DataFrame({"worker": worker, "left": left, "right": right, "label": label})
+    table.select((prefix + pl.all().cast(str)).name.keep()).write_csv(path)

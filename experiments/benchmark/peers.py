@@ -1,6 +1,6 @@
 """What runs in a process of its own: `python peers.py NAME FILE`. Each imports only what it needs.
 
-A peer prints a CSV of task and label. A name that ends in `_step` prints the seconds of an EM step.
+A peer prints its results as CSV. A name that ends in `_step` prints the seconds of an EM step.
 """
 
 import ctypes
@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,21 @@ def crowd_kit(path: str) -> None:
     from crowdkit.aggregation import DawidSkene
 
     DawidSkene().fit_predict(pd.read_csv(path)).to_csv(sys.stdout)
+
+
+def bradley_terry(path: str) -> None:
+    import pandas as pd
+    from crowdkit.aggregation import BradleyTerry
+
+    scores = BradleyTerry(n_iter=100).fit_predict(pd.read_csv(path))
+    scores.to_csv(sys.stdout, index_label="item", header=["score"])
+
+
+def stand_in(path: str, module: str, name: str) -> None:
+    """A class of `crowdkit.aggregation` or of `jaxds.compat`."""
+    import pandas as pd
+
+    getattr(import_module(module), name)().fit_predict(pd.read_csv(path)).to_csv(sys.stdout)
 
 
 def crowdlab(path: str) -> None:
@@ -143,4 +159,4 @@ def _fused_em(path: str) -> tuple[np.ndarray, np.ndarray, np.ndarray, Callable[[
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]](sys.argv[2])
+    globals()[sys.argv[1]](*sys.argv[2:])

@@ -12,10 +12,10 @@ of O with centred columns.
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.ops import segment_max
 from jax.typing import ArrayLike
 
-from jaxds._numerics.arrays import divide, take_rows
+from jaxds._numerics.arrays import max_rows, take_rows
+from jaxds._numerics.backend import xp
 from jaxds.baselines.signs import TOL, Graph, from_scores, leading_vector, signed_graph
 from jaxds.data import Annotations
 from jaxds.estimators.estimate import Estimate
@@ -37,20 +37,25 @@ def run_kos(
 @jax.jit
 def messages(graph: Graph, signs: Array, max_steps: ArrayLike) -> Solution:
     """The messages start at y = 1, the mean of the published random start, so need no seed."""
-    group, rounds = graph.group[graph.worker], jnp.minimum(ROUNDS, max_steps)
+    rounds = jnp.minimum(ROUNDS, max_steps)
 
     def score(signs: Array) -> Solution:
-        def exchange(_: Array, y: Array) -> Array:
-            s = take_rows(graph.to_tasks(signs * y), graph.task) - signs * y
-            y = take_rows(graph.to_workers(signs * s), graph.worker) - signs * s
-            # Rescale against overflow. Dividing by a power of two is exact, so ties stay ties.
-            largest = segment_max(jnp.abs(y), group, len(graph.group))
-            return divide(y, take_rows(jnp.ldexp(1.0, jnp.frexp(largest)[1]), group))
-
-        y = jax.lax.fori_loop(0, rounds, exchange, jnp.ones_like(signs))
+        y = jax.lax.fori_loop(
+            0, rounds, lambda _, y: exchange(graph, signs, y), jnp.ones_like(signs)
+        )
         return Solution(graph.to_tasks(signs * y), rounds == ROUNDS, rounds, jnp.zeros(()))
 
     return jax.lax.map(score, signs)
+
+
+def exchange(graph: Graph, signs: Array, y: Array) -> Array:
+    """One round, from the workers' messages to the next."""
+    s = take_rows(graph.to_tasks(signs * y), graph.task) - signs * y
+    y = take_rows(graph.to_workers(signs * s), graph.worker) - signs * s
+    # Rescale against overflow. Dividing by a power of two is exact, so ties stay ties.
+    group = take_rows(graph.group, graph.worker)
+    largest = max_rows(xp.zeros(len(graph.group), y.dtype), group, xp.abs(y))
+    return y / take_rows(xp.ldexp(1.0, xp.frexp(largest)[1]), group)
 
 
 @jax.jit

@@ -18,6 +18,7 @@ from jax.ops import segment_sum
 from jax.typing import ArrayLike
 
 from jaxds._numerics.arrays import add_rows, divide, take_rows
+from jaxds._numerics.backend import xp
 from jaxds.checks.overlap import worker_groups
 from jaxds.data import Annotations, assignments
 from jaxds.errors import NotApplicableError
@@ -45,11 +46,11 @@ class Graph:
 
     def to_tasks(self, terms: Array) -> Array:
         """For each task, the sum of its edges' terms."""
-        return add_rows(jnp.zeros(self.tasks, terms.dtype), self.task, terms)
+        return add_rows(xp.zeros(self.tasks, terms.dtype), self.task, terms)
 
     def to_workers(self, terms: Array) -> Array:
         """For each worker, the sum of its edges' terms."""
-        return add_rows(jnp.zeros(len(self.group), terms.dtype), self.worker, terms)
+        return add_rows(xp.zeros(len(self.group), terms.dtype), self.worker, terms)
 
     def times(self, signs: Array, weights: Array) -> Array:
         """O w, where w has a weight for each worker."""

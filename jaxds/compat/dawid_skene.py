@@ -10,6 +10,7 @@ from scipy.special import entr
 
 from jaxds._numerics.backend import on_numpy
 from jaxds.checks.agreement import vote_counts
+from jaxds.compat.base import EM
 from jaxds.compat.frames import answers, encode, labels_series
 from jaxds.data import Annotations, responses
 from jaxds.errors import InputError
@@ -69,7 +70,7 @@ def _step(
 
 
 @dataclass(eq=False)
-class DawidSkene:
+class DawidSkene(EM):
     """A confusion matrix for each worker, by EM from the majority vote.
 
     Args:
@@ -99,24 +100,6 @@ class DawidSkene:
         self._fit(data, _full, true_labels, initial_error)
         return self
 
-    def fit_predict(
-        self,
-        data: pd.DataFrame,
-        true_labels: pd.Series | None = None,
-        initial_error: pd.DataFrame | None = None,
-    ) -> pd.Series:
-        """Fit, and return `labels_`."""
-        return self.fit(data, true_labels, initial_error).labels_
-
-    def fit_predict_proba(
-        self,
-        data: pd.DataFrame,
-        true_labels: pd.Series | None = None,
-        initial_error: pd.DataFrame | None = None,
-    ) -> pd.DataFrame:
-        """Fit, and return `probas_`."""
-        return self.fit(data, true_labels, initial_error).probas_
-
     @on_numpy()
     def _fit(
         self,
@@ -127,8 +110,8 @@ class DawidSkene:
     ) -> pd.Series:
         """Set the attributes, and return each worker's expected share of right answers."""
         data = encode(answers(frame))
-        self.loss_history_: list[float] = []
         if not len(data):
+            self.loss_history_ = []
             nothing = pd.Series(index=pd.Index([], "int64"), dtype=float)
             self.labels_, self.priors_ = nothing.rename("agg_label"), nothing.rename("prior")
             self.probas_, self.errors_ = pd.DataFrame(), pd.DataFrame()
@@ -148,13 +131,7 @@ class DawidSkene:
             table = self.errors_.reindex(every_row, fill_value=0).to_numpy()
             params = state.params._replace(confusion=table.reshape(state.counts.shape))
             state = state._replace(params=params)
-        previous = -np.inf
-        for _ in range(self.n_iter):
-            state, loss = _step(data, state.params, gold, given, matrices)
-            self.loss_history_.append(loss)
-            if loss - previous < self.tol:
-                break
-            previous = loss
+        state = self._iterate(lambda last: _step(data, last.params, gold, given, matrices), state)
         if self.loss_history_:
             self.errors_ = _errors_frame(state.params.confusion, data, rows)
         self.priors_ = pd.Series(state.params.prior, pd.Index(data.classes), name="prior")
@@ -190,14 +167,6 @@ class OneCoinDawidSkene(DawidSkene):
         """Fit a frame of task, worker and label."""
         self.skills_ = self._fit(data, _one_coin)
         return self
-
-    def fit_predict(self, data: pd.DataFrame) -> pd.Series:  # type: ignore[override]
-        """Fit, and return `labels_`."""
-        return self.fit(data).labels_
-
-    def fit_predict_proba(self, data: pd.DataFrame) -> pd.DataFrame:  # type: ignore[override]
-        """Fit, and return `probas_`."""
-        return self.fit(data).probas_
 
 
 def _errors_frame(matrices: Any, data: Annotations, rows: np.ndarray) -> pd.DataFrame:

@@ -17,18 +17,35 @@ def answers(frame: pd.DataFrame) -> pd.DataFrame:
 
 def encode(frame: pd.DataFrame, *, sort: bool = False) -> Annotations:
     """Number the names by first appearance, or in order. They are kept as named pandas indexes."""
-    codes, names = zip(*(_number(frame[column], sort) for column in COLUMNS), strict=True)
+    codes, names = zip(*(number(frame[column], sort) for column in COLUMNS), strict=True)
     task, worker, answer = codes
     return Annotations(task, worker, answer, None, *names)
 
 
+def matches(frame: pd.DataFrame, labels: pd.Series, by: str | None = None) -> Any:
+    """The share of answers that give their task's label: in all, or `by` a column.
+
+    Tasks with no label are left out, an exact repeat counts once, and a column `weight` weighs.
+    """
+    frame = frame[frame["task"].isin(labels.dropna().index)].drop_duplicates(COLUMNS)
+    weight = frame.get("weight", pd.Series(1.0, frame.index))
+    right = weight * (frame["label"].to_numpy() == labels.reindex(frame["task"]).to_numpy())
+    if by is None:
+        return right.sum() / weight.sum()
+    group, names = number(frame[by], sort=True)
+    return pd.Series(np.bincount(group, right) / np.bincount(group, weight), names)
+
+
 def labels_series(probabilities: np.ndarray, data: Annotations) -> pd.Series:
     """crowd-kit's `labels_`. A tie goes to the first column."""
+    if not len(data):
+        return pd.Series(index=pd.RangeIndex(0), dtype=object, name="agg_label")
     classes: Any = data.classes
     return pd.Series(classes.take(probabilities.argmax(axis=1)), data.tasks, name="agg_label")
 
 
-def _number(column: pd.Series, sort: bool) -> tuple[np.ndarray, Any]:
+def number(column: pd.Series, sort: bool) -> tuple[np.ndarray, Any]:
+    """The position of each cell among the distinct names, and those."""
     codes, names = pd.factorize(column, sort=sort)
     if isinstance(names, pd.CategoricalIndex):  # unused categories are no classes
         names = names.astype(names.categories.dtype)

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from jaxds.checks.agreement import vote_counts
-from jaxds.compat.frames import answers, encode, labels_series
+from jaxds.compat.base import Aggregator, Returns
+from jaxds.compat.frames import answers, encode, labels_series, matches
 from jaxds.errors import InputError
 
 
 @dataclass(eq=False)
-class MajorityVote:
+class MajorityVote(Aggregator):
     """Give each task the label with the most votes, or with the most skill behind it.
 
     Args:
@@ -25,6 +26,8 @@ class MajorityVote:
 
     default_skill: float | None = None
     on_missing_skill: str = "error"
+
+    fit_predict_proba = Returns("probas_")
 
     def fit(self, data: pd.DataFrame, skills: pd.Series | None = None) -> Self:
         """Count a frame of task, worker and label. `skills`, by worker, weight the votes."""
@@ -39,26 +42,9 @@ class MajorityVote:
         if silent := tasks - np.count_nonzero(totals):
             raise InputError(f"{silent:,} tasks have no worker with a known skill other than 0")
         self.probas_ = pd.DataFrame(votes / totals, coded.tasks, coded.classes)
-        if frame.empty:
-            self.labels_ = pd.Series(index=pd.Index([], "int64"), dtype=object, name="agg_label")
-            self.skills_ = pd.Series(index=coded.workers, dtype=float, name="skill")
-            return self
         self.labels_ = labels_series(votes / totals, coded)
-        won = coded.answer == (votes / totals).argmax(axis=1)[coded.task]
-        by_worker = pd.Series(won, pd.Index(coded.workers).take(coded.worker), name="skill")
-        # An exact repeat votes again, but counts once toward its worker's skill.
-        self.skills_ = by_worker[~frame.duplicated().to_numpy()].groupby(level=0).mean()
+        self.skills_ = matches(frame, self.labels_, "worker").rename("skill")
         return self
-
-    def fit_predict(self, data: pd.DataFrame, skills: pd.Series | None = None) -> pd.Series:
-        """Fit, and return `labels_`."""
-        return self.fit(data, skills).labels_
-
-    def fit_predict_proba(
-        self, data: pd.DataFrame, skills: pd.Series | None = None
-    ) -> pd.DataFrame:
-        """Fit, and return `probas_`."""
-        return self.fit(data, skills).probas_
 
     def _weights(self, frame: pd.DataFrame, skills: pd.Series) -> np.ndarray:
         """One a row, and NaN for a worker to ignore."""

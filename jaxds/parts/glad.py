@@ -7,7 +7,7 @@ As in the paper, α and β have Gaussian priors with a mean of 1 and a variance 
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,14 +16,18 @@ from jaxds._numerics.backend import Array, special, xp
 from jaxds.data import Annotations
 from jaxds.parts.common import log_sigmoid
 
-_MEAN = 1.0
-
 
 class GLAD(NamedTuple):
     """An ability of 0 is right half the time, and a negative one misleads."""
 
     ability: Array  # (workers,) α
     ease: Array  # (tasks,) β
+    usual_ability: Any = 1.0  # the priors' means, for all or for each
+    usual_ease: Any = 1.0
+
+    @property
+    def fixed(self) -> tuple[str, ...]:
+        return ("usual_ability", "usual_ease")
 
     @property
     def reported(self) -> tuple[str, ...]:
@@ -37,7 +41,7 @@ class GLAD(NamedTuple):
     @classmethod
     def of(cls, data: Annotations) -> GLAD:
         """Start at the priors' means."""
-        return cls(xp.full(len(data.workers), _MEAN), xp.full(len(data.tasks), _MEAN))
+        return cls(xp.ones(len(data.workers)), xp.ones(len(data.tasks)))
 
     def log_prob(self, data: Annotations) -> Array:
         classes, odds = len(data.classes), xp.multiply(*self._of_labels(data))
@@ -46,16 +50,17 @@ class GLAD(NamedTuple):
         return xp.where(data.answer[:, None] == xp.arange(classes), right[:, None], wrong[:, None])
 
     def log_prior(self) -> Array:
-        return -(xp.sum((self.ability - _MEAN) ** 2) + xp.sum((self.ease - _MEAN) ** 2)) / 2
+        able, easy = self.ability - self.usual_ability, self.ease - self.usual_ease
+        return -(xp.sum(able**2) + xp.sum(easy**2)) / 2
 
     def update(self, counts: Array, data: Annotations) -> GLAD:
         """A damped step of Fisher scoring for each ability, and then for each ease."""
         right, given = counts[xp.arange(len(data)), data.answer], row_sums(counts)
 
-        def improved(values: Array, owner: Array, odds: Array, slope: Array) -> Array:
+        def improved(values: Array, usual: Array, owner: Array, odds: Array, slope: Array) -> Array:
             """`slope` is that of each label's log-odds in the value of its `owner`."""
             chance = special.expit(odds)
-            gradient = add_rows(_MEAN - values, owner, (right - given * chance) * slope)
+            gradient = add_rows(usual - values, owner, (right - given * chance) * slope)
             curvature = add_rows(
                 xp.ones_like(values), owner, given * chance * (1 - chance) * slope**2
             )
@@ -63,9 +68,10 @@ class GLAD(NamedTuple):
             return values + step / xp.sqrt(1 + 4 * step**2)
 
         ability, ease = self._of_labels(data)
-        abler = improved(self.ability, data.worker, ability * ease, ease)
+        abler = improved(self.ability, self.usual_ability, data.worker, ability * ease, ease)
         odds = take_rows(abler, data.worker) * ease
-        return GLAD(abler, improved(self.ease, data.task, odds, odds))
+        easier = improved(self.ease, self.usual_ease, data.task, odds, odds)
+        return self._replace(ability=abler, ease=easier)
 
     def _of_labels(self, data: Annotations) -> tuple[Array, Array]:
         ability, ease = xp.asarray(self.ability), xp.exp(self.ease)

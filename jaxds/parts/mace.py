@@ -43,22 +43,33 @@ class MACE(NamedTuple):
         return special.expit(self.knows)
 
     def confusion(self) -> Array:
-        guesses = self._guesses()
-        eye = xp.eye(guesses.shape[1], dtype=guesses.dtype)
-        return self.competence[:, None, None] * eye + guesses[..., None]
+        return matrices(self.competence, self._guesses())
 
     def log_prior(self) -> Array:
         of_knows, of_habit = log_chances(self.knows[:, None]).sum(), log_chances(self.habit).sum()
         return self.pseudo_knows * of_knows + self.pseudo_habit * of_habit
 
     def update(self, counts: Array, data: Annotations) -> MACE:
-        """A wrong answer was a guess. A right one is split between knowing and guessing."""
-        right, knows = counts.diagonal(axis1=1, axis2=2), self.competence[:, None]
-        known = right * knows / (knows + self._guesses())
-        guessed = counts.sum(axis=2) - known
-        totals = xp.stack([guessed.sum(axis=1), known.sum(axis=1)], axis=1) + self.pseudo_knows
-        habit = log_odds(guessed + self.pseudo_habit)
-        return self._replace(knows=log_odds(totals)[:, 0], habit=habit)
+        totals, guessed = count_guesses(counts, self.competence, self._guesses())
+        knows = log_odds(totals + self.pseudo_knows)[:, 0]
+        return self._replace(knows=knows, habit=log_odds(guessed + self.pseudo_habit))
 
     def _guesses(self) -> Array:
         return special.expit(-self.knows)[:, None] * xp.exp(log_chances(self.habit))
+
+
+def matrices(competence: Array, guesses: Array) -> Array:
+    """A, from θ and (1 − θ) ξ."""
+    eye = xp.eye(guesses.shape[1], dtype=guesses.dtype)
+    return competence[:, None, None] * eye + guesses[..., None]
+
+
+def count_guesses(counts: Array, competence: Array, guesses: Array) -> tuple[Array, Array]:
+    """How often each worker guessed and knew, (workers, 2), and what it guessed, (workers, answer).
+
+    A wrong answer was a guess. A right one is split between knowing and guessing.
+    """
+    right, knows = counts.diagonal(axis1=1, axis2=2), competence[:, None]
+    known = right * knows / (knows + guesses)
+    guessed = counts.sum(axis=2) - known
+    return xp.stack([guessed.sum(axis=1), known.sum(axis=1)], axis=1), guessed

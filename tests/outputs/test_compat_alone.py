@@ -22,3 +22,63 @@ def test_each_class_labels_a_frame_and_finds_the_worse_worker(name):
         assert model.errors_.loc[("c", "x"), "y"] == pytest.approx(1 / 2, abs=0.02)
     else:
         assert model.skills_["c"] == pytest.approx(3 / 5, abs=0.02)
+
+
+OTHERS = "GLAD", "KOS", "MACE", "MMSR", "Wawa", "ZeroBasedSkill"
+
+
+@pytest.mark.parametrize("name", OTHERS)
+@pytest.mark.parametrize("kind", ["whole", "categories", "one answer a task", "empty"])
+def test_each_other_class_labels_as_the_better_workers_do(name, kind):
+    frame = {
+        "whole": pd.concat([FRAME, FRAME[:5].assign(worker="d")]),
+        "categories": pd.concat([FRAME, FRAME[:5].assign(worker="d")]).astype("category"),
+        "one answer a task": FRAME[:5],
+        "empty": FRAME[:0],
+    }[kind]
+    if (name, kind) == ("KOS", "one answer a task"):  # a message needs a second worker
+        frame = FRAME[:10]
+    found = getattr(compat, name)().fit_predict(frame)
+    assert found.name == "agg_label"
+    assert found.to_dict() == dict(frame[:5][["task", "label"]].to_numpy())
+
+
+def test_skills_from_gold_weigh_other_tasks():
+    model = compat.GoldMajorityVote().fit(FRAME, pd.Series({"t2": "y", "t3": "x"}))
+    assert model.skills_.to_dict() == {"a": 0.5, "b": 0.5, "c": 1}
+    later = pd.DataFrame({"task": "new", "worker": ["a", "c"], "label": ["x", "y"]})
+    assert model.predict_proba(later).loc["new"].tolist() == pytest.approx([1 / 3, 2 / 3])
+    assert model.labels_.to_dict() == {"new": "y"}
+
+
+def test_the_loss_of_glad_rises_until_it_settles():
+    gains = pd.Series(compat.GLAD(tol=1e-7).fit(FRAME).loss_history_).diff()[1:]
+    assert len(gains) > 1
+    assert (gains[:-1] >= 1e-7).all()
+    assert 0 <= gains.iloc[-1] < 1e-7
+
+
+def test_bradley_terry_converges_to_the_odds_of_winning():
+    frame = pd.DataFrame(
+        {"left": list("aaaabbb"), "right": list("bbbbccc"), "label": list("aaabbbc")}
+    )
+    scores = compat.BradleyTerry(n_iter=1000, tol=1e-12).fit_predict(frame)
+    assert scores.tolist() == pytest.approx([6 / 9, 2 / 9, 1 / 9])
+    with pytest.raises(ValueError, match="'tie' in row 0 is neither"):
+        compat.BradleyTerry(n_iter=1).fit(frame.assign(label="tie"))
+
+
+def test_alpha_is_that_of_krippendorffs_example():
+    """Four coders and twelve units, from "Computing Krippendorff's alpha-reliability" (2011)."""
+    coders = "123321412...", "1233224125.3", ".3332342251.", "12332441251."
+    rows = [(n, m, int(x)) for m, row in enumerate(coders) for n, x in enumerate(row) if x != "."]
+    frame = pd.DataFrame(rows, columns=["task", "worker", "label"])
+    assert compat.alpha_krippendorff(frame) == pytest.approx(0.743, abs=5e-4)
+    interval = compat.alpha_krippendorff(frame, lambda a, b: (a - b) ** 2)
+    assert interval == pytest.approx(0.849, abs=5e-4)
+
+
+def test_a_class_that_is_left_out_says_so():
+    with pytest.raises(ImportError, match=r"leaves out ROVER, .* for texts"):
+        from jaxds.compat import ROVER  # noqa: F401
+    assert not hasattr(compat, "Unknown")

@@ -1,0 +1,111 @@
+"""Weighted votes: `fit` gives each worker a skill, and `predict` weighs any answers by them."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from jaxds.checks.agreement import vote_counts
+from jaxds.compat.base import Aggregator, Returns
+from jaxds.compat.frames import answers, encode, matches
+from jaxds.compat.majority import MajorityVote
+from jaxds.errors import InputError
+
+
+class WeightedVote(Aggregator):
+    """`fit` sets `skills_`. Predicting sets `labels_`, and the shares of the vote."""
+
+    skills_: pd.Series
+    _shares = "probas_"  # the name of their attribute
+
+    def predict(self, data: pd.DataFrame) -> pd.Series:
+        """Label these tasks. Each of their workers needs a skill."""
+        return self._result("labels_", data)
+
+    def _result(self, attribute: str, data: pd.DataFrame) -> Any:
+        if not hasattr(self, "skills_"):
+            raise _not_fitted(f"this {type(self).__name__} is not fitted yet: call fit first")
+        vote = MajorityVote().fit(data, self.skills_)
+        vars(self).update({"labels_": vote.labels_, self._shares: vote.probas_})
+        return getattr(self, attribute)
+
+
+class _ByAccuracy(WeightedVote):
+    """No skill is negative, so the shares of the vote are probabilities."""
+
+    fit_predict_proba = Returns("probas_")
+
+    def predict_proba(self, data: pd.DataFrame) -> pd.DataFrame:
+        """Each class's share of the skill behind each task's answers."""
+        return self._result("probas_", data)
+
+
+@dataclass(eq=False)
+class Wawa(_ByAccuracy):
+    """Worker agreement with aggregate: a skill is the share of answers that match the majority.
+
+    `fit` sets `skills_`, and predicting sets `labels_` and `probas_`.
+    """
+
+    def fit(self, data: pd.DataFrame) -> Self:
+        """Fit a frame of task, worker and label."""
+        self.skills_ = MajorityVote().fit(data).skills_
+        return self
+
+
+@dataclass(eq=False)
+class GoldMajorityVote(_ByAccuracy):
+    """A skill is the share of right answers to the tasks whose labels are known.
+
+    `fit` sets `skills_`, and predicting sets `labels_` and `probas_`.
+    """
+
+    def fit(self, data: pd.DataFrame, true_labels: pd.Series) -> Self:
+        """Score a frame of task, worker and label against `true_labels`, by task."""
+        self.skills_ = matches(answers(data), true_labels, "worker").rename("skill")
+        return self
+
+
+@dataclass(eq=False)
+class ZeroBasedSkill(_ByAccuracy):
+    """Take a weighted vote, move each skill toward the worker's agreement with it, and repeat.
+
+    Args:
+        n_iter: The number of rounds.
+        lr_init: The share of the way that a skill moves at first.
+        lr_steps_to_reduce: That share shrinks after every so many rounds,
+        lr_reduce_factor: by this factor.
+        eps: The skills start this far above chance.
+
+    `fit` sets `skills_`, and predicting sets `labels_` and `probas_`.
+    """
+
+    n_iter: int = 100
+    lr_init: float = 1.0
+    lr_steps_to_reduce: int = 20
+    lr_reduce_factor: float = 0.5
+    eps: float = 1e-5
+
+    def fit(self, data: pd.DataFrame) -> Self:
+        """Fit a frame of task, worker and label."""
+        coded = encode(frame := answers(data), sort=True)
+        counted = ~frame.duplicated().to_numpy()  # as in `matches`
+        load = np.bincount(coded.worker, counted)
+        skills = np.full(len(load), 1 / max(len(coded.classes), 1) + self.eps)
+        for number in range(1, self.n_iter + 1 if len(coded) else 0):
+            labels = vote_counts(replace(coded, share=skills[coded.worker])).argmax(axis=1)
+            right = np.bincount(coded.worker, counted & (coded.answer == labels[coded.task]))
+            rate = self.lr_init * self.lr_reduce_factor ** (number // self.lr_steps_to_reduce)
+            skills += rate * (right / load - skills)
+        self.skills_ = pd.Series(skills, coded.workers, name="skill")
+        return self
+
+
+def _not_fitted(message: str) -> Exception:
+    """Programs written for crowd-kit catch scikit-learn's error, which is a `ValueError` too."""
+    try:
+        from sklearn.exceptions import NotFittedError
+    except ImportError:
+        return InputError(message)
+    return NotFittedError(message)
