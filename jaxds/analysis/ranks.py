@@ -25,6 +25,7 @@ Z = 1.96
 ENOUGH_CLUSTERS = 80  # with fewer, intervals are not known to hold
 MOST_ITEMS = 4000  # beyond, the covariance is too slow to form, and its diagonal stands in
 _FEWEST = 4  # clusters that a parameter is taken to have: Student's t explodes below
+_EQUAL = 1e-9  # scores that differ only by rounding share a rank
 _PAIRS = 2**20  # of items at a time
 _DENSE = 4  # entries a row, up to which a table of sums is held as a dense one
 
@@ -54,7 +55,7 @@ def rank_intervals(
             apart = variances[:, some, None] + variances[:, None, members] - 2 * shared
             centred[:, some] = apart.mean(axis=2)
             lead, margin = scores[members] - scores[some, None], Z * np.sqrt(_combined(apart))
-            ahead = lead > 0, lead > margin, (lead >= -margin) & (some[:, None] != members)
+            ahead = lead > _EQUAL, lead > margin, (lead >= -margin) & (some[:, None] != members)
             ranks[:, some] = 1 + np.sum(ahead, axis=2)
         centred[:, members] -= centred[:, members].mean(axis=1, keepdims=True) / 2
     return Intervals(Z * np.sqrt(_combined(centred)), ranks)

@@ -27,7 +27,8 @@ def matches(frame: pd.DataFrame, labels: pd.Series, by: str | None = None) -> An
 
     Tasks with no label are left out, an exact repeat counts once, and a column `weight` weighs.
     """
-    frame = frame[frame["task"].isin(labels.dropna().index)].drop_duplicates(COLUMNS)
+    labels = labels[labels.notna() & ~labels.index.duplicated()]
+    frame = frame[frame["task"].isin(labels.index)].drop_duplicates(COLUMNS)
     weight = frame.get("weight", pd.Series(1.0, frame.index))
     right = weight * (frame["label"].to_numpy() == labels.reindex(frame["task"]).to_numpy())
     if by is None:

@@ -36,11 +36,8 @@ class KOS(Aggregator):
         if classes not in (0, 2):
             raise InputError(f"KOS is for binary classification only, and not {classes} classes")
         graph = Graph(coded.task, coded.worker, np.zeros(workers, int), tasks)  # type: ignore[arg-type]
-        signs, y = (
-            2.0 * coded.answer - 1,
-            np.random.RandomState(self.random_state).randn(len(coded)),
-        )
-        y += 1
+        signs = 2.0 * coded.answer - 1
+        y = np.random.RandomState(self.random_state).normal(1, 1, len(coded))
         for _ in range(self.n_iter):
             y = exchange(graph, signs, y)  # type: ignore[assignment, arg-type]
         scores = graph.to_tasks(signs * y)

@@ -47,8 +47,8 @@ class MMSR(WeightedVote, Iterative):
     def fit(self, data: pd.DataFrame) -> Self:
         """Fit a frame of task, worker and label. Of repeated answers, the last counts."""
         coded = encode(answers(data)).with_repeats("last")
-        tasks, workers, classes = coded.shape
-        wrong = max(classes - 1, 1)
+        (tasks, workers, _), classes = coded.shape, max(len(coded.classes), 2)
+        wrong = classes - 1
         agreed = same_answers(coded, np.arange(workers))
         np.fill_diagonal(agreed, np.nan)
         sizes, met = np.abs(classes * agreed - 1) / wrong, np.isfinite(agreed).sum(axis=1)

@@ -8,8 +8,6 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import expit, log_expit
 
-from jaxds._numerics.arrays import divide
-from jaxds._numerics.backend import on_numpy
 from jaxds.compat.base import Aggregator, Iterative, Returns
 from jaxds.compat.frames import number
 from jaxds.errors import InputError
@@ -35,7 +33,6 @@ class BradleyTerry(Iterative):
 
     fit_predict = Returns("scores_")
 
-    @on_numpy()
     def fit(self, data: pd.DataFrame) -> Self:
         """Fit a frame of left, right and label."""
         left, right, won, items = _encode(data[_COLUMNS].dropna())
@@ -44,7 +41,7 @@ class BradleyTerry(Iterative):
         won_by, met = wins.sum(axis=1), (wins + wins.T).tocoo()
 
         def step(last: Any) -> tuple[Any, float]:
-            load = np.bincount(met.row, divide(met.data, last[met.row] + last[met.col]), size)
+            load = np.bincount(met.row, met.data / (last[met.row] + last[met.col]), size)
             scores = won_by / load / np.sum(won_by / load)
             return scores, np.abs(scores - last).sum()
 

@@ -41,9 +41,8 @@ def fit_preferences(rows: Comparisons, items: int, workers: int, sided: bool) ->
     """Covariates should be of about unit size. Unless the rows are `sided`, q is held at ½."""
     sizes = items, rows.covariates.shape[1], workers, workers
     mean = np.repeat([0, 0, _KNOWS, 0], sizes)
-    precision = np.repeat(
-        [PRECISION, PRECISION, _OF_WORKERS, _OF_WORKERS if sided else _HELD], sizes
-    )
+    of_habit = _OF_WORKERS if sided else _HELD
+    precision = np.repeat([PRECISION, PRECISION, _OF_WORKERS, of_habit], sizes)
     like = Preferences(*map(np.zeros, sizes))
     tol = _ROUGH if len(rows.won) > _MANY else _TOL
 
@@ -77,7 +76,6 @@ def _factor(params: Preferences, rows: Comparisons) -> float:
         gradient, curvature = sum_blocks(of_block, rows)
         return factor + (gradient - prior * factor) / (curvature + prior)
 
+    stopping = Stopping(_TOL, MAX_STEPS, residual=largest_change)
     with on_numpy():
-        return float(
-            settle(update, Flat.of(0.0), Stopping(1e-3, MAX_STEPS, 0, largest_change)).params[0]
-        )
+        return float(settle(update, Flat.of(0.0), stopping).params[0])

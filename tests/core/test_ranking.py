@@ -126,6 +126,11 @@ def test_a_rank_is_open_only_among_items_that_cannot_be_told_apart():
     ]
 
 
+def test_items_with_the_same_record_share_a_rank():
+    rows = games("ab", "ac", "bc").with_columns(tie=np.array([True, False, False]))
+    assert by_item(jaxds.rank(rows), "rank").tolist() == [1, 1, 3]
+
+
 def test_a_tie_is_half_a_win():
     some = ROWS.head(200)
     both = pl.concat([ROWS, *(some.with_columns(label=pl.lit(x)) for x in ("left", "right"))])

@@ -81,6 +81,13 @@ def test_fit_offers_it_on_real_sets(name, data_dir, capsys):
     assert set(found["item"]) == set(experiment.load(name)[1]["item"])
 
 
+def test_fit_offers_it_for_two_systems_and_still_reads_each_question():
+    rows = ROWS.select("prompt", "worker", "label", model_a=pl.lit("new"), model_b=pl.lit("old"))
+    assert any(warning.endswith("\njaxds.rank(data)") for warning in jaxds.read(rows).warnings)
+    two = rows.with_columns(vote=said("a", "b"), rating=pl.col("prompt") % 3).drop("label")
+    assert set(jaxds.read_questions(two)) == {"vote", "rating"}
+
+
 def test_pairs_that_are_only_labelled_are_no_ranking():
     task = np.arange(30).repeat(3)
     columns = {"task": task, "worker": np.arange(90) % 3, "label": np.array(["a", "b"])[task % 2]}

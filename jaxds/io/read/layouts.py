@@ -33,9 +33,9 @@ def find_answers(table: Table, options: Options) -> Answers:
     table = hesitate(table, cause, choices, refuse=sides.by_name and not has_task)
     try:
         return _find_answers(table, options)
-    except InputError as error:
-        choices += getattr(error, "choices", [])
-        raise Unclear(f"{error} {cause}", choices) from None
+    except Unclear as error:
+        error.args, error.choices = (f"{error} {cause}",), [*choices, *error.choices]
+        raise
 
 
 def _find_answers(table: Table, options: Options) -> Answers:

@@ -80,11 +80,12 @@ def read_sides(table: Table, said: Said) -> Sides:
 
 
 def find_comparisons(table: Table, label: Any) -> Sides | None:
-    """A sample's sides, if the table has two different items a row, and some meet several."""
+    """A sample's sides, if rows have two different items, and those are not just many pairs."""
     with suppress(InputError):
         sides = read_sides(table.sample(thinned(table.height, 2_000)), Said(label=label))
         pairs = np.unique(np.sort([sides.left, sides.right], axis=0), axis=1)
-        if (sides.left != sides.right).mean() > 0.95 and 2 * pairs.shape[1] > len(sides.items):
+        in_fixed_pairs = 2 < 2 * pairs.shape[1] <= len(sides.items)
+        if (sides.left != sides.right).mean() > 0.95 and not in_fixed_pairs:
             return sides
     return None
 
@@ -211,9 +212,6 @@ def _side_words(table: Table, pair: Pair, label: Coded, outcomes: Any) -> np.nda
 
 def _word(value: Any) -> str:
     """`model_a`, `[[A]]`, `Response A is better` and `A>B` all come down to `a`."""
-    key = label_key(value)
-    return (
-        key
-        if number(key) is not None or "=" in key
-        else _PADDING.sub("", column_key(key.split(">")[0]))
-    )
+    if number(key := label_key(value)) is not None or "=" in key:
+        return key
+    return _PADDING.sub("", column_key(key.split(">")[0]))
