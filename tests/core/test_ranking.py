@@ -152,6 +152,7 @@ def test_winners_on_one_side_are_no_bias():
     )
     ranking = jaxds.rank(ROWS.select("worker", winner=won, loser=lost))
     assert ranking.workers["bias"].is_null().all()
+    assert ranking.predict([0, 3], [3, 0], 1).sum() == pytest.approx(1, abs=1e-3)
     np.testing.assert_allclose(
         *(by_item(x, "score") for x in (ranking, jaxds.rank(ROWS))), atol=0.05
     )
