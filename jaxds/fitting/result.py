@@ -75,7 +75,7 @@ class Result:
     def positions(self) -> np.ndarray:
         """Each task's label as a position in `data.classes`, or -1. A tie goes to the first."""
         leading = self.probabilities >= self.confidence[:, None] - TIE
-        return np.where(self.answered, leading.argmax(axis=1), -1)
+        return np.where(self.answered | self.is_gold, leading.argmax(axis=1), -1)
 
     @cached_property
     def labels(self) -> np.ndarray:

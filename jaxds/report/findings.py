@@ -81,7 +81,7 @@ class Findings:
     def totals(self) -> Totals:
         """What the summary says of the labels."""
         result = self.result
-        confidence = result.confidence[result.answered]
+        confidence = result.confidence[result.positions >= 0]
         by_class = np.bincount(result.positions + 1, minlength=len(self.data.classes) + 1)[1:]
         return Totals(by_class, np.sum(confidence >= SURE), confidence.sum(), len(self.overruled))
 

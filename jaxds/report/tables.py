@@ -18,7 +18,7 @@ from jaxds.io.read.names import column_key
 def labels_table(result: Result) -> pl.DataFrame:
     """One row a task: its label, the confidence and each class's probability."""
     data = result.data
-    known = pl.Series(result.answered)
+    known = pl.Series(result.positions >= 0)
     values = pl.DataFrame(
         {
             "label": as_text(data.classes).gather(result.positions.clip(0).astype(np.uint32)),

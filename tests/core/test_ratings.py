@@ -1,5 +1,7 @@
 """Ratings on a numeric scale."""
 
+import re
+
 import numpy as np
 import polars as pl
 import pytest
@@ -36,9 +38,9 @@ def test_raters_own_bias_and_noise_are_found_and_beat_the_mean():
     found, workers = result.rule.per_worker, list(result.data.workers)
     assert np.corrcoef(found["bias"], bias[workers])[0, 1] > 0.97
     assert np.corrcoef(found["noise"] ** 0.5, noise[workers])[0, 1] > 0.9
-    assert np.mean(result.to_polars()["rating_spread"].to_numpy() ** 2) == pytest.approx(
-        ours, rel=0.6
-    )
+    # These raters do not err together, which the spread allows for with a factor of 1 + 4 × 0.55.
+    variance = np.mean(result.to_polars()["rating_spread"].to_numpy() ** 2)
+    assert variance / 3.2 == pytest.approx(ours, rel=0.6)
 
 
 def test_a_scale_is_written_scored_saved_and_used_on_new_ratings(tmp_path, capsys):
@@ -114,3 +116,61 @@ def test_a_rater_who_uses_half_of_the_scale_gets_half_the_slope():
     rows = [(n, m, answers[n, m]) for n, m in np.ndindex(answers.shape)]
     found = jaxds.fit(rows, ordered=True).rule.per_worker["slope"]
     np.testing.assert_allclose(found, slopes, atol=0.06)
+
+
+@pytest.mark.parametrize(("workers", "depth", "batch"), [(30, 5, 1), (80, 3, 20)])
+def test_the_raters_intervals_cover_and_are_not_idly_wide(workers, depth, batch):
+    errors = []
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        bias, slope, noise = rng.uniform((-14, 0.7, 3), (14, 1.3, 15), (workers, 3)).T
+        truth, task = rng.normal(0, 15, 800), np.arange(800).repeat(depth)
+        who = rng.random((800 // batch, workers)).argsort(1)[:, :depth].repeat(batch, 0).ravel()
+        label = bias[who] + slope[who] * (truth - truth.mean())[task] + rng.normal(0, noise[who])
+        result = jaxds.fit(
+            pl.DataFrame({"task": task, "worker": who, "label": label}), ordered=True
+        )
+        table, rounding = result.to_polars("workers"), np.diff(result.data.classes)[0] / 12**0.5
+        actual = bias - bias[who].mean(), slope / slope[who].mean(), np.hypot(noise, rounding)
+        low, high = (
+            table.select(f"^(bias|slope|noise)_{end}$").to_numpy() for end in ("low", "high")
+        )
+        errors += list((2 * np.transpose(actual)[table["worker"]] - low - high) / (high - low))
+    assert (np.mean(np.abs(errors) <= 1, axis=0) >= 0.9).all()
+    assert (np.std(errors, axis=0) > 0.35).all()  # an exact interval has about 0.5
+
+
+def test_a_biased_rater_and_a_divided_task_stand_out():
+    table = rated()[0]
+    divided = (table["task"] == 0).to_numpy() * np.resize([-45, 45, -45, 45, 0], len(table))
+    harsh = (table["worker"] == 4).to_numpy() * -30
+    result = jaxds.fit(table.with_columns(label=table["label"] + divided + harsh), ordered=True)
+    spread = result.to_polars()["rating_spread"].to_numpy()
+    assert spread[0] > 2 * np.median(spread)
+    assert result.to_polars("relabel")["task"].to_list() == [0]
+    why = result.to_polars("actions").filter(worker=4)["why"].item()
+    below = re.search(r"Rates (\d+) points below the average rater", why)[1]
+    assert int(below) == pytest.approx(29 + rated()[2].mean() - rated()[2][4], abs=3)
+
+
+@pytest.mark.parametrize("name", ["emotions", "valence"])
+def test_the_experts_rating_lies_within_two_spreads(data_dir, name):
+    found = jaxds.fit(data_dir / name / "labels.csv", ordered=True).to_polars().cast({"task": str})
+    truth = pl.read_csv(data_dir / name / "truth.csv", schema_overrides={"task": pl.String})
+    both = found.drop("label").join(truth, "task")
+    assert len(both) == len(found)
+    assert (
+        (both["label"] - both["expected_rating"]).abs() < 2 * both["rating_spread"]
+    ).mean() > 0.85
+
+
+@pytest.mark.parametrize("step", [0.1, 20])
+def test_a_stream_gives_the_same_ratings_and_raters(tmp_path, step):
+    table = rated(200)[0].with_columns((pl.col("label") / step).round().cast(int))
+    table.write_csv(path := tmp_path / "in.csv")
+    for flag in ("--stream", "--no-stream"):
+        assert main(["fit", str(path), "--ordered", flag, "--out", str(tmp_path / flag)]) == 0
+    for file, column in (("labels.csv", "rating_spread"), ("workers.csv", "bias_low")):
+        streamed, held = (pl.read_csv(tmp_path / x / file) for x in ("--stream", "--no-stream"))
+        assert streamed.columns == held.columns
+        np.testing.assert_allclose(streamed[column], held[column], rtol=1e-4)

@@ -279,3 +279,29 @@ def test_a_start_in_float32_is_fitted_in_float64_and_by_the_core_as_it_is():
     single = jaxds.fit_crowd(data, start).params.answers.trend
     assert single.dtype == np.float32
     np.testing.assert_allclose(single, found, atol=1e-3)
+
+
+def test_a_models_own_parameters_reach_the_tables_even_where_sizes_coincide():
+    class Own(NamedTuple):
+        accuracy: jax.Array  # of workers, under a name that the table has already
+        ease: jax.Array
+
+        def log_prob(self, data):
+            return parts.GLAD(*self).log_prob(data)
+
+        def log_prior(self):
+            return parts.GLAD(*self).log_prior()
+
+    data = jaxds.read(np.random.default_rng(0).choice(2, (12, 12), p=[0.3, 0.7]))
+    result = jaxds.fit(data, Crowd(Own(np.ones(12), np.ones(12))))
+    tasks, workers = result.to_polars(), result.to_polars("workers").sort("worker")
+    assert (tasks.columns[-2:], workers.columns[-2:]) == (
+        ["p_1", "ease"],
+        ["flags", "model_accuracy"],
+    )
+    np.testing.assert_array_equal(tasks["ease"], result.crowd.answers.ease)
+    np.testing.assert_array_equal(workers["model_accuracy"], result.crowd.answers.accuracy)
+    glad, mace = jaxds.fit(data, "glad"), jaxds.fit(data, "mace")
+    np.testing.assert_allclose(glad.to_polars()["difficulty"], np.exp(-glad.crowd.answers.ease))
+    competence = mace.to_polars("workers").sort("worker")["competence"]
+    np.testing.assert_allclose(competence, mace.crowd.answers.competence)

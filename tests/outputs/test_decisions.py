@@ -172,3 +172,49 @@ def test_history_of_other_classes_or_another_type_is_refused(saved):
         jaxds.fit([(1, "ace", "cat"), (1, "b", "dog")], history=saved)
     with pytest.raises(jaxds.InputError, match="not dict"):
         jaxds.fit(outvoted(4)[0], history={})
+
+
+def test_a_saved_model_keeps_the_ban(tmp_path):
+    team = TEAM | {"liar1": 0.3, "liar2": 0.3}
+    jaxds.fit(week(0, 200, team)[0], leave_out=["liar1", "liar2", "away"]).save(tmp_path / "m")
+    rows = week(1, 100, team | {"away": 0.3, "new": 0.8})[0]
+    predicted = jaxds.load(tmp_path / "m").predict(rows)
+    assert predicted.data.workers == (*TEAM, "new")
+    assert any("Left out 3 workers as the model's fit did" in note for note in predicted.notes)
+    clean = [row for row in rows if row[1] in predicted.data.workers]
+    expected = jaxds.load(tmp_path / "m").predict(clean)
+    np.testing.assert_allclose(predicted.probabilities, expected.probabilities)
+    assert expected.predict(rows).data.workers == predicted.data.workers
+
+
+@pytest.mark.parametrize("never", [1e3, 1e9, 1e15])
+def test_one_huge_cost_leaves_the_other_choices_exact(never):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(3, size=(400, 1))
+    answers = np.where(rng.random((400, 3)) < 0.6, truth, rng.integers(3, size=(400, 3)))
+    costs = np.array([[0, 1, never], [3, 0, 1], [1, 2, 0]])
+    result = jaxds.fit(answers, costs=costs)
+    expected = (result.probabilities @ costs).argmin(axis=1)
+    assert result.to_polars()["least_cost_label"].to_list() == expected.tolist()
+
+
+def test_all_that_is_not_accepted_is_listed_when_the_aim_is_out_of_reach():
+    rows, truth = week(0, 400, TEAM)
+    result = jaxds.fit(rows, gold={f"t0-{n}": truth[n] for n in range(0, 400, 8)}, accept=0.999)
+    assert result.accepted.sum() == 50
+    assert result.to_polars("relabel").height == 350
+
+
+def test_a_known_task_keeps_its_label_when_its_workers_are_left_out():
+    rows = [*week(0, 100, TEAM)[0], ("known", "gone", "x"), ("unknown", "gone", "x")]
+    result = jaxds.fit(rows, gold={"known": "y"}, accept=0.9, leave_out="gone")
+    last = result.to_polars().select("task", "label", "accepted").tail(2).rows()
+    assert last == [("known", "y", True), ("unknown", None, False)]
+    assert "confidence" in result.report.html()
+
+
+def test_a_full_panel_leaves_its_unsure_tasks_to_a_person(tmp_path, capsys):
+    assert main(["queue", write(tmp_path / "in.csv", week(0, 200, TEAM)[0]), "--budget", "20"]) == 0
+    told = capsys.readouterr().err
+    assert "for a person to check" in told
+    assert "0 known workers" not in told

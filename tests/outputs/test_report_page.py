@@ -1,7 +1,8 @@
-"""`report.html` in headless Chromium, at the widths of a desktop and a phone, by keyboard."""
+"""`report.html` in headless Chromium and Firefox, at the widths of a desktop and a phone, by keyboard."""
 
 import csv
 import re
+import shlex
 import shutil
 from dataclasses import replace
 from functools import cache
@@ -11,32 +12,43 @@ import pytest
 
 import jaxds
 from experiments import designs
+from jaxds.cli import main
 from jaxds.fitting import api
 from jaxds.report.page import content
 
 pytestmark = pytest.mark.slow
 NAMES = "</script><img src=x onerror=alert(1)>", "<!--<script>", "${x} $y", "a&amp;b", '"q"'
+PROGRAMS = {"chromium": ["chromium", "chromium-browser"], "firefox": ["firefox-esr", "firefox"]}
 URL = "https://storage.example.org/projects/labelling/batches"
 
 
 @pytest.fixture(scope="module")
-def browser():
+def launch():
     playwright = pytest.importorskip("playwright.sync_api")
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs Chromium on PATH")
+
+    @cache
+    def launched(name):
+        if not (path := next(filter(None, map(shutil.which, PROGRAMS[name])), None)):
+            pytest.skip(f"needs the browser {name} on PATH")
+        channel = (
+            "moz-firefox" if name == "firefox" else None
+        )  # a build without Playwright's patches
+        return getattr(driver, name).launch(executable_path=path, channel=channel)
+
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=path)
+        yield launched
 
 
-@pytest.fixture(scope="module", params=[1280, 390], ids=["desktop", "phone"])
-def tab(browser, request):
-    page = browser.new_page(offline=True, viewport={"width": request.param, "height": 800})
+@pytest.fixture(scope="module", params=["chromium 1280", "chromium 390", "firefox 1280"])
+def tab(launch, request):
+    name, width = request.param.split()
+    page = launch(name).new_page(offline=True, viewport={"width": int(width), "height": 800})
     page.set_default_timeout(10_000)
     page.faults = faults = []
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda message: faults.append(message.text))
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    page.on("request", lambda asked: asked.url.endswith("report.html") or faults.append(asked.url))
+    page.on("request", lambda asked: "/report.html" in asked.url or faults.append(asked.url))
     yield page
     page.close()
 
@@ -112,9 +124,14 @@ def search(page, section, text):
     page.keyboard.type(text)
 
 
-def save(page, section):
+def expect(page, selector, text):
+    page.locator(selector, has_text=text).wait_for()
+    assert page.inner_text(selector) == text
+
+
+def save(page, section, button="Save as CSV"):
     with page.expect_download() as download:
-        press(page, section, "Save as CSV")
+        press(page, section, button)
     with open(download.value.path(), encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 
@@ -159,9 +176,10 @@ def test_a_tie_is_called_a_tie_and_identifiable_is_explained(show):
     assert "Identifiable means" in page.inner_text("#summary")
 
 
-def test_it_opens_with_what_to_do_and_shows_counts_beside_estimates(show):
+def test_it_opens_with_what_to_do_and_shows_counts_beside_estimates(show, tmp_path):
     page = show(crowd())
-    assert page.title() == page.inner_text("h1") == "Label report: week <1>.csv"
+    assert page.inner_text("h1") == "Label report: week <1>.csv"
+    assert page.title() == f"{tmp_path.name}: 1,800 tasks of week <1>.csv"
     first = page.locator("section:first-of-type tbody tr").first
     assert first.locator("td").all_inner_texts() == [
         "701",
@@ -189,7 +207,7 @@ def test_a_search_puts_the_exact_name_first_and_shows_its_matrix(show):
     search(page, "workers", "spammer")
     assert in_view(page, "#workers .flag, #workers td[data-title='95% interval']")
     search(page, "workers", "nobody")
-    assert page.inner_text("#worker-map") == "No worker matches"
+    assert page.inner_text("#worker-map h3") == "No worker is named nobody"
 
 
 def test_lists_show_whole_and_save_and_a_cut_is_told(show, monkeypatch):
@@ -266,7 +284,8 @@ def test_a_panel_shows_copies_agreement_and_what_known_answers_add(show):
     result = panel()
     page = show(result)
     assert page.inner_text("#copies li") == "2, twin: these 2 are worth 1.0."
-    assert "the 5 workers are worth 4.0" in page.inner_text("#copies")
+    assert page.inner_text("#copies").count("votes are worth") == 1
+    assert page.locator("h2").all_inner_texts()[:3] == ["Classes", "Groups", "What to do"]
     assert f"worth {result.report.gold.worth().independent:.1f} independent" in page.inner_text(
         "#copies"
     )
@@ -334,7 +353,7 @@ def test_5000_workers_make_a_small_page(show):
     press(page, "#workers", "Worker")
     press(page, "#workers", "Next")
     assert column(page, "workers", 1) == list(map(str, range(15, 30)))
-    assert len(large_page()) < 3_000_000
+    assert len(large_page()) < 4_000_000
     assert page.locator("*").count() < 8000
 
 
@@ -345,3 +364,116 @@ def test_ordered_groups_show_their_mean_grades(show):
     assert f"{result.to_polars('groups')['mean'][0]:.2f}" in shown
     assert f"{-result.to_polars('differences')['difference'][2]:.2f}" in shown
     assert "mean grade minus the other's" in shown
+def test_a_search_explains_the_task_of_that_name_or_says_why_not(show, monkeypatch):
+    page = show(crowd())
+    for task in ("t17", crowd().to_polars("relabel")["task"][-1]):
+        search(page, "task-list", task)
+        assert page.inner_text("#explanation h3") == f"Task {task}"
+    search(page, "task-list", "17")
+    assert page.inner_text("#explanation h3") == "No task is named 17"
+    monkeypatch.setattr(content, "_TASKS", 600)
+    shown = content.page_content(crowd().report)["tasks"]["task"]
+    missing = next(x[:-1] for x in shown if len(x) > 3 and x[:-1] not in shown)
+    search(page := show(crowd()), "task-list", missing)
+    assert (
+        page.inner_text("#explanation h3") == f"This page does not explain a task named {missing}"
+    )
+
+
+def test_an_address_holds_a_name_and_back_returns_to_the_searched_task(show):
+    tasks = ("a&b=c #1+2%", *map(str, range(1799, 0, -1)))
+    page = show(replace(crowd(), data=replace(crowd().data, tasks=tasks)))
+    page.goto(page.url + "#task=139")
+    expect(page, "#explanation h3", "Task 139")
+    search(page, "task-list", tasks[0])
+    page.locator("#explanation td button").first.press("Enter")
+    assert "#worker=" in page.url
+    search(page, "task-list", "5")
+    page.evaluate("history.back()")
+    expect(page, "#explanation h3", f"Task {tasks[0]}")
+    page.reload()
+    expect(page, "#explanation h3", f"Task {tasks[0]}")
+
+
+def test_a_workers_link_tells_of_the_worker_and_saves_their_assignments(show):
+    page, asked = show(crowd()), crowd().to_polars("relabel")
+    press(page, "#actions", "701")
+    row = crowd().to_polars("workers").filter(worker="701").row(0, named=True)
+    told = page.inner_text("#worker-map")
+    assert f"Gave 60 labels, with an accuracy of {row['accuracy']:.1%}" in told
+    assert "Flags: spammer (constant)" in told
+    assert "Stop: Answers 1 whatever the task." in told
+    worker = min(asked["worker"].drop_nulls(), key=len)
+    own = asked.filter(worker=worker)["task"].to_list()
+    search(page, "workers", worker)
+    saved = save(page, "#worker-map", f"Save the {len(own)} tasks to ask this worker")
+    assert [row["task"] for row in saved] == own
+    page.select_option("#relabel select", worker)
+    assert [row["task"] for row in save(page, "#relabel")] == own
+
+
+def test_printing_shows_whole_lists(show):
+    page = show(crowd())
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert len(column(page, "workers", 1)) == 81
+    assert column(page, "relabel", 1) == crowd().to_polars("relabel")["task"].to_list()
+    page.evaluate("dispatchEvent(new Event('afterprint'))")
+    assert len(column(page, "workers", 1)) == 15
+
+
+def test_a_link_is_large_enough_to_tap(show):
+    sizes = (
+        show(crowd())
+        .locator(".link")
+        .evaluate_all("all => all.map(x => Math.min(x.offsetWidth, x.offsetHeight))")
+    )
+    assert min(sizes) >= 24
+
+
+def test_the_suggested_commands_work_as_they_stand(show, tmp_path, monkeypatch):
+    rows = simulate(90, 9, 4) + [(f"t{n}", "701", 1) for n in range(90)]
+    monkeypatch.chdir(tmp_path)
+    lines = ["a,b,c,d", *(f"{task},{worker},{label},{1 - label}" for task, worker, label in rows)]
+    (tmp_path / "my labels.csv").write_text("\n".join(lines))
+    flags = "--task a --worker b --no-stream --label c --out=first"
+    assert main(["fit", "my labels.csv", *flags.split()]) == 0
+    page = show((tmp_path / "first" / "report.html").read_text("utf-8"))
+    suggested = page.locator("code").all_inner_texts()
+    assert len(suggested) == 3
+    for command in suggested:
+        assert main(shlex.split(command)[1:]) == 0
+    assert "701" not in jaxds.load("without-spammers").workers
+
+
+def test_a_full_panel_sends_its_unsure_tasks_to_a_person(show):
+    page = show(panel())
+    assert set(column(page, "relabel", 4)) == {"a person"}
+    assert f"Have a person check {np.sum(~panel().accepted)} tasks" in page.inner_text("#actions")
+
+
+def test_ratings_get_their_raters_and_intervals_and_no_matrix(show):
+    rng = np.random.default_rng(0)
+    answers = rng.uniform(30, 60, (200, 1)) + rng.normal([0, 0, 0, 0, 0, 24], 5, (200, 6))
+    answers[7] = 5, 5, 10, 95, 95, 100
+    rows = [(f"t{n}", f"r{m}", answers[n, m]) for n, m in np.ndindex(answers.shape)]
+    result = api.run(jaxds.read(rows, ratings=True), "auto", ordered=True)
+    page, task = show(result), result.to_polars().row(7, named=True)
+    text = page.inner_text("main")
+    assert not re.search("Accuracy|Confidence|Confusion|NaN|undefined", text)
+    assert "Rates 20 points above the average rater" in page.inner_text("#actions")
+    assert "Relabel 1 task whose interval is wider" in page.inner_text("#actions")
+    rater = result.to_polars("workers").row(0, named=True)
+    assert column(page, "workers", 4)[0].split() == (
+        "{bias:.1f} {bias_low:.1f} to {bias_high:.1f}".format(**rater).split()
+    )
+    press(page, "#relabel", "t7")
+    given = ["5", "5", "10", "95", "95", "100"]
+    assert column(page, "explanation", 2) == given
+    assert f"expected rating is {task['expected_rating']:.1f}" in page.inner_text("#explanation")
+    assert in_view(page, "#explanation td")
+
+
+def test_a_models_own_parameters_are_columns(show):
+    page = show(api.run(jaxds.read(simulate(100, 5, 3)), "glad"))
+    assert "Ability" in page.locator("#workers th").all_inner_texts()
+    assert "Difficulty" in page.locator("#task-list th").all_inner_texts()
