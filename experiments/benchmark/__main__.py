@@ -9,7 +9,7 @@ import polars as pl
 
 import experiments.benchmark
 import jaxds
-from experiments.benchmark import core, kernels, races, stand_ins, streams
+from experiments.benchmark import core, device, kernels, races, stand_ins, streams
 from experiments.tables import frame_table
 
 BENCHMARKS = {
@@ -26,6 +26,8 @@ BENCHMARKS = {
     "backends": races.backends,
     "solvers": core.solvers,
     "gradient": core.gradient,
+    "device": device.device,
+    "features": races.features,
 }
 
 

@@ -87,8 +87,21 @@ def large(quick: bool) -> Iterator[Row]:
 
 def limits(quick: bool) -> Iterator[Row]:
     """File to file with a long tail of workers, and with many classes."""
-    sizes = [Size(10**6, 50_000, skew=1.0), Size(10**5, classes=100), Size(6000, 3, 2000, 3)]
-    return _races(sizes, ("auto", RECOMMENDED), quick)
+    yield from _races([Size(10**6, 50_000, skew=1.0)], ("crowd-kit", "auto", RECOMMENDED), quick)
+    sizes = [Size(10**5, classes=100), Size(30_000, 30, 200, 3), Size(6000, 3, 2000, 3)]
+    yield from _races(sizes * (not quick), ("auto", RECOMMENDED), False)
+
+
+def features(quick: bool) -> Iterator[Row]:
+    """File to file without features and with 10, each of which tells a little of the class."""
+    for size in [Size(500, 10)] if quick else [Size(3500), Size(10**6, 1000)]:
+        with simulated(size) as (path, truth):
+            rng, table = np.random.default_rng(0), path.with_name("features.csv")
+            values = rng.normal(rng.normal(0, 0.6, (size.classes, 10))[truth]).round(4)
+            pl.DataFrame(values).with_row_index("task").write_csv(table)
+            rows = race(path, truth, ("auto", f"auto --features {table}"), 1 if quick else _RUNS)
+            for row, name in zip(rows, ("auto", "auto --features"), strict=True):
+                yield {"tasks": len(truth)} | row | {"program": name}
 
 
 def backends(quick: bool) -> Iterator[Row]:

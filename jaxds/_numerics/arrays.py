@@ -13,6 +13,7 @@ from jaxds._numerics.backend import (
     ArrayLike,
     is_numpy,
     load_jax,
+    on_accelerator,
     scan,
     stop_gradient,
     tree_map,
@@ -27,6 +28,7 @@ _TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices"
 # Floats in one chunk's widest intermediate: it stays in cache, and the loop costs little.
 _CHUNK = 2**16
 _NUMPY_CHUNK = 2**20  # NumPy copies the sums at every chunk
+_DEVICE_CHUNK = 2**28  # an accelerator is starved by small steps, so only its memory sets a limit
 _LONG = 2**20  # entries from which an array is worth sharing among the cores
 _SHARES = 8
 # Up to this width a row's sum is written out, so that it fuses with its neighbours.
@@ -130,6 +132,11 @@ def look_up(table: Any, index: Any) -> Any:
     return found
 
 
+def step_floats() -> int:
+    """The floats in the widest array of one step of a compiled loop."""
+    return _DEVICE_CHUNK if on_accelerator() else _CHUNK
+
+
 def block_floats() -> float:
     """The floats that a block of work should make. JAX takes all of it at once."""
     return _NUMPY_CHUNK if is_numpy() else np.inf
@@ -195,6 +202,13 @@ def row_sums(table: Array) -> Array:
     return reduce(xp.add, _columns(table)) if table.shape[1] <= _UNROLLED else table.sum(axis=1)
 
 
+def axis_sums(x: Array, axis: int) -> Array:
+    """`x.sum(axis, keepdims=True)`, which NumPy does slowly over a short axis in the middle."""
+    if is_numpy() and x.ndim > 2 and axis == -2:
+        return np.einsum("...jk->...k", x)[..., None, :]  # type: ignore[no-any-return]
+    return x.sum(axis, keepdims=True)
+
+
 def row_peaks(table: Array) -> Array:
     """`table.max(axis=1)`."""
     return reduce(xp.maximum, _columns(table)) if table.shape[1] <= _UNROLLED else table.max(axis=1)
@@ -239,7 +253,7 @@ def fold(step: Callable[..., Carry], zeros: Carry, columns: tuple[Array, ...], w
     times that width ever exists.
     """
     length = len(columns[0])
-    count = -(-length * width // (_NUMPY_CHUNK if is_numpy() else _CHUNK))
+    count = -(-length * width // (_NUMPY_CHUNK if is_numpy() else step_floats()))
     if count <= 1:
         return step(zeros, *columns)
     size = -(-length // count)

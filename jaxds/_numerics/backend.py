@@ -62,7 +62,14 @@ def on_numpy_alone() -> Iterator[None]:
 @contextmanager
 def on_jax() -> Iterator[None]:
     """Run the core in JAX, in float64."""
-    with _setting(_numpy, False), load_jax().enable_x64(True):
+    with _setting(_numpy, False), load_jax().enable_x64(True), precise():
+        yield
+
+
+@contextmanager
+def precise() -> Iterator[None]:
+    """Trace products in full precision. A GPU would round those of float32 to three digits."""
+    with nullcontext() if is_numpy() else load_jax().default_matmul_precision("highest"):
         yield
 
 
@@ -75,9 +82,9 @@ def _setting(variable: ContextVar[bool], value: bool) -> Iterator[None]:
         variable.reset(token)
 
 
-def has_accelerator() -> bool:
-    """Whether JAX would run on a GPU or a TPU. Asking imports JAX."""
-    return bool(load_jax().default_backend() != "cpu")
+def on_accelerator() -> bool:
+    """Whether this code runs on a GPU or a TPU, which wants all of its work at once."""
+    return not is_numpy() and load_jax().default_backend() != "cpu"
 
 
 def load_jax() -> ModuleType:
@@ -158,6 +165,7 @@ def _jit(function: Function, when: Test, unless: Test, static: tuple[str, ...]) 
     return cast(Function, run)
 
 
+@precise()
 def _run_compiled(function: Any, static: tuple[str, ...], args: Any, kwargs: Any) -> Any:
     compiled, sharding = _compile(function, static), load_jax().sharding
     if not (axes := sharding.get_abstract_mesh().explicit_axes):

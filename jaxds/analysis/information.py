@@ -25,10 +25,13 @@ from jaxds.model.coins import is_too_wide
 from jaxds.model.likelihood import response_matrix
 from jaxds.model.params import Params
 from jaxds.model.pooling import pooled_models
+from jaxds.solve.loop import MAX_STEPS
 
 # Enough to keep the fit off the boundary, and too little to shift it by much of its error.
 SMOOTHING = 1.0
-_FIT_TOL = 1e-6  # far below the width of any interval
+# The fit stops at a small part of the busiest worker's standard error. In a large crowd some rare
+# worker is always still moving, so its steps are also limited, by the floats that they pass over.
+_FIT_TOL, _FIT_FLOATS, _LEAST_STEPS = 0.01, 5 * 10**7, 10
 _COPIES = 8  # of the parameters that the solver holds for each probe
 
 
@@ -38,9 +41,12 @@ def likelihood_fit(result: Result) -> Result:
     known["gold"] = taught_gold(result.options)
     if result.predicted:  # the prior that was known is that of other tasks
         known["prior"] = known["history"] = None
-    given = given_options(known) | {"start": result.params, "smoothing": SMOOTHING, "tol": _FIT_TOL}
+    data, given = result.data, given_options(known) | {"start": result.params}
+    floats = len(data) * len(data.classes) + result.params.confusion.size
+    given |= {"smoothing": SMOOTHING, "tol": _FIT_TOL / np.sqrt(data.load.max())}
+    given |= {"max_steps": int(np.clip(_FIT_FLOATS // floats, _LEAST_STEPS, MAX_STEPS))}
     given |= {"gold_sample": "random"} if "gold" in given else {}
-    return run_method("em", in_fast_order(result.data), given)
+    return run_method("em", in_fast_order(data), given)
 
 
 def count_trials(data: Annotations) -> tuple[np.ndarray, int]:
@@ -111,7 +117,7 @@ def _variances(fitted: Result, labels: np.ndarray) -> tuple[np.ndarray, np.ndarr
     by_worker, by_class = deal(labels + right.sum(axis=1), size), deal(prior, size)
     split = by_worker.shape[1]
     diagonal = np.arange(workers * classes).reshape(workers, classes), np.arange(classes)
-    target = np.zeros((workers * classes + 1, classes, split + by_class.shape[1]))
+    target = np.zeros((workers * classes + 1, classes, split + by_class.shape[1]), np.float32)
     target[(*diagonal, slice(split))] = right[:, :, None] * by_worker[:, None]
     target[-1, :, split:] = by_class
 
@@ -142,7 +148,7 @@ class _Block(NamedTuple):
 
     def missing_information(self, x: np.ndarray) -> np.ndarray:
         """The posterior covariance of the scores, times x."""
-        scores = _apply(self.given, x.astype(np.float32))
+        scores = _apply(self.given, x)
         scores -= self.beliefs.mT @ scores
         scores *= self.beliefs
         return _apply(self.given.T, scores)
@@ -163,7 +169,8 @@ def _solve_information(fitted: Result, target: np.ndarray) -> np.ndarray:
         blocks = list(map_blocks(_Block.of, fitted.data, None, fitted.probabilities))
 
     def simplex_sums(x: np.ndarray) -> np.ndarray:
-        columns = x[:-1].reshape(workers, classes, classes, -1).sum(axis=1).repeat(classes, axis=0)
+        columns = np.einsum("mjx->mx", x[:-1].reshape(workers, classes, -1))
+        columns = columns.reshape(workers, classes, -1).repeat(classes, axis=0)
         return np.concatenate([columns, np.broadcast_to(x[-1].sum(axis=0), x[-1:].shape)])
 
     point = np.vstack([fitted.params.confusion.reshape(-1, classes), fitted.params.prior])[
@@ -172,6 +179,7 @@ def _solve_information(fitted: Result, target: np.ndarray) -> np.ndarray:
     counts = point * (simplex_sums(add_up(map(_Block.counts, blocks))) + SMOOTHING)
     if history := fitted.options.get("history"):
         counts[:-1] += point[:-1] * history.counts.sum(axis=1).repeat(classes, axis=0)[..., None]
+    point, counts = point.astype(np.float32), counts.astype(np.float32)
 
     def information(x: np.ndarray) -> np.ndarray:
         return counts * x - add_up(

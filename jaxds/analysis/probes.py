@@ -11,7 +11,7 @@ import numpy as np
 
 _PROBES, _LEAST_PROBES = 32, 4
 _FLOATS = 2**22  # for all probes in one step of the solver
-_TOL, _MAX_STEPS = 1e-3, 300  # the variance's error is about the square of the residual
+_TOL, _MAX_STEPS = 0.02, 300  # that residual changes a typical interval's width by under 1%
 
 
 def deal(size: np.ndarray, floats: int) -> np.ndarray:
@@ -31,17 +31,20 @@ def conjugate_gradients(
 ) -> np.ndarray:
     """SciPy's solver takes one right-hand side at a time. This takes all, along the last axis."""
 
+    tiny = np.finfo(residual.dtype).tiny ** 0.5
+
     def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.einsum("rkp,rkp->p", a, b) + 1e-300
+        return np.einsum("rkp,rkp->p", a, b) + tiny
 
     solution, direction = np.zeros_like(residual), residual / diagonal
     size = first = dot(residual, direction)
     for _ in range(_MAX_STEPS):
-        image = matvec(direction)
-        step = size / dot(direction, image) * (size > _TOL**2 * first + 1e-100)
-        solution, residual = solution + step * direction, residual - step * image
-        if not step.any():
+        if not (going := size > _TOL**2 * first + tiny).any():
             break
-        previous, size = size, dot(residual, residual / diagonal)
-        direction = residual / diagonal + size / previous * direction
+        image = matvec(direction)
+        step = size / dot(direction, image) * going
+        solution += step * direction
+        residual = residual - step * image
+        previous, size = size, dot(residual, scaled := residual / diagonal)
+        direction = scaled + size / previous * direction
     return solution

@@ -17,7 +17,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from jaxds._numerics.arrays import divide, safe_log
+from jaxds._numerics.arrays import divide, matmul, safe_log
 from jaxds._numerics.backend import (
     Array,
     ArrayLike,
@@ -29,7 +29,7 @@ from jaxds._numerics.backend import (
     xp,
 )
 from jaxds.errors import InputError, require_kind
-from jaxds.estimators.kernels.pairwise import TILE, pair_statistics
+from jaxds.estimators.kernels.pairwise import pair_statistics
 from jaxds.estimators.kernels.rotation import MOST_CLASSES, rotate
 from jaxds.model.params import Params, check_shape, normalise
 from jaxds.model.votes import pseudo_counts, vote_params
@@ -52,6 +52,7 @@ from jaxds.solve.solution import Solution, with_history
 
 SMOOTHING = 8.0
 PAPER_ROUNDS = 10  # as in the authors' code, where stopping early is the only regulariser
+_MANY_CELLS = 2**13
 WEIGHTINGS = ("label", "count", "pair")
 
 
@@ -217,7 +218,7 @@ def _ceiling(moments: Moments, counts: Array, pseudo: Params) -> Array:
     """Σ count · log(model) for a model that gave every table exactly. The rest is a divergence."""
     observed = divide(counts, sum_within(counts, number_tables(moments)))
     terms = tree_map(lambda count, x: xp.sum(count * safe_log(x)), pseudo, normalise(pseudo))
-    return counts @ safe_log(observed) + sum(terms)
+    return matmul(counts, safe_log(observed)) + sum(terms)
 
 
 def _has_flat_directions(moments: Moments) -> bool:
@@ -225,7 +226,7 @@ def _has_flat_directions(moments: Moments) -> bool:
     return (
         moments.is_dense
         and 1 < moments.shape[1] <= MOST_CLASSES
-        and len(moments.counts) > TILE**2 // 8
+        and len(moments.counts) > _MANY_CELLS
     )
 
 

@@ -9,14 +9,16 @@ So an overconfident source gets a small α, and a useless one none. L is that of
 priors. Fitting the two in turn drifts: the workers get the blame for the source's mistakes.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax, softmax
 
+from jaxds._numerics.arrays import even_draws
 from jaxds._numerics.backend import on_numpy, xp
+from jaxds._numerics.threads import map_in_threads
 from jaxds.data import Annotations, Names, unnamed
 from jaxds.estimators.gold import FOLDS, folds
 from jaxds.model.crowd import Crowd, flatten
@@ -33,6 +35,9 @@ _FREQUENCIES = 400  # of the Fourier features
 _LINEAR = 0.25  # the length of the plain features beside them
 _RIDGE = 0.03  # of the classifier, whose features have a length of about 1
 _STEPS, _TOL = 50, 1e-5  # of L-BFGS
+TRAINING_TASKS = 20_000  # at most, evenly spread. All others only pass through the classifier
+MOST_FEATURES = 10_000
+_BLOCK = 2**21  # expanded features that are formed at a time
 _COLUMN = Column("values")
 _EVIDENCE = 4.0  # the gain in log-likelihood below which the sources count as noise
 
@@ -49,18 +54,31 @@ class Expansion(NamedTuple):
     mean: np.ndarray  # (features + 2 waves,) of the result, which is subtracted
 
     @classmethod
-    def of(cls, features: np.ndarray) -> "Expansion":
+    def of(cls, features: np.ndarray) -> tuple["Expansion", np.ndarray]:
+        """The expansion that suits these tasks, and what it makes of them."""
         size, spread = features.shape[1], features.std(axis=0)
         frequencies = np.random.default_rng(0).normal(size=(size, _FREQUENCIES if size else 0))
         raw = cls(features.mean(axis=0), np.where(spread > 0, spread, 1), frequencies, np.zeros(1))
-        return raw._replace(mean=raw(features).mean(axis=0))
+        expanded = np.concatenate(list(raw.blocks(features)))
+        expanded -= (mean := expanded.mean(axis=0, dtype=float))
+        return raw._replace(mean=mean), expanded
 
-    def __call__(self, features: np.ndarray) -> np.ndarray:
-        plain = np.clip((features - self.centre) / self.scale, -_CLIP, _CLIP)
-        plain /= np.sqrt(len(self.scale))
-        angles = plain @ self.frequencies
-        waves = np.hstack([np.cos(angles), np.sin(angles)]) / np.sqrt(_FREQUENCIES)
-        return np.hstack([_LINEAR * plain, waves]) - self.mean
+    def blocks(self, features: np.ndarray) -> Iterator[np.ndarray]:
+        """Some tasks at a time, in float32, whose sines take a tenth of the time."""
+        step = _BLOCK // (len(self.scale) + 2 * _FREQUENCIES) + 1
+
+        def expand(first: int) -> np.ndarray:
+            plain = (features[first : first + step] - self.centre) / self.scale
+            plain = plain.clip(-_CLIP, _CLIP) / np.sqrt(len(self.scale))
+            angles = (plain @ self.frequencies).astype(np.float32)
+            waves = (wave(angles) / _FREQUENCIES**0.5 for wave in (np.cos, np.sin))
+            return np.hstack([_LINEAR * plain, *waves], dtype=np.float32)
+
+        return map_in_threads(expand, range(0, len(features), step))
+
+    def logits(self, features: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Those of a classifier with these weights."""
+        return np.concatenate([x @ weights for x in self.blocks(features)]) - self.mean @ weights
 
 
 class TaskPrior(NamedTuple):
@@ -80,7 +98,7 @@ class TaskPrior(NamedTuple):
         """The logarithm of each task's prior over the usual one. Either source may be missing."""
         logits = self.shift
         if features is not None:
-            classified = softmax(Expansion(*self[:4])(features) @ self.weights, axis=1)
+            classified = softmax(Expansion(*self[:4]).logits(features, self.weights), axis=1)
             logits = logits + np.tensordot(self.of_features, _as_logits(classified), 1)
         if probabilities is not None:
             logits = logits + np.tensordot(self.of_probabilities, _as_logits(probabilities), 1)
@@ -115,17 +133,21 @@ def learn_task_prior(
             and no source's α exceeds 1, as either would sharpen the crowd's shared mistakes.
     """
     answers, (tasks, classes) = blind if tempered is None else tempered, blind.shape
-    expansion = Expansion.of(np.zeros((tasks, 0)) if features is None else features)
+    training = np.flatnonzero(taught)
+    training = training[even_draws(len(training)) < TRAINING_TASKS / len(training)]
+    expansion, expanded = Expansion.of(np.zeros((1, 0)) if features is None else features[training])
     given = np.zeros((0, tasks, classes)) if probabilities is None else _as_logits(probabilities)
     learnt, weights = given[:0], np.zeros((0, classes))
     usual = softmax(answers[taught], axis=1).mean(axis=0)
     for remaining in reversed(range(_ROUNDS if features is not None and tempered is None else 1)):
         if features is not None:
-            beliefs = softmax(answers + np.log(usual), axis=1) * taught[:, None]
-            logits, weights = _cross_fit(expansion(features), beliefs, taught)
+            beliefs = softmax(answers[training] + np.log(usual), axis=1)
+            held_out, weights = _cross_fit(expanded, beliefs)
+            logits = expansion.logits(features, weights)
+            logits[training] = held_out
             learnt = _as_logits(softmax(logits, axis=1))
         sources = np.concatenate([learnt, given])
-        trust, shift = _fit_trust(sources[:, taught], blind[taught], tempered is not None)
+        trust, shift = _fit_trust(sources[:, training], blind[training], tempered is not None)
         priors = log_softmax(np.tensordot(trust, sources, 1) + shift, axis=1)
         usual = np.exp(priors).mean(axis=0)
         evidence = priors - np.log(usual)
@@ -140,25 +162,22 @@ def _as_logits(probabilities: np.ndarray) -> np.ndarray:
     return np.log([probabilities + _FLOOR, probabilities + 0.5 / probabilities.shape[1]])
 
 
-def _cross_fit(
-    features: np.ndarray, beliefs: np.ndarray, taught: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _cross_fit(features: np.ndarray, beliefs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The classifier's logits, and its mean weights over the folds, both without the intercept.
 
     A task's logits come from the fit that left its fold out, because a classifier would otherwise
-    repeat the labels that it was trained on. One that taught nothing gets those of the mean.
+    repeat the labels that it was trained on.
     """
     data = _tasks_with(features, beliefs.shape[1])
-    fold = np.full(len(taught), -1)
-    fold[taught] = folds(beliefs[taught].argmax(axis=1))
+    fold = folds(beliefs.argmax(axis=1))
 
     def train(left_out: int) -> np.ndarray:
         targets, start = beliefs * (fold != left_out)[:, None], Regression.of(data, ridge=_RIDGE)
         found, _ = _fit(start, data, lambda logs: (np.sum(targets * logs), targets), _STEPS)
         return np.asarray(with_first(found.weights))
 
-    weights = np.stack(list(map(train, range(FOLDS))))
-    logits = features @ weights.mean(axis=0)
+    weights = np.stack(list(map_in_threads(train, range(FOLDS))))
+    logits = np.zeros(beliefs.shape)
     for number, own in enumerate(weights):
         logits[fold == number] = features[fold == number] @ own
     return logits, weights.mean(axis=0)
@@ -201,12 +220,13 @@ def _fit(
     start: Any, data: Annotations, expect: Callable[..., Any], steps: int, **bounds: Any
 ) -> tuple[Any, float]:
     """Fit a part for the truth alone, by its own `gradient`. Also the objective that it reaches."""
-    flat = flatten(Crowd(None, start))
+    flat, precision = flatten(Crowd(None, start)), data.task_covariates[_COLUMN].dtype
 
     def slope(vector: Any) -> tuple[Any, Any]:
-        part = flat.at(vector).truth
+        part = flat.at(vector.astype(precision)).truth
         value, counts = expect(logs := part.log_prob(data))
-        gradient = part.gradient(counts - np.exp(logs) * counts.sum(axis=1, keepdims=True), data)
+        residuals = counts - np.exp(logs) * counts.sum(axis=1, keepdims=True)
+        gradient = part.gradient(residuals.astype(precision), data)
         return -(value + part.log_prior()), -flat.vector_of(Crowd(None, gradient))
 
     found = descend_in_numpy(slope, flat.vector, Stopping(_TOL, steps), **bounds).params

@@ -119,7 +119,7 @@ def fit(
         max_steps: Stop here at the latest, with `converged` false.
         seed: For methods that draw random numbers.
         backend: "jax" compiles the fit and "numpy" compiles nothing. "auto" takes NumPy where the
-            method allows, compiles its largest loops, and gives large jobs to an accelerator.
+            method allows, and compiles only its largest loops.
         own: Further keywords for your own function.
 
     Reasons to doubt the result are issued as `JaxdsWarning` and kept in `result.warnings`.

@@ -7,7 +7,6 @@ import numpy as np
 
 from jaxds._numerics.backend import (
     Array,
-    has_accelerator,
     on_jax,
     on_numpy,
     on_numpy_alone,
@@ -17,7 +16,6 @@ from jaxds.data import Annotations
 from jaxds.errors import NotApplicableError, require_memory
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.gold import fix_known
-from jaxds.estimators.kernels.tiles import is_large
 from jaxds.fitting.methods import EVIDENCE, METHODS, Method, find_method
 from jaxds.fitting.options import FOR_ANY_METHOD, options_for, refuse_traced
 from jaxds.fitting.result import Result
@@ -48,7 +46,7 @@ def run_method(method: str, data: Annotations, given: dict[str, Any], source: An
         raise NotApplicableError(too_many_classes(method, len(data.classes), chosen.most_classes))
     used = options_for(chosen, given, data)
     check_size(chosen, data, used)
-    with choose_backend(method, used, given.get("backend", "auto"), data):
+    with choose_backend(method, used, given.get("backend", "auto")):
         found = chosen.load()(source, **used)
         refuse_traced(found.params)
     params, probabilities, per_worker, shared, held_out, crowd = map_leaves(
@@ -92,9 +90,9 @@ def _describe_run(
 
 
 def choose_backend(
-    method: str, options: dict[str, Any], backend: str, data: Annotations
+    method: str, options: dict[str, Any], backend: str
 ) -> AbstractContextManager[None]:
-    """By default NumPy runs what it can, unless the job is large and there is an accelerator."""
+    """By default NumPy runs what it can."""
     obstacle = None
     if not find_method(method).numpy:
         obstacle = f"the method {method}"
@@ -106,7 +104,7 @@ def choose_backend(
         if obstacle:
             raise NotApplicableError(f"{obstacle} runs on JAX only: leave out --backend numpy")
         return on_numpy_alone()
-    if backend == "jax" or obstacle or (is_large(data) and has_accelerator()):
+    if backend == "jax" or obstacle:
         return on_jax()
     return on_numpy()
 

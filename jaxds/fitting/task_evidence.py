@@ -7,9 +7,9 @@ import numpy as np
 
 from jaxds._numerics.backend import on_numpy
 from jaxds.data import Annotations, Names
-from jaxds.errors import InputError, NotApplicableError
+from jaxds.errors import InputError, NotApplicableError, TooLargeError, require_memory
 from jaxds.estimators.gold import fix_known
-from jaxds.estimators.task_prior import Classifier, learn_task_prior
+from jaxds.estimators.task_prior import MOST_FEATURES, TRAINING_TASKS, Classifier, learn_task_prior
 from jaxds.fitting.methods import EVIDENCE, METHODS, find_method
 from jaxds.fitting.options import taught_gold
 from jaxds.fitting.result import Result, labelling_crowd
@@ -73,6 +73,8 @@ def learn_evidence(
     if not chosen.takes_evidence:
         able = [name for name, other in METHODS.items() if other.takes_evidence]
         raise NotApplicableError(notes.method_takes_no_evidence(method, able))
+    if numbers.features is not None:
+        _check_size(*numbers.features.shape)
     plain = replace(data.in_numpy(), task_evidence=None)
     blind = {name: x for name, x in given.items() if not name.startswith("gold")}
     gold = taught_gold(given) if "gold_draw" in given else None
@@ -102,6 +104,13 @@ def learn_evidence(
     )
     data = replace(data, task_evidence=evidence, notes=(*data.notes, told))
     return data, Classifier(numbers.feature_names, prior)
+
+
+def _check_size(tasks: int, features: int) -> None:
+    if features > MOST_FEATURES:
+        raise TooLargeError(notes.too_many_features(features, MOST_FEATURES))
+    needed = 8 * (tasks + 3 * min(tasks, TRAINING_TASKS)) * features
+    require_memory(needed, f"{features:,} features of {tasks:,} tasks", notes.FEWER_FEATURES)
 
 
 def with_saved_evidence(

@@ -13,10 +13,12 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxds._numerics.arrays import safe_log
+from jaxds._numerics.backend import precise
 
 _RIDGE = 1e-4  # keeps the determinant positive where a batch lacks a class
 
 
+@precise()
 def coupled_loss(
     predictions: ArrayLike,
     confusion: ArrayLike,

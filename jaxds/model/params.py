@@ -7,6 +7,7 @@ numbers of equations, here and in the estimators, are those of Ibrahim, Fu, Karg
 
 from typing import NamedTuple
 
+from jaxds._numerics.arrays import axis_sums
 from jaxds._numerics.backend import Array, tree_map, xp
 from jaxds.errors import require_kind
 
@@ -29,7 +30,7 @@ SIMPLEX = Params(-2, -1)  # type: ignore[arg-type]
 
 def totals(counts: Params) -> Params:
     """The sum of each simplex, shaped to broadcast against it."""
-    return tree_map(lambda x, axis: x.sum(axis, keepdims=True), counts, SIMPLEX)
+    return tree_map(axis_sums, counts, SIMPLEX)
 
 
 def normalise(counts: Params) -> Params:

@@ -5,6 +5,13 @@ from collections.abc import Hashable, Sequence
 from jaxds.notes import note
 from jaxds.notes.phrases import count, flag
 
+FEWER_FEATURES = "Give fewer, such as the first principal components, or a model's --task-prior."
+
+
+def too_many_features(features: int, most: int) -> str:
+    """The message of an error."""
+    return f"there are {features:,} features, and at most {most:,} can be used. {FEWER_FEATURES}"
+
 
 @note
 def task_priors(features: bool | None, probabilities: bool | None, unanswered: int) -> str:

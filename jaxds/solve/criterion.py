@@ -20,6 +20,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxds._numerics.arrays import smallest
+from jaxds._numerics.backend import precise
 from jaxds._numerics.trees import Flat
 from jaxds.errors import InputError
 from jaxds.model.params import SIMPLEX, Params, check_shape, normalise, totals
@@ -39,6 +40,7 @@ _PROBES = 8
 _LEAST_CURVATURE = 1e-6  # of a simplex that the loss ignores, as a share of the largest
 
 
+@precise()
 def minimise(
     loss: Loss,
     start: Any,

@@ -15,7 +15,7 @@ from experiments.crowds import annotations
 from jaxds._numerics import arrays, backend
 from jaxds._numerics.backend import on_numpy
 from jaxds.cli import main
-from jaxds.estimators.kernels import pairwise, tiles
+from jaxds.estimators.kernels import tiles
 from jaxds.estimators.kernels.rotation import rotate
 from jaxds.moments import cooccurrence as moments
 
@@ -119,21 +119,11 @@ def test_by_default_only_the_loops_of_a_large_job_are_compiled(method, compiled,
     plain = jaxds.fit(data, method)
     monkeypatch.setattr(tiles, "_LARGE", 0)
     monkeypatch.setattr(moments, "_LARGE", 0)
-    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
     jaxds.fit(data, method, backend="numpy")
     assert not compiled
     large = jaxds.fit(data, method)
     assert compiled[0] in (WORK[method], "spa")
     np.testing.assert_allclose(large.probabilities, plain.probabilities, atol=1e-7)
-
-
-def test_an_accelerator_gets_the_whole_of_a_large_job_and_no_small_one(compiled, monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    jaxds.fit(DATA, "vote")
-    assert not compiled
-    monkeypatch.setattr(tiles, "_LARGE", len(DATA))
-    jaxds.fit(DATA, "vote")
-    assert "tally_votes" in compiled
 
 
 @pytest.mark.parametrize(
@@ -169,7 +159,7 @@ def test_tables_and_rotation_reach_the_same_fit_in_fewer_steps(monkeypatch):
     with on_numpy():
         counted = jaxds.cooccurrence(simulated(70, 4, 40_000))
         assert counted.is_dense
-        assert pairwise.TILE < 70 * 4
+        assert arrays.step_floats() < (70 * 4) ** 2
         fast = jaxds.fit_kl(counted, start := jaxds.spa(counted))
         monkeypatch.setattr(arrays, "_DENSE_IN_NUMPY", 2)
         assert gap(jaxds.spa(counted), start) < 1e-12

@@ -12,6 +12,7 @@ from scipy.special import softmax
 import jaxds
 from jaxds.checks.scores import score
 from jaxds.cli import main
+from jaxds.estimators import task_prior
 from jaxds.io.read import read_answers
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
@@ -224,3 +225,24 @@ def test_a_sparse_matrix_is_read_with_its_stored_zeros(kind):
     expected = jaxds.read(matrix, layout="matrix")
     assert (list(found.tasks), found.classes) == (list(expected.tasks), expected.classes)
     np.testing.assert_array_equal(found.tree_flatten()[0][:3], expected.tree_flatten()[0][:3])
+
+
+def test_a_sample_of_tasks_trains_the_classifier_and_features_have_a_limit(
+    monkeypatch,
+):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(3, size=3000)
+    answers = np.where(rng.random((3000, 3)) < 0.5, truth[:, None], rng.integers(3, size=(3000, 3)))
+    features, sizes, cross_fit = rng.normal(3 * np.eye(3)[truth]), [], task_prior._cross_fit
+    monkeypatch.setattr(task_prior, "TRAINING_TASKS", 500)
+    monkeypatch.setattr(task_prior, "_BLOCK", 100_000)
+    monkeypatch.setattr(
+        task_prior, "_cross_fit", lambda *x: sizes.append(len(x[0])) or cross_fit(*x)
+    )
+    result = jaxds.fit(answers, features=features)
+    assert sizes == [pytest.approx(500, abs=3)]
+    assert np.mean(result.positions != truth) < 0.5 * np.mean(jaxds.fit(answers).positions != truth)
+    again = result.predict(answers, features=features).probabilities
+    assert np.isclose(again, result.probabilities).all(axis=1).sum() >= 2497
+    with pytest.raises(jaxds.InputError, match="10,001 features, and at most 10,000"):
+        jaxds.fit(answers[:20], features=np.ones((20, 10_001)))

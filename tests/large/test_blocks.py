@@ -14,7 +14,7 @@ import jaxds.data
 from jaxds._numerics import arrays, threads
 from jaxds._numerics.backend import is_numpy, on_numpy
 from jaxds.cli import main
-from jaxds.estimators.kernels import pairwise, projection
+from jaxds.estimators.kernels import projection
 from jaxds.io.read import coded
 from jaxds.model.blocks import map_blocks
 from jaxds.model.likelihood import merge_identical, response_matrix
@@ -33,7 +33,7 @@ def make_large(monkeypatch):
             (arrays, "_NUMPY_CHUNK", 600),
             (arrays, "_LONG", 64),
             (jaxds.data, "_CACHED_LABELS", 0),
-            (pairwise, "TILE", 8),
+            (arrays, "_CHUNK", 64),
             (projection, "_BAND", 300),
             (coded, "_MANY_NAMES", 1),
         ):

@@ -1,4 +1,4 @@
-"""Any two options together: all outputs agree, `predict` repeats the fit, and neither is ignored."""
+"""Any two options together: the outputs agree, `predict` repeats the fit, and neither is lost."""
 
 import contextlib
 import io

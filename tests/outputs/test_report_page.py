@@ -1,4 +1,4 @@
-"""`report.html` in headless Chromium and Firefox, at the widths of a desktop and a phone, by keyboard."""
+"""`report.html` in Chromium and Firefox, at the widths of a desktop and a phone, by keyboard."""
 
 import csv
 import re
@@ -23,34 +23,31 @@ URL = "https://storage.example.org/projects/labelling/batches"
 
 
 @pytest.fixture(scope="module")
-def launch():
-    playwright = pytest.importorskip("playwright.sync_api")
-
-    @cache
-    def launched(name):
-        if not (path := next(filter(None, map(shutil.which, PROGRAMS[name])), None)):
-            pytest.skip(f"needs the browser {name} on PATH")
-        channel = (
-            "moz-firefox" if name == "firefox" else None
-        )  # a build without Playwright's patches
-        return getattr(driver, name).launch(executable_path=path, channel=channel)
-
-    with playwright.sync_playwright() as driver:
-        yield launched
+def driver():
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as started:
+        yield started
 
 
 @pytest.fixture(scope="module", params=["chromium 1280", "chromium 390", "firefox 1280"])
-def tab(launch, request):
-    name, width = request.param.split()
-    page = launch(name).new_page(offline=True, viewport={"width": int(width), "height": 800})
-    page.set_default_timeout(10_000)
-    page.faults = faults = []
+def tab(driver, request, tmp_path_factory):
+    (name, width), downloads = request.param.split(), tmp_path_factory.mktemp("downloads")
+    if not (path := next(filter(None, map(shutil.which, PROGRAMS[name])), None)):
+        pytest.skip(f"needs the browser {name} on PATH")
+    options = {"executable_path": path, "downloads_path": downloads}
+    if name == "firefox":  # Debian's build lacks Playwright's patches, and tells it of no download
+        wishes = {"dir": str(downloads), "folderList": 2, "alwaysOpenPanel": False}
+        options["firefox_user_prefs"] = {f"browser.download.{x}": wishes[x] for x in wishes}
+        options["channel"] = "moz-firefox"
+    browser = getattr(driver, name).launch(**options)
+    page = browser.new_page(offline=True, viewport={"width": int(width), "height": 800})
+    page.set_default_timeout(30_000)
+    page.downloads, page.faults = downloads, (faults := [])
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda message: faults.append(message.text))
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
     page.on("request", lambda asked: "/report.html" in asked.url or faults.append(asked.url))
     yield page
-    page.close()
+    browser.close()
 
 
 @pytest.fixture
@@ -130,9 +127,14 @@ def expect(page, selector, text):
 
 
 def save(page, section, button="Save as CSV"):
-    with page.expect_download() as download:
-        press(page, section, button)
-    with open(download.value.path(), encoding="utf-8-sig", newline="") as file:
+    before = set(page.downloads.iterdir())
+    press(page, section, button)
+    for _ in range(300):
+        page.wait_for_timeout(100)
+        new = [x for x in set(page.downloads.iterdir()) - before if x.suffix in ("", ".csv")]
+        if new and new[0].stat().st_size:
+            break
+    with open(new[0], encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 
 
@@ -272,7 +274,7 @@ def test_many_signed_classes_sort_by_value_and_keep_their_numbers(show):
 @pytest.mark.parametrize("theme", ["dark", "light"])
 def test_more_overlap_stands_out_more_in_either_theme(show, theme):
     page = show(crowd())
-    page.emulate_media(color_scheme=theme)
+    page.evaluate(f"document.documentElement.style.colorScheme = '{theme}'")
     cells = page.locator("#overlap td.shade").evaluate_all(
         "all => all.slice(0, 99).map(x => [+x.textContent, getComputedStyle(x).backgroundColor])"
     )
@@ -364,6 +366,8 @@ def test_ordered_groups_show_their_mean_grades(show):
     assert f"{result.to_polars('groups')['mean'][0]:.2f}" in shown
     assert f"{-result.to_polars('differences')['difference'][2]:.2f}" in shown
     assert "mean grade minus the other's" in shown
+
+
 def test_a_search_explains_the_task_of_that_name_or_says_why_not(show, monkeypatch):
     page = show(crowd())
     for task in ("t17", crowd().to_polars("relabel")["task"][-1]):
@@ -446,9 +450,12 @@ def test_the_suggested_commands_work_as_they_stand(show, tmp_path, monkeypatch):
 
 
 def test_a_full_panel_sends_its_unsure_tasks_to_a_person(show):
-    page = show(panel())
+    result = api.run(jaxds.read(simulate(200, 4, 4)), "auto")
+    page = show(result)
     assert set(column(page, "relabel", 4)) == {"a person"}
-    assert f"Have a person check {np.sum(~panel().accepted)} tasks" in page.inner_text("#actions")
+    assert f"Have a person check {np.sum(result.confidence < 0.9)} tasks" in page.inner_text(
+        "#actions"
+    )
 
 
 def test_ratings_get_their_raters_and_intervals_and_no_matrix(show):
@@ -461,7 +468,7 @@ def test_ratings_get_their_raters_and_intervals_and_no_matrix(show):
     text = page.inner_text("main")
     assert not re.search("Accuracy|Confidence|Confusion|NaN|undefined", text)
     assert "Rates 20 points above the average rater" in page.inner_text("#actions")
-    assert "Relabel 1 task whose interval is wider" in page.inner_text("#actions")
+    assert "check 1 task whose interval is wider" in page.inner_text("#actions")
     rater = result.to_polars("workers").row(0, named=True)
     assert column(page, "workers", 4)[0].split() == (
         "{bias:.1f} {bias_low:.1f} to {bias_high:.1f}".format(**rater).split()

@@ -1,5 +1,6 @@
 """The sums of a KL step over the cells that were seen. `kl.dense_kl_step` is their reference."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -11,6 +12,7 @@ from jaxds._numerics.arrays import (
     put,
     row_sums,
     smallest,
+    step_floats,
     sum_steps,
     take_rows,
 )
@@ -18,8 +20,6 @@ from jaxds._numerics.backend import Array, xp
 from jaxds.model.params import Params
 from jaxds.moments.cooccurrence import Moments
 from jaxds.solve.loop import Statistics
-
-TILE = 256  # responses a side, so that a tile of the dense table stays in cache
 
 # From the stacked confusion matrices and the prior, to the objective and their expected counts.
 Kernel = Callable[[Array, Array], tuple[Array, Array]]
@@ -50,7 +50,9 @@ def _sparse_kernel(moments: Moments, counts: Array) -> Kernel:
             joint = take_rows(weighted, a) * take_rows(rows, b)
             model = row_sums(joint) + floor
             split = joint * (count / model)[:, None]
-            return value + count @ xp.log(model), add_rows(add_rows(expected, a, split), b, split)
+            return value + matmul(count, xp.log(model)), add_rows(
+                add_rows(expected, a, split), b, split
+            )
 
         return fold(add, (xp.zeros((), rows.dtype), xp.zeros_like(rows)), cells, len(prior))
 
@@ -61,7 +63,7 @@ def _dense_kernel(moments: Moments, counts: Array) -> Kernel:
     """The same sums by matrix products, over the square tiles of the table's upper triangle."""
     workers, classes = moments.shape
     size, floor = workers * classes, smallest(counts)
-    bands = -(-size // TILE)
+    bands = -(-size // math.isqrt(step_floats()))
     side, (upper, lower) = -(-size // bands), np.triu_indices(bands)
     # A cell's place among the tiles is a part for its row plus a part for its column.
     band, inside = np.divmod(np.arange(size), side)

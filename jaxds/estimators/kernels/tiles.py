@@ -1,20 +1,20 @@
 """Labels laid out for an EM step that stays in cache.
 
 A task's labels are cut into tiles of one width, and whole tasks are packed into chunks of one
-size. A step is then a short loop over chunks, whatever the tasks' depths.
+size. A step is then a short loop over chunks, whatever the tasks' depths. An accelerator gets
+one chunk.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxds._numerics.arrays import stable_order
+from jaxds._numerics.arrays import stable_order, step_floats
 from jaxds._numerics.backend import Array, is_numpy, is_traced, xp
 from jaxds.data import Annotations
 
 _LARGE = 48_000_000  # labels times classes
 _WIDEST = 12  # wider tiles compile more slowly and run no faster
-_CHUNK = 2**15  # floats in one chunk's table of tiles by classes
 
 
 class Tiles(NamedTuple):
@@ -47,7 +47,7 @@ def tile(data: Annotations) -> Tiles:
     first = np.cumsum(count) - count
     # A task goes to the chunk in which it starts, so a chunk has room for one task more.
     total, most = max(int(count.sum()), 1), max(int(count.max()), 1)
-    chunks = max(total // max(_CHUNK // classes, 4 * most), 1)
+    chunks = max(total // max(step_floats() // (2 * classes), 4 * most), 1)
     stride = -(-total // chunks)
     size = stride + (most - 1) * (chunks > 1)
     chunk, local = np.divmod(first, stride)

@@ -124,7 +124,7 @@ def _cases(found: Catalogue, tasks: np.ndarray, against: np.ndarray | None) -> d
     rows, hidden = why.rows[order[shown]], order[~shown]
 
     def figures(x: np.ndarray) -> list[float | None]:
-        return np.where(np.isfinite(x), x.round(4).astype(object), None).tolist()  # type: ignore[call-overload]
+        return np.where(np.isfinite(x), x.round(5).astype(object), None).tolist()  # type: ignore[call-overload]
 
     return {
         "rival": why.rival.tolist(),
