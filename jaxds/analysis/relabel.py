@@ -23,6 +23,7 @@ _TEAM = 200  # the most workers that this share is reckoned among
 _CHOICE, _LEAST_CHOICE = 4, 100  # a worker chooses among so many tasks for each that it takes
 _STAGES = 1 / 16, 1 / 4, 1  # dealt one by one, so that the first tasks go to several workers
 _ALTERNATIVES = 20  # workers tried for a second name
+_PLANNED = 100_000  # unsure tasks for which a report chooses workers. A queue has no such limit
 
 
 class Requests(NamedTuple):
@@ -81,15 +82,23 @@ def plan_queue(result: Result, team: Team, tasks: np.ndarray, budget: int, cap: 
 
 
 def worth_relabelling(result: Result, team: Team, tasks: np.ndarray) -> Requests:
-    """One more answer for each of these tasks. Those where none would tell anything come last."""
-    draft = _Draft(result, team, tasks, once=True)
+    """One more answer for each of these tasks. Those where none would tell anything come last.
+
+    Workers are chosen only for the `_PLANNED` least confident. The others follow with no gain.
+    """
+    planned = np.zeros(len(tasks), bool)
+    planned[lowest(result.confidence[tasks], _PLANNED)] = True
+    draft = _Draft(result, team, tasks[planned], once=True)
     for stage in _STAGES:
-        budget = math.ceil(stage * len(tasks))
+        budget = math.ceil(stage * len(draft.tasks))
         draft.deal(budget, team.even_cap(budget))
-    draft.hire(len(tasks))
-    rest = np.flatnonzero(draft.open)
-    draft.taken.append((rest, np.full(len(rest), -1), np.zeros(len(rest))))
-    return draft.requests()
+    draft.hire(len(draft.tasks))
+    found = draft.requests(), _unassigned(draft.tasks[draft.open > 0], 0.0)
+    return Requests(*map(np.concatenate, zip(*found, _unassigned(tasks[~planned]), strict=True)))
+
+
+def _unassigned(tasks: np.ndarray, gain: float = math.nan) -> Requests:
+    return Requests(tasks, *(np.full(len(tasks), x) for x in (-1, -1, gain)))
 
 
 class _Draft:

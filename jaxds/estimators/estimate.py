@@ -8,6 +8,7 @@ from jaxds.model.rules import Rule
 from jaxds.solve.solution import Solution
 
 TOL = 1e-9  # a method's default. The core goes further, for the sake of finite differences
+LARGE_TOL = 1e-4  # still far below sampling error, and it spares a large job some steps
 
 
 class Estimate(NamedTuple):

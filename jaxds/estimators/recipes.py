@@ -10,7 +10,7 @@ from typing import Any
 from jaxds._numerics.backend import ArrayLike, is_traced, xp
 from jaxds.data import Annotations
 from jaxds.estimators import em, kl
-from jaxds.estimators.estimate import TOL, Estimate, from_solution
+from jaxds.estimators.estimate import LARGE_TOL, TOL, Estimate, from_solution
 from jaxds.estimators.gold import use_gold
 from jaxds.estimators.history import WorkerHistory
 from jaxds.estimators.kl import fit_kl
@@ -26,7 +26,7 @@ from jaxds.notes.fitting import ignored_by_paper, paper_rule_lifted
 from jaxds.solve.loop import MAX_STEPS
 
 _SHRINKAGE = 8.0  # pseudo-labels for each column, and for each one-coin worker's accuracy
-_MANY_CELLS, _LARGE_TOL = 10**6, 1e-6
+_MANY_CELLS = 10**6
 
 
 def run_vote(
@@ -170,4 +170,4 @@ def run_shrunk_em(
 
 def kl_tolerance(moments: Moments, tol: float | None) -> float:
     """By default, a fit to very many cells leaves out digits far below its sampling error."""
-    return (TOL if len(moments.counts) < _MANY_CELLS else _LARGE_TOL) if tol is None else tol
+    return (TOL if len(moments.counts) < _MANY_CELLS else LARGE_TOL) if tol is None else tol

@@ -34,7 +34,7 @@ def requests_table(requests: Requests, data: Annotations) -> pl.DataFrame:
         "task": pick(data.tasks, requests.task),
         "worker": pick(data.workers, requests.worker),
         "alternative": pick(data.workers, requests.alternative),
-        "gain_bits": requests.gain,
+        "gain_bits": pl.Series(requests.gain, nan_to_null=True),
     }
     return pl.DataFrame(table)
 

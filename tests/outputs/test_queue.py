@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 import jaxds
+from jaxds.analysis import relabel
 from jaxds.cli import main
 from jaxds.fitting import api
 
@@ -115,3 +116,12 @@ def test_the_queue_beats_random_relabelling_and_active_lab():
     error = dict(frame.group_by("strategy").agg(pl.col("error").mean()).rows())
     assert error["queue"] < min(error["random"], error["ActiveLab"])
     assert frame.filter(strategy="queue")["largest load"].max() <= frame["cap"][0]
+
+
+def test_a_long_list_has_workers_for_its_least_confident_tasks(rows, monkeypatch):
+    monkeypatch.setattr(relabel, "_PLANNED", 20)
+    result = jaxds.fit(rows)
+    table = result.to_polars("relabel")
+    assert table.height == np.sum(result.confidence < 0.9) > 20
+    assert table["gain_bits"].null_count() == table.height - 20
+    assert table["confidence"][:20].max() <= table["confidence"][20:].min()

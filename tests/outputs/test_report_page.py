@@ -220,7 +220,7 @@ def test_lists_show_whole_and_save_and_a_cut_is_told(show, monkeypatch):
     saved = [(row["task"], row["worker"]) for row in save(page, "#relabel")]
     assert saved == table.select("task", "worker").fill_null("").rows()
     monkeypatch.setattr(content, "LISTED", 100)
-    assert f"the first 100 of {table.height} rows" in show(crowd()).inner_text("#relabel")
+    assert f"the first 100 of {table.height:,} rows" in show(crowd()).inner_text("#relabel")
 
 
 def test_the_menu_moves_the_focus_stays_in_view_and_back_returns(show):
@@ -236,10 +236,10 @@ def test_the_menu_moves_the_focus_stays_in_view_and_back_returns(show):
     best = column(page, "workers", 1)[0]
     press(page, "#workers", best)
     assert page.inner_text(":focus") == f"Worker {best}"
-    page.go_back()
+    page.evaluate("history.back()")
     page.wait_for_selector("#workers td :focus")
     assert page.url.endswith("report.html#workers")
-    page.go_back()
+    page.evaluate("history.back()")
     page.wait_for_selector("nav :focus")
 
 

@@ -15,7 +15,7 @@ from jaxds.data import Annotations
 from jaxds.estimators.abstaining import fit_rules, with_own_shares
 from jaxds.estimators.auto.calibration import recalibrate
 from jaxds.estimators.auto.plan import EM, GRADES, PAIRS, RULES, Plan, make_plan, revise
-from jaxds.estimators.estimate import Estimate
+from jaxds.estimators.estimate import LARGE_TOL, Estimate
 from jaxds.estimators.gold import fix_known, reorder
 from jaxds.estimators.history import WorkerHistory
 from jaxds.estimators.one_coin import run_one_coin, shrunk_shares
@@ -34,7 +34,7 @@ from jaxds.solve.loop import MAX_STEPS
 CORRELATION = 0.55  # the pool's ρ. From 0.4 to 0.7 it hardly matters
 VOTE_WEIGHT = 0.05
 EVIDENCE_VOTES = 2.0  # what a task's features, or a model's probabilities, count as
-TOL, LARGE_TOL = 1e-6, 1e-4  # the second, still below sampling error, spares a large job steps
+TOL = 1e-6
 _RECOUNT_LABELS = 4.0  # for each column of a matrix that is counted anew
 _run_coins = partial(run_one_coin, smoothing=64.0)  # a stand-in, so it stays close to the vote
 
