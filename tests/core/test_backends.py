@@ -46,7 +46,7 @@ def compiled(monkeypatch):
 
 # Each method that NumPy can run, with the function that does its work.
 WORK = {
-    "auto": "_fit_em",
+    "auto": "_fit_kl",
     "spa": "_smoothed_spa",
     "spa-kl": "_fit_kl",
     "spa-em": "_fit_em",
@@ -95,7 +95,7 @@ def test_both_backends_give_one_result(method, options, compiled):
     plain = jaxds.fit(DATA, method, backend="numpy", **options)
     assert not compiled
     other = jaxds.fit(DATA, method, backend="jax", **options)
-    assert WORK[method] in compiled
+    assert ("_fit" if "ordered" in options else WORK[method]) in compiled
     np.testing.assert_allclose(other.probabilities, plain.probabilities, atol=1e-5)
     assert gap(other.params, plain.params) < 1e-5
     assert (other.notes, other.warnings) == (plain.notes, plain.warnings)

@@ -224,7 +224,7 @@ def test_a_dataclass_with_settings_and_functions_fits_in_float32_and_under_vmap(
     np.testing.assert_allclose(found, [expected, expected], atol=1e-3)
 
 
-@pytest.mark.parametrize("solver", ["optax", pytest.param(optax.sgd(0.001, 0.95), marks=SLOW)])
+@pytest.mark.parametrize("solver", ["optax", pytest.param(optax.sgd(0.002, 0.985), marks=SLOW)])
 def test_minimise_takes_any_pytree(solver):
     def solve(target):
         def loss(x):

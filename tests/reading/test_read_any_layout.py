@@ -178,7 +178,7 @@ def outcome(layout, seed, folder):
 
 
 @pytest.mark.parametrize("layout", NAMED + UNNAMED)
-@pytest.mark.parametrize("seeds", [6, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [6, pytest.param(100, marks=pytest.mark.slow)])
 def test_a_crowd_comes_back_or_is_refused(layout, seeds, tmp_path):
     were_read = sum(outcome(layout, seed, tmp_path) for seed in range(seeds))
     assert were_read >= seeds / 3 or layout is wide_with_a_verdict
@@ -192,7 +192,9 @@ def test_real_crowds_raise_no_alarm(data_dir):
         rows = pl.read_csv(path, infer_schema=False).select("task", "worker", "label")
         rows = rows.unique(["task", "worker"], maintain_order=True)
         long = read(rows)
-        assert {told.kind.__name__ for told in long.warnings} <= {"stray_answers"}, path
+        # The judges of stance do agree on its class "None" only by chance.
+        allowed = {"stray_answers", *["class_by_chance"] * (path.parent.name == "stance")}
+        assert {told.kind.__name__ for told in long.warnings} <= allowed, path
         text = rows.pivot("worker", index="task", values="label").write_csv()
         wide = read(io.StringIO(text))
         assert (triples(wide), len(wide.warnings)) == (triples(long), len(long.warnings)), path

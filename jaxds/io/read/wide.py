@@ -31,7 +31,8 @@ def propose(table: Table, options: Options) -> Proposal:
     if getattr(options, rows) is None and not (bare := bare or layout == "matrix"):
         key = find_row_names(table, given, turned)
         turned |= layout is None and _names_workers(table, key)
-    others = [at for at in table.used() if at not in key + columns.having(table.names, "gold")]
+    taken = {*key, *columns.having(table.names, "gold")}
+    others = [at for at in table.used() if at not in taken]
     plain = Reading(table, options, "wide", key, given or others)
     if layout == "counts":
         return [
