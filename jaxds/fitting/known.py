@@ -59,7 +59,8 @@ def with_acceptance(result: Result, aim: float) -> Result:
 
 
 def describe_acceptance(result: Result) -> Note:
-    """How many of the tasks without a known answer reach the threshold."""
-    others, options = ~result.is_gold, result.options
-    accepted = int(np.sum(result.accepted & others))
-    return notes.accepted(accepted, int(others.sum()), options["threshold"], options["accept"])
+    """How many tasks are accepted, which is the sum of the column of that name."""
+    accepted, options = result.accepted, result.options
+    return notes.accepted(
+        int(accepted.sum()), len(accepted), options["threshold"], options["accept"]
+    )

@@ -103,12 +103,12 @@ def nothing_accepted(aim: float, known: int, needed: int | None) -> str:
 
 
 @note
-def accepted(tasks: int, others: int, threshold: float, aim: float) -> str:
+def accepted(tasks: int, total: int, threshold: float, aim: float) -> str:
     return (
-        f"accepted {tasks:,} of the {count(others, 'task')} without a known answer "
-        f"({tasks / max(others, 1):.1%}): those with a confidence of {threshold:.3f} or more. On "
-        f"tasks like the known ones, at least {100 * aim:.4g}% of such labels are right, unless "
-        "the draw of known tasks was among the least typical tenth"
+        f"accepted {tasks:,} of the {count(total, 'task')} ({tasks / total:.1%}): those with a "
+        f"known answer, and those with a confidence of {threshold:.3f} or more. On tasks like the "
+        f"known ones, at least {100 * aim:.4g}% of such labels are right, unless the draw of known "
+        "tasks was among the least typical tenth"
     )
 
 
@@ -121,7 +121,8 @@ def label_error(known: int, doubted: bool, estimate: float, low: float, high: fl
     holds = "hold 95% of the time, whether or not the model does"
     return (
         f"By {count(known, 'known answer' if doubted else 'random known answer')}, "
-        f"{_range(estimate, low, high)} of the other labels are wrong. These intervals "
+        f"{_range(estimate, low, high)} of all the labels that the fit gives are wrong, whatever "
+        "their confidence. These intervals "
         f"{'may not hold, as the gold is no random sample' if doubted else holds}."
     )
 

@@ -22,8 +22,11 @@ def headlines(report: Catalogue, scores: Scores | None = None) -> list[str]:
     labelled = int(report.totals.by_class.sum())
     lines = [
         f"{report.describe()}, aggregated by the method {result.method}.",
+        *gold_lines(report),
+        *group_lines(report),
         *(_rating_lines(report, where) if report.data.scale else _label_lines(report, labelled)),
-        f"Agreement between workers is {report.agreement}{where}.",
+        *agreement_lines(report),
+        *[f"Agreement between workers is {report.agreement}."] * (report.agreement.alpha is None),
     ]
     totals = zip(FLAGS, report.flags.sum(axis=0), strict=True)
     flagged = ", ".join(f"{total:,} × {flag}" for flag, total in totals if total)
@@ -34,9 +37,8 @@ def headlines(report: Catalogue, scores: Scores | None = None) -> list[str]:
     if "accept" in result.options:
         lines.append(
             f"Accepted, with the aim that {result.options['accept']:.1%} are right: "
-            f"{result.accepted.sum():,} of {count(labelled, 'label')}, known answers included."
+            f"{result.accepted.sum():,} of {count(len(result.accepted), 'task')}, known answers included."
         )
-    lines += [*agreement_lines(report), *gold_lines(report), *group_lines(report)]
     if scores is not None:
         lines.append(
             f"Against the truth of {count(scores.tasks, 'task')}"
@@ -47,13 +49,15 @@ def headlines(report: Catalogue, scores: Scores | None = None) -> list[str]:
 
 
 def _label_lines(report: Catalogue, labelled: int) -> list[str]:
+    """Known answers measure the error, so the model's own guess of it is then left out."""
     _, sure, confidence, overruled = report.totals
-    return [
+    guess = (
         f"Labels with a confidence of {SURE:.0%} or more: {sure:,} of "
         f"{labelled:,}. The mean confidence is {confidence / labelled:.1%}; it is the model's "
-        "own estimate, and can be too high where workers make the same mistakes.",
-        f"The label differs from the majority vote on {count(overruled, 'task')}.",
-    ]
+        "own estimate, and can be too high where workers make the same mistakes."
+    )
+    differs = f"The label differs from the majority vote on {count(overruled, 'task')}."
+    return [differs] if report.gold else [guess, differs]
 
 
 def _rating_lines(report: Catalogue, where: str) -> list[str]:
@@ -77,15 +81,17 @@ def gold_lines(report: Catalogue) -> list[str]:
     """What random known answers show, in plain words."""
     if report.gold is None:
         return []
-    drawn, error = np.sum(report.gold.known & ~report.gold.picked), report.gold.error()
-    lines: list[str] = [known.label_error(int(drawn), report.gold.doubted, *map(float, error[:3]))]
-    if (worth := report.gold.worth()) is not None:
-        lines.append(known.panel_worth(*worth))
     common = np.sort(np.argsort(-report.shares.estimate, kind="stable")[:SHOWN_NAMES])
     shares = [(report.data.classes[k], *(x[k] for x in report.shares[:3])) for k in common]
-    lines.append(known.class_shares(shares))
+    drawn, error = np.sum(report.gold.known & ~report.gold.picked), report.gold.error()
+    lines: list[str] = [known.class_shares(shares)] * (not report.data.scale)
     if report.mean_grade is not None:
         lines.append(known.mean_grade(*map(float, report.mean_grade[:3])))
+    if report.data.scale:  # where a rating that misses by a point is no error
+        return lines
+    lines.append(known.label_error(int(drawn), report.gold.doubted, *map(float, error[:3])))
+    if (worth := report.gold.worth()) is not None:
+        lines.append(known.panel_worth(*worth))
     return lines
 
 

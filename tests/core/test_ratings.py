@@ -144,13 +144,14 @@ def test_a_biased_rater_and_a_divided_task_stand_out():
     table = rated()[0]
     divided = (table["task"] == 0).to_numpy() * np.resize([-45, 45, -45, 45, 0], len(table))
     harsh = (table["worker"] == 4).to_numpy() * -30
-    result = jaxds.fit(table.with_columns(label=table["label"] + divided + harsh), ordered=True)
+    label = (table["label"] + divided + harsh).clip(0, 100)
+    result = jaxds.fit(table.with_columns(label=label), ordered=True)
     spread = result.to_polars()["rating_spread"].to_numpy()
     assert spread[0] > 2 * np.median(spread)
     assert result.to_polars("relabel")["task"].to_list() == [0]
     why = result.to_polars("actions").filter(worker=4)["why"].item()
     below = re.search(r"Rates (\d+) points below the average rater", why)[1]
-    assert int(below) == pytest.approx(29 + rated()[2].mean() - rated()[2][4], abs=3)
+    assert int(below) == pytest.approx(29 + rated()[2].mean() - rated()[2][4], abs=4)
 
 
 @pytest.mark.parametrize("name", ["emotions", "valence"])

@@ -101,7 +101,7 @@ def check_outputs_agree(folder, told):
     book.close()
     html = (folder / "report.html").read_text("utf-8")
     page = json.loads(re.search(r'application/json">(.*?)</script>', html)[1])
-    for path in folder.glob("*.csv"):
+    for path in set(folder.glob("*.csv")) - {folder / "outcomes.csv"}:  # it has no sheet
         assert_same(sheets[path.stem], table := read(path))
         if path.stem in page.keys() - {"confusion"}:  # the page has that in whole percentages
             assert_same(pl.DataFrame(page[path.stem], strict=False), table)
