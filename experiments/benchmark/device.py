@@ -1,6 +1,7 @@
 """The core on whatever device JAX has, each job beside the same in a few lines of plain JAX."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import jax
@@ -63,7 +64,7 @@ def device(quick: bool) -> Iterator[Row]:
             yield {"device": kind, "job": job} | times
 
 
-def _times(labels: int, quick: bool) -> Iterator[tuple[str, float, float]]:
+def _times(labels: int, quick: bool) -> Iterator[tuple[Any, ...]]:
     data, start = _simulate(labels, 8 if quick else 1000)
     moments, pairs = jax.device_put(jaxds.cooccurrence(data)), plain_pairs(data)
     yield (
@@ -90,16 +91,15 @@ def _times(labels: int, quick: bool) -> Iterator[tuple[str, float, float]]:
 def _gradients(labels: int) -> Iterator[float]:
     data, start = _simulate(labels, 100)
 
-    def ours(weights: jax.Array) -> Params:
-        return jaxds.fit_em(data, start, weights).params
+    def ours(weights: jax.Array) -> jax.Array:
+        return jaxds.fit_em(data, start, weights).params.prior[0]
 
-    def plain(weights: jax.Array) -> Params:
+    def plain(weights: jax.Array) -> jax.Array:
         step = jax.checkpoint(lambda _, params: plain_em_step(params, data, weights[:, None]))
-        return jax.lax.fori_loop(0, _PLAIN_STEPS, step, start)
+        return jax.lax.fori_loop(0, _PLAIN_STEPS, step, start).prior[0]
 
-    for fit in (ours, plain):
-        gradient = jax.jit(jax.grad(lambda weights, fit=fit: fit(weights).prior[0]))
-        yield _seconds(lambda gradient=gradient: gradient(jnp.ones(labels)))
+    for share in (ours, plain):
+        yield _seconds(partial(jax.jit(jax.grad(share)), jnp.ones(labels)))
 
 
 def _seeds() -> Iterator[float]:
@@ -110,8 +110,7 @@ def _seeds() -> Iterator[float]:
         lambda data: jaxds.fit_em(data, jaxds.from_vote(data), max_steps=_PLAIN_STEPS).params,
         lambda data: plain_loop(plain_em_step, _PLAIN_STEPS, jaxds.from_vote(data), data),
     ):
-        fits = jax.jit(jax.vmap(fit))
-        yield _seconds(lambda fits=fits: fits(batch))
+        yield _seconds(partial(jax.jit(jax.vmap(fit)), batch))
 
 
 def _simulate(labels: int, workers: int) -> tuple[Annotations, Params]:

@@ -205,7 +205,7 @@ def row_sums(table: Array) -> Array:
 def axis_sums(x: Array, axis: int) -> Array:
     """`x.sum(axis, keepdims=True)`, which NumPy does slowly over a short axis in the middle."""
     if is_numpy() and x.ndim > 2 and axis == -2:
-        return np.einsum("...jk->...k", x)[..., None, :]  # type: ignore[no-any-return]
+        return np.einsum("...jk->...k", x)[..., None, :]
     return x.sum(axis, keepdims=True)
 
 

@@ -83,7 +83,9 @@ class Findings:
         result = self.result
         confidence = result.confidence[result.positions >= 0]
         by_class = np.bincount(result.positions + 1, minlength=len(self.data.classes) + 1)[1:]
-        return Totals(by_class, np.sum(confidence >= SURE), confidence.sum(), len(self.overruled))
+        return Totals(
+            by_class, int(np.sum(confidence >= SURE)), confidence.sum(), len(self.overruled)
+        )
 
     @cached_property
     def answered(self) -> Answered:

@@ -37,7 +37,8 @@ def headlines(report: Catalogue, scores: Scores | None = None) -> list[str]:
     if "accept" in result.options:
         lines.append(
             f"Accepted, with the aim that {result.options['accept']:.1%} are right: "
-            f"{result.accepted.sum():,} of {count(len(result.accepted), 'task')}, known answers included."
+            f"{result.accepted.sum():,} of {count(len(result.accepted), 'task')}, "
+            "known answers included."
         )
     if scores is not None:
         lines.append(

@@ -125,7 +125,9 @@ def check_outputs_agree(folder, told):
     assert page["relabel"]["task"] == sheets["relabel"]["task"].to_list()
     if "accepted" in labels:
         assert summary["accepted_tasks"] == settled.sum()
-        figures = re.findall(r"[Aa]ccepted[^.\n]*?([\d,]+) of", told + html.split("<script")[0])
+        figures = re.findall(
+            r"(?:accepted|are right:) ([\d,]+) of", told + html.split("<script")[0]
+        )
         assert set(figures) == {f"{settled.sum():,}"}
 
 
