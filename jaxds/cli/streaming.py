@@ -81,7 +81,7 @@ def fit_streamed(args: argparse.Namespace, start: Model | None) -> bool:
 def _stream(args: argparse.Namespace, start: Model | None) -> None:
     from jaxds.cli import output
     from jaxds.io.read import make_options
-    from jaxds.report.headlines import gold_lines
+    from jaxds.report.headlines import agreement_lines, gold_lines
     from jaxds.stream.api import run
     from jaxds.stream.blocks import CannotStream
     from jaxds.stream.result import file_names, save
@@ -99,9 +99,8 @@ def _stream(args: argparse.Namespace, start: Model | None) -> None:
     with run(args.files, reading, args.method, fitting, args.truth, *places, working) as done:
         result, labels, report = done
         ending = output.ending(result.model.converged, result.steps)
-        tell(
-            result.describe(), f"{args.method}, streamed{ending}", f"agreement: {result.agreement}"
-        )
+        tell(result.describe(), f"{args.method}, streamed{ending}")
+        tell(f"agreement: {result.agreement}", *agreement_lines(report))
         output.tell_scores(result.scores, labels.vote_scores)
         tell(*gold_lines(report), notes=result.notes, warnings=result.warnings)
         if args.out is None:

@@ -122,7 +122,7 @@ def test_by_default_only_the_loops_of_a_large_job_are_compiled(method, compiled,
     jaxds.fit(data, method, backend="numpy")
     assert not compiled
     large = jaxds.fit(data, method)
-    assert compiled[0] in (WORK[method], "spa")
+    assert compiled[0] in (WORK[method], WORK["spa"])
     np.testing.assert_allclose(large.probabilities, plain.probabilities, atol=1e-7)
 
 

@@ -120,7 +120,8 @@ def test_a_threshold_leaves_the_unsure_tasks_out_and_is_saved_with_the_model(tmp
     assert main(["fit", *map(str, files), "--accept", "0.9", "--gold-sample", "random"]) == 0
     table = pl.read_csv(tmp_path / "labels.csv").filter(pl.col("confidence") < 1)
     assert table["accepted"].to_list() == (table["label"] == "pass").to_list()
-    assert f"accepted {table['accepted'].sum()} of the 350 tasks" in capsys.readouterr().err
+    accepted = table["accepted"].sum() + 150  # with the known ones
+    assert f"accepted {accepted} of the 500 tasks" in capsys.readouterr().err
     again = jaxds.load(tmp_path).predict(JUDGES / "one_judge.csv").to_polars()
     assert again["accepted"].to_list() == (again["label"] == "pass").to_list()
 

@@ -144,6 +144,6 @@ def test_a_full_disk(fit, tmp_path, monkeypatch):
     flags = "--stream", "--method", "vote", "--out", tmp_path / "out"
     monkeypatch.setattr(Labels, "csv", lambda _: (full() if at else b"task" for at in range(2)))
     assert "out: No space left" in fit(*flags, status=2)[1]
-    assert not os.listdir(tmp_path / "out")
+    assert not (tmp_path / "out").exists()
     monkeypatch.setattr(Path, "touch", full)
     assert "spill: No space left on device. Choose" in fit(*flags, status=2)[1]
