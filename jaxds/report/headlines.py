@@ -54,8 +54,8 @@ def _label_lines(report: Catalogue, labelled: int) -> list[str]:
     _, sure, confidence, overruled = report.totals
     guess = (
         f"Labels with a confidence of {SURE:.0%} or more: {sure:,} of "
-        f"{labelled:,}. The mean confidence is {confidence / labelled:.1%}; it is the model's "
-        "own estimate, and can be too high where workers make the same mistakes."
+        f"{labelled:,}. The mean confidence is {confidence / labelled:.1%}. That is the model's "
+        "own estimate, and only known answers can show whether it is too high or too low."
     )
     differs = f"The label differs from the majority vote on {count(overruled, 'task')}."
     return [differs] if report.gold else [guess, differs]

@@ -90,6 +90,7 @@ def test_counts_are_exact_for_a_task_that_thousands_answered():
     np.testing.assert_array_equal(moments.cells.second % 4, answers[moments.cells.second // 4])
 
 
+@pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
 def test_pairs_that_cannot_fit_are_refused_and_the_named_method_works():
     rows = [("everyone", f"w{worker}", "ab"[worker % 5 == 0]) for worker in range(200_000)]
     with pytest.raises(jaxds.TooLargeError, match=r"'everyone' has 200,000 workers.*--method em"):

@@ -118,6 +118,7 @@ def test_the_queue_beats_random_relabelling_and_active_lab():
     assert frame.filter(strategy="queue")["largest load"].max() <= frame["cap"][0]
 
 
+@pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
 def test_a_long_list_has_workers_for_its_least_confident_tasks(rows, monkeypatch):
     monkeypatch.setattr(relabel, "_PLANNED", 20)
     result = jaxds.fit(rows)

@@ -449,6 +449,14 @@ def test_the_suggested_commands_work_as_they_stand(show, tmp_path, monkeypatch):
     assert "701" not in jaxds.load("without-spammers").workers
 
 
+def test_the_tasks_for_a_person_are_counted_where_others_can_be_relabelled(show):
+    rows = [row for at, row in enumerate(simulate(200, 4, 4)) if at % 10]
+    result = api.run(jaxds.read(rows), "auto")
+    nobody = result.to_polars("relabel")["worker"].null_count()
+    assert 0 < nobody < np.sum(result.confidence < 0.9)
+    assert f"Have a person check {nobody} of them" in show(result).inner_text("#actions")
+
+
 def test_a_full_panel_sends_its_unsure_tasks_to_a_person(show):
     result = api.run(jaxds.read(simulate(200, 4, 4)), "auto")
     page = show(result)

@@ -10,11 +10,12 @@ function nextSteps() {
   const unsure = content.scale ? "whose interval is wider than half of the scale" : `with a confidence under ${Math.round(100 * sure)}%`;
   const doubt = `${sure === null ? "not accepted" : unsure}${sampled && `, in ${sampled}`}`;
   const review = totals.forPerson === totals.relabel ? "Have a person check" : "Relabel";
+  const partly = totals.forPerson && totals.forPerson < totals.relabel ? ` Have a person check ${whole(totals.forPerson)} of them.` : "";
   const warnings = byId("warnings").querySelectorAll("li").length;
   const steps = [
     tally.length && step(`Workers: ${tally.join(", ")}. They are listed below.`,
       ...(content.actions.action.includes("stop") ? [" To fit without the spammers: ", code(commands.leaveOut)] : [])),
-    totals.relabel && step(jump(`${review} ${counted(totals.relabel, "task")}`, "relabel"), ` ${doubt}.`),
+    totals.relabel && step(jump(`${review} ${counted(totals.relabel, "task")}`, "relabel"), ` ${doubt}.${partly}`),
     totals.changes && step(jump(`See ${counted(totals.changes, "change")}`, "changes"), " since the earlier model."),
     warnings && step(jump(`Read ${counted(warnings, "warning")}`, "summary"), " before you use the labels."),
     !hasGold && step("Have some random tasks checked, as no report can see a mistake that all workers share. To draw them: ",
