@@ -42,7 +42,9 @@ def conjugate_gradients(
         if not (going := size > _TOL**2 * first + tiny).any():
             break
         image = matvec(direction)
-        step = size / dot(direction, image) * going
+        if ((curvature := dot(direction, image)) <= 0)[going].any():
+            break  # a fit that was cut short is at no maximum, and further steps would be noise
+        step = size / curvature * going
         solution += step * direction
         residual = residual - step * image
         previous, size = size, dot(residual, scaled := residual / diagonal)

@@ -175,3 +175,18 @@ def test_samplers_take_the_density_as_it_is(sample, result, delta):
     accuracy = density.params(sample(density, density.position(result.params))).accuracy
     np.testing.assert_allclose(accuracy.mean(axis=0), delta.accuracy.estimate, atol=0.01)
     np.testing.assert_allclose(accuracy.std(axis=0), delta.accuracy.standard_error, rtol=0.25)
+
+
+@pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
+def test_a_fit_that_is_cut_short_gives_errors_of_the_right_size_in_few_steps(monkeypatch):
+    params = jaxds.random_params(jax.random.key(1), 1500, 4)
+    result = jaxds.fit(jaxds.simulate(jax.random.key(1), params, 4000, 4, skew=1.0)[0])
+    whole = information.quick_intervals(result)[0].standard_error
+    products, multiply = [], information._Block.missing_information
+    monkeypatch.setattr(information, "_FIT_FLOATS", 0)
+    monkeypatch.setattr(
+        information._Block, "missing_information", lambda *x: products.append(1) or multiply(*x)
+    )
+    ratio = information.quick_intervals(result)[0].standard_error[whole > 0] / whole[whole > 0]
+    assert np.quantile(ratio, [0.05, 0.95]) == pytest.approx(1, abs=0.15)
+    assert 0 < len(products) < 20
