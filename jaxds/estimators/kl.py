@@ -34,7 +34,7 @@ from jaxds.estimators.kernels.rotation import MOST_CLASSES, rotate
 from jaxds.model.params import Params, check_shape, normalise
 from jaxds.model.votes import pseudo_counts, vote_params
 from jaxds.model.weights import float_type
-from jaxds.moments.cooccurrence import Moments, worth_compiling
+from jaxds.moments.cooccurrence import Moments
 from jaxds.moments.tables import above_rank_one, frequencies, number_tables, sum_within
 from jaxds.notes.refusals import ROUNDS_NEED_A_SOLVER, unknown_choice
 from jaxds.solve import SOLVERS
@@ -156,7 +156,7 @@ def fit_kl(
     return _fit_kl(moments, params, *arrays, solver, weighting, unroll, paper, recorded)
 
 
-@jit(when=worth_compiling, static=("solver", "weighting", "unroll", "paper", "recorded"))
+@jit(static=("solver", "weighting", "unroll", "paper", "recorded"))
 def _fit_kl(
     moments: Moments,
     params: Params,

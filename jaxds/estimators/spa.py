@@ -24,7 +24,7 @@ from jaxds.estimators import alignment
 from jaxds.estimators.kernels.projection import TIE_BREAK, class_given_response, find_corners
 from jaxds.model.params import Params, normalise
 from jaxds.model.votes import pseudo_counts, vote_params
-from jaxds.moments.cooccurrence import Moments, worth_compiling
+from jaxds.moments.cooccurrence import Moments
 from jaxds.moments.tables import full_rank, number_tables, sum_within
 from jaxds.notes.refusals import OWN_ORDER_NEEDS_PAPER
 
@@ -69,7 +69,7 @@ def spa(
     return _smoothed_spa(moments, smoothing)
 
 
-@jit(when=worth_compiling)
+@jit
 def _smoothed_spa(moments: Moments, smoothing: ArrayLike) -> Params:
     target = vote_params(moments.votes)
     if not len(moments.counts):

@@ -49,8 +49,6 @@ from jaxds.moments.dense import (
 )
 from jaxds.moments.pairs import balance, pair_batches, sum_pairs
 
-_LARGE = 4_000_000  # cells times classes
-
 
 class Moments(NamedTuple):
     """Sparse counts of two workers' answers to the same task.
@@ -194,11 +192,6 @@ class Moments(NamedTuple):
         check_tables(len(first), classes)
         zeros = xp.zeros((len(first), classes, classes), self.counts.dtype)
         return first, second, put(zeros, (place.ravel(), i, j), self.counts)
-
-
-def worth_compiling(moments: Moments, *_: Any) -> bool:
-    """For `jit`: NumPy multiplies tables as fast as XLA does, but gathers cells more slowly."""
-    return not moments.is_dense and len(moments.counts) * moments.shape[1] >= _LARGE
 
 
 def cooccurrence(

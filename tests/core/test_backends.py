@@ -17,7 +17,6 @@ from jaxds._numerics.backend import on_numpy
 from jaxds.cli import main
 from jaxds.estimators.kernels import tiles
 from jaxds.estimators.kernels.rotation import rotate
-from jaxds.moments import cooccurrence as moments
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
 ROWS = "task,worker,label\n" + "".join(
@@ -112,17 +111,15 @@ def test_features_compile_nothing():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-@pytest.mark.parametrize("method", ["spa-kl", "em"])
-def test_by_default_only_the_loops_of_a_large_job_are_compiled(method, compiled, monkeypatch):
-    data = simulated(40, 6, 100)
+def test_by_default_only_the_loops_of_a_large_job_are_compiled(compiled, monkeypatch):
+    data, method = simulated(40, 6, 100), "em"
     compiled.clear()
     plain = jaxds.fit(data, method)
     monkeypatch.setattr(tiles, "_LARGE", 0)
-    monkeypatch.setattr(moments, "_LARGE", 0)
     jaxds.fit(data, method, backend="numpy")
     assert not compiled
     large = jaxds.fit(data, method)
-    assert compiled[0] in (WORK[method], WORK["spa"])
+    assert compiled[0] == WORK[method]
     np.testing.assert_allclose(large.probabilities, plain.probabilities, atol=1e-7)
 
 

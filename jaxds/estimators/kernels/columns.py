@@ -9,7 +9,7 @@ import math
 import numpy as np
 from scipy import sparse
 
-from jaxds._numerics.arrays import add_rows, max_rows, put, take_rows
+from jaxds._numerics.arrays import add_rows, max_rows, put, sparse_product, take_rows
 from jaxds._numerics.backend import Array, xp
 from jaxds.moments.cooccurrence import Moments
 
@@ -30,11 +30,12 @@ class CellColumns:
 
     def dots(self, vectors: Array) -> Array:
         """Each column's product with its owner's vector."""
-        return self._sum(self.counts * take_rows(vectors.ravel(), self.response))
+        cells = self.column, self.response, self.counts
+        return sparse_product(len(self.owner), *cells, vectors.reshape(-1, 1))[:, 0]
 
     def squares(self) -> Array:
         """Each column's product with itself."""
-        return self._sum(self.counts**2)
+        return add_rows(xp.zeros(len(self.owner), self.counts.dtype), self.column, self.counts**2)
 
     def best(self, score: Array) -> Array:
         """Each worker's anchor of the highest positive score; of equals, the last."""
@@ -56,9 +57,6 @@ class CellColumns:
         places = self.response * (classes + 1) + take_rows(turn, self.column)
         zeros = xp.zeros(workers * classes * (classes + 1), counts.dtype)
         return add_rows(zeros, places, xp.tile(counts, 2)).reshape(workers, classes, -1)[..., :-1]
-
-    def _sum(self, terms: Array) -> Array:
-        return add_rows(xp.zeros(len(self.owner), terms.dtype), self.column, terms)
 
 
 def upper_table(moments: Moments, counts: Array) -> np.ndarray:

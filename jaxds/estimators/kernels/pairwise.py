@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from jaxds._numerics.arrays import (
     add_rows,
@@ -16,7 +18,8 @@ from jaxds._numerics.arrays import (
     sum_steps,
     take_rows,
 )
-from jaxds._numerics.backend import Array, xp
+from jaxds._numerics.backend import Array, is_numpy, xp
+from jaxds._numerics.threads import add_up, map_in_threads
 from jaxds.model.params import Params
 from jaxds.moments.cooccurrence import Moments
 from jaxds.solve.loop import Statistics
@@ -28,7 +31,8 @@ Kernel = Callable[[Array, Array], tuple[Array, Array]]
 def pair_statistics(moments: Moments, counts: Array) -> Statistics:
     """Σ count · log(model) over the cells, and each count split among the classes."""
     workers, classes = moments.shape
-    kernel = (_dense_kernel if moments.is_dense else _sparse_kernel)(moments, counts)
+    of_cells = _product_kernel if is_numpy() else _sparse_kernel
+    kernel = (_dense_kernel if moments.is_dense else of_cells)(moments, counts)
 
     def statistics(params: Params) -> tuple[Array, Params]:
         value, expected = kernel(params.confusion.reshape(workers * classes, classes), params.prior)
@@ -55,6 +59,29 @@ def _sparse_kernel(moments: Moments, counts: Array) -> Kernel:
             )
 
         return fold(add, (xp.zeros((), rows.dtype), xp.zeros_like(rows)), cells, len(prior))
+
+    return kernel
+
+
+def _product_kernel(moments: Moments, counts: Array) -> Kernel:
+    """The same sums in NumPy, which has sparse products."""
+    (first, second, *_), size = moments.cells, math.prod(moments.shape)
+    starts = np.searchsorted(first, np.arange(size + 1, dtype=first.dtype)).astype(np.int32)
+    step, ratio = max(4 * step_floats() // moments.shape[1], 1), np.empty_like(counts)
+
+    def kernel(rows: Any, prior: Any) -> tuple[Array, Array]:
+        weighted = rows * prior
+
+        def fill(start: int) -> Array:
+            part = slice(start, start + step)
+            model = np.einsum("ck,ck->c", weighted.take(first[part], 0), rows.take(second[part], 0))
+            model += smallest(counts)
+            ratio[part] = counts[part] / model
+            return matmul(counts[part], np.log(model))
+
+        value = sum(map_in_threads(fill, range(0, len(counts), step)), xp.zeros(()))
+        upper = sparse.csr_array((ratio, second, starts), (size, size))
+        return value, weighted * add_up(map_in_threads(lambda x: x @ rows, (upper, upper.T)))
 
     return kernel
 
