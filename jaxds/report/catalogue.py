@@ -1,6 +1,7 @@
 """The named tables that the files, the page, the plots and the frames all show."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from jaxds.fitting.record import FLAGS
 from jaxds.fitting.result import Result
 from jaxds.report.actions import actions_table, changes_table
 from jaxds.report.findings import Findings
-from jaxds.report.queue import requests_table
+from jaxds.report.queue import assignments
 from jaxds.report.tables import (
     agreement_table,
     as_text,
@@ -35,6 +36,11 @@ class Catalogue(Findings):
     def __init__(self, result: Result) -> None:
         super().__init__(result)
         self._tables: dict[str, pl.DataFrame] = {}
+
+    @cached_property
+    def labels(self) -> pl.DataFrame:
+        """The table of labels without the input's columns."""
+        return labels_table(self.result)
 
     def table(self, name: str) -> pl.DataFrame:
         """One of `TABLES`."""
@@ -145,8 +151,7 @@ def _disagreements(found: Catalogue) -> pl.DataFrame:
 
 
 def _relabel(found: Catalogue) -> pl.DataFrame:
-    requests = requests_table(found.requests, found.data).drop("task")
-    return _labelled(found, found.requests.task).hstack(requests)
+    return _labelled(found, found.requests.task).hstack(assignments(found.requests, found.data))
 
 
 def _pairs(found: Catalogue, first: np.ndarray, second: np.ndarray, **more: object) -> pl.DataFrame:
@@ -166,7 +171,7 @@ def _copies(found: Catalogue) -> pl.DataFrame:
 
 
 TABLES: dict[str, Callable[[Catalogue], pl.DataFrame]] = {
-    "labels": lambda found: with_input_columns(labels_table(found.result), found.data),
+    "labels": lambda found: with_input_columns(found.labels, found.data),
     "workers": _workers,
     "confusion": lambda found: confusion_table(found.result),
     "classes": _classes,

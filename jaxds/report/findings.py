@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxds._numerics.arrays import look_up
 from jaxds._numerics.backend import on_numpy
+from jaxds._numerics.memory import release_memory
 from jaxds.analysis.information import quick_intervals
 from jaxds.analysis.interval import Interval, exactly
 from jaxds.analysis.means import Means
@@ -20,7 +22,7 @@ from jaxds.checks.agreement import Agreement, agreement, shared_tasks, vote_coun
 from jaxds.checks.copies import Copies
 from jaxds.checks.dependence import Dependence, dependent_pairs, one_label_a_group
 from jaxds.checks.scores import leaders
-from jaxds.data import SOFT, Annotations, Groups, first_answers, responses
+from jaxds.data import SOFT, Annotations, Groups, first_answers, responses, take_labels
 from jaxds.fitting.api import run_once
 from jaxds.fitting.history import fit_with_history
 from jaxds.fitting.known import has_random_gold
@@ -156,7 +158,10 @@ class Findings:
             counted = one_label_a_group(self.data, first_answers(self.data), copies.group)
             share = np.bincount(counted, minlength=len(self.data)).astype(float)
             result = replace(result, data=replace(self.data, share=share))
-        return quick_intervals(result)
+        release_memory()
+        intervals = quick_intervals(result)
+        release_memory()
+        return intervals
 
     def group_shares(self, groups: Groups) -> Interval:
         """The classes' shares in each group of tasks, (groups, classes)."""
@@ -253,6 +258,7 @@ class Findings:
     def exhausted(self) -> np.ndarray:
         """Which tasks the whole team has answered, as on a panel of judges."""
         data, team = self.data, self.team.workers
+        data = take_labels(data, look_up(data.depth >= len(team), data.task))
         votes = np.isin(np.arange(len(data.workers)), team)[data.worker]
         votes = votes if data.share is None else votes * data.share
         return np.bincount(data.task, votes, len(data.tasks)).round() >= len(team)

@@ -25,13 +25,14 @@ def queue_table(found: Findings, budget: int, cap: int | None) -> pl.DataFrame:
     cap = found.team.even_cap(budget) if cap is None else cap
     _check_count("cap", cap)
     tasks = np.flatnonzero(~found.result.accepted)
-    return requests_table(plan_queue(found.result, found.team, tasks, budget, cap), found.data)
+    requests = plan_queue(found.result, found.team, tasks, budget, cap)
+    names = pick(found.data.tasks, requests.task).alias("task")
+    return assignments(requests, found.data).insert_column(0, names)
 
 
-def requests_table(requests: Requests, data: Annotations) -> pl.DataFrame:
-    """Requests under the names of their tasks and workers."""
+def assignments(requests: Requests, data: Annotations) -> pl.DataFrame:
+    """Whom each request asks, and what it would gain."""
     table = {
-        "task": pick(data.tasks, requests.task),
         "worker": pick(data.workers, requests.worker),
         "alternative": pick(data.workers, requests.alternative),
         "gain_bits": pl.Series(requests.gain, nan_to_null=True),

@@ -137,7 +137,7 @@ def as_text(names: Iterable[object]) -> pl.Series:
 
 def pick(names: Names, positions: np.ndarray) -> pl.Series:
     """The names at some positions, as text, and null at -1."""
-    return as_text(names).gather(pl.Series(positions, dtype=pl.Int64).replace(-1, None))
+    return as_text(names).gather(pl.Series(positions).cast(pl.UInt32, strict=False))
 
 
 def _by_class(classes: Names, table: np.ndarray) -> dict[str, np.ndarray]:

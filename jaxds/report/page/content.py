@@ -16,7 +16,7 @@ from jaxds.notes.known import panel_worth
 from jaxds.report.catalogue import Catalogue, further_tables
 from jaxds.report.findings import MAPPED, SURE
 from jaxds.report.ratings import SPREADS, reaches
-from jaxds.report.tables import as_text, labels_table
+from jaxds.report.tables import as_text
 
 LISTED = 20_000  # rows in each list
 _CHARACTERS = 2_000_000  # of tasks' names in each list; a name can be a whole document
@@ -101,7 +101,7 @@ def _explanations(found: Catalogue) -> dict[str, Any]:
     cases = _cases(found, tasks, None)
     voted = found.votes[tasks].argmax(axis=1)
     third = np.isin(tasks, found.overruled) & (voted != cases["rival"]) & (not found.data.scale)
-    table = labels_table(result).select(pl.exclude("^p_(?s:.*)$"))[tasks]
+    table = found.labels.select(pl.exclude("^p_(?s:.*)$"))[tasks]
     table = table.with_columns(known=result.is_gold[tasks])
     ties = leaders(result.probabilities[tasks])
     against_vote = _cases(found, tasks[third], voted[third]) if third.any() else {}
