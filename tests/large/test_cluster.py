@@ -68,6 +68,7 @@ def test_a_frame_that_is_split_by_worker(on_cluster, client, rows, tmp_path):
     scheduler = client if on_cluster else None
     result = jaxds.fit_stream(frame, tmp_path, "spa-kl", scheduler=scheduler)
     assert_as_in_memory(tmp_path, rows, result)
+    assert not result.warnings  # the first rows are one worker's, whose repeats show nothing
 
 
 def test_a_mistake_on_a_worker_reaches_the_user(client, file, rows, tmp_path):

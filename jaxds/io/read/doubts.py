@@ -145,9 +145,9 @@ def _abstentions(task: np.ndarray, worker: np.ndarray, classes: Coded) -> Iterat
     task, worker, codes = (x[classes.filled] for x in (task, worker, classes.codes))
     for at in np.flatnonzero(classes.counts() >= 0.2 * len(codes)):
         given = codes == at
-        if (on_it := agreement(task, given.astype(int))).alpha > WELL:
+        if (on_it := agreement(task, given.astype(int), worker)).alpha > WELL:
             continue
-        rest = agreement(task[~given], codes[~given])
+        rest = agreement(task[~given], codes[~given], worker[~given])
         clear = rest.good and not on_it.real
         won = np.unique(task[(2 * sizes(cross(task, codes)) > sizes(task)) & ~given])
         sweeps = given.mean() > 0.5 and len(won) < _NEARLY_NONE * len(np.unique(task))
