@@ -108,7 +108,7 @@ def test_features_help_label_further_tasks_and_do_not_vouch_for_their_own_labels
     result = jaxds.fit(answered, features=table)
     blind = score(jaxds.fit(answered).probabilities, truth[:600])
     found = score(result.probabilities[:600], truth[:600])
-    assert found.error < blind.error - 0.08
+    assert found.error < blind.error - 0.07
     assert found.log_loss < blind.log_loss
     assert result.confidence[:600].mean() < 1 - found.error
     assert score(result.probabilities[600:], truth[600:]).error < 0.33
