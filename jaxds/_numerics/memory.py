@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
 _UNKNOWN = 16 * 2**30  # assumed where the system does not tell
 
 
@@ -36,3 +36,4 @@ def reuse_memory() -> None:
     with suppress(AttributeError, OSError, TypeError):  # as in `release_memory`
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**24)
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**26)
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)  # so that one thread can use what another freed
