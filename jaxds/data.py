@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from jaxds._numerics.arrays import (
+    by_rows,
     count_each,
     even_draws,
     look_up,
@@ -173,7 +174,7 @@ class Annotations:
         position[kept] = np.arange(len(kept))
         if np.count_nonzero(position >= 0) < len(kept):
             raise InputError("a task is selected twice: to count it twice, use task_weights")
-        rows = np.flatnonzero((position >= 0)[self.task])
+        rows = np.flatnonzero(look_up(position >= 0, np.asarray(self.task)))
         names = take_names(self.tasks, kept)
         arrays = _take(self, _OF_LABELS, rows) | _take(self, _OF_TASKS, kept)
         arrays["task"] = position[arrays["task"]]
@@ -199,11 +200,12 @@ class Annotations:
             return self
         if self.share is not None or self.repeats == "all" or self.label_covariates:
             return take_labels(self, stable_order(self.task))
-        keys = sort_in_place(pack(self.task, responses(self)))
-        task = np.right_shift(keys, 32, np.empty(len(keys), np.int32), casting="unsafe")
-        answer = keys.astype(np.int32)  # which keeps the low bits, so it starts as the response
-        worker = answer // len(self.classes)
-        answer -= worker * len(self.classes)
+        classes, columns = len(self.classes), (self.task, self.worker, self.answer)
+        keys = by_rows(lambda n, m, j: pack(n, response_index(m, j, classes)), *columns)
+        keys.sort()
+        task = by_rows(lambda x: (x >> 32).astype(np.int32), keys)
+        worker = by_rows(lambda x: x.astype(np.int32) // classes, keys)  # from the low bits
+        answer = by_rows(lambda x, m: x.astype(np.int32) - m * classes, keys, worker)
         return replace(self, task=task, worker=worker, answer=answer)
 
     def thinned(self, labels: int) -> Annotations:
@@ -335,9 +337,8 @@ def votes_given(data: Annotations) -> np.ndarray:
 
 def assignments(data: Annotations, dtype: type = np.int64) -> np.ndarray:
     """Number each label's (task, worker). A worker's repeated answers to a task share a number."""
-    keys: np.ndarray = np.array(data.task, dtype)
-    keys *= len(data.workers)
-    return np.add(keys, np.asarray(data.worker), keys, casting="unsafe")
+    workers, columns = len(data.workers), map(np.asarray, (data.task, data.worker))
+    return by_rows(lambda n, m: n.astype(dtype) * workers + m.astype(dtype), *columns)
 
 
 def first_answers(data: Annotations) -> np.ndarray:

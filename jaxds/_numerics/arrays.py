@@ -1,7 +1,7 @@
 """Array operations that stay finite at zero, in the forms that run fastest on each backend."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from itertools import permutations
 from typing import Any, TypeVar
 
@@ -119,17 +119,27 @@ def count_each(index: np.ndarray, size: int, weights: np.ndarray | None = None) 
     return add_up(map_in_threads(count, range(0, max(len(index), 1), step)))
 
 
-def look_up(table: Any, index: Any) -> Any:
-    """`table[index]` in NumPy, on all cores and without its copy of the index in 64 bits."""
-    if np.ndim(index) != 1 or len(index) < _LONG:
-        return table.take(index, axis=0)
-    found, step = np.empty((len(index), *table.shape[1:]), table.dtype), _LONG // 4
+def by_rows(function: Callable[..., Any], *columns: Any) -> Any:
+    """`function(*columns)`, where each row of the result comes from the same row of the columns.
+
+    NumPy takes long columns in parts, so that all cores work and intermediates stay in the cache.
+    """
+    if len(columns[0]) < _LONG or not all(isinstance(x, np.ndarray) for x in columns):
+        return function(*columns)
+    step, like = _LONG // 8, function(*(x[:1] for x in columns))
+    found = np.empty((len(columns[0]), *like.shape[1:]), like.dtype)
 
     def fill(first: int) -> None:
-        found[first : first + step] = table.take(index[first : first + step], axis=0)
+        found[first : first + step] = function(*(x[first : first + step] for x in columns))
 
-    list(map_in_threads(fill, range(0, len(index), step)))
+    list(map_in_threads(fill, range(0, len(found), step)))
     return found
+
+
+def look_up(table: Any, index: Any) -> Any:
+    """`table[index]` in NumPy, without its copy of the whole index in 64 bits."""
+    take = partial(table.take, axis=0)
+    return by_rows(take, index) if np.ndim(index) == 1 else take(index)
 
 
 def step_floats() -> int:

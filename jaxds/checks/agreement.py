@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from jaxds._numerics.arrays import look_up
 from jaxds._numerics.backend import on_numpy
 from jaxds.data import Annotations, assignments, remembered
 from jaxds.model.blocks import stack_blocks, sum_blocks
@@ -61,7 +62,7 @@ def shared_tasks(data: Annotations, workers: np.ndarray) -> np.ndarray:
     tasks, everyone, _ = data.shape
     place = np.full(everyone, -1)
     place[workers] = np.arange(len(workers))
-    rows = np.flatnonzero((place >= 0)[data.worker])
+    rows = np.flatnonzero(look_up(place >= 0, data.worker))
     places = data.task[rows], place[data.worker[rows]]
     seen = sparse.csr_array((np.ones(len(rows), bool), places), (tasks, len(workers))).astype(int)
     return (seen.T @ seen).toarray()
@@ -73,7 +74,7 @@ def same_answers(data: Annotations, workers: np.ndarray) -> np.ndarray:
     tasks, everyone, classes = data.shape
     place = np.full(everyone, -1)
     place[workers] = np.arange(len(workers))
-    rows = np.flatnonzero((place >= 0)[data.worker])
+    rows = np.flatnonzero(look_up(place >= 0, data.worker))
     share = np.ones(len(rows)) if data.share is None else data.share[rows]
     places = data.task[rows].astype(int) * classes + data.answer[rows], place[data.worker[rows]]
     said = sparse.csc_array((share, places), (tasks * classes, len(workers)))

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxds._numerics.arrays import by_rows
 from jaxds._numerics.backend import on_numpy
 from jaxds.checks.copies import Copies, find_copies
-from jaxds.checks.scores import TIE, Scores, highest, score
+from jaxds.checks.scores import TIE, Scores, highest, leaders, score
 from jaxds.data import Annotations, Groups
 from jaxds.errors import NotApplicableError, warn
 from jaxds.estimators.task_prior import Classifier
@@ -74,8 +75,8 @@ class Result:
     @cached_property
     def positions(self) -> np.ndarray:
         """Each task's label as a position in `data.classes`, or -1. A tie goes to the first."""
-        leading = self.probabilities >= self.confidence[:, None] - TIE
-        return np.where(self.answered | self.is_gold, leading.argmax(axis=1), -1)
+        first = by_rows(lambda x: leaders(x).argmax(axis=1), self.probabilities)
+        return np.where(self.answered | self.is_gold, first, -1)
 
     @cached_property
     def labels(self) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jaxds._numerics.arrays import pack, stable_order
+from jaxds._numerics.arrays import by_rows, look_up, pack, stable_order
 from jaxds._numerics.threads import side_by_side
 from jaxds.data import Annotations, responses
 from jaxds.errors import require_memory
@@ -53,10 +53,10 @@ def number_columns(first: np.ndarray, second: np.ndarray, classes: int) -> Cells
 def _first_columns(first: np.ndarray, second: np.ndarray, classes: int) -> np.ndarray:
     workers = int(second.max(initial=0)) // classes + 1
     if workers * workers * classes <= min(2 * len(first), 2**30):  # a table is faster than a sort
-        column = first // classes * (workers * classes) + second
+        column = by_rows(lambda a, b: a // classes * (workers * classes) + b, first, second)
         seen = np.zeros(workers**2 * classes, bool)
         seen[column] = True
-        return np.cumsum(seen, dtype=np.int32)[column] - 1
+        return look_up(np.cumsum(seen, dtype=np.int32) - 1, column)
     order, numbers = stable_order(second), np.empty_like(first)
     numbers[order] = _runs(second[order], first[order] // classes)
     return numbers

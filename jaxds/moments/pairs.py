@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from jaxds._numerics.arrays import by_rows, look_up
 from jaxds._numerics.backend import on_accelerator, on_numpy
 from jaxds.data import Annotations
 from jaxds.model.blocks import map_blocks
@@ -126,15 +127,15 @@ def _sparse_product(matrix: sparse.csr_array, scale: np.ndarray) -> Iterator[Bat
 
 
 def _sum_in_table(batches: Iterable[Batch], size: int) -> sparse.csr_array:
-    starts = np.append(0, np.cumsum(np.arange(size)[::-1]))  # of the triangle's rows
-    shifts = starts[:-1] - np.arange(size) - 1
+    starts = np.append(0, np.cumsum(np.arange(size)[::-1])).astype(np.int32)  # of the rows
+    shifts = starts[:-1] - np.arange(size, dtype=np.int32) - 1
     sums = np.zeros(starts[-1], complex)
     for first, second, counts in batches:
-        np.add.at(sums, shifts.take(first) + second, counts)
-    seen = np.flatnonzero(sums != 0)
-    sums, rows = sums.take(seen), np.searchsorted(seen, starts).astype(np.int32)
+        np.add.at(sums, look_up(shifts, first) + second, counts)
+    seen = np.flatnonzero(by_rows(lambda x: x != 0, sums)).astype(np.int32)
+    sums, rows = look_up(sums, seen), np.searchsorted(seen, starts).astype(np.int32)
     seen -= np.repeat(shifts, np.diff(rows))
-    return sparse.csr_array((sums, seen.astype(np.int32), rows), (size, size))
+    return sparse.csr_array((sums, seen, rows), (size, size))
 
 
 def _sum_sparse(batches: Iterable[Batch], size: int) -> sparse.csr_array:
