@@ -81,7 +81,7 @@ def fit_streamed(args: argparse.Namespace, start: Model | None) -> bool:
 def _stream(args: argparse.Namespace, start: Model | None) -> None:
     from jaxds.cli import output
     from jaxds.io.read import make_options
-    from jaxds.report.headlines import agreement_lines, gold_lines
+    from jaxds.report.headlines import agreement_lines, gold_lines, group_lines
     from jaxds.stream.api import run
     from jaxds.stream.blocks import CannotStream
     from jaxds.stream.result import file_names, save
@@ -102,7 +102,7 @@ def _stream(args: argparse.Namespace, start: Model | None) -> None:
         tell(result.describe(), f"{args.method}, streamed{ending}")
         tell(f"agreement: {result.agreement}", *agreement_lines(report))
         output.tell_scores(result.scores, labels.vote_scores)
-        tell(*gold_lines(report), notes=result.notes, warnings=result.warnings)
+        tell(*gold_lines(report), *group_lines(report), notes=result.notes, warnings=result.warnings)
         if args.out is None:
             for text in labels.csv():
                 output.print_bytes(text)

@@ -120,8 +120,9 @@ def test_features_help_label_further_tasks_and_do_not_vouch_for_their_own_labels
     np.testing.assert_allclose(again.probabilities, result.probabilities[600:], atol=1e-9)
 
     noise = frame(np.random.default_rng(1).normal(size=features.shape), range(900), "abcde")
-    noisy = jaxds.fit(answered, features=noise).probabilities[:600]
-    assert score(noisy, truth[:600]).error < blind.error + 0.005
+    noisy = score(jaxds.fit(answered, features=noise).probabilities[:600], truth[:600])
+    assert noisy.error < blind.error + 0.01  # half a standard error: near ties fall either way
+    assert noisy.log_loss < blind.log_loss + 0.005
 
 
 @pytest.mark.parametrize(
