@@ -42,10 +42,16 @@ def cells_of(counts: sparse.csr_array, classes: int) -> Cells:
     return number_columns(first, counts.indices.astype(np.int32, copy=False), classes)
 
 
+def upper_cells(cells: Cells, counts: Any, responses: int) -> sparse.csr_array:
+    """The matrix that `cells_of` takes, which has nothing below the diagonal."""
+    starts = np.searchsorted(cells.first, np.arange(responses + 1, dtype=cells.first.dtype))
+    return sparse.csr_array((counts, cells.second, starts.astype(np.int32)), (responses, responses))
+
+
 def number_columns(first: np.ndarray, second: np.ndarray, classes: int) -> Cells:
     """Complete sorted cells with the numbers of their columns."""
     columns = side_by_side(
-        lambda: _first_columns(first, second, classes), lambda: _runs(first, second // classes)
+        lambda: _first_columns(first, second, classes), lambda: runs(first, second // classes)
     )
     return Cells(first, second, *columns)
 
@@ -58,7 +64,7 @@ def _first_columns(first: np.ndarray, second: np.ndarray, classes: int) -> np.nd
         seen[column] = True
         return look_up(np.cumsum(seen, dtype=np.int32) - 1, column)
     order, numbers = stable_order(second), np.empty_like(first)
-    numbers[order] = _runs(second[order], first[order] // classes)
+    numbers[order] = runs(second[order], first[order] // classes)
     return numbers
 
 
@@ -116,7 +122,7 @@ def _require(cells: int, cause: str) -> None:
     require_memory(cells * BYTES_PER_CELL, cause, refusals.EM_FORMS_NO_PAIRS, usable)
 
 
-def _runs(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def runs(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Number the runs in which both arrays are constant."""
     changed = np.zeros(len(a), bool)
     changed[1:] = (a[1:] != a[:-1]) | (b[1:] != b[:-1])

@@ -4,29 +4,41 @@ Each column has an `owner`, the worker, and an `anchor`, that response. A worker
 in one column only, so the anchor names the column, and -1 names none.
 """
 
-import math
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from jaxds._numerics.arrays import add_rows, max_rows, put, sparse_product, take_rows
 from jaxds._numerics.backend import Array, xp
+from jaxds.moments.cells import runs
 from jaxds.moments.cooccurrence import Moments
 
 
 class CellColumns:
     """Columns as the list of their cells, in which each cell comes once for each of its workers."""
 
-    def __init__(self, moments: Moments, counts: Array) -> None:
-        self.shape = workers, classes = moments.shape
-        cells, self.counts = moments.cells, xp.tile(counts, 2)
-        self.response = xp.concatenate([cells.first, cells.second])
-        self.partner = xp.concatenate([cells.second, cells.first])
-        later = cells.first_column.max() + 1 + cells.second_column
-        self.column = xp.concatenate([cells.first_column, later])
-        room = min(2 * len(counts), workers * workers * classes) + 2
-        self.owner = put(xp.zeros(room, xp.int32), self.column, self.response // classes)
+    def __init__(self, shape: tuple[int, int], room: int, *cells: Any) -> None:
+        """`room` is at least the number of columns."""
+        self.shape, (self.response, self.partner, self.column, self.counts) = shape, cells
+        self.owner = put(xp.zeros(room, xp.int32), self.column, self.response // shape[1])
         self.anchor = put(xp.zeros(room, xp.int32), self.column, self.partner)
+
+    @classmethod
+    def of_all(cls, moments: Moments, counts: Array) -> "CellColumns":
+        """Those of all workers. The cells may be traced."""
+        (workers, classes), (first, second, of_first, of_second) = moments.shape, moments.cells
+        room = min(2 * len(counts), workers * workers * classes) + 2
+        sides = (first, second), (second, first), (of_first, of_first.max() + 1 + of_second)
+        return cls(moments.shape, room, *map(xp.concatenate, sides), xp.tile(counts, 2))
+
+    @classmethod
+    def of_band(cls, both: sparse.csr_array, band: slice, classes: int) -> "CellColumns":
+        """Those of some workers, from the sum of `upper_cells` and its transpose."""
+        cells = both[band.start * classes : band.stop * classes].tocsc().tocoo()
+        column = runs(cells.col, cells.row // classes)
+        shape, room = (cells.shape[0] // classes, classes), column.max(initial=0) + 1
+        return cls(shape, room, cells.row, cells.col, column, cells.data)
 
     def dots(self, vectors: Array) -> Array:
         """Each column's product with its owner's vector."""
@@ -52,22 +64,15 @@ class CellColumns:
         return add_rows(zeros, self.response, taken).reshape(self.shape)
 
     def picked(self, turn: Array, counts: Array) -> Array:
-        """The columns of these `counts` that had a turn below K, (workers, answer, turn)."""
+        """The columns of these cells' `counts` that had a turn below K, (workers, answer, turn)."""
         workers, classes = self.shape
         places = self.response * (classes + 1) + take_rows(turn, self.column)
         zeros = xp.zeros(workers * classes * (classes + 1), counts.dtype)
-        return add_rows(zeros, places, xp.tile(counts, 2)).reshape(workers, classes, -1)[..., :-1]
-
-
-def upper_table(moments: Moments, counts: Array) -> np.ndarray:
-    """The cells as a dense table of responses by responses, with nothing below the diagonal."""
-    (first, second, *_), size = moments.cells, math.prod(moments.shape)
-    starts = np.searchsorted(first, np.arange(size + 1, dtype=first.dtype)).astype(np.int32)
-    return sparse.csr_array((counts, second, starts), (size, size)).toarray()
+        return add_rows(zeros, places, counts).reshape(workers, classes, -1)[..., :-1]
 
 
 class TableColumns:
-    """The same for a band of workers, as (workers, answer, anchor) from `upper_table`."""
+    """The same for a band of workers, as (workers, answer, anchor) from dense `upper_cells`."""
 
     def __init__(self, upper: np.ndarray, band: slice, classes: int) -> None:
         own, size = slice(band.start * classes, band.stop * classes), len(upper)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from jaxds._numerics.arrays import (
     add_rows,
@@ -21,6 +20,7 @@ from jaxds._numerics.arrays import (
 from jaxds._numerics.backend import Array, is_numpy, xp
 from jaxds._numerics.threads import add_up, map_in_threads
 from jaxds.model.params import Params
+from jaxds.moments.cells import upper_cells
 from jaxds.moments.cooccurrence import Moments
 from jaxds.solve.loop import Statistics
 
@@ -65,9 +65,8 @@ def _sparse_kernel(moments: Moments, counts: Array) -> Kernel:
 
 def _product_kernel(moments: Moments, counts: Array) -> Kernel:
     """The same sums in NumPy, which has sparse products."""
-    (first, second, *_), size = moments.cells, math.prod(moments.shape)
-    starts = np.searchsorted(first, np.arange(size + 1, dtype=first.dtype)).astype(np.int32)
-    step, ratio = max(4 * step_floats() // moments.shape[1], 1), np.empty_like(counts)
+    (first, second, *_), step = moments.cells, max(4 * step_floats() // moments.shape[1], 1)
+    ratio = upper_cells(moments.cells, np.empty_like(counts), math.prod(moments.shape))
 
     def kernel(rows: Any, prior: Any) -> tuple[Array, Array]:
         weighted = rows * prior
@@ -76,12 +75,11 @@ def _product_kernel(moments: Moments, counts: Array) -> Kernel:
             part = slice(start, start + step)
             model = np.einsum("ck,ck->c", weighted.take(first[part], 0), rows.take(second[part], 0))
             model += smallest(counts)
-            ratio[part] = counts[part] / model
+            ratio.data[part] = counts[part] / model
             return matmul(counts[part], np.log(model))
 
         value = sum(map_in_threads(fill, range(0, len(counts), step)), xp.zeros(()))
-        upper = sparse.csr_array((ratio, second, starts), (size, size))
-        return value, weighted * add_up(map_in_threads(lambda x: x @ rows, (upper, upper.T)))
+        return value, weighted * add_up(map_in_threads(lambda x: x @ rows, (ratio, ratio.T)))
 
     return kernel
 

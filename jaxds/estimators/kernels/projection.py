@@ -1,18 +1,25 @@
 """Successive projection for all workers at once. `spa.successive_projection` is its reference."""
 
+from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
 
 from jaxds._numerics.arrays import divide, put, take_rows
 from jaxds._numerics.backend import Array, ArrayLike, is_numpy, scan, stop_gradient, xp
 from jaxds._numerics.threads import map_in_threads
-from jaxds.estimators.kernels.columns import CellColumns, TableColumns, upper_table
+from jaxds.estimators.kernels.columns import CellColumns, TableColumns
 from jaxds.model.votes import vote_params
+from jaxds.moments.cells import upper_cells
 from jaxds.moments.cooccurrence import Moments
 
 # Columns of equal length are common in counts. Among those, the partner's response that says most
 # about the class wins, so that the result does not depend on the order of the input.
 TIE_BREAK = 1e-9
-_BAND = 2**19  # entries of the dense table that are worked on together, and stay in cache
+_BAND = 2**19  # NumPy takes workers in bands of so many entries of a table, which stay in cache
+_ENTRIES_A_CELL = 4  # a cell in a list comes with its indices
 
 
 class Corners(NamedTuple):
@@ -27,19 +34,31 @@ def find_corners(moments: Moments, counts: Array, smoothing: ArrayLike) -> Corne
     moments, still, smoothing = stop_gradient((moments, counts, smoothing))
     usual = moments.votes.confusion.sum(axis=2)
     purity = TIE_BREAK * xp.sum(class_given_response(moments) ** 2, axis=1)
-    if not (is_numpy() and moments.is_dense):
-        columns = CellColumns(moments, still)
+    if not is_numpy():
+        columns = CellColumns.of_all(moments, still)
         pick, anchor = _project(columns, usual, purity, smoothing)
-        return Corners(columns.picked(pick, counts), anchor)
-    upper, (workers, classes) = upper_table(moments, counts), moments.shape
-    step = max(_BAND // (len(upper) * classes), 1)
+        return Corners(columns.picked(pick, xp.tile(counts, 2)), anchor)
+    workers, classes = moments.shape
+    upper = upper_cells(moments.cells, counts, workers * classes)
 
-    def of_band(first: int) -> Corners:
-        table = TableColumns(upper, band := slice(first, first + step), classes)
-        anchor = _project(table, usual[band], purity, smoothing)[1]
-        return Corners(table.picked(anchor), anchor)
+    def of_table(table: np.ndarray, band: slice) -> Corners:
+        columns = TableColumns(table, band, classes)
+        anchor = _project(columns, usual[band], purity, smoothing)[1]
+        return Corners(columns.picked(anchor), anchor)
 
-    bands = map_in_threads(of_band, range(0, workers, step))
+    def of_cells(both: sparse.csr_array, band: slice) -> Corners:
+        columns = CellColumns.of_band(both, band, classes)
+        pick, anchor = _project(columns, usual[band], purity, smoothing)
+        return Corners(columns.picked(pick, columns.counts), anchor)
+
+    if moments.is_dense:
+        of_band = partial(of_table, upper.toarray())
+        entries_before = np.arange(workers) * workers * classes**2
+    else:
+        of_band = partial(of_cells, both := upper + upper.T)
+        entries_before = both.indptr[:-1:classes] * np.int64(_ENTRIES_A_CELL)
+    starts = np.unique(entries_before // _BAND, return_index=True)[1].tolist()
+    bands = map_in_threads(of_band, [slice(*ends) for ends in pairwise([*starts, workers])])
     return Corners(*map(xp.concatenate, zip(*bands, strict=True)))
 
 
