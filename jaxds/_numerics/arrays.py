@@ -208,7 +208,7 @@ def sparse_product(
 def row_sums(table: Array) -> Array:
     """`table.sum(axis=1)`."""
     if is_numpy():
-        return table @ xp.ones(table.shape[1])
+        return table @ np.ones(table.shape[1], np.result_type(table, np.float32))
     return reduce(xp.add, _columns(table)) if table.shape[1] <= _UNROLLED else table.sum(axis=1)
 
 

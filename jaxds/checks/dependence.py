@@ -7,7 +7,7 @@ independent again. A model fitted to those says how often each pair should agree
 All of this is NumPy on sparse matrices, so it compiles nothing and adds little to a report.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -143,9 +143,9 @@ def _above_chance(data: Annotations, rows: np.ndarray) -> tuple[_Pairs, int]:
     habits = np.bincount(response_index(worker, answer, classes), minlength=workers * classes)
     habits = habits.reshape(workers, classes)
     load = habits.sum(axis=1)
-    habits = habits / np.maximum(load, 1)[:, None]
-    busy = load[worker] >= MIN_SHARED
-    task, worker, answer = task[busy].astype(np.int64), worker[busy], answer[busy]
+    busy, theirs = np.flatnonzero(load >= MIN_SHARED), load[worker] >= MIN_SHARED
+    habits, worker = habits[busy] / load[busy, None], np.searchsorted(busy, worker[theirs])
+    task, answer, workers = task[theirs].astype(np.int64), answer[theirs], max(len(busy), 1)
 
     # One product gives both counts: shared tasks in the high 32 bits, agreements in the low.
     places = np.tile(worker, 2), np.concatenate([task, tasks + task * classes + answer])
@@ -161,7 +161,7 @@ def _above_chance(data: Annotations, rows: np.ndarray) -> tuple[_Pairs, int]:
         chance = np.zeros(len(first))
         for habit in habits.T:
             chance += habit[first] * habit[second]
-        pairs = _Pairs(first, second, shared, agreed / shared, chance)
+        pairs = _Pairs(busy[first], busy[second], shared, agreed / shared, chance)
         tested += len(shared)
         found.append(pairs.where(_unlikely(shared, pairs.agreement, chance, tested)))
     pairs = _Pairs(*map(np.concatenate, zip(*found, strict=True)))
@@ -203,24 +203,26 @@ def _expect(
     data: Annotations, rows: np.ndarray, pairs: _Pairs, group: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each pair's agreement under independence, and how many tasks that comparison is worth."""
-    tasks, workers, classes = data.shape
-    task, worker = np.asarray(data.task), np.asarray(data.worker)
+    active, worker = np.unique(data.worker, return_inverse=True)  # a sample lacks most of a crowd
+    first, second = np.searchsorted(active, pairs[:2])
+    (tasks, _, classes), workers, task = data.shape, len(active), np.asarray(data.task)
+    data, group = unnamed((tasks, workers, classes), task, worker, data.answer), group[active]
     kept = one_label_a_group(data, rows, group)
     confusion, beliefs = _fit(data, rows, kept, group)
     seen = sparse.csr_array((np.ones(len(rows)), (worker[rows], task[rows])), (workers, tasks))
     load = np.diff(seen.indptr)
 
-    paired, (a, b) = np.unique([pairs.first, pairs.second], return_inverse=True)
+    paired, (a, b) = np.unique([first, second], return_inverse=True)
     left, right, expected = seen[paired], seen[paired].T.tocsr(), np.zeros(len(a))
     for k in range(classes):
         left.data = beliefs[left.indices, k]
         shared = left @ right  # how many of each pair's own tasks are of this class
         shared.sort_indices()
-        alike = np.einsum("pi,pi->p", *(confusion[end, :, k] for end in pairs[:2]))
+        alike = np.einsum("pi,pi->p", confusion[first, :, k], confusion[second, :, k])
         expected += alike * shared[a, b]
     # A worker in a group is known from fewer labels, which adds to the noise.
     noise = 1 / np.bincount(worker[kept], minlength=workers).clip(1) - 1 / load.clip(1)
-    evidence = 1 / (1 / pairs.shared + noise[pairs.first] + noise[pairs.second])
+    evidence = 1 / (1 / pairs.shared + noise[first] + noise[second])
     return expected / pairs.shared, evidence
 
 
@@ -232,7 +234,7 @@ def _fit(
     tasks, _, classes = data.shape
     task, answer = np.asarray(data.task), np.asarray(data.answer)
     places = task[rows], group[np.asarray(data.worker)[rows]]
-    size = sparse.csr_array((np.ones(len(rows)), places), (tasks, len(group)))[places]
+    size = sparse.csr_array((np.ones(len(rows)), places), (tasks, group.max() + 1))[places]
     votes = sparse.coo_array((1 / size, (task[rows], answer[rows])), (tasks, classes))
     # A hard vote flatters the workers, so an unfinished fit errs toward expecting agreement.
     votes = votes.toarray()
@@ -241,11 +243,13 @@ def _fit(
 
     labels = unnamed(data.shape, task[kept], data.worker[kept], answer[kept])
     matrix, row = merge_identical(response_matrix(labels))
-    shape, times = (len(data.workers), classes, classes), np.bincount(row)[:, None]
     pooled = tally(labels, beliefs).sum(axis=0) + _PSEUDO / classes
+    pseudo = np.tile(_PSEUDO * pooled / pooled.sum(axis=0), (len(data.workers), 1, 1))
     counts = np.column_stack([np.bincount(row, of_class) for of_class in beliefs.T])
+    arrays: Any = matrix, pseudo, counts, np.bincount(row)[:, None]
+    matrix, pseudo, counts, times = (x.astype(np.float32) for x in arrays)  # enough for `MIN_GAP`
     for _ in range(_EM_STEPS):
-        answers = (matrix.T @ counts).reshape(shape) + _PSEUDO * pooled / pooled.sum(axis=0)
+        answers = (matrix.T @ counts).reshape(pseudo.shape) + pseudo
         confusion, prior = normalise(Params(answers, np.einsum("nk->k", counts) + _PSEUDO))
         beliefs = infer(prior, matrix @ np.log(confusion).reshape(-1, classes))[0]
         counts = np.multiply(beliefs, times)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from jaxds._numerics.arrays import put, smallest
-from jaxds._numerics.backend import Array, choose, tree_map, xp
+from jaxds._numerics.backend import Array, choose, xp
 from jaxds.model.params import Params, normalise, totals
 from jaxds.solve.loop import Outcome, Statistics, Stopping, begin, iterate
 
@@ -39,9 +39,8 @@ def roots(like: Params) -> Coordinates:
         return normalise(Params(confusion.reshape(like.confusion.shape), prior))
 
     def metric(counts: Params) -> Array:
-        return of(
-            tree_map(lambda x, total: xp.broadcast_to(total, x.shape), counts, totals(counts))
-        )
+        pairs = zip(totals(counts), counts, strict=True)
+        return xp.concatenate([xp.broadcast_to(xp.sqrt(t), x.shape).ravel() for t, x in pairs])
 
     return Coordinates(of, point, metric)
 
@@ -95,7 +94,7 @@ def accelerate(update: Update, start: Any, stopping: Stopping, coordinates: Coor
 
         slot = (memory.kept - 1) % _MEMORY
         successors, moves = (
-            put(past, slot, xp.where(good, change, past[slot]))
+            put(past, slot, choose(good, change, past[slot]))
             for past, change in (
                 (memory.successors, new.successor - last.successor),
                 (memory.moves, new.move - last.move),
@@ -104,12 +103,10 @@ def accelerate(update: Update, start: Any, stopping: Stopping, coordinates: Coor
         extrapolation = -_mix(moves, new.move, xp.arange(_MEMORY) < memory.kept) @ successors
         # Extrapolation heads for any fixed point. If it points downhill, that point is a saddle,
         # so we go the other way.
-        extrapolation = xp.where(
-            (extrapolation * metric + new.move) @ new.move < 0, -extrapolation, extrapolation
-        )
+        extrapolation *= xp.where((extrapolation * metric + new.move) @ new.move < 0, -1, 1)
 
         retry = good | ~memory.refused
-        extrapolation = xp.where(good, extrapolation, memory.extrapolation * _SHORTER * retry)
+        extrapolation = choose(good, extrapolation, memory.extrapolation * (_SHORTER * retry))
         kept = xp.where(retry, memory.kept + good, 1)
         new = choose(good, new, last)
         memory = Memory(new, extrapolation, successors, moves, kept, ~good)
