@@ -123,9 +123,8 @@ def save(result: Result, scores: Scores | None, folder: Path, inputs: Sequence[s
     formulas = _formula_warnings(result.data, str(folder / WORKBOOK))
     with working("making the tables"):
         warnings = [*result.warnings, *formulas]
-        files, left_out = fit_files(
-            report, scores, Model.of(result), [*SHEETS, *further], warnings=warnings
-        )
+        model, _ = side_by_side(partial(Model.of, result), lambda: report.intervals)
+        files, left_out = fit_files(report, scores, model, [*SHEETS, *further], warnings=warnings)
         names = *_CSV, *further, *["outcomes"] * has_random_gold(result)
         writers = {f"{name}.csv": _csv(report.table(name)) for name in names} | files
     _write(folder, writers, inputs)
@@ -220,5 +219,5 @@ def _formula_warnings(data: Annotations, workbook: str) -> list[str]:
 
 def _write(folder: Path, writers: dict[str, Writer], inputs: Sequence[str]) -> None:
     with working("writing the results"):
-        write_files(folder, writers, inputs)
+        write_files(folder, writers, inputs, map_in_threads)
     once_in_place(partial(tell, f"wrote {', '.join(writers)} into {folder}"))

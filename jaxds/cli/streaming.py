@@ -102,7 +102,9 @@ def _stream(args: argparse.Namespace, start: Model | None) -> None:
         tell(result.describe(), f"{args.method}, streamed{ending}")
         tell(f"agreement: {result.agreement}", *agreement_lines(report))
         output.tell_scores(result.scores, labels.vote_scores)
-        tell(*gold_lines(report), *group_lines(report), notes=result.notes, warnings=result.warnings)
+        tell(
+            *gold_lines(report), *group_lines(report), notes=result.notes, warnings=result.warnings
+        )
         if args.out is None:
             for text in labels.csv():
                 output.print_bytes(text)

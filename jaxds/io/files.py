@@ -55,18 +55,21 @@ def nearest_existing(path: Path) -> Path:
 
 
 def write_files(
-    folder: Path, writers: Mapping[str, Writer], inputs: Iterable[str | Path] = ()
+    folder: Path,
+    writers: Mapping[str, Writer],
+    inputs: Iterable[str | Path] = (),
+    mapper: Callable[..., Iterable[object]] = map,
 ) -> None:
     """Write every file beside its place, and move them in only when all are complete.
 
-    Only then is a missing folder made.
+    Only then is a missing folder made. Ctrl-C waits for threads, so only short writes should take
+    `map_in_threads` as their `mapper`.
     """
     with _writing(folder), all_or_none() as batch:
         check_targets(folder, writers, inputs)
         staging = batch.folders.enter_context(scratch_folder(nearest_existing(folder)))
-        for name, write in writers.items():
-            write(staging / name)
-            batch.staged[folder / name] = staging / name
+        list(mapper(lambda name: writers[name](staging / name), list(writers)))
+        batch.staged.update({folder / name: staging / name for name in writers})
 
 
 @contextmanager

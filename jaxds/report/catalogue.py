@@ -10,6 +10,7 @@ import polars as pl
 from jaxds.analysis.coverage import Coverage, coverage
 from jaxds.analysis.interval import Interval
 from jaxds.analysis.means import LEVEL
+from jaxds.analysis.relabel import Requests
 from jaxds.checks.habits import are_rules
 from jaxds.data import Groups
 from jaxds.errors import InputError
@@ -58,12 +59,13 @@ def further_tables(result: Result) -> list[str]:
 
 
 def _workers(found: Catalogue) -> pl.DataFrame:
-    accuracy, names = found.intervals[0], np.array(list(FLAGS))
+    accuracy, names, bits = found.intervals[0], np.array(list(FLAGS)), np.arange(len(FLAGS))
+    kinds = ["; ".join(names[kind >> bits & 1 > 0]) or None for kind in range(2 ** len(names))]
     table = {
         "worker": as_text(found.data.workers),
         "labels": found.load,
         **_with_interval("accuracy", accuracy),
-        "flags": pl.Series(["; ".join(names[row]) or None for row in found.flags], dtype=pl.String),
+        "flags": pl.Series(kinds).gather(found.flags @ 2**bits),
     }
     return with_own_columns(pl.DataFrame(table), found.judged, "worker")[found.ranking]
 
@@ -150,8 +152,10 @@ def _disagreements(found: Catalogue) -> pl.DataFrame:
     )
 
 
-def _relabel(found: Catalogue) -> pl.DataFrame:
-    return _labelled(found, found.requests.task).hstack(assignments(found.requests, found.data))
+def relabel_table(found: Catalogue, rows: int | None = None) -> pl.DataFrame:
+    """It can have a row for nearly every task, of which the page and the workbook show few."""
+    requests = Requests(*(column[:rows] for column in found.requests))
+    return _labelled(found, requests.task).hstack(assignments(requests, found.data))
 
 
 def _pairs(found: Catalogue, first: np.ndarray, second: np.ndarray, **more: object) -> pl.DataFrame:
@@ -176,7 +180,7 @@ TABLES: dict[str, Callable[[Catalogue], pl.DataFrame]] = {
     "confusion": lambda found: confusion_table(found.result),
     "classes": _classes,
     "disagreements": _disagreements,
-    "relabel": _relabel,
+    "relabel": relabel_table,
     "overlap": _overlap,
     "copies": _copies,
     "actions": actions_table,

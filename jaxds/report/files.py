@@ -11,8 +11,9 @@ from jaxds.fitting.saved import MODEL_FILE, Model
 from jaxds.io.archive import plain_options
 from jaxds.io.files import Writer, write_json
 from jaxds.report import Report
+from jaxds.report.catalogue import relabel_table
 from jaxds.report.notebook import remarks
-from jaxds.report.spreadsheet import as_workbook
+from jaxds.report.spreadsheet import RANKED_ROWS, as_workbook
 from jaxds.report.tables import as_text
 
 SUMMARY, WORKBOOK, PAGE = "summary.json", "results.xlsx", "report.html"
@@ -27,8 +28,10 @@ def fit_files(
     `facts` add to those of the summary, or replace them.
     """
     lines = [*report.headlines(scores), *remarks(report.result)]
-    sheets = {name: report.table(name) for name in tables}
-    workbook, left_out = as_workbook(sheets | {"summary": pl.DataFrame({"summary": lines})})
+    relabel = relabel_table(report, RANKED_ROWS)
+    sheets = {name: relabel if name == "relabel" else report.table(name) for name in tables}
+    sheets["summary"] = pl.DataFrame({"summary": lines})
+    workbook, left_out = as_workbook(sheets, relabel=len(report.requests.task))
     facts = _summary(report, scores) | facts
     facts["notes"] = [*facts["notes"], *left_out]
     writers: dict[str, Writer] = {

@@ -24,7 +24,7 @@ SHEETS = (
 # These limits keep a large job's workbook quick to write and to open.
 MAX_ROWS, _MAX_CELLS = 50_000, 100_000
 # These tables have no CSV file and start with what matters most, so their first rows are kept.
-_RANKED, _RANKED_ROWS = ("disagreements", "relabel", "copies", "actions"), 10_000
+_RANKED, RANKED_ROWS = ("disagreements", "relabel", "copies", "actions"), 10_000
 _MAX_CHARACTERS = 2**15 - 1  # of a cell
 # The writer takes such a text for its own markup, but escapes it if it is given in parts.
 _MARKUP = "(?s)^<r>.*</r>$"
@@ -32,14 +32,17 @@ _WIDTHS = 12, 60  # of a column, in characters
 _TEXT, _REAL, _WHOLE = "@", "0.000", "0"  # the first keeps a name text even when it is edited
 
 
-def as_workbook(tables: Mapping[str, pl.DataFrame]) -> tuple[Writer, list[str]]:
-    """The writer of these tables, cut down to the limits, and notes on what is left out."""
+def as_workbook(tables: Mapping[str, pl.DataFrame], **heights: int) -> tuple[Writer, list[str]]:
+    """The writer of these tables, cut down to the limits, and notes on what is left out.
+
+    `heights` are those of tables of which only the first rows are given.
+    """
     sheets = {}
     notes: list[str] = []
     for name, table in tables.items():
-        if name in _RANKED and table.height > _RANKED_ROWS:
-            notes.append(rows_left_out(name, _RANKED_ROWS, table.height))
-            table = table.head(_RANKED_ROWS)
+        if name in _RANKED and (height := heights.get(name, table.height)) > RANKED_ROWS:
+            notes.append(rows_left_out(name, RANKED_ROWS, height))
+            table = table.head(RANKED_ROWS)
         brief = table.select(pl.exclude("^p_(?s:.*)$"))
         large = table.height * table.width > _MAX_CELLS and brief.width < table.width
         if table.height > MAX_ROWS or (large and name == "confusion"):

@@ -13,7 +13,7 @@ from jaxds.checks.overlap import worker_groups
 from jaxds.checks.scores import leaders
 from jaxds.data import first_answers
 from jaxds.notes.known import panel_worth
-from jaxds.report.catalogue import Catalogue, further_tables
+from jaxds.report.catalogue import Catalogue, further_tables, relabel_table
 from jaxds.report.findings import MAPPED, SURE
 from jaxds.report.ratings import SPREADS, reaches
 from jaxds.report.tables import as_text
@@ -32,7 +32,7 @@ def page_content(found: Catalogue) -> dict[str, Any]:
     """Tables as columns. Elsewhere a worker or a class is its position in the data."""
     data, result = found.data, found.result
     lists = ["actions", "disagreements", "copies", *further_tables(result)]
-    relabel, requests = found.table("relabel"), found.requests
+    relabel, requests = relabel_table(found, LISTED), found.requests
     worker, answer, label, times = found.answered
     agreed = np.bincount(worker, times * (answer == label), len(data.workers)).astype(int)
     workers = found.table("workers").with_columns(same_as_label=agreed[found.ranking])
@@ -46,7 +46,7 @@ def page_content(found: Catalogue) -> dict[str, Any]:
         **_explanations(found),
         "totals": {
             **{name: found.table(name).height for name in lists},
-            "relabel": relabel.height,
+            "relabel": len(requests.task),
             "tasks": len(data.tasks),
             "forPerson": int(np.sum(found.exhausted[requests.task] | (requests.gain == 0))),
             "islands": len(np.unique(worker_groups(data)[0][active])),
@@ -71,7 +71,7 @@ def _with_ratings(found: Catalogue, relabel: pl.DataFrame) -> pl.DataFrame:
     if not found.data.scale:
         return relabel
     ratings = found.table("labels").select("expected_rating", "rating_spread")
-    return relabel.hstack(ratings[found.requests.task])
+    return relabel.hstack(ratings[found.requests.task[: relabel.height]])
 
 
 def _first_rows(table: pl.DataFrame, most: int) -> pl.DataFrame:
