@@ -113,6 +113,16 @@ def test_a_divided_fit_is_the_whole_one(method, repeats, make_large):
         np.testing.assert_allclose(*figures, atol=1e-5)
 
 
+def test_bands_of_a_sparse_crowd_have_the_corners_of_the_compiled_search(make_large):
+    data = ragged(labels=3000, shape=(900, 400, 3)).with_repeats("first")
+    compiled = jaxds.spa(jaxds.cooccurrence(data))
+    make_large()
+    with on_numpy():
+        moments = jaxds.cooccurrence(data)
+        assert not moments.is_dense
+        np.testing.assert_allclose(jaxds.spa(moments).confusion, compiled.confusion, atol=1e-9)
+
+
 @pytest.mark.parametrize("name", ["{}", "Task {}", "={}"])
 def test_the_command_writes_the_same_files(name, make_large, tmp_path, capsys):
     table = pl.DataFrame({"task": DATA.task, "worker": DATA.worker, "label": DATA.answer})

@@ -14,7 +14,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from oracle import ragged
 
+import jaxds
 from jaxds.cli import main, progress
 from jaxds.fitting import api
 from jaxds.report import spreadsheet
@@ -182,6 +184,19 @@ def test_a_mistake_gets_one_line(arguments, message, run):
     rows, said = run(*arguments, status=2)
     assert (rows, said.count("\n")) == ([], 1)
     assert message in said
+
+
+def test_a_long_list_to_relabel_shows_its_first_rows_and_counts_all(run, tmp_path):
+    data = ragged(labels=75_000, shape=(25_000, 12, 3))
+    labels = pl.DataFrame({"task": data.task, "worker": data.worker, "label": data.answer})
+    labels.write_csv(tmp_path / "in.csv")
+    said = run("fit", tmp_path / "in.csv", "--out", tmp_path)[1]
+    whole = jaxds.fit(tmp_path / "in.csv").to_polars("relabel")
+    assert whole.height > 20_000
+    assert f"the sheet relabel has the first 10,000 of {whole.height:,} rows" in said
+    assert f'"relabel":{whole.height},' in (tmp_path / "report.html").read_text("utf-8")
+    sheet = pl.read_excel(tmp_path / "results.xlsx", sheet_name="relabel")
+    assert sheet["task"].to_list() == whole["task"].cast(str).to_list()[:10_000]
 
 
 def test_no_input_is_overwritten(run, judged):

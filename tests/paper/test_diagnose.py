@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from oracle import annotations
 
 import jaxds
 from jaxds.analysis.scattering import scattering, split_scattering
@@ -55,6 +56,15 @@ def test_a_block_of_copies_is_found_even_where_it_outvotes_the_rest():
     assert found.effective_workers == pytest.approx(6)
     assert found.expected.mean() == pytest.approx(0.6**2 + 2 * 0.2**2, abs=0.04)
     assert found.independent.sum() == 6 * len(answers)
+
+
+def test_workers_without_labels_change_nothing_but_the_positions():
+    answers = panel([0.7] * 7, [(2, 5, 0.9)])
+    task, worker = np.indices(answers.shape).reshape(2, -1)
+    spread = annotations(np.c_[task, 3 * worker + 1, answers.ravel()], (2000, 22, 3))
+    found, plain = dependent_pairs(spread), dependent_pairs(read(answers))
+    assert (found.first.tolist(), found.second.tolist()) == ([7], [16])
+    np.testing.assert_allclose(found.expected, plain.expected, atol=1e-5)
 
 
 def test_a_partial_copy_counts_as_part_of_a_worker():
