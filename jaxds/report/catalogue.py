@@ -59,13 +59,12 @@ def further_tables(result: Result) -> list[str]:
 
 
 def _workers(found: Catalogue) -> pl.DataFrame:
-    accuracy, names, bits = found.intervals[0], np.array(list(FLAGS)), np.arange(len(FLAGS))
-    kinds = ["; ".join(names[kind >> bits & 1 > 0]) or None for kind in range(2 ** len(names))]
+    accuracy, names = found.intervals[0], np.array(list(FLAGS))
     table = {
         "worker": as_text(found.data.workers),
         "labels": found.load,
         **_with_interval("accuracy", accuracy),
-        "flags": pl.Series(kinds).gather(found.flags @ 2**bits),
+        "flags": pl.Series(["; ".join(names[row]) or None for row in found.flags], dtype=pl.String),
     }
     return with_own_columns(pl.DataFrame(table), found.judged, "worker")[found.ranking]
 

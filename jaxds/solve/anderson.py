@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from jaxds._numerics.arrays import put, smallest
-from jaxds._numerics.backend import Array, choose, xp
+from jaxds._numerics.backend import Array, choose, tree_map, xp
 from jaxds.model.params import Params, normalise, totals
 from jaxds.solve.loop import Outcome, Statistics, Stopping, begin, iterate
 
@@ -39,8 +39,9 @@ def roots(like: Params) -> Coordinates:
         return normalise(Params(confusion.reshape(like.confusion.shape), prior))
 
     def metric(counts: Params) -> Array:
-        pairs = zip(totals(counts), counts, strict=True)
-        return xp.concatenate([xp.broadcast_to(xp.sqrt(t), x.shape).ravel() for t, x in pairs])
+        return of(
+            tree_map(lambda x, total: xp.broadcast_to(total, x.shape), counts, totals(counts))
+        )
 
     return Coordinates(of, point, metric)
 
