@@ -21,7 +21,7 @@ from jaxds.io.read.delimited import find_separator, read_delimited, read_rows, w
 from jaxds.io.read.files import opening, reading_parquet, scan_parquet
 from jaxds.io.read.grid import continue_table
 from jaxds.io.read.json_text import looks_like_json
-from jaxds.io.read.limits import MAX_FIELD_CHARACTERS
+from jaxds.io.read.limits import MAX_ROW_CHARACTERS
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
 from jaxds.io.read.tables import find_all
@@ -180,9 +180,10 @@ def _pieces(source: str, separator: str) -> Generator[tuple[bytes, bool], None, 
     for chunk in chunks(source, SAMPLE_BYTES, BLOCK_BYTES):
         if len(rest) >= size:
             end = whole_rows(rest, separator)
-            if not end and len(rest) > 4 * MAX_FIELD_CHARACTERS:
-                end = rest.rfind(b"\n") + 1 or len(rest)  # the reader will say what is wrong
-            if end:
+            if len(rest) - end > MAX_ROW_CHARACTERS:  # the reader will say what is wrong
+                last_line = rest.rfind(b"\n") + 1
+                end = last_line if last_line > end else len(rest)
+            if 2 * end >= size:
                 yield rest[:end], False
                 rest, size = rest[end:], BLOCK_BYTES
         rest += chunk

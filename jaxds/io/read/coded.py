@@ -185,6 +185,8 @@ def _encode_pandas(series: Any) -> Coded:
 
 
 def _encode_polars(series: pl.Series) -> Coded:
+    if series.dtype == pl.String and len(series) < _LONG_COLUMN:  # a query would cost more
+        return _number(series.to_list())
     if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Null):
         return _number(map(plain, series.to_list()))
     if series.dtype == pl.Float32:  # widened in binary, 0.1 would become 0.10000000149

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from importlib.util import find_spec, module_from_spec
-from itertools import chain, dropwhile, islice
+from itertools import dropwhile, islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,7 +17,7 @@ from jaxds.errors import InputError
 from jaxds.io.read.coded import is_padded
 from jaxds.io.read.columns import count_roles, usual
 from jaxds.io.read.grid import SAMPLE_ROWS, TITLE_ROWS, find_start, make_table
-from jaxds.io.read.limits import MAX_FIELD_CHARACTERS
+from jaxds.io.read.limits import MAX_COLUMNS, MAX_FIELD_CHARACTERS, MAX_ROW_CHARACTERS, check_shape
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
 from jaxds.notes.phrases import flag
@@ -30,7 +30,7 @@ _EXCEL_HINT = re.compile(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(?=[\r\n])')
 _NUMERAL = re.compile("0|[1-9][0-9]{0,8}")
 _SNIFF_BYTES = 2**18
 _SCAN_BYTES = 2**22  # searched for quotes at one time
-_BATCH_ROWS = 100_000  # rows held as Python lists at one time
+_BATCH_CELLS = 500_000  # held as Python lists at one time
 
 Body = tuple[pl.DataFrame, Callable[[int], str]]  # the rows below the header, and their lines
 Read = TypeVar("Read")
@@ -68,6 +68,7 @@ def read_rows(
             return _records(data, source, separator, quoted, line)
 
         widest = max([width, *(len(row) for _, row in islice(records(), SAMPLE_ROWS))])
+        check_shape(source, _count_rows(data), widest)
         body = _read_regular(data, separator, line, width, widest, True) if quoted else None
         return body or _read_irregular(records(), source, width)
 
@@ -138,15 +139,29 @@ def _read(data: bytes, source: str, separator: str, options: Options, *, quoted:
         sample[start.row] = ["", *sample[start.row]]
     width = len(sample[start.row]) if start.header else max(map(len, sample[first:]))
     named = start.header and bool(usual(sample[start.row], "task") or not sample[start.row][0])
-    body = None
+    widest, body = max([width, *map(len, sample[first:])]), None
+    check_shape(source, _count_rows(data), widest)
     if quoted and len(head) == SAMPLE_ROWS > first:
-        line, widest = head[first][0], max(width, *map(len, sample[first:]))
+        line = head[first][0]
         numbered = [at for at in range(width) if _holds_numerals(sample[first:], at)]
         body = _read_regular(data, separator, line, width, widest, named, line - 1, numbered)
     if body is None:
         rows = islice(_records(data, source, separator, quoted), first, None)
         body = _read_irregular(rows, source, width)
     return make_table(source, sample, start, *body)
+
+
+def _count_rows(data: bytes) -> int:
+    """About how many rows a text has: its line breaks outside quotation marks."""
+    text, rows, seen = np.frombuffer(data, np.uint8), 0, 0
+    mark = ord("\n" if b"\n" in data else "\r")
+    for start in range(0, len(text), _SCAN_BYTES):
+        part = text[start : start + _SCAN_BYTES]
+        breaks, quotes = part == mark, np.flatnonzero(part == ord('"'))
+        if seen or len(quotes):
+            breaks = (seen + np.searchsorted(quotes, np.flatnonzero(breaks))) % 2 == 0
+        rows, seen = rows + int(np.count_nonzero(breaks)), seen + len(quotes)
+    return rows
 
 
 def _given_separator(separator: str | None) -> str | None:
@@ -182,18 +197,31 @@ def _records(
 ) -> Iterator[tuple[int, list[str]]]:
     """Yield each row with the line that it starts on."""
     consumed: list[str] = []
+    room = MAX_ROW_CHARACTERS  # left in the present row
 
     def lines() -> Iterator[str]:
+        nonlocal room
+        file = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
+        while text := file.readline(room):
+            consumed.append(text)
+            room -= len(text)
+            yield text
         # An extra line at the end makes an unclosed quote on the last line span two.
-        for line in chain(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""), ["\n"]):
-            consumed.append(line)
-            yield line
+        consumed.append("\n")
+        yield "\n"
 
     even = cache(partial(_lines_are_rows, data, separator))
     quote = '"' if quoted else None
     reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True, quotechar=quote)
     try:
         for row in reader:
+            if len(row) > MAX_COLUMNS:
+                check_shape(f"{source}, line {line:,}", 1, len(row))
+            if not room:
+                raise InputError(
+                    f"{source}, line {line:,}: the row is longer than the limit of "
+                    f"{MAX_ROW_CHARACTERS:,} characters. Remove the columns that you do not need."
+                )
             if len(consumed) > 1:  # leniency here would let a stray quote swallow whole rows
                 if all(_is_full(text, separator, len(row)) for text in consumed) and even():
                     raise csv.Error
@@ -202,6 +230,7 @@ def _records(
             yield line, row
             line += len(consumed)
             consumed.clear()
+            room = MAX_ROW_CHARACTERS
     except csv.Error as error:
         if "limit" in str(error):
             raise _too_long(f"{source}, line {line:,}") from None
@@ -313,7 +342,7 @@ def _read_irregular(records: Iterator[tuple[int, list[str]]], source: str, width
     schema = {str(at): pl.String for at in range(width)}
     frames, lines = [pl.DataFrame(schema=schema)], [np.zeros(0, int)]
     records = ((line, row) for line, row in records if len(row) > 1 or (row and row[0].strip()))
-    while batch := list(islice(records, _BATCH_ROWS)):
+    while batch := list(islice(records, _BATCH_CELLS // width)):
         for line, row in batch:
             if len(row) > width and any(cell.strip() for cell in row[width:]):
                 raise InputError(
@@ -321,6 +350,7 @@ def _read_irregular(records: Iterator[tuple[int, list[str]]], source: str, width
                     f"{width} columns. Put a cell that holds the separator in double quotes, or "
                     f"give the right {flag('separator', 'CHARACTER')}."
                 )
+        check_shape(source, sum(map(len, lines)) + len(batch), width)
         rows = [row[:width] + [""] * (width - len(row)) for _, row in batch]
         frames.append(pl.DataFrame(rows, schema=schema, orient="row"))
         lines.append(np.array([line for line, _ in batch]))

@@ -13,13 +13,13 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
-from jaxds.errors import InputError
+from jaxds.errors import InputError, require_memory
 from jaxds.io.paths import PARQUET, files_in
 from jaxds.io.read import frames
 from jaxds.io.read.delimited import read_delimited
 from jaxds.io.read.exports.unsupported import refuse_markup
 from jaxds.io.read.json_text import looks_like_json, read_json
-from jaxds.io.read.limits import MAX_UNPACKED_BYTES
+from jaxds.io.read.limits import MAX_UNPACKED_BYTES, check_shape
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
 from jaxds.io.read.text import to_utf8
@@ -34,7 +34,7 @@ def open_file(file: Any, options: Options) -> list[Table]:
     """Read a path, a folder of Parquet parts, "-" for standard input, or an open file."""
     if isinstance(file, str | os.PathLike) and os.path.isdir(os.path.expanduser(file)):
         with reading_parquet(folder := os.fsdecode(file)):
-            return [frames.from_polars(scan_parquet(folder).collect(), folder)]
+            return [_read_parquet(scan_parquet(folder), folder)]
     content, source = _load(file)
     if isinstance(content, str):
         data, encoding = content.encode(errors="replace"), None
@@ -46,7 +46,7 @@ def open_file(file: Any, options: Options) -> list[Table]:
         raise InputError(f"{source} is not a workbook, so it has no sheet to choose.")
     if data.startswith(b"PAR1") and (data.endswith(b"PAR1") or b"\0" in data[:_CHUNK_BYTES]):
         with reading_parquet(source):
-            return [frames.from_polars(pl.read_parquet(io.BytesIO(data)), source)]
+            return [_read_parquet(pl.scan_parquet(io.BytesIO(data)), source)]
     if data.startswith(b"\x93NUMPY"):
         return [_read_numpy(data, source)]
     data, warnings = to_utf8(data, source, encoding)
@@ -55,6 +55,11 @@ def open_file(file: Any, options: Options) -> list[Table]:
     table = (read_json if is_json else read_delimited)(data, source, options)
     table.warnings += warnings
     return [table]
+
+
+def _read_parquet(scan: pl.LazyFrame, source: str) -> Table:
+    check_shape(source, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
+    return frames.from_polars(scan.collect(), source)
 
 
 def scan_parquet(source: str) -> pl.LazyFrame:
@@ -127,6 +132,7 @@ def _unpack(data: bytes, source: str) -> bytes:
         with stream:
             while chunk := stream.read(_CHUNK_BYTES):
                 unpacked.write(chunk)
+                require_memory(3 * unpacked.tell(), f"the contents of {source}", "Split the file.")
                 if unpacked.tell() > MAX_UNPACKED_BYTES:
                     raise InputError(
                         f"{source} unpacks to more than the limit of "

@@ -211,16 +211,16 @@ def _without_headers(table: Table, body: pl.DataFrame) -> Table:
     named = [(at, str(name)) for at, name in enumerate(table.names) if name]
     if len(named) < 2 or all(number(name) is not None for _, name in named[1:]):
         return table  # numbered workers: a row of answers can look the same
-    if any(body.dtypes[at].is_integer() and not name.isdigit() for at, name in named):
+    kinds = body.dtypes
+    if any(kinds[at].is_integer() and not name.isdigit() for at, name in named):
         return table
     # Search the last column first: few labels contain "label", but every "worker7" has "worker".
     at, name = named[-1]
     rows = body.to_series(at).cast(pl.String).str.contains(name, literal=True).arg_true()
     for at, name in named:
         cells = body.to_series(at).gather(rows).cast(pl.String)
-        rows = rows.filter(cells.str.strip_chars(' \t\ufeff"') == name)
-    if rows.is_empty():
-        return table
+        if (rows := rows.filter(cells.str.strip_chars(' \t\ufeff"') == name)).is_empty():
+            return table
     copies = np.zeros(table.height, bool)
     copies[rows.to_numpy()] = True
     return table.without(copies, repeated_headers(len(rows)))

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from jaxds.errors import InputError
-from jaxds.io.read.limits import MAX_DEPTH
+from jaxds.errors import InputError, require_memory
+from jaxds.io.read.limits import MAX_DEPTH, MAX_JSON_VALUES
 from jaxds.io.read.options import Options
 from jaxds.io.read.records import check_depth, from_document, from_records
 from jaxds.io.read.table import Table
@@ -17,6 +17,7 @@ _BETWEEN = re.compile(r"(?:[\s\ufeff\x1a\x1e,]+|(?://|#|```)[^\n]*)*")
 # A bracket alone is not enough, since a title such as "[Draft] round 2" starts with one too.
 _OPENING = re.compile(r"""\{\s*["'}]|\[\s*[\[\]{"]""")
 _SAMPLE_BYTES = 4096
+_BYTES_A_VALUE = 100  # as a Python object
 
 
 def looks_like_json(data: bytes, source: str) -> bool:
@@ -30,8 +31,15 @@ def looks_like_json(data: bytes, source: str) -> bool:
 
 def read_json(data: bytes, source: str, options: Options) -> Table:
     """Read one JSON document, or a record on each line."""
+    nested = data.count(b"{") + data.count(b"[")
+    remedy = "Save the labels as CSV or Parquet."
+    if (size := nested + data.count(b",")) > MAX_JSON_VALUES:
+        raise InputError(
+            f"{source} has more than the limit of {MAX_JSON_VALUES:,} JSON values. {remedy}"
+        )
+    require_memory(size * _BYTES_A_VALUE, f"the JSON values of {source}", remedy)
     lines, values = zip(*_values(data.decode(), source), strict=True)
-    if data.count(b"{") + data.count(b"[") > len(values):  # flat records need no look
+    if nested > len(values):  # flat records need no look
         check_depth(values, source)
     if len(values) > 1 and all(isinstance(value, dict) for value in values):
         return from_records(values, source, lambda row: f"line {lines[row]:,}", text=True)

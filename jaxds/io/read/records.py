@@ -15,7 +15,7 @@ from jaxds.io.read.coded import Coded
 from jaxds.io.read.evidence import thinned
 from jaxds.io.read.exports.splitters import USERS, Splitter, is_one_record, tool_splitter
 from jaxds.io.read.exports.unsupported import refuse_unsupported
-from jaxds.io.read.limits import MAX_DEPTH, MAX_FIELD_CHARACTERS
+from jaxds.io.read.limits import MAX_DEPTH, MAX_FIELD_CHARACTERS, check_shape
 from jaxds.io.read.names import column_key, number
 from jaxds.io.read.nested import KEY, Record, explode, paths_by_names, some, with_roles
 from jaxds.io.read.options import Options
@@ -71,7 +71,9 @@ def from_records(
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             cause = error if isinstance(error, InputError) else _INCOMPLETE
             raise InputError(f"{source}, {place(at)}: {cause}") from None
-    cells = {name: [row.get(name) for row in rows] for name in dict.fromkeys(chain(*rows))}
+    names = dict.fromkeys(chain(*rows))
+    check_shape(source, len(rows), len(names))
+    cells = {name: [row.get(name) for row in rows] for name in names}
     _join_spellings(cells)
     table = Table(source, list(cells), list(cells.values()), len(rows), lambda x: place(origins[x]))
     table.records, table.text = (records, place), text
@@ -261,6 +263,7 @@ def _from_two_levels(
     keys = list(mapping)
     if columns.count_roles(keys, options) > 1:  # pandas' default, {column: {row: value}}
         keys = list(dict.fromkeys(row for column in mapping.values() for row in column))
+        check_shape(source, len(keys), len(mapping))
         records = [{name: cells.get(row) for name, cells in mapping.items()} for row in keys]
     elif options.explode is not None or _are_records(mapping, options):
         records = [{"": key, **record} for key, record in mapping.items()]

@@ -45,7 +45,7 @@ def find_workers(table: Table, among: list[int], stated: bool) -> Screening:
     known = {stems[at] for at in sharing} or {x for x in series if series[x] > 1 and is_worker(x)}
     workers = [at for at in uses if stems[at] in known or (sharing and not uses[at])]
     if stated:
-        workers = [at for at in uses if at in workers or len(workers) < 2 or _recur(uses[at])]
+        workers = sorted({*workers, *(at for at in uses if len(workers) < 2 or _recur(uses[at]))})
     elif sum(bool(uses[at]) for at in workers) < 2 or not (table.header or workers == among):
         return Screening([], [], [])
     sums = [] if stated else computed(table, workers)

@@ -32,6 +32,7 @@ _ITEMS = re.compile("(item|model|system|player|team|candidate|option)(id|name)?"
 _TIES = re.compile("tie.*|draw|equal|same|both.*|neither|nopreference|\\W*a?=b?\\W*")
 _PADDING = re.compile(f"^({_ITEMS.pattern}|response|answer)(?=.)|(?<=.)(is)?(better|wins?)$")
 _TRUE = "1", "true", "yes"
+_TRIED = 10  # columns that may hold the items, where no names say so
 _READABLE = 0.8  # with a smaller share of outcomes understood, the table is misread
 
 
@@ -128,10 +129,12 @@ def _candidates(table: Table, said: Said) -> Iterator[Pair]:
     yield from likely or (pairs if len(pairs) == 1 else [])
     sample = table.sample(thinned(table.height, 200))
     for label in _labels(table, said)[:1]:  # which may hold one of two other cells of its row
-        holds = {at: _same(sample, label, at) for at in table.used() if at != label}
-        for left, right in combinations([at for at in holds if holds[at].any()], 2):
-            if len(sample.column(label).values) > 2 and (holds[left] ^ holds[right]).mean() > 0.6:
-                yield Pair(left, right)
+        if len(sample.column(label).values) > 2:
+            holds = {at: _same(sample, label, at) for at in table.used() if at != label}
+            likeliest = sorted(holds, key=lambda at: -holds[at].sum())[:_TRIED]
+            for left, right in combinations(sorted(at for at in likeliest if holds[at].any()), 2):
+                if (holds[left] ^ holds[right]).mean() > 0.6:
+                    yield Pair(left, right)
 
 
 def _same(table: Table, one: int, other: int) -> np.ndarray:

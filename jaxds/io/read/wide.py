@@ -61,9 +61,10 @@ def propose(table: Table, options: Options) -> Proposal:
     if (apart and (guessing or options.every_question)) or not panel.workers:
         return questions, bool(questions)
     reading = _oriented(replace(plain, worker=panel.workers), turned)
-    left = [at for at in others if at not in [*reading.key, *panel.workers]]
+    left = sorted(set(others) - {*reading.key, *panel.workers})
+    repeating = set(panel.doubtful)
     for doubtful, told in ((False, "notes"), (True, "warnings")):
-        if names := [table.names[at] for at in left if (at in panel.doubtful) == doubtful]:
+        if names := [table.names[at] for at in left if (at in repeating) == doubtful]:
             table = replace(table, **{told: [*getattr(table, told), columns_left_out(names)]})  # type: ignore[arg-type]
     if groups and options.classes is None:
         cause = may_be_questions([group.name for group in groups])
@@ -127,7 +128,7 @@ def _names_workers(table: Table, key: list[int]) -> bool:
 
 def _whole_key(reading: Reading) -> list[int]:
     table = reading.table
-    spare = [at for at in table.used() if at not in reading.cells]
+    spare = sorted(set(table.used()) - set(reading.cells))
     sample = table.sample(sample_rows(table.column(reading.task[0])))
     return sorted(complete(sample, reading.task, spare) or [])
 
@@ -146,7 +147,7 @@ def _may_be_long(reading: Reading, key: list[int]) -> bool:
     used = [x for x in table.used() if table.column(x).values and not is_extra(table.names[x])]
     if len({stem(table.names[at]) for at in used[:3]}) < 3:
         return False
-    others = [table.column(at) for at in used if at not in reading.cells]
+    others = map(table.column, set(used) - set(reading.cells))
     unexplained = any(x.filled.all() and 2 * len(x.values) <= table.height for x in others)
     return unexplained or are_rows(*map(table.column, used[:3]))
 
