@@ -88,7 +88,7 @@ class Annotations:
     groups: Mapping[Hashable, Hashable] = field(default_factory=dict)  # each task's, from `by=`
     left_out: Names = ()  # workers whose labels are not to count, here or in a prediction
     clusters: Mapping[Hashable, Hashable] = field(default_factory=dict)  # and from `cluster=`
-    # With `keep_columns=`, each column of the input that has one value a task, by its name.
+    # With `keep_columns=`, each column of the input that was kept, by its name.
     columns: Mapping[str, Mapping[Hashable, Hashable]] = field(default_factory=dict)
     # Other columns of the input, by name. Each array has a row for each label, task or worker.
     label_covariates: dict[str, Any] = field(default_factory=dict)

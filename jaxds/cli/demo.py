@@ -2,11 +2,10 @@
 
 import argparse
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from jaxds.cli.compare import align
-from jaxds.cli.options import add_command
+from jaxds.cli.options import add_command, add_output_arguments, output_folder
 from jaxds.cli.progress import working
 
 _TASKS, _WORKERS, _SPAMMERS, _DEPTH = 1000, 20, 6, 5
@@ -17,9 +16,7 @@ _SHOWN = 3
 def register(commands: Any) -> None:
     summary = "fit a small simulated example"
     parser = add_command(commands, "demo", summary, "example:\n  jaxds demo --out results")
-    parser.add_argument(
-        "--out", type=Path, metavar="DIR", help="also write the results, as fit does"
-    )
+    add_output_arguments(parser, "also write the results, as fit does")
     parser.set_defaults(run=run)
 
 
@@ -28,11 +25,11 @@ def run(args: argparse.Namespace) -> None:
     import numpy as np
 
     from jaxds.checks.scores import score
-    from jaxds.cli.output import check_output, save
+    from jaxds.cli.output import fit_file_names, save
     from jaxds.fitting import api
     from jaxds.model.simulation import random_params, simulate
 
-    check_output(args.out, [])
+    out = output_folder(args, fit_file_names(args), [])
     for_crowd, for_labels = jax.random.split(jax.random.key(0))
     crowd = random_params(for_crowd, _WORKERS, len(_CLASSES), spammers=_SPAMMERS)
     data, truth = jax.tree.map(np.asarray, simulate(for_labels, crowd, _TASKS, _DEPTH))
@@ -69,6 +66,6 @@ def run(args: argparse.Namespace) -> None:
     ]
     print(align([["best and worst", "estimated accuracy", "true accuracy"], *workers]))
     print("\nOn your own table of task, worker and label: jaxds fit labels.csv --out results")
-    if args.out is not None:
+    if out is not None:
         result.report.typed = ()
-        save(result, scores, args.out, [])
+        save(result, scores, out)

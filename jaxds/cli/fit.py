@@ -3,7 +3,6 @@
 import argparse
 import os
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from jaxds._numerics.memory import release_memory
@@ -12,8 +11,9 @@ from jaxds.cli.options import (
     add_decision_arguments,
     add_evidence_arguments,
     add_fitting_arguments,
+    add_output_arguments,
     describe_methods,
-    input_files,
+    output_folder,
 )
 from jaxds.cli.progress import working
 from jaxds.cli.reading import add_reading_arguments, read_from_arguments
@@ -62,7 +62,7 @@ def register(commands: Any) -> None:
 
 def _add_own_arguments(parser: argparse.ArgumentParser) -> None:
     """Those that the report leaves out of the commands that it suggests."""
-    parser.add_argument("--out", type=Path, metavar="DIR", help="write all results into a folder")
+    add_output_arguments(parser, "write all results into a folder")
     parser.add_argument("--start", metavar="MODEL", help="start the fit from a saved model.jaxds")
     parser.add_argument(
         "--all-questions",
@@ -82,23 +82,24 @@ def run(args: argparse.Namespace) -> None:
     find_method(args.method)
     with working("reading"):
         from jaxds.cli.known import fit_from_arguments
-        from jaxds.cli.output import check_output, deliver
+        from jaxds.cli.output import deliver, fit_file_names
         from jaxds.fitting.saved import load, model_file
 
         args.start = args.start and model_file(args.start)
-        inputs = input_files(args)
-        check_output(args.out, inputs)
+        out = output_folder(args, [] if args.all_questions else fit_file_names(args))
         start = load(args.start) if args.start else None
     args.typed = _repeatable(args)
     fit = partial(fit_from_arguments, args, start=start)
     if args.all_questions:
         from jaxds.cli.questions import fit_all
 
-        fit_all(args, fit, inputs)
-    elif not fit_streamed(args, start):
+        fit_all(args, fit, out)
+    elif not fit_streamed(args, start, out):
         with working("reading"):
             data = read_from_arguments(args)
             release_memory()
+            if out is not None:
+                out.check(fit_file_names(args, data))
         result, truth = fit(data)
         result.report.typed = args.typed
-        deliver(result, truth, args.out, inputs)
+        deliver(result, truth, out)

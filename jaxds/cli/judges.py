@@ -2,10 +2,9 @@
 
 import argparse
 import os
-from pathlib import Path
 from typing import Any
 
-from jaxds.cli.options import add_command, tell
+from jaxds.cli.options import add_command, add_output_arguments, output_folder, tell
 from jaxds.cli.progress import working
 from jaxds.cli.reading import add_reading_arguments, reading_options, split_names
 from jaxds.io.paths import expand
@@ -41,21 +40,21 @@ def register(commands: Any) -> None:
         "(the default), and 0.1 against a crowd",
     )
     add("--ordered", action="store_true", help="the classes are grades, so a near miss is better")
-    add("--out", type=Path, metavar="DIR", help="write judges.csv, panels.csv and agreement.csv")
+    add_output_arguments(parser, "write judges.csv, panels.csv and agreement.csv")
     add_reading_arguments(parser)
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> None:
     with working("comparing"):
-        from jaxds.cli.output import check_output, deliver_judges
+        from jaxds.cli.output import deliver_judges
         from jaxds.report.judges import TABLES, compare_judges
 
         inputs = [*args.files, *expand(args.people)]
-        check_output(args.out, inputs, [*(f"{name}.csv" for name in TABLES), "judges.xlsx"])
+        out = output_folder(args, [*(f"{name}.csv" for name in TABLES), "judges.xlsx"], inputs)
         people = [args.people] if os.path.exists(args.people) else split_names(args.people)
         found = compare_judges(args.paths, people, args.margin, args.ordered, reading_options(args))
         summary, warnings = repr(found), found.warnings
     tell(found.data.describe(), summary, notes=found.data.notes, warnings=warnings)
     tables = {name: found.to_polars(name) for name in TABLES}
-    deliver_judges(tables, found.data.workers[: found.size], args.out, inputs)
+    deliver_judges(tables, found.data.workers[: found.size], out)

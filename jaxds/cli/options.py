@@ -2,12 +2,13 @@
 
 import argparse
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from jaxds.cli.reading import split_names
 from jaxds.fitting.methods import BACKENDS, DECISIONS, GOLD_SAMPLES, METHODS
+from jaxds.io.files import OutputFolder
 from jaxds.solve import SOLVERS
 
 
@@ -33,6 +34,27 @@ def add_command(commands: Any, name: str, summary: str, details: str) -> argpars
         epilog=details,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+
+
+def add_output_arguments(parser: argparse.ArgumentParser, what: str) -> None:
+    """Add the flags that `output_folder` reads. `what` is the help of --out."""
+    parser.add_argument("--out", type=Path, metavar="DIR", help=what)
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="let --out replace files that jaxds did not write, or that were changed since",
+    )
+
+
+def output_folder(
+    args: argparse.Namespace, names: Iterable[str], inputs: Sequence[str] | None = None
+) -> OutputFolder | None:
+    """The folder of --out, if any. It is refused at once if it cannot take these files."""
+    if args.out is None:
+        return None
+    out = OutputFolder(args.out, input_files(args) if inputs is None else inputs, args.overwrite)
+    out.check(names)
+    return out
 
 
 def describe_methods() -> str:

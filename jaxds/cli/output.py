@@ -1,7 +1,8 @@
 """Hand a result over: the table to standard output or files to a folder, and a summary."""
 
+import argparse
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import polars as pl
 from jaxds._numerics.threads import map_in_threads, side_by_side
 from jaxds.checks.agreement import agreement, vote_shares
 from jaxds.checks.flags import describe_flags, flag_workers
+from jaxds.checks.habits import are_rules
 from jaxds.checks.scores import Scores, score
 from jaxds.cli.options import tell
 from jaxds.cli.progress import working
@@ -18,10 +20,10 @@ from jaxds.data import Annotations, Names
 from jaxds.fitting.known import has_random_gold
 from jaxds.fitting.result import Result
 from jaxds.fitting.saved import Model
-from jaxds.io.files import Writer, check_targets, once_in_place, write_files
+from jaxds.io.files import OutputFolder, Writer
 from jaxds.notes import facts_of
 from jaxds.notes.decisions import accuracy_fell
-from jaxds.notes.output import formulas_in_csv, stale_file
+from jaxds.notes.output import formulas_in_csv
 from jaxds.notes.phrases import SHOWN_NAMES
 from jaxds.report import tables
 from jaxds.report.catalogue import further_tables
@@ -31,44 +33,55 @@ from jaxds.report.spreadsheet import SHEETS, as_workbook
 
 _CSV = "labels", "workers", "confusion"
 _FURTHER_FILES = "changes.csv", "differences.csv", "groups.csv", "outcomes.csv", "rules.csv"
-FIT_FILES = *(f"{name}.csv" for name in _CSV), *_FURTHER_FILES, *FILES
+_EVERY_FIT = *(f"{name}.csv" for name in _CSV), *FILES
+FIT_FILES = *_EVERY_FIT, *_FURTHER_FILES
 # These are named so that they can lie beside a fit's.
 PREDICTION_FILES = "predictions.csv", "predictions.xlsx", "predictions-workers.csv"
-QUEUE_FILES = "queue.csv", "to-check.csv", "queue.xlsx"
+_QUEUE_WORKBOOK = "queue.xlsx"
 _ROWS_AT_A_TIME = 100_000
 
 
-def check_output(
-    folder: Path | None, inputs: Sequence[str], names: Iterable[str] = FIT_FILES
-) -> None:
-    """Refuse a bad --out before the work is done."""
-    if folder is not None:
-        # Few fits write the further files, so an input may have such a name until one does.
-        check_targets(folder, [name for name in names if name not in _FURTHER_FILES], inputs)
+def fit_file_names(args: argparse.Namespace, data: Annotations | None = None) -> list[str]:
+    """The files that a fit writes, as far as its flags and any labels show."""
+    given = vars(args).get
+    further = {
+        "changes.csv": given("history"),
+        "differences.csv": given("by"),
+        "groups.csv": given("by"),
+        "outcomes.csv": given("gold") or given("export_gold"),
+        "rules.csv": data is not None and are_rules(data),
+    }
+    return [*_EVERY_FIT, *(name for name, written in further.items() if written)]
 
 
-def deliver(
-    result: Result, truth: np.ndarray | None, folder: Path | None, inputs: Sequence[str]
-) -> None:
+def queue_file_names(args: argparse.Namespace) -> list[str]:
+    """The files that `jaxds queue` writes."""
+    tables = {"queue.csv": args.budget, "to-check.csv": args.draw_gold}
+    return [*(name for name, written in tables.items() if written), _QUEUE_WORKBOOK]
+
+
+def deliver(result: Result, truth: np.ndarray | None, out: OutputFolder | None) -> None:
     """Write a fit, and tell the user about it."""
-    outcome = result.method + ending(result.converged, result.steps)
-    alpha = agreement(result.data, ordered=bool(result.options.get("ordered")))
-    lines = f"agreement: {alpha}", *agreement_lines(result.report)
-    scores = _announce(result, truth, outcome, *lines)
-    if folder is None:
+    scores = announce_fit(result, truth)
+    if out is None:
         _print_labels(result)
     else:
-        save(result, scores, folder, inputs)
+        save(result, scores, out)
 
 
-def deliver_prediction(
-    result: Result, truth: np.ndarray | None, folder: Path | None, inputs: Sequence[str]
-) -> None:
+def announce_fit(result: Result, truth: np.ndarray | None) -> Scores | None:
+    """Tell the user about a fit, and return its scores against any truth."""
+    outcome = result.method + ending(result.converged, result.steps)
+    alpha = agreement(result.data, ordered=bool(result.options.get("ordered")))
+    return _announce(result, truth, outcome, f"agreement: {alpha}", *agreement_lines(result.report))
+
+
+def deliver_prediction(result: Result, truth: np.ndarray | None, out: OutputFolder | None) -> None:
     """Write the labels of a saved model, and tell the user about them."""
     _announce(result, truth, f"labelled by a saved {result.method} model")
     flags = flag_workers(result.data, result.params, result.probabilities)
     tell(warnings=describe_flags(result.data.workers, flags)[1])
-    if folder is None:
+    if out is None:
         _print_labels(result, PREDICTION_FILES[1])
         return
     sheets = {"predictions": tables.with_input_columns(tables.labels_table(result), result.data)}
@@ -78,8 +91,9 @@ def deliver_prediction(
     tell(warnings=[x for x in result.report.judged.warnings if facts_of(x, accuracy_fell)])
     workbook, left_out = as_workbook(sheets)
     writers = _csv(sheets["predictions"]), workbook, _csv(sheets["workers"])
-    _write(folder, dict(zip(PREDICTION_FILES, writers, strict=True)), inputs)
-    tell(notes=left_out, warnings=_formula_warnings(result.data, str(folder / PREDICTION_FILES[1])))
+    write(out, dict(zip(PREDICTION_FILES, writers, strict=True)))
+    formulas = _formula_warnings(result.data, str(out.path / PREDICTION_FILES[1]))
+    tell(notes=left_out, warnings=formulas)
 
 
 def deliver_queue(
@@ -87,38 +101,49 @@ def deliver_queue(
     truth: np.ndarray | None,
     sheets: dict[str, pl.DataFrame],
     notes: Iterable[str],
-    folder: Path | None,
-    inputs: Sequence[str],
+    out: OutputFolder | None,
 ) -> None:
     """Write the tables of `jaxds queue`, of which standard output takes one."""
     _announce(result, truth, result.method + ending(result.converged, result.steps))
     tell(notes=notes)
-    if folder is None:
-        tell(warnings=_formula_warnings(result.data, f"the {QUEUE_FILES[-1]} of --out DIR"))
-        _print_table(*sheets.values())
+    texts = {}
+    if "queue" in sheets:  # programs upload this table, so its names stay as they are
+        place = f"the {_QUEUE_WORKBOOK} of --out DIR" if out is None else out.path / _QUEUE_WORKBOOK
+        tell(warnings=_formula_warnings(result.data, str(place)))
+        texts["queue.csv"] = tables.csv_part(sheets["queue"], header=True)
+    if "to-check" in sheets:
+        texts["to-check.csv"] = tables.csv_to_fill_in(sheets["to-check"], result.data.tasks)
+    if out is None:
+        print_bytes(*texts.values())
         return
     workbook, left_out = as_workbook(sheets)
-    writers: dict[str, Writer] = {f"{name}.csv": _csv(table) for name, table in sheets.items()}
-    _write(folder, writers | {QUEUE_FILES[-1]: workbook}, inputs)
-    tell(notes=left_out, warnings=_formula_warnings(result.data, str(folder / QUEUE_FILES[-1])))
-    _tell_stale(folder, set(QUEUE_FILES[:-1]) - writers.keys())
+    writers: dict[str, Writer] = {x: partial(Path.write_bytes, data=texts[x]) for x in texts}
+    write(out, writers | {_QUEUE_WORKBOOK: workbook})
+    tell(notes=left_out)
+    _tell_stale(out, {"queue.csv", "to-check.csv"} - writers.keys())
 
 
 def deliver_judges(
-    sheets: dict[str, pl.DataFrame], judges: Names, folder: Path | None, inputs: Sequence[str]
+    sheets: dict[str, pl.DataFrame], judges: Names, out: OutputFolder | None
 ) -> None:
     """Write the tables of `jaxds judges`, of which standard output takes the first."""
-    if folder is None:
+    if out is None:
         tell(warnings=_formulas("the judges.xlsx of --out DIR", judges))
         _print_table(sheets["judges"])
         return
     writers: dict[str, Writer] = {f"{name}.csv": _csv(table) for name, table in sheets.items()}
-    _write(folder, writers | {"judges.xlsx": as_workbook(sheets)[0]}, inputs)
-    tell(warnings=_formulas(str(folder / "judges.xlsx"), judges))
+    write(out, writers | {"judges.xlsx": as_workbook(sheets)[0]})
+    tell(warnings=_formulas(str(out.path / "judges.xlsx"), judges))
 
 
-def save(result: Result, scores: Scores | None, folder: Path, inputs: Sequence[str]) -> None:
-    """Write the files of --out."""
+def save(result: Result, scores: Scores | None, out: OutputFolder) -> None:
+    """Write the files of a fit."""
+    write(out, writers := fit_writers(result, scores, out.path))
+    finish(out, set(FIT_FILES) - writers.keys())
+
+
+def fit_writers(result: Result, scores: Scores | None, folder: Path) -> dict[str, Writer]:
+    """Prepare the files of a fit, and tell what they leave out."""
     report, further = result.report, further_tables(result)
     formulas = _formula_warnings(result.data, str(folder / WORKBOOK))
     with working("making the tables"):
@@ -127,15 +152,22 @@ def save(result: Result, scores: Scores | None, folder: Path, inputs: Sequence[s
         files, left_out = fit_files(report, scores, model, [*SHEETS, *further], warnings=warnings)
         names = *_CSV, *further, *["outcomes"] * has_random_gold(result)
         writers = {f"{name}.csv": _csv(report.table(name)) for name in names} | files
-    _write(folder, writers, inputs)
     tell(notes=left_out, warnings=formulas)
-    finish(folder, set(FIT_FILES) - writers.keys())
+    return writers
 
 
-def finish(folder: Path, unwritten: Iterable[str]) -> None:
+def write(out: OutputFolder, writers: dict[str, Writer]) -> None:
+    """Write all these files or none, and name them."""
+    with working("writing the results"):
+        out.write(writers, map_in_threads)
+    names = dict.fromkeys(Path(name).parts[0] for name in writers)
+    tell(f"wrote {', '.join(names)} into {out.path}")
+
+
+def finish(out: OutputFolder, unwritten: Iterable[str]) -> None:
     """Warn of a fit's files that are left from an earlier run, and point to the page."""
-    _tell_stale(folder, unwritten)
-    once_in_place(partial(tell, f"open {folder / PAGE} to see which labels and workers to trust"))
+    _tell_stale(out, unwritten)
+    tell(f"open {out.path / PAGE} to see which labels and workers to trust")
 
 
 def ending(converged: bool, steps: int) -> str:
@@ -176,9 +208,8 @@ def _announce(result: Result, truth: np.ndarray | None, *lines: str) -> Scores |
     return scores
 
 
-def _tell_stale(folder: Path, names: Iterable[str]) -> None:
-    paths = (folder / name for name in sorted(names))
-    tell(warnings=[stale_file(str(path)) for path in paths if path.exists()])
+def _tell_stale(out: OutputFolder, names: Iterable[str]) -> None:
+    tell(warnings=[f"{path} is left from an earlier run" for path in out.written_earlier(names)])
 
 
 def _print_labels(result: Result, workbook: str = WORKBOOK) -> None:
@@ -215,9 +246,3 @@ def _formulas(workbook: str, *written: Names) -> list[str]:
 
 def _formula_warnings(data: Annotations, workbook: str) -> list[str]:
     return formula_warnings(data, workbook, data.workers, list(dict.fromkeys(data.groups.values())))
-
-
-def _write(folder: Path, writers: dict[str, Writer], inputs: Sequence[str]) -> None:
-    with working("writing the results"):
-        write_files(folder, writers, inputs, map_in_threads)
-    once_in_place(partial(tell, f"wrote {', '.join(writers)} into {folder}"))

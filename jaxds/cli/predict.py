@@ -1,10 +1,15 @@
 """`jaxds predict`."""
 
 import argparse
-from pathlib import Path
 from typing import Any
 
-from jaxds.cli.options import add_command, add_evidence_arguments, add_truth_argument, input_files
+from jaxds.cli.options import (
+    add_command,
+    add_evidence_arguments,
+    add_output_arguments,
+    add_truth_argument,
+    output_folder,
+)
 from jaxds.cli.progress import working
 from jaxds.cli.reading import add_reading_arguments, read_from_arguments, reading_options
 from jaxds.errors import InputError
@@ -23,11 +28,9 @@ examples:
 def register(commands: Any) -> None:
     parser = add_command(commands, "predict", "label new tasks with a saved model", _DETAILS)
     parser.add_argument("model", metavar="MODEL", help="a model.jaxds, or the folder that holds it")
-    parser.add_argument(
-        "--out",
-        type=Path,
-        metavar="DIR",
-        help="write predictions.csv, predictions-workers.csv and predictions.xlsx into a folder",
+    add_output_arguments(
+        parser,
+        "write predictions.csv, predictions-workers.csv and predictions.xlsx into a folder",
     )
     add_truth_argument(parser)
     add_evidence_arguments(parser)
@@ -40,11 +43,10 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--classes does not apply to predict: the model has its own")
     with working("labelling"):
         from jaxds.cli.known import read_truth
-        from jaxds.cli.output import PREDICTION_FILES, check_output, deliver_prediction
+        from jaxds.cli.output import PREDICTION_FILES, deliver_prediction
         from jaxds.fitting.saved import load
 
-        inputs = input_files(args)
-        check_output(args.out, inputs, PREDICTION_FILES)
+        out = output_folder(args, PREDICTION_FILES)
         model = load(args.model)
         more = {"features": args.features, "task_prior": args.task_prior}
         data: Any
@@ -55,4 +57,4 @@ def run(args: argparse.Namespace) -> None:
             args.classes = model.classes
             data = read_from_arguments(args) if args.files else None
         result = model.label(data, **more | {"repeats": args.repeats})
-    deliver_prediction(result, read_truth(args.truth, result.data), args.out, inputs)
+    deliver_prediction(result, read_truth(args.truth, result.data), out)

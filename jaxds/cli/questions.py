@@ -3,7 +3,8 @@
 import argparse
 import io
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -11,14 +12,24 @@ import polars as pl
 from jaxds.checks.agreement import agreement
 from jaxds.cli.compare import align
 from jaxds.cli.options import tell
-from jaxds.cli.output import check_output, deliver, figure_lines, formula_warnings, print_bytes
+from jaxds.cli.output import (
+    FIT_FILES,
+    announce_fit,
+    figure_lines,
+    finish,
+    fit_file_names,
+    fit_writers,
+    formula_warnings,
+    print_bytes,
+    write,
+)
 from jaxds.cli.progress import working
 from jaxds.cli.reading import reading_options
 from jaxds.data import Annotations
 from jaxds.errors import InputError
 from jaxds.fitting.questions import about
 from jaxds.fitting.result import Result
-from jaxds.io.files import all_or_none, write_files
+from jaxds.io.files import OutputFolder, Writer
 from jaxds.io.read import in_order, read_questions
 from jaxds.io.read.ratings import on_scale
 from jaxds.notes.phrases import count, show
@@ -32,34 +43,36 @@ _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)  # by Wi
 
 
 def fit_all(
-    args: argparse.Namespace, fit: Callable[[Annotations], Fitted], inputs: Sequence[str]
+    args: argparse.Namespace, fit: Callable[[Annotations], Fitted], out: OutputFolder | None
 ) -> None:
     """Fit all questions before anything is written."""
     _check_flags(args)
     with working("reading"):
         questions = read_questions(args.paths, **reading_options(args))
     folders = dict(zip(questions, _folder_names(questions), strict=True))
-    if args.out is not None:
-        check_output(args.out, inputs, [SUMMARY])
-        for folder in folders.values():
-            check_output(args.out / folder, inputs)
+    if out is not None:
+        files = (f"{folders[x]}/{y}" for x in questions for y in fit_file_names(args, questions[x]))
+        out.check([SUMMARY, *files])
     results = {}
     for name, data in questions.items():
         with about(name):
             ratings = on_scale(data) if args.ordered and args.method == "auto" else data
             results[name] = fit(in_order(ratings) if args.ordered else data)[0]
     summary = _summary(results)
-    if args.out is None:
+    if out is None:
         _print_labels(results)
     else:
         table = summary.with_columns(folder=pl.Series(folders.values()))
-        with all_or_none():
-            for name, result in results.items():
-                tell(f"question {show(name)}:")
-                result.report.typed = args.typed and [*args.typed, f"--label={name}"]
-                deliver(result, None, args.out / folders[name], inputs)
-            write_files(args.out, {SUMMARY: table.write_csv}, inputs)
-        tell(f"wrote {SUMMARY} into {args.out}")
+        writers: dict[str, Writer] = {SUMMARY: table.write_csv}
+        for name, result in results.items():
+            tell(f"question {show(name)}:")
+            result.report.typed = args.typed and [*args.typed, f"--label={name}"]
+            own = fit_writers(result, announce_fit(result, None), out.path / folders[name])
+            writers |= {f"{folders[name]}/{file}": writer for file, writer in own.items()}
+        write(out, writers)
+        for folder in folders.values():
+            unwritten = [file for file in FIT_FILES if f"{folder}/{file}" not in writers]
+            finish(replace(out, path=out.path / folder), unwritten)
     rows = [["" if cell is None else str(cell) for cell in row] for row in summary.rows()]
     tell(count(len(results), "question"), align([summary.columns, *rows]))
 

@@ -1,7 +1,6 @@
 """`jaxds queue`."""
 
 import argparse
-from pathlib import Path
 from typing import Any
 
 from jaxds.cli.options import (
@@ -9,10 +8,11 @@ from jaxds.cli.options import (
     add_decision_arguments,
     add_evidence_arguments,
     add_fitting_arguments,
-    input_files,
+    add_output_arguments,
+    output_folder,
 )
 from jaxds.cli.progress import working
-from jaxds.cli.reading import add_reading_arguments, read_from_arguments
+from jaxds.cli.reading import add_reading_arguments, read_from_arguments, split_names
 from jaxds.errors import InputError
 from jaxds.fitting.methods import find_method
 
@@ -22,7 +22,7 @@ Nobody is asked about a task twice. An empty worker means someone new.
 
 examples:
   jaxds queue labels.csv --budget 500 > queue.csv
-  jaxds queue labels.csv --draw-gold 100 > to-check.csv     fill in, then use as --gold
+  jaxds queue labels.csv --draw-gold 100 --show text > to-check.csv     fill in, use as --gold
   jaxds queue labels.csv --gold to-check.csv --draw-gold 50 > round-2.csv
   jaxds queue labels.csv --budget 500 --cap 40 --draw-gold 100 --out next-week
 """
@@ -40,7 +40,16 @@ def register(commands: Any) -> None:
         help="the most for one worker (default: twice an even share)",
     )
     add("--draw-gold", type=_count, metavar="TASKS", help="draw so many tasks to check, by --seed")
-    add("--out", type=Path, metavar="DIR", help="write queue.csv, to-check.csv and queue.xlsx")
+    add(
+        "--show",
+        type=split_names,
+        action="extend",
+        default=[],
+        metavar="A,B",
+        help="columns of the input that the checker needs to see, such as the task's text "
+        "(default: only the task's name)",
+    )
+    add_output_arguments(parser, "write queue.csv, to-check.csv and queue.xlsx")
     add("--method", default="auto", metavar="M", help="as for fit (default: auto)")
     add_fitting_arguments(parser)
     add_decision_arguments(parser)
@@ -55,14 +64,15 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("give --budget LABELS, or without --cap also --draw-gold TASKS alone")
     if args.budget and args.draw_gold and args.out is None:
         raise InputError("--budget and --draw-gold make a table each, so they need --out DIR")
+    if args.show and not args.draw_gold:
+        raise InputError("--show adds columns to the tasks of --draw-gold, which was not given")
     with working("reading"):
         from jaxds.cli.known import fit_from_arguments
-        from jaxds.cli.output import QUEUE_FILES, check_output, deliver_queue
+        from jaxds.cli.output import deliver_queue, queue_file_names
         from jaxds.report.queue import describe_queue, describe_sample, gold_sample, queue_table
 
-        inputs = input_files(args)
-        check_output(args.out, inputs, QUEUE_FILES)
-        args.keep_columns |= bool(args.draw_gold)  # whoever checks a task must see it
+        out = output_folder(args, queue_file_names(args))
+        args.keep_columns = args.show or False
         data = read_from_arguments(args)
     result, truth = fit_from_arguments(args, data)
     sheets, notes = {}, []
@@ -71,9 +81,9 @@ def run(args: argparse.Namespace) -> None:
             sheets["queue"] = queue_table(result.report, args.budget, args.cap)
             notes += describe_queue(result.report, sheets["queue"], args.budget)
         if args.draw_gold:
-            sheets["to-check"] = gold_sample(result.report, args.draw_gold, args.seed)
+            sheets["to-check"] = gold_sample(result.report, args.draw_gold, args.seed, data.columns)
             notes += describe_sample(result.report, args.draw_gold)
-    deliver_queue(result, truth, sheets, notes, args.out, inputs)
+    deliver_queue(result, truth, sheets, notes, out)
 
 
 def _count(text: str) -> int:

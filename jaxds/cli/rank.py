@@ -2,10 +2,9 @@
 
 import argparse
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from jaxds.cli.options import add_command, tell
+from jaxds.cli.options import add_command, add_output_arguments, output_folder, tell
 from jaxds.cli.progress import working
 from jaxds.cli.reading import add_file_arguments, add_files, split_names
 
@@ -44,7 +43,7 @@ _PICTURE, _WORKBOOK = "ranking.svg", "ranking.xlsx"
 def register(commands: Any) -> None:
     parser = add_command(commands, "rank", "rank items from side-by-side comparisons", _EXAMPLES)
     add_files(parser, "the comparisons")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="write all results into a folder")
+    add_output_arguments(parser, "write all results into a folder")
     parser.add_argument(
         "--cluster",
         type=split_names,
@@ -76,8 +75,8 @@ def register(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     with working("ranking"):
-        from jaxds.cli.output import check_output, print_bytes
-        from jaxds.io.files import Writer, write_files
+        from jaxds.cli.output import print_bytes, write
+        from jaxds.io.files import Writer
         from jaxds.notes.output import formulas_in_csv
         from jaxds.notes.phrases import SHOWN_NAMES
         from jaxds.report.ranking import rank_quietly
@@ -85,7 +84,7 @@ def run(args: argparse.Namespace) -> None:
         from jaxds.report.spreadsheet import as_workbook
         from jaxds.report.tables import formula_names
 
-        check_output(args.out, args.files, (*_TABLES, _PICTURE, _WORKBOOK))
+        out = output_folder(args, (*_TABLES, _PICTURE, _WORKBOOK))
         ranking = rank_quietly(args.paths, **{name: getattr(args, name) for name in _PASSED_ON})
     tables = ranking.items, ranking.workers, ranking.covariates
     effects = (
@@ -96,7 +95,7 @@ def run(args: argparse.Namespace) -> None:
     if names := formula_names(*(x[:, 0].to_list() for x in tables[: 3 if args.out else 1])):
         workbook = f"the {_WORKBOOK} of --out DIR"
         tell(warnings=[formulas_in_csv(len(names), names[:SHOWN_NAMES], workbook)])
-    if args.out is None:
+    if out is None:
         print_bytes(ranking.items.write_csv(float_precision=4).encode())
         return
     writers: dict[str, Writer] = {
@@ -106,5 +105,5 @@ def run(args: argparse.Namespace) -> None:
     sheets = {name.removesuffix(".csv"): x for name, x in zip(_TABLES, tables, strict=True)}
     writers[_WORKBOOK], left_out = as_workbook(sheets)
     writers[_PICTURE] = lambda path: path.write_text(draw_ranking(ranking.items), encoding="utf-8")
-    write_files(args.out, writers, args.files)
-    tell(f"wrote {', '.join(writers)} into {args.out}", notes=left_out)
+    write(out, writers)
+    tell(notes=left_out)

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jaxds._numerics.memory import memory_limit
-from jaxds.cli.options import fitting_options, input_files, tell
+from jaxds.cli.options import fitting_options, tell
 from jaxds.cli.progress import working
 from jaxds.cli.reading import reading_options
 from jaxds.errors import InputError, TooLargeError
+from jaxds.io.files import OutputFolder
 from jaxds.notes.output import held_in_memory
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def add_streaming_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def fit_streamed(args: argparse.Namespace, start: Model | None) -> bool:
+def fit_streamed(args: argparse.Namespace, start: Model | None, out: OutputFolder | None) -> bool:
     """Stream the fit if it should be and can be. Tell whether it was."""
     from jaxds.stream.blocks import CannotStream
     from jaxds.stream.sizes import Size, exceeds
@@ -64,7 +65,7 @@ def fit_streamed(args: argparse.Namespace, start: Model | None) -> bool:
     if not forced and (args.stream is False or not exceeds(args.files, large)):
         return False
     try:
-        _stream(args, start)
+        _stream(args, start, out)
     except CannotStream as obstacle:
         if forced:
             raise
@@ -78,7 +79,7 @@ def fit_streamed(args: argparse.Namespace, start: Model | None) -> bool:
     return True
 
 
-def _stream(args: argparse.Namespace, start: Model | None) -> None:
+def _stream(args: argparse.Namespace, start: Model | None, out: OutputFolder | None) -> None:
     from jaxds.cli import output
     from jaxds.io.read import make_options
     from jaxds.report.headlines import agreement_lines, gold_lines, group_lines
@@ -90,9 +91,9 @@ def _stream(args: argparse.Namespace, start: Model | None) -> None:
         raise CannotStream("--features and --task-prior cannot be streamed")
     if args.export_gold:
         raise CannotStream("--export-gold cannot be streamed, unlike --gold")
-    inputs, parquet = input_files(args), args.scheduler is not None
-    names = file_names(parquet)
-    output.check_output(args.out, inputs, names)
+    names = file_names(parquet := args.scheduler is not None)
+    if out is not None:
+        out.check(names)
     reading = make_options(**reading_options(args))
     fitting = {**fitting_options(args), "start": start, "gold": args.gold}
     places = args.scheduler, args.spill, args.out
@@ -105,11 +106,11 @@ def _stream(args: argparse.Namespace, start: Model | None) -> None:
         tell(
             *gold_lines(report), *group_lines(report), notes=result.notes, warnings=result.warnings
         )
-        if args.out is None:
+        if out is None:
             for text in labels.csv():
                 output.print_bytes(text)
             return
         with working("writing the results"):
-            left_out = save(done, args.out, inputs, parquet)
+            left_out = save(done, out, parquet)
     tell(f"wrote {', '.join(names)} into {args.out}", notes=left_out)
-    output.finish(args.out, {*output.FIT_FILES, *file_names(not parquet)} - set(names))
+    output.finish(out, {*output.FIT_FILES, *file_names(not parquet)} - set(names))

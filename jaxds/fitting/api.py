@@ -51,7 +51,7 @@ def fit(
     accept: float | None = None,
     by: Any = None,
     cluster: Any = None,
-    keep_columns: bool = False,
+    keep_columns: bool | list[str] = False,
     history: Any = None,
     leave_out: Any = None,
     leave_out_flagged: Any = None,

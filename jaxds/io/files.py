@@ -1,52 +1,102 @@
-"""Write a set of files whole or not at all, and never over an input."""
+"""Write a set of files whole or not at all, and never over an input or a user's own file."""
 
 import json
 import os
-import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
-from contextvars import ContextVar
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
-from uuid import uuid4
+from typing import Any
 
 from jaxds.errors import InputError
+from jaxds.io.moves import NEW, copy_permissions, digest, move_in
 from jaxds.io.scratch import MOVING, scratch_folder
 
 Writer = Callable[[Path], object]
 
-
-class _Batch(NamedTuple):
-    """Complete files that wait to be moved in."""
-
-    folders: ExitStack  # removes the scratch folders that they lie in
-    staged: dict[Path, Path]  # the file for each target
-    afterwards: list[Callable[[], object]]
+# In each folder, this file holds the checksum of every file that jaxds wrote there.
+CHECKSUMS = ".written-by-jaxds.json"
 
 
-_batch: ContextVar[_Batch | None] = ContextVar("batch", default=None)
+@dataclass(frozen=True)
+class OutputFolder:
+    """The folder of `--out`.
 
-
-def check_targets(folder: Path, names: Iterable[str], inputs: Iterable[str | Path] = ()) -> None:
-    """Refuse to write where it would fail or destroy an input. It is cheap: call it early too.
-
-    A name that ends in a slash is a folder, which is replaced as a whole.
+    Files are named relative to it. A name that ends in a slash is a folder, which is replaced as
+    a whole.
     """
-    with _writing(folder):
-        if not (existing := nearest_existing(folder)).is_dir():
-            raise InputError(f"cannot write into {folder}: {existing} is not a folder")
-        with scratch_folder(existing):  # only a trial tells on every system
-            pass
-    sources = [source for source in inputs if os.path.exists(source)]
-    for name in names:
-        target = folder / name
-        if target.is_dir() and not name.endswith("/"):
-            raise InputError(f"cannot write {target}: it is a folder")
-        if target.exists() and any(
-            target.samefile(source) or target.resolve() in Path(source).resolve().parents
-            for source in sources
-        ):
-            raise InputError(f"{target} is an input and would be overwritten: choose another --out")
+
+    path: Path
+    inputs: Sequence[str] = ()  # never replaced; "-" is standard input
+    overwrite: bool = False  # whether to replace files that somebody else wrote or changed
+
+    def check(self, names: Iterable[str]) -> None:
+        """Refuse, before any work is done, to write where it would fail or destroy a file."""
+        with self._scratch():  # only a trial shows on every system that writing is allowed
+            self._check_targets(names)
+
+    def write(
+        self, writers: Mapping[str, Writer], mapper: Callable[..., Iterable[object]] = map
+    ) -> None:
+        """Write the files in a scratch folder, and move them in only when all are complete.
+
+        Only then is a missing folder made. Ctrl-C waits for threads, so only short writes should
+        take `map_in_threads` as their `mapper`.
+        """
+        with self._scratch() as scratch:
+            staging = scratch / NEW / self.path.resolve().relative_to(scratch.parent)
+
+            def write_one(name: str) -> str | None:
+                (staging / name).parent.mkdir(parents=True, exist_ok=True)
+                writers[name](staging / name)
+                return digest(staging / name)
+
+            digests: dict[Path, Any] = dict(
+                zip(map(Path, writers), mapper(write_one, list(writers)), strict=True)
+            )
+            self._check_targets(writers)  # a file may have changed during the work
+            by_folder: dict[Path, dict[str, str]] = defaultdict(dict)
+            for name, checksum in digests.items():
+                by_folder[name.parent][name.name] = checksum
+            for folder, checksums in by_folder.items():
+                write_json(_checksums(self.path / folder) | checksums, staging / folder / CHECKSUMS)
+                digests[folder / CHECKSUMS] = digest(staging / folder / CHECKSUMS)
+            prefix = staging.relative_to(scratch / NEW)
+            with MOVING:
+                move_in(scratch, {str(prefix / name): x for name, x in digests.items()})
+
+    def written_earlier(self, names: Iterable[str]) -> list[Path]:
+        """Those of these files that an earlier run left."""
+        paths = (self.path / name for name in sorted(names))
+        return [path for path in paths if path.exists() and path.name in _checksums(path.parent)]
+
+    @contextmanager
+    def _scratch(self) -> Iterator[Path]:
+        with _writing(self.path):
+            if not (existing := nearest_existing(self.path)).is_dir():
+                raise InputError(f"cannot write into {self.path}: {existing} is not a folder")
+            with scratch_folder(nearest_existing(self.path.resolve())) as scratch:
+                yield scratch
+
+    def _check_targets(self, names: Iterable[str]) -> None:
+        targets = {name: self.path / name for name in names}
+        for name, target in targets.items():
+            if not (existing := nearest_existing(target.parent)).is_dir():
+                raise InputError(f"cannot write into {target.parent}: {existing} is not a folder")
+            if target.is_dir() and not name.endswith("/"):
+                raise InputError(f"cannot write {target}: it is a folder")
+            if any(_holds(target, source) for source in self.inputs):
+                raise InputError(
+                    f"{target} is an input and would be overwritten: choose another --out"
+                )
+        if not self.overwrite and (theirs := list(filter(_is_users, targets.values()))):
+            raise InputError(
+                f"this run would replace {', '.join(map(str, theirs))}, which jaxds did not write "
+                "or which somebody has changed since. Choose another --out, or allow it with "
+                "--overwrite (overwrite=True in Python)."
+            )
 
 
 def nearest_existing(path: Path) -> Path:
@@ -54,54 +104,43 @@ def nearest_existing(path: Path) -> Path:
     return next(place for place in (path, *path.absolute().parents) if os.path.lexists(place))
 
 
-def write_files(
-    folder: Path,
-    writers: Mapping[str, Writer],
-    inputs: Iterable[str | Path] = (),
-    mapper: Callable[..., Iterable[object]] = map,
-) -> None:
-    """Write every file beside its place, and move them in only when all are complete.
-
-    Only then is a missing folder made. Ctrl-C waits for threads, so only short writes should take
-    `map_in_threads` as their `mapper`.
-    """
-    with _writing(folder), all_or_none() as batch:
-        check_targets(folder, writers, inputs)
-        staging = batch.folders.enter_context(scratch_folder(nearest_existing(folder)))
-        list(mapper(lambda name: writers[name](staging / name), list(writers)))
-        batch.staged.update({folder / name: staging / name for name in writers})
-
-
-@contextmanager
-def all_or_none() -> Iterator[_Batch]:
-    """Let the files of every `write_files` in the block take their places together, at its end."""
-    if (outer := _batch.get()) is not None:
-        yield outer
-        return
-    with ExitStack() as folders:
-        folders.callback(_batch.reset, _batch.set(batch := _Batch(folders, {}, [])))
-        yield batch
-        with MOVING:
-            _move_in(batch.staged)
-    for action in batch.afterwards:
-        action()
-
-
-def once_in_place(action: Callable[[], object]) -> None:
-    """Act when the files written so far have taken their places, and never if they do not."""
-    with all_or_none() as batch:
-        batch.afterwards.append(action)
-
-
 def write_file(path: str | os.PathLike[str], write: Writer) -> None:
-    """Write one file whole or not at all."""
+    """Write one file, whose name the caller chose, whole or not at all."""
     target = Path(path)
-    write_files(target.parent, {target.name: write})
+    OutputFolder(target.parent, overwrite=True).check([target.name])
+    with _writing(target.parent), scratch_folder(nearest_existing(target.parent)) as scratch:
+        (staged := scratch / NEW / target.name).parent.mkdir()
+        write(staged)
+        copy_permissions(target, staged)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        staged.replace(target)
 
 
 def write_json(facts: Mapping[str, Any], path: Path) -> None:
     """Write JSON for people to read."""
     path.write_text(json.dumps(facts, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def _checksums(folder: Path) -> dict[str, str]:
+    try:
+        return dict(json.loads((folder / CHECKSUMS).read_bytes()))
+    except (OSError, TypeError, ValueError):  # without the record, every file is the user's
+        return {}
+
+
+def _is_users(target: Path) -> bool:
+    recorded = _checksums(target.parent).get(target.name)
+    return os.path.lexists(target) and (recorded is None or digest(target) != recorded)
+
+
+def _holds(target: Path, source: str) -> bool:
+    """Whether replacing a file or a folder would destroy an input."""
+    with suppress(OSError, AttributeError, ValueError):  # one of the two is no file
+        if source == "-":
+            return os.path.samestat(target.stat(), os.fstat(sys.stdin.fileno()))
+        path = Path(os.path.expanduser(source))
+        return target.samefile(path) or target.resolve() in path.resolve().parents
+    return False
 
 
 @contextmanager
@@ -110,37 +149,3 @@ def _writing(folder: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"cannot write into {folder}: {error.strerror or error}") from error
-
-
-def _move_in(staged: Mapping[Path, Path]) -> None:
-    """Put the old files aside and the new ones in their places, or else undo every move."""
-    in_one_step = len(staged) == 1 and not any(path.is_dir() for path in staged.values())
-    old = [] if in_one_step else [target for target in staged if os.path.lexists(target)]
-    # They stay out of the scratch folders, which are removed even if an old file cannot return.
-    aside = {target: target.with_name(f".jaxds-{uuid4().hex[:8]}-{target.name}") for target in old}
-    moves = [(target, target, place) for target, place in aside.items()]
-    moves += [(target, path, target) for target, path in staged.items()]
-    missing = {folder for target in staged for folder in target.parents if not folder.exists()}
-    try:
-        for target, source, place in moves:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            source.replace(place)
-    except BaseException as error:
-        for _, source, place in reversed(moves):
-            if not os.path.lexists(source):
-                with suppress(OSError):
-                    place.replace(source)
-        for folder in sorted(missing, reverse=True):
-            with suppress(OSError):
-                folder.rmdir()
-        if not isinstance(error, OSError):
-            raise
-        left = ", ".join(str(place) for place in aside.values() if os.path.lexists(place))
-        state = f"Old files are kept as {left}" if left else "No file was changed"
-        raise InputError(
-            f"cannot replace {target}: {error.strerror or error}. If it is open in a program, "
-            f"close it and run again. {state}."
-        ) from error
-    for place in aside.values():
-        with suppress(OSError):
-            (shutil.rmtree if place.is_dir() and not place.is_symlink() else os.unlink)(place)

@@ -217,7 +217,7 @@ def sample_drawn(tasks: int, earlier: int) -> str:
     return (
         f"Drew {count(tasks, 'task')} at random, and unsure ones more often. Fill in each true "
         "label, keep the columns 'probability' and 'draw_round', and give the file as "
-        f"--gold{also}."
+        f"--gold{also}. Other columns of the input are left out, unless --show names them."
     )
 
 

@@ -50,11 +50,6 @@ def report_of_sample(sample: str, gold: bool) -> str:
 
 
 @note
-def stale_file(path: str) -> str:
-    return f"{path} is left from an earlier run"
-
-
-@note
 def formulas_in_streamed_csv(name: str) -> str:
     return (
         f"CSV output is verbatim, and a spreadsheet would run names such as {show(name)} as a "

@@ -13,7 +13,8 @@ from jaxds.checks.scores import Scores
 from jaxds.errors import InputError
 from jaxds.io.files import write_file
 from jaxds.io.read import match_names
-from jaxds.notes.phrases import show
+from jaxds.io.read.options import as_list
+from jaxds.notes import phrases
 from jaxds.report import headlines, plots, queue, why
 from jaxds.report.catalogue import Catalogue
 from jaxds.report.frames import as_polars
@@ -57,13 +58,20 @@ class Report(Catalogue):
         """
         return as_polars(queue.queue_table(self, budget, cap), self.data)
 
-    def draw_gold(self, tasks: int, *, seed: int = 0) -> pl.DataFrame:
+    def draw_gold(
+        self, tasks: int, *, seed: int = 0, show: str | Sequence[str] = ()
+    ) -> pl.DataFrame:
         """A random sample of tasks to have checked. With `label` filled in, it is `gold=`.
 
-        Unsure tasks are drawn more often, and the column `probability` says how much. A fit with
-        `keep_columns=True` adds the input's own columns.
+        Unsure tasks are drawn more often, and the column `probability` says how much.
+
+        Args:
+            tasks: How many to draw.
+            seed: Chooses the draw.
+            show: Columns of the input that the checker needs to see, such as the task's text.
+                The fit must have kept them, with `keep_columns=`.
         """
-        return as_polars(queue.gold_sample(self, tasks, seed), self.data)
+        return as_polars(queue.gold_sample(self, tasks, seed, as_list(show)), self.data)
 
     def headlines(self, scores: Scores | None = None) -> list[str]:
         """The summary, in plain words."""
@@ -111,5 +119,5 @@ class Report(Catalogue):
 
 def _find(name: Hashable, names: Any, kind: str) -> int:
     if (at := int(match_names([name], names, labels=kind == "class")[0])) < 0:
-        raise InputError(f"there is no {kind} {show(name)} in the data")
+        raise InputError(f"there is no {kind} {phrases.show(name)} in the data")
     return at

@@ -1,5 +1,7 @@
 """Next week's work as tables to upload: labels to buy, and tasks to have checked."""
 
+from collections.abc import Collection
+from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
@@ -51,8 +53,16 @@ def describe_queue(found: Findings, queue: pl.DataFrame, budget: int) -> list[No
     return said + ([notes.queue_under_budget(queue.height, budget)] * (queue.height < budget))
 
 
-def gold_sample(found: Findings, tasks: int, seed: int) -> pl.DataFrame:
-    """Tasks drawn from those with no known answer, beside an empty column for the truth."""
+def gold_sample(found: Findings, tasks: int, seed: int, show: Collection[str]) -> pl.DataFrame:
+    """Tasks drawn from those with no known answer, beside an empty column for the truth.
+
+    It has no column of the input but those to `show`, because another could give the answer away.
+    """
+    if lacking := [name for name in show if name not in found.data.columns]:
+        raise InputError(
+            f"cannot show the column {lacking[0]!r}, because the fit did not keep it. "
+            f"Fit with keep_columns={lacking!r}."
+        )
     _check_count("the size of the sample", tasks)
     _check_count("seed", seed, least=0)
     unknown = np.flatnonzero(~found.result.is_gold)
@@ -67,7 +77,8 @@ def gold_sample(found: Findings, tasks: int, seed: int) -> pl.DataFrame:
         "label": pl.Series([None] * tasks, dtype=pl.String),
     }
     about = {PROBABILITY: probability, ROUND: 1 + (earlier.rounds if earlier else 0)}
-    return with_input_columns(pl.DataFrame(table | about), found.data, drawn)
+    shown = replace(found.data, columns={name: found.data.columns[name] for name in show})
+    return with_input_columns(pl.DataFrame(table | about), shown, drawn)
 
 
 def describe_sample(found: Findings, tasks: int) -> list[Note]:

@@ -73,18 +73,23 @@ def write_workbook(path: Path, sheets: Mapping[str, pl.DataFrame]) -> None:
 
 def _sheet(name: str, table: pl.DataFrame) -> Any:
     """A null, a NaN or an infinity leaves its cell empty."""
-    table = table.with_columns(pl.col(pl.String).str.head(_MAX_CHARACTERS))
-    formats, widths, markup = {}, {}, {}
+    formats, widths, markup, cells = {}, {}, {}, {}
     for at, column in enumerate(table):
-        is_text = column.dtype == pl.String
-        code = _TEXT if is_text else _REAL if column.dtype.is_float() else _WHOLE
-        if column.dtype != pl.Boolean:  # formats go by patterns, which a class's name may upset
-            formats["p_*" if column.name.startswith("p_") else column.name] = {"num_format": code}
-        widths[at] = min(max(_WIDTHS[0], len(column.name) + 4, _longest(column) + 2), _WIDTHS[1])
+        is_text, title = column.dtype == pl.String, column.name[:_MAX_CHARACTERS]
+        widths[at] = min(max(_WIDTHS[0], len(title) + 4, _longest(column) + 2), _WIDTHS[1])
+        # Polars and the writer may take a column's name for a pattern or for markup. So they get
+        # a plain one, and the header is written cell by cell.
+        column = column.alias(key := _letters(at))
+        column = column.str.head(_MAX_CHARACTERS) if is_text else column
+        cells[key] = column.str.replace(_MARKUP, "") if is_text else column
+        if column.dtype != pl.Boolean:
+            code = _TEXT if is_text else _REAL if column.dtype.is_float() else _WHOLE
+            formats[key] = {"num_format": code}
+        markup[f"{key}1"] = [(part, {"bold": True}) for part in (title[:1], title[1:]) if part]
         for row in column.str.contains(_MARKUP).arg_true() if is_text else ():
-            markup[f"{_letters(at)}{row + 2}"] = [column[row][0], column[row][1:]]
-    table = table.with_columns(pl.col(pl.String).str.replace(_MARKUP, ""))
-    return table, name, {"column_formats": formats, "column_widths": widths, "rich_text": markup}
+            markup[f"{key}{row + 2}"] = [column[row][0], column[row][1:]]
+    options = {"column_formats": formats, "column_widths": widths, "rich_text": markup}
+    return pl.DataFrame(cells), name, options
 
 
 def _letters(column: int) -> str:
@@ -93,5 +98,5 @@ def _letters(column: int) -> str:
 
 
 def _longest(column: pl.Series) -> int:
-    longest: Any = column.str.len_chars().max() if column.dtype == pl.String else 0
+    longest: Any = column.alias("").str.len_chars().max() if column.dtype == pl.String else 0
     return longest or 0

@@ -12,6 +12,7 @@ from jaxds.data import Annotations, Names, PackedNames, take_names
 from jaxds.fitting.costs import cheapest
 from jaxds.fitting.result import Result
 from jaxds.io.read.columns import usual
+from jaxds.io.read.guards import CHANGED, FORMULA
 from jaxds.io.read.names import column_key
 
 
@@ -89,6 +90,27 @@ def csv_part(table: pl.DataFrame, header: bool) -> bytes:
     """Some rows of a table of tasks, as text."""
     as_written(table).write_csv(text := io.BytesIO(), include_header=header)
     return text.getvalue()
+
+
+def csv_to_fill_in(table: pl.DataFrame, tasks: Names) -> bytes:
+    """A table of tasks as a CSV file that a spreadsheet opens and saves without harm.
+
+    Text that it would run, and a task's name that it would change, get an apostrophe in front.
+    """
+
+    def guarded(text: pl.Series, pattern: str) -> pl.Series:
+        text = text.alias("")  # Polars takes some names for patterns
+        return ("'" + text).zip_with(text.str.contains(pattern).fill_null(False), text)
+
+    names = guarded(table["task"], CHANGED)
+    # Where the result is the name of another task, a space tells the two apart.
+    taken = (names != table["task"]) & names.is_in(as_text(tasks).implode())
+    cells = [names.str.replace("'", "' ").zip_with(taken, names)]
+    cells += [guarded(x, FORMULA) if x.dtype == pl.String else x for x in table.get_columns()[1:]]
+    header = guarded(pl.Series(table.columns), FORMULA)
+    text = pl.DataFrame(dict(zip(header, cells, strict=True))).write_csv()
+    # Excel needs the byte-order mark to read anything but ASCII as UTF-8.
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
 
 def with_own_columns(table: pl.DataFrame, result: Result, unit: str) -> pl.DataFrame:

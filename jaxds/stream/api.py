@@ -24,7 +24,7 @@ from jaxds.fitting.methods import find_method
 from jaxds.fitting.own import method_name
 from jaxds.fitting.running import run_method
 from jaxds.fitting.saved import Model
-from jaxds.io.files import check_targets, nearest_existing
+from jaxds.io.files import OutputFolder, nearest_existing
 from jaxds.io.paths import expand
 from jaxds.io.read import make_options, match_names
 from jaxds.io.read.files import opening
@@ -61,6 +61,7 @@ def fit_stream(
     truth: Any = None,
     scheduler: Any = None,
     spill: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
     **options: Any,
 ) -> StreamResult:
     """Fit labels that do not fit in memory, and write the results into a folder.
@@ -78,6 +79,8 @@ def fit_stream(
             current client by default.
         spill: Where temporary files go. By default that is the system's temporary folder, or on
             a cluster beside `out`, which all machines share.
+        overwrite: Also replace files in `out` that jaxds did not write, or that were changed
+            since. An input is never replaced.
         **options: The keywords of `jaxds.read` and of `jaxds.fit`.
 
     Raises:
@@ -89,7 +92,8 @@ def fit_stream(
     files = [*files, truth, *(gold if isinstance(gold, list | tuple) else [gold])]
     paths = [file for file in files if isinstance(file, str | os.PathLike)]
     inputs = [os.fsdecode(file) for path in paths for file in expand(path)]
-    check_targets(folder, file_names(parquet), inputs)
+    target = OutputFolder(folder, inputs, overwrite)
+    target.check(file_names(parquet))
     if scheduler is None and is_dask_frame(source) and find_spec("distributed"):
         from jaxds.stream.cluster import current_client
 
@@ -98,7 +102,7 @@ def fit_stream(
     places = {"scheduler": scheduler, "spill": spill, "out": folder}
     name = method_name(method, {})
     with run(source, make_options(**options), name, fitting, truth, **places) as done:
-        save(done, folder, inputs, parquet)
+        save(done, target, parquet)
     warn(done.result.warnings)
     return done.result
 

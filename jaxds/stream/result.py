@@ -1,7 +1,6 @@
 """What a streamed fit leaves: a model in memory, and files."""
 
 import shutil
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,7 +10,7 @@ from jaxds.checks.agreement import Agreement
 from jaxds.checks.scores import Scores
 from jaxds.fitting.result import Result
 from jaxds.fitting.saved import Model
-from jaxds.io.files import Writer, write_files
+from jaxds.io.files import OutputFolder, Writer
 from jaxds.notes.output import sheet_left_out
 from jaxds.report.files import FILES, fit_files
 from jaxds.report.spreadsheet import SHEETS
@@ -60,7 +59,7 @@ def file_names(parquet: bool) -> tuple[str, ...]:
     return labels, "workers.csv", "confusion.csv", *FILES
 
 
-def save(done: Finished, folder: Path, inputs: Sequence[str], parquet: bool) -> list[str]:
+def save(done: Finished, out: OutputFolder, parquet: bool) -> list[str]:
     """Write all files or none. Return notes on what they leave out."""
     result, labels, report = done
     names = file_names(parquet)
@@ -78,7 +77,7 @@ def save(done: Finished, folder: Path, inputs: Sequence[str], parquet: bool) -> 
         "workers.csv": report.table("workers").write_csv,
         "confusion.csv": report.table("confusion").write_csv,
     }
-    write_files(folder, tables | files, inputs)
+    out.write(tables | files)
     return [*notes[len(result.notes) :], *left_out]
 
 

@@ -177,7 +177,8 @@ def test_drawn_files_show_the_task_and_come_back_in_rounds(tmp_path, capsys):
     )
     gold, rounds = [], []
     for size in (150, 20):
-        assert main(["queue", str(path), "--draw-gold", str(size), *gold]) == 0
+        flags = "--draw-gold", str(size), "--show", "id,text,truth", *gold
+        assert main(["queue", str(path), *flags]) == 0
         out, told = capsys.readouterr()
         drawn = pl.read_csv(io.StringIO(out))
         own = ["id", "text", "input_truth"]

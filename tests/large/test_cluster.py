@@ -55,9 +55,11 @@ def test_the_command_replaces_its_earlier_parts(client, file, tmp_path):
     (out / "labels.parquet").mkdir(parents=True)
     (out / "labels.parquet" / "part-00099.parquet").touch()
     flags = "--method", "spa-kl", "--scheduler", client.scheduler.address, "--out", str(out)
+    assert main(["fit", str(file), *flags]) == 2  # jaxds did not write that part
+    assert main(["fit", str(file), *flags, "--overwrite"]) == 0
     assert main(["fit", str(file), *flags]) == 0
     assert_as_in_memory(out, file)
-    assert len(os.listdir(out)) == 7
+    assert len(os.listdir(out)) == 8
 
 
 @pytest.mark.parametrize("on_cluster", [True, False])

@@ -76,11 +76,11 @@ def test_auto_chooses_on_a_sample_and_fits_all_labels(known, file, crowd, tmp_pa
 
 def test_out_and_start(fit, file, tmp_path):
     out, expected = tmp_path / "out", jaxds.fit(file, "spa-kl")
-    out.mkdir()
-    (out / "groups.csv").touch()
+    fit("--method", "vote", "--stream", "--out", tmp_path / "first")
+    fit("--history", tmp_path / "first", "--out", out)
     said = fit("--stream", "--method", "spa-kl", "--out", out)[1]
-    assert "groups.csv is left from an earlier run" in said
-    assert len(os.listdir(out)) == 8
+    assert "changes.csv is left from an earlier run" in said
+    assert len(list(out.glob("[!.]*"))) == 8
     assert pl.read_csv(out / "labels.csv")["label"].to_list() == list(expected.labels)
     assert_frame_equal(pl.read_csv(out / "confusion.csv"), expected.to_polars("confusion"))
     workers = pl.read_csv(out / "workers.csv").sort("worker")
@@ -145,5 +145,7 @@ def test_a_full_disk(fit, tmp_path, monkeypatch):
     monkeypatch.setattr(Labels, "csv", lambda _: (full() if at else b"task" for at in range(2)))
     assert "out: No space left" in fit(*flags, status=2)[1]
     assert not (tmp_path / "out").exists()
-    monkeypatch.setattr(Path, "touch", full)
+    monkeypatch.setattr(
+        Path, "touch", lambda x, touch=Path.touch: full() if "spill" in x.parts else touch(x)
+    )
     assert "spill: No space left on device. Choose" in fit(*flags, status=2)[1]

@@ -25,7 +25,7 @@ from jaxds.report.tables import formula_names
 AWKWARD = Path(__file__).parents[1] / "reading" / "fixtures" / "awkward"
 JUDGES = AWKWARD / "constant_judge.csv"
 FILES = {"labels.csv", "workers.csv", "confusion.csv", "summary.json"}
-FILES |= {"model.jaxds", "results.xlsx", "report.html"}
+FILES |= {"model.jaxds", "results.xlsx", "report.html", ".written-by-jaxds.json"}
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and pipes")
 
 
@@ -212,7 +212,7 @@ def test_a_full_disk_leaves_the_old_files(run, tmp_path, monkeypatch):
 
     monkeypatch.setattr(spreadsheet, "write_workbook", fail)
     (tmp_path / "labels.csv").write_text("old")
-    assert "No space left" in run("fit", JUDGES, "--out", tmp_path, status=2)[1]
+    assert "No space left" in run("fit", JUDGES, "--overwrite", "--out", tmp_path, status=2)[1]
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
@@ -257,7 +257,7 @@ def test_ctrl_c_in_compiled_code_ends_quietly_and_leaves_nothing(tmp_path):
     code = """
 import pathlib, signal, sys
 from jaxds.cli.progress import exit_on_interrupt
-from jaxds.io.files import write_files
+from jaxds.io.files import OutputFolder
 signal.signal(signal.SIGINT, signal.default_int_handler)
 exit_on_interrupt()
 import jax, polars
@@ -269,7 +269,7 @@ def forever(path):
     print(flush=True)
     loop(0.0).block_until_ready()
 
-write_files(pathlib.Path(sys.argv[1]), {"a": forever})
+OutputFolder(pathlib.Path(sys.argv[1])).write({"a": forever})
 """
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", code, tmp_path], **pipes) as process:

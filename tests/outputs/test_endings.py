@@ -16,7 +16,7 @@ import pytest
 
 import jaxds
 from jaxds.cli import main
-from jaxds.io.files import all_or_none, write_files
+from jaxds.io.files import OutputFolder
 from jaxds.io.scratch import scratch_folder
 from jaxds.stream.spill import keep
 
@@ -142,6 +142,8 @@ def read_only(tmp_path, monkeypatch):
         "fit FILE",
         "fit FILE --stream",
         "fit FILE --all-questions",
+        "rank FILE",
+        "judges FILE --people a,b",
         "predict MODEL FILE",
         "queue FILE --budget 5",
         "demo",
@@ -182,7 +184,7 @@ def test_an_open_workbook_leaves_the_old_files(run, file, lock, tmp_path):
         (tmp_path / name).write_text("old")
     before, workbook = contents(tmp_path), tmp_path / "results.xlsx"
     lock(lambda *paths: workbook in paths)
-    said = run("fit", file, *VOTE, "--out", tmp_path).splitlines()[-1]
+    said = run("fit", file, *VOTE, "--overwrite", "--out", tmp_path).splitlines()[-1]
     assert f"cannot replace {workbook}: Permission denied. If it is open" in said
     assert "close it" in said
     assert contents(tmp_path) == before
@@ -197,13 +199,17 @@ def test_an_open_workbook_leaves_every_question_as_it_was(run, file, lock, tmp_p
         (out / question / "results.xlsx").write_text("old")
     before = contents(out)
     lock(lambda *paths: out / "topic" / "results.xlsx" in paths)
-    told = run("fit", tmp_path / "in.csv", "--all-questions", *VOTE, "--out", out)
+    told = run("fit", tmp_path / "in.csv", "--all-questions", *VOTE, "--overwrite", "--out", out)
     assert "close it" in told
     assert "wrote" not in told
     assert contents(out) == before
 
 
 WRITERS = {"a": Path.touch, "parts/": Path.mkdir, "new": Path.touch, "z": Path.touch}
+
+
+def write_files(folder, writers):
+    OutputFolder(folder, overwrite=True).write(writers)
 
 
 @pytest.fixture
@@ -215,7 +221,7 @@ def old(tmp_path):
 
 
 @pytest.mark.parametrize("error", [None, KeyboardInterrupt()])
-@pytest.mark.parametrize("failing", range(7))
+@pytest.mark.parametrize("failing", range(8))
 def test_any_move_that_fails_is_undone(failing, error, old, lock, tmp_path):
     moves = iter(range(100))
     lock(lambda *_: next(moves) == failing, error)
@@ -223,16 +229,65 @@ def test_any_move_that_fails_is_undone(failing, error, old, lock, tmp_path):
         write_files(tmp_path, WRITERS)
     assert contents(tmp_path) == old
     write_files(tmp_path, WRITERS)
-    assert {path.name for path in contents(tmp_path)} == {"a", "parts", "new", "z"}
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {"a", "parts", "new", "z"}
 
 
-def test_an_old_file_that_cannot_return_is_kept_and_named(old, lock, tmp_path):
+def test_an_old_file_that_cannot_return_is_kept_until_it_can(old, lock, tmp_path):
     lock(lambda _, target: target == tmp_path / "z")
-    with pytest.raises(jaxds.InputError, match="kept as") as raised:
+    with pytest.raises(jaxds.InputError, match="Old files are in") as raised:
         write_files(tmp_path, WRITERS)
-    (kept,) = contents(tmp_path).keys() - old.keys()
-    assert str(kept) in str(raised.value)
+    (kept,) = tmp_path.glob(".jaxds-*/old/z")
+    assert str(kept.parent) in str(raised.value)
     assert kept.read_text() == "old"
+    lock(lambda *_: False)
+    OutputFolder(tmp_path).check([])
+    assert contents(tmp_path) == old
+
+
+_KILLED = """
+import os, pathlib, sys
+from jaxds.io.files import OutputFolder
+
+moves = iter(range(100))
+def replace(source, target):
+    os._exit(9) if next(moves) == int(sys.argv[2]) else os.replace(source, target)
+
+pathlib.Path.replace = replace
+writers = dict.fromkeys(["a", "new", "z"], pathlib.Path.touch) | {"parts/": pathlib.Path.mkdir}
+OutputFolder(pathlib.Path(sys.argv[1]), overwrite=True).write(writers)
+"""
+
+
+def kill_at(move, folder):
+    assert subprocess.run([sys.executable, "-c", _KILLED, folder, str(move)]).returncode == 9
+
+
+@pytest.mark.parametrize("inside", ["", "new/results"])
+@pytest.mark.parametrize("move", range(5))
+def test_the_next_run_undoes_a_killed_one(move, inside, old, run, tmp_path):
+    kill_at(move, tmp_path / inside)
+    assert contents(tmp_path) != old
+    assert "no such file" in run("fit", tmp_path / "absent.csv", "--out", tmp_path / inside)
+    folders = {tmp_path / "new", tmp_path / "new" / "results"} if inside else set()
+    assert contents(tmp_path) == old | dict.fromkeys(folders, False)
+
+
+def test_a_file_that_was_edited_after_a_killed_run_stays(old, run, tmp_path):
+    kill_at(4, tmp_path)
+    (tmp_path / "a").write_text("answers")
+    run("fit", tmp_path / "absent.csv", "--out", tmp_path)
+    assert contents(tmp_path) == old | {tmp_path / "a": b"answers"}
+
+
+@posix
+def test_only_the_scratch_folders_of_a_dead_run_are_removed(run, file, tmp_path):
+    again = "fit", file, *VOTE, "--out", tmp_path / "other"
+    with paused(file, tmp_path, _COMMAND) as process:
+        run(*again, status=0)
+        assert len(list(tmp_path.rglob(".jaxds-*"))) == 2
+        process.kill()
+    run(*again, status=0)
+    assert not list(tmp_path.rglob(".jaxds-*"))
 
 
 @posix
@@ -284,9 +339,11 @@ def test_only_a_shared_scratch_folder_follows_its_parent(parent, shared, folder,
 
 
 def test_no_folder_is_made_before_all_files_are_complete(lock, tmp_path):
-    with all_or_none():
-        write_files(tmp_path / "out" / "first", {"a": Path.touch})
+    def write(path):
         assert not (tmp_path / "out").exists()  # so a signal leaves none
+        path.touch()
+
+    write_files(tmp_path / "out", {"first/a": Path.touch, "second/a": write})
     assert (tmp_path / "out" / "first" / "a").exists()
     lock(lambda *_: True)
     with pytest.raises(jaxds.InputError):

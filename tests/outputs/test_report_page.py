@@ -411,7 +411,9 @@ def test_a_workers_link_tells_of_the_worker_and_saves_their_assignments(show):
     own = asked.filter(worker=worker)["task"].to_list()
     search(page, "workers", worker)
     saved = save(page, "#worker-map", f"Save the {len(own)} tasks to ask this worker")
-    assert [row["task"] for row in saved] == own
+    assert saved == [{"task": task, "worker": worker} for task in own]
+    page.select_option("#relabel select", worker)
+    assert save(page, "#relabel") == saved
     page.select_option("#relabel select", worker)
     assert [row["task"] for row in save(page, "#relabel")] == own
 

@@ -6,7 +6,7 @@ readings, `choice` ranks them by the agreement in a sample, and `advice` shows t
 """
 
 import os
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -50,7 +50,7 @@ def read(
     explode: Any = None,
     by: Any = None,
     cluster: Any = None,
-    keep_columns: bool = False,
+    keep_columns: bool | Sequence[str] = False,
     label_covariates: Any = None,
     task_covariates: Any = None,
     worker_covariates: Any = None,
@@ -86,8 +86,8 @@ def read(
         by: The column that gives each task a group, whose classes' shares a fit then compares.
             With several columns, each combination of their values is a group.
         cluster: The column, or several, that says which tasks share a prompt or a document.
-        keep_columns: Keep every other column that has one value for each task. The tables of
-            labels and outcomes, and the tasks drawn for checking, then have them too.
+        keep_columns: Keep every other column that has one value for each task, or the columns
+            that are named. The tables of labels and outcomes then have them too.
         label_covariates: A column, or several, that describes each answer, such as its time. Each
             becomes an array in the result's field of the same name. Numbers are floats, dates are
             seconds since 1970, and text is positions in the result's `levels`.

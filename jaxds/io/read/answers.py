@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from jaxds.data import Annotations
+from jaxds.data import Annotations, Names
 from jaxds.errors import InputError
 from jaxds.io.read import columns, frames
 from jaxds.io.read.coded import EMPTY, Coded, concatenate, encode, is_tidy
+from jaxds.io.read.guards import guarded_names
 from jaxds.io.read.lists import parts
 from jaxds.io.read.names import GAP_WORDS, column_key, id_key, label_key, match_names
 from jaxds.io.read.options import Options
@@ -142,7 +143,17 @@ def find_columns(table: Table, data: Annotations) -> tuple[Table, Coded, Coded]:
             f"with at least one row. {columns.describe(table)}"
         )
     table = _with_first_row(table, data, task[0], label[0])
-    return table, table.column(task[0]), table.column(label[0])
+    return table, _unguarded(table.column(task[0]), data.tasks), table.column(label[0])
+
+
+def _unguarded(task: Coded, known: Names) -> Coded:
+    """Undo the apostrophes of `--draw-gold`. The `known` tasks may be only a sample."""
+    if bare := guarded_names(task.values):
+        if theirs := guarded_names(known):  # some tasks really have such names
+            names = set(known)
+            bare = {x: text for x, text in bare.items() if x not in theirs and text in names}
+        return task.map(lambda name: bare.get(name, name))
+    return task
 
 
 def _usual(table: Table, role: str, among: list[int]) -> list[int]:

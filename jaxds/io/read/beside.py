@@ -14,9 +14,9 @@ from jaxds.io.read.names import GAP_WORDS, id_key, label_key, trim
 from jaxds.io.read.numeric import refuse_ambiguous, to_numbers, to_seconds
 from jaxds.io.read.options import BESIDE, Options, as_list
 from jaxds.io.read.table import Answers, Table
-from jaxds.notes.phrases import flag, show
+from jaxds.notes.phrases import SHOWN_COLUMNS, flag, listing, show
 
-KEPT = "keep_columns"
+KEPT, NAMED = "every column", "named column"  # the two forms of `keep_columns=`
 # The keywords that divide the tasks, each with its field of `Annotations` and its noun.
 _DIVISIONS = {"by": ("groups", "group"), "cluster": ("clusters", "cluster")}
 
@@ -38,9 +38,12 @@ def set_aside(table: Table, options: Options) -> Table:
                 )
             found.setdefault((keyword, "" if keyword in _DIVISIONS else name), []).extend(positions)
     beside = {key: combine(table, at) for key, at in found.items()}
-    if options.keep_columns and table.header:
+    if not isinstance(options.keep_columns, bool):
+        named = columns.named(table, options.keep_columns, "column to keep")
+        beside |= {(NAMED, table.names[at]): table.column(at) for at in named}
+    elif options.keep_columns and table.header:
         # An index has no name, and a tool's own columns start with an underscore.
-        named = (at for at, name in enumerate(table.names) if str(name)[:1] not in "_")
+        named = [at for at, name in enumerate(table.names) if str(name)[:1] not in "_"]
         beside |= {(KEPT, table.names[at]): table.column(at) for at in named}
     if not beside:
         return table
@@ -62,10 +65,18 @@ def read_beside(answers: Answers, kept: np.ndarray, task: Coded, worker: Coded) 
     tasks[kept], workers[kept] = task.codes, worker.codes
     owners = {"task": Coded(tasks, task.values), "worker": Coded(workers, worker.values)}
     fields: dict[str, Any] = {}
+    varying = []
     for (keyword, name), cells in answers.beside.items():
-        if keyword == KEPT:
+        if keyword in (KEPT, NAMED):
             rows, clashes = _first_rows(owners["task"], cells, cells.codes)
-            if not len(clashes):
+            if len(clashes) and keyword == NAMED:
+                answers.notes.append(
+                    f"The column {show(name)} differs within a task, as at "
+                    f"{answers.where(int(clashes[0]))}. Each task keeps its first value."
+                )
+            if len(clashes) and keyword == KEPT:
+                varying.append(name)
+            else:
                 fields.setdefault("columns", {})[str(name)] = _by_task(task, cells, rows)
             continue
         column = cells.map(trim)
@@ -83,6 +94,10 @@ def read_beside(answers: Answers, kept: np.ndarray, task: Coded, worker: Coded) 
         fields.setdefault(keyword, {})[name] = values[rows]
         if levels:
             fields.setdefault("levels", {})[name] = levels
+    if varying:
+        answers.notes.append(
+            f"Did not keep {listing(varying, SHOWN_COLUMNS)}, whose values differ within a task."
+        )
     return fields
 
 

@@ -12,7 +12,8 @@ from jaxds.data import SOFT, Annotations, PackedNames, take_names
 from jaxds.errors import InputError
 from jaxds.io.read.beside import read_beside
 from jaxds.io.read.classes import find_classes, stray_warnings, yes_or_no_for
-from jaxds.io.read.coded import Coded, concatenate, is_tidy
+from jaxds.io.read.coded import Coded, concatenate, count_pairs, is_tidy
+from jaxds.io.read.guards import guarded_names
 from jaxds.io.read.lists import parts
 from jaxds.io.read.names import id_key, match_names, number, trim
 from jaxds.io.read.options import Options
@@ -67,6 +68,7 @@ def build(answers: Answers, options: Options, earlier: Annotations | None = None
     """
     kept, task, worker, label = clean(answers, options)
     gold = _gold(answers, task.values, label.values, options.one_label)
+    beside = read_beside(answers, kept, task, worker) if answers.beside else {}
     data = Annotations(
         task.codes,
         worker.codes,
@@ -79,7 +81,7 @@ def build(answers: Answers, options: Options, earlier: Annotations | None = None
         warnings=tuple(answers.warnings),
         gold=gold,
         grades=find_grades(label.values, answers.label.order, options),
-        **(read_beside(answers, kept, task, worker) if answers.beside else {}),
+        **beside,
     )
     if earlier is None:
         return data
@@ -192,7 +194,7 @@ def _ids(answers: Answers, role: str, kept: np.ndarray, options: Options) -> Cod
             f"{flag(role, 'COLUMN')}."
         )
     if options.merge:
-        ids = _merge_ids(answers, ids, role)
+        ids = _unguarded(_merge_ids(answers, ids, role), answers, role)
         _warn_of_twins(answers, ids.values, role)
     if not kept.all():
         ids = ids.take(kept)
@@ -217,6 +219,15 @@ def _merge_ids(answers: Answers, ids: Coded, role: str) -> Coded:
             notes.tidied_names(role, len(changed), changed[0], chosen[id_key(changed[0])])
         )
     return ids.map(lambda name: chosen[id_key(name)])
+
+
+def _unguarded(ids: Coded, answers: Answers, role: str) -> Coded:
+    """Join `'=a`, as the report's page saves it, to `=a`, unless that makes answers repeat."""
+    if not (bare := guarded_names(ids.values)):
+        return ids
+    names, other = set(ids.values), answers.worker if role == "task" else answers.task
+    joined = ids.map(lambda name: bare[name] if bare.get(name) in names else name)
+    return joined if count_pairs(joined, other) == count_pairs(ids, other) else ids
 
 
 def choose_spellings(names: Sequence[Any]) -> dict[str, Any]:

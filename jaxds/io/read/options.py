@@ -32,7 +32,7 @@ class Options:
     frequency: Any = None
     by: Any = None
     cluster: Any = None
-    keep_columns: bool = False
+    keep_columns: Any = False
     label_covariates: Any = None
     task_covariates: Any = None
     worker_covariates: Any = None

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jaxds.io.read import columns
-from jaxds.io.read.beside import KEPT
+from jaxds.io.read.beside import KEPT, NAMED
 from jaxds.io.read.coded import EMPTY, Coded, concatenate
 from jaxds.io.read.evidence import SAMPLE, Score, sample_rows, score, thinned
 from jaxds.io.read.keys import combine, fill_down
@@ -139,7 +139,7 @@ class Reading:
         filled = [np.flatnonzero(column.filled).astype(np.int32) for column in cells]
         labels = [column.take(rows) for column, rows in zip(cells, filled, strict=True)]
         # A row without an answer has its covariates too.
-        if any(keyword != KEPT for keyword, _ in table.beside):
+        if any(keyword not in (KEPT, NAMED) for keyword, _ in table.beside):
             filled.append(np.arange(table.height, dtype=np.int32))
             labels.append(Coded.empty(table.height))
         order = np.argsort(rows := np.concatenate(filled), kind="stable")

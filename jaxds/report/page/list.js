@@ -90,8 +90,9 @@ function chooser(rows, key, onchange) {
 }
 
 // `searched` names the keys that the search reads. With `opens`, a search also shows the row whose
-// first key it spells out. With `chosen`, a menu keeps the rows that have one value of that key.
-function list(file, rows, columns, searched, { opens, chosen } = {}) {
+// first key it spells out. With `chosen`, a menu keeps the rows that have one value of that key,
+// and those are saved with only the `chosenKeys`.
+function list(file, rows, columns, searched, { opens, chosen, chosenKeys } = {}) {
   let [kept, first, size] = [rows, 0, PAGE];
   const [body, place] = [make("tbody"), make("span", { role: "status" })];
   const button = (text, onclick) => make("button", { onclick }, text);
@@ -103,7 +104,7 @@ function list(file, rows, columns, searched, { opens, chosen } = {}) {
     draw(0);
   });
   const save = button("Save as CSV", () => {
-    const guarded = saveCsv(file, Object.keys(rows[0]), kept);
+    const guarded = saveCsv(file, menu.value ? chosenKeys : Object.keys(rows[0]), kept);
     place.textContent = `Saved ${counted(kept.length, "row")}.`;
     if (guarded) place.append(" A name that a spreadsheet would run as a formula has an apostrophe in front.");
   });

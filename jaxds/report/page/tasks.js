@@ -84,7 +84,7 @@ function drawRelabelling() {
   ];
   byId("relabel").append(
     ...notes.filter(Boolean),
-    namedList("relabel", [...taskColumns, ...request], ["task", "worker"], empty, { chosen: "worker" }),
+    namedList("relabel", [...taskColumns, ...request], ["task", "worker"], empty, { chosen: "worker", chosenKeys: ASSIGNMENT_KEYS }),
   );
 }
 

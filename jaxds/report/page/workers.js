@@ -45,9 +45,12 @@ function describeWorker(row) {
   ];
 }
 
+// A list for one worker leaves out the present label, which would sway their answer.
+const ASSIGNMENT_KEYS = ["task", "worker"];
+
 function assignmentsOf(text) {
   const own = records(content.relabel).filter((row) => row.worker === text);
-  const onclick = () => saveCsv("relabel", Object.keys(own[0]), own);
+  const onclick = () => saveCsv("relabel", ASSIGNMENT_KEYS, own);
   return own.length ? paragraph(make("button", { className: "save", onclick }, `Save the ${counted(own.length, "task")} to ask this worker`)) : "";
 }
 
