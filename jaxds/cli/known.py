@@ -14,7 +14,7 @@ from jaxds.fitting.result import Result
 from jaxds.fitting.task_evidence import read_task_numbers
 from jaxds.io.read import read_answers
 from jaxds.io.read.gold import Gold, read_gold
-from jaxds.notes.reading import gold_not_scored, gold_not_used
+from jaxds.notes.phrases import count
 
 
 def fit_from_arguments(
@@ -38,7 +38,7 @@ def given_gold(args: argparse.Namespace, data: Annotations) -> Gold | None:
     if args.export_gold:
         return read_gold(data.gold, data)
     if data.gold:
-        tell(notes=[gold_not_used()])
+        tell(notes=["the known answers in the input are not used: --export-gold fits with them"])
     return None
 
 
@@ -51,7 +51,7 @@ def read_truth(path: str | None, data: Annotations, gold: Gold | None = None) ->
         truth = np.where(gold.classes >= 0, -1, truth)
         if (truth < 0).all():
             raise InputError("every task of --truth is also gold, which leaves none to score")
-        tell(notes=[gold_not_scored(both)])
+        tell(notes=[f"only tasks that are not gold are scored: {count(both, 'task')} left out"])
     if (truth < 0).all():
         raise InputError(f"{path} gives no task of the data a class, which leaves none to score")
     return truth

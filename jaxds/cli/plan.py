@@ -9,7 +9,6 @@ from typing import Any
 
 from jaxds.cli.options import add_command, tell
 from jaxds.errors import InputError
-from jaxds.notes.reading import in_file
 
 _DETAILS = """The plan is a CSV of task and worker on standard output.
 
@@ -55,7 +54,7 @@ def _names(argument: str, flag: str, encoding: str | None) -> int | list[str]:
         raise InputError(
             f"{flag} {argument} is neither a whole number nor a readable file of names"
         ) from error
-    tell(warnings=[in_file(argument, warning) for warning in warnings])
+    tell(warnings=[f"{argument}: {warning}" for warning in warnings])
     lines = text.decode().splitlines()
     return [name for line in lines if (name := line.strip())]
 

@@ -33,7 +33,6 @@ from jaxds.io.files import OutputFolder, Writer
 from jaxds.io.read import in_order, read_questions
 from jaxds.io.read.ratings import on_scale
 from jaxds.notes.phrases import count, show
-from jaxds.notes.reading import in_file
 from jaxds.report.tables import labels_table
 
 Fitted = tuple[Result, np.ndarray | None]  # with the truth to score it against
@@ -123,9 +122,9 @@ def _print_labels(results: dict[str, Result]) -> None:
         source, workbook = f"question {show(name)}", "the results.xlsx of --out DIR"
         warnings = [*result.warnings, *formula_warnings(result.data, workbook, [name])]
         tell(
-            *(in_file(source, x) for x in figure_lines(result)),
-            notes=[in_file(source, x) for x in result.notes],
-            warnings=[in_file(source, x) for x in warnings],
+            *(f"{source}: {x}" for x in figure_lines(result)),
+            notes=[f"{source}: {x}" for x in result.notes],
+            warnings=[f"{source}: {x}" for x in warnings],
         )
         table = labels_table(result).select(pl.lit(name).alias("question"), pl.exclude("^p_.*$"))
         table.write_csv(text := io.BytesIO(), include_header=index == 0)

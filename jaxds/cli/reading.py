@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import csv
 from typing import TYPE_CHECKING, Any
 
 from jaxds.io.paths import expand
+from jaxds.notes.phrases import split_names
 
 if TYPE_CHECKING:
     from jaxds.data import Annotations
@@ -182,8 +182,3 @@ def read_from_arguments(args: argparse.Namespace) -> Annotations:
 def reading_options(args: argparse.Namespace) -> dict[str, Any]:
     """Those flags as keywords of `jaxds.read`."""
     return {name: getattr(args, name) for name in _PASSED_ON}
-
-
-def split_names(text: str) -> list[str]:
-    """Split at commas as CSV does, so that a name with a comma can be put in double quotes."""
-    return next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))

@@ -21,6 +21,7 @@ from jaxds.fitting.task_evidence import with_saved_evidence
 from jaxds.io import archive
 from jaxds.io.files import write_file
 from jaxds.io.read import inherited_repeats, match_names, read, read_unrounded
+from jaxds.io.read.classes import OutsideClasses
 from jaxds.io.read.ratings import as_numbers, on_scale
 from jaxds.model.axes import rows_or_typical
 from jaxds.model.crowd import Crowd
@@ -28,15 +29,7 @@ from jaxds.model.likelihood import posterior
 from jaxds.model.params import Params, check_shape
 from jaxds.model.pooling import untempered
 from jaxds.model.rules import RULES, STORED_NAMES, Rule
-from jaxds.notes import facts_of
-from jaxds.notes.phrases import SHOWN_NAMES, count, listing
-from jaxds.notes.reading import (
-    no_answer_in_classes,
-    no_rule_for_further_tasks,
-    outside_declared_classes,
-    outside_model_classes,
-    unseen_workers,
-)
+from jaxds.notes.phrases import count, listing
 
 MODEL_FILE = "model.jaxds"
 _ROUNDING = 1e-3  # allowed in a column's sum; float32 over 2,000 classes stays well inside
@@ -210,16 +203,11 @@ class Model:
             if as_numbers(data.classes) is None:
                 raise InputError(f"the model needs numbers for answers: {listing(data.classes)}")
             return on_scale(data, self.classes)
-        try:
-            data = read(source, **{**reading, "classes": self.classes, "repeats": repeats})
-        except InputError as error:
-            if facts := facts_of(error.args[0], no_answer_in_classes):
-                raise InputError(no_answer_in_classes(**facts, whose="model's")) from None
-            raise
+        data = read(source, **{**reading, "classes": self.classes, "repeats": repeats})
         notes, warnings = [], list(data.warnings)
         for note in data.notes:
-            if facts := facts_of(note, outside_declared_classes):
-                warnings.append(outside_model_classes(**facts))
+            if isinstance(note, OutsideClasses):
+                warnings.append(note.replace("declared", "model's", 1))
             else:
                 notes.append(note)
         return replace(data, classes=self.classes, notes=tuple(notes), warnings=tuple(warnings))
@@ -231,9 +219,15 @@ class Model:
     def _caveats(self, data: Annotations, found: np.ndarray) -> list[str]:
         notes: list[str] = []
         if unseen := [data.workers[at] for at in np.flatnonzero(found < 0).tolist()]:
-            notes.append(unseen_workers(len(unseen), len(found), unseen[:SHOWN_NAMES]))
+            notes.append(
+                f"{len(unseen):,} of {count(len(found), 'worker')} unseen by the model, each "
+                f"counted as its average worker: {listing(unseen)}"
+            )
         if not self.exact and self.portable is None:
-            notes.append(no_rule_for_further_tasks(self.method))
+            notes.append(
+                f"{self.method} has no rule for further tasks, so these labels are the posterior "
+                "under its confusion matrices and may differ from those of a fit"
+            )
         return notes
 
 

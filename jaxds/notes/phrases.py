@@ -1,5 +1,6 @@
 """The small pieces that notes and messages are made of."""
 
+import csv
 import re
 import shlex
 from collections.abc import Iterable, Sequence
@@ -47,6 +48,11 @@ def flag(name: str, value: str) -> str:
     joint = "=" if value.startswith("-") else " "
     where = "jaxds.read" if name in _READING else "Python"
     return f"--{name}{joint}{value} ({name.replace('-', '_')}= in {where})"
+
+
+def split_names(text: str) -> list[str]:
+    """Split at commas as CSV does, so that a name with a comma can be put in double quotes."""
+    return next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))
 
 
 def typed(*names: object) -> str:

@@ -23,7 +23,6 @@ from jaxds.io.read.people import of_workers, side_by_side
 from jaxds.io.read.ratings import as_numbers
 from jaxds.notes import judges as notes
 from jaxds.notes.phrases import listing
-from jaxds.notes.reading import in_file
 from jaxds.notes.refusals import unknown_choice
 from jaxds.report.frames import as_pandas
 from jaxds.report.tables import agreement_table, as_text
@@ -83,8 +82,8 @@ def compare_judges(
     else:
         people = _read_people(load, people, reading).in_numpy()
     both = side_by_side(data, people, ordered)
-    told = *data.notes, *(in_file("the people", x) for x in people.notes)
-    doubts = *data.warnings, *(in_file("the people", x) for x in people.warnings), *both.warnings
+    told = *data.notes, *(f"the people: {x}" for x in people.notes)
+    doubts = *data.warnings, *(f"the people: {x}" for x in people.warnings), *both.warnings
     return Judges(replace(both, notes=told, warnings=doubts), len(data.workers), margin, ordered)
 
 

@@ -12,8 +12,7 @@ from jaxds.data import Annotations, Names, PackedNames, take_names
 from jaxds.fitting.costs import cheapest
 from jaxds.fitting.result import Result
 from jaxds.io.read.columns import usual
-from jaxds.io.read.guards import CHANGED, FORMULA
-from jaxds.io.read.names import column_key
+from jaxds.io.read.names import CHANGED, FORMULA, column_key
 
 
 def labels_table(result: Result) -> pl.DataFrame:

@@ -36,8 +36,7 @@ from jaxds.notes import Note
 from jaxds.notes import fitting as notes
 from jaxds.notes.known import gold_without_tasks
 from jaxds.notes.output import formulas_in_streamed_csv
-from jaxds.notes.phrases import SHOWN_NAMES, listing
-from jaxds.notes.reading import gold_not_scored
+from jaxds.notes.phrases import SHOWN_NAMES, count, listing
 from jaxds.report.tables import formula_names
 from jaxds.stream.blocks import CannotStream
 from jaxds.stream.counts import Counts
@@ -229,8 +228,8 @@ def _counts(parts: Partitions) -> Counts | None:
     )
 
 
-def _notes(parts: Partitions, labels: Labels) -> list[Note]:
-    remarks = []
+def _notes(parts: Partitions, labels: Labels) -> list[str]:
+    remarks: list[str] = []
     if parts.repeated:
         remarks.append(notes.repeated_answers(parts.repeated, parts.names.repeats))
     if labels.tied:
@@ -238,7 +237,8 @@ def _notes(parts: Partitions, labels: Labels) -> list[Note]:
     if parts.gold_tasks:
         remarks.append(notes.known_tasks(parts.gold_tasks))
     if labels.unscored:
-        remarks.append(gold_not_scored(labels.unscored))
+        left_out = count(labels.unscored, "task")
+        remarks.append(f"only tasks that are not gold are scored: {left_out} left out")
     if (drawn := len(parts.sample.data.tasks)) < parts.tasks:
         remarks.append(notes.agreement_of_sample(drawn))
     return remarks

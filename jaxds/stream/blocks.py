@@ -27,7 +27,6 @@ from jaxds.io.read.table import Table
 from jaxds.io.read.tables import find_all
 from jaxds.io.read.text import detect, to_utf8
 from jaxds.io.read.workbook import is_workbook
-from jaxds.notes.reading import gold_not_streamed
 from jaxds.stream.sizes import chunks, is_packed, is_parquet
 
 BLOCK_BYTES, BLOCK_ROWS = 2**25, 2**21
@@ -101,7 +100,7 @@ def recognise(
             f"{sample.source} cannot be streamed, as it is not a plain table of task, worker and "
             "label with one row an answer"
         )
-    unused = [gold_not_streamed()] if answers.gold else []
+    unused = ["The known answers in the input are not used."] if answers.gold else []
     warnings = adviser.warnings(answers.warnings[doubts:], options)
     return answers.roles, answers.notes[own:] + unused, list(warnings)
 

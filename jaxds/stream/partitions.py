@@ -27,6 +27,7 @@ from jaxds.estimators.crowd import (
 )
 from jaxds.estimators.em import maximise
 from jaxds.estimators.source import InMemory
+from jaxds.io.read.build import tidied_names, without_answers
 from jaxds.model.crowd import Crowd, flatten
 from jaxds.model.likelihood import expected_counts
 from jaxds.model.params import Params
@@ -34,7 +35,6 @@ from jaxds.model.votes import SHARPNESS, tally_votes, vote_params
 from jaxds.moments.cooccurrence import Moments, as_moments
 from jaxds.moments.pairs import pair_batches, sum_pairs
 from jaxds.notes.phrases import count
-from jaxds.notes.reading import tidied_names, without_answers
 from jaxds.solve.solution import Solution
 from jaxds.stream.partition import Census, Partition, make_partition
 from jaxds.stream.runner import Outcome, Runner

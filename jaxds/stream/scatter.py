@@ -12,18 +12,17 @@ import numpy as np
 import polars as pl
 
 from jaxds.data import Annotations, responses
-from jaxds.errors import InputError, require_memory
-from jaxds.io.read.build import clean, find_grades
+from jaxds.errors import require_memory
+from jaxds.io.read.build import clean, find_grades, unknown_order
 from jaxds.io.read.classes import refuse_free_text
 from jaxds.io.read.coded import EMPTY, Coded, encode
+from jaxds.io.read.grid import SkippedHeaders
 from jaxds.io.read.keys import combine
 from jaxds.io.read.names import match_names
 from jaxds.io.read.options import Options
 from jaxds.io.read.ratings import on_scale
 from jaxds.io.read.table import Answers
-from jaxds.notes import facts_of
 from jaxds.notes.phrases import flag
-from jaxds.notes.reading import in_file, order_unknown, repeated_headers
 from jaxds.stream.blocks import Block
 from jaxds.stream.ids import as_integers, id_column, id_keys
 from jaxds.stream.spill import Piece, scan, store
@@ -106,14 +105,15 @@ def survey(blocks: Iterable[Scattered], source: str, options: Options) -> Survey
         notes.setdefault(block.source, []).extend(block.notes)
         warnings.setdefault(block.source, []).extend(block.warnings)
     answers = tally.as_answers(source)
-    for told, by_file in ((answers.notes, notes), (answers.warnings, warnings)):
-        for file, said in by_file.items():
-            told += [in_file(file, note) if len(notes) > 1 else note for note in _condense(said)]
+    for file, messages in notes.items():
+        prefix = f"{file}: " * (len(notes) > 1)
+        answers.notes += [prefix + note for note in _condense(messages)]
+        answers.warnings += [prefix + x for x in warnings[file][:1]]  # all are about the encoding
     kept, _, worker, label = clean(answers, options)
     grades = find_grades(label.values, orders.pop() if len(orders) == 1 else (), options)
     if options.ordered and grades is not None:
         if not grades:
-            raise InputError(order_unknown(label.values))
+            raise unknown_order(label.values)
         label = label.recode(match_names(label.values, grades, labels=True), list(grades))
     entries = Annotations(
         *(np.zeros_like(worker.codes), worker.codes, label.codes, None),
@@ -180,13 +180,6 @@ class _Tally:
 
 
 def _condense(notes: Sequence[str]) -> list[str]:
-    """One note of each kind for a file: the first, or for repeated headers their sum."""
-    kinds: dict[object, str] = {}
-    headers = 0
-    for note in notes:
-        if facts := facts_of(note, repeated_headers):
-            headers += facts["rows"]
-            kinds[repeated_headers] = repeated_headers(headers)
-        else:
-            kinds.setdefault(getattr(note, "kind", note), note)
-    return list(kinds.values())
+    """Each note of a file once, with the sum of its repeated headers."""
+    headers = SkippedHeaders.of(sum(x.rows for x in notes if isinstance(x, SkippedHeaders)))
+    return list(dict.fromkeys(headers if isinstance(x, SkippedHeaders) else x for x in notes))

@@ -14,7 +14,6 @@ from jaxds.io.read import frames
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
 from jaxds.notes.phrases import count
-from jaxds.notes.reading import in_file
 from jaxds.stream.blocks import SAMPLE_ROWS, Block, open_blocks, recognise
 from jaxds.stream.runner import Runner
 from jaxds.stream.scatter import Scattered
@@ -55,7 +54,7 @@ def open_files(source: Any, options: Options) -> Source:
     name = paths[0] + f" with {count(len(paths) - 1, 'other file')}" * several
     notes, warnings = (
         [
-            in_file(file.source, line) if several else line
+            f"{file.source}: {line}" if several else line
             for file in files
             for line in getattr(file, kind)
         ]

@@ -1,4 +1,4 @@
-"""Notes keep their facts inside jaxds, and are plain text everywhere else."""
+"""Notes are plain text, wherever they are sent."""
 
 import copy
 import json
@@ -10,7 +10,6 @@ import pytest
 
 import jaxds
 from jaxds.io.files import write_json
-from jaxds.notes import reading
 from jaxds.report.spreadsheet import write_workbook
 
 ROWS = [(f"t{task}", f"w{worker}", "ab"[task % 2]) for task in range(20) for worker in range(3)]
@@ -28,13 +27,12 @@ def notes(tmp_path):
 @pytest.mark.parametrize(
     "send", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
 )
-def test_a_copied_note_keeps_its_kind_and_facts(send, notes):
-    in_file, outside = map(send, notes[:2])
-    assert (in_file, outside) == notes[:2]
-    assert in_file.facts["told"].kind is reading.repeated_headers
-    assert in_file.facts["told"].facts == {"rows": 1}
-    assert outside.kind is reading.outside_declared_classes
-    assert outside.facts == {"answers": 1, "distinct": 1, "commonest": [("c", 1)]}
+def test_copied_labels_keep_their_notes_and_their_warnings_can_be_settled(send, notes):
+    assert send(notes) == notes
+    assert notes[0].endswith("a.csv: Skipped 1 repeated header row.")
+    data = send(jaxds.read([*ROWS, ("t0", "w9", "c")]))
+    assert "stray answer" in data.warnings[0]
+    assert jaxds.read(data, classes=["a", "b"]).warnings == ()
 
 
 def test_notes_are_written_as_plain_text(notes, tmp_path):
@@ -51,15 +49,14 @@ def test_declaring_classes_drops_only_the_warning_that_asked_for_them():
     data = jaxds.read(
         [*ROWS, ("t0", "w9", "c"), ("t0", "--classes", "a"), ("t1", "--CLASSES", "b")]
     )
-    assert [told.kind for told in data.warnings] == [
-        reading.names_in_several_cases,
-        reading.stray_answers,
-    ]
+    cases, strays = data.warnings
+    assert "more than one letter case" in cases
+    assert "stray answer" in strays
     data = replace(data, warnings=(*data.warnings, "my own"))
     assert jaxds.read(data, classes=["a", "b"]).warnings == (data.warnings[0], "my own")
 
 
-def test_a_model_names_its_own_classes_and_leaves_the_users_words_alone(tmp_path):
+def test_a_model_names_its_classes_and_leaves_the_users_words_alone(tmp_path):
     jaxds.fit(ROWS, "vote").save(tmp_path / "model.jaxds")
-    with pytest.raises(jaxds.InputError, match=r"model's classes .* are 'declared classes'"):
+    with pytest.raises(jaxds.InputError, match=r"\('a', 'b'\).* are 'declared classes'"):
         jaxds.load(tmp_path / "model.jaxds").predict([("t", "w0", "declared classes")])

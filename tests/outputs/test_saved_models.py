@@ -72,7 +72,7 @@ def test_unseen_worker_is_the_average_and_unseen_class_is_skipped():
     average = 0.75 * CONFUSION[0] + 0.25 * CONFUSION[1]
     np.testing.assert_allclose(found.probabilities, [bayes(average[1])])
     assert any("unseen" in note and "'new'" in note for note in found.notes)
-    with pytest.raises(jaxds.InputError, match="model's classes"):
+    with pytest.raises(jaxds.InputError, match="expected classes"):
         jaxds.load(VERSION_1).predict([("a", "ann", "fox")])
 
 

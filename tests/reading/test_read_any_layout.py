@@ -193,8 +193,8 @@ def test_real_crowds_raise_no_alarm(data_dir):
         rows = rows.unique(["task", "worker"], maintain_order=True)
         long = read(rows)
         # The judges of stance do agree on its class "None" only by chance.
-        allowed = {"stray_answers", *["class_by_chance"] * (path.parent.name == "stance")}
-        assert {told.kind.__name__ for told in long.warnings} <= allowed, path
+        allowed = ["stray answer", *["'None' only by chance"] * (path.parent.name == "stance")]
+        assert all(any(x in warning for x in allowed) for warning in long.warnings), path
         text = rows.pivot("worker", index="task", values="label").write_csv()
         wide = read(io.StringIO(text))
         assert (triples(wide), len(wide.warnings)) == (triples(long), len(long.warnings)), path

@@ -33,7 +33,6 @@ import jaxds
 from jaxds.checks.agreement import agreement
 from jaxds.io.read import evidence, read
 from jaxds.io.read.coded import encode
-from jaxds.notes.reading import agreement_by_chance
 
 HEADER = ("task", "worker", "label")
 ANSWERS = crowd()
@@ -106,7 +105,9 @@ def test_a_poor_or_lazy_crowd_is_left_as_it_is(path):
     for answers in (lazy, crowd(60, 10, skill=0.1), crowd(10, 60, skill=0.3)):
         data = read(save(path, answers))
         assert by_task(data) == votes(answers)
-        assert [told.kind for told in data.warnings] == [agreement_by_chance] * (len(answers) == 60)
+        assert ["no more than by chance" in x for x in data.warnings] == [True] * (
+            len(answers) == 60
+        )
         assert not commands("".join(data.warnings))
 
 
@@ -336,7 +337,7 @@ def test_spellings_that_are_classes(path):
     sloppy = [(t, w, x.upper() if at % 7 == 0 else x) for at, (t, w, x) in enumerate(ROWS)]
     assert read(sloppy).warnings == ()
     (large,) = read([(t, w, x.upper() if w == "w0" else x) for t, w, x in ROWS]).warnings
-    assert large.facts["answers"] == 40
+    assert large.startswith("Merged spellings in 40 answers")
 
 
 # Ordered classes.

@@ -97,7 +97,7 @@ def test_declared_classes_may_differ_by_case_only():
     [
         ({"classes": ["x", "x"]}, "declared twice"),
         ({"classes": []}, "must not be empty"),
-        ({"classes": ["p", "q"]}, "no answer is one of the declared classes"),
+        ({"classes": ["p", "q"]}, "no answer is one of the expected classes"),
         ({"repeats": "mean"}, "unknown rule"),
         ({"layout": "tall"}, "unknown layout"),
         ({"one_label": "z"}, "no answer holds the label 'z'"),

@@ -14,10 +14,10 @@ from typing import Any
 from jaxds.data import REPEATS, SOFT, Annotations, PackedNames, in_fast_order
 from jaxds.errors import InputError
 from jaxds.io.read.advice import Adviser, SeveralQuestions
-from jaxds.io.read.answers import read_answers
 from jaxds.io.read.build import build, in_order, with_classes
 from jaxds.io.read.classes import declare
 from jaxds.io.read.columns import matches
+from jaxds.io.read.gold import read_answers
 from jaxds.io.read.names import match_names
 from jaxds.io.read.options import BESIDE, Options, as_list
 from jaxds.io.read.ratings import on_scale
@@ -131,7 +131,7 @@ def _read(source: Any, options: Options, repeats: str | None) -> Annotations:
         return data if repeats is None else data.with_repeats(repeats)
     with _opened(source, options) as (find, adviser):
         data = find(options)[1]
-    return _told(data, adviser, options)
+    return _with_advice(data, adviser, options)
 
 
 def read_questions(source: Any, **options: Any) -> dict[str, Annotations]:
@@ -146,10 +146,12 @@ def read_questions(source: Any, **options: Any) -> dict[str, Annotations]:
     given = replace(make_options(**options), every_question=True)
     with _opened(source, given) as (find, adviser):
         questions = _each_question(find, given)
-    return {name: _unpacked(_told(data, adviser, x)) for name, (x, data) in questions.items()}
+    return {
+        name: _unpacked(_with_advice(data, adviser, x)) for name, (x, data) in questions.items()
+    }
 
 
-def _told(data: Annotations, adviser: Adviser, options: Options) -> Annotations:
+def _with_advice(data: Annotations, adviser: Adviser, options: Options) -> Annotations:
     """The labels with the names of their files, and the commands that their warnings offer."""
     names = [os.path.basename(os.path.abspath(path)) for path in adviser.paths if path != "-"]
     source = join(names[:SHOWN_NAMES], len(names)).encode(errors="replace").decode()
@@ -173,9 +175,9 @@ def _opened(source: Any, options: Options) -> Iterator[tuple[Find, Adviser]]:
             boxes: dict[str, tuple[Options, Annotations]] = {}
             with suppress(InputError):  # a box to tick is a question, though no column has its name
                 boxes = _each_question(find, replace(options, label=None, every_question=True))
-            if len(boxes) < 2 or len(found := matches(list(boxes), options.label)) != 1:
+            if len(boxes) < 2 or len(hits := matches(list(boxes), options.label)) != 1:
                 raise
-            return str(options.label), list(boxes.values())[found[0]][1]
+            return str(options.label), list(boxes.values())[hits[0]][1]
         return answers.question, _counted(build(answers, options), options)
 
     adviser = Adviser(lambda other: find(replace(other, every_question=False))[1], paths)
@@ -200,12 +202,12 @@ def _each_question(
         question, data = find(options)
         return {name or question: (options, data)}
     except SeveralQuestions as several:
-        found: dict[str, tuple[Options, Annotations]] = {}
+        questions: dict[str, tuple[Options, Annotations]] = {}
         for question, choice in several.questions.items():
             if (chosen := replace(options, **choice)) == options:
                 raise
-            found |= _each_question(find, chosen, f"{name}.{question}" if name else question)
-        return found
+            questions |= _each_question(find, chosen, f"{name}.{question}" if name else question)
+        return questions
 
 
 def inherited_repeats(source: Any, earlier: str) -> str | None:

@@ -1,5 +1,6 @@
 """Offer other readings, each as a whole command that was tried, with what it read."""
 
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,11 +11,14 @@ from jaxds.data import Annotations
 from jaxds.errors import InputError
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
-from jaxds.notes import Note, facts_of
-from jaxds.notes.reading import command, in_file, rank_command, what_it_reads
+from jaxds.notes.phrases import listing, typed
 
 Choice = Mapping[str, Any]  # keywords of `read`, in place of the user's; with "command", of `rank`
 _SHOWN = 6
+NO_MERGE = "--no-merge (merge=False in jaxds.read)"
+ALL_QUESTIONS = "fit them all with `jaxds fit --all-questions` (jaxds.fit_questions in Python)"
+_SWITCHES = {"merge": "--no-merge", "ratings": "--ordered", "keep_columns": "--keep-columns"}
+_OF_RANK = "worker", "label", "frequency", "separator", "encoding", "sheet"
 
 
 class Unclear(InputError):
@@ -33,17 +37,36 @@ class SeveralQuestions(Unclear):
         super().__init__(cause, self.questions.values())
 
 
-def offer(warning: Note, *choices: Choice) -> Note:
-    """The warning, with the readings that may be better."""
-    vars(warning)["choices"] = choices
-    return warning
+class Doubt(str):
+    """A warning, with the readings that may be better. To users it is a plain string."""
+
+    choices: Sequence[Choice]
+
+    def __new__(cls, text: str, *choices: Choice) -> "Doubt":
+        doubt = super().__new__(cls, text)
+        doubt.choices = choices
+        return doubt
 
 
-def hesitate(table: Table, cause: Note, choices: Sequence[Choice], *, refuse: bool) -> Table:
+class DoubtfulClass(Doubt):
+    """An answer may not be a class. Declaring the classes settles that."""
+
+
+class StrayAnswers(DoubtfulClass):
+    """Some answers are rare, which on a scale of ratings is normal."""
+
+
+def in_file(source: str, message: str) -> str:
+    """A note or a warning about one of several files."""
+    text = f"{source}: {message}"
+    return type(message)(text, *message.choices) if isinstance(message, Doubt) else text
+
+
+def hesitate(table: Table, cause: str, choices: Sequence[Choice], *, refuse: bool) -> Table:
     """Refuse a doubtful reading, or give its table a warning."""
     if refuse:
         raise Unclear(f"{table.source}: {cause}", choices)
-    return replace(table, warnings=[*table.warnings, offer(cause, *choices)])
+    return replace(table, warnings=[*table.warnings, Doubt(cause, *choices)])
 
 
 class Adviser(NamedTuple):
@@ -62,20 +85,18 @@ class Adviser(NamedTuple):
             raise
 
     def warnings(self, warnings: Iterable[Any], options: Options) -> tuple[str, ...]:
-        found = []
-        for warning in warnings:
-            inner = facts["told"] if (facts := facts_of(warning, in_file)) else warning
-            lines = self._lines(options, getattr(inner, "choices", ()))
-            found.append(Note(warning + lines) if lines else warning)
-            if lines:
-                vars(found[-1]).update(vars(warning), choices=())
-        return tuple(found)
+        return tuple(
+            type(x)(x + self._lines(options, x.choices)) if isinstance(x, Doubt) else x
+            for x in warnings
+        )
 
     def _lines(self, options: Options, choices: Sequence[Choice], deeper: bool = True) -> str:
         lines = []
         for choice in choices[:_SHOWN]:
             if "command" in choice:
-                lines.append(f"\n{rank_command(self.paths, options.keywords() | dict(choice))}")
+                keywords = options.keywords() | dict(choice)
+                shared = {x: keywords[x] for x in _OF_RANK if keywords.get(x) is not None}
+                lines.append(f"\n{self._command('rank', shared)}")
                 continue
             other = replace(options, **choice)
             try:
@@ -84,8 +105,32 @@ class Adviser(NamedTuple):
                 further = getattr(error, "choices", [])[:2] if deeper else []
                 lines.append(self._lines(other, further, deeper=False))
             else:
-                found = what_it_reads(
-                    data.describe(), agreement(data).alpha, data.workers, data.classes
+                alpha = agreement(data).alpha
+                lines.append(
+                    f"\n{self._command('fit', other.keywords())}\n    {self.part}reads "
+                    f"{data.describe()}; "
+                    f"{'no agreement to measure' if alpha is None else f'alpha {alpha:.3f}'}; "
+                    f"workers {listing(data.workers, 3)}; classes {listing(data.classes)}"
                 )
-                lines.append(f"\n{command(self.paths, other.keywords())}\n    {self.part}{found}")
         return "".join(dict.fromkeys(lines))
+
+    def _command(self, name: str, keywords: Choice) -> str:
+        """What to type for a reading: a command for files, and otherwise a call."""
+        if not self.paths:
+            arguments = "".join(f", {key}={x!r}" for key, x in keywords.items())
+            return f"jaxds.{'read' if name == 'fit' else name}(data{arguments})"
+        files = ["./" * (path != "-" and path.startswith("-")) + path for path in self.paths]
+        return f"jaxds {name} {shlex.join(files)} {as_flags(keywords)}".rstrip()
+
+
+def as_flags(keywords: Choice) -> str:
+    """Write keywords of `jaxds.read` as flags."""
+    words = []
+    for name, value in keywords.items():
+        if name in _SWITCHES:
+            words.append(_SWITCHES[name])
+        elif value is not None and not name.endswith("_covariates"):
+            text = typed(*value) if isinstance(value, list | tuple) else shlex.quote(str(value))
+            joint = "=" if text.lstrip("'").startswith("-") else " "
+            words.append(f"--{name.replace('_', '-')}{joint}{text}")
+    return " ".join(words)

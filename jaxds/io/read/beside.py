@@ -14,7 +14,7 @@ from jaxds.io.read.names import GAP_WORDS, id_key, label_key, trim
 from jaxds.io.read.numeric import refuse_ambiguous, to_numbers, to_seconds
 from jaxds.io.read.options import BESIDE, Options, as_list
 from jaxds.io.read.table import Answers, Table
-from jaxds.notes.phrases import SHOWN_COLUMNS, flag, listing, show
+from jaxds.notes.phrases import SHOWN_COLUMNS, flag, listing, show, split_names
 
 KEPT, NAMED = "every column", "named column"  # the two forms of `keep_columns=`
 # The keywords that divide the tasks, each with its field of `Annotations` and its noun.
@@ -23,11 +23,11 @@ _DIVISIONS = {"by": ("groups", "group"), "cluster": ("clusters", "cluster")}
 
 def set_aside(table: Table, options: Options) -> Table:
     """Take these columns out of the table, unless the user gave them a role too."""
-    found: dict[tuple[str, Hashable], list[int]] = {}
+    wanted: dict[tuple[str, Hashable], list[int]] = {}
     for keyword in BESIDE:
         names = getattr(options, keyword)
         if keyword in _DIVISIONS and isinstance(names, str) and not columns.find(table, names):
-            names = columns.split_names(names)
+            names = split_names(names)
         for name in as_list(names):
             if len(positions := columns.find(table, name)) != 1:
                 noun = keyword in _DIVISIONS and _DIVISIONS[keyword][1]
@@ -36,8 +36,10 @@ def set_aside(table: Table, options: Options) -> Table:
                     f"{show(name)} {f'to {noun} the tasks by' if noun else f'for {keyword}='}. "
                     + columns.describe(table)
                 )
-            found.setdefault((keyword, "" if keyword in _DIVISIONS else name), []).extend(positions)
-    beside = {key: combine(table, at) for key, at in found.items()}
+            wanted.setdefault((keyword, "" if keyword in _DIVISIONS else name), []).extend(
+                positions
+            )
+    beside = {key: combine(table, at) for key, at in wanted.items()}
     if not isinstance(options.keep_columns, bool):
         named = columns.named(table, options.keep_columns, "column to keep")
         beside |= {(NAMED, table.names[at]): table.column(at) for at in named}
@@ -48,13 +50,13 @@ def set_aside(table: Table, options: Options) -> Table:
     if not beside:
         return table
     kept = {at for x in ("task", "worker") for at in columns.named(table, getattr(options, x), x)}
-    dividing = {at for keyword in _DIVISIONS for at in found.get((keyword, ""), ())}
+    dividing = {at for keyword in _DIVISIONS for at in wanted.get((keyword, ""), ())}
     # In a long table a group may be a part of the task. A column `system` makes no table long.
     names = [
         x for at, x in enumerate(table.names) if at not in dividing or columns.is_sure(x, "worker")
     ]
     kept |= dividing if columns.usual(names, "worker") else set()
-    return replace(table.blank({at for x in found.values() for at in x} - kept), beside=beside)
+    return replace(table.blank({at for x in wanted.values() for at in x} - kept), beside=beside)
 
 
 def read_beside(answers: Answers, kept: np.ndarray, task: Coded, worker: Coded) -> dict[str, Any]:
@@ -115,8 +117,8 @@ def _covariate(
         if (rows & used).any():
             row = int((rows & used).argmax())
             refuse_ambiguous(column.at(row), answers.where(row))
-            found = "is empty" if column.at(row) is None else f"has {show(column.at(row))}"
-            raise InputError(f"{answers.where(row)}: the covariate {show(name)} {found}. {remedy}")
+            state = "is empty" if column.at(row) is None else f"has {show(column.at(row))}"
+            raise InputError(f"{answers.where(row)}: the covariate {show(name)} {state}. {remedy}")
 
     refuse(~column.filled, "Fill it in, or delete the row.")
     column = column.keep(np.unique(column.codes[used]))

@@ -10,19 +10,15 @@ import numpy as np
 
 from jaxds.data import SOFT, Annotations, PackedNames, take_names
 from jaxds.errors import InputError
+from jaxds.io.read.advice import NO_MERGE, DoubtfulClass, in_file
 from jaxds.io.read.beside import read_beside
 from jaxds.io.read.classes import find_classes, stray_warnings, yes_or_no_for
 from jaxds.io.read.coded import Coded, concatenate, count_pairs, is_tidy
-from jaxds.io.read.guards import guarded_names
 from jaxds.io.read.lists import parts
-from jaxds.io.read.names import id_key, match_names, number, trim
+from jaxds.io.read.names import guarded_names, id_key, match_names, number, trim
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers
-from jaxds.notes import reading as notes
-from jaxds.notes.phrases import SHOWN_NAMES, count, flag, show
-
-_SETTLED_BY_CLASSES = {notes.stray_answers, notes.failure_as_class, notes.gap_word_as_class}
-_SETTLED_BY_CLASSES.add(notes.class_by_chance)
+from jaxds.notes.phrases import SHOWN_NAMES, count, flag, join, listing, show
 
 
 def join_sources(parts: Sequence[Answers]) -> Answers:
@@ -54,10 +50,8 @@ def join_sources(parts: Sequence[Answers]) -> Answers:
         question=parts[0].question,
         beside={key: of_all(key) for part in parts for key in part.beside},
         wide=all(part.wide for part in parts),
-        notes=[notes.in_file(part.source, note) for part in parts for note in part.notes],
-        warnings=[
-            notes.in_file(part.source, warning) for part in parts for warning in part.warnings
-        ],
+        notes=[in_file(part.source, note) for part in parts for note in part.notes],
+        warnings=[in_file(part.source, x) for part in parts for x in part.warnings],
     )
 
 
@@ -131,9 +125,7 @@ def with_classes(data: Annotations, options: Options) -> Annotations:
         wide=True,
         positional=all(str(name) == str(row) for row, name in enumerate(data.tasks)),
         notes=list(data.notes),
-        warnings=[
-            told for told in data.warnings if getattr(told, "kind", None) not in _SETTLED_BY_CLASSES
-        ],
+        warnings=[x for x in data.warnings if not isinstance(x, DoubtfulClass)],
     )
     rebuilt = build(answers, options, data)
     # The ids are checked again, which would repeat the warnings about them.
@@ -148,8 +140,15 @@ def in_order(data: Annotations) -> Annotations:
     if data.grades is None:
         return data
     if not data.grades:
-        raise InputError(notes.order_unknown(data.classes))
+        raise unknown_order(data.classes)
     return with_classes(data, Options(classes=data.grades))
+
+
+def unknown_order(classes: Sequence[Any]) -> InputError:
+    return InputError(
+        f"--ordered needs the order of the classes, and {listing(classes)} are only sorted by "
+        f"alphabet. Give them from the lowest to the highest with {flag('classes', 'A,B,C')}."
+    )
 
 
 def find_grades(
@@ -162,8 +161,8 @@ def find_grades(
         gaps = match_names(order, options.missing or (), labels=True) >= 0
         return tuple(name for name, gap in zip(order, gaps, strict=True) if not gap)
     # Single letters are in order too, and so are words with rising numbers, such as `1 - poor`.
-    found = [re.findall(r"-?\d+", str(name)) for name in classes]
-    ranks = [int(numbers[0]) for numbers in found if len(numbers) == 1]
+    digits = [re.findall(r"-?\d+", str(name)) for name in classes]
+    ranks = [int(numbers[0]) for numbers in digits if len(numbers) == 1]
     if len(classes) < 3 or all(number(name) is not None for name in classes):
         return None
     if len(set(ranks)) == len(classes):
@@ -177,9 +176,9 @@ def _note_empty(answers: Answers) -> None:
     if not empty.any():
         return
     if blank := answers.label.total(empty & ~answers.task.filled & ~answers.worker.filled):
-        answers.notes.append(notes.empty_rows(blank))
+        answers.notes.append(f"Skipped {count(blank, 'empty row')}.")
     if unanswered := answers.label.total(empty & answers.worker.filled):
-        answers.notes.append(notes.empty_answers(unanswered))
+        answers.notes.append(f"Skipped {count(unanswered, 'empty answer')}.")
 
 
 def _ids(answers: Answers, role: str, kept: np.ndarray, options: Options) -> Coded:
@@ -202,12 +201,27 @@ def _ids(answers: Answers, role: str, kept: np.ndarray, options: Options) -> Cod
         return ids
     uses = ids.counts()
     if idle := take_names(ids.values, np.flatnonzero(uses == 0)):
-        answers.notes.append(notes.without_answers(role, len(idle), list(idle[:SHOWN_NAMES])))
+        answers.notes.append(without_answers(role, len(idle), idle))
         if answers.positional and role == "task":
             return ids
     if answers.wide:
         return ids.keep(np.flatnonzero(uses)) if idle else ids
     return ids.compact()
+
+
+def without_answers(role: str, number: int, first: Sequence[Any]) -> str:
+    outcome = "no label" if role == "task" else "no confusion matrix"
+    return (
+        f"{count(number, role)} {'has' if number == 1 else 'have'} no usable answer, "
+        f"and so {outcome}: {join(list(map(show, first[:SHOWN_NAMES])), number)}."
+    )
+
+
+def tidied_names(role: str, number: int, old: Any, new: Any) -> str:
+    return (
+        f"Tidied the spelling of {count(number, f'{role} name')}, such as {show(old)} to "
+        f"{show(new)}. To keep names as typed, use {NO_MERGE}."
+    )
 
 
 def _merge_ids(answers: Answers, ids: Coded, role: str) -> Coded:
@@ -216,7 +230,7 @@ def _merge_ids(answers: Answers, ids: Coded, role: str) -> Coded:
     chosen = choose_spellings(ids.values)
     if changed := [name for name in ids.values if chosen[id_key(name)] != name]:
         answers.notes.append(
-            notes.tidied_names(role, len(changed), changed[0], chosen[id_key(changed[0])])
+            tidied_names(role, len(changed), changed[0], chosen[id_key(changed[0])])
         )
     return ids.map(lambda name: chosen[id_key(name)])
 
@@ -254,7 +268,11 @@ def _warn_of_twins(answers: Answers, names: Sequence[Any], role: str) -> None:
     for name in names:
         groups[name.lower()].append(name)
     twins = [group for group in groups.values() if len(group) > 1]
-    answers.warnings.append(notes.names_in_several_cases(role, len(twins), twins[0]))
+    answers.warnings.append(
+        f"Found {count(len(twins), f'{role} name')} in more than one letter case, such as "
+        f"{listing(twins[0])}. Ids are compared letter for letter, so these count as different "
+        f"{role}s. If they are the same, spell them alike."
+    )
 
 
 def _gold(
@@ -264,7 +282,7 @@ def _gold(
     if not answers.gold:
         return {}
     names = [task for task, _ in answers.gold]
-    values = [found[0] if len(found := parts(value)) == 1 else value for _, value in answers.gold]
+    values = [labels[0] if len(labels := parts(value)) == 1 else value for _, value in answers.gold]
     if one_label is not None:
         values = [yes_or_no_for(one_label, parts(value)) for _, value in answers.gold]
     known: dict[int, set[int]] = defaultdict(set)
@@ -273,12 +291,15 @@ def _gold(
         if task >= 0:
             known[task].add(answer)
     gold = {
-        tasks[task]: classes[min(found)]
-        for task, found in known.items()
-        if len(found) == 1 and min(found) >= 0
+        tasks[task]: classes[min(labels)]
+        for task, labels in known.items()
+        if len(labels) == 1 and min(labels) >= 0
     }
     if gold:
-        answers.notes.append(notes.gold_found(len(gold)))
+        answers.notes.append(f"Found known answers for {count(len(gold), 'task')}.")
     if unusable := [tasks[task] for task in known if tasks[task] not in gold]:
-        answers.warnings.append(notes.gold_left_out(len(unusable), unusable[:SHOWN_NAMES]))
+        answers.warnings.append(
+            f"Left out the known answers of {count(len(unusable), 'task')}, which contradict each "
+            f"other or are not among the classes: {listing(unusable)}."
+        )
     return gold

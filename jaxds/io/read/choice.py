@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
-from jaxds.io.read.advice import SeveralQuestions, hesitate
+from jaxds.io.read.advice import ALL_QUESTIONS, SeveralQuestions, as_flags, hesitate
 from jaxds.io.read.evidence import WELL, Score
 from jaxds.io.read.reading import Reading
-from jaxds.notes import reading as notes
+from jaxds.notes.phrases import SHOWN_COLUMNS, flag, listing
 
 FEW = 3  # readings that are shown
 _WEAK = 0.1  # workers' habits alone make their own answers agree this much
@@ -31,7 +31,10 @@ def ask(questions: Sequence[Reading]) -> SeveralQuestions:
     # A question of a long table needs no more than its name, and its tasks are then checked.
     short = questions[0].layout == "long" and not questions[0].table.steps
     choices = [{"label": x.keywords()["label"][0]} if short else x.keywords() for x in questions]
-    cause = notes.several_questions(questions[0].table.source, names)
+    cause = (
+        f"{questions[0].table.source} holds several questions: {listing(names, SHOWN_COLUMNS)}. "
+        f"Choose one with {flag('label', 'NAME')}, or {ALL_QUESTIONS}."
+    )
     error = SeveralQuestions(cause, dict(zip(names, choices, strict=True)))
     alphas = [question.score.agreement.alpha for question in questions]
     order = sorted(range(len(alphas)), key=lambda at: alphas[at] < max(alphas) / 3)
@@ -44,19 +47,30 @@ def check(reading: Reading, rivals: Iterable[Reading]) -> Reading:
 
     The rivals are not looked at while workers agree well and seldom repeat themselves.
     """
-    own = reading.score
-    if (own.agreement.good or own.agreement.alpha > 0.35) and not own.repeated:
+    score = reading.score
+    if (score.agreement.good or score.agreement.alpha > 0.35) and not score.repeated:
         return reading
     better = rank(rival for rival in rivals if _is_better(rival, reading))[:FEW]
     if meant := [rival for rival in better if _is_meant(rival, reading)]:
-        told = notes.better_reading(reading.keywords())
-        return meant[0].on(reading.table.noting(told))
-    if own.many_repeats and (better or own.itself.by_chance):
-        flaw = notes.many_repeats(own.repeats)
-    elif own.agreement.by_chance and not (own.abstains or own.scale):
-        flaw = notes.agreement_by_chance(own.agreement.alpha)
-    elif better and not own.repeated:
-        flaw = notes.better_agreement(own.agreement.alpha if own.meetings else None)
+        note = (
+            "Took other tasks than the names or the shape suggest, since the answers to them agree "
+            f"far better. To undo that, use {as_flags(reading.keywords())}."
+        )
+        return meant[0].on(reading.table.noting(note))
+    if score.many_repeats and (better or score.itself.by_chance):
+        flaw = (
+            f"In {score.repeats:.0%} of the answers a worker answers a task again, so different "
+            "tasks or workers may have one name."
+        )
+    elif score.agreement.by_chance and not (score.abstains or score.scale):
+        flaw = (
+            f"Workers agree no more than by chance (alpha {score.agreement.alpha:.2f}), so the "
+            "tasks, the workers or the labels may be read from the wrong place."
+        )
+    elif better and not score.repeated:
+        little = f"Workers agree little (alpha {score.agreement.alpha:.2f})"
+        flaw = little if score.meetings else "No task has two workers"
+        flaw += " in this reading, unlike in another."
     else:
         return reading
     refuse = bool(better) and _is_as_likely(better[0], reading)
@@ -66,51 +80,51 @@ def check(reading: Reading, rivals: Iterable[Reading]) -> Reading:
 
 def _is_better(rival: Reading, reading: Reading) -> bool:
     """Whether a rival is free of what is wrong with the reading."""
-    new, own = rival.score, reading.score
-    found, before = new.agreement, own.agreement
+    new, old = rival.score, reading.score
+    after, before = new.agreement, old.agreement
     turned = _is_turned(rival, reading)
-    repeats = new.repeated and new.repeated_pairs > own.repeated_pairs / 10
+    repeats = new.repeated and new.repeated_pairs > old.repeated_pairs / 10
     if not new.meetings or (repeats and not turned):
         return False
-    if not own.meetings:  # one worker is a job too, if the user says so
+    if not old.meetings:  # one worker is a job too, if the user says so
         return rival.cells == reading.cells and not _overrules(rival, reading)
-    if own.repeated and rival.cells == reading.cells and not turned:
-        return not own.has_rounds(new)
+    if old.repeated and rival.cells == reading.cells and not turned:
+        return not old.has_rounds(new)
     # Most jobs have more tasks than workers, so the shape is evidence too.
-    taller = new.tasks > own.tasks
+    taller = new.tasks > old.tasks
     if taller and turned and (before.by_chance or not reading.named):
-        hinted = found.alpha > max(2 * found.error, 3 * before.alpha, WELL)  # in a tiny table
-        return hinted or (found.far_above(before) and (found.alpha > _WEAK or before.by_chance))
+        hinted = after.alpha > max(2 * after.error, 3 * before.alpha, WELL)  # in a tiny table
+        return hinted or (after.far_above(before) and (after.alpha > _WEAK or before.by_chance))
     # Otherwise only chance is doubted: constant workers look much like a turned table.
-    poor = taller or not before.real or before.alpha < found.alpha / 10
+    poor = taller or not before.real or before.alpha < after.alpha / 10
     if rival.layout == "counts":  # read as answers, counts agree less than by chance
-        return not before.real and found.alpha > max(before.alpha + before.error, 0)
-    return poor and found.far_above(before) and before.error < 1 and found.good
+        return not before.real and after.alpha > max(before.alpha + before.error, 0)
+    return poor and after.far_above(before) and before.error < 1 and after.good
 
 
 def _is_meant(rival: Reading, reading: Reading) -> bool:
     """Whether a better rival only groups the same answers anew, and leaves no doubt."""
-    own, found = reading.score, rival.score.agreement
+    old, after = reading.score, rival.score.agreement
     if _overrules(rival, reading):
         return False
     if _is_turned(rival, reading):
-        taller = rival.score.tasks > own.tasks
-        return found.real and found.alpha > 2 * _WEAK and taller and not reading.named
+        taller = rival.score.tasks > old.tasks
+        return after.real and after.alpha > 2 * _WEAK and taller and not reading.named
     if (rival.layout, rival.worker, rival.label) != (reading.layout, reading.worker, reading.label):
         return False
-    before = own.itself if own.repeated and own.meetings else own.agreement
-    clear = found.above(before) or found.above(own.agreement) or not own.meetings
-    clear |= found.alpha > max(WELL, 3 * before.alpha) or (own.repeated and before.by_chance)
-    return clear and found.alpha > 2 * max(before.alpha, found.error)
+    before = old.itself if old.repeated and old.meetings else old.agreement
+    clear = after.above(before) or after.above(old.agreement) or not old.meetings
+    clear |= after.alpha > max(WELL, 3 * before.alpha) or (old.repeated and before.by_chance)
+    return clear and after.alpha > 2 * max(before.alpha, after.error)
 
 
 def _is_as_likely(rival: Reading, reading: Reading) -> bool:
     """Whether a rival is so strong that a guess should not stand."""
-    own, new = reading.score, rival.score
+    old, new = reading.score, rival.score
     if _overrules(rival, reading) or not new.agreement.real:
         return False
     if _is_turned(rival, reading):
-        weak = new.tasks > own.tasks or own.agreement.alpha <= 2 * own.agreement.error
+        weak = new.tasks > old.tasks or old.agreement.alpha <= 2 * old.agreement.error
         return weak and not reading.named
     return rival.cells != reading.cells or rival.layout != reading.layout
 
@@ -121,6 +135,6 @@ def _is_turned(rival: Reading, reading: Reading) -> bool:
 
 def _overrules(rival: Reading, reading: Reading) -> bool:
     """Whether a rival differs in something that the user said."""
-    said = reading.options.keywords().keys() & {"layout", "task", "worker", "label"}
-    differs = any(getattr(rival, name) != getattr(reading, name) for name in said)
-    return differs or ("layout" in said and _is_turned(rival, reading))
+    given = reading.options.keywords().keys() & {"layout", "task", "worker", "label"}
+    differs = any(getattr(rival, name) != getattr(reading, name) for name in given)
+    return differs or ("layout" in given and _is_turned(rival, reading))

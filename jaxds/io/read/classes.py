@@ -1,15 +1,16 @@
 """Turn the answers as typed into classes."""
 
 import re
+import shlex
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from jaxds.errors import InputError
-from jaxds.io.read.advice import SeveralQuestions
+from jaxds.io.read.advice import ALL_QUESTIONS, NO_MERGE, SeveralQuestions, StrayAnswers
 from jaxds.io.read.coded import EMPTY, Coded
 from jaxds.io.read.doubts import note_odd_classes
 from jaxds.io.read.limits import MAX_CLASSES
@@ -18,9 +19,8 @@ from jaxds.io.read.names import id_key, label_key, match_names, number, plain, t
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.ratings import as_numbers
 from jaxds.io.read.table import Answers
-from jaxds.notes import reading as notes
 from jaxds.notes.evidence import looks_like_ratings
-from jaxds.notes.phrases import SHOWN_NAMES, flag, listing, show
+from jaxds.notes.phrases import SHOWN_NAMES, count, flag, join, listing, show
 
 # A class has fewer spellings than this. So a column with this many times the limit of classes is
 # refused as free text before any spellings are merged.
@@ -29,6 +29,10 @@ _SPELLINGS_A_CLASS = 10
 _STRAY_RATIO = 10
 # Merging this share of the answers, and so many, is more than tidying.
 _LARGE_SHARE, _MANY = 0.25, 20
+
+
+class OutsideClasses(str):
+    """The note on answers that are not a declared class. A saved model makes it a warning."""
 
 
 def declare(classes: Any) -> tuple[Hashable, ...] | None:
@@ -56,7 +60,7 @@ def find_classes(answers: Answers, options: Options) -> Coded:
     refuse_free_text(answers.source, label.values, options)
     if options.missing:
         gaps = match_names(label.values, options.missing, labels=options.merge) >= 0
-        _note_skipped(answers, label, gaps, notes.marked_as_missing)
+        answers.notes += [_skipped(label, gaps, "marked as missing")] if gaps.any() else []
         label = label.keep(np.flatnonzero(~gaps))
     lists = _in_parts(answers, label, options)
     if options.one_label is not None:
@@ -93,10 +97,16 @@ def stray_warnings(label: Coded, worker: Coded) -> list[str]:
     givers = np.unique(label.codes[rows].astype(np.int64) << 32 | worker.codes[rows])
     classes, first, sizes = np.unique(givers >> 32, return_index=True, return_counts=True)
     strays = [
-        (label.values[at], int(uses[at]), worker.values[giver & 0xFFFFFFFF])
+        f"{show(label.values[at])} ({'once' if uses[at] == 1 else count(uses[at], 'time')}, "
+        f"by worker {show(worker.values[giver & 0xFFFFFFFF])})"
         for at, giver in zip(classes[sizes == 1], givers[first[sizes == 1]], strict=True)
     ]
-    return [notes.stray_answers(len(strays), strays[:SHOWN_NAMES])] if strays else []
+    warning = StrayAnswers(
+        f"Found {count(len(strays), 'stray answer')}, rare and given by one worker only: "
+        f"{join(strays[:SHOWN_NAMES], len(strays))}. Each counts as a class. To skip them, "
+        f"declare the real classes with {flag('classes', 'A,B,C')}."
+    )
+    return [warning] if strays else []
 
 
 def class_order(name: Any) -> tuple[Any, ...]:
@@ -123,9 +133,9 @@ def _in_parts(answers: Answers, label: Coded, options: Options) -> Coded:
     wanted = options.one_label
     guess = wanted is not None or (options.merge and options.classes is None)
     separator = find_separator(label, wanted) if guess else None
-    found = [split(value, separator) if separator else parts(value) for value in label.values]
-    lists = Coded(label.codes, found, label.times)
-    objects = [any(map(fields, labels)) for labels in found]
+    listed = [split(value, separator) if separator else parts(value) for value in label.values]
+    lists = Coded(label.codes, listed, label.times)
+    objects = [any(map(fields, labels)) for labels in listed]
     if options.classes is None and 2 * label.counts()[objects].sum() > label.counts().sum():
         rows = lists.where(lambda labels: any(map(fields, labels)))
         names = next(filter(None, map(fields, lists.at(int(rows.argmax())))))
@@ -138,21 +148,25 @@ def _in_parts(answers: Answers, label: Coded, options: Options) -> Coded:
 
 
 def _single_labels(answers: Answers, label: Coded, lists: Coded) -> Coded:
-    if all(found == (value,) for found, value in zip(lists.values, label.values, strict=True)):
+    if all(items == (value,) for items, value in zip(lists.values, label.values, strict=True)):
         return label
-    if (several := lists.where(lambda found: len(set(found)) > 1)).any():
-        found = tuple(dict.fromkeys(lists.at(row := int(several.argmax()))))
+    if (several := lists.where(lambda items: len(set(items)) > 1)).any():
+        items = tuple(dict.fromkeys(lists.at(row := int(several.argmax()))))
         boxes = {
             label_key(box): box for labels in lists.values for box in labels if box is not None
         }
         joined = isinstance(whole := label.at(row), str) and parse(whole) is whole
         raise SeveralQuestions(
-            notes.several_labels(answers.where(row), found, joined),
+            f"{answers.where(row)}: an answer holds several labels ({listing(items)}), and a task "
+            "has one true class. Each label is a question of yes or no. Choose one, as in "
+            f"{flag('one-label', shlex.quote(str(items[0])))}, or {ALL_QUESTIONS}."
+            + f" If such an answer is one class, use {NO_MERGE}."
+            * joined,
             {str(box): {"one_label": box} for box in sorted(boxes.values(), key=class_order)},
         )
-    single = lists.map(lambda found: found[0] if found and trim(found[0]) != "" else None)
+    single = lists.map(lambda items: items[0] if items and trim(items[0]) != "" else None)
     if emptied := label.total(label.filled & ~single.filled):
-        answers.notes.append(notes.empty_answers(emptied))
+        answers.notes.append(f"Skipped {count(emptied, 'empty answer')}.")
     return single
 
 
@@ -168,7 +182,7 @@ def _one_label(answers: Answers, label: Coded, wanted: Hashable) -> Coded:
             f"{answers.source}: no answer holds the label {show(wanted)}. "
             f"The labels found are {listing(seen)}."
         )
-    answers.notes.append(notes.yes_or_no(wanted))
+    answers.notes.append(f"Read each answer as yes or no for the label {show(wanted)}.")
     return binary
 
 
@@ -176,10 +190,16 @@ def _declared(answers: Answers, label: Coded, options: Options) -> Coded:
     classes = list(options.classes or ())
     positions = match_names(label.values, classes, labels=options.merge)
     if label.values and (positions == EMPTY).all():
-        raise InputError(notes.no_answer_in_classes(answers.source, classes, label.values))
-    _note_skipped(answers, label, positions == EMPTY, notes.outside_declared_classes)
-    found = zip(label.values, positions, label.counts().tolist(), strict=True)
-    _note_merged(answers.notes, [(old, classes[at], n) for old, at, n in found if at != EMPTY])
+        raise InputError(
+            f"{answers.source}: no answer is one of the expected classes ({listing(classes)}). "
+            f"The answers found are {listing(label.values)}."
+        )
+    if (outside := positions == EMPTY).any():
+        answers.notes.append(
+            OutsideClasses(_skipped(label, outside, "outside the declared classes"))
+        )
+    uses = zip(label.values, positions, label.counts().tolist(), strict=True)
+    _note_merged(answers.notes, [(old, classes[at], n) for old, at, n in uses if at != EMPTY])
     return label.recode(positions, classes)
 
 
@@ -208,18 +228,19 @@ def _merged(answers: Answers, label: Coded) -> Coded:
     return label.map(lambda value: names[label_key(value)])
 
 
-def _note_merged(told: list[str], changes: list[tuple[Any, Any, int]]) -> None:
+def _note_merged(messages: list[str], changes: list[tuple[Any, Any, int]]) -> None:
     changes = [(old, new, times) for old, new, times in changes if old not in (new, str(new))]
     if changes:
         total = sum(times for _, _, times in changes)
-        told.append(notes.merged_spellings(total, len(changes), changes[: 2 * SHOWN_NAMES]))
+        shown = [f"{show(x)} as {show(y)} ({n:,})" for x, y, n in changes[: 2 * SHOWN_NAMES]]
+        messages.append(
+            f"Merged spellings in {count(total, 'answer')}: read {join(shown, len(changes))}. "
+            f"To keep them apart, use {NO_MERGE}."
+        )
 
 
-def _note_skipped(
-    answers: Answers, label: Coded, skipped: np.ndarray, kind: Callable[..., str]
-) -> None:
-    if skipped.any():
-        uses, positions = label.counts(), np.flatnonzero(skipped)
-        commonest = positions[np.argsort(-uses[positions], kind="stable")][:SHOWN_NAMES]
-        shown = [(label.values[at], int(uses[at])) for at in commonest]
-        answers.notes.append(kind(int(uses[positions].sum()), len(positions), shown))
+def _skipped(label: Coded, skipped: np.ndarray, reason: str) -> str:
+    uses, positions = label.counts(), np.flatnonzero(skipped)
+    commonest = positions[np.argsort(-uses[positions], kind="stable")][:SHOWN_NAMES]
+    shown = join([f"{show(label.values[at])} ({uses[at]:,})" for at in commonest], len(positions))
+    return f"Skipped {count(int(uses[positions].sum()), 'answer')} {reason}: {shown}."

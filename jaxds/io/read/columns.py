@@ -1,6 +1,5 @@
-"""Find the task, worker and label columns, by the usual names or by the user's."""
+"""Find the task, worker and label columns: by the user's names, the usual names, or their cells."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -10,13 +9,16 @@ import numpy as np
 
 from jaxds.errors import InputError
 from jaxds.io.read.coded import Coded, count_pairs
+from jaxds.io.read.limits import MAX_CLASSES
 from jaxds.io.read.names import column_key, trim
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.table import Table
-from jaxds.notes.phrases import SHOWN_COLUMNS, listing, show
+from jaxds.notes.phrases import SHOWN_COLUMNS, flag, listing, show, split_names
 
 ROLES = ("task", "worker", "label")
 ROW_NUMBER = "#"  # in place of a column, where the rows have no names
+_NEARLY = 0.9
+_FEW_ANSWERS = 6  # fewer cannot show whether a column repeats its values
 
 
 def _spellings(words: str, endings: str = "") -> frozenset[str]:
@@ -103,25 +105,21 @@ def named(table: Table, wanted: Any, role: str) -> list[int]:
         wanted = split_names(wanted)
     positions = []
     for name in as_list(wanted):
-        if len(found := find(table, name)) != 1 and name != ROW_NUMBER:
-            problem = "more than one column" if found else "no column"
+        if len(hits := find(table, name)) != 1 and name != ROW_NUMBER:
+            problem = "more than one column" if hits else "no column"
             raise InputError(
                 f"{table.source} has {problem} {show(name)}, which was given as the {role}. "
                 + describe(table)
             )
-        positions += found
+        positions += hits
     return positions
 
 
 def find(table: Table, wanted: Any) -> list[int]:
     """The columns of a name. `#3` is a position from 0, and so is 3 if it is no name."""
-    found, place = matches(table.names, wanted), re.fullmatch(r"(#?)(\d+)", str(wanted))
-    by_place = place and int(place[2]) < len(table.names) and (place[1] or not found)
-    return [int(place[2])] if place and by_place else found
-
-
-def split_names(text: str) -> list[str]:
-    return next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [""])
+    hits, place = matches(table.names, wanted), re.fullmatch(r"(#?)(\d+)", str(wanted))
+    by_place = place and int(place[2]) < len(table.names) and (place[1] or not hits)
+    return [int(place[2])] if place and by_place else hits
 
 
 def spell(table: Table, positions: Sequence[int]) -> list[Any]:
@@ -155,6 +153,17 @@ def describe(table: Table) -> str:
     return f"The columns found are {listing(names, SHOWN_COLUMNS)}."
 
 
+def lacking_message(table: Table, lacking: Sequence[str]) -> str:
+    """The refusal of a table in which no column has these roles, or several have each."""
+    if not lacking:
+        return f"{table.source} can be read in more than one way. {describe(table)}"
+    return (
+        f"{table.source} has no {' or '.join(lacking)} column. {describe(table)} Name "
+        f"{'it' if len(lacking) == 1 else 'them'} with {flag(lacking[0], 'COLUMN')}"
+        f"{' and the like' * (len(lacking) > 1)}."
+    )
+
+
 def matches(columns: Sequence[Any], wanted: Any) -> list[int]:
     """Match exactly, as messages show it, loosely, or as a part: `tone` finds `Answer.tone`."""
     key = "" if str(wanted).startswith("#") else column_key(wanted)
@@ -174,8 +183,8 @@ def is_sure(name: Any, role: str) -> bool:
 
 def are_alike(column: Coded, other: Coded) -> bool:
     """Whether most cells of a column hold a value that the other column has too."""
-    uses, theirs = column.counts(), set(map(trim, other.values))
-    shared = np.array([trim(value) in theirs for value in column.values], bool)
+    uses, known = column.counts(), set(map(trim, other.values))
+    shared = np.array([trim(value) in known for value in column.values], bool)
     return bool(uses[shared].sum() >= 0.8 * uses.sum())
 
 
@@ -195,3 +204,45 @@ def _same(table: Table, left: int, right: int) -> bool:
     one, other = table.column(left), table.column(right)
     same_rows = bool((one.filled == other.filled).all())
     return same_rows and count_pairs(one, other) == len(one.values) == len(other.values)
+
+
+def holds_classes(column: Coded) -> bool:
+    """Whether a column repeats its values, as answers do and comments, times and ids do not."""
+    answers = int(column.filled.sum())
+    distinct = len(column.values)
+    return 0 < distinct <= (min(answers / 2, MAX_CLASSES) if answers >= _FEW_ANSWERS else answers)
+
+
+def answer_columns(
+    sample: Table, task: Coded, worker: Coded, among: Iterable[int]
+) -> tuple[list[int], list[int]]:
+    """The columns that could be answers: those that differ within a task, and those that do not.
+
+    What describes the worker, the task alone or the whole job is in neither list.
+    """
+    varying, steady = [], []
+    for at in among:
+        column = sample.column(at)
+        if len(column.values) < 2 or not holds_classes(column):
+            continue
+        tasks, answers = _distinct(task, column), column.filled.sum()
+        # No worker meets a task's text twice. Here and there it may be spelled in two ways.
+        once = count_pairs(worker, column) >= _NEARLY * answers
+        if once and _NEARLY**2 * count_pairs(task, column) <= tasks:
+            continue
+        if follows(column, task):
+            steady += [at] * (len(column.values) < tasks)
+        elif not follows(column, worker) or 2 * _distinct(worker, column) > answers:
+            # A few comments among empty cells are too few for `holds_classes` to tell.
+            comments = len(column.values) == answers < sample.height
+            varying += [at] * (not comments)
+    return varying, steady
+
+
+def follows(column: Coded, groups: Coded) -> bool:
+    """Whether a column has one value within each group."""
+    return count_pairs(groups, column) == _distinct(groups, column)
+
+
+def _distinct(groups: Coded, column: Coded) -> int:
+    return np.unique(groups.codes[column.filled & groups.filled]).size

@@ -14,8 +14,8 @@ from jaxds.io.read.numeric import refuse_ambiguous, to_numbers
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.sides import Said, Sides, as_ids, one_column, pairs_by_name, read_sides, unread
 from jaxds.io.read.sources import open_tables, split
-from jaxds.io.read.stacking import end_to_end
 from jaxds.io.read.table import Table
+from jaxds.io.read.tables import end_to_end
 from jaxds.io.read.tallies import with_frequencies
 from jaxds.model.comparisons import Comparisons
 from jaxds.notes import ranking as notes

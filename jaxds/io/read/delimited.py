@@ -21,7 +21,6 @@ from jaxds.io.read.limits import MAX_COLUMNS, MAX_FIELD_CHARACTERS, MAX_ROW_CHAR
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
 from jaxds.notes.phrases import flag
-from jaxds.notes.reading import quotes_as_text
 
 # On a tie the earlier wins: commas also occur in numbers and sentences, tabs hardly ever.
 _SEPARATORS = ("\t", ";", "|", ",")
@@ -36,7 +35,7 @@ Body = tuple[pl.DataFrame, Callable[[int], str]]  # the rows below the header, a
 Read = TypeVar("Read")
 
 
-def _own_parser() -> Any:
+def _private_parser() -> Any:
     """A second instance of Python's CSV parser: the limit of `csv` holds for the whole process."""
     spec: Any = find_spec("_csv")
     parser = module_from_spec(spec)
@@ -45,7 +44,7 @@ def _own_parser() -> Any:
     return parser
 
 
-csv = _own_parser()
+csv = _private_parser()
 
 
 def read_delimited(data: bytes, source: str, options: Options) -> Table:
@@ -107,7 +106,8 @@ def _leniently(read: Callable[..., Read], data: bytes, separator: str) -> tuple[
         # Many programs write tab-separated text with no quoting, and quotes as they come.
         if separator != "\t" or not _lines_are_rows(data, separator):
             raise
-        return read(quoted=False), [quotes_as_text()]
+        note = "Read quotation marks as ordinary text, since every line is a whole row."
+        return read(quoted=False), [note]
 
 
 def _lines_are_rows(data: bytes, separator: str) -> bool:

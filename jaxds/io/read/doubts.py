@@ -3,18 +3,17 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from jaxds.io.read.advice import Unclear, offer
+from jaxds.io.read.advice import NO_MERGE, Doubt, DoubtfulClass, Unclear
 from jaxds.io.read.coded import Coded
 from jaxds.io.read.evidence import WELL, agreement, classes_of, cross, sample_rows, sizes
 from jaxds.io.read.names import GAP_WORDS, label_key, match_names, number, trim
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers
-from jaxds.notes import reading as notes
+from jaxds.notes.phrases import count, flag, listing, show, typed
 
 # These often mean a gap too, but are just as often an answer.
 _POSSIBLE_GAPS = GAP_WORDS | {"none", "nil", "missing", "-", "--", "?", "."}
@@ -41,26 +40,35 @@ def skip_gaps(answers: Answers, options: Options, *, matrix: bool, full: bool) -
         if matrix and full and not gaps:
             gaps = {"-1"}
         elif matrix or (full and not gaps):
-            answers.warnings.append(offer(notes.minus_one_as_class(), {"missing": ["-1"]}))
+            warning = (
+                "-1 counts as a class here. If it means no answer, as in a Snorkel matrix, use "
+                f"{flag('missing', '-1')}."
+            )
+            answers.warnings.append(Doubt(warning, {"missing": ["-1"]}))
     if gaps:
         words = [value for value in label.values if label_key(value) in gaps]
         rows = label.where(words.__contains__)
         if options.classes is None and rows.mean() >= 0.1:
             _check_gaps(answers, words, signed=keys == {"-1", "0", "1"})
-        answers.skip(rows, partial(notes.skipped_gap_words, words=words))
+        unless = f"unless {flag('missing', repr(''))} is given"
+        answers.skip(rows, f"written as {listing(words)}, which means no answer {unless}")
 
 
 def _check_gaps(answers: Answers, words: list[str], signed: bool) -> None:
     """Workers agree on a class as much as on the others, and hardly on leaving a task out."""
     rows = sample_rows(answers.task)
     task, label = answers.task.codes[rows], answers.label.sample(rows)
-    own, rival = (agreement(task, classes_of(label, gaps).codes) for gaps in (words, ["0"]))
+    current, rival = (agreement(task, classes_of(label, gaps).codes) for gaps in (words, ["0"]))
     choices = [{"missing": gaps} for gaps in (["0"], [], words)[not signed :]]
-    if signed and rival.good and rival.above(own) and own.alpha < rival.alpha / 2:
-        raise Unclear(f"{answers.source}: {notes.gaps_may_be_answers(words)}", choices)
+    cause = (
+        f"Workers agree on {listing(words)} as on a class, though it usually means no answer. Say "
+        f"which answers mean none with {flag('missing', 'A,B')}; --missing '' keeps them all."
+    )
+    if signed and rival.good and rival.above(current) and current.alpha < rival.alpha / 2:
+        raise Unclear(f"{answers.source}: {cause}", choices)
     on_gaps = agreement(task, label.where(words.__contains__).astype(np.int32))
-    if on_gaps.good and on_gaps.alpha > 0.75 * own.alpha:
-        answers.warnings.append(offer(notes.gaps_may_be_answers(words), *choices))
+    if on_gaps.good and on_gaps.alpha > 0.75 * current.alpha:
+        answers.warnings.append(Doubt(cause, *choices))
 
 
 def note_odd_classes(answers: Answers, label: Coded, options: Options) -> None:
@@ -70,22 +78,37 @@ def note_odd_classes(answers: Answers, label: Coded, options: Options) -> None:
     words = [name for name, value in zip(label.values, values, strict=True) if value is None]
     odd = [name for name in words if re.search(r"\d", str(name))]
     if odd and len(scale) > len(odd):
-        answers.notes.append(notes.text_among_numbers(odd))
+        answers.notes.append(
+            f"The classes are numbers, except {listing(odd)}, read as text and put last. To set "
+            f"the order, use {flag('classes', 'A,B,C')}."
+        )
     numeric = len(scale) > 1 and all(label_key(name) in _POSSIBLE_GAPS for name in words)
     codes = len(words) > 1 and all(re.fullmatch("[A-Z]{2,5}", str(name)) for name in words)
     for at, name in enumerate(label.values):
         key = label_key(name)
-        if _FAILURE.fullmatch(key) and not _is_vocabulary(words):
-            told, kind = answers.warnings, notes.failure_as_class
-        elif (key in _POSSIBLE_GAPS and not codes) or _is_sentinel(key, scale):
-            told, kind = answers.warnings if numeric else answers.notes, notes.gap_word_as_class
-        else:
+        failure = bool(_FAILURE.fullmatch(key)) and not _is_vocabulary(words)
+        if not (failure or (key in _POSSIBLE_GAPS and not codes) or _is_sentinel(key, scale)):
             continue
         rows = label.codes == at
-        stray = kind is notes.failure_as_class and label.total(rows) < 2 and not key.startswith("#")
-        if not stray and (options.missing != () or key.startswith("#")):
-            found = kind(name, label.total(rows), answers.where(int(rows.argmax())))
-            told.append(offer(found, {"missing": [*(options.missing or ()), name]}))
+        stray = failure and label.total(rows) < 2
+        if key.startswith("#") or not (stray or options.missing == ()):
+            cause = _as_class(name, label.total(rows), answers.where(int(rows.argmax())), failure)
+            messages = answers.warnings if failure or numeric else answers.notes
+            messages.append(_may_be_missing(cause, name, options.missing))
+
+
+def _as_class(name: Any, answers: int, place: str, failure: bool) -> str:
+    but = ", but looks like a failure and not a verdict" * failure
+    return f"{show(name)} counts as a class ({count(answers, 'answer')}, first at {place}){but}."
+
+
+def _may_be_missing(cause: str, name: Any, missing: tuple[Any, ...] | None) -> DoubtfulClass:
+    value = text if (text := typed(name))[0] in "'-" else f"'{text}'"
+    return DoubtfulClass(
+        f"{cause} If it means no answer, treat it as missing with {flag('missing', value)}; "
+        "--missing '' confirms that it is a class.",
+        {"missing": [*(missing or ()), name]},
+    )
 
 
 def _is_vocabulary(words: list[Any]) -> bool:
@@ -118,8 +141,8 @@ def check_in_tasks(answers: Answers, options: Options) -> None:
             _check_outage(answers, task, classes, label, rows)
         for at in _abstentions(task, worker, classes) if len(classes.values) > 2 else ():
             name = label.at(int(np.argmax(classes.codes == at)))
-            choice = {"missing": [*(options.missing or ()), name]}
-            answers.warnings.insert(0, offer(notes.class_by_chance(name), choice))
+            cause = f"Workers agree on {show(name)} only by chance, and well on the other classes."
+            answers.warnings.insert(0, _may_be_missing(cause, name, options.missing))
 
 
 def _check_merges(answers: Answers, task: np.ndarray, worker: np.ndarray, label: Coded) -> None:
@@ -131,12 +154,15 @@ def _check_merges(answers: Answers, task: np.ndarray, worker: np.ndarray, label:
     for group in twins:
         rows = np.isin(label.codes, group)
         both = sizes(worker[rows]) > sizes(cross(worker[rows], label.codes[rows]))
-        found = agreement(task[rows], label.codes[rows], worker[rows])
+        usage = agreement(task[rows], label.codes[rows], worker[rows])
         # A batch that another program wrote spells every class its own way, and never mixes.
-        batches = found.alpha > 0.99 and 2 * len(twins) > len(spellings)
-        if both.mean() >= 0.5 and found.good and not batches:
-            told = notes.spellings_kept_apart([label.values[at] for at in group])
-            answers.warnings.append(offer(told, {"merge": False}))
+        batches = usage.alpha > 0.99 and 2 * len(twins) > len(spellings)
+        if both.mean() >= 0.5 and usage.good and not batches:
+            warning = (
+                f"Merged {listing(label.values[at] for at in group)}, but the same workers use "
+                f"each, and agree on where. If they are different classes, use {NO_MERGE}."
+            )
+            answers.warnings.append(Doubt(warning, {"merge": False}))
             return
 
 
@@ -173,5 +199,5 @@ def _check_outage(
         if unbroken and word and (1 - disputed[others].mean()) ** len(run) < 0.002:
             name = label.at(first := int(np.argmax(classes.codes == at)))
             total = answers.label.counts()[list(answers.label.values).index(name)]
-            told = notes.failure_as_class(name, int(total), answers.where(int(rows[first])))
-            answers.warnings.append(offer(told, {"missing": [name]}))
+            cause = _as_class(name, int(total), answers.where(int(rows[first])), failure=True)
+            answers.warnings.append(_may_be_missing(cause, name, None))

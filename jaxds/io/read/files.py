@@ -4,6 +4,7 @@ import io
 import os
 import re
 import sys
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -17,7 +18,7 @@ from jaxds.errors import InputError, require_memory
 from jaxds.io.paths import PARQUET, files_in
 from jaxds.io.read import frames
 from jaxds.io.read.delimited import read_delimited
-from jaxds.io.read.exports.unsupported import refuse_markup
+from jaxds.io.read.exports.splitters import refuse_markup
 from jaxds.io.read.json_text import looks_like_json, read_json
 from jaxds.io.read.limits import MAX_UNPACKED_BYTES, check_shape
 from jaxds.io.read.options import Options
@@ -74,9 +75,9 @@ def scan_parquet(source: str) -> pl.LazyFrame:
             "Name the files in it instead."
         )
     keys = {step.partition("=")[0]: pl.String for step in parts[0].parts[:-1] if "=" in step}
-    own = any("=" in str(part.relative_to(path).parent) for part in parts)
+    keyed = any("=" in str(part.relative_to(path).parent) for part in parts)
     return pl.scan_parquet(
-        parts, glob=False, hive_partitioning=own, hive_schema=keys if own else None
+        parts, glob=False, hive_partitioning=keyed, hive_schema=keys if keyed else None
     )
 
 
@@ -153,8 +154,6 @@ def open_packed(file: IO[bytes], source: str) -> IO[bytes] | io.BufferedIOBase |
         if re.match(mark, data):
             return import_module(module).open(file)
     if data.startswith(b"PK\x03\x04"):
-        import zipfile
-
         archive = zipfile.ZipFile(file)
         names = [name for name in archive.namelist() if not re.search("^__MACOSX/|/$", name)]
         if len(names) != 1:

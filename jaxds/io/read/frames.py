@@ -113,9 +113,9 @@ def from_rows(rows: Sequence[Any], source: str, options: Options) -> Table:
     expected = width if named or options.layout in ("wide", "matrix") else 3
     for at, row in enumerate(rows):
         if not is_list(row) or len(row) != expected:
-            found = count(len(row), "value") if is_list(row) else f"a lone {type(row).__name__}"
+            actual = count(len(row), "value") if is_list(row) else f"a lone {type(row).__name__}"
             raise InputError(
-                f"{source}, {row_number(at)}: expected {expected} values, and found {found}. "
+                f"{source}, {row_number(at)}: expected {expected} values, and found {actual}. "
                 f"Give (task, worker, label) rows, or equal rows with {flag('layout', 'matrix')}."
             )
     header = options.layout != "matrix" and columns.count_roles(rows[0], Options()) == 3

@@ -17,8 +17,7 @@ from jaxds.io.read.columns import count_roles
 from jaxds.io.read.names import label_key, number, trim
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
-from jaxds.notes.phrases import flag
-from jaxds.notes.reading import closing_fence, repeated_headers, title_rows, totals_row, units_row
+from jaxds.notes.phrases import count, flag, show
 
 SAMPLE_ROWS = 200  # enough for the classes to recur, which tells answers from a header
 TITLE_ROWS = 50  # a header further down is not looked for
@@ -32,6 +31,18 @@ Row = Sequence[str | None]
 class Start(NamedTuple):
     row: int  # the header, or else the first row of data
     header: bool
+
+
+class SkippedHeaders(str):
+    """A note that keeps its count, so that a stream can add up those of its blocks."""
+
+    rows: int
+
+    @classmethod
+    def of(cls, rows: int) -> "SkippedHeaders":
+        note = cls(f"Skipped {count(rows, 'repeated header row')}.")
+        note.rows = rows
+        return note
 
 
 def find_start(sample: Sequence[Row], source: str, options: Options) -> Start:
@@ -72,7 +83,9 @@ def make_table(
     table = Table(source, names, cells, body.height, place, start.header, text=True)
     titles = [cell for row in sample[: start.row] if (cell := next(filter(None, row), "").strip())]
     if titles:
-        table.notes.append(title_rows(len(titles), titles[0]))
+        table.notes.append(
+            f"Skipped {count(len(titles), 'row')} above the table, starting with {show(titles[0])}."
+        )
     if start.header and body.height:
         table = _without_total(_without_headers(table, body), body)
         table = _without_units(table, body.head(1).cast(pl.String).row(0))
@@ -113,8 +126,8 @@ def _under_groups(above: Row, names: Sequence[Hashable]) -> list[Hashable] | Non
     groups: Any = accumulate(upper, lambda left, cell: cell or left)  # a merged cell comes once
     twice = Counter(names)
     joined: list[Hashable] = [
-        f"{group}: {name}" if name and twice[name] > 1 else name or own
-        for group, own, name in zip(groups, upper, names, strict=True)
+        f"{group}: {name}" if name and twice[name] > 1 else name or above_it
+        for group, above_it, name in zip(groups, upper, names, strict=True)
     ]
     return joined if len(set(filter(None, joined))) == sum(map(bool, joined)) else None
 
@@ -203,7 +216,8 @@ def _without_units(table: Table, first: Row) -> Table:
     columns = [table.column(at) for at in filled]
     if any(np.count_nonzero(column.codes == column.codes[0]) > 1 for column in columns):
         return table
-    return table.without(np.arange(table.height) == 0, units_row(table.place(0)))
+    note = f"Skipped the row of units or dashes at {table.place(0)}."
+    return table.without(np.arange(table.height) == 0, note)
 
 
 def _without_headers(table: Table, body: pl.DataFrame) -> Table:
@@ -223,7 +237,7 @@ def _without_headers(table: Table, body: pl.DataFrame) -> Table:
             return table
     copies = np.zeros(table.height, bool)
     copies[rows.to_numpy()] = True
-    return table.without(copies, repeated_headers(len(rows)))
+    return table.without(copies, SkippedHeaders.of(len(rows)))
 
 
 def _without_total(table: Table, body: pl.DataFrame) -> Table:
@@ -238,8 +252,8 @@ def _without_total(table: Table, body: pl.DataFrame) -> Table:
             and all(number(cell) is not None for _, cell in sums)
             and (body.to_series(column) == name).sum() == 1
         ):
-            place = table.place(last := table.height - back)
-            note = closing_fence(place) if name.strip() == _FENCE else totals_row(name, place)
+            what = "Markdown fence" if name.strip() == _FENCE else f"row of totals {show(name)}"
+            note = f"Skipped the {what} at {table.place(last := table.height - back)}."
             return table.without(np.arange(table.height) == last, note)
         break
     return table

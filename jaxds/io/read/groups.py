@@ -9,12 +9,11 @@ import numpy as np
 
 from jaxds.io.read import columns
 from jaxds.io.read.coded import concatenate
-from jaxds.io.read.derived import answer_grid, row_agreement
+from jaxds.io.read.columns import holds_classes
 from jaxds.io.read.evidence import WELL, Agreement, thinned
 from jaxds.io.read.names import stem
 from jaxds.io.read.options import Options
-from jaxds.io.read.questions import holds_classes
-from jaxds.io.read.screening import Screening, is_verdict
+from jaxds.io.read.screening import Screening, answer_grid, is_verdict, row_agreement
 from jaxds.io.read.table import Table
 
 _BREAK = re.compile(r"[\W_]+|(?<=\d)(?=[^\W\d_])|(?<=[a-z])(?=[A-Z])|(?<=[^\W\d_])(?=\d)")
@@ -31,7 +30,7 @@ class Group(NamedTuple):
 
 
 def find_questions(
-    table: Table, among: list[int], found: Screening, options: Options, turned: bool
+    table: Table, among: list[int], panel: Screening, options: Options, turned: bool
 ) -> tuple[list[Group], bool]:
     """The groups of columns, if there are several, and whether they stand clearly apart."""
     likely: list[Group] = []
@@ -48,10 +47,10 @@ def find_questions(
             return groups, True
         close = within.good and within.above(across) and across.alpha < 0.75 * within.alpha
         likely = groups if close and len(workers) <= _PANEL else likely
-    for sets in (_in_turns(table, found.workers) if turned else [], found.kinds):
+    for sets in (_in_turns(table, panel.workers) if turned else [], panel.kinds):
         if len(sets) > 1:
             return [Group(str(table.names[x[0]]), x) for x in sets], True
-    if not turned and (groups := _by_agreement(table, found.workers, options)):
+    if not turned and (groups := _by_agreement(table, panel.workers, options)):
         return groups, True
     return likely, options.every_question and bool(likely)
 
@@ -66,7 +65,7 @@ def _in_turns(table: Table, among: list[int]) -> list[list[int]]:
     same = defaultdict(list)
     for at in among:
         same[table.names[at]].append(at)
-    return [found for found in same.values() if len(found) > 1]
+    return [group for group in same.values() if len(group) > 1]
 
 
 def _by_parts(table: Table, among: list[int]) -> Iterator[list[Group]]:
@@ -147,7 +146,7 @@ def _compare(table: Table, groups: list[Group], options: Options) -> tuple[Agree
     grid = answer_grid(table, [at for group in groups for at in group.columns], options)
     group = np.repeat(np.arange(len(groups)), [len(x.columns) for x in groups])
     inside = [row_agreement(grid[:, group == at]) for at in range(len(groups))]
-    alpha, error = np.array([found for found in inside if found.error < 1] or [Agreement()]).T
+    alpha, error = np.array([x for x in inside if x.error < 1] or [Agreement()]).T
     return Agreement(alpha.mean(), np.linalg.norm(error) / len(error)), row_agreement(grid, group)
 
 

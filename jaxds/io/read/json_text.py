@@ -55,11 +55,11 @@ def _skip(text: str, position: int) -> int:
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Build an object, but do not let a repeated key silently replace an answer."""
-    found = dict(pairs)
-    for key, value in pairs if len(found) < len(pairs) else ():
-        if found[key] != value:
+    result = dict(pairs)
+    for key, value in pairs if len(result) < len(pairs) else ():
+        if result[key] != value:
             raise KeyError(key)
-    return found
+    return result
 
 
 def _values(text: str, source: str) -> Iterator[tuple[int, Any]]:

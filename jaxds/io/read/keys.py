@@ -9,7 +9,7 @@ from jaxds.io.read import columns
 from jaxds.io.read.coded import EMPTY, Coded, encode
 from jaxds.io.read.evidence import count_alike, cross, many_pairs
 from jaxds.io.read.table import Table
-from jaxds.notes.reading import written_once
+from jaxds.notes.phrases import listing
 
 _BLANK = 0.25  # fewer empty cells than this share are mistakes, and no way of writing
 _MOST_COLUMNS = 5  # that name a task together
@@ -46,7 +46,8 @@ def fill_down(table: Table, key: Sequence[int]) -> Table:
     before = np.all([table.column(at).filled for at in key], axis=0)
     if before[used].mean() > 1 - _BLANK or _count_alike(whole, key):
         return table
-    return whole.noting(written_once([table.names[at] for at in once]))
+    names = listing(table.names[at] for at in once)
+    return whole.noting(f"Read each empty cell in {names} as the name above it.")
 
 
 def _is_written_once(codes: np.ndarray) -> bool:

@@ -17,7 +17,7 @@ from jaxds.io.read.options import Options
 from jaxds.io.read.reading import Reading
 from jaxds.io.read.sides import find_comparisons
 from jaxds.io.read.table import Answers, Table
-from jaxds.notes import reading as notes
+from jaxds.notes.phrases import count, flag, listing, show
 
 
 def find_answers(table: Table, options: Options) -> Answers:
@@ -26,7 +26,11 @@ def find_answers(table: Table, options: Options) -> Answers:
         raise InputError(f"{table.source} holds no answers: it has no rows of data.")
     if (sides := find_comparisons(table, options.label)) is None:
         return _find_answers(table, options)
-    cause = notes.side_by_side(*(table.names[at] for at in sides.pair[:2]))
+    left, right = (show(table.names[at]) for at in sides.pair[:2])
+    cause = (
+        f"The rows are side-by-side comparisons of {left} and {right}, and labels for such pairs "
+        "are no ranking of the items. To rank them, use:"
+    )
     choices = [{"command": "rank", "sheet": table.sheet}]
     # A label that names a side says something of its pair. One that names an item needs a task.
     has_task = options.task is not None or columns.usual(table.names, "task")
@@ -80,9 +84,8 @@ def _choose(table: Table, options: Options) -> Reading:
                 return _only(proposed)
     lacking = [role for role in columns.ROLES if role not in roles]
     best = [x for x in ranked[:FEW] if x.score.merit >= ranked[0].score.merit - 0.3]
-    cause = notes.no_clear_reading(table.source, lacking, columns.describe(table))
     shown = [reading for reading in best if reading.score.meetings] + readings
-    raise Unclear(cause, [reading.keywords() for reading in shown])
+    raise Unclear(columns.lacking_message(table, lacking), [x.keywords() for x in shown])
 
 
 def _only(readings: list[Reading]) -> Reading:
@@ -92,12 +95,11 @@ def _only(readings: list[Reading]) -> Reading:
         return first
     if first.layout == "wide" and not (first.options.layout or first.named or first.names):
         turned = [question.turned() for question in readings]
-        own, other = (rank(way)[0].score for way in (readings, turned))
-        readings = turned if other.agreement.real and other.merit > own.merit else readings
+        upright, other = (rank(way)[0].score for way in (readings, turned))
+        readings = turned if other.agreement.real and other.merit > upright.merit else readings
     if len({tuple(x.cells) for x in readings}) > 1 or first.table.steps:
         raise ask(readings)
-    cause = notes.no_clear_reading(first.table.source, [], columns.describe(first.table))
-    raise Unclear(cause, [reading.keywords() for reading in rank(readings)])
+    raise Unclear(columns.lacking_message(first.table, []), [x.keywords() for x in rank(readings)])
 
 
 def _propose(table: Table, options: Options) -> wide.Proposal:
@@ -129,9 +131,9 @@ def _is_long(table: Table, options: Options) -> bool:
             return True
         sure = [table.column(at) for at in workers if columns.is_sure(table.names[at], "worker")]
         return any(len(ids.values) < ids.filled.sum() for ids in sure)
-    said = [options.task is not None, options.worker is not None]
-    if options.label is not None or len(used := table.used()) != 3 or any(said):
-        return options.label is not None or (all(said) and len(used) == 3)
+    given = [options.task is not None, options.worker is not None]
+    if options.label is not None or len(used := table.used()) != 3 or any(given):
+        return options.label is not None or (all(given) and len(used) == 3)
     many = len(table.column(used[0]).values) >= 10  # so that a task equals its label by accident
     matrix = Reading(table.sample(thinned(table.height, 2_000)), options, "wide", [], used)
     rows = long.are_rows(*map(table.column, used))
@@ -156,9 +158,9 @@ def _any_readings(table: Table, options: Options) -> Iterator[Reading]:
         yield from () if reshaping.lists_votes(sheet) else (sheet, sheet.turned())
     yield from wide.as_counts(table, options)
     known = {
-        role: found
-        for role, found in long.named_roles(table, options)[0].items()
-        if getattr(options, role) is not None or columns.is_sure(table.names[found[0]], role)
+        role: places
+        for role, places in long.named_roles(table, options)[0].items()
+        if getattr(options, role) is not None or columns.is_sure(table.names[places[0]], role)
     }
     panels = [x.cells for x in sheets if len(x.cells) > (2 if x.score.agreement.good else 6)]
     yield from long.by_cells(table, options, known, but=[at for x in panels for at in x])
@@ -166,20 +168,22 @@ def _any_readings(table: Table, options: Options) -> Iterator[Reading]:
 
 def _rivals(reading: Reading) -> Iterator[Reading]:
     """The readings close to this one, and where it is surely flawed all that names allow."""
-    table, options, own = reading.table, reading.options, reading.score
+    table, options, score = reading.table, reading.options, reading.score
     if reading.layout == "counts":
         return
     by_names = reading.layout == "long" and reading.named
     sure = by_names and columns.is_sure(table.names[reading.worker[0]], "worker")
-    if own.meetings and table.layout != "long" and (own.agreement.by_chance or not sure):
+    if score.meetings and table.layout != "long" and (score.agreement.by_chance or not sure):
         turned = reading.turned()
-        yield from [turned] * (not sure or turned.score.tasks > own.tasks)
+        yield from [turned] * (not sure or turned.score.tasks > score.tasks)
     yield from (long if reading.layout == "long" else wide).neighbours(reading)
-    unsaid = replace(options, layout=None, task=None, worker=None, label=None)
-    flawed = own.many_repeats or (own.meetings and not own.agreement.real and not own.abstains)
-    if flawed and not reading.names and not (by_names and unsaid == options) and not table.layout:
-        yield from long.by_names(table, unsaid) if table.header else ()
-        yield from _any_readings(table, unsaid)
+    free = replace(options, layout=None, task=None, worker=None, label=None)
+    flawed = score.many_repeats or (
+        score.meetings and not score.agreement.real and not score.abstains
+    )
+    if flawed and not reading.names and not (by_names and free == options) and not table.layout:
+        yield from long.by_names(table, free) if table.header else ()
+        yield from _any_readings(table, free)
 
 
 def _read_long(reading: Reading) -> Answers:
@@ -187,12 +191,16 @@ def _read_long(reading: Reading) -> Answers:
     table, answers, roles = reading.table, _with_gold(reading), reading.column_names()
     plain = [column_key(name) for names in roles.values() for name in names] == [*columns.ROLES]
     if table.layout == "keyed":
-        answers.notes.append(notes.nested_keys(bool(reading.task[0])))
+        outer, inner = ("workers", "tasks") if reading.task[0] else ("tasks", "workers")
+        answers.notes.append(f"Read the outer keys as {outer} and the inner keys as {inner}.")
     elif not table.header:
-        guessed = len(table.names) == 3 and not (reading.options.layout or table.layout)
-        answers.notes += [notes.three_columns(as_rows=True)] * guessed
+        if len(table.names) == 3 and not (reading.options.layout or table.layout):
+            answers.notes.append(
+                "Took the three columns as (task, worker, label). If they are three workers, use "
+                f"{flag('layout', 'matrix')}."
+            )
     elif not plain or any(len(columns.usual(table.names, role)) > 2 for role in roles):
-        answers.notes.append(notes.chosen_columns(roles))
+        answers.notes.append(f"Read {reading.describe()}.")
     return answers
 
 
@@ -203,11 +211,23 @@ def _read_sheet(reading: Reading) -> Answers:
     empty = table.height * len(reading.cells) - int(answers.label.filled.sum())
     key, cells = ([table.names[at] for at in x] for x in (reading.key, reading.cells))
     turned, names = reading.layout == "transposed", set(reading.names or cells)
-    answers.notes.append(notes.rows_and_columns(turned, key, cells * table.header, empty))
+    row, column = ("worker", "task") if turned else ("task", "worker")
+    place = listing(key) if table.header and set(key) - {""} else "the column without a header"
+    answers.notes.append(
+        f"Read a row for each {row} ({f'named in {place}' if key else 'numbered from 0'}) and a "
+        f"column for each {column} ({listing(cells) if table.header else 'there is no header'})"
+        + (f", with {count(empty, 'empty cell')}." if empty else ".")
+    )
     if not table.header and len(table.names) == 3 and options.layout is None:
-        answers.notes.append(notes.three_columns(as_rows=False))
+        answers.notes.append(
+            "Took the three columns as three workers. If they are (task, worker, label), use "
+            f"{flag('layout', 'long')}."
+        )
     if not turned and (renamed := [name for name in answers.worker.values if name not in names]):
-        answers.warnings.append(notes.unnamed_columns(renamed))
+        answers.warnings.append(
+            "Some columns have no name of their own, and count as separate workers: "
+            f"{listing(renamed)}."
+        )
     if options.missing is None:
         matrix = options.layout == "matrix" or not table.header
         skip_gaps(answers, options, matrix=matrix, full=not empty)

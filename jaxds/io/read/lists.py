@@ -33,17 +33,16 @@ def parse(value: Any) -> Any:
 
 def parts(value: Any) -> tuple[Any, ...]:
     """The labels in one answer. An object that is no mere wrapping stays whole, as JSON."""
-    found = parse(value)
-    if isinstance(found, dict) and len(found) == 1 and found.keys() <= _VALUE_FIELDS:
-        ((field, found),) = found.items()
-        if field == "taxonomy" and isinstance(found, list):
-            found = [" > ".join(map(str, x)) if isinstance(x, list) else x for x in found]
-        found = [
-            x if isinstance(x, dict | list) else str(x) for x in _listed(found) if x is not None
-        ]
-    if not isinstance(found, list | tuple):
+    parsed = parse(value)
+    if isinstance(parsed, dict) and len(parsed) == 1 and parsed.keys() <= _VALUE_FIELDS:
+        ((field, parsed),) = parsed.items()
+        if field == "taxonomy" and isinstance(parsed, list):
+            parsed = [" > ".join(map(str, x)) if isinstance(x, list) else x for x in parsed]
+        labels = parsed if isinstance(parsed, list) else [parsed]
+        parsed = [x if isinstance(x, dict | list) else str(x) for x in labels if x is not None]
+    if not isinstance(parsed, list | tuple):
         return (value,)
-    inner = map(plain, found)
+    inner = map(plain, parsed)
     return tuple(y for x in inner for y in (parts(x) if isinstance(parse(x), dict) else (x,)))
 
 
@@ -66,8 +65,8 @@ def is_wrapped(answer: Any) -> bool:
 
 def fields(answer: Any) -> list[str]:
     """The fields of an answer that is an object, such as a span or a box."""
-    found = parse(answer)
-    return list(map(str, found)) if isinstance(found, dict) else []
+    parsed = parse(answer)
+    return list(map(str, parsed)) if isinstance(parsed, dict) else []
 
 
 def split(value: Any, separator: str) -> tuple[Any, ...]:
@@ -97,7 +96,3 @@ def find_separator(label: Coded, wanted: Any = None) -> str | None:
         if enough and 2 * known > sum(map(uses.__getitem__, joined)) and alone & company.keys():
             return separator
     return None
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]

@@ -6,17 +6,16 @@ from itertools import product
 
 from jaxds.errors import InputError
 from jaxds.io.read import columns
-from jaxds.io.read.advice import hesitate
+from jaxds.io.read.advice import ALL_QUESTIONS, Unclear
 from jaxds.io.read.choice import ask
 from jaxds.io.read.coded import Coded, count_pairs
+from jaxds.io.read.columns import answer_columns, follows, holds_classes
 from jaxds.io.read.evidence import SAMPLE, WELL, sample_rows, thinned
 from jaxds.io.read.keys import combine, complete
 from jaxds.io.read.options import Options
-from jaxds.io.read.questions import answer_columns, follows, holds_classes
 from jaxds.io.read.reading import Reading, Roles
 from jaxds.io.read.table import Table
-from jaxds.notes.phrases import show
-from jaxds.notes.reading import further_questions, label_constant_in_tasks
+from jaxds.notes.phrases import flag, listing, show, typed
 
 _TRIED = 6  # columns for each role that no name fills
 
@@ -24,10 +23,10 @@ _TRIED = 6  # columns for each role that no name fills
 def named_roles(table: Table, options: Options) -> list[Roles]:
     """The columns that the user, the format or the usual names give to roles, in each way."""
     given = {role: columns.named(table, getattr(options, role), role) for role in columns.ROLES}
-    ways = [table.roles | {role: found for role, found in given.items() if found}]
+    ways = [table.roles | {role: hits for role, hits in given.items() if hits}]
     for role in (role for role in ("worker", "label", "task") if role not in ways[0]):
-        found = [(x, columns.choose(table, role, _taken(x))) for x in ways]
-        ways = [x | {role: [at]} for x, choices in found for at in choices] or ways
+        hits = [(x, columns.choose(table, role, _taken(x))) for x in ways]
+        ways = [x | {role: [at]} for x, choices in hits for at in choices] or ways
     if len(table.used()) == 3 and (not table.header or (options.layout and not ways[0])):
         lacking = [role for role in columns.ROLES if role not in ways[0]]
         return [ways[0] | {x: [at] for x, at in zip(lacking, _spare(table, ways[0]), strict=False)}]
@@ -36,12 +35,12 @@ def named_roles(table: Table, options: Options) -> list[Roles]:
 
 def by_names(table: Table, options: Options) -> list[Reading]:
     """The readings in which names say which are the tasks and the workers."""
-    found = []
+    readings = []
     for roles in named_roles(table, options):
         if "task" in roles and "worker" in roles:
             labels = roles.get("label") or find_questions(table, roles, _spare(table, roles))
-            found += [long_reading(table, options, roles | {"label": [at]}) for at in labels]
-    return found
+            readings += [long_reading(table, options, roles | {"label": [at]}) for at in labels]
+    return readings
 
 
 def by_cells(
@@ -69,17 +68,17 @@ def by_cells(
 
 def neighbours(reading: Reading) -> Iterator[Reading]:
     """The readings that differ in one role, or in none but the further columns of the task."""
-    table, own, roles = reading.table, reading.score, reading.roles()
+    table, score, roles = reading.table, reading.score, reading.roles()
     if not (spare := _spare(table, roles)):
         return
     sample = _some_tasks(reading.whole, roles)
     task = combine(sample, reading.task)
-    same = [at for at in spare if own.meetings and follows(sample.column(at), task)]
-    sure = own.meetings and columns.is_sure(table.names[reading.worker[0]], "worker")
-    weak = not own.agreement.real or own.agreement.alpha < WELL / 3
-    roles_to_free = ["", "task", "worker"][: 3 - sure] if own.repeated else ["task", "label"]
+    same = [at for at in spare if score.meetings and follows(sample.column(at), task)]
+    sure = score.meetings and columns.is_sure(table.names[reading.worker[0]], "worker")
+    weak = not score.agreement.real or score.agreement.alpha < WELL / 3
+    roles_to_free = ["", "task", "worker"][: 3 - sure] if score.repeated else ["task", "label"]
     for free in (x for x in roles_to_free if x != "label" or weak):
-        known = {role: found for role, found in roles.items() if role != free}
+        known = {role: places for role, places in roles.items() if role != free}
         yield from by_cells(table, reading.options, known, but=same)
 
 
@@ -99,20 +98,27 @@ def with_other_questions(reading: Reading) -> Reading:
         return reading
     label, others = table.column(reading.label[0]), []
     for at in _answer_columns(_some_tasks(reading.whole, roles), roles, spare)[0]:
-        found = (other := replace(reading, label=[at])).score.agreement
+        level = (other := replace(reading, label=[at])).score.agreement
         alike = at in columns.having(table.names, "label") or columns.are_alike(
             table.column(at), label
         )
         steady = reading.score.agreement.alpha == 1 and not options.every_question
-        if steady and alike and found.alpha + 2 * found.error > WELL / 2:
-            cause = label_constant_in_tasks(table.names[reading.label[0]], table.names[at])
-            hesitate(table, cause, [other.keywords(), reading.keywords()], refuse=True)
-        if found.real or (options.every_question and (alike or found.alpha >= WELL)):
+        if steady and alike and level.alpha + 2 * level.error > WELL / 2:
+            raise Unclear(
+                f"{table.source}: {show(table.names[reading.label[0]])} never differs within a "
+                f"task, as the truth would, and {show(table.names[at])} does.",
+                [other.keywords(), reading.keywords()],
+            )
+        if level.real or (options.every_question and (alike or level.alpha >= WELL)):
             others.append(other)
     if others and options.every_question:
         raise ask(sorted([reading, *others], key=lambda question: question.label[0]))
-    names = [table.names[other.label[0]] for other in others]
-    return replace(reading, table=table.noting(further_questions(names))) if names else reading
+    if names := [table.names[other.label[0]] for other in others]:
+        table = table.noting(
+            f"Workers also agree on {listing(names)}. Choose another question, as in "
+            f"{flag('label', typed(names[0]))}, or {ALL_QUESTIONS}."
+        )
+    return reading.on(table)
 
 
 def find_questions(table: Table, roles: Roles, among: list[int], steady: bool = True) -> list[int]:

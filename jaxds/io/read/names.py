@@ -4,13 +4,14 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from jaxds.data import PackedNames
 from jaxds.io.read.options import as_list
 from jaxds.notes.phrases import show
 
@@ -26,6 +27,15 @@ _NUMBER = re.compile(r"[+-]?(\d{1,40}(,\d\d?|\.\d{0,40})?|\.\d{1,40})(e[+-]\d\d?
 # What spreadsheets, R and pandas write for a gap.
 GAP_WORDS = frozenset({"na", "n/a", "nan", "null", "#n/a", "<na>"})
 _TRUTH_VALUES = {"true": "1", "false": "0", "1": "true", "0": "false"}
+# In a CSV file that a person opens, an apostrophe guards text that a spreadsheet would run.
+FORMULA = r"^(\s*[=+@]|\s*-([^\d.]|.*[^\d.]|.*\n)|[\t\r])"
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)(r?uary|ch|il|e|y|ust|ember|ober)?"
+# That, and text that it saves differently: 007, 1e5, a long number, true, 1.10, 3-4 and Mar-1.
+CHANGED = (
+    rf"(?i){FORMULA}|^(-?0\d+|-?\d{{12,}}|[\d.]+e[+-]?\d+|true|false)$"
+    r"|^-?(\d+-|\d*[\s.,:/%$€£()])[\d\s.,:/%$€£()-]*$"
+    rf"|^(\d+[ /-]?{_MONTH}([ /-]?\d+)?|{_MONTH}[ /-]?\d+)$"
+)
 
 
 def plain(value: Any) -> Any:
@@ -104,9 +114,9 @@ def match_names(names: Iterable[Any], known: Iterable[Any], *, labels: bool) -> 
     The closest spelling wins, so `a` and `A` stay apart where both are known.
     """
     wanted, targets = list(map(plain, as_list(names))), list(map(plain, as_list(known)))
-    found = np.full(len(wanted), -1, np.int32)
+    result = np.full(len(wanted), -1, np.int32)
     for key in (str, id_key, label_key) if labels else (str, id_key):
-        pending = [row for row in np.flatnonzero(found < 0).tolist() if wanted[row] is not None]
+        pending = [row for row in np.flatnonzero(result < 0).tolist() if wanted[row] is not None]
         if not pending:
             break
         positions: dict[str, int] = {}
@@ -114,9 +124,17 @@ def match_names(names: Iterable[Any], known: Iterable[Any], *, labels: bool) -> 
             positions[spelling] = -1 if spelling in positions else position
         if key is label_key and positions.keys() in ({"0", "1"}, {"false", "true"}):
             positions |= {_TRUTH_VALUES[word]: at for word, at in positions.items()}
-        found[pending] = [positions.get(key(wanted[row]), -1) for row in pending]
+        result[pending] = [positions.get(key(wanted[row]), -1) for row in pending]
     for at, target in enumerate(targets if labels else ()):
         if str(target).endswith("..."):  # pasted from a message, which cut it
             cut = np.array([show(name)[1:-1] == target for name in wanted], bool)
-            found[(found < 0) & cut] = at
-    return found
+            result[(result < 0) & cut] = at
+    return result
+
+
+def guarded_names(names: Sequence[Any]) -> dict[str, str]:
+    """Those of these names that look guarded, each with the name that it stands for."""
+    if isinstance(names, PackedNames):
+        names = names.column.filter(names.column.str.starts_with("'")).to_list()
+    texts = {x: x[1:].lstrip(" ") for x in names if isinstance(x, str) and x.startswith("'")}
+    return {name: text for name, text in texts.items() if re.search(CHANGED, text)}

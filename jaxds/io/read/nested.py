@@ -7,9 +7,9 @@ from typing import Any
 from jaxds.errors import InputError
 from jaxds.io.read import columns
 from jaxds.io.read.coded import count_pairs
+from jaxds.io.read.columns import holds_classes
 from jaxds.io.read.lists import elements, parse
 from jaxds.io.read.options import Options
-from jaxds.io.read.questions import holds_classes
 from jaxds.io.read.table import Table
 from jaxds.notes.phrases import listing
 
@@ -25,17 +25,17 @@ def some(records: Sequence[Record]) -> list[Record]:
 
 def explode(record: Record, paths: Sequence[str]) -> list[Record]:
     """A record for each element of a list, a joined text or an object. Several are paired."""
-    found = []
+    lists = []
     for path in paths:
         record, value = _take(record, path)
         value = parse(value)
-        found.append(value if isinstance(value, dict) else dict(enumerate(elements(value), 1)))
-    if len(sizes := set(map(len, found))) > 1:
+        lists.append(value if isinstance(value, dict) else dict(enumerate(elements(value), 1)))
+    if len(sizes := set(map(len, lists))) > 1:
         raise InputError(f"{listing(paths)} should list as many values, but list {sorted(sizes)}.")
-    if "label" in record and not any(isinstance(x, dict) for x in found[0].values()):
+    if "label" in record and not any(isinstance(x, dict) for x in lists[0].values()):
         record = {"gold" if name == "label" else name: value for name, value in record.items()}
-    rows = {key: {**record, paths[0] + KEY: str(key)} for items in found for key in items}
-    for path, items in zip(paths, found, strict=True):
+    rows = {key: {**record, paths[0] + KEY: str(key)} for items in lists for key in items}
+    for path, items in zip(paths, lists, strict=True):
         for key, value in items.items():
             if not isinstance(value, dict):
                 rows[key][path] = value

@@ -49,8 +49,8 @@ class Options:
 
     def keywords(self) -> dict[str, Any]:
         """Those that were given."""
-        own = takewhile(lambda field: field.name != "every_question", fields(self))
-        given = ((field, getattr(self, field.name)) for field in own)
+        public = takewhile(lambda field: field.name != "every_question", fields(self))
+        given = ((field, getattr(self, field.name)) for field in public)
         return {x.name: value for x, value in given if repr(value) != repr(x.default)}
 
 

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from jaxds.data import Annotations, Names
+from jaxds.io.read.advice import StrayAnswers
 from jaxds.io.read.names import number
-from jaxds.notes import facts_of
 from jaxds.notes.evidence import rounded_ratings
-from jaxds.notes.reading import stray_answers
 
 MOST_GRADES = 12  # with more values than this, whole numbers are a scale too
 _POINTS = 26  # at most, to which a scale is rounded
@@ -43,7 +42,7 @@ def on_scale(data: Annotations, points: Names | None = None) -> Annotations:
         len(values) > len(points)
     )
     # On a scale, a value that one rater gave once is no stray answer.
-    warnings = tuple(x for x in data.warnings if facts_of(x, stray_answers) is None)
+    warnings = tuple(x for x in data.warnings if not isinstance(x, StrayAnswers))
     data = replace(data, notes=(*data.notes, *told), warnings=warnings)
     return replace(data, answer=answer, classes=tuple(points), scale=True)
 

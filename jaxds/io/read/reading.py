@@ -17,6 +17,7 @@ from jaxds.io.read.keys import combine, fill_down
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers, Table
 from jaxds.io.read.tallies import deal_votes
+from jaxds.notes.phrases import listing
 
 Columns = list[int]
 Roles = dict[str, Columns]
@@ -66,25 +67,28 @@ class Reading:
         return {role: getattr(self, role) for role in columns.ROLES}
 
     def column_names(self) -> dict[str, list[Hashable]]:
-        return {x: [self.table.names[at] for at in found] for x, found in self.roles().items()}
+        return {x: [self.table.names[at] for at in places] for x, places in self.roles().items()}
+
+    def describe(self) -> str:
+        return ", ".join(f"the {role} from {listing(x)}" for role, x in self.column_names().items())
 
     def keywords(self) -> dict[str, Any]:
         """The keywords of `read` that give this reading."""
         table, bare = self.table, self.layout == "wide" and not self.table.header
-        found: dict[str, Any] = table.steps | {"layout": "matrix" if bare else self.layout}
+        keywords: dict[str, Any] = table.steps | {"layout": "matrix" if bare else self.layout}
         if table.layout == "keyed":  # it has no columns to name
             return {"layout": "transposed" if self.task[0] else "long"}
         for role in columns.ROLES:
-            found[role] = columns.spell(table, getattr(self, role)) or None
+            keywords[role] = columns.spell(table, getattr(self, role)) or None
         if self.layout != "long":
             rows, cells = ("worker", "task") if self.layout == "transposed" else ("task", "worker")
             if table.header and not self.key:
-                found[rows] = [columns.ROW_NUMBER]
+                keywords[rows] = [columns.ROW_NUMBER]
             if self.names:
-                found |= {cells: None, "label": self.question}
+                keywords |= {cells: None, "label": self.question}
             elif len(self.key) + len(self.cells) == len(table.used()) and len(self.cells) > 5:
-                found[cells] = None
-        return found
+                keywords[cells] = None
+        return keywords
 
     @cached_property
     def score(self) -> Score:
@@ -107,20 +111,20 @@ class Reading:
         """Read the table so."""
         table = self.whole
         if self.layout == "long":
-            task, worker, label = (combine(table, found) for found in self.roles().values())
-            found = table.answers(task, worker, label)
+            task, worker, label = (combine(table, at) for at in self.roles().values())
+            answers = table.answers(task, worker, label)
         elif self.layout == "counts":
-            found = deal_votes(table, self.row_names(), self.worker, self.label)
+            answers = deal_votes(table, self.row_names(), self.worker, self.label)
         else:
-            found = self._melt()
+            answers = self._melt()
         if self.layout == "transposed":
-            found.task, found.worker = found.worker, found.task
+            answers.task, answers.worker = answers.worker, answers.task
         names = self.column_names()
         read = {(KEPT, table.names[at]) for at in (*self.worker, *self.label, *self.cells)}
-        found.beside = {key: x for key, x in found.beside.items() if key not in read}
-        found.positional = not self.task or bool(table.steps and names["task"] == ["#"])
-        found.question = self.question or str(next(iter(names["label"]), "label"))
-        return found
+        answers.beside = {key: x for key, x in answers.beside.items() if key not in read}
+        answers.positional = not self.task or bool(table.steps and names["task"] == ["#"])
+        answers.question = self.question or str(next(iter(names["label"]), "label"))
+        return answers
 
     @cached_property
     def whole(self) -> Table:
@@ -152,8 +156,8 @@ class Reading:
             return where(rows[at]) + f", column {names[column[at]]!r}" * int(column[at] != EMPTY)
 
         ids, label = self.row_names().take(rows), concatenate(labels).take(order)
-        found = table.answers(ids, Coded(column, names), label, rows)
-        return replace(found, where=place, wide=True)
+        answers = table.answers(ids, Coded(column, names), label, rows)
+        return replace(answers, where=place, wide=True)
 
 
 def _distinct(names: Iterable[Any]) -> list[Any]:

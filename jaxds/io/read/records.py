@@ -13,15 +13,19 @@ from jaxds.errors import InputError
 from jaxds.io.read import columns, frames
 from jaxds.io.read.coded import Coded
 from jaxds.io.read.evidence import thinned
-from jaxds.io.read.exports.splitters import USERS, Splitter, is_one_record, tool_splitter
-from jaxds.io.read.exports.unsupported import refuse_unsupported
+from jaxds.io.read.exports.splitters import (
+    USERS,
+    Splitter,
+    is_one_record,
+    refuse_unsupported,
+    tool_splitter,
+)
 from jaxds.io.read.limits import MAX_DEPTH, MAX_FIELD_CHARACTERS, check_shape
 from jaxds.io.read.names import column_key, number
 from jaxds.io.read.nested import KEY, Record, explode, paths_by_names, some, with_roles
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Place, Table
-from jaxds.notes.phrases import listing, show
-from jaxds.notes.reading import records_under
+from jaxds.notes.phrases import flag, listing, show, split_names
 
 _INCOMPLETE = "the answers in this record are incomplete, or not laid out as in the others."
 
@@ -86,7 +90,7 @@ def _splitter(records: Sequence[Record], paths: Any) -> tuple[Splitter | None, l
     sample = some(records)
     if paths is None and (split := next(filter(None, map(tool_splitter, sample)), None)):
         return split, []
-    paths = columns.split_names(paths) if isinstance(paths, str) else paths
+    paths = split_names(paths) if isinstance(paths, str) else paths
     paths = paths_by_names(sample) if paths is None else list(map(str, paths))
     return (partial(explode, paths=paths) if paths else None), paths
 
@@ -202,7 +206,8 @@ def _from_mapping(mapping: Mapping[Any, Any], source: str, options: Options, tex
         return frames.from_columns({key: _cell(mapping[key], text) for key in mapping}, source)
     if (key := _main_key(mapping)) is not None:  # {"name": ..., "data": [...]}
         table = from_document(mapping[key], source, options, text)
-        return table.noting(records_under(key)) if len(tables) > 1 else table
+        note = f"Read the records under {show(key)}. For others, use {flag('records', 'PATH')}."
+        return table.noting(note) if len(tables) > 1 else table
     if all(isinstance(value, Mapping) for value in values):
         return _from_two_levels(mapping, source, options, text)
     if len(tables) == len(values):  # {task: [{worker, label}, ...]}
@@ -252,8 +257,8 @@ def _are_records(mapping: Mapping[Any, Any], options: Options) -> bool:
         return True
     cells = [(key, str(value)) for record in records for key, value in record.items()]
     spread = Counter(value for _, value in set(cells))
-    own = [value for _, value in cells if spread[value] == 1]
-    return len(records) > 5 and 2 * len(own) > len(cells) and None in map(number, own)
+    unique = [value for _, value in cells if spread[value] == 1]
+    return len(records) > 5 and 2 * len(unique) > len(cells) and None in map(number, unique)
 
 
 def _from_two_levels(

@@ -12,15 +12,14 @@ from jaxds.errors import InputError
 from jaxds.io.read import columns, long
 from jaxds.io.read.choice import rank
 from jaxds.io.read.coded import Coded, concatenate
+from jaxds.io.read.columns import holds_classes
 from jaxds.io.read.evidence import cross, thinned
 from jaxds.io.read.lists import elements, parse
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options
-from jaxds.io.read.questions import holds_classes
 from jaxds.io.read.reading import Reading
 from jaxds.io.read.records import exploded
 from jaxds.io.read.table import Table
-from jaxds.notes.reading import paired_columns
 
 _TRIED = 30  # ways to explode a table
 
@@ -28,12 +27,12 @@ _TRIED = 30  # ways to explode a table
 def stack_pairs(table: Table, options: Options) -> Table:
     """Turn `task, worker1, label1, worker2, label2` into one row an answer."""
     slots: dict[str, dict[str, int]] = {"worker": {}, "label": {}}
-    said = [getattr(options, role) not in (None, role, [role]) for role in slots]
+    given = [getattr(options, role) not in (None, role, [role]) for role in slots]
     for at, name in enumerate(table.names if options.layout in (None, "long") else ()):
         if match := re.fullmatch(r"(\D+)(\d+)(\D*)", column_key(name)):
             for role in (role for role in slots if columns.usual([match[1] + match[3]], role)):
                 slots[role][match[2]] = at
-    if any(said) or len(numbers := slots["worker"].keys()) < 2 or numbers != slots["label"].keys():
+    if any(given) or len(numbers := slots["worker"].keys()) < 2 or numbers != slots["label"].keys():
         return table
     if not all(holds_classes(table.column(at)) for at in slots["label"].values()):
         return table  # `response1` is what was judged
@@ -42,8 +41,9 @@ def stack_pairs(table: Table, options: Options) -> Table:
     stacked = {
         x: concatenate([table.column(slots[x][n]) for n in numbers]).take(order) for x in slots
     }
-    rest = table.blank([at for found in slots.values() for at in found.values()])
-    return rest.take(rows).with_columns(stacked).noting(paired_columns(len(numbers)))
+    rest = table.blank([at for slot in slots.values() for at in slot.values()])
+    note = f"Read {len(numbers)} pairs of worker and label columns."
+    return rest.take(rows).with_columns(stacked).noting(note)
 
 
 def with_keys_as_answers(table: Table) -> Table:
@@ -86,14 +86,14 @@ def nested_readings(table: Table, options: Options) -> Iterator[Reading]:
     for at in table.used():
         if ((lengths := _lengths(sample.column(at))) > 1).any():
             in_step[lengths.tobytes()].append(at)
-    listed = [at for found in in_step.values() for at in found]
+    listed = [at for group in in_step.values() for at in group]
     ways = [[x] for x, inside in _objects(table).items() if set(inside).isdisjoint(listed)]
-    for found in in_step.values():
+    for group in in_step.values():
         # No worker comes twice in a row's list, as answers do.
-        lists = {at: list(map(elements, sample.column(at).values)) for at in found}
-        ids = [at for at in found if all(len(set(map(str, x))) == len(x) for x in lists[at])][:1]
-        ids *= len(found) > 1
-        ways[:0] = [[str(table.names[x]) for x in (*ids, at)] for at in found if at not in ids]
+        lists = {at: list(map(elements, sample.column(at).values)) for at in group}
+        ids = [at for at in group if all(len(set(map(str, x))) == len(x) for x in lists[at])][:1]
+        ids *= len(group) > 1
+        ways[:0] = [[str(table.names[x]) for x in (*ids, at)] for at in group if at not in ids]
     for paths in ways[:_TRIED]:
         with suppress(InputError):
             rows = exploded(table, paths)
@@ -123,7 +123,7 @@ def _is_list(column: Coded) -> bool:
 
 def _objects(table: Table) -> dict[str, list[int]]:
     """The columns that were the fields of one object, by its path."""
-    found = defaultdict(list)
+    fields = defaultdict(list)
     for at, name in enumerate(table.names):
-        found[str(name).rpartition(".")[0]].append(at)
-    return {path: inside for path, inside in found.items() if path and len(inside) > 1}
+        fields[str(name).rpartition(".")[0]].append(at)
+    return {path: inside for path, inside in fields.items() if path and len(inside) > 1}

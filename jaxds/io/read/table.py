@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxds.io.read.coded import Coded, encode
+from jaxds.notes.phrases import count
 
 Place = Callable[[int], str]  # where the user finds a row, such as "line 7"
 
@@ -141,10 +142,10 @@ class Answers:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-    def skip(self, rows: np.ndarray, told: Callable[[int], str]) -> None:
-        """Leave out the marked answers, and add the note that `told` makes of their number."""
+    def skip(self, rows: np.ndarray, reason: str) -> None:
+        """Leave out the marked answers, and say why."""
         if rows.any():
-            self.notes.append(told(int(rows.sum())))
+            self.notes.append(f"Skipped {count(int(rows.sum()), 'answer')} {reason}.")
             kept, where = np.flatnonzero(~rows), self.where
             self.task, self.worker = self.task.take(kept), self.worker.take(kept)
             self.label = self.label.take(kept)

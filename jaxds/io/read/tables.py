@@ -1,20 +1,34 @@
-"""Read the tables of all files and sheets as one."""
+"""Read all files and sheets as one, also where one worker filled in each."""
 
+import re
+from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
 
 from jaxds.errors import InputError
 from jaxds.io.read import columns
-from jaxds.io.read.advice import SeveralQuestions, Unclear
+from jaxds.io.read.advice import SeveralQuestions, Unclear, in_file
 from jaxds.io.read.build import join_sources
+from jaxds.io.read.coded import Coded, concatenate
+from jaxds.io.read.columns import holds_classes
 from jaxds.io.read.doubts import check_in_tasks
+from jaxds.io.read.evidence import cross
+from jaxds.io.read.exports import recognise
+from jaxds.io.read.exports.tools import FILE
+from jaxds.io.read.keys import combine, fill_down
 from jaxds.io.read.layouts import find_answers
+from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options
+from jaxds.io.read.reading import Reading
 from jaxds.io.read.records import unnest_table
 from jaxds.io.read.reshaping import with_lists_paired
-from jaxds.io.read.stacking import stack, with_file_as_worker
+from jaxds.io.read.screening import is_extra, is_worker
 from jaxds.io.read.table import Answers, Table
-from jaxds.notes.phrases import flag
-from jaxds.notes.reading import chosen_sheet
+from jaxds.notes.phrases import SHOWN_NAMES, count, flag, join, listing, show
 
 
 def find_all(sources: list[list[Table]], options: Options) -> Answers:
@@ -23,11 +37,11 @@ def find_all(sources: list[list[Table]], options: Options) -> Answers:
         [with_lists_paired(unnest_table(table, options), options) for table in tables]
         for tables in sources
     ]
-    if (joined := stack(sources, options)) is not None:
+    if (joined := _stack(sources, options)) is not None:
         answers = find_answers(joined, options)
     else:
         if len(sources) > 1:
-            sources = [[with_file_as_worker(table, options) for table in x] for x in sources]
+            sources = [[_with_file_as_worker(table, options) for table in x] for x in sources]
         answers = join_sources([_in_one_sheet(tables, options) for tables in sources])
     check_in_tasks(answers, options)
     return answers
@@ -38,25 +52,170 @@ def _in_one_sheet(tables: list[Table], options: Options) -> Answers:
     if len(tables) == 1:
         return find_answers(tables[0], options)
     named = [table for table in tables if columns.count_roles(table.names, options) == 3]
-    found, errors = {}, {}
+    read, errors = {}, {}
     for table in sorted(named or tables, key=lambda table: -table.height * len(table.names)):
         try:
-            found[table.sheet] = find_answers(table, options)
+            read[table.sheet] = find_answers(table, options)
         except InputError as error:
             errors[table.sheet] = error
     asked = [sheet for sheet, error in errors.items() if isinstance(error, SeveralQuestions)]
-    if len(found) == 1 and (named or not asked):
-        (answers,) = found.values()
-        return replace(answers, notes=[chosen_sheet(answers.source), *answers.notes])
-    if not found and len(asked) < 2:
+    if len(read) == 1 and (named or not asked):
+        (answers,) = read.values()
+        answers.notes.insert(0, f"Read {answers.source}, and none of the other sheets.")
+        return answers
+    if not read and len(asked) < 2:
         raise errors[asked[0]] if asked else _in_sheet(*next(iter(errors.items())))
-    sources = [table.source for table in tables if table.sheet in [*found, *asked]]
+    sources = [table.source for table in tables if table.sheet in [*read, *asked]]
     raise Unclear(
         f"the labels could be in {' or in '.join(sources)}. Choose with {flag('sheet', 'NAME')}.",
-        [{"sheet": sheet} for sheet in [*found, *asked]],
+        [{"sheet": sheet} for sheet in [*read, *asked]],
     )
 
 
 def _in_sheet(sheet: str | None, error: InputError) -> Unclear:
     choices = [{"sheet": sheet, **choice} for choice in getattr(error, "choices", ())]
     return Unclear(f"{error} For another sheet, use {flag('sheet', 'NAME')}.", choices)
+
+
+def _stack(sources: list[list[Table]], options: Options) -> Table | None:
+    """One table for all, where that shows more than each does. None leaves them apart."""
+    tables = [table for source in sources for table in source]
+    if len(tables) < 2 or options.layout not in (None, "long"):
+        return None
+    if len(tables) == len(sources) and any(tools := list(map(recognise, tables))):
+        # Ids are a project's own, so tasks can be matched only once all files are at hand.
+        names = list(map(_owner, tables))
+        return (
+            end_to_end(tables, FILE, names)
+            if tools.count(tools[0]) == len(tools) and all(names)
+            else None
+        )
+    if options.worker not in (None, "worker", ["worker"]) or any(
+        _names_workers(x, options) for x in tables
+    ):
+        return None
+    # A workbook may also hold instructions or a verdict. Someone may have added a column.
+    filled = [
+        _with_label_column(x) for x in tables if x.header and x.height and not is_extra(x.sheet)
+    ]
+    keys = [set(map(column_key, table.names)) for table in filled]
+    alike = {tuple(at for at, b in enumerate(keys) if len(a & b) > 1) for a in keys}
+    for group in sorted(alike, key=lambda group: (-sum(filled[at].height for at in group), group)):
+        chosen = [filled[at] for at in group]
+        names = [_owner(table) if len(sources) > 1 else table.sheet for table in chosen]
+        covered = len(sources) in (1, len(names)) and len(set(names) - {None}) == len(names) > 1
+        if covered and (joined := _stack_workers(chosen, names, options)) is not None:
+            left = [x.source for x in tables if x.source not in {table.source for table in chosen}]
+            note = f"Left out {join(left[:SHOWN_NAMES], len(left), '; ')}."
+            return joined.noting(note) if left else joined
+    return None
+
+
+def _with_file_as_worker(table: Table, options: Options) -> Table:
+    """One of several files that names no worker, and has a label for each task, is one's own."""
+    tasks, name = columns.having(table.names, "task")[:1], _owner(table)
+    once = any(table.column(at).counts().max(initial=0) == 1 for at in tasks)
+    plain = columns.count_roles(table.names, options) == 2 and not columns.usual(
+        table.names, "worker"
+    )
+    if not (name and once and plain and options.layout is None):
+        return table
+    worker = Coded(np.zeros(table.height, np.int32), [name])
+    note = f"There is no worker column, so each file is a worker: {show(name)}."
+    return table.with_columns({"worker": worker}).noting(note)
+
+
+def _owner(table: Table) -> str | None:
+    """The name of a table's file without its ending, if it comes from a file."""
+    if table.source.startswith(("the frame", "the file", "standard input")):
+        return None
+    path = table.source.rpartition(", sheet ")[0] if table.sheet is not None else table.source
+    return re.sub(r"(\.\w{2,7})?(\.(gz|bz2|xz|zip))?$", "", str(PurePath(path)), count=1)
+
+
+def _names_workers(table: Table, options: Options) -> bool:
+    taken = [at for name in (options.task, options.label) for at in _given(table, name)]
+    whole = columns.count_roles(table.names, options) == 3
+    free = [table.names[at] for at in columns.having(table.names, "worker") if at not in taken]
+    return "worker" in table.roles or any(whole or columns.is_sure(x, "worker") for x in free)
+
+
+def _given(table: Table, wanted: object) -> list[int]:
+    with suppress(InputError):
+        return columns.named(table, wanted, "task")
+    return []
+
+
+def _with_label_column(table: Table) -> Table:
+    """In `ann.csv`, a column `ann` holds the labels."""
+    owner = column_key(table.sheet or PurePath(_owner(table) or "").name)
+    names = ["label" if owner and column_key(name) == owner else name for name in table.names]
+    return table if columns.usual(table.names, "label") else replace(table, names=names)
+
+
+def _stack_workers(tables: list[Table], names: list[Any], options: Options) -> Table | None:
+    """Stack tables that answer the same tasks once each, unless their columns are the workers."""
+    common = set.intersection(*({column_key(name) for name in table.names} for table in tables))
+    joined = end_to_end(tables, "worker", names)
+    worker = len(joined.names) - 1
+    shared = [at for at in range(worker) if column_key(joined.names[at]) in common]
+    if len(shared) < 2 or not (
+        task := _given(joined, options.task) or _key(joined, shared, worker)
+    ):
+        return None
+    ids = combine(fill_down(joined, [*task, worker]), task)
+    met = len(ids.values) < ids.filled.sum()
+    if not met and tables[0].sheet is not None:
+        return None  # sheets with no task in common are parts of a job
+    if options.label is None and not columns.usual([joined.names[at] for at in shared], "label"):
+        others = [at for at in shared if at not in task and holds_classes(joined.column(at))]
+        if all(is_worker(joined.names[at]) for at in others):
+            return None
+        down = [Reading(joined, options, "long", task, [worker], [at]).score for at in others]
+        across = Reading(joined, options, "wide", [], others).score.agreement.alpha
+        if len(others) > 1 and not (met and max(x.agreement.alpha for x in down) > across):
+            return None
+    if not columns.usual(joined.names, "task") and options.task in (None, "task", ["task"]):
+        joined = joined.with_columns({"task": ids})
+    kind = "sheet" if tables[0].sheet in names else "file"
+    note = f"There is no worker column, so each {kind} is a worker: {listing(names)}."
+    return replace(joined, layout="long").noting(note)
+
+
+def _key(table: Table, among: list[int], worker: int) -> list[int]:
+    """The first column, or the first two or three, that differ in all the rows of each worker."""
+    usual, used = (
+        [at for at in columns.having(table.names, "task") if at in among],
+        table.filled(among),
+    )
+    for key in [[at] for at in usual] + [among[:size] for size in (1, 2, 3) if size < len(among)]:
+        whole = fill_down(table, [*key, worker])
+        rows = cross(*(whole.column(at).codes[used] for at in [*key, worker]))
+        if len(np.unique(rows)) > 0.9 * used.sum() and whole.column(key[0]).filled[used].all():
+            return key
+    return usual[:1]
+
+
+def end_to_end(tables: list[Table], added: str, values: list[Any]) -> Table:
+    """Put tables end to end, matching columns by name, with one more value for each table."""
+    names: dict[tuple[str, int], Hashable] = {}
+    parts: dict[tuple[str, int], list[Coded]] = {}
+    for number, table in enumerate(tables):
+        keys = [str(name).casefold().replace(" ", "_") for name in table.names]  # `_id` is not `id`
+        for at, name in enumerate(table.names):
+            names.setdefault(key := (keys[at], keys[:at].count(keys[at])), name)
+            parts.setdefault(key, [Coded.empty(x.height) for x in tables])[number] = table.column(
+                at
+            )
+    heights, places = [table.height for table in tables], [table.locator() for table in tables]
+    origin, starts = np.repeat(np.arange(len(tables)), heights), np.cumsum([0, *heights])
+    return Table(
+        f"{tables[0].source} with {count(len(tables) - 1, 'other')}",
+        [*names.values(), added],
+        [*map(concatenate, parts.values()), Coded(origin.astype(np.int32), values).map(str)],
+        len(origin),
+        lambda row: f"at {places[origin[row]](row - starts[origin[row]])}",
+        text=tables[0].text,
+        notes=[in_file(table.source, note) for table in tables for note in table.notes],
+        warnings=[in_file(table.source, x) for table in tables for x in table.warnings],
+    )

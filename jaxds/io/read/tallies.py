@@ -8,15 +8,14 @@ import numpy as np
 
 from jaxds.errors import InputError, require_memory
 from jaxds.io.read import columns
-from jaxds.io.read.advice import hesitate
+from jaxds.io.read.advice import Unclear
 from jaxds.io.read.coded import Coded
-from jaxds.io.read.derived import answer_grid, row_agreement
 from jaxds.io.read.evidence import count_alike, thinned
 from jaxds.io.read.names import column_key, number
 from jaxds.io.read.options import Options
+from jaxds.io.read.screening import answer_grid, row_agreement
 from jaxds.io.read.table import Answers, Table
 from jaxds.notes.phrases import flag, listing, show
-from jaxds.notes.reading import counts_of_votes, may_be_frequency, repeated_rows
 
 _FREQUENCY = frozenset({"freq", "frequency", "count", "n", "cases", "weight"})
 _BYTES_AN_ANSWER = 100
@@ -39,11 +38,15 @@ def with_frequencies(table: Table, options: Options) -> Table:
     # A name for each pattern is none for a task.
     tasks = [] if columns.usual(table.names, "worker") else columns.having(table.names, "task")
     if any(len(table.column(at).values) < table.column(at).filled.sum() for at in tasks):
-        cause = may_be_frequency(name, names_tasks=True)
-        hesitate(table, cause, [{"layout": "counts"}], refuse=True)
+        raise Unclear(
+            f"{table.source}: a row that stands for several tasks cannot name one. {show(name)} "
+            "may count votes.",
+            [{"layout": "counts"}],
+        )
     rest = replace(table.blank([*given, *tasks]), steps=table.steps | {"frequency": name})
     rows = np.repeat(np.arange(table.height), times)
-    return rest.take(rows).noting(repeated_rows(name, len(rows)))
+    note = f"Repeated each row as often as {show(name)} says, which makes {len(rows):,} rows."
+    return rest.take(rows).noting(note)
 
 
 def _find_frequency(table: Table, options: Options) -> list[int]:
@@ -75,8 +78,11 @@ def _find_frequency(table: Table, options: Options) -> list[int]:
                 return [at]
         # Tasks would repeat patterns, unless these are few among all that are possible.
         elif not like_answers and max(4, len(used), possible / 2) <= len(times):
-            choices = [{"frequency": names[at]}, {"task": names[at]}]
-            hesitate(table, may_be_frequency(names[at]), choices, refuse=True)
+            raise Unclear(
+                f"{table.source}: No two rows have the same answers, so {show(names[at])} may say "
+                "how often each occurred.",
+                [{"frequency": names[at]}, {"task": names[at]}],
+            )
     return []
 
 
@@ -84,12 +90,14 @@ def listed_counts(table: Table, options: Options) -> list[int]:
     """The column of votes, in a table of a task, a label and its number of votes."""
     if options.layout == "counts" and (options.frequency or (options.label and options.worker)):
         return columns.named(table, options.frequency or options.worker, "frequency")[:1]
-    found = [at for at, x in enumerate(table.names) if column_key(x) in ("count", "n", "votes")][:1]
-    if options.layout not in (None, "counts") or options.worker or not found:
+    counts = [at for at, x in enumerate(table.names) if column_key(x) in ("count", "n", "votes")][
+        :1
+    ]
+    if options.layout not in (None, "counts") or options.worker or not counts:
         return []
-    names = table.blank(found).names
+    names = table.blank(counts).names
     named = columns.usual(names, "task") and columns.usual(names, "label")
-    return found if named and len(table.used()) == 3 else []
+    return counts if named and len(table.used()) == 3 else []
 
 
 def may_be_counts(table: Table, among: Sequence[int]) -> bool:
@@ -150,7 +158,12 @@ def deal_votes(table: Table, ids: Coded, counts: Sequence[int], label: Sequence[
     seat = np.arange(len(votes)) - np.searchsorted(task.codes, task.codes)
     worker = Coded(seat.astype(np.int32), [f"vote {at + 1}" for at in range(int(totals.max()))])
     answers = table.answers(task, worker, classes.take(votes), rows[votes])
-    return replace(answers, wide=True, warnings=[*table.warnings, counts_of_votes(classes.values)])
+    answers.warnings.append(
+        f"Read counts of votes for {listing(classes.values)}. They name no workers, so the votes "
+        "are dealt at random to 'vote 1', 'vote 2' and so on, whose figures describe the whole "
+        "crowd."
+    )
+    return replace(answers, wide=True)
 
 
 def _is_numeric(table: Table, at: int) -> bool:

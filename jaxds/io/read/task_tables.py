@@ -57,8 +57,8 @@ def with_tasks_of(data: Annotations, table: TaskTable) -> Annotations:
     """The data with a task, without answers, for each row that names a new one."""
     if table.tasks is None:
         return data
-    found = match_names(table.tasks, data.tasks, labels=False)
-    new = dict.fromkeys(task for task, at in zip(table.tasks, found, strict=True) if at < 0)
+    places = match_names(table.tasks, data.tasks, labels=False)
+    new = dict.fromkeys(task for task, at in zip(table.tasks, places, strict=True) if at < 0)
     if new and data.task_covariates:
         raise InputError(
             f"{table.source} has tasks that the labels lack, and whose covariates are therefore "
@@ -76,15 +76,15 @@ def rows_for(data: Annotations, table: TaskTable) -> np.ndarray:
                 "array follows `data.tasks`: otherwise give a frame with a column of tasks"
             )
         return table.values
-    found = match_names(table.tasks, data.tasks, labels=False)
-    times = np.bincount(found, minlength=len(data.tasks))
+    places = match_names(table.tasks, data.tasks, labels=False)
+    times = np.bincount(places, minlength=len(data.tasks))
     for wrong, problem in ((times == 0, "no row"), (times > 1, "several rows")):
         if names := [data.tasks[at] for at in np.flatnonzero(wrong).tolist()]:
             raise InputError(
                 f"{table.source} has {problem} for {count(len(names), 'task')}: {listing(names)}. "
                 "Give each task one"
             )
-    return table.values[np.argsort(found)]
+    return table.values[np.argsort(places)]
 
 
 def columns_for(names: Names, table: TaskTable, kind: str, *, labels: bool) -> TaskTable:
@@ -95,15 +95,15 @@ def columns_for(names: Names, table: TaskTable, kind: str, *, labels: bool) -> T
                 f"{table.source} has {table.values.shape[1]:,} columns, not {len(names):,}"
             )
         return table
-    found = match_names(names, table.names, labels=labels)
-    if labels and (found < 0).any():
-        found = match_names(names, [str(x).removeprefix("p_") for x in table.names], labels=True)
-    if missing := [name for name, at in zip(names, found, strict=True) if at < 0]:
+    places = match_names(names, table.names, labels=labels)
+    if labels and (places < 0).any():
+        places = match_names(names, [str(x).removeprefix("p_") for x in table.names], labels=True)
+    if missing := [name for name, at in zip(names, places, strict=True) if at < 0]:
         raise InputError(
             f"{table.source} has no column for the {kind} {listing(missing)}. Its columns are "
             f"{listing(table.names, SHOWN_COLUMNS)}"
         )
-    return table._replace(names=list(names), values=table.values[:, found])
+    return table._replace(names=list(names), values=table.values[:, places])
 
 
 def read_probabilities(table: TaskTable, data: Annotations) -> np.ndarray:
@@ -139,10 +139,10 @@ def _numbers(table: Table, at: int) -> np.ndarray:
     values = to_numbers(cells if isinstance(cells, pl.Series) else table.column(at))
     if not np.isfinite(values).all():
         row = int(np.isfinite(values).argmin())
-        refuse_ambiguous(found := table.column(at).at(row), table.locator()(row))
+        refuse_ambiguous(cell := table.column(at).at(row), table.locator()(row))
         raise InputError(
             f"{table.locator()(row)}: the column {show(table.names[at])} "
-            f"{'is empty' if found is None else f'has {show(found)}'} where a finite number is "
+            f"{'is empty' if cell is None else f'has {show(cell)}'} where a finite number is "
             "needed. Fill it in, or drop the column"
         )
     return values

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from jaxds.io.read import columns
-from jaxds.io.read.advice import hesitate
-from jaxds.io.read.derived import computed, odd_one_out
+from jaxds.io.read.advice import ALL_QUESTIONS, hesitate
 from jaxds.io.read.evidence import sample_rows
 from jaxds.io.read.groups import find_questions
 from jaxds.io.read.keys import complete
@@ -13,10 +12,17 @@ from jaxds.io.read.long import are_rows
 from jaxds.io.read.names import stem
 from jaxds.io.read.options import Options
 from jaxds.io.read.reading import Reading
-from jaxds.io.read.screening import find_row_names, find_workers, is_extra, is_worker
+from jaxds.io.read.screening import (
+    computed,
+    find_row_names,
+    find_workers,
+    is_extra,
+    is_worker,
+    odd_one_out,
+)
 from jaxds.io.read.table import Table
 from jaxds.io.read.tallies import may_be_counts, with_one_sum
-from jaxds.notes.reading import columns_left_out, may_be_no_worker, may_be_questions
+from jaxds.notes.phrases import count, flag, listing, show
 
 # What names and shape suggest: a reading for each question, and whether they leave no doubt.
 Proposal = tuple[list[Reading], bool]
@@ -42,8 +48,8 @@ def propose(table: Table, options: Options) -> Proposal:
         with_one_sum(table, others) if guessing and not turned and not options.label else ()
     ):
         # Ratings and ranks may have one sum too, but are more even than chance makes votes.
-        found = (reading := replace(plain, layout="counts", worker=counts)).score.agreement
-        if found.alpha > -found.error * (table.height >= 8):
+        level = (reading := replace(plain, layout="counts", worker=counts)).score.agreement
+        if level.alpha > -level.error * (table.height >= 8):
             return [reading], True
     if given or bare or layout == "matrix":
         return [_oriented(plain, turned)] * bool(plain.cells), True
@@ -61,13 +67,21 @@ def propose(table: Table, options: Options) -> Proposal:
     if (apart and (guessing or options.every_question)) or not panel.workers:
         return questions, bool(questions)
     reading = _oriented(replace(plain, worker=panel.workers), turned)
-    left = sorted(set(others) - {*reading.key, *panel.workers})
-    repeating = set(panel.doubtful)
-    for doubtful, told in ((False, "notes"), (True, "warnings")):
-        if names := [table.names[at] for at in left if (at in repeating) == doubtful]:
-            table = replace(table, **{told: [*getattr(table, told), columns_left_out(names)]})  # type: ignore[arg-type]
+    unused = set(others) - {*reading.key, *panel.workers}
+    table = replace(table, notes=list(table.notes), warnings=list(table.warnings))
+    doubtful = unused & set(panel.doubtful)
+    for positions, messages in ((unused - doubtful, table.notes), (doubtful, table.warnings)):
+        if positions:
+            messages.append(
+                f"Left out {count(len(positions), 'column')} that seemed not to be a worker's: "
+                f"{listing(table.names[at] for at in sorted(positions))}. To choose the columns, "
+                f"use {flag('layout', 'wide')} and {flag('worker', 'A,B,C')}."
+            )
     if groups and options.classes is None:
-        cause = may_be_questions([group.name for group in groups])
+        cause = (
+            f"The columns seem to answer different questions: {listing(x.name for x in groups)}. "
+            f"If so, choose one, or {ALL_QUESTIONS}."
+        )
         table = hesitate(table, cause, [x.keywords() for x in questions], refuse=False)
     return [reading.on(table)], not guessing or not _may_be_long(reading, key)
 
@@ -79,7 +93,9 @@ def with_odd_one_out(reading: Reading) -> Reading:
     if picked or not (odd := odd_one_out(table, reading.cells, options)):
         return reading
     without = replace(reading, worker=[at for at in reading.cells if at != odd[0]])
-    cause, refuse = may_be_no_worker(table.names[odd[0]], odd[1]), options.layout is None
+    sign = "follows from the others" if odd[1] else "agrees with the others only by chance"
+    cause = f"The column {show(table.names[odd[0]])} {sign}, so it may not be a worker's."
+    refuse = options.layout is None
     choices = [without.keywords(), *[reading.keywords()] * refuse]
     return reading.on(hesitate(table, cause, choices, refuse=refuse))
 

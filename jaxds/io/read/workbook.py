@@ -2,15 +2,16 @@
 
 import io
 import re
+import zipfile
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from jaxds.errors import InputError
 from jaxds.io.read.grid import SAMPLE_ROWS, find_start, make_table
 from jaxds.io.read.limits import MAX_SHEET_CELLS, MAX_UNPACKED_BYTES
-from jaxds.io.read.merged import Range, column_number, fill_merged, merged_ranges
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
 from jaxds.notes.phrases import SHOWN_COLUMNS, listing, show
@@ -18,6 +19,17 @@ from jaxds.notes.phrases import SHOWN_COLUMNS, listing, show
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _EXTENT = re.compile(rb'<dimension ref="(?:\w+:)?([A-Z]{1,3})(\d{1,9})"')
 _EXTENT_BYTES = 4096  # a sheet states its extent before its cells
+_MERGE = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]{1,3})(\d{1,9}):([A-Z]{1,3})(\d{1,9})"')
+_FILLED = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})\d+"[^>]*(?<!/)>(?!</)')
+
+
+class _Range(NamedTuple):
+    """Positions in a sheet as it is loaded, which begins at its first column with a value."""
+
+    top: int
+    bottom: int
+    left: int
+    right: int
 
 
 def is_workbook(data: bytes) -> bool:
@@ -36,7 +48,7 @@ def read_workbook(data: bytes, source: str, options: Options) -> list[Table]:
         book = fastexcel.read_excel(data)
         names = _choose(book.sheet_names, source, options.sheet)
         grids = {name: _load(book, name, options) for name in names}
-        merges = merged_ranges(data, names) if data.startswith(_ZIP) else {}
+        merges = _merged_ranges(data, names) if data.startswith(_ZIP) else {}
     except (InputError, MemoryError, KeyboardInterrupt):
         raise
     except BaseException as error:  # a panic in Rust is not an Exception
@@ -56,8 +68,6 @@ def read_workbook(data: bytes, source: str, options: Options) -> list[Table]:
 
 
 def _check_size(data: bytes, source: str) -> None:
-    import zipfile
-
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise InputError(
@@ -67,7 +77,7 @@ def _check_size(data: bytes, source: str) -> None:
         for name in archive.namelist():
             with archive.open(name) as member:
                 extent = _EXTENT.search(member.read(_EXTENT_BYTES))
-            if extent and column_number(extent[1]) * int(extent[2]) > MAX_SHEET_CELLS:
+            if extent and _column_number(extent[1]) * int(extent[2]) > MAX_SHEET_CELLS:
                 raise InputError(
                     f"{source} has a sheet that reaches to {(extent[1] + extent[2]).decode()}, "
                     f"beyond the limit of {MAX_SHEET_CELLS:,} cells. Delete the rows and columns "
@@ -97,10 +107,61 @@ def _load(book: Any, name: str, options: Options) -> pl.DataFrame | None:
     return None if grid.select(blank.all()).item() else grid
 
 
-def _table(grid: pl.DataFrame, source: str, options: Options, merges: list[Range]) -> Table:
+def _table(grid: pl.DataFrame, source: str, options: Options, merges: list[_Range]) -> Table:
     above = int(grid.select(pl.any_horizontal(pl.all().is_not_null()).arg_max()).item())
     sample = grid.slice(above, SAMPLE_ROWS).rows()
     start = find_start(sample, source, options)
     first = above + start.row + start.header
-    body = fill_merged(grid, merges, first)[first:]
+    body = _fill_merged(grid, merges, first)[first:]
     return make_table(source, sample, start, body, lambda row: f"row {first + row + 1:,}")
+
+
+def _merged_ranges(data: bytes, sheets: list[str]) -> dict[str, list[_Range]]:
+    """The merged ranges of these sheets. Only the .xlsx format is looked into."""
+    from xml.etree.ElementTree import fromstring  # only a workbook needs it
+
+    ranges = {}
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if not {"xl/workbook.xml", "xl/_rels/workbook.xml.rels"} <= set(archive.namelist()):
+            return {}
+        relations = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        links = {link.get("Id"): link.get("Target", "") for link in relations}
+        for sheet in fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
+            if (name := sheet.get("name")) not in sheets:
+                continue
+            target = links[next(value for key, value in sheet.items() if key.endswith("}id"))]
+            text = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
+            if b"mergeCell " in text:
+                left = min(map(_column_number, set(_FILLED.findall(text))), default=1)
+                ranges[str(name)] = [
+                    _Range(
+                        int(top) - 1, int(bottom) - 1, *(_column_number(x) - left for x in (a, b))
+                    )
+                    for a, top, b, bottom in _MERGE.findall(text)
+                ]
+    return ranges
+
+
+def _fill_merged(grid: pl.DataFrame, merges: list[_Range], first: int) -> pl.DataFrame:
+    """Repeat the value of each merged cell below the header in the rows that it covers.
+
+    One that spans the whole table is a heading or a remark, and no row of answers.
+    """
+    sources: dict[int, np.ndarray] = {}
+    for top, bottom, left, right in merges:
+        inside = first <= top < grid.height and 0 <= left < grid.width
+        if inside and (left == right or right - left + 1 < grid.width):
+            for at in range(left, min(right + 1, grid.width)):
+                cells = sources.setdefault(at, np.arange(grid.height) + at * grid.height)
+                cells[top : bottom + 1] = top + left * grid.height
+    if not sources:
+        return grid
+    every = pl.concat([column.rename("") for column in grid])
+    return grid.with_columns(
+        every.gather(cells).alias(grid.columns[at]) for at, cells in sources.items()
+    )
+
+
+def _column_number(letters: bytes) -> int:
+    """Count a column's letters from A as 1."""
+    return sum((letter - ord("A") + 1) * 26**at for at, letter in enumerate(reversed(letters)))

@@ -5,7 +5,6 @@
 
 import re
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -13,14 +12,13 @@ from jaxds.errors import InputError
 from jaxds.io.read import columns
 from jaxds.io.read.choice import ask, check
 from jaxds.io.read.coded import EMPTY, Coded, distinct_pairs
+from jaxds.io.read.columns import holds_classes
 from jaxds.io.read.exports.tools import TOOLS, Tool, marked, matching
 from jaxds.io.read.lists import fields, is_wrapped, parts
 from jaxds.io.read.long import find_questions, long_reading, named_roles, neighbours
 from jaxds.io.read.options import Options
-from jaxds.io.read.questions import holds_classes
 from jaxds.io.read.reading import Roles
 from jaxds.io.read.table import Answers, Table
-from jaxds.notes.reading import no_clear_reading, not_classes, skipped_by_tool, tool_export
 
 _REGION = re.compile(r"start|x|points|.*labels")  # the fields of a span or a box
 
@@ -39,19 +37,19 @@ def read_export(table: Table, options: Options) -> Answers | None:
     questions = matching(table, tool.questions)
     if options.label is not None and len(asked := columns.matches(questions, options.label)) == 1:
         options = replace(options, label=questions[asked[0]])  # and not an input named like it
-    own = {"task": matching(table, tool.task), "worker": matching(table, tool.worker)}
-    table = replace(table, roles={x: list(map(table.names.index, own[x])) for x in own if own[x]})
+    ids = {"task": matching(table, tool.task), "worker": matching(table, tool.worker)}
+    table = replace(table, roles={x: list(map(table.names.index, ids[x])) for x in ids if ids[x]})
     roles = named_roles(table, options)[0]  # an export that was edited may have the usual names
     if options.label is None and {"task", "worker"} <= roles.keys():
         roles["label"] = _questions(table, tool, roles) or roles.get("label", [])
     if lacking := [role for role in columns.ROLES if not roles.get(role)]:
-        raise InputError(no_clear_reading(table.source, lacking, columns.describe(table)))
+        raise InputError(columns.lacking_message(table, lacking))
     readings = [long_reading(table, options, roles | {"label": [at]}) for at in roles["label"]]
     if len(readings) > 1:
         raise ask(readings)
     reading = check(readings[0], (x for x in neighbours(readings[0]) if x.label == roles["label"]))
     answers, kept = reading.answers(), np.ones(table.height, bool)
-    answers.notes.append(tool_export(tool.name, reading.column_names()))
+    answers.notes.append(f"Read an export of {tool.name}: {reading.describe()}.")
     skipped = {status: marked(table, *mark) for status, mark in tool.skipped.items()}
     if tool.gold_rows:
         known = marked(table, tool.gold_rows) & ~np.any([~kept, *skipped.values()], axis=0)
@@ -63,7 +61,7 @@ def read_export(table: Table, options: Options) -> Answers | None:
     ):
         answers.gold = distinct_pairs(answers.task, table[name])
     for status, rows in skipped.items():
-        answers.skip(rows[kept], partial(skipped_by_tool, status=status))
+        answers.skip(rows[kept], f"marked as {status}")
         kept &= ~rows
     return answers
 
@@ -75,20 +73,20 @@ def _questions(table: Table, tool: Tool, roles: Roles) -> list[int]:
         at: {y for v in cells[at].values[:20] for x in parts(v) for y in fields(x)} for at in cells
     }
     drawn = [at for at in cells if any(_REGION.fullmatch(x) or not tool.mixed for x in inside[at])]
-    found = [at for at in cells if at not in drawn and set(cells[at].values) - {()}]
-    if tool.mixed and len(found) + len(drawn) > 1:
-        wrapped = [at for at in found if is_wrapped(cells[at].values[0])]
-        named = [at for at in found if columns.usual([table.names[at]], "label")]
-        asked = sorted({*find_questions(table, roles, found, not (wrapped or drawn)), *wrapped})
-        found = asked or ([] if drawn else named or found)
+    usable = [at for at in cells if at not in drawn and set(cells[at].values) - {()}]
+    if tool.mixed and len(usable) + len(drawn) > 1:
+        wrapped = [at for at in usable if is_wrapped(cells[at].values[0])]
+        named = [at for at in usable if columns.usual([table.names[at]], "label")]
+        asked = sorted({*find_questions(table, roles, usable, not (wrapped or drawn)), *wrapped})
+        usable = asked or ([] if drawn else named or usable)
     else:
         # A few answers that all differ are comments, unless another question has them too.
-        chosen = [at for at in found if holds_classes(cells[at])]
+        chosen = [at for at in usable if holds_classes(cells[at])]
         few = [x for x in chosen if len(cells[x].values) == cells[x].filled.sum() < table.height]
         usual = set().union(*(cells[at].values for at in chosen if at not in few))
-        found = (
-            [x for x in chosen if x not in few or usual >= set(cells[x].values)] or chosen or found
+        usable = (
+            [x for x in chosen if x not in few or usual >= set(cells[x].values)] or chosen or usable
         )
-    if not found and (drawn or marked(table, "_drawn").any()):
-        raise InputError(not_classes(table.source, tool.name, tool.drawings))
-    return found
+    if not usable and (drawn or marked(table, "_drawn").any()):
+        raise InputError(tool.unsupported(table))
+    return usable

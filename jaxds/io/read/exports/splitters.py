@@ -1,4 +1,4 @@
-"""The nested records of labelling tools, each turned into one flat record an answer."""
+"""Flatten the nested records of labelling tools, and refuse exports that hold no classes."""
 
 import json
 import re
@@ -11,6 +11,9 @@ from jaxds.io.read.lists import parse
 Record = Mapping[Any, Any]
 Splitter = Callable[[Record], list[Record]]
 USERS = ".responses.users"  # ends the name of a column in Argilla's flat records
+_DRAWN = "Spans and boxes are not supported: jaxds needs each worker's class for the whole task."
+_TAG = re.compile(rb"\s*(?:<\?xml[^>]*>\s*<(\w+)|<(annotations?|html|!DOCTYPE)[\s>])", re.I)
+_MARKUP = {b"annotations": "an export of CVAT", b"annotation": "a Pascal VOC file"}
 
 
 def tool_splitter(record: Record) -> Splitter | None:
@@ -107,25 +110,25 @@ def _labelbox(record: Record) -> list[Record]:
         if "label_details" not in label:
             raise InputError("Labelbox names no labellers here. Export again with label details.")
         made = label.get("annotations") or {}
-        own = {
+        details = {
             "created_by": label["label_details"]["created_by"],
             "skipped": (label.get("performance_details") or {}).get("skipped"),
             "_drawn": bool(made.get("objects") or made.get("frames")),
         }
-        rows.append(outer | own | _classifications(made, "classifications"))
+        rows.append(outer | details | _classifications(made, "classifications"))
     return rows or [outer]
 
 
 def _classifications(holder: Record, prefix: str) -> dict[str, Any]:
     """The radio buttons and checklists, with those nested under an answer. Text is left out."""
-    found: dict[str, Any] = {}
+    fields: dict[str, Any] = {}
     for question in holder.get("classifications") or []:
         name, radio = f"{prefix}.{question['name']}", question.get("radio_answer")
         if (chosen := [radio] if radio else question.get("checklist_answers")) is not None:
-            found[name] = [answer.get("name") or answer["value"] for answer in chosen]
+            fields[name] = [answer.get("name") or answer["value"] for answer in chosen]
             for answer in chosen:
-                found |= _classifications(answer, name)
-    return found
+                fields |= _classifications(answer, name)
+    return fields
 
 
 def _are_responses(cell: Any) -> bool:
@@ -149,8 +152,8 @@ def _argilla(record: Record) -> list[Record]:
     rows: dict[Any, dict[str, Any]] = {}
     for question, responses in given.items():
         for response in responses:
-            own = {"user_id": response["user_id"], "response_status": response.get("status")}
-            row = rows.setdefault(response["user_id"], outer | own)
+            user = {"user_id": response["user_id"], "response_status": response.get("status")}
+            row = rows.setdefault(response["user_id"], outer | user)
             row[f"responses.{question}"] = response.get("value")
     return [*rows.values()] or [outer]
 
@@ -161,7 +164,40 @@ def _listed(cell: Any) -> Any:
         return cell if isinstance(cell, list | tuple) else []
     if re.fullmatch(r"\[[-\d\s.,]*\]", cell):
         return cell[1:-1].replace(",", " ").split()
-    found = parse(re.sub(r"array\((\[.*?\]),\s+dtype=\w+\)\s*", r"\1,", cell, flags=re.DOTALL))
-    if not isinstance(found, list):
+    items = parse(re.sub(r"array\((\[.*?\]),\s+dtype=\w+\)\s*", r"\1,", cell, flags=re.DOTALL))
+    if not isinstance(items, list):
         raise ValueError
-    return found
+    return items
+
+
+def refuse_unsupported(record: Mapping[Any, Any], source: str) -> None:
+    """Refuse a document, or records like this one."""
+    if {"images", "annotations", "categories"} <= record.keys():
+        raise InputError(f"{source} is a COCO file. {_DRAWN}")
+    if {"shapes", "imagePath"} <= record.keys():
+        raise InputError(f"{source} is a LabelMe file. {_DRAWN}")
+    if "text" in record and any(map(_is_span, map(record.get, ("label", "labels", "entities")))):
+        raise InputError(f"{source} holds spans, as doccano exports them. {_DRAWN}")
+    described = any(str(key).endswith("-metadata") for key in record)
+    if described and record.keys() & {"source", "source-ref"}:
+        raise InputError(
+            f"{source} is an output manifest of SageMaker Ground Truth, whose labels are already "
+            "aggregated. Give the job's folder annotations/worker-response instead."
+        )
+
+
+def refuse_markup(text: bytes, source: str) -> None:
+    """Refuse XML, and the web page that a failed download leaves."""
+    if tag := _TAG.match(text[:4096]):
+        if kind := _MARKUP.get(tag[1] or tag[2]):
+            raise InputError(f"{source} is {kind}. {_DRAWN}")
+        raise InputError(
+            f"{source} is XML or a web page, which jaxds does not read. Save the labels as CSV."
+        )
+
+
+def _is_span(value: Any) -> bool:
+    first = value[0] if isinstance(value, list) and value else None
+    return (isinstance(first, list) and len(first) == 3) or (
+        isinstance(first, dict) and "start_offset" in first
+    )

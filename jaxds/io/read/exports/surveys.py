@@ -7,10 +7,11 @@ import numpy as np
 
 from jaxds.io.read import columns
 from jaxds.io.read.exports.tools import marked
+from jaxds.io.read.grid import SkippedHeaders
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.table import Table
-from jaxds.notes.reading import repeated_headers, skipped_respondents, survey_export
+from jaxds.notes.phrases import count
 
 # The tools add these columns themselves. They name a question's timers and scores after it.
 _QUALTRICS = re.compile(
@@ -30,8 +31,8 @@ def tidy(table: Table, options: Options) -> Table:
         table = _responses(spelled)
     elif table.names[:1] != ["Timestamp"]:
         return table
-    own = _QUALTRICS if qualtrics else _FORMS
-    added = [at for at, name in enumerate(table.names) if own.fullmatch(str(name))]
+    pattern = _QUALTRICS if qualtrics else _FORMS
+    added = [at for at, name in enumerate(table.names) if pattern.fullmatch(str(name))]
     names = ["ResponseId"] if qualtrics else ["Name", "Email Address", "Username"]
     workers = [] if qualtrics else columns.having(table.names, "worker")
     people = [at for at, name in enumerate(table.names) if name in names or at in workers]
@@ -39,13 +40,13 @@ def tidy(table: Table, options: Options) -> Table:
     # A survey may also ask for a task and a label, and then it is a table like any other.
     roles = ("task", "label") if qualtrics else ("task",)
     by_names = all(columns.usual(table.names, role) for role in roles) or (workers and not people)
-    said = [*as_list(options.task), *as_list(options.worker)]
-    if by_names or options.layout == "long" or (said and options.layout is None):
+    given = [*as_list(options.task), *as_list(options.worker)]
+    if by_names or options.layout == "long" or (given and options.layout is None):
         return table
     numbers = [f"respondent {row + 1}" for row in range(table.height)]
     table = table.with_columns({"respondent": table.column(people[0]) if people else numbers})
-    table = table.blank({*added, *people} - {at for x in said for at in columns.find(table, x)})
-    table = table.noting(survey_export("Qualtrics" if qualtrics else "Google Forms"))
+    table = table.blank({*added, *people} - {at for x in given for at in columns.find(table, x)})
+    table = table.noting(f"Read an export of {'Qualtrics' if qualtrics else 'Google Forms'}.")
     return replace(table, layout="transposed" if qualtrics else "survey")
 
 
@@ -56,11 +57,13 @@ def _responses(table: Table) -> Table:
     headers &= table["StartDate"].filled & (np.arange(table.height) < 2)
     headers |= table["ResponseId"].where(lambda x: x == "Response ID" or "ImportId" in str(x))
     if headers.any():
-        table = table.without(headers, repeated_headers(int(headers.sum())))
+        table = table.without(headers, SkippedHeaders.of(int(headers.sum())))
     # Without the text of choices, 1 is a preview, 2 a test and 8 spam.
     for status, code in (("survey preview", "1"), ("survey test", "2"), ("spam", "8")):
         rows = marked(table, "Status", status, code)
         rows |= marked(table, "DistributionChannel", status.removeprefix("survey "))
         if rows.any():
-            table = table.without(rows, skipped_respondents(int(rows.sum()), status))
+            table = table.without(
+                rows, f"Skipped {count(int(rows.sum()), 'response')} marked as {status}."
+            )
     return table

@@ -14,14 +14,13 @@ import numpy as np
 from jaxds.errors import InputError
 from jaxds.io.read.advice import Unclear
 from jaxds.io.read.coded import Coded, concatenate
+from jaxds.io.read.columns import follows
 from jaxds.io.read.exports.splitters import form_fields
 from jaxds.io.read.lists import parts, split
 from jaxds.io.read.names import label_key, plain
 from jaxds.io.read.options import Options
-from jaxds.io.read.questions import follows
 from jaxds.io.read.table import Table
 from jaxds.notes.phrases import show
-from jaxds.notes.reading import file_for_each_task, no_draft_status, not_classes
 
 FILE = "_file"  # the column that names each row's file, where several are read together
 _START_TIME = re.compile(r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d")
@@ -44,6 +43,13 @@ class Tool(NamedTuple):
     mixed: bool = False  # whether the task's own fields are among the questions
     unless: str = ""  # a column that it never has
     drawings: str = "spans or boxes"
+
+    def unsupported(self, table: Table) -> str:
+        """The refusal of an export that holds only drawings."""
+        return (
+            f"{table.source} holds {self.drawings} made in {self.name}, which are not supported: "
+            "jaxds needs one class for the whole task."
+        )
 
 
 Prepared = tuple[Table, Tool]
@@ -130,7 +136,7 @@ def _appen(table: Table, tool: Tool, options: Options) -> Prepared:
 def _prodigy(table: Table, tool: Tool, options: Options) -> Prepared:
     drawn = marked(table, "_view_id", "ner_manual", "spans_manual", "image_manual")
     if options.label is None and drawn.any():
-        raise Unclear(not_classes(table.source, tool.name, tool.drawings), [{"label": "answer"}])
+        raise Unclear(tool.unsupported(table), [{"label": "answer"}])
     # The session stands in for the annotator, unless it is only a start time.
     names = [name for name in ("_annotator_id", "_session_id") if name in table.names]
     ids = [table[x].map(lambda v: None if _START_TIME.fullmatch(str(v)) else v) for x in names]
@@ -163,28 +169,30 @@ def _label_studio(table: Table, tool: Tool, options: Options) -> Prepared:
 
 
 def _argilla(table: Table, tool: Tool, options: Options) -> Prepared:
-    return table if table["response_status"].values else table.noting(no_draft_status()), tool
+    note = "This layout has no status, so any drafts count as answers."
+    return table if table["response_status"].values else table.noting(note), tool
 
 
 def _sagemaker(table: Table, tool: Tool, options: Options) -> Prepared:
     if tool.task in table.names:  # a request for consolidation
         return table, tool
-    own = {} if FILE in table.names else {FILE: [table.source] * table.height}
-    return table.with_columns(own).noting(file_for_each_task()), tool._replace(task=FILE)
+    added = {} if FILE in table.names else {FILE: [table.source] * table.height}
+    table = table.with_columns(added).noting("Each file is one task, and gives it its name.")
+    return table, tool._replace(task=FILE)
 
 
 def _zooniverse(table: Table, tool: Tool, options: Options) -> Prepared:
     """Each workflow numbers its own questions from T0, and each version may word them anew."""
 
     def answers(cell: tuple[str, str | None]) -> dict[str, Any]:
-        found, steps = {}, json.loads(cell[1] or "[]")
+        fields, steps = {}, json.loads(cell[1] or "[]")
         while steps:
             value = (step := steps.pop(0)).get("value")
             if isinstance(value, list) and any(isinstance(item, dict) for item in value):
                 steps += [item for item in value if "task" in item]  # a step that combines others
                 value = [item["choice"] for item in value if "choice" in item] or None  # species
-            found[f"{cell[0]}{step['task']}: {step.get('task_label') or ''}"] = value
-        return found
+            fields[f"{cell[0]}{step['task']}: {step.get('task_label') or ''}"] = value
+        return fields
 
     flows = table["workflow_id"] if "workflow_id" in table.names else Coded.empty(table.height)
     prefixes, before = flows.map(lambda x: f"{x}." * (len(flows.values) > 1)), len(table.names)
