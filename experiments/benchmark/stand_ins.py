@@ -29,6 +29,8 @@ def small(quick: bool) -> Iterator[Row]:
     pairs["label"] = pairs["left"].where(pairs["label"] == "left", pairs["right"])
     for name in stand_ins.compat.__all__:
         given: Any = (pairs,) if name.endswith("BradleyTerry") else (labels,)
+        if name == "BinaryRelevance":
+            given = (labels.assign(label=[[label] for label in labels["label"]]),)
         given += (pd.Series(truth),) * (name == "GoldMajorityVote")
         runs = 1 if quick or name in ("GLAD", "MACE", "NoisyBradleyTerry") else 3
         times = [[took for _, took in stand_ins.both(name, *given)] for _ in range(runs)]

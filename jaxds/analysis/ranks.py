@@ -4,7 +4,8 @@ The scores are on the scale of plain Bradley-Terry, and the intervals start from
 H its Fisher information plus the prior's precision P, independent rows give the covariance H⁻¹.
 Rows of one prompt or worker move together. With G the gradients summed over each such cluster, that
 gives H⁻¹ (GᵀG + P) H⁻¹ (Liang and Zeger, 1986). A variance is the first, plus what each kind of
-cluster adds to it, so that clusters never shorten an interval.
+cluster adds to it, so that clusters never shorten an interval. The advantage of the left side is a
+parameter too, so an item that was mostly shown on one side gets a wider interval.
 
 Weighing the workers moves the scores by some d from the plain model's. With few rows for each
 worker much of that is noise, so d dᵀ is added. One step of Newton's method finds it.
@@ -17,21 +18,21 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, stdtrit
 
-from jaxds._numerics.threads import add_up, map_in_threads
+from jaxds._numerics.threads import map_in_threads
 from jaxds.estimators.ranking import PRECISION, Fitted
 from jaxds.model.comparisons import Comparisons
 
 Z = 1.96
 ENOUGH_CLUSTERS = 80  # with fewer, intervals are not known to hold
-MOST_ITEMS = 4000  # beyond, the covariance is too slow to form, and its diagonal stands in
-_FEWEST = 4  # clusters that a parameter is taken to have: Student's t explodes below
+MAX_ITEMS = 4000  # beyond, the covariance is too slow to form, and its diagonal stands in
+_MIN_CLUSTERS = 4  # clusters that a parameter is taken to have: Student's t explodes below
 _EQUAL = 1e-9  # scores that differ only by rounding share a rank
 _PAIRS = 2**20  # of items at a time
 _DENSE = 4  # entries a row, up to which a table of sums is held as a dense one
 
 
 class Intervals(NamedTuple):
-    margins: np.ndarray  # (items + covariates,) half the width, for the scores and then the effects
+    margins: np.ndarray  # (items + covariates + 1,) half the width, for scores, effects and side
     ranks: np.ndarray  # (3, items) each item's rank in its group, and the best and the worst
 
 
@@ -43,10 +44,7 @@ def rank_intervals(
     An item's best rank is behind those that lead it by a significant difference, and its worst is
     ahead of those that it leads so.
     """
-    scores, covariances = (
-        fitted.factor * fitted.params.scores,
-        _covariances(fitted, rows, group, clusters),
-    )
+    scores, covariances = fitted.plain.scores, _covariances(fitted, rows, group, clusters)
     variances = np.array([x.diagonal() if x.ndim == 2 else x for x in covariances])
     centred, ranks = variances.copy(), np.zeros((3, len(scores)), int)
     for members in np.split(np.argsort(group), np.bincount(group).cumsum()[:-1]):
@@ -74,35 +72,39 @@ def _block(covariance: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.
 def _covariances(
     fitted: Fitted, rows: Comparisons, group: np.ndarray, clusters: Sequence[np.ndarray]
 ) -> list[Any]:
-    """Of the scores and effects: for independent rows, and then for each kind of cluster."""
-    params, factor = fitted[:2]
-    chance, items = expit(factor * params.lead(rows)), len(params.scores)
-    # The slope of each row's lead in a parameter, and which parameter that is.
-    slopes: list[tuple[Any, np.ndarray]] = [(1, rows.left), (-1, rows.right)]
-    slopes += [(x, np.full_like(rows.left, items + at)) for at, x in enumerate(rows.covariates.T)]
-    size, residuals, weights = items + len(params.effects), rows.won - chance, chance * (1 - chance)
+    """Of the scores, effects and side: for independent rows, and then for each kind of cluster."""
+    params, items, precision = fitted.plain, len(fitted.plain.scores), fitted.precision
+    chance, size = expit(params.lead(rows) + fitted.offsets.take(rows.worker)), len(precision)
+    residuals, weights = rows.won - chance, chance * (1 - chance)
+    columns = [*rows.covariates.T, 1]
 
     def summed(terms: np.ndarray, key: np.ndarray, keys: int) -> Any:
-        """The slopes times these terms, added up by a key: sparse, unless that saves little."""
-        parts = (sparse.coo_array((terms * x, (key, at)), (keys, size)) for x, at in slopes)
-        return add_up(x.toarray() if keys * size < _DENSE * len(key) else x.tocsr() for x in parts)
+        """The design matrix times these terms, added up by a key. It is sparse if that pays."""
+        left, right = (sparse.coo_array((terms, (key, at)), (keys, items)) for at in rows[:2])
+        others = np.stack([np.bincount(key, terms * x, keys) for x in columns], axis=1)
+        if keys * size < _DENSE * len(key):
+            return np.hstack([left.toarray() - right.toarray(), others])
+        return sparse.hstack([left.tocsr() - right.tocsr(), sparse.csr_array(others)], "csr")
 
-    information = add_up(map_in_threads(lambda x: summed(weights * x[0], x[1], size), slopes))
+    left, right = map_in_threads(lambda at: summed(weights, at, items), rows[:2])
+    everything = np.zeros_like(rows.left)
+    others = [sparse.csr_array(summed(weights * x, everything, 1)) for x in columns]
+    information = sparse.vstack([sparse.csr_array(left - right), *others], "csr")
     sums = [summed(residuals, cluster, cluster.max() + 1) for cluster in clusters]
-    gradient = summed(residuals, np.zeros_like(rows.left), 1).sum(axis=0)
-    gradient -= PRECISION * factor * np.concatenate(params[:2])
-    if items > MOST_ITEMS:
-        inverse = 1 / (information.diagonal() + PRECISION)
-        found = [((x**2).sum(axis=0) + PRECISION) * (_widening(x) * inverse) ** 2 for x in sums]
-        return [x + (inverse * gradient) ** 2 for x in (inverse, *found)]
-    inverse = np.linalg.inv(information + (prior := PRECISION * np.eye(size)))
-    # Only the prior knows a group's mean, and that is held at 0.
+    gradient = summed(residuals, everything, 1).sum(axis=0) - precision * np.concatenate(params[:3])
+    if items > MAX_ITEMS:
+        inverse = 1 / (information.diagonal() + precision)
+        robust = [((x**2).sum(axis=0) + precision) * (_widening(x) * inverse) ** 2 for x in sums]
+        return [x + (inverse * gradient) ** 2 for x in (inverse, *robust)]
+    inverse = np.linalg.inv(information + (prior := np.diag(precision)))
+    # Only the prior determines a group's mean, and that is held at 0.
     inverse[:items, :items] -= (group[:, None] == group) / np.bincount(group)[group] / PRECISION
-    found = [(bread := _widening(x)[:, None] * inverse) @ (x.T @ x + prior) @ bread.T for x in sums]
-    return [x + np.outer(shift := inverse @ gradient, shift) for x in (inverse, *found)]
+    breads = (_widening(x)[:, None] * inverse for x in sums)
+    robust = [bread @ (x.T @ x + prior) @ bread.T for bread, x in zip(breads, sums, strict=True)]
+    return [x + np.outer(shift := inverse @ gradient, shift) for x in (inverse, *robust)]
 
 
 def _widening(gradients: Any) -> np.ndarray:
     """For each parameter, the factor that allows for the few clusters that it may occur in."""
-    clusters = (gradients != 0).sum(axis=0).clip(_FEWEST)
+    clusters = (gradients != 0).sum(axis=0).clip(_MIN_CLUSTERS)
     return stdtrit(clusters - 1, 0.975) / Z * np.sqrt(clusters / (clusters - 1))

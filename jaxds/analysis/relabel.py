@@ -137,7 +137,7 @@ class _Draft:
     def requests(self) -> Requests:
         task, rank, gain = map(np.concatenate, zip(*self.taken, strict=True))
         order = np.argsort(-gain, kind="stable")
-        names = np.append(self.team.workers, -1)
+        names = np.append(self.team.workers, [-1])
         second = self._alternatives(task, rank)
         return Requests(*(x[order] for x in (self.tasks[task], names[rank], names[second], gain)))
 

@@ -1,7 +1,7 @@
 """How far workers agree, before any model: Krippendorff's alpha, and the tasks that pairs share."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -25,18 +25,27 @@ class Agreement(NamedTuple):
         return notes.alpha(*self)
 
 
+class TaskSums(NamedTuple):
+    """Sums in which every task has the same weight, for Fleiss' kappa."""
+
+    shared: Any  # the number of tasks with two workers or more
+    agreement: Any  # the sum of their shares of agreeing pairs
+    shares: np.ndarray  # (classes,) the sum of all tasks' vote shares
+
+
 class Disagreement(NamedTuple):
     """The mean distance between two answers to one task, and between any two answers."""
 
     observed: float
     by_chance: float
     totals: np.ndarray  # (classes,) the answers that have another beside them
+    by_task: TaskSums
 
 
 def agreement(data: Annotations, *, ordered: bool = False) -> Agreement:
     """Alpha over the tasks with two workers or more. A worker's repeats make one rating."""
     scale = "ordinal" if ordered else "nominal"
-    observed, by_chance, totals = disagreement(data, ordered=ordered)
+    observed, by_chance, totals, _ = disagreement(data, ordered=ordered)
     if not totals.any():
         return Agreement(None, scale, notes.no_task_has_two_workers())
     if np.count_nonzero(totals) == 1:
@@ -49,12 +58,13 @@ def disagreement(data: Annotations, *, ordered: bool) -> Disagreement:
     """Classes are 1 apart, and ordered ones by the square of the share of answers between them."""
     data = data.with_repeats("share") if data.repeats == "all" else data
     with on_numpy():
-        pairs = sum_blocks(lambda block, _: _coincidences(block), data)
+        pairs, by_task = sum_blocks(lambda block, _: _coincidences(block), data)
     totals = pairs.sum(axis=1)
     shares = totals / (size := max(totals.sum(), 1))
     ranks = np.cumsum(shares) - shares / 2
     distance = np.subtract.outer(ranks, ranks) ** 2 if ordered else 1 - np.eye(len(totals))
-    return Disagreement((pairs * distance).sum() / size, shares @ distance @ shares, totals)
+    observed = (pairs * distance).sum() / size
+    return Disagreement(observed, shares @ distance @ shares, totals, by_task)
 
 
 def shared_tasks(data: Annotations, workers: np.ndarray) -> np.ndarray:
@@ -88,19 +98,22 @@ def vote_counts(data: Annotations) -> np.ndarray:
         return stack_blocks(partial(count_votes, dtype=float), data)
 
 
-def _coincidences(data: Annotations) -> np.ndarray:
+def _coincidences(data: Annotations) -> tuple[np.ndarray, TaskSums]:
     """Pairs of answers by two workers to one task, weighted so that each rating counts once."""
     counts = vote_counts(data)
     raters = np.einsum("nk->n", counts).round()
     weight = np.where(raters > 1, 1 / np.maximum(raters - 1, 1), 0)
-    pairs = counts.T @ (counts * weight[:, None])
     if data.share is None:
-        return pairs - np.diag(weight @ counts)
-    places = np.unique(assignments(data), return_inverse=True)[1], data.answer
-    own = sparse.csr_array(
-        (data.share * np.sqrt(weight[data.task]), places), (len(data), len(data.classes))
-    )
-    return pairs - (own.T @ own).toarray()
+        self_pairs, self_matches = np.diag(weight @ counts), raters
+    else:
+        _, first, assignment = np.unique(assignments(data), return_index=True, return_inverse=True)
+        size = len(first), len(data.classes)
+        ratings = sparse.csr_array((data.share, (assignment, data.answer)), size)
+        self_pairs = (ratings.T @ (ratings * weight[data.task[first], None])).toarray()
+        self_matches = np.bincount(data.task[first], ratings.power(2).sum(axis=1), len(counts))
+    matches, each = np.einsum("nk,nk->n", counts, counts) - self_matches, 1 / raters.clip(1)
+    sums = TaskSums(np.sum(raters > 1), matches @ (weight * each), each @ counts)
+    return counts.T @ (counts * weight[:, None]) - self_pairs, sums
 
 
 def vote_shares(data: Annotations) -> np.ndarray:

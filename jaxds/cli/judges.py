@@ -9,9 +9,9 @@ from jaxds.cli.progress import working
 from jaxds.cli.reading import add_reading_arguments, reading_options, split_names
 from jaxds.io.paths import expand
 
-_DETAILS = """The table has a row for each judge. winning_rate is the share of the people whom the
-judge can replace, by the alternative annotator test, and 0.5 passes. advantage_probability is how
-often it is at least as good as a person.
+_DETAILS = """The table has a row for each judge. winning_rate and advantage_probability are those
+of the alternative annotator test. can_replace is the verdict: the judge must pass that test, also
+with its skipped tasks counted as wrong, and must be better than any constant answer.
 
 examples:
   jaxds judges verdicts.csv --people people.csv > judges.csv
@@ -53,8 +53,8 @@ def run(args: argparse.Namespace) -> None:
         inputs = [*args.files, *expand(args.people)]
         out = output_folder(args, [*(f"{name}.csv" for name in TABLES), "judges.xlsx"], inputs)
         people = [args.people] if os.path.exists(args.people) else split_names(args.people)
-        found = compare_judges(args.paths, people, args.margin, args.ordered, reading_options(args))
-        summary, warnings = repr(found), found.warnings
-    tell(found.data.describe(), summary, notes=found.data.notes, warnings=warnings)
-    tables = {name: found.to_polars(name) for name in TABLES}
-    deliver_judges(tables, found.data.workers[: found.size], out)
+        options = reading_options(args)
+        judged = compare_judges(args.paths, people, args.margin, args.ordered, options)
+    tell(judged.data.describe(), repr(judged), notes=judged.data.notes, warnings=judged.warnings)
+    tables = {name: judged.to_polars(name) for name in TABLES}
+    deliver_judges(tables, judged.data.workers[: judged.size], out)

@@ -71,7 +71,7 @@ def _describe(rows: Sequence[tuple[Hashable, Hashable]], workers: int) -> None:
     tasks = int(task.max()) + 1
     seats = sparse.csr_array((np.ones(len(rows), np.int32), (task, worker)), (tasks, workers))
     met, pairs = sparse.triu(seats.T @ seats, 1).data, workers * (workers - 1) // 2
-    shared = met if len(met) == pairs > 0 else np.append(met, 0)
+    shared = met if len(met) == pairs > 0 else np.append(met, [0])
 
     def span(counts: np.ndarray) -> str:
         return " to ".join(f"{x:,}" for x in sorted({counts.min(), counts.max()}))

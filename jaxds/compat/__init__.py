@@ -6,8 +6,6 @@ They give crowd-kit's results, and so have none of the safeguards of `jaxds.fit`
 """
 # ruff: noqa: E402
 
-from typing import NoReturn
-
 from jaxds.report.frames import optional
 
 optional("pandas", "jaxds.compat")
@@ -16,7 +14,6 @@ from jaxds.compat.dawid_skene import DawidSkene, OneCoinDawidSkene
 from jaxds.compat.glad import GLAD
 from jaxds.compat.kos import KOS
 from jaxds.compat.mace import MACE
-from jaxds.compat.majority import MajorityVote
 from jaxds.compat.metrics import (
     accuracy_on_aggregates,
     alpha_krippendorff,
@@ -24,14 +21,16 @@ from jaxds.compat.metrics import (
     uncertainty,
 )
 from jaxds.compat.mmsr import MMSR
+from jaxds.compat.multilabel import BinaryRelevance
 from jaxds.compat.pairwise import BradleyTerry, NoisyBradleyTerry
-from jaxds.compat.skills import GoldMajorityVote, Wawa, ZeroBasedSkill
+from jaxds.compat.votes import GoldMajorityVote, MajorityVote, Wawa, ZeroBasedSkill
 
 __all__ = [
     "GLAD",
     "KOS",
     "MACE",
     "MMSR",
+    "BinaryRelevance",
     "BradleyTerry",
     "DawidSkene",
     "GoldMajorityVote",
@@ -45,19 +44,3 @@ __all__ = [
     "consistency",
     "uncertainty",
 ]
-_LEFT_OUT = {
-    "texts": ("ROVER", "TextHRRASA", "TextRASA", "TextSummarization"),
-    "embeddings": ("ClosestToAverage", "HRRASA", "RASA"),
-    "images": ("SegmentationEM", "SegmentationMajorityVote", "SegmentationRASA"),
-    "lists of labels (but see jaxds.fit_questions)": ("BinaryRelevance",),
-}
-
-
-def __getattr__(name: str) -> NoReturn:
-    for kind, names in _LEFT_OUT.items():
-        if name in names:  # an import would put its own words in the place of an AttributeError's
-            raise ImportError(
-                f"jaxds.compat leaves out {name}, like all of crowd-kit's classes for {kind}. "
-                "Keep importing it from crowdkit.aggregation."
-            )
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

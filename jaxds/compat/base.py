@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar
 
+from jaxds._numerics.backend import on_numpy_alone
+
 State = TypeVar("State")
 
 
@@ -27,6 +29,11 @@ class Aggregator:
 
     fit_predict = Returns("labels_")
 
+    def __init_subclass__(cls: Any) -> None:
+        """Every fit runs in NumPy, in float64, as crowd-kit's does."""
+        if "fit" in vars(cls):
+            cls.fit = on_numpy_alone()(cls.fit)
+
     def _result(self, attribute: str, data: Any) -> Any:
         return getattr(self, attribute)
 
@@ -39,12 +46,12 @@ class Iterative(Aggregator):
 
     def _iterate(self, step: Callable[[State], tuple[State, float]], state: State) -> State:
         self.loss_history_: list[float] = []
-        while len(self.loss_history_) < self.n_iter and not self._has_settled(self.loss_history_):
+        while len(self.loss_history_) < self.n_iter and not self._converged(self.loss_history_):
             state, loss = step(state)
             self.loss_history_.append(float(loss))
         return state
 
-    def _has_settled(self, losses: list[float]) -> bool:
+    def _converged(self, losses: list[float]) -> bool:
         """For a loss that is the size of a round's change."""
         return bool(losses) and losses[-1] < self.tol
 
@@ -54,5 +61,5 @@ class EM(Iterative):
 
     fit_predict_proba = Returns("probas_")
 
-    def _has_settled(self, losses: list[float]) -> bool:
+    def _converged(self, losses: list[float]) -> bool:
         return len(losses) > 1 and losses[-1] - losses[-2] < self.tol

@@ -8,10 +8,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr
 
-from jaxds._numerics.backend import on_numpy
 from jaxds.checks.agreement import vote_counts
 from jaxds.compat.base import EM
-from jaxds.compat.frames import answers, encode, labels_series
+from jaxds.compat.frames import (
+    COUNTS_ARE_SORTED,
+    answers,
+    check_type,
+    encode,
+    labels_series,
+    number,
+)
 from jaxds.data import Annotations, responses
 from jaxds.errors import InputError
 from jaxds.model.likelihood import posterior, tally
@@ -100,7 +106,6 @@ class DawidSkene(EM):
         self._fit(data, _full, true_labels, initial_error)
         return self
 
-    @on_numpy()
     def _fit(
         self,
         frame: pd.DataFrame,
@@ -109,7 +114,11 @@ class DawidSkene(EM):
         initial_error: pd.DataFrame | None = None,
     ) -> pd.Series:
         """Set the attributes, and return each worker's expected share of right answers."""
-        data = encode(answers(frame))
+        data = encode(frame := answers(frame))
+        if COUNTS_ARE_SORTED:  # the classes, and with no rounds the tasks, are in the vote's order
+            answer, classes = number(frame["label"], sort=True)
+            task, tasks = number(frame["task"], sort=not self.n_iter)
+            data = replace(data, task=task, tasks=tasks, answer=answer, classes=classes)
         if not len(data):
             self.loss_history_ = []
             nothing = pd.Series(index=pd.Index([], "int64"), dtype=float)
@@ -200,7 +209,7 @@ def _with_gold(data: Annotations, true_labels: pd.Series | None) -> tuple[Annota
     if true_labels is None:
         return data, np.zeros((len(data.tasks), len(data.classes)))
     known = true_labels[true_labels.index.isin(data.tasks)].dropna()
-    classes = pd.Index(data.classes)
+    check_type(known, classes := pd.Index(data.classes), "true_labels")
     if len(unseen := known[classes.get_indexer(known) < 0].unique()):
         classes = classes.append(pd.Index(unseen)).rename("label")
     if known.groupby(level=0).nunique().gt(1).any():

@@ -6,8 +6,12 @@ import numpy as np
 import pandas as pd
 
 from jaxds.data import Annotations
+from jaxds.errors import InputError
+from jaxds.notes.phrases import listing
 
 COLUMNS = ["task", "worker", "label"]
+# crowd-kit's vote has the order of `value_counts`, which sorts the names only before pandas 3.
+COUNTS_ARE_SORTED = int(pd.__version__.split(".")[0]) < 3
 
 
 def answers(frame: pd.DataFrame) -> pd.DataFrame:
@@ -22,15 +26,27 @@ def encode(frame: pd.DataFrame, *, sort: bool = False) -> Annotations:
     return Annotations(task, worker, answer, None, *names)
 
 
+def check_type(labels: pd.Series | pd.Index, classes: Any, argument: str) -> None:
+    """Refuse text for classes that are numbers, and the reverse: "1" would be a class beside 1."""
+    kinds = {isinstance(name, str) for name in classes}
+    wrong = [name for name in labels.dropna().unique() if isinstance(name, str) not in kinds]
+    if kinds and wrong:
+        raise InputError(
+            f"{argument} has {listing(pd.Index(wrong))}, but the answers are "
+            f"{listing(pd.Index(classes))}: give both the same type"
+        )
+
+
 def matches(frame: pd.DataFrame, labels: pd.Series, by: str | None = None) -> Any:
-    """The share of answers that give their task's label: in all, or `by` a column.
+    """The share of answers that give one of their task's labels: in all, or `by` a column.
 
     Tasks with no label are left out, an exact repeat counts once, and a column `weight` weighs.
     """
-    labels = labels[labels.notna() & ~labels.index.duplicated()]
+    labels = labels.dropna()
     frame = frame[frame["task"].isin(labels.index)].drop_duplicates(COLUMNS)
     weight = frame.get("weight", pd.Series(1.0, frame.index))
-    right = weight * (frame["label"].to_numpy() == labels.reindex(frame["task"]).to_numpy())
+    correct = pd.MultiIndex.from_arrays([labels.index, labels])
+    right = weight * pd.MultiIndex.from_frame(frame[["task", "label"]]).isin(correct)
     if by is None:
         return right.sum() / weight.sum()
     group, names = number(frame[by], sort=True)

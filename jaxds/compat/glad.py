@@ -1,14 +1,13 @@
 """`parts.GLAD` with crowd-kit's interface."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from jaxds._numerics.backend import on_numpy_alone
 from jaxds.compat.base import EM
-from jaxds.compat.frames import answers, encode, labels_series
+from jaxds.compat.frames import answers, check_type, encode, labels_series
 from jaxds.errors import InputError
 from jaxds.model.crowd import Crowd
 from jaxds.model.likelihood import infer
@@ -45,10 +44,14 @@ class GLAD(EM):
     m_step_max_iter: int = 25
     m_step_tol: float = 0.01
 
-    @on_numpy_alone()
     def fit(self, data: pd.DataFrame) -> Self:
         """Fit a frame of task, worker and label."""
         coded = encode(frame := answers(data), sort=True)
+        if self.labels_priors is not None:  # a class that nobody gave is still possible
+            check_type(self.labels_priors.index, coded.classes, "labels_priors")
+            classes = self.labels_priors.index.union(coded.classes).sort_values()
+            answer = classes.get_indexer(coded.classes)[coded.answer]
+            coded = replace(coded, answer=answer, classes=classes)
         start = glad.GLAD.of(coded)._replace(
             usual_ability=self._given("alphas_priors_mean", coded.workers),
             usual_ease=self._given("betas_priors_mean", coded.tasks),
@@ -77,7 +80,8 @@ class GLAD(EM):
         self.probas_ = pd.DataFrame(beliefs, coded.tasks, pd.Index(coded.classes, name="variable"))
         self.alphas_ = _as_seen(part.ability, coded.workers, frame["worker"]).rename("alpha")
         self.betas_ = _as_seen(part.ease, coded.tasks, frame["task"]).rename("beta")
-        self.priors_ = _as_seen(truth.shares, coded.classes, frame["label"]).rename_axis(None)
+        order = frame["label"] if self.labels_priors is None else self.labels_priors.index
+        self.priors_ = _as_seen(truth.shares, coded.classes, order).rename_axis(None)
         return self
 
     def _given(self, argument: str, names: Any) -> Any:
@@ -89,6 +93,6 @@ class GLAD(EM):
         return values.to_numpy(float)
 
 
-def _as_seen(values: Any, names: Any, column: pd.Series) -> pd.Series:
+def _as_seen(values: Any, names: Any, column: pd.Series | pd.Index) -> pd.Series:
     """In the order in which the names first appear."""
     return pd.Series(values, names).take(names.get_indexer(column.unique()))

@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from jaxds._numerics.backend import on_numpy
 from jaxds.baselines.kos import exchange
 from jaxds.baselines.signs import Graph
 from jaxds.compat.base import Aggregator
@@ -28,7 +27,6 @@ class KOS(Aggregator):
     n_iter: int = 100
     random_state: int = 0
 
-    @on_numpy()
     def fit(self, data: pd.DataFrame) -> Self:
         """Fit a frame of task, worker and label."""
         coded = encode(answers(data), sort=True)

@@ -8,7 +8,6 @@ import pandas as pd
 from scipy.special import digamma
 
 from jaxds._numerics.arrays import safe_log
-from jaxds._numerics.backend import on_numpy_alone
 from jaxds.compat.base import Aggregator, Returns
 from jaxds.compat.frames import answers, encode, labels_series
 from jaxds.data import Annotations
@@ -54,7 +53,6 @@ class MACE(Aggregator):
 
     fit_predict_proba = Returns("probas_")
 
-    @on_numpy_alone()
     def fit(self, data: pd.DataFrame) -> Self:
         """Fit a frame of task, worker and label."""
         if self.method not in ("vb", "em"):

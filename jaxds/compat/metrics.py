@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr
 
-from jaxds.checks.agreement import vote_counts
 from jaxds.compat.frames import COLUMNS, encode, matches, number
-from jaxds.compat.majority import MajorityVote
+from jaxds.compat.votes import MajorityVote
 from jaxds.errors import InputError
 from jaxds.notes.phrases import listing
 
@@ -30,7 +29,8 @@ def alpha_krippendorff(
     data = encode(_checked(answers))
     if len(data.classes) == 1:
         return 1.0
-    votes = vote_counts(data)
+    votes = np.zeros(data.shape[::2])
+    np.add.at(votes, (data.task, data.answer), 1)
     if not len(votes := votes[votes.sum(axis=1) > 1]):
         raise InputError("alpha needs a task with two answers or more")
     classes = list(data.classes)
@@ -60,8 +60,8 @@ def consistency(
     skills = _skills_of(aggregator) if workers_skills is None else workers_skills
     chances = _chances(frame, skills).groupby(frame["task"], observed=True).prod()
     chosen = chances.columns.get_indexer(labels.reindex(chances.index))
-    found = (chances.to_numpy()[np.arange(len(chosen)), chosen] / chances.sum(axis=1)).fillna(0)
-    return found if by_task else found.mean()
+    result = (chances.to_numpy()[np.arange(len(chosen)), chosen] / chances.sum(axis=1)).fillna(0)
+    return result if by_task else result.mean()
 
 
 def uncertainty(

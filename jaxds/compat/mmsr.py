@@ -14,7 +14,7 @@ import pandas as pd
 from jaxds.checks.agreement import same_answers
 from jaxds.compat.base import Iterative, Returns
 from jaxds.compat.frames import answers, encode
-from jaxds.compat.skills import WeightedVote
+from jaxds.compat.votes import WeightedVote
 
 Factors = tuple[np.ndarray, np.ndarray]
 _LARGEST = 1e50  # where few workers meet nothing is trimmed, and the factors can grow without bound
@@ -71,16 +71,16 @@ class MMSR(WeightedVote, Iterative):
         return self
 
 
-def _trimmed_means(sizes: np.ndarray, other: np.ndarray, own: np.ndarray, most: int) -> np.ndarray:
-    """Each row's mean of sizes / other, without the `most` extreme on either side of `own`."""
+def _trimmed_means(sizes: np.ndarray, other: np.ndarray, last: np.ndarray, most: int) -> np.ndarray:
+    """Each row's mean of sizes / other, without the `most` extreme on either side of `last`."""
     ratios = np.where(other > 0, sizes / other, sizes + np.inf)
     ratios.sort(axis=1)  # which puts NaN, for workers who never met, last
-    below, above = (side(ratios, own[:, None]).sum(axis=1) for side in (np.less, np.greater))
+    below, above = (side(ratios, last[:, None]).sum(axis=1) for side in (np.less, np.greater))
     first, end = np.minimum(below, most), (ratios >= 0).sum(axis=1) - np.minimum(above, most)
-    place = np.arange(len(own))
+    place = np.arange(len(last))
     kept = (first[:, None] <= place) & (place < end[:, None]) & np.isfinite(ratios)
     means = np.minimum(ratios.sum(axis=1, where=kept) / kept.sum(axis=1), _LARGEST)
-    return np.where(kept.any(axis=1), means, own)
+    return np.where(kept.any(axis=1), means, last)
 
 
 def _two_camps(signs: np.ndarray) -> np.ndarray:

@@ -11,7 +11,8 @@ from scipy.special import expit, log_expit
 from jaxds.compat.base import Aggregator, Iterative, Returns
 from jaxds.compat.frames import number
 from jaxds.errors import InputError
-from jaxds.model.comparisons import Comparisons, Preferences, slope
+from jaxds.estimators.ranking import prior
+from jaxds.model.comparisons import Comparisons, Preferences, log_likelihood
 from jaxds.notes.phrases import show
 
 _COLUMNS = ["left", "right", "label"]
@@ -52,7 +53,7 @@ class BradleyTerry(Iterative):
 
 @dataclass(eq=False)
 class NoisyBradleyTerry(Aggregator):
-    """The model of `jaxds.rank`, with almost no prior: workers may guess, and favour a side.
+    """The model and priors of `jaxds.rank`: workers may guess, and favour a side.
 
     Args:
         n_iter: The most steps of L-BFGS.
@@ -78,23 +79,26 @@ class NoisyBradleyTerry(Aggregator):
         (left, right, won, items), (worker, workers) = _encode(frame), number(frame["worker"], True)
         rows = Comparisons(left, right, worker, won.astype(float), np.zeros((len(won), 0)))
         draws = np.random.RandomState(self.random_state).rand(1 + len(items) + 2 * len(workers))
-        imaginary, scores, habit, knows = np.split(draws, np.cumsum([1, len(items), len(workers)]))
-        found = Preferences(scores, np.zeros(0), knows, habit)
+        ends = np.cumsum([1, len(items), len(workers)])
+        imaginary, scores, habit, reliability = np.split(draws, ends)
+        params = Preferences(scores, np.zeros(0), np.zeros(1), reliability, habit)
+        mean, precision = prior(tuple(map(len, params)))
 
         def loss(vector: np.ndarray) -> tuple[float, np.ndarray]:
-            value, gradient = slope(found.at(vector), rows)
-            lead = vector[: len(items)] - imaginary
+            value, gradient = log_likelihood(params.at(vector), rows)
+            params.at(gradient).side[:] = 0  # as in crowd-kit, only `biases_` favour a side
+            lead, penalty = vector[: len(items)] - imaginary, precision * (vector - mean)
             gradient[: len(items)] -= self.regularization_ratio * np.tanh(lead / 2)
-            prior = self.regularization_ratio * np.sum(log_expit(lead) + log_expit(-lead))
-            return -value - prior, -gradient
+            value += self.regularization_ratio * np.sum(log_expit(lead) + log_expit(-lead))
+            return penalty @ (vector - mean) / 2 - value, penalty - gradient
 
         if len(frame) and self.n_iter:
             limits = {"maxiter": self.n_iter, "ftol": self.tol}
-            start = np.concatenate(found)
-            found = found.at(minimize(loss, start, jac=True, method="L-BFGS-B", options=limits).x)
-        self.scores_ = pd.Series(expit(found.scores), items.rename("label"), name="agg_score")
-        self.skills_ = pd.Series(expit(found.knows), workers.rename(None), name="skill")
-        self.biases_ = pd.Series(expit(found.habit), workers.rename(None), name="bias")
+            start = np.concatenate(params)
+            params = params.at(minimize(loss, start, jac=True, method="L-BFGS-B", options=limits).x)
+        self.scores_ = pd.Series(expit(params.scores), items.rename("label"), name="agg_score")
+        self.skills_ = pd.Series(expit(params.reliability), workers.rename(None), name="skill")
+        self.biases_ = pd.Series(expit(params.habit), workers.rename(None), name="bias")
         return self
 
 

@@ -65,7 +65,7 @@ def _divide(data: Annotations) -> list[_Block]:
     if len(data) < 2 * size or not data.is_by_task:
         return []
     size = -(-len(data) // int(len(data) / size))  # equal ones, so that no core waits for another
-    starts = np.unique(np.append(0, data.task[size::size])).astype(data.task.dtype)
+    starts = np.unique(np.append([0], data.task[size::size])).astype(data.task.dtype)
     rows = pairwise([*np.searchsorted(data.task, starts).tolist(), len(data)])
     spans = zip(rows, pairwise([*starts.tolist(), tasks]), strict=True)
     return [_Block(slice(*labels), slice(*own)) for labels, own in spans]

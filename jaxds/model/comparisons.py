@@ -1,9 +1,10 @@
 """Which of two items a worker prefers: Bradley and Terry (1952), with careless workers.
 
-    P(worker w prefers the left item) = g_w σ(s_left − s_right + x β) + (1 − g_w) q_w
+    P(worker w prefers the left item) = g_w σ(s_left − s_right + x β + h) + (1 − g_w) q_w
 
 With probability g_w the worker judges by the items' scores s, and by covariates x such as the
-difference in length. Otherwise it picks the left side with probability q_w. A tie is half a win.
+difference in length. The term h is the advantage of the left side, which all workers share.
+Otherwise the worker picks the left side with probability q_w. A tie is half a win.
 
 That is a crowd with a task for each row, Bradley-Terry for the truth and MACE for the answers. A
 task has one answer, so the truth sums out, and the derivatives are short enough to write down.
@@ -17,7 +18,7 @@ from scipy.special import expit
 
 from jaxds._numerics.threads import add_up, map_in_threads
 
-_SURE = 1e-12  # no outcome is less probable
+_FLOOR = 1e-12  # no outcome is less probable
 _BLOCK = 2**15  # rows whose intermediates stay in the cache
 
 
@@ -39,7 +40,8 @@ class Preferences(NamedTuple):
 
     scores: np.ndarray  # (items,) s
     effects: np.ndarray  # (covariates,) β
-    knows: np.ndarray  # (workers,) the log-odds of g
+    side: Any  # (1,) h
+    reliability: np.ndarray  # (workers,) the log-odds of g
     habit: np.ndarray  # (workers,) the log-odds of q
 
     def at(self, vector: np.ndarray) -> "Preferences":
@@ -47,20 +49,25 @@ class Preferences(NamedTuple):
         return Preferences(*np.split(vector, np.cumsum(list(map(len, self[:-1])))))
 
     def lead(self, rows: Comparisons) -> np.ndarray:
-        """s_left − s_right + x β."""
-        lead = self.scores.take(rows.left) - self.scores.take(rows.right)
+        """s_left − s_right + x β + h."""
+        lead = (self.scores + self.side).take(rows.left) - self.scores.take(rows.right)
         return lead + rows.covariates @ self.effects if len(self.effects) else lead
+
+    def left_share(self) -> np.ndarray:
+        """Each worker's probability of picking the left of two equal items."""
+        g, q = expit(self.reliability), expit(self.habit)
+        return g * expit(self.side) + (1 - g) * q
 
     def chances(self, rows: Comparisons) -> tuple[np.ndarray, ...]:
         """P(the left item is preferred), and its slopes in the lead and the odds."""
         better = 1 / (1 + np.exp(-self.lead(rows).clip(-500)))  # which is faster than `expit`
-        g, q = (expit(odds).take(rows.worker) for odds in (self.knows, self.habit))
+        g, q = (expit(odds).take(rows.worker) for odds in (self.reliability, self.habit))
         judged, guessed = g * better, (1 - g) * q
-        chance = (judged + guessed).clip(_SURE, 1 - _SURE)
+        chance = (judged + guessed).clip(_FLOOR, 1 - _FLOOR)
         return chance, judged * (1 - better), (1 - g) * (chance - q), guessed * (1 - q)
 
 
-def slope(params: Preferences, rows: Comparisons) -> tuple[float, np.ndarray]:
+def log_likelihood(params: Preferences, rows: Comparisons) -> tuple[float, np.ndarray]:
     """The log-likelihood and its gradient."""
 
     def of_block(rows: Comparisons) -> tuple[float, np.ndarray]:
@@ -86,8 +93,9 @@ def curvature(params: Preferences, rows: Comparisons) -> Preferences:
 def _collect(params: Preferences, rows: Comparisons, terms: list[Any], power: int) -> np.ndarray:
     """Carry the rows' terms for their lead and odds to the parameters, by the chain rule."""
     left, right = (np.bincount(x, terms[0], len(params.scores)) for x in rows[:2])
-    odds = (np.bincount(rows.worker, x, len(params.knows)) for x in terms[1:])
-    return np.concatenate([left + (-1) ** power * right, terms[0] @ rows.covariates**power, *odds])
+    odds = (np.bincount(rows.worker, x, len(params.reliability)) for x in terms[1:])
+    effects = terms[0] @ rows.covariates**power
+    return np.concatenate([left + (-1) ** power * right, effects, [left.sum()], *odds])
 
 
 def sum_blocks(function: Callable[[Comparisons], Any], rows: Comparisons, least: int = 0) -> Any:

@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
+from jaxds.analysis.reliability import describe_agreement
 from jaxds.checks.sampling import sample
 from jaxds.checks.scores import Scores
 from jaxds.fitting.record import FLAGS
 from jaxds.notes import known
-from jaxds.notes.judges import agreement_among
 from jaxds.notes.phrases import SHOWN_NAMES, count, points
 from jaxds.report import ratings
 from jaxds.report.catalogue import Catalogue
@@ -75,7 +75,7 @@ def _rating_lines(report: Catalogue, where: str) -> list[str]:
 def agreement_lines(report: Catalogue) -> list[str]:
     """The measures of agreement that a paper reports."""
     whom = "the workers" + (report.sampled and f" in {report.sampled}")
-    return [agreement_among(whom, report.measures)] if report.measures else []
+    return [describe_agreement(whom, report.measures)] if report.measures else []
 
 
 def gold_lines(report: Catalogue) -> list[str]:

@@ -1,6 +1,6 @@
 """`rank`: from comparisons of two items to tables of the items, the workers and the covariates."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,20 +10,20 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.special import expit
 
-from jaxds.analysis.ranks import ENOUGH_CLUSTERS, MOST_ITEMS, rank_intervals
+from jaxds._numerics.backend import on_numpy
+from jaxds.analysis.ranks import ENOUGH_CLUSTERS, MAX_ITEMS, rank_intervals
 from jaxds.errors import warn
-from jaxds.estimators.ranking import fit_preferences
+from jaxds.estimators.ranking import Fitted, fit_preferences
 from jaxds.io.read.comparisons import Compared, read_comparisons
 from jaxds.io.read.names import match_names
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.sides import Said
 from jaxds.model.comparisons import Comparisons, Preferences
-from jaxds.notes import ranking as notes
-from jaxds.notes.phrases import count
+from jaxds.notes.phrases import SHOWN_NAMES, count, join, listing, show
 from jaxds.report.ranking_picture import draw_ranking
 from jaxds.report.tables import as_text
 
-# A bias is told from this size, and from so many rows, with which it is three standard errors.
+# A bias is reported from this size, and from so many rows, with which it is three standard errors.
 _BIASED, _ROWS = 0.15, 100
 
 
@@ -52,14 +52,14 @@ class Ranking:
 
         Each argument is a name or several. An unknown item or worker is taken as a usual one.
         """
-        scores, _, knows, habit = self._params
-        scores, knows, habit = (np.append(x, x.mean()) for x in (scores, knows, habit))
+        scores, _, side, reliability, habit = self._params
+        scores, reliability, habit = (np.r_[x, x.mean()] for x in (scores, reliability, habit))
         items, workers = self._names
         given = (left, items), (right, items), (as_list(worker) or [""], workers)
         places = [match_names(x, known, labels=False) for x, known in given]
         left, right, worker = np.broadcast_arrays(*places)
         rows = Comparisons(left, right, worker, np.zeros(len(left)), np.zeros((len(left), 0)))
-        return Preferences(scores, scores[:0], knows, habit).chances(rows)[0]
+        return Preferences(scores, scores[:0], side, reliability, habit).chances(rows)[0]
 
     def describe(self) -> str:
         """The sizes, in words."""
@@ -116,6 +116,7 @@ def rank(
     return ranking
 
 
+@on_numpy()
 def rank_quietly(source: Any, cluster: Any, covariates: Any, **keywords: Any) -> Ranking:
     """`rank`, for a caller that shows the warnings itself."""
     said = Said(*map(keywords.pop, Said._fields))
@@ -126,8 +127,8 @@ def rank_quietly(source: Any, cluster: Any, covariates: Any, **keywords: Any) ->
     sided = bool(rows.won.min() < 0.5 < rows.won.max())  # or else the winner was put on one side
     fitted, group = fit_preferences(rows, size, len(data.workers), sided), _groups(rows, size)
     margins, ranks = rank_intervals(fitted, rows, group, list(data.clusters.values()))
-    scores, effects = (fitted.factor * x for x in fitted.params[:2])
-    scores -= (np.bincount(group, scores) / np.bincount(group))[group]
+    scores, effects = fitted.plain[:2]
+    scores = scores - (np.bincount(group, scores) / np.bincount(group))[group]
     items = pl.DataFrame(
         {"item": _names(data.items)}
         | _with_interval("score", scores, margins[:size])
@@ -138,13 +139,12 @@ def rank_quietly(source: Any, cluster: Any, covariates: Any, **keywords: Any) ->
     workers = _workers_table(data, fitted.params, sided)
     covariates = pl.DataFrame(
         {"covariate": as_text(data.covariates)}
-        | _with_interval("effect", effects / units, margins[size:] / units)
+        | _with_interval("effect", effects / units, margins[size:-1] / units)
     )
-    told = *data.notes, notes.clustered(list(data.clusters)), *_biases(workers)
-    warnings = *data.warnings, *_doubts(data, items)
-    warnings += (notes.not_converged(fitted.steps),) * (not fitted.converged)
+    notes = *data.notes, *_notes(data, workers)
+    warnings = *data.warnings, *_warnings(data, items, fitted, sided)
     names = data.items, data.workers
-    return Ranking(items, workers, covariates, told, warnings, fitted.params, names)
+    return Ranking(items, workers, covariates, notes, warnings, fitted.params, names)
 
 
 def _groups(rows: Comparisons, items: int) -> np.ndarray:
@@ -165,13 +165,12 @@ def _record(rows: Comparisons, items: int) -> dict[str, np.ndarray]:
 
 
 def _workers_table(data: Compared, params: Preferences, sided: bool) -> pl.DataFrame:
-    reliability = expit(params.knows)
-    bias = pl.Series((1 - reliability) * (expit(params.habit) - 0.5))
+    bias = pl.Series(params.left_share() - 0.5)
     return pl.DataFrame(
         {
             "worker": _names(data.workers),
             "comparisons": np.bincount(data.rows.worker),
-            "reliability": reliability,
+            "reliability": expit(params.reliability),
             "bias": bias if sided else bias.clear(len(bias)),
         }
     ).sort("reliability", descending=True, maintain_order=True)
@@ -187,23 +186,53 @@ def _with_interval(name: str, values: np.ndarray, margins: np.ndarray) -> dict[s
     return {name: values, f"{name}_low": values - margins, f"{name}_high": values + margins}
 
 
-def _biases(workers: pl.DataFrame) -> list[str]:
+def _notes(data: Compared, workers: pl.DataFrame) -> Iterator[str]:
+    if data.clusters:
+        yield f"the intervals allow for rows with the same {' or '.join(map(show, data.clusters))}"
+    else:
+        yield (
+            "the intervals take the rows as independent. If some share a prompt, they are too "
+            "short: give --cluster COLUMN (cluster= in jaxds.rank)"
+        )
     size = pl.col("bias").abs()
-    biased = workers.filter(size >= _BIASED, pl.col("comparisons") >= _ROWS).sort(-size)
-    names, bias = biased["worker"].to_list(), biased["bias"]
-    return [notes.biased_workers(names, (bias + 0.5).to_list())] if names else []
+    if len(biased := workers.filter(size >= _BIASED, pl.col("comparisons") >= _ROWS).sort(-size)):
+        first = biased[:SHOWN_NAMES, ["worker", "bias"]].rows()
+        shown = [f"{'the worker' if x == '' else show(x)} {bias + 0.5:.0%}" for x, bias in first]
+        yield (
+            "the scores allow for workers who favour a side. Of two equal items, the left is "
+            f"picked by {join(shown, len(biased))}"
+        )
 
 
-def _doubts(data: Compared, items: pl.DataFrame) -> list[str]:
-    found: list[str] = []
+def _warnings(data: Compared, items: pl.DataFrame, fitted: Fitted, sided: bool) -> Iterator[str]:
     if len(leaders := items.unique("group", keep="first", maintain_order=True)["item"]) > 1:
-        found.append(notes.groups_never_compared(len(leaders), leaders.to_list()))
+        yield (
+            f"the items fall into {len(leaders):,} groups that were never compared with each "
+            f"other, led by {listing(leaders)}. Scores and ranks hold only within a group"
+        )
     for verb, column in ("lost", "losses"), ("won", "wins"):
         if names := items.filter(pl.col(column) + pl.col("ties") == 0)["item"].to_list():
-            found.append(notes.one_sided_items(verb, names))
+            yield (
+                f"{count(len(names), 'item')} never {verb}: {listing(names)}. The comparisons "
+                "bound such a score on one side only, and the prior does on the other"
+            )
+    left, right = (np.bincount(x, minlength=len(items)) > 0 for x in data.rows[:2])
+    if sided and not (left & right).any():
+        yield (
+            "no item was shown on both sides, so a better item cannot be distinguished from a "
+            "favoured side, and the intervals are wide. If the columns are not the sides that were "
+            "shown, give the items as --winner and --loser (winner= and loser= in jaxds.rank)"
+        )
     for column, cluster in data.clusters.items():
         if (clusters := int(cluster.max()) + 1) < ENOUGH_CLUSTERS:
-            found.append(notes.few_clusters(column, clusters, ENOUGH_CLUSTERS))
-    if len(items) > MOST_ITEMS:
-        found.append(notes.rough_intervals(len(items), MOST_ITEMS))
-    return found
+            yield (
+                f"{show(column)} makes only {count(clusters, 'cluster')}: with fewer than "
+                f"{ENOUGH_CLUSTERS}, the intervals may be too short"
+            )
+    if len(items) > MAX_ITEMS:
+        yield (
+            f"with {len(items):,} items, more than {MAX_ITEMS:,}, each interval takes the other "
+            "scores as known, and may be too short"
+        )
+    if not fitted.converged:
+        yield f"the fit had not converged after {fitted.steps:,} steps"

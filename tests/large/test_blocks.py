@@ -82,7 +82,7 @@ def test_a_long_look_up_is_plain_indexing(shape, make_large):
     table, index = rng.random(shape), rng.integers(-1, 7, 1001, dtype=np.int32)
     np.testing.assert_array_equal(arrays.look_up(table, index), table[index])
     with pytest.raises(IndexError):
-        arrays.look_up(table, np.append(index, 7))
+        arrays.look_up(table, np.append(index, [7]))
 
 
 @pytest.mark.parametrize("workers", [2, 12])

@@ -78,7 +78,27 @@ def test_alpha_is_that_of_krippendorffs_example():
     assert interval == pytest.approx(0.849, abs=5e-4)
 
 
-def test_a_class_that_is_left_out_says_so():
-    with pytest.raises(ImportError, match=r"leaves out ROVER, .* for texts"):
-        from jaxds.compat import ROVER  # noqa: F401
-    assert not hasattr(compat, "Unknown")
+def test_a_class_that_is_left_out_is_an_ordinary_missing_attribute():
+    assert not hasattr(compat, "ROVER")
+
+
+def test_any_of_a_tasks_true_labels_is_right():
+    gold = pd.Series(["y", "x", "x"], ["t3", "t3", "t4"])
+    assert compat.GoldMajorityVote().fit(FRAME, gold).skills_.tolist() == [1, 1, 0.5]
+
+
+@pytest.mark.parametrize("name", ["DawidSkene", "GoldMajorityVote"])
+def test_true_labels_of_another_type_are_refused(name):
+    numbers = FRAME.assign(label=1 * (FRAME["label"] == "y"))
+    for frame, label in (numbers, "1"), (numbers.astype(str), 1):
+        with pytest.raises(ValueError, match="give both the same type"):
+            getattr(compat, name)().fit(frame, pd.Series({"t2": label}))
+    assert getattr(compat, name)().fit_predict(numbers, pd.Series({"t2": 1.0}))["t2"] == 1
+
+
+@pytest.mark.parametrize("base", ["MajorityVote", "DawidSkene", "Wawa"])
+def test_binary_relevance_decides_each_class_separately(base):
+    lists = {"x": ["tree", "car"], "y": []}
+    frame = FRAME.assign(label=[lists[label] for label in FRAME["label"]])
+    labels = compat.BinaryRelevance(getattr(compat, base)()).fit_predict(frame)
+    assert labels.tolist() == [sorted(lists[label]) for label in ANSWERS["a"]]

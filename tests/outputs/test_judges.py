@@ -1,6 +1,7 @@
 """Judges beside people, and agreement as a paper reports it."""
 
 import io
+import json
 from itertools import combinations
 
 import numpy as np
@@ -18,7 +19,7 @@ MODELS = "gemini_flash", "gemini_pro", "gpt-4o", "llama-31", "gpt-4o-mini", "mis
 
 
 def answers(accuracies, truth, rng, classes=3, missing=0.0):
-    shape = len(truth), len(accuracies)
+    shape = len(truth), np.shape(accuracies)[-1]
     found = np.where(
         rng.random(shape) < accuracies, truth[:, None], rng.integers(classes, size=shape)
     )
@@ -80,6 +81,40 @@ def test_the_test_is_the_papers_step_by_step(ordered):
         assert row["winning_rate"] == np.mean(false_discovery_control(p_values, method="by") < 0.05)
         assert row["advantage_probability"] == pytest.approx(np.mean(advantages))
     assert found.to_pandas()["can_replace"].tolist()[::2] == [True, False]
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_no_judge_passes_that_a_constant_answer_would_match(ordered, seed):
+    truth = (rng := np.random.default_rng(seed)).choice(3, 400, p=[0.04, 0.92, 0.04])
+    people, constant = answers([0.9] * 3, truth, rng), np.ones(400)
+    nearly = np.where(rng.random(400) < 0.02, 0, constant)
+    judges = long(np.c_[truth, constant, nearly], "j")
+    result = jaxds.judges(judges, long(people, "p"), ordered=ordered)
+    table = result.to_polars().sort("judge")
+    assert table["winning_rate"].to_list() == [1, 1, 1]  # as published
+    assert table["can_replace"].to_list() == [True, False, False]
+    assert "'j1' fails despite its winning rate: it is not significantly better" in repr(result)
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_skipped_tasks_count_against_a_judge(ordered):
+    truth, hard = (rng := np.random.default_rng(0)).integers(3, size=600), np.arange(600) < 200
+    people = long(answers(np.where(hard, 0.7, 0.98)[:, None] * np.ones(4), truth, rng), "p")
+    poor = answers(np.where(hard, 0.2, 0.99)[:, None], truth, rng)
+    skipping = np.where(hard[:, None], np.nan, poor)
+    result = jaxds.judges(long(np.c_[skipping, poor, truth], "j"), people, ordered=ordered)
+    table = result.to_polars()
+    assert table["judge", "skipped"].rows() == [("j2", 0), ("j1", 0), ("j0", 200)]
+    assert table["agreement"].is_sorted(descending=True)
+    assert table["winning_rate", "can_replace", "beats_constant"].row(2) == (1, False, True)
+    assert "'j0' did not answer up to 200 of the people's 600 tasks" in result.warnings[0]
+    # The verdict does not depend on whether another judge answered those tasks.
+    alone, named = long(skipping, "j"), ["p0", "p1", "p2", "p3"]
+    for sources in (alone, people), (pl.concat([alone, people]), named):
+        row = jaxds.judges(*sources, ordered=ordered).to_polars()
+        assert row["can_replace", "skipped"].row(0) == (False, 200)
+        assert row["agreement"].item() == pytest.approx(table["agreement"][2])
 
 
 def test_the_best_panel_is_found_and_scored_on_other_tasks():
@@ -153,7 +188,27 @@ def test_kappa_and_raw_agreement_are_those_of_worked_examples():
     assert all(0.8 < x.low < 0.95 < x.estimate == pytest.approx(x.high) for x in perfect.values())
 
 
-@pytest.mark.parametrize(("ordered", "workers"), [(False, 2), (True, 4)])
+@pytest.mark.parametrize("how", ["memory", "stream", "repeats"])
+def test_fleiss_kappa_gives_every_task_the_same_weight(how, tmp_path):
+    """Hard tasks have ten raters, easy ones two, and some one. The formulas are Gwet's."""
+    truth, hard = (rng := np.random.default_rng(0)).integers(3, size=300), np.arange(300) < 100
+    matrix = answers(np.where(hard, 0.4, 0.95)[:, None] * np.ones(10), truth, rng)
+    matrix[~hard, 2:], matrix[270:, 1], matrix[270:, 0] = np.nan, np.nan, 0
+    counts = np.sum(matrix[..., None] == np.arange(3), axis=1)
+    raters = counts.sum(axis=1, keepdims=True)
+    observed = np.mean(np.sum(counts * (counts - 1) / (raters * (raters - 1)).clip(1), 1)[:270])
+    chance = np.sum(np.mean(counts / raters, axis=0) ** 2)
+    rows = long(matrix, "w")
+    pl.concat([rows, rows[:500]] if how == "repeats" else [rows]).write_csv(tmp_path / "in.csv")
+    flags = "--method", "vote", "--stream" if how == "stream" else "--no-stream"
+    assert main(["fit", str(tmp_path / "in.csv"), *flags, "--out", str(tmp_path / "out")]) == 0
+    measures = json.loads((tmp_path / "out/summary.json").read_text())["agreement"]["measures"]
+    values = {row["measure"]: row["value"] for row in measures}
+    assert values["raw agreement"] == pytest.approx(observed, abs=1e-4)
+    assert values["Fleiss' kappa"] == pytest.approx((observed - chance) / (1 - chance), abs=1e-4)
+
+
+@pytest.mark.parametrize(("ordered", "workers"), [(False, 2), (False, 4), (True, 4)])
 def test_the_errors_of_agreement_are_the_jackknifes(ordered, workers):
     truth = (rng := np.random.default_rng(1)).choice(4, 200, p=[0.1, 0.1, 0.2, 0.6])
     data = jaxds.read(long(answers([0.9, 0.5, 0.7, 0.7][:workers], truth, rng, 4, 0.15), "w"))

@@ -4,6 +4,7 @@ import inspect
 
 import numpy as np
 import pytest
+from scipy.stats import kendalltau
 
 pd = pytest.importorskip("pandas")
 pytest.importorskip("crowdkit")
@@ -16,7 +17,7 @@ from jaxds import compat  # noqa: E402
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:::crowdkit")]
 theirs = stand_ins.crowd_kit()
 ATTRIBUTES = "labels_", "probas_", "scores_", "skills_", "alphas_", "betas_", "priors_"
-GOLD = pd.Series({f"t{n}": "zx"[n % 2] for n in range(20)})
+GOLD = pd.Series(list("zx" * 10 + "yyz"), [f"t{n % 20}" for n in range(23)])  # three have two
 SKILLS = pd.Series({f"w{at}": 0.4 + at / 11 for at in range(6)})
 
 
@@ -104,6 +105,40 @@ def test_glad_takes_the_same_steps_with_priors():
     for attribute in "alphas_", "betas_", "priors_":
         assert_same(getattr(ours, attribute), getattr(reference, attribute), 1e-3)
     assert_same(compat.GLAD(0, **priors).fit(labels()).probas_, reference.probas_)
+
+
+def test_glad_keeps_a_class_that_only_the_priors_name():
+    priors = pd.Series({"z": 0.4, "unseen": 0.2, "x": 0.3, "y": 0.1})
+    reference = theirs.GLAD(1, labels_priors=priors).fit(labels())
+    ours = compat.GLAD(0, labels_priors=priors).fit(labels())
+    assert_same(ours.probas_, reference.probas_)
+    assert_same(ours.priors_, reference.priors_)
+
+
+@pytest.mark.parametrize("base", ["MajorityVote", "DawidSkene"])
+def test_binary_relevance_matches(base):
+    frame, rng = labels(), np.random.default_rng(0)
+    frame["label"] = [[x, *rng.choice(list("ab"), rng.integers(3))] for x in frame["label"]]
+    reference = theirs.BinaryRelevance(getattr(theirs, base)()).fit(frame)
+    for package in compat, theirs:
+        ours = compat.BinaryRelevance(getattr(package, base)()).fit(frame)
+        assert_same(ours.labels_, reference.labels_)
+        assert list(ours.aggregators_) == list(reference.aggregators_)
+        assert_same(ours.aggregators_["a"].probas_, reference.aggregators_["a"].probas_, 1e-7)
+
+
+def test_noisy_bradley_terry_ranks_sparse_data_as_well():
+    taus = []
+    for rng in map(np.random.default_rng, range(20)):
+        scores, left = rng.normal(size=100), rng.integers(100, size=300)
+        right = (left + rng.integers(1, 100, size=300)) % 100
+        won = rng.logistic(size=300) < scores[left] - scores[right]
+        frame = pd.DataFrame({"left": left, "right": right, "label": np.where(won, left, right)})
+        frame["worker"] = rng.integers(100, size=300)
+        fits = (package.NoisyBradleyTerry().fit_predict(frame) for package in (compat, theirs))
+        taus.append([kendalltau(fit, scores[fit.index])[0] for fit in fits])
+    ours, reference = np.mean(taus, axis=0)
+    assert ours >= reference
 
 
 @pytest.mark.parametrize("method", ["vb", "em"])

@@ -46,7 +46,7 @@ def expectation(
     tasks, workers, classes = data.shape
     size, label_weight = workers * classes, label_weights(data, weights, dtype)
     # Empty places give one more response, which is no evidence and whose count is dropped.
-    rows = xp.append(responses(data), size)[tiles.label]
+    rows = xp.append(responses(data), xp.asarray(size))[tiles.label]
     if (
         label_weight is None
         and task_weights is None

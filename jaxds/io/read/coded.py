@@ -74,12 +74,12 @@ class Coded:
         if len(self.values) < len(rows):
             some = Coded(self.codes[rows], self.values)
             return some.keep(np.flatnonzero(some.counts()))
-        used, codes = np.unique(np.append(EMPTY, self.codes[rows]), return_inverse=True)
+        used, codes = np.unique(np.append([EMPTY], self.codes[rows]), return_inverse=True)
         return Coded(codes[1:].astype(np.int32) - 1, list(take_names(self.values, used[1:])))
 
     def recode(self, positions: Sequence[int] | np.ndarray, values: Sequence[Any]) -> Coded:
         """Send each present value to a position among new values, or to EMPTY."""
-        table = np.append(positions, EMPTY).astype(np.int32)
+        table = np.append(positions, [EMPTY]).astype(np.int32)
         unmoved = np.array_equal(table[:-1], np.arange(len(positions)))
         return Coded(self.codes if unmoved else look_up(table, self.codes), values, self.times)
 

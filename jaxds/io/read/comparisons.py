@@ -12,13 +12,22 @@ from jaxds.io.read.coded import Coded
 from jaxds.io.read.names import column_key
 from jaxds.io.read.numeric import refuse_ambiguous, to_numbers
 from jaxds.io.read.options import Options, as_list
-from jaxds.io.read.sides import Said, Sides, as_ids, one_column, pairs_by_name, read_sides, unread
+from jaxds.io.read.sides import (
+    Said,
+    Sides,
+    as_ids,
+    one_column,
+    pairs_by_name,
+    read_sides,
+    unread,
+    unread_outcomes,
+)
 from jaxds.io.read.sources import open_tables, split
 from jaxds.io.read.table import Table
 from jaxds.io.read.tables import end_to_end
 from jaxds.io.read.tallies import with_frequencies
 from jaxds.model.comparisons import Comparisons
-from jaxds.notes import ranking as notes
+from jaxds.notes.phrases import count, show
 
 _FREQUENCIES = "count", "freq", "frequency"
 _SIDES = ["left", "model_a", "item_a", "loser", "rejected"]  # by which a header is recognised
@@ -50,10 +59,11 @@ def read_comparisons(
     if cluster is None:
         prompts = [at for at in columns.having(table.names, "task") if at not in taken]
         clusters = [at for at in prompts + workers if _groups_rows(table.column(at))][:1]
-    names = [table.names[at] for at in taken + workers] + [None]
-    told = [*table.notes, notes.columns_read(names[:2], names[2], sides.meaning, names[3])]
+    left, right, label, who, *_ = [show(table.names[at]) for at in taken + workers] + ["no column"]
+    reading = f"compared {left} with {right}; {label} {sides.meaning}; {who} names the workers"
+    notes = [*table.notes, reading]
     warnings = list(table.warnings)
-    kept = _usable(table, sides, told, warnings)
+    kept = _usable(table, sides, notes, warnings)
     items = Coded(np.concatenate([sides.left[kept], sides.right[kept]]), sides.items).compact()
     worker = _ids(table.column(workers[0]) if workers else Coded.empty(table.height), kept)
     wanted = as_list(covariates)
@@ -64,7 +74,7 @@ def read_comparisons(
         worker.values,
         [",".join(map(str, as_list(name))) for name in wanted],
         {table.names[at]: _ids(table.column(at), kept).codes for at in clusters},
-        told,
+        notes,
         warnings,
     )
 
@@ -94,13 +104,12 @@ def _ids(column: Coded, kept: Any) -> Coded:
     return Coded(column.codes + 1, ["", *column.values]).compact()
 
 
-def _usable(table: Table, sides: Sides, told: list[str], warnings: list[str]) -> Any:
+def _usable(table: Table, sides: Sides, notes: list[str], warnings: list[str]) -> Any:
     """An index of the rows to keep. Why the others are left out is added to the two lists."""
     place, (odd, values) = table.locator(), unread(table, sides)
     if len(odd):
-        warnings.append(
-            notes.skipped_outcomes(len(odd), place(odd[0]), table.names[sides.label], values)
-        )
+        cause = unread_outcomes(place(odd[0]), table.names[sides.label], values)
+        warnings.append(f"skipped {count(len(odd), 'row')}. {cause}")
     blank = np.maximum(sides.left, sides.right) < 0
     lacking = (np.minimum(sides.left, sides.right) < 0) | ~table.column(sides.label).filled
     alike = (sides.left == sides.right) & ~lacking
@@ -109,7 +118,8 @@ def _usable(table: Table, sides: Sides, told: list[str], warnings: list[str]) ->
         (alike, "of an item against itself"),
     ):
         if rows.any():
-            told.append(notes.skipped_rows(int(rows.sum()), reason, place(int(rows.argmax()))))
+            first = place(int(rows.argmax()))
+            notes.append(f"skipped {count(int(rows.sum()), 'row')} {reason}, first at {first}")
     if (dropped := lacking | alike | np.isnan(sides.won)).all():
         raise InputError(f"{table.source} has no row with two different items and an outcome.")
     return np.flatnonzero(~dropped) if dropped.any() else slice(None)
@@ -129,5 +139,9 @@ def _covariate(table: Table, name: Any, kept: Any) -> np.ndarray:
         if not np.isfinite(values).all():
             row = np.arange(table.height)[kept][np.isfinite(values).argmin()]
             refuse_ambiguous(cell := table.column(at).at(row), place := table.locator()(row))
-            raise InputError(notes.no_number(place, table.names[at], cell))
+            content = "is empty" if cell is None else f"has {show(cell)}"
+            raise InputError(
+                f"{place}: the covariate {show(table.names[at])} {content} where a finite number "
+                "is needed."
+            )
     return sides[0] - sum(sides[1:])

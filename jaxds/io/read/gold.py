@@ -46,7 +46,7 @@ class Gold(NamedTuple):
     def at(self, positions: np.ndarray) -> "Gold":
         """For other tasks, which have these positions here, or -1."""
         pairs = zip(self[:3], (EMPTY, np.nan, 0), strict=True)
-        classes, probability, rounds = (np.append(x, none)[positions] for x, none in pairs)
+        classes, probability, rounds = (np.append(x, [none])[positions] for x, none in pairs)
         return Gold(classes.astype(np.int32), probability, rounds)
 
 

@@ -1,4 +1,4 @@
-"""The answers of judges and of people as one set of labels, on the tasks that both answered."""
+"""The answers of judges and of people as one set of labels, on the people's tasks."""
 
 from collections.abc import Hashable
 from dataclasses import replace
@@ -9,39 +9,43 @@ from jaxds.data import Annotations, first_answers, take_names
 from jaxds.errors import InputError
 from jaxds.io.read.names import match_names
 from jaxds.io.read.ratings import as_numbers
-from jaxds.notes.judges import classes_of_people_alone, tasks_of_people_alone
-from jaxds.notes.phrases import SHOWN_NAMES, listing
+from jaxds.notes.phrases import count, listing
 
 
 def side_by_side(judges: Annotations, people: Annotations, ordered: bool) -> Annotations:
     """The judges are the first workers. Of repeated answers only the first that counts is kept."""
     task = match_names(people.tasks, judges.tasks, labels=False)
-    if (task < 0).all():
+    if not judges.answered()[task[task >= 0]].any():
         raise InputError(
             f"the people answered none of the judges' tasks. They have {listing(people.tasks, 3)}, "
             f"and the judges {listing(judges.tasks, 3)}."
         )
     classes, of_judges, of_people = _classes(judges, people, ordered)
     own, theirs = first_answers(judges), first_answers(people)
-    theirs = theirs[task[people.task[theirs]] >= 0]
     warnings = []
     if absent := take_names(people.tasks, np.flatnonzero(task < 0)):
-        warnings.append(tasks_of_people_alone(len(absent), list(absent[:SHOWN_NAMES])))
+        task[task < 0] = len(judges.tasks) + np.arange(len(absent))
+        warnings.append(
+            f"found {count(len(absent), 'task')} of the people that no judge answered: "
+            f"{listing(absent)}"
+        )
     if not ordered and (more := classes[len(judges.classes) :]):
-        warnings.append(classes_of_people_alone(more, judges.classes))
+        warnings.append(
+            f"the people answer {listing(more)}, which no judge does. If that means one of "
+            f"{listing(judges.classes)}, write them alike"
+        )
     both = Annotations(
         np.r_[judges.task[own], task[people.task[theirs]]],
         np.r_[judges.worker[own], len(judges.workers) + people.worker[theirs]],
         np.r_[of_judges[judges.answer[own]], of_people[people.answer[theirs]]],
         None,
-        judges.tasks,
+        (*judges.tasks, *absent),
         (*judges.workers, *people.workers),
         classes,
         clusters=judges.clusters,
         warnings=tuple(warnings),
     )
-    shared = np.isin(np.arange(len(judges.tasks)), task[people.task[theirs]]) & judges.answered()
-    return both.select(shared)
+    return both.select(np.isin(np.arange(len(both.tasks)), task[people.task[theirs]]))
 
 
 def of_workers(data: Annotations, chosen: np.ndarray) -> Annotations:

@@ -16,7 +16,7 @@ from jaxds.io.read.evidence import thinned
 from jaxds.io.read.names import column_key, id_key, label_key, match_names, number, trim
 from jaxds.io.read.options import as_list
 from jaxds.io.read.table import Table
-from jaxds.notes import ranking as notes
+from jaxds.notes.phrases import listing, show
 
 # Two columns are a pair if their names differ only in such words. These say who won, too.
 _DECIDED = ("winner", "loser"), ("chosen", "rejected")
@@ -77,7 +77,13 @@ def read_sides(table: Table, said: Said) -> Sides:
             return _read_pair(table, pair, said)
         except InputError as error:
             errors.append(error)
-    raise errors[0] if errors else InputError(notes.no_sides(table.source, columns.describe(table)))
+    if errors:
+        raise errors[0]
+    raise InputError(
+        f"{table.source}: it is not clear which two columns hold the items. "
+        f"{columns.describe(table)} Name them with --left and --right, or with --winner and "
+        "--loser (left= and so on in jaxds.rank)."
+    )
 
 
 def find_comparisons(table: Table, label: Any) -> Sides | None:
@@ -173,22 +179,31 @@ def _read_pair(table: Table, pair: Pair, said: Said) -> Sides:
     for at in (x for x in _labels(table, said) if x not in pair[:2]):
         label = table.column(at)
         by_side = look_up(_side_words(table, pair, label, said.outcomes), label.codes)
-        named = look_up(np.append(match_names(label.values, items, labels=True), -1), label.codes)
+        named = look_up(np.append(match_names(label.values, items, labels=True), [-1]), label.codes)
         by_item = np.where(by_side == 0.5, 0.5, np.nan)
         by_item[(named >= 0) & (named == right)], by_item[(named >= 0) & (named == left)] = 0, 1
         readings += [sides(at, "names the item that won", by_item, True)] * (said.outcomes is None)
         readings.append(sides(at, "gives the side that won", by_side))
     if not readings:
-        raise InputError(notes.no_outcome(table.source, columns.describe(table)))
+        raise InputError(
+            f"{table.source} has no column that says who won. {columns.describe(table)} Name it "
+            "with --label COLUMN (label= in jaxds.rank)."
+        )
     best = max(readings, key=lambda x: np.isfinite(x.won).sum())
     rows, values = unread(table, best)
     # A number such as 0 may stand for either side or for a tie, and so casts doubt on 1 and 2.
     doubt = not best.by_name and said.outcomes is None and set(map(number, values)) - {None}
     if doubt or len(rows) > (1 - _READABLE) * table.column(best.label).filled.sum():
-        raise InputError(
-            notes.unread_outcomes(table.locator()(rows[0]), table.names[best.label], values)
-        )
+        raise InputError(unread_outcomes(table.locator()(rows[0]), table.names[best.label], values))
     return best
+
+
+def unread_outcomes(place: str, column: Any, values: Any) -> str:
+    """The message about labels that name no outcome."""
+    return (
+        f"{place}: {show(column)} has {listing(values)}, which is no item of its row, no side and "
+        "no tie. Say what stands for each with --outcomes LEFT,RIGHT,TIE (outcomes= in jaxds.rank)."
+    )
 
 
 def unread(table: Table, sides: Sides) -> tuple[np.ndarray, list[Any]]:
