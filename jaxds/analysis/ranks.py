@@ -12,7 +12,7 @@ worker much of that is noise, so d dᵀ is added. One step of Newton's method fi
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -31,18 +31,13 @@ _PAIRS = 2**20  # of items at a time
 _DENSE = 4  # entries a row, up to which a table of sums is held as a dense one
 
 
-class Intervals(NamedTuple):
-    margins: np.ndarray  # (items + covariates + 1,) half the width, for scores, effects and side
-    ranks: np.ndarray  # (3, items) each item's rank in its group, and the best and the worst
-
-
 def rank_intervals(
     fitted: Fitted, rows: Comparisons, group: np.ndarray, clusters: Sequence[np.ndarray]
-) -> Intervals:
-    """A score's interval is that of its distance from the mean of its `group`.
+) -> tuple[np.ndarray, np.ndarray]:
+    """The half-widths for the scores, effects and side, and each item's rank, best and worst rank.
 
-    An item's best rank is behind those that lead it by a significant difference, and its worst is
-    ahead of those that it leads so.
+    A score's interval is that of its distance from the mean of its `group`. An item's best rank is
+    behind those that significantly lead it, and its worst is ahead of those that it leads so.
     """
     scores, covariances = fitted.plain.scores, _covariances(fitted, rows, group, clusters)
     variances = np.array([x.diagonal() if x.ndim == 2 else x for x in covariances])
@@ -56,7 +51,7 @@ def rank_intervals(
             ahead = lead > _EQUAL, lead > margin, (lead >= -margin) & (some[:, None] != members)
             ranks[:, some] = 1 + np.sum(ahead, axis=2)
         centred[:, members] -= centred[:, members].mean(axis=1, keepdims=True) / 2
-    return Intervals(Z * np.sqrt(_combined(centred)), ranks)
+    return Z * np.sqrt(_combined(centred)), ranks
 
 
 def _combined(variances: np.ndarray) -> np.ndarray:

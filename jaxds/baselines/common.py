@@ -8,6 +8,7 @@ from jaxds._numerics.arrays import best_order
 from jaxds.model.params import Params, normalise
 
 FLOOR = 1e-6  # as in the authors' code; with a zero, one answer could rule a class out
+USE_EM = "The method em (--method em) can fit this."
 
 
 def floored(params: Params) -> Params:

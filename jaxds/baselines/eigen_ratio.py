@@ -18,11 +18,11 @@ from jax.typing import ArrayLike
 from scipy import sparse
 
 from jaxds._numerics.arrays import add_rows, divide, take_rows
+from jaxds.baselines.common import USE_EM
 from jaxds.baselines.signs import TOL, Graph, from_scores, leading_vector, signed_graph
 from jaxds.data import Annotations
 from jaxds.errors import require_memory
 from jaxds.estimators.estimate import Estimate
-from jaxds.notes import baselines as notes
 from jaxds.solve.loop import MAX_STEPS
 from jaxds.solve.solution import Solution
 
@@ -49,7 +49,7 @@ def shared_pairs(graph: Graph, signs: np.ndarray) -> Pairs:
     """The entries of E, computed in SciPy. There is one threshold, or none for one class."""
     task, workers = np.asarray(graph.task), len(graph.group)
     pairs = min(int(np.square(np.bincount(task)).sum()), workers**2)
-    require_memory(_BYTES_A_PAIR * pairs, notes.stored_pairs(pairs), notes.USE_EM)
+    require_memory(_BYTES_A_PAIR * pairs, f"up to {pairs:,} pairs of workers", USE_EM)
     entries = signs.sum(axis=0)
     matrix = sparse.csr_array((entries, (task, np.asarray(graph.worker))), (graph.tasks, workers))
     # OᵀO + iC in one matrix, so that a pair stays stored even if its entry of OᵀO is zero.

@@ -15,12 +15,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxds._numerics.arrays import add_rows, take_rows
+from jaxds.baselines.common import USE_EM
 from jaxds.data import Annotations
 from jaxds.errors import require_memory
 from jaxds.estimators.estimate import Estimate
 from jaxds.model.votes import counted_params, vote
 from jaxds.model.weights import weigh_labels
-from jaxds.notes import baselines as notes
 from jaxds.solve.loop import Stopping, as_solution, begin, iterate
 from jaxds.solve.solution import Solution
 from jaxds.solve.updates import largest_change
@@ -45,11 +45,15 @@ def run_minimax_entropy(
 ) -> Estimate:
     tasks, _, classes = data.shape
     needed = 8 * _COPIES * (len(data) + tasks) * classes**2
-    require_memory(needed, notes.stored_scores(len(data), classes), notes.USE_EM)
+    require_memory(needed, f"{len(data):,} labels with {classes:,}×{classes:,} scores each", USE_EM)
     rounds = max_steps or (PAPER_ROUNDS if paper else ROUNDS)
     q, converged, steps, _ = minimax_entropy(data, GAMMA, tol, rounds)
     flat = classes > 1 and jax.device_get(q).max(axis=1).mean() < 1 / classes + _FLAT
-    remarks = (notes.matrices_are_counted(),), (notes.flat_posterior(),) if flat else ()
+    note = (
+        "the matrices count answers against the probabilities: the method's own depend on the task"
+    )
+    warning = "too few labels a worker for minimax entropy: its penalty left every class as likely"
+    remarks = (note,), (warning,) if flat else ()
     return Estimate(jax.jit(counted_params)(data, q), q, converged, steps, *remarks)
 
 

@@ -25,7 +25,6 @@ from jaxds.errors import NotApplicableError
 from jaxds.estimators.estimate import Estimate
 from jaxds.model.params import Params
 from jaxds.model.votes import count_votes, counted_params
-from jaxds.notes import baselines as notes
 from jaxds.solve.loop import Stopping, as_solution, begin, iterate
 from jaxds.solve.solution import Solution
 from jaxds.solve.updates import largest_change
@@ -73,7 +72,10 @@ def signed_graph(data: Annotations, binary_method: str = "") -> tuple[Graph, np.
     """
     tasks, workers, classes = data.shape
     if binary_method and classes > 2:
-        raise NotApplicableError(notes.not_binary(binary_method, classes))
+        raise NotApplicableError(
+            f"{binary_method} is defined for two classes, and the data has {classes:,}: "
+            "choose another method, such as kos"
+        )
     edges, edge = np.unique(assignments(data), return_inverse=True)
     votes = np.bincount(edge * classes + np.asarray(data.answer), data.share, len(edges) * classes)
     below = votes.reshape(-1, classes).cumsum(axis=1, dtype=float).T
@@ -113,7 +115,11 @@ def from_scores(data: Annotations, scored: Solution, paper: bool) -> Estimate:
     """
     params, probabilities = _decide(data, scored.params, paper)
     converged, steps = np.all(scored.converged), np.max(np.asarray(scored.steps), initial=0)
-    return Estimate(params, probabilities, converged, steps, (notes.labels_only(),))
+    note = (
+        "this method gives labels and no probabilities: a label's confidence is the share of the "
+        "task's answers that agree with it, and the matrices count answers against the labels"
+    )
+    return Estimate(params, probabilities, converged, steps, (note,))
 
 
 @jax.jit

@@ -26,7 +26,6 @@ from jaxds.estimators.estimate import Estimate
 from jaxds.model.likelihood import tally
 from jaxds.model.params import Params
 from jaxds.model.weights import weigh_labels
-from jaxds.notes import baselines as notes
 from jaxds.solve.loop import MAX_STEPS
 
 RESTARTS = POWER_STEPS = 100  # as in the authors' code
@@ -44,17 +43,23 @@ def run_spectral_em(
 ) -> Estimate:
     _, workers, classes = data.shape
     if workers < 3:
-        raise NotApplicableError(notes.too_few_for_groups(workers))
-    group = deal_groups(data, by_load=not paper)
+        raise NotApplicableError(f"Spectral-D&S needs three workers, and the data has {workers}")
+    group = assign_groups(data, by_load=not paper)
     start, rank = spectral_start(data, group, jax.random.key(seed), symmetric=not paper)
     if rank == 0:
-        raise NotApplicableError(notes.groups_share_no_task())
-    warnings = (notes.low_rank_moments(int(rank), classes),) if rank < classes else ()
+        raise NotApplicableError(
+            "Spectral-D&S splits the workers into three groups, and two of them share no task"
+        )
+    low_rank = (
+        f"the groups' moments have rank {int(rank)} where {classes} is needed, so the spectral "
+        "start is partly arbitrary"
+    )
+    warnings = (low_rank,) if rank < classes else ()
     fit = fit_em(data, start, smoothing=smoothing, tol=tol, max_steps=max_steps, paper=paper)
     return Estimate(fit.params, None, fit.converged, fit.steps, warnings=warnings)
 
 
-def deal_groups(data: Annotations, by_load: bool) -> np.ndarray:
+def assign_groups(data: Annotations, by_load: bool) -> np.ndarray:
     """Assign the workers to the groups in rotation, in the order of their names or by load.
 
     Numbers within names are compared by value, and the order of the rows has no effect.

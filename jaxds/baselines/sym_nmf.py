@@ -33,9 +33,9 @@ from jaxds.moments.cooccurrence import Moments, cooccurrence
 from jaxds.solve.solution import Solution
 
 MAX_STEPS = 5000
-MOST_ENTRIES = 2**24  # of all tables; thousands of steps over more would take hours
+MAX_ENTRIES = 2**24  # of all tables; thousands of steps over more would take hours
 SOFTENING = 1e-2  # a norm r counts as √(r² + this²), so that an exact fit has a finite weight
-DAMPING = 1e-3  # settles what a worker's few partners leave open, and moves no fixed point
+DAMPING = 1e-3  # determines what a worker's few partners leave open, and moves no fixed point
 FLOOR = 1e-6  # with a zero, one answer could rule a class out
 
 
@@ -46,8 +46,8 @@ def impute(
 
     Each U_m moves half way to its reweighted least-squares fit, as all move at once.
     """
-    own, other = factors[first], factors[second]
-    misfit = tables - _times(own, other.mT)
+    left, right = factors[first], factors[second]
+    misfit = tables - _times(left, right.mT)
     squares = jnp.sum(misfit**2, axis=(1, 2))
     norms = jnp.sqrt(squares + SOFTENING**2)
     weight = (importance / norms)[:, None, None]
@@ -57,9 +57,9 @@ def impute(
         return sums.at[second].add(weight * for_second)
 
     grams = factors.mT @ factors
-    pull = total(_times(misfit, other), _times(misfit.mT, own))
+    descent = total(_times(misfit, right), _times(misfit.mT, left))
     criterion = importance @ (squares / (norms + SOFTENING))  # norms - SOFTENING, without rounding
-    return _move(factors, pull, total(grams[second], grams[first])), criterion
+    return _move(factors, descent, total(grams[second], grams[first])), criterion
 
 
 def run_sym_nmf(
@@ -72,7 +72,7 @@ def run_sym_nmf(
 ) -> Solution:
     """The method `sym-nmf`. Any such function can be given to `jaxds.fit`."""
     moments = cooccurrence(data)
-    if (tables := moments.observed_tables()[2]).size > MOST_ENTRIES:
+    if (tables := moments.observed_tables()[2]).size > MAX_ENTRIES:
         raise NotApplicableError(
             f"sym-nmf is too slow for the whole tables of {len(tables):,} pairs of workers. "
             "The methods spa-kl and em do not form them"
@@ -122,7 +122,7 @@ def _fit(
     importance = jnp.where(paper, tasks > 0, tasks)
     met = jnp.zeros(len(start.confusion), bool).at[first].max(tasks > 0).at[second].max(tasks > 0)
     met, stacked = met[:, None, None], start.confusion * jnp.sqrt(start.prior)
-    factors, steps, change = _settle(
+    factors, steps, change = _iterate(
         lambda factors: impute(factors, first, second, tables, importance), stacked, tol, max_steps
     )
     factors *= met
@@ -132,22 +132,22 @@ def _fit(
         turned = factors @ left @ right
         return jnp.maximum(turned, 0), jnp.sum(jnp.minimum(turned, 0) ** 2)
 
-    found, turns, last = _settle(rotate, stacked, tol, max_steps)
+    nonnegative, turns, last = _iterate(rotate, stacked, tol, max_steps)
     # The order of the classes is free, and we take the one with the largest trace.
-    answers, classes = hungarian_algorithm(-found.sum(axis=0))
-    found = found[:, :, jnp.zeros_like(classes).at[answers].set(classes)]
-    found = jnp.maximum(jnp.where(met, found, stacked), FLOOR)
-    sums = found.sum(axis=1, keepdims=True)
+    answers, classes = hungarian_algorithm(-nonnegative.sum(axis=0))
+    nonnegative = nonnegative[:, :, jnp.zeros_like(classes).at[answers].set(classes)]
+    nonnegative = jnp.maximum(jnp.where(met, nonnegative, stacked), FLOOR)
+    sums = nonnegative.sum(axis=1, keepdims=True)
     prior = jnp.mean(sums, axis=(0, 1), where=met | ~met.any()) ** 2
     residual = jnp.maximum(change, last)
-    params = Params(found / sums, prior / prior.sum())
+    params = Params(nonnegative / sums, prior / prior.sum())
     return Solution(params, residual <= tol, steps + turns, residual)
 
 
-def _move(factors: Array, pull: Array, gram: Array) -> Array:
+def _move(factors: Array, descent: Array, gram: Array) -> Array:
     size = jnp.trace(gram, axis1=1, axis2=2)[:, None, None]
     ridge = jnp.where(size > 0, DAMPING * size, 1) * jnp.eye(gram.shape[1], dtype=gram.dtype)
-    moved = factors + jnp.linalg.solve(gram + ridge, pull.mT).mT / 2
+    moved = factors + jnp.linalg.solve(gram + ridge, descent.mT).mT / 2
     return moved / jnp.maximum(jnp.linalg.norm(moved, axis=(1, 2), keepdims=True), 1)
 
 
@@ -156,7 +156,7 @@ def _times(a: Array, b: Array) -> Array:
     return sum((a[:, :, k, None] * b[:, None, k] for k in range(a.shape[2])), jnp.zeros_like(a))
 
 
-def _settle(
+def _iterate(
     step: Callable[[Array], tuple[Array, Array]], start: Array, tol: ArrayLike, max_steps: ArrayLike
 ) -> tuple[Array, Array, Array]:
     """Repeat a step that gives a point and a criterion. Return the point, steps and last change."""

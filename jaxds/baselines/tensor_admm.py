@@ -63,7 +63,7 @@ def run_tensor_admm(
     usual_tol, sweeps = (PAPER_TOL, PAPER_SWEEPS) if paper else (TOL, SWEEPS)
     limits = usual_tol if tol is None else tol, max_steps or sweeps
     fit = min((tensor_admm(triples, start, *limits) for start in starts), key=lambda fit: fit.loss)
-    return Estimate(_name_classes(fit.params), None, fit.converged, fit.steps)
+    return Estimate(_order_classes(fit.params), None, fit.converged, fit.steps)
 
 
 @jax.jit
@@ -91,8 +91,8 @@ def tensor_admm(
     def sweep(last: Sweep) -> Sweep:
         prior = last.params.prior
 
-        def update(blocks: tuple[Array, Array], own: tuple[Array, Array]) -> tuple[tuple, Array]:
-            (stack, grams), (worker, dual) = blocks, own
+        def update(blocks: tuple[Array, Array], inputs: tuple[Array, Array]) -> tuple[tuple, Array]:
+            (stack, grams), (worker, dual) = blocks, inputs
             gram, linear = _contract(triples, stack, grams, worker, only_later=False)
             gram, linear = gram * jnp.outer(prior, prior), linear * prior
             matrix, dual = _admm(stack[worker], dual, gram, linear, last.proximal, axis=0)
@@ -183,7 +183,7 @@ def _random_start(key: Array, workers: int, classes: int) -> Params:
 
 
 @jax.jit
-def _name_classes(params: Params) -> Params:
+def _order_classes(params: Params) -> Params:
     """One order of the classes for all workers and the prior: that of the largest total trace."""
     order = largest_trace(params.confusion.sum(axis=0))
     return floored(Params(params.confusion[:, :, order], params.prior[order]))

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from jaxds.baselines.common import USE_EM
 from jaxds.data import Annotations
 from jaxds.errors import TooLargeError, require_memory
 from jaxds.model.likelihood import response_matrix
-from jaxds.notes import baselines as notes
 
 CHUNK = 256  # entries read at a time; each worker's last chunk is partly padding
 _BYTES_A_CELL = 128  # includes the team, the copies on the device and temporary arrays
@@ -62,14 +62,14 @@ def _count_worker(
     by_task: sparse.csr_array, by_response: sparse.csr_array, worker: int, classes: int
 ) -> tuple[np.ndarray, ...]:
     """Count each combination of the worker's answer and two others' responses to the same task."""
-    own = by_response[worker * classes : (worker + 1) * classes].tocoo()
-    others = by_task[own.col]  # a row for each label of the worker
+    labels = by_response[worker * classes : (worker + 1) * classes].tocoo()
+    others = by_task[labels.col]  # a row for each label of the worker
     # Numbering only the responses that occur keeps the product small in a large crowd.
     seen, column = np.unique(others.indices, return_inverse=True)
-    row, width = np.repeat(np.arange(own.nnz), np.diff(others.indptr)), len(seen)
-    left = (others.data * own.data[row], (own.row[row] * width + column, row))
-    right = sparse.csr_array((others.data, column, others.indptr), (own.nnz, width))
-    product = (sparse.csr_array(left, (classes * width, own.nnz)) @ right).tocoo()
+    row, width = np.repeat(np.arange(labels.nnz), np.diff(others.indptr)), len(seen)
+    left = (others.data * labels.data[row], (labels.row[row] * width + column, row))
+    right = sparse.csr_array((others.data, column, others.indptr), (labels.nnz, width))
+    product = (sparse.csr_array(left, (classes * width, labels.nnz)) @ right).tocoo()
     answer, second = divmod(product.row, max(width, 1))
     second, third = seen[second], seen[product.col]
     a, b, dummy = second // classes, third // classes, by_task.shape[1] // classes
@@ -92,6 +92,9 @@ def _check_size(data: Annotations) -> None:
     _, workers, classes = data.shape
     depth = np.bincount(np.asarray(data.task)) + 1.0
     if (products := np.sum(depth**3)) > _MAX_PRODUCTS:
-        raise TooLargeError(notes.too_many_triples(products / 6, depth.max() - 1))
+        raise TooLargeError(
+            f"TensorADMM would count about {products / 6:,.0f} triples of labels, as tasks have "
+            f"up to {depth.max() - 1:,.0f} labels each. {USE_EM}"
+        )
     cells = min(products, (workers * classes + 1) ** 3) / 2
-    require_memory(_BYTES_A_CELL * cells, notes.stored_triples(cells / 3), notes.USE_EM)
+    require_memory(_BYTES_A_CELL * cells, f"up to {cells / 3:,.0f} triples of answers", USE_EM)

@@ -12,7 +12,6 @@ optional("pandas", "jaxds.compat")
 
 from jaxds.compat.dawid_skene import DawidSkene, OneCoinDawidSkene
 from jaxds.compat.glad import GLAD
-from jaxds.compat.kos import KOS
 from jaxds.compat.mace import MACE
 from jaxds.compat.metrics import (
     accuracy_on_aggregates,
@@ -23,7 +22,7 @@ from jaxds.compat.metrics import (
 from jaxds.compat.mmsr import MMSR
 from jaxds.compat.multilabel import BinaryRelevance
 from jaxds.compat.pairwise import BradleyTerry, NoisyBradleyTerry
-from jaxds.compat.votes import GoldMajorityVote, MajorityVote, Wawa, ZeroBasedSkill
+from jaxds.compat.votes import KOS, GoldMajorityVote, MajorityVote, Wawa, ZeroBasedSkill
 
 __all__ = [
     "GLAD",

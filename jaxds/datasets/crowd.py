@@ -51,9 +51,9 @@ def load(name: str) -> Dataset:
         InputError: The name is unknown, or the files are neither at hand nor to be downloaded.
     """
     folder = f"{_COLLECTION}/{_COMMIT}/data/{_find(name)[0]}"
-    own = f"{name}/labels.csv", f"{name}/truth.csv"
-    labels_file, truth_file = local(*own) or [
-        download(f"{folder}/{file}", " and ".join(own)) for file in ("label.csv", "truth.csv")
+    wanted = f"{name}/labels.csv", f"{name}/truth.csv"
+    labels_file, truth_file = local(*wanted) or [
+        download(f"{folder}/{file}", " and ".join(wanted)) for file in ("label.csv", "truth.csv")
     ]
     columns = (np.unique(column, return_inverse=True) for column in _integers(labels_file, 3))
     names, indices = zip(*columns, strict=True)
@@ -62,8 +62,8 @@ def load(name: str) -> Dataset:
     data = Annotations(task, worker, answer, None, tasks, workers, classes).with_repeats("share")
 
     known = dict(_integers(truth_file, 2).T.tolist())
-    if strange := set(known.values()) - set(classes):
-        raise InputError(f"{truth_file} has the class {min(strange)}, which no worker answered")
+    if unanswered := set(known.values()) - set(classes):
+        raise InputError(f"{truth_file} has the class {min(unanswered)}, which no worker answered")
     truth = [classes.index(known[task]) if task in known else -1 for task in tasks]
     return Dataset(data, np.array(truth, np.int32))
 

@@ -22,8 +22,8 @@ def local(*paths: str) -> list[Path] | None:
         return None
     if not os.path.isdir(folder):
         raise InputError(f"JAXDS_DATA names {folder}, which is not a folder: correct or unset it")
-    found = [Path(folder, path) for path in paths]
-    return found if all(path.is_file() for path in found) else None
+    candidates = [Path(folder, path) for path in paths]
+    return candidates if all(path.is_file() for path in candidates) else None
 
 
 def download(path: str, instead: str) -> Path:

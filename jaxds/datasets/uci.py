@@ -10,7 +10,7 @@ from jaxds.datasets.fetch import download, local
 from jaxds.errors import InputError
 
 
-class Source(NamedTuple):
+class _Copy(NamedTuple):
     """A public copy of the original files."""
 
     folder: str
@@ -20,13 +20,13 @@ class Source(NamedTuple):
 
 
 _SETS = {
-    "nursery": Source(
+    "nursery": _Copy(
         "ahmedyunis/Naive-Bayes/38524d8413f7a03ddddfec0e3c57232691844c44",
         ("nursery.data",),
         "parents has_nurs form children housing finance social health class",
         "Rajkovic, V. (1989), donated by M. Bohanec and B. Zupan. doi:10.24432/C5P88W",
     ),
-    "mushroom": Source(
+    "mushroom": _Copy(
         "jbmasemza/Decision_trees/c43b845a39c9192d58658beab49ae08d3a338161/Data",
         ("agaricus-lepiota.data",),
         "class cap_shape cap_surface cap_color bruises odor gill_attachment gill_spacing gill_size "
@@ -36,7 +36,7 @@ _SETS = {
         "from The Audubon Society Field Guide to North American Mushrooms (1981), donated by "
         "J. Schlimmer. doi:10.24432/C5959T",
     ),
-    "adult": Source(
+    "adult": _Copy(
         "rashadmin/Adult/1c0401dcd3c946fcabb4798652dece47d5c6a1fb",
         ("adult.data", "adult.test"),
         "age workclass fnlwgt education education_num marital_status occupation relationship race "
@@ -58,18 +58,18 @@ def load_uci(name: str) -> pl.DataFrame:
     """
     if name not in _SETS:
         raise InputError(f"unknown UCI set {name!r}: choose {', '.join(UCI)}")
-    source, own = _SETS[name], f"uci/{name}.csv.gz"
+    source, local_file = _SETS[name], f"uci/{name}.csv.gz"
     columns = source.columns.split()
     ordered = [
         pl.col(column).cast(pl.Int64 if column in _NUMERIC else pl.String)
         for column in sorted(columns, key=lambda column: column == "class")
     ]
-    if found := local(own):
+    if paths := local(local_file):
         try:
-            return pl.read_csv(found[0], infer_schema=False, glob=False).select(ordered)
+            return pl.read_csv(paths[0], infer_schema=False, glob=False).select(ordered)
         except (pl.exceptions.PolarsError, OSError) as error:
-            raise InputError(f"{found[0]} is not a table of {', '.join(columns)}") from error
-    paths = [download(f"{source.folder}/{file}", own) for file in source.files]
+            raise InputError(f"{paths[0]} is not a table of {', '.join(columns)}") from error
+    paths = [download(f"{source.folder}/{file}", local_file) for file in source.files]
     rows = [row for path in paths for row in _original_rows(path, columns)]
     return pl.DataFrame(rows, schema=columns, orient="row").select(ordered)
 

@@ -23,7 +23,6 @@ from jaxds.model.coins import needs_no_matrices
 from jaxds.model.rules import Rule
 from jaxds.notes import fitting as notes
 from jaxds.notes import refusals
-from jaxds.notes.baselines import too_many_classes
 from jaxds.solve import SOLVERS
 
 # Copies that a fit holds at its peak: of the confusion matrices, of those that the solver and a
@@ -43,7 +42,10 @@ def run_method(method: str, data: Annotations, given: dict[str, Any], source: An
     """
     chosen, source = find_method(method), data if source is None else source
     if chosen.most_classes and len(data.classes) > chosen.most_classes:
-        raise NotApplicableError(too_many_classes(method, len(data.classes), chosen.most_classes))
+        raise NotApplicableError(
+            f"{method} is too slow for more than {chosen.most_classes} classes, and the data has "
+            f"{len(data.classes):,}. The method em (--method em) can fit this."
+        )
     used = options_for(chosen, given, data)
     check_size(chosen, data, used)
     with choose_backend(method, used, given.get("backend", "auto")):

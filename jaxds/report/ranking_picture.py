@@ -16,11 +16,8 @@ def draw_ranking(items: pl.DataFrame) -> str:
     shown, groups = items.head(_ITEMS), items["group"].n_unique()
     low, high = shown["score_low"].to_numpy().min(), shown["score_high"].to_numpy().max()
     bottom = _TOP + _ROW * (len(shown) + (groups > 1) * shown["group"].n_unique())
-    size = {
-        "width": str(_WIDTH),
-        "height": str(bottom + 50),
-        "viewBox": f"0 0 {_WIDTH} {bottom + 50}",
-    }
+    height = bottom + 50
+    size = {"width": str(_WIDTH), "height": str(height), "viewBox": f"0 0 {_WIDTH} {height}"}
     style = {"font-family": "sans-serif", "font-size": "12"}
     picture = Element("svg", size | style, xmlns="http://www.w3.org/2000/svg")
 
@@ -35,13 +32,8 @@ def draw_ranking(items: pl.DataFrame) -> str:
     part = f": the first {len(shown)} of {len(items):,} items" * (len(shown) < len(items))
     add("text", f"Ranking, with 95% intervals{part}", x=16, y=24, font_size=15, font_weight="bold")
     add("text", "rank", x=_RIGHT + 20, y=_TOP - 6, fill=_GREY)
-    add(
-        "text",
-        "score (higher is better)",
-        x=x((low + high) / 2),
-        y=bottom + 38,
-        text_anchor="middle",
-    )
+    middle = x((low + high) / 2)
+    add("text", "score (higher is better)", x=middle, y=bottom + 38, text_anchor="middle")
     for tick in _ticks(low, high):
         add("line", x1=x(tick), x2=x(tick), y1=_TOP - 4, y2=bottom + 4, stroke=_FAINT)
         add("text", f"{tick:g}", x=x(tick), y=bottom + 18, text_anchor="middle", fill=_GREY)

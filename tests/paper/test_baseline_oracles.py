@@ -11,7 +11,7 @@ from scipy.special import log_softmax, softmax
 
 import jaxds
 from jaxds.baselines.minimax_entropy import minimax_entropy
-from jaxds.baselines.spectral_em import deal_groups, spectral_start
+from jaxds.baselines.spectral_em import assign_groups, spectral_start
 from jaxds.baselines.tensor_admm import tensor_admm
 from jaxds.baselines.triples import count_triples
 from jaxds.fitting import api
@@ -133,7 +133,7 @@ def exact():
 @pytest.mark.parametrize("symmetric", [True, False])
 def test_the_spectral_start_recovers_exact_moments(exact, symmetric):
     data, confusion, prior = exact
-    found, rank = spectral_start(data, deal_groups(data, False), jax.random.key(0), symmetric)
+    found, rank = spectral_start(data, assign_groups(data, False), jax.random.key(0), symmetric)
     assert rank == 3
     np.testing.assert_allclose(found.confusion, confusion, atol=1e-5)
     np.testing.assert_allclose(found.prior, prior, atol=1e-9)
@@ -141,7 +141,9 @@ def test_the_spectral_start_recovers_exact_moments(exact, symmetric):
 
 def test_groups_are_assigned_by_name_or_by_load():
     data = jaxds.read([(0, "w10", "a"), (0, "w9", "b"), (0, "w2", "a"), (1, "w9", "a")])
-    by_name, by_load = (dict(zip(data.workers, deal_groups(data, x), strict=True)) for x in (0, 1))
+    by_name, by_load = (
+        dict(zip(data.workers, assign_groups(data, x), strict=True)) for x in (0, 1)
+    )
     assert by_name == {"w2": 0, "w9": 1, "w10": 2}
     assert by_load == {"w9": 0, "w2": 1, "w10": 2}
 

@@ -85,6 +85,6 @@ def test_it_is_written_with_public_names_only():
 
 
 def test_too_many_tables_are_refused(monkeypatch):
-    monkeypatch.setattr(nmf, "MOST_ENTRIES", 28 * 9 - 1)
+    monkeypatch.setattr(nmf, "MAX_ENTRIES", 28 * 9 - 1)
     with pytest.raises(jaxds.NotApplicableError, match="28 pairs of workers"):
         jaxds.fit(crowd()[0], "sym-nmf")
