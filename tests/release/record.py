@@ -18,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import openpyxl
+import polars as pl
 
 import jaxds
 import jaxds.compat
@@ -25,7 +26,8 @@ from jaxds.cli import build_parser, main
 
 TABLES = "labels workers confusion classes disagreements relabel overlap copies".split()  # noqa: SIM905
 GOLD = {f"t{task}": "abc"[task % 3] for task in range(30)}
-# Between them these fits use every rule, and every array that a rule can store.
+RENAMED = {task: "bca"["abc".index(name)] for task, name in GOLD.items()}
+# Between them these fits use every kind of model, and every array that a file can hold.
 MODELS = {
     "posterior": ("spa-kl", {}),
     "vote": ("vote", {}),
@@ -40,6 +42,12 @@ MODELS = {
     "rules": ("auto", {}),
     "features": ("auto", {}),
     "task-prior": ("em", {}),
+    "renamed": ("auto", {"gold": RENAMED, "gold_sample": "random"}),
+    "accept": ("em", {"gold": GOLD, "gold_sample": "random", "accept": 0.5}),
+    "left-out": ("auto", {"leave_out": ["w2"]}),
+    "mace": ("mace", {}),
+    "glad": ("glad", {}),
+    "regression": (None, {}),
 }
 
 
@@ -72,6 +80,10 @@ def inputs(name, rows):
         return [(*row[:2], 30 * "abc".index(row[2]) + int(rng.integers(30))) for row in rows], {}
     if name == "rules":
         return [row for row in rows if row[2] == "abc"[int(row[1][1:]) % 3]], {}
+    if name == "regression":
+        table = pl.DataFrame(rows, ["task", "worker", "label"], orient="row")
+        topics = [("x", "y", "y")[int(task[1:]) % 3] for task, *_ in rows]
+        return jaxds.read(table.with_columns(topic=pl.Series(topics)), task_covariates="topic"), {}
     if name == "task-prior":
         return rows, {"task_prior": hints / hints.sum(axis=1, keepdims=True)}
     return rows, {"features": hints} if name == "features" else {}
@@ -183,6 +195,7 @@ def record(folder):
     predicted = {}
     for name, (method, options) in MODELS.items():
         rows, keywords = inputs(name, old_rows())
+        method = method or jaxds.Crowd(jaxds.parts.MACE.of(rows), jaxds.parts.Regression.of(rows))
         jaxds.fit(rows, method, **options, **keywords).save(path := folder / f"{name}.jaxds")
         predicted[name] = predict(jaxds.load(path), name)
     jaxds.Counts.of(old_rows()).save(path := folder / "crowd.counts")
