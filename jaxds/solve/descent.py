@@ -30,6 +30,7 @@ Slope = Callable[[Array], tuple[Array, Array]]  # from a vector to the loss and 
 _PROBES, _ROUNDS = 4, 4
 _FIRST_STAGE, _MEMORY = 100, 30  # steps of L-BFGS
 _FLAT = 1e-12  # as a share of the largest curvature, below which a parameter has none
+_ROUNDING = 1e-8  # as a share of the loss
 
 
 def default_tolerance(tol: ArrayLike | None, start: Flat) -> ArrayLike:
@@ -127,6 +128,10 @@ def descend_in_numpy(
     limits = {"maxiter": stopping.max_steps, "ftol": 0, "gtol": stopping.tol * np.min(scale)}
     bounds = Bounds(within[0] * scale, within[1] * scale)
     found = minimize(scaled, start * scale, jac=True, bounds=bounds, options=limits)
-    residual = np.abs(np.clip(found.x - found.jac, bounds.lb, bounds.ub) - found.x) / scale
-    # It also stops where rounding hides any further gain, which is as far as a fit can go.
-    return Solution(found.x / scale, found.nit < stopping.max_steps, found.nit, residual.max())
+    gradient = np.abs(np.clip(found.x - found.jac, bounds.lb, bounds.ub) - found.x)
+    residual = np.max(gradient / scale)
+    # SciPy also stops when its line search fails. That is convergence only where the gain that the
+    # gradient promises is lost in rounding. Both comparisons are false for a NaN.
+    at_rounding = found.status != 1 and gradient.max() ** 2 <= _ROUNDING * (1 + abs(found.fun))
+    converged = np.isfinite(found.fun) and (residual <= stopping.tol or at_rounding)
+    return Solution(found.x / scale, converged, found.nit, residual)

@@ -305,3 +305,16 @@ def test_a_models_own_parameters_reach_the_tables_even_where_sizes_coincide():
     np.testing.assert_allclose(glad.to_polars()["difficulty"], np.exp(-glad.crowd.answers.ease))
     competence = mace.to_polars("workers").sort("worker")["competence"]
     np.testing.assert_allclose(competence, mace.crowd.answers.competence)
+
+
+@SLOW
+def test_a_streamed_fit_with_a_gradient_that_is_not_a_number_has_not_converged(tmp_path):
+    class Broken(models.MACE):
+        def log_prior(self):
+            return -jax.numpy.sqrt(jax.numpy.sum(self.habit**2))  # no gradient at the start
+
+    data, _, _, start = case("mace")
+    as_frame(data).write_csv(path := tmp_path / "labels.csv")
+    streamed = jaxds.fit_stream(path, tmp_path / "out", Crowd(Broken(*start.answers)))
+    assert not streamed.model.converged
+    assert any("converged" in x for x in streamed.warnings)
