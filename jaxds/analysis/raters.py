@@ -4,7 +4,6 @@ The labels come from a fit that draws raters toward the average one, which would
 bias. So these figures come from a fit of their own, with next to no smoothing.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -36,9 +35,9 @@ class RaterFigures(NamedTuple):
 @remembered
 def rater_figures(data: Annotations) -> RaterFigures:
     """For classes that are numbers."""
-    numbers = InMemory(replace(data, classes=as_numbers(data.classes)))  # type: ignore[arg-type]
+    values = np.asarray(as_numbers(data.classes))
     with on_numpy():
-        solution, centred = fit_raters(numbers, _TOL, MAX_STEPS, SMOOTHING)
+        solution, centred = fit_raters(InMemory(data), values, _TOL, MAX_STEPS, SMOOTHING)
         raters = solution.params
         mean, variance = true_ratings(data, None, centred, *raters)
     ratings = count_trials(data)[0]

@@ -164,6 +164,13 @@ def add_decision_arguments(parser: argparse.ArgumentParser) -> None:
         "'too few labels'",
     )
     group.add_argument(
+        "--readmit",
+        type=split_names,
+        action="extend",
+        metavar="A,B",
+        help="count these workers again, although the model of --history left them out",
+    )
+    group.add_argument(
         "--costs",
         metavar="FILE",
         help="a table of truth, label and cost; adds the label of least expected cost. A mistake "

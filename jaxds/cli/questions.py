@@ -31,7 +31,7 @@ from jaxds.fitting.questions import about
 from jaxds.fitting.result import Result
 from jaxds.io.files import OutputFolder, Writer
 from jaxds.io.read import in_order, read_questions
-from jaxds.io.read.ratings import on_scale
+from jaxds.io.read.ratings import as_ratings
 from jaxds.notes.phrases import count, show
 from jaxds.report.tables import labels_table
 
@@ -55,7 +55,9 @@ def fit_all(
     results = {}
     for name, data in questions.items():
         with about(name):
-            ratings = on_scale(data) if args.ordered and args.method == "auto" else data
+            ratings = (
+                as_ratings(data, args.classes) if args.ordered and args.method == "auto" else data
+            )
             results[name] = fit(in_order(ratings) if args.ordered else data)[0]
     summary = _summary(results)
     if out is None:

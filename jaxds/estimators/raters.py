@@ -18,7 +18,7 @@ from jaxds.checks.habits import given_answers
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.source import InMemory
 from jaxds.model.likelihood import tally
-from jaxds.model.rating import true_ratings
+from jaxds.model.rating import coordinates, true_ratings
 from jaxds.model.rules import Rule
 from jaxds.model.votes import counted_params
 from jaxds.model.weights import weigh
@@ -63,10 +63,10 @@ def raters_step(raters: Raters, labels: InMemory, centred: Array, k: float) -> R
 
 
 def fit_raters(
-    labels: InMemory, tol: float, max_steps: int, smoothing: float = SMOOTHING
+    labels: InMemory, values: np.ndarray, tol: float, max_steps: int, smoothing: float = SMOOTHING
 ) -> tuple[Solution, Array]:
-    """The raters, and x of each class."""
-    data, values = labels.data, np.array(labels.data.classes, float)
+    """The raters, and x of each class, which has one of these `values`."""
+    data = labels.data
     given = given_answers(data).sum(axis=0)
     centred = xp.asarray(values - np.average(values, weights=given))
     scale = np.average(np.square(centred), weights=given) / 2 + 1e-9 * np.ptp(values) ** 2
@@ -88,7 +88,8 @@ def run_raters(
     labels: InMemory, gold: np.ndarray | None, correlation: float, tol: float, max_steps: int
 ) -> Estimate:
     """Known answers check this model and do not change it. Matrices are counted against it."""
-    solution, centred = fit_raters(labels, tol, max_steps)
+    values = coordinates(np.array(labels.data.classes, float))
+    solution, centred = fit_raters(labels, values, tol, max_steps)
     per_worker = solution.params._asdict()
     shared = {"centred": centred, "spread": per_worker.pop("spread"), "mean_weight": MEAN_WEIGHT}
     shared |= {"pseudo_ratings": TASK_SMOOTHING, "correlation": correlation}

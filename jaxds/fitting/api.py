@@ -20,7 +20,7 @@ from jaxds.fitting.gold_draw import judge_by_fit, judge_gold
 from jaxds.fitting.groups import find_clusters, find_groups
 from jaxds.fitting.history import fit_with_history, read_history
 from jaxds.fitting.known import with_acceptance
-from jaxds.fitting.leaving_out import flagged, read_flags, without, without_named
+from jaxds.fitting.leaving_out import flagged, read_flags, without, without_banned, without_named
 from jaxds.fitting.methods import OwnMethod, find_method
 from jaxds.fitting.options import given_options, refuse_traced
 from jaxds.fitting.own import for_workers, method_name
@@ -55,6 +55,7 @@ def fit(
     history: Any = None,
     leave_out: Any = None,
     leave_out_flagged: Any = None,
+    readmit: Any = None,
     costs: Any = None,
     features: Any = None,
     task_prior: Any = None,
@@ -90,9 +91,11 @@ def fit(
         accept: The share of right labels to aim for. Random gold then chooses a threshold, and
             `result.accepted` marks the tasks that reach it.
         history: An earlier result, a model or a saved model's path. What it knows of the workers
-            counts in this fit, and the table "changes" says what is different now.
+            counts in this fit, and the table "changes" says what is different now. Workers whom
+            it left out stay out.
         leave_out: The names of workers whose labels are not to count.
         leave_out_flagged: Flags, such as "spammer". The fit is made again without those workers.
+        readmit: The names of workers whom the history left out, and who are to count again.
         costs: What each mistake costs: a file or frame with the columns truth, label and cost, a
             mapping from (truth, label), or a matrix with a row for each true class. The table of
             labels gets the columns `least_cost_label` and `expected_cost`.
@@ -153,6 +156,7 @@ def fit(
         history=history,
         leave_out=leave_out,
         leave_out_flagged=leave_out_flagged,
+        readmit=readmit,
         costs=costs,
         prior=prior,
         ordered=ordered or None,
@@ -178,6 +182,7 @@ def run(
     history: Any = None,
     leave_out: Any = None,
     leave_out_flagged: Any = None,
+    readmit: Any = None,
     costs: Any = None,
     **options: Any,
 ) -> Result:
@@ -187,13 +192,17 @@ def run(
     flags = None if leave_out_flagged is None else read_flags(leave_out_flagged)
     find_groups(data)
     find_clusters(data)
-    given, record = given_options(options), None if history is None else read_history(history)
+    given, earlier = given_options(options), None if history is None else read_history(history)
+    record = earlier and earlier.track_record()
 
     def fit_to(kept: Annotations) -> Result:
         once: Any = partial(run_once, method=for_workers(method, data, kept), **given)
         return once(kept) if record is None else fit_with_history(once, kept, record)
 
-    result = fit_to(kept := data if leave_out is None else without_named(data, leave_out))
+    kept = data if leave_out is None else without_named(data, leave_out)
+    if earlier or readmit:
+        kept = without_banned(kept, earlier.left_out if earlier else (), readmit)
+    result = fit_to(kept)
     if flags is not None and (dropped := flagged(result, flags)).any():
         result = fit_to(without(kept, dropped, "by flag"))
     elif flags is not None:

@@ -31,8 +31,8 @@ _SETTLED = (
 )
 
 
-def read_history(source: Any) -> TrackRecord:
-    """The record of a result, a model, or a saved model's path."""
+def read_history(source: Any) -> Model:
+    """The model of a result, a model, or a saved model's path."""
     if isinstance(source, str | os.PathLike):
         source = load(source)
     if isinstance(source, Result):
@@ -41,7 +41,7 @@ def read_history(source: Any) -> TrackRecord:
         raise InputError(
             f"history is a result, a model or the path of one, not {type(source).__name__}"
         )
-    return source.track_record()
+    return source
 
 
 def fit_with_history(fit: Callable[..., Result], data: Annotations, record: TrackRecord) -> Result:

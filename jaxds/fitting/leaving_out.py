@@ -13,6 +13,7 @@ from jaxds.fitting.record import COPIER, FLAGS
 from jaxds.fitting.result import Result
 from jaxds.io.read import match_names
 from jaxds.notes import decisions as notes
+from jaxds.notes.phrases import listing
 from jaxds.notes.refusals import unknown_choice
 
 _KINDS = [flag.partition(" (")[0] for flag in FLAGS]  # "spammer" stands for both kinds
@@ -28,11 +29,15 @@ def without_named(data: Annotations, names: Any) -> Annotations:
     return without(data, np.isin(np.arange(len(data.workers)), found), "by name")
 
 
-def without_banned(data: Annotations, names: Names) -> Annotations:
-    """Leave out those whom a model's own fit left out."""
+def without_banned(data: Annotations, names: Names, readmit: Any = None) -> Annotations:
+    """Leave out those whom a model's own fit left out, except for the workers to `readmit`."""
+    if readmit is not None:
+        if absent := [x for x in _listed(readmit) if match_names([x], names, labels=False) < 0]:
+            raise InputError(f"cannot readmit {listing(absent)}: no history leaves them out")
+        names = tuple(compress(names, match_names(names, _listed(readmit), labels=False) < 0))
     banned = match_names(data.workers, names, labels=False) >= 0
     data = without(data, banned, "as the model's fit did") if banned.any() else data
-    return replace(data, left_out=names)
+    return replace(data, left_out=tuple(dict.fromkeys((*data.left_out, *names))))
 
 
 def read_flags(names: Any) -> np.ndarray:

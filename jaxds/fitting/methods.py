@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from jaxds.estimators.estimate import Estimate
 
 GOLD_SAMPLES = ("random", "selected")
-DECISIONS = ("history", "leave_out", "leave_out_flagged", "costs")  # options around a method
+DECISIONS = ("history", "leave_out", "leave_out_flagged", "readmit", "costs")  # around a method
 EVIDENCE = ("features", "task_prior")  # options that reach a method as evidence in the labels
 BACKENDS = ("auto", "jax", "numpy")
 

@@ -22,7 +22,7 @@ from jaxds.io import archive
 from jaxds.io.files import write_file
 from jaxds.io.read import inherited_repeats, match_names, read, read_unrounded
 from jaxds.io.read.classes import OutsideClasses
-from jaxds.io.read.ratings import as_numbers, on_scale
+from jaxds.io.read.ratings import as_numbers, on_scale, without_outliers
 from jaxds.model.axes import rows_or_typical
 from jaxds.model.crowd import Crowd
 from jaxds.model.likelihood import posterior
@@ -202,7 +202,7 @@ class Model:
             data = read_unrounded(source, **{**reading, "repeats": repeats})
             if as_numbers(data.classes) is None:
                 raise InputError(f"the model needs numbers for answers: {listing(data.classes)}")
-            return on_scale(data, self.classes)
+            return on_scale(without_outliers(data, self.classes), self.classes)
         data = read(source, **{**reading, "classes": self.classes, "repeats": repeats})
         notes, warnings = [], list(data.warnings)
         for note in data.notes:

@@ -10,12 +10,31 @@ Its variance is then multiplied by two factors, for a task with n ratings:
     1 + (n − 1) ρ       raters err together, as in `model.pooling`
 """
 
+import numpy as np
+
 from jaxds._numerics.backend import Array, ArrayLike, jit, special, xp
 from jaxds.data import Annotations
 from jaxds.model.likelihood import sum_by_task
 from jaxds.model.params import Params
 from jaxds.model.votes import vote
 from jaxds.model.weights import Weights
+
+_BULK = 0.25  # of the range, which the central 80% of a million Gaussian values still cover
+
+
+def is_skewed(values: np.ndarray) -> bool:
+    """Whether most of these distinct values crowd into a small part of their range."""
+    low, high = np.quantile(values, [0.1, 0.9], method="nearest")
+    return bool(high - low < _BULK * np.ptp(values))
+
+
+def coordinates(points: np.ndarray) -> np.ndarray:
+    """Where the points of a scale lie for the Gaussian model: at their values, unless it is uneven.
+
+    On a scale whose steps grow, the noise grows with them, so the points count as evenly spaced.
+    """
+    steps = np.diff(points)
+    return np.arange(len(points), dtype=float) if steps.max() > 8 * np.median(steps) else points
 
 
 def true_ratings(

@@ -1,6 +1,6 @@
 """What jaxds says of the tasks' features, and of a model's probabilities for them."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 from jaxds.notes import note
 from jaxds.notes.phrases import count, flag
@@ -41,11 +41,6 @@ def model_lacks(option: str) -> str:
 @note
 def not_given(option: str) -> str:
     return f"the model was fitted with {flag(option, 'FILE')}, and would label better with them"
-
-
-@note
-def rounded_ratings(values: int, low: Hashable, high: Hashable, points: int) -> str:
-    return f"the {values:,} different ratings are rounded to {points} points from {low} to {high}"
 
 
 @note

@@ -20,7 +20,7 @@ from jaxds.io.read.grid import SkippedHeaders
 from jaxds.io.read.keys import combine
 from jaxds.io.read.names import match_names
 from jaxds.io.read.options import Options
-from jaxds.io.read.ratings import on_scale
+from jaxds.io.read.ratings import as_ratings
 from jaxds.io.read.table import Answers
 from jaxds.notes.phrases import flag
 from jaxds.stream.blocks import Block
@@ -116,15 +116,16 @@ def survey(blocks: Iterable[Scattered], source: str, options: Options) -> Survey
             raise unknown_order(label.values)
         label = label.recode(match_names(label.values, grades, labels=True), list(grades))
     entries = Annotations(
-        *(np.zeros_like(worker.codes), worker.codes, label.codes, None),
-        *(range(1), tuple(worker.values), tuple(label.values)),
+        *(np.arange(len(worker.codes)), worker.codes, label.codes, None),
+        *(range(len(worker.codes)), tuple(worker.values), tuple(label.values)),
         repeats=options.repeats,
         notes=tuple(answers.notes),
         warnings=tuple(answers.warnings),
     )
-    entries = on_scale(entries) if options.ratings else entries
+    if options.ratings:
+        entries = as_ratings(entries, options.classes, tally.times[kept])
     numbers = np.full(len(kept), EMPTY, np.int32)
-    numbers[kept] = responses(entries)
+    numbers[np.flatnonzero(kept)[entries.task]] = responses(entries)
     pieces = [_piece(path, start, numbers[at], numbered) for path, start, at in spilled]
     names = entries.select(slice(0))
     return Survey(names, pieces, rows, types.pop() if len(types) == 1 else pl.String())

@@ -218,3 +218,15 @@ def test_a_full_panel_leaves_its_unsure_tasks_to_a_person(tmp_path, capsys):
     told = capsys.readouterr().err
     assert "for a person to check" in told
     assert "0 known workers" not in told
+
+
+def test_a_worker_who_was_left_out_stays_out_of_later_fits_until_readmitted(tmp_path):
+    rows = [(task, f"w{worker}", "ab"[task % 2]) for task in range(30) for worker in range(5)]
+    away = [row for row in rows if row[1] != "w0"]
+    jaxds.fit(rows, leave_out="w0").save(path := tmp_path / "first")
+    second = jaxds.fit(away, history=path, leave_out="w1")
+    assert jaxds.fit(rows, history=second).data.workers == ("w2", "w3", "w4")
+    back = jaxds.fit(rows, history=second, readmit="w0")
+    assert jaxds.fit(rows, history=back).data.workers == ("w0", "w2", "w3", "w4")
+    with pytest.raises(jaxds.InputError, match="cannot readmit 'w3'"):
+        jaxds.fit(rows, history=second, readmit="w3")

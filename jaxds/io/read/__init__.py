@@ -20,7 +20,7 @@ from jaxds.io.read.columns import matches
 from jaxds.io.read.gold import read_answers
 from jaxds.io.read.names import match_names
 from jaxds.io.read.options import BESIDE, Options, as_list
-from jaxds.io.read.ratings import on_scale
+from jaxds.io.read.ratings import as_ratings
 from jaxds.io.read.sources import open_tables, paths_of, split
 from jaxds.io.read.tables import find_all
 from jaxds.notes.phrases import SHOWN_NAMES, join
@@ -101,13 +101,13 @@ def read(
     """
     keywords = {name: value for name, value in locals().items() if name != "source"}
     data = _read(source, make_options(**keywords), repeats)
-    return _unpacked(on_scale(data) if ratings else data)
+    return _unpacked(as_ratings(data, classes) if ratings else data)
 
 
 def read_packed(source: Any, **options: Any) -> Annotations:
     """`read` for the command line, which needs neither the rows' order nor a tuple of tasks."""
     data = _read(source, make_options(**options, any_order=True), options.get("repeats"))
-    return on_scale(data) if options.get("ratings") else data
+    return as_ratings(data, options.get("classes")) if options.get("ratings") else data
 
 
 def _unpacked(data: Annotations) -> Annotations:

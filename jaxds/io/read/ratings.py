@@ -4,17 +4,21 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from decimal import Decimal
+from itertools import compress
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
-from jaxds.data import Annotations, Names
+from jaxds.data import Annotations, Names, take_labels
 from jaxds.io.read.advice import StrayAnswers
 from jaxds.io.read.names import number
-from jaxds.notes.evidence import rounded_ratings
+from jaxds.model.rating import is_skewed
+from jaxds.notes.phrases import count, show
 
 MOST_GRADES = 12  # with more values than this, whole numbers are a scale too
 _POINTS = 26  # at most, to which a scale is rounded
+_RARE = 0.02  # the largest share of the ratings, at each end, that can be outliers
 
 
 def as_numbers(classes: Iterable[Any]) -> np.ndarray | None:
@@ -29,28 +33,101 @@ def is_scale(classes: Sequence[Any]) -> bool:
     return values is not None and len(values) > 2 and (len(values) > MOST_GRADES or any(values % 1))
 
 
+def as_ratings(data: Annotations, declared: Any, times: np.ndarray | None = None) -> Annotations:
+    """Skip outliers, unless the classes were `declared`, and round a scale to its points."""
+    return on_scale(without_outliers(data, times=times) if declared is None else data)
+
+
 def on_scale(data: Annotations, points: Names | None = None) -> Annotations:
-    """Round a scale's ratings to these points, or to a few round ones, which become the classes."""
+    """Round a scale's ratings to these points, or to a few of their own, which become the classes.
+
+    Answers that are not all numbers stay as they are.
+    """
     values = as_numbers(data.classes)
-    if values is None or (points is None and not is_scale(data.classes)):
+    if values is None or (points is None and (data.scale or not is_scale(data.classes))):
         return data
-    if points is None:
-        own = np.unique(values if any(values % 1) else values.astype(int)).tolist()
-        points = own if len(own) <= _POINTS else _round_points(values.min(), values.max())
-    answer = nearest(values, points)[data.answer]
-    told = (rounded_ratings(len(values), points[0], points[-1], len(points)),) * (
-        len(values) > len(points)
-    )
+    points = _choose_points(np.unique(values)) if points is None else points
     # On a scale, a value that one rater gave once is no stray answer.
     warnings = tuple(x for x in data.warnings if not isinstance(x, StrayAnswers))
-    data = replace(data, notes=(*data.notes, *told), warnings=warnings)
-    return replace(data, answer=answer, classes=tuple(points), scale=True)
+    notes = data.notes
+    if len(values) > len(points):
+        notes += (
+            f"the {len(values):,} different ratings are rounded to {len(points)} points from "
+            f"{points[0]} to {points[-1]}",
+        )
+    answer = nearest(values, points)[data.answer]
+    return replace(
+        data, answer=answer, classes=tuple(points), scale=True, notes=notes, warnings=warnings
+    )
+
+
+def without_outliers(
+    data: Annotations, points: Names | None = None, times: np.ndarray | None = None
+) -> Annotations:
+    """Skip the ratings that lie further outside their scale than the scale is wide.
+
+    Args:
+        data: Labels whose classes are numbers. Any others are returned as they are.
+        points: The scale. By default it is found from the ratings.
+        times: How many ratings each label stands for, if not one.
+    """
+    if data.scale or (values := as_numbers(data.classes)) is None:
+        return data
+    uses = np.bincount(data.answer, times, len(values))
+    scale = _usual_values(values, uses) if points is None else np.array(points, float)
+    distance = np.maximum(scale.min() - values, values - scale.max())
+    if not (far := distance > np.ptp(scale)).any():
+        return data
+    kept, row = ~far[data.answer], int(np.argmax(far[data.answer]))
+    if kept.all():
+        return data
+    where = f"from worker {show(data.workers[data.worker[row]])}"
+    where += "" if times is not None else f" for task {show(data.tasks[data.task[row]])}"
+    warning = (
+        f"skipped {count(round(uses[far].sum()), 'rating')} far outside the scale of "
+        f"{scale.min():g} to {scale.max():g}, such as {values[data.answer[row]]:g} {where}. "
+        "Correct any mistyped value, or list all real ones with --classes"
+    )
+    answer = (np.cumsum(~far, dtype=np.int32) - 1)[data.answer[kept]]
+    classes, warnings = tuple(compress(data.classes, ~far)), (*data.warnings, warning)
+    return replace(take_labels(data, kept), answer=answer, classes=classes, warnings=warnings)
+
+
+def _usual_values(values: np.ndarray, uses: np.ndarray) -> np.ndarray:
+    """The central ratings, and those that can be reached from them without a wide gap."""
+    order = np.argsort(values)
+    values, below = values[order], np.cumsum(uses[order])
+    rare = max(_RARE * below[-1], 1)
+    low = np.searchsorted(below, rare, side="right").clip(max=len(values) - 1)
+    high = max(np.searchsorted(below, below[-1] - rare), low)
+    while True:
+        width = values[high] - values[low]
+        near = np.flatnonzero((values >= values[low] - width) & (values <= values[high] + width))
+        if len(near) == high - low + 1:
+            break
+        low, high = near[0], near[-1]
+    usual = values[low : high + 1]
+    # Wide gaps are normal in a long tail, and one or two values make no scale.
+    return values if len(usual) < 3 or is_skewed(usual) else usual
 
 
 def nearest(values: np.ndarray, points: Names) -> np.ndarray:
     """The position of the point nearest to each value. Halves go to an even one, to add no bias."""
     grid = np.array([number(point) for point in points], float)
     return np.interp(values, grid, np.arange(len(grid))).round().astype(np.int32)
+
+
+def _choose_points(values: np.ndarray) -> list[Any]:
+    """The points for these sorted, distinct ratings."""
+    if len(values) > _POINTS and not is_skewed(values):
+        return _round_points(values[0], values[-1])
+    if len(values) > _POINTS:
+        # Quantiles at evenly spaced normal scores follow both the bulk and the tails. The most
+        # extreme value at each end gets no point, as it may be a typing error.
+        reach = ndtri(1 - 1.5 / len(values))
+        shares = ndtr(np.linspace(-reach, reach, _POINTS))
+        values = np.unique(np.quantile(values, shares, method="nearest"))
+    return (values if any(values % 1) else values.astype(int)).tolist()
 
 
 def _round_points(low: float, high: float) -> list[Any]:
