@@ -50,11 +50,14 @@ class Study(NamedTuple):
         for number, (tasks, probability) in enumerate(rounds):
             gold.classes[tasks], gold.probability[tasks] = self.truth[tasks], probability
             gold.round[tasks] = number
-        options = judge_gold(self.blind.data, "auto", {"gold": gold})[0]
-        f, drawn = self.blind.probabilities, (gold.classes >= 0) & ~options["gold_draw"].picked
+        options, draw, _ = judge_gold(self.blind.data, self.blind.estimator, {"gold": gold})
+        assert draw is not None
+        f, drawn = self.blind.probabilities, (gold.classes >= 0) & ~draw.picked
         fixed = np.where(gold.classes[:, None] < 0, f, np.eye(f.shape[1])[gold.classes])
         options |= self.blind.options
-        return replace(self.blind, options=options, probabilities=fixed, held_out=f[drawn])
+        return replace(
+            self.blind, options=options, draw=draw, probabilities=fixed, held_out=f[drawn]
+        )
 
 
 def simulated() -> tuple[jaxds.Annotations, np.ndarray, np.ndarray, np.ndarray]:

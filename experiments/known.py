@@ -44,7 +44,7 @@ def without_gold(name: str) -> Any:
 def figures(name: str, seed: int) -> Iterator[Row]:
     result, truth = with_gold(name, seed, GOLD)
     data, classes = result.data, range(len(result.data.classes))
-    accuracy, share = result.report.intervals
+    accuracy, share = result.report.accuracy, result.report.shares
     right = np.bincount(data.worker, data.answer == truth[data.task]) / np.bincount(data.worker)
     alone = [
         binomtest(int(np.sum(truth[result.is_gold] == k)), GOLD).proportion_ci(method="wilson")

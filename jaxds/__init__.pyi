@@ -8,6 +8,11 @@ from .analysis.influence import influence as influence
 from .analysis.predictive import check_agreement as check_agreement
 from .analysis.uncertainty import intervals as intervals
 from .analysis.validation import cross_validate as cross_validate
+from .api.fit import fit as fit
+from .api.fit import fit_questions as fit_questions
+from .api.result import Model as Model
+from .api.result import Result as Result
+from .api.result import load as load
 from .baselines.sym_nmf import sym_nmf as sym_nmf
 from .data import Annotations as Annotations
 from .errors import InputError as InputError
@@ -21,12 +26,7 @@ from .estimators.kl import fit_kl as fit_kl
 from .estimators.kl import kl_criterion as kl_criterion
 from .estimators.kl import kl_step as kl_step
 from .estimators.spa import spa as spa
-from .fitting.api import fit as fit
 from .fitting.methods import METHODS as METHODS
-from .fitting.questions import fit_questions as fit_questions
-from .fitting.result import Result as Result
-from .fitting.saved import Model as Model
-from .fitting.saved import load as load
 from .io.read import read as read
 from .io.read import read_questions as read_questions
 from .model.coupled import coupled_loss as coupled_loss

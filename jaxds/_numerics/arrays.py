@@ -221,7 +221,8 @@ def axis_sums(x: Array, axis: int) -> Array:
 
 def row_peaks(table: Array) -> Array:
     """`table.max(axis=1)`."""
-    return reduce(xp.maximum, _columns(table)) if table.shape[1] <= _UNROLLED else table.max(axis=1)
+    larger = np.maximum if isinstance(table, np.ndarray) else xp.maximum
+    return reduce(larger, _columns(table)) if table.shape[1] <= _UNROLLED else table.max(axis=1)
 
 
 def _columns(table: Array) -> list[Array]:

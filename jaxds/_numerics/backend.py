@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from functools import cache, partial, wraps
+from functools import cache, cached_property, partial, wraps
 from importlib import import_module
 from itertools import islice
 from types import ModuleType
@@ -64,6 +64,20 @@ def on_jax() -> Iterator[None]:
     """Run the core in JAX, in float64."""
     with _setting(_numpy, False), load_jax().enable_x64(True), precise():
         yield
+
+
+class Shell:
+    """A base for objects that users hold. Their public methods and attributes run in NumPy."""
+
+    def __init_subclass__(cls) -> None:
+        enter: Any = on_numpy()
+        for name, member in vars(cls).items():
+            if isinstance(member, cached_property):
+                member.func = enter(member.func)  # type: ignore[misc]
+            elif isinstance(member, classmethod):
+                setattr(cls, name, classmethod(enter(member.__func__)))
+            elif inspect.isfunction(member) and not name.startswith("_"):
+                setattr(cls, name, enter(member))
 
 
 @contextmanager

@@ -46,6 +46,13 @@ def with_fields(part: Any, **fields: Any) -> Any:
     return changed
 
 
+def mark_fields(part: Any, names: Sequence[str]) -> Any:
+    """The part with a truth value for each leaf: whether it lies in one of these fields."""
+    marks = map_leaves(lambda _: False, part)
+    fields = {name: map_leaves(lambda _: True, getattr(part, name)) for name in names}
+    return with_fields(marks, **fields) if fields else marks
+
+
 def is_array(leaf: Any) -> bool:
     """Python's whole numbers are sizes and settings, as its strings are, and so no arrays."""
     return isinstance(leaf, float) or (hasattr(leaf, "shape") and hasattr(leaf, "dtype"))

@@ -1,29 +1,30 @@
 """Why a task got its label: terms that add up to its log-odds against another class.
 
-The terms are the class's share, the task's own prior, each answer, the steps by which a rule then
-discounts them, and a remainder. The remainder is whatever makes the sum equal the result's own
-log-odds, so an explanation adds up for every method. The vote has no odds, and is told in votes.
+The terms are the class's share, the task's own prior, each answer, the steps of the calibration,
+and a remainder. An answer's weight is the log-ratio of two entries of its worker's matrix, times
+the worker's weight. The remainder is whatever makes the sum equal the result's own log-odds, so an
+explanation adds up for every method. The vote has no odds, and is explained in votes.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxds._numerics.backend import on_numpy
+from jaxds._numerics.arrays import safe_log
 from jaxds.checks.scores import TIE
-from jaxds.data import Annotations, responses
-from jaxds.fitting.result import Result, labelling_crowd
-from jaxds.model.crowd import Crowd, factors, label_logs
-from jaxds.model.rules import Rule
+from jaxds.data import Annotations
+from jaxds.estimators import calibration
+from jaxds.fitting.result import Fit
+from jaxds.model.crowd import class_logs, is_local, label_logs
+from jaxds.model.weights import weigh
 
 SHARE, TASK_PRIOR = "class share", "task prior"
 KNOWN, REMAINDER = "known answer", "rest of the method"
-# The steps of a rule that follow the sum of the answers, in order. Each has the arguments that it
-# uses, and the factor that turns one off, or None where leaving it out does.
-STEPS: dict[str, dict[str, float | None]] = {
-    "discount for shared errors": {"correlation": 0.0},
-    "mix with the vote": {"vote_weight": 0.0},
-    "correction from known answers": {"power": None, "shift": None, "bonus": None},
+# The steps of a calibration that follow the sum of the answers, and the field that turns each on.
+STEPS = {
+    "discount for shared errors": "correlation",
+    "mix with the vote": "vote_weight",
+    "correction from known answers": "power",
 }
 _FLOOR = 1e-300  # a smaller probability has lost its digits
 _ROUNDING = 1e-9
@@ -40,20 +41,17 @@ class Explanation(NamedTuple):
     weights: np.ndarray  # (answers,)
 
 
-def explain(result: Result, tasks: np.ndarray, against: np.ndarray | None = None) -> Explanation:
+def explain(result: Fit, tasks: np.ndarray, against: np.ndarray | None = None) -> Explanation:
     """Explain distinct tasks against a class for each, or by default against the runner-up."""
     data, each = result.data.in_numpy().select(tasks), np.arange(len(tasks))
     rows = np.flatnonzero(np.isin(np.arange(len(result.data.tasks)), tasks)[result.data.task])
     probabilities, label = result.probabilities[tasks], result.positions[tasks].clip(0)
-    rules, crowd = _without_steps(result.rule), labelling_crowd(result)
-    if crowd is None:
-        share, support = _support(result, rules[0], data)
-    else:
-        share, support = _factors(crowd, result.data, tasks, rows)
-    share = np.broadcast_to(share, probabilities.shape)
+    in_votes = result.calibration.is_plain_vote
+    share, support = _evidence(result, data, tasks, rows)
     prior = np.zeros(probabilities.shape)
-    if data.task_evidence is not None and result.rule.name != "vote":
-        prior = np.asarray(data.task_evidence) * result.rule.shared.get("evidence_votes", 1)
+    if data.task_evidence is not None and not in_votes:
+        order, votes = result.calibration.order, result.calibration.evidence_votes
+        prior = data.task_evidence[:, slice(None) if order is None else order] * (votes or 1)
     summed = share + prior
     np.add.at(summed, data.task, support)
     rival = _runner_up(probabilities, summed, label) if against is None else against
@@ -61,15 +59,14 @@ def explain(result: Result, tasks: np.ndarray, against: np.ndarray | None = None
     def lead(scores: np.ndarray) -> np.ndarray:
         return scores[each, label] - scores[each, rival]
 
-    def log_odds(found: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
-        lost = np.minimum(found[each, label], found[each, rival]) < _FLOOR
-        return np.where(lost, otherwise, lead(np.log(found.clip(_FLOOR))))
+    def log_odds(beliefs: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+        lost = np.minimum(beliefs[each, label], beliefs[each, rival]) < _FLOOR
+        return np.where(lost, otherwise, lead(np.log(beliefs.clip(_FLOOR))))
 
     total = so_far = lead(summed)
     terms = {SHARE: lead(share), TASK_PRIOR: lead(prior)}
-    if result.rule.name != "vote" and crowd is None:
-        with on_numpy():
-            stages = [np.asarray(rule.apply(result.params, data)) for rule in rules]
+    if not in_votes and is_local(result.crowd, result.data):
+        stages = [calibration.probabilities(result.crowd, x, data) for x in _stages(result)]
         before = log_odds(stages[0], so_far)
         for name, stage in zip(STEPS, stages[1:], strict=True):
             after = log_odds(stage, before)
@@ -80,8 +77,8 @@ def explain(result: Result, tasks: np.ndarray, against: np.ndarray | None = None
     total = np.where(gold, np.inf, np.where(np.abs(total) < _ROUNDING, 0, total))
     terms[REMAINDER], terms[KNOWN] = np.where(gold, 0, total - so_far), np.where(gold, np.inf, 0)
     terms = {name: np.where(np.abs(x) < _ROUNDING, 0, x) for name, x in terms.items()}
-    own = np.arange(len(rows))
-    weights = support[own, label[data.task]] - support[own, rival[data.task]]
+    each_row = np.arange(len(rows))
+    weights = support[each_row, label[data.task]] - support[each_row, rival[data.task]]
     return Explanation(rival, total, terms, rows, data.task, weights)
 
 
@@ -92,45 +89,30 @@ def _runner_up(probabilities: np.ndarray, summed: np.ndarray, label: np.ndarray)
     return np.where(others >= best - TIE * np.abs(best), summed, -np.inf).argmax(axis=1)
 
 
-def _without_steps(rule: Rule) -> list[Rule]:
-    """The rule with none of `STEPS`, with the first, and so on up to the whole rule."""
-    rules = [rule]
-    for step in reversed(STEPS.values()):
-        per_worker, shared = (
-            {
-                name: x * step[name] if name in step else x
-                for name, x in arrays.items()
-                if step.get(name, 1) is not None
-            }
-            for arrays in rules[0][1:]
-        )
-        rules.insert(0, Rule(rule.name, per_worker, shared))
-    return rules
+def _stages(result: Fit) -> list[calibration.Calibration]:
+    """The calibration with none of `STEPS`, with the first, and so on up to the whole."""
+    stages = [result.calibration]
+    for field in reversed(STEPS.values()):
+        off: Any = None if field == "power" or getattr(stages[0], field) is None else 0.0
+        stages.insert(0, stages[0]._replace(**{field: off}))
+    return stages
 
 
-@on_numpy()
-def _factors(
-    crowd: Crowd, data: Annotations, tasks: np.ndarray, rows: np.ndarray
+def _evidence(
+    result: Fit, data: Annotations, tasks: np.ndarray, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`_support` for a crowd, which states both. It may read any of the labels, so it gets all."""
-    share = np.broadcast_to(factors(crowd, data).truth, data.shape[::2])[tasks]
-    support = np.maximum(label_logs(crowd, data)[rows], np.log(_FLOOR))
-    return share, support if data.share is None else support * data.share[rows, None]
-
-
-def _support(result: Result, rule: Rule, data: Annotations) -> tuple[np.ndarray, np.ndarray]:
-    """What the rule gives each class with no answer, and what each answer alone adds to that."""
-    given, which = np.unique(responses(data), return_inverse=True)
-    worker, answer = np.array(np.divmod(given, len(data.classes)), np.int32)
-    # One task for each kind of answer, and a last one with none.
-    own = np.arange(len(given), dtype=np.int32)
-    alone = Annotations(own, worker, answer, None, range(len(own) + 1), data.workers, data.classes)
-    with on_numpy():
-        found = np.asarray(rule.apply(result.params, alone))
-    if rule.name == "vote":
-        share = np.zeros(len(data.classes))
-    else:
-        found = np.log(found.clip(_FLOOR))
-        share = found[-1]
-    support = (found - share)[which]
-    return share, support if data.share is None else support * data.share[:, None]
+    """The log-prior of each task's classes, and what each of its answers adds to them."""
+    crowd, settings = result.crowd, result.calibration
+    if settings.is_plain_vote:
+        votes = np.equal.outer(data.answer, np.arange(len(data.classes))) * 1.0
+        return np.zeros(data.shape[::2]), weigh(votes, data.share, "label")
+    if is_local(crowd, result.data):
+        support: Any = safe_log(result.params.confusion[data.worker, data.answer])
+    else:  # it may read any of the labels, so it gets all
+        support = np.maximum(label_logs(crowd, result.data)[rows], np.log(_FLOOR))
+    for factors in (settings.worker_weights, settings.discounts):
+        support = support if factors is None else support * factors[data.worker, None]
+    share = class_logs(crowd, result.data) if settings.shares is None else np.log(settings.shares)
+    return np.broadcast_to(share, result.data.shape[::2])[tasks], weigh(
+        support, data.share, "label"
+    )

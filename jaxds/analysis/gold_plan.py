@@ -12,12 +12,12 @@ import numpy as np
 
 from jaxds.analysis.means import LEVEL
 from jaxds.analysis.prediction_powered import GoldFigures
-from jaxds.fitting.result import Result
+from jaxds.fitting.result import Fit
 
 _EVEN = 0.5
 
 
-def draw_tasks(result: Result, size: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def draw_tasks(result: Fit, size: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Some of the tasks without a known answer, in random order, and the probability of each."""
     rng = np.random.default_rng(seed)
     tasks = rng.permutation(np.flatnonzero(~result.is_gold))
@@ -37,7 +37,7 @@ def _scaled(merit: np.ndarray, size: int) -> np.ndarray:
     return np.minimum(merit * scales.max(), 1)
 
 
-def answers_needed(result: Result, gold: GoldFigures | None, half_width: float) -> list[int] | None:
+def answers_needed(result: Fit, gold: GoldFigures | None, half_width: float) -> list[int] | None:
     """The known answers that bring every class's share within this distance, in tens.
 
     Those at hand give one number. Without any there are two: if the fit's confidence is right,

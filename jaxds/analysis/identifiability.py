@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxds._numerics.backend import on_numpy
 from jaxds.analysis.scattering import Scattering, split_scattering
 from jaxds.checks.dependence import MIN_SHARED, Dependence, dependent_pairs
 from jaxds.checks.overlap import identifiability_warnings, worker_groups
 from jaxds.data import Annotations, assignments, responses
 from jaxds.errors import InputError
-from jaxds.fitting import api
+from jaxds.fitting.workflow import run
 from jaxds.io.read import read
 from jaxds.model.params import Params
 from jaxds.notes.phrases import join
@@ -62,6 +63,7 @@ class Diagnosis:
         return "\n\n".join([self.data.describe(), *parts])
 
 
+@on_numpy()
 def diagnose(data: Any, params: Params | None = None) -> Diagnosis:
     """Check what the model needs of the labels. It uses no truth.
 
@@ -109,7 +111,7 @@ def _fit_independent(data: Annotations, dependence: Dependence) -> Params:
     if dependence.groups:
         data = replace(data, share=dependence.independent.astype(float))
     # One pseudo-label keeps the fit defined, and draws no anchor far from its corner.
-    return api.run(data, "em", smoothing=1.0, tol=1e-6).params
+    return run(data, "em", smoothing=1.0, tol=1e-6).params
 
 
 def _checked_uses(data: Annotations) -> np.ndarray:

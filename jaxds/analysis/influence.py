@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxds.analysis.refit import refit
 from jaxds.errors import warn
-from jaxds.fitting.result import Result
+from jaxds.fitting.result import Fit
 from jaxds.model.params import Params
 from jaxds.notes.fitting import unreliable_derivative
 
@@ -24,7 +24,7 @@ class Influence(NamedTuple):
     converged: bool  # whether both the fit and the derivative's linear solve did
 
 
-def influence(function: Callable[[Params, Array], Array], result: Result) -> Influence:
+def influence(function: Callable[[Params, Array], Array], result: Fit) -> Influence:
     """Differentiate `function(params, probabilities)`, a scalar written in JAX, in one pass.
 
     >>> influence(lambda params, probabilities: params.prior[0], result).workers
@@ -32,7 +32,7 @@ def influence(function: Callable[[Params, Array], Array], result: Result) -> Inf
     data, run = result.data, refit(result)
 
     def scalar(weights: Array, task_weights: Array) -> tuple[Array, Array]:
-        params, probabilities, converged = run(weights, task_weights)
+        _, params, probabilities, converged = run(weights, task_weights)
         return function(params, probabilities), converged
 
     with jax.enable_x64(True):

@@ -4,27 +4,24 @@ They go into every `workers.csv` and report, so they are computed in NumPy, with
 compile. Where the model holds they agree with the delta method of `uncertainty`.
 """
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from jaxds._numerics.backend import on_numpy
 from jaxds._numerics.threads import add_up, map_in_threads
-from jaxds.analysis.interval import Interval, exactly, spanning, wilson
+from jaxds.analysis.interval import Interval, spanning, wilson
 from jaxds.analysis.probes import conjugate_gradients, deal, readers
 from jaxds.checks.overlap import worker_groups
 from jaxds.checks.sampling import merged_params, with_merged_classes
 from jaxds.data import Annotations, in_fast_order, votes_given
-from jaxds.fitting.options import given_options, taught_gold
-from jaxds.fitting.result import Result
+from jaxds.fitting.methods import METHODS
+from jaxds.fitting.result import Fit
 from jaxds.fitting.running import run_method
 from jaxds.model.blocks import map_blocks
 from jaxds.model.coins import is_too_wide
 from jaxds.model.likelihood import response_matrix
 from jaxds.model.params import Params
-from jaxds.model.pooling import pooled_models
 from jaxds.solve.loop import MAX_STEPS
 
 # Enough to keep the fit off the boundary, and too little to shift it by much of its error.
@@ -35,18 +32,16 @@ _FIT_TOL, _FIT_FLOATS, _LEAST_STEPS = 0.01, 5 * 10**7, 10
 _COPIES = 8  # of the parameters that the solver holds for each probe
 
 
-def likelihood_fit(result: Result) -> Result:
-    """EM from `result`, lightly smoothed. It tends to the truth, as the KL fit need not."""
-    known = {name: result.options.get(name) for name in ("prior", "history")}
-    known["gold"] = taught_gold(result.options)
-    if result.predicted:  # the prior that was known is that of other tasks
-        known["prior"] = known["history"] = None
-    data, given = result.data, given_options(known) | {"start": result.params}
-    floats = len(data) * len(data.classes) + result.params.confusion.size
-    given |= {"smoothing": SMOOTHING, "tol": _FIT_TOL / np.sqrt(data.load.max())}
+def likelihood_fit(data: Annotations, start: Params, result: Fit | None = None) -> Fit:
+    """Lightly smoothed EM, with what a result knew. Unlike the KL fit, it tends to the truth."""
+    known = result.method_options if result and not result.predicted else {}
+    given: dict[str, Any] = {
+        name: known[name] for name in ("prior", "history", "gold") if name in known
+    }
+    floats = len(data) * len(data.classes) + start.confusion.size
+    given |= {"start": start, "smoothing": SMOOTHING, "tol": _FIT_TOL / np.sqrt(data.load.max())}
     given |= {"max_steps": int(np.clip(_FIT_FLOATS // floats, _LEAST_STEPS, MAX_STEPS))}
-    given |= {"gold_sample": "random"} if "gold" in given else {}
-    return run_method("em", in_fast_order(data), given)
+    return run_method(METHODS["em"], in_fast_order(data), given)
 
 
 def count_trials(data: Annotations) -> tuple[np.ndarray, int]:
@@ -58,55 +53,31 @@ def count_trials(data: Annotations) -> tuple[np.ndarray, int]:
     return votes_given(data) * checked, int(np.count_nonzero(data.depth)) * bool(checked.any())
 
 
-def quick_intervals(result: Result, level: float = 0.95) -> tuple[Interval, Interval]:
+def quick_intervals(result: Fit, data: Annotations, level: float) -> tuple[Interval, Interval]:
     """Intervals for the true accuracy of each worker, and for the true prior, if the model holds.
 
-    Each spans the intervals of all models at hand: the result, those that it pools, and the fit of
-    the full likelihood, whose curvature gives the width.
+    Each spans the intervals of the result and of the full likelihood's fit to `data`, whose
+    curvature gives the width. With too many classes that is a fit to groups of classes. Each class
+    then has few tasks, whose number sets the width of its share.
     """
-    if is_too_wide(result.data):
-        return _without_matrices(result, level)
-    fitted = likelihood_fit(result)
-    labels = votes_given(fitted.data)
-    of_accuracy, of_prior = _variances(fitted, labels)
-    of_workers, tasks = count_trials(fitted.data)
+    shown, is_wide = result.params, is_too_wide(data)
+    if is_wide:
+        fitted = likelihood_fit(with_merged_classes(data), merged_params(shown))
+    else:
+        fitted = likelihood_fit(data, shown, result)
+    of_accuracy, of_prior = _variances(fitted, votes_given(fitted.data))
+    labels, tasks = count_trials(fitted.data)
     if history := fitted.options.get("history"):
-        of_workers = of_workers + history.labels
-    own, pool = result.params, models_of(result)
-    # A pool knows nothing of a worker to whom it gave no weight.
-    counted = result.rule.per_worker.get("worker_weights", 1) > 0
-    accuracies = [np.where(counted, model.accuracy, own.accuracy) for model in pool]
-    accuracy = spanning(
-        own.accuracy, [fitted.params.accuracy, *accuracies], of_accuracy, of_workers, level
-    )
-    if "prior" in fitted.options:
-        return accuracy, exactly(own.prior)
-    priors = (model.prior for model in (fitted.params, *pool))
-    return accuracy, spanning(own.prior, priors, of_prior, tasks, level)
+        labels = labels + history.labels
+    accuracy = spanning(shown.accuracy, [fitted.params.accuracy], of_accuracy, labels, level)
+    if is_wide:
+        return accuracy, wilson(
+            shown.prior, shown.prior * (1 - shown.prior) / max(tasks, 1), tasks, level
+        )
+    return accuracy, spanning(shown.prior, [fitted.params.prior], of_prior, tasks, level)
 
 
-def _without_matrices(result: Result, level: float) -> tuple[Interval, Interval]:
-    """With too many classes, the accuracies get the width that they have in groups of classes.
-
-    Each class has few tasks, whose number then sets the width of its share.
-    """
-    own, data = result.params, with_merged_classes(result.data)
-    fitted = likelihood_fit(replace(result, data=data, params=merged_params(own), options={}))
-    of_workers, tasks = count_trials(data)
-    variance = _variances(fitted, votes_given(data))[0]
-    accuracy = spanning(own.accuracy, [fitted.params.accuracy], variance, of_workers, level)
-    if "prior" in result.options and not result.predicted:
-        return accuracy, exactly(own.prior)
-    prior = np.asarray(own.prior)
-    return accuracy, wilson(prior, prior * (1 - prior) / max(tasks, 1), tasks, level)
-
-
-def models_of(result: Result) -> list[Params]:
-    """The models that a result pools, if any."""
-    return pooled_models(*result.rule[1:]) if result.rule.name == "pooled" else []
-
-
-def _variances(fitted: Result, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _variances(fitted: Fit, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """gᵀ H⁻¹ g for the gradient g of each accuracy and of each class's share."""
     _, workers, classes = fitted.data.shape
     confusion, prior = map(np.asarray, fitted.params)
@@ -158,15 +129,14 @@ def _apply(matrix: Any, x: np.ndarray) -> np.ndarray:
     return (matrix @ x.reshape(len(x), -1)).reshape(-1, *x.shape[1:])
 
 
-def _solve_information(fitted: Result, target: np.ndarray) -> np.ndarray:
+def _solve_information(fitted: Fit, target: np.ndarray) -> np.ndarray:
     """Solve with the observed information on the simplices, by conjugate gradients.
 
     It is the information that known classes would give, less the missing information
     (Louis, 1982). The first is diagonal and serves as the preconditioner.
     """
     _, workers, classes = fitted.data.shape
-    with on_numpy():
-        blocks = list(map_blocks(_Block.of, fitted.data, None, fitted.probabilities))
+    blocks = list(map_blocks(_Block.of, fitted.data, None, fitted.probabilities))
 
     def simplex_sums(x: np.ndarray) -> np.ndarray:
         columns = np.einsum("mjx->mx", x[:-1].reshape(workers, classes, -1))

@@ -15,13 +15,18 @@ class Interval(NamedTuple):
     high: np.ndarray
     standard_error: np.ndarray
 
+    def around(self, estimate: Any) -> "Interval":
+        """The interval for another estimate of the same thing, widened to contain it."""
+        low, high = np.minimum(self.low, estimate), np.maximum(self.high, estimate)
+        return Interval(estimate, low, high, self.standard_error)
+
 
 def exactly(value: Any) -> Interval:
     """The interval of something that is known, such as a prior that was given."""
     return Interval(value, value, value, np.zeros_like(value))
 
 
-def wilson(estimate: Any, variance: np.ndarray, trials: Any, level: float) -> Interval:
+def wilson(estimate: Any, variance: Any, trials: Any, level: float) -> Interval:
     """Wilson's interval for a proportion, at the number of trials that gives this variance.
 
     That number is capped at the real `trials`, as if the truth were known. So a worker whose

@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxds._numerics.backend import on_numpy
 from jaxds._numerics.trees import is_float
 from jaxds.analysis.raters import RaterFigures, rater_figures
 from jaxds.data import Annotations
-from jaxds.fitting.result import Result
+from jaxds.fitting.result import Fit
 from jaxds.io.read.ratings import as_numbers
 from jaxds.model.axes import along_axes, find_axes
 from jaxds.model.crowd import Crowd
@@ -16,9 +15,9 @@ from jaxds.model.crowd import Crowd
 Columns = dict[str, np.ndarray]
 
 
-def own_columns(result: Result, unit: str) -> Columns:
+def own_columns(result: Fit, unit: str) -> Columns:
     """Those of each "worker" or "task"."""
-    columns = {} if result.crowd is None else _of_crowd(result.crowd, result.data.in_numpy(), unit)
+    columns = _of_crowd(result.crowd, result.data.in_numpy(), unit)
     if unit == "task" and (values := rating_values(result)) is not None:
         columns |= expected_ratings(values, result.probabilities)
     if unit == "worker" and (raters := raters_of(result)):
@@ -27,13 +26,13 @@ def own_columns(result: Result, unit: str) -> Columns:
     return columns
 
 
-def raters_of(result: Result) -> RaterFigures | None:
+def raters_of(result: Fit) -> RaterFigures | None:
     """The raters' figures, if the classes are three or more ordered numbers."""
     values = rating_values(result)
     return None if values is None or len(values) < 3 else rater_figures(result.data.in_numpy())
 
 
-def rating_values(result: Result) -> np.ndarray | None:
+def rating_values(result: Fit) -> np.ndarray | None:
     """The classes as numbers, if they are ordered ones."""
     ordered = result.options.get("ordered") or result.data.scale
     return as_numbers(result.data.classes) if ordered else None
@@ -46,7 +45,6 @@ def expected_ratings(values: np.ndarray, probabilities: np.ndarray) -> Columns:
     return {"expected_rating": mean, "rating_spread": np.sqrt(variance)}
 
 
-@on_numpy()
 def _of_crowd(crowd: Crowd, data: Annotations, unit: str) -> Columns:
     """Sizes can coincide, so a figure is the workers' if it doubles in length when they do."""
     size = len(getattr(data, f"{unit}s"))

@@ -17,13 +17,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxds.analysis.interval import Interval
+from jaxds.analysis.interval import Interval, wilson
 from jaxds.analysis.means import LEVEL, Grouping, Means
 from jaxds.checks.design import sum_within_groups
 from jaxds.checks.scores import highest, leaders
 from jaxds.data import Groups, first_answers
 from jaxds.fitting.known import cross_fitted
-from jaxds.fitting.result import Result
+from jaxds.fitting.result import Fit
+from jaxds.model.likelihood import tally
 
 _TRUST = 0.25  # draws λ toward 1, which gives a group without known tasks the model's estimate
 
@@ -41,10 +42,12 @@ class EffectiveVotes(NamedTuple):
 class GoldFigures:
     """The figures of a result that has random gold."""
 
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: Fit) -> None:
         self.data, self.gold, self.clusters = result.data, result.options["gold"], result.clusters
         self.probabilities, self.known = cross_fitted(result), result.is_gold
-        self.picked, self.weights, _, self.doubted = result.options["gold_draw"]
+        assert result.draw is not None
+        self.picked, self.doubted = result.draw.picked, result.draw.doubted
+        self.weights = np.asarray(result.draw.weights)
 
     def means(self, groups: Groups, grades: np.ndarray | None = None) -> Means:
         """In each group, each class's share, or the mean of the classes' `grades` from 0 to 1."""
@@ -61,13 +64,22 @@ class GoldFigures:
         everything = Grouping(np.zeros(len(hits), int), 1)
         return corrected(self.probabilities, hits, self.weights, everything)[0]
 
-    def accuracy(self) -> Interval:
+    def accuracy(self, level: float) -> Interval:
         """Each worker's share of right answers."""
         rows = first_answers(self.data)
         task, answer = self.data.task[rows], self.data.answer[rows]
         columns = self.probabilities[task, answer, None], (self.gold[task] == answer)[:, None]
         found = self._means(*columns, task, self.data.worker[rows], len(self.data.workers))
-        return Interval(*(x[:, 0] for x in found.interval()))
+        return Interval(*(x[:, 0] for x in found.interval(level)))
+
+    def confusion(self, level: float) -> Interval:
+        """Each worker's shares of answers on the known tasks of each class."""
+        hits = np.equal.outer(self.gold, np.arange(len(self.data.classes))) * self.weights[:, None]
+        counts, squares = (tally(self.data.in_numpy(), x) for x in (hits, hits**2))
+        total = counts.sum(axis=1, keepdims=True).clip(1e-150)
+        trials = np.nan_to_num(total**2 / squares.sum(axis=1, keepdims=True), posinf=0)
+        share = counts / total
+        return wilson(share, share * (1 - share) / trials.clip(1), trials, level)
 
     def error(self) -> Interval:
         """The share of wrong labels, had no task been drawn."""

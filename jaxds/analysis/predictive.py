@@ -15,11 +15,9 @@ from scipy.special import softmax
 from jaxds._numerics.backend import on_numpy
 from jaxds.data import Annotations, first_answers
 from jaxds.errors import InputError
-from jaxds.fitting.methods import find_method
-from jaxds.fitting.options import usable_options
-from jaxds.fitting.result import Result, labelling_crowd
+from jaxds.fitting.result import Fit
 from jaxds.fitting.running import run_method
-from jaxds.model.crowd import Crowd, answer_chances, as_crowd, factors
+from jaxds.model.crowd import Crowd, answer_chances, class_logs
 from jaxds.notes.fitting import no_task_has_two_workers
 
 
@@ -30,7 +28,8 @@ class AgreementCheck(NamedTuple):
     pairs: pl.DataFrame  # worker, partner, tasks, agreement, expected and z, the worst first
 
 
-def check_agreement(result: Result, *, draws: int = 100, seed: int = 0) -> AgreementCheck:
+@on_numpy()
+def check_agreement(result: Fit, *, draws: int = 100, seed: int = 0) -> AgreementCheck:
     """Compare the agreement of all pairs of workers with what the model expects of them.
 
     Labels are simulated from the result, on the same tasks and workers, and fitted again. A pair's
@@ -45,9 +44,8 @@ def check_agreement(result: Result, *, draws: int = 100, seed: int = 0) -> Agree
     def observed(labels: Annotations) -> np.ndarray:
         return _sum_of_products(data, rows, np.eye(classes)[labels.answer])[shared.coords]
 
-    @on_numpy()
-    def expected(fitted: Result) -> np.ndarray:
-        crowd, total = _model(fitted), np.zeros(shared.nnz)
+    def expected(fitted: Fit) -> np.ndarray:
+        crowd, total = fitted.crowd, np.zeros(shared.nnz)
         for truth, prior in enumerate(_priors(crowd, data).T):
             chances = answer_chances(crowd, data, np.full(len(prior), truth))
             terms = np.sqrt(prior)[data.task, None] * chances
@@ -55,12 +53,11 @@ def check_agreement(result: Result, *, draws: int = 100, seed: int = 0) -> Agree
         return total
 
     def excess_in_a_draw() -> np.ndarray:
-        with on_numpy():
-            truth = _choose(rng, _priors(_model(result), data))
-            drawn = replace(data, answer=_choose(rng, answer_chances(_model(result), data, truth)))
-        options = usable_options(find_method(result.method), result.options)
-        options |= {"gold": np.where(result.is_gold, truth, -1)} if "gold" in options else {}
-        fitted = result if result.predicted else run_method(result.method, drawn, options)
+        truth = _choose(rng, _priors(result.crowd, data))
+        drawn = replace(data, answer=_choose(rng, answer_chances(result.crowd, data, truth)))
+        options = result.method_options
+        options |= {"gold": np.where(options["gold"] >= 0, truth, -1)} if "gold" in options else {}
+        fitted = result if result.predicted else run_method(result.estimator, drawn, options)
         return observed(drawn) - expected(fitted)
 
     seen, due = observed(data), expected(result)
@@ -80,13 +77,9 @@ def check_agreement(result: Result, *, draws: int = 100, seed: int = 0) -> Agree
     return AgreementCheck(float(np.mean(misfit >= misfit[0])), pairs[np.argsort(-np.abs(z[0]))])
 
 
-def _model(result: Result) -> Crowd:
-    return labelling_crowd(result) or as_crowd(result.params)
-
-
 def _priors(crowd: Crowd, data: Annotations) -> np.ndarray:
     evidence = np.zeros(data.shape[::2]) if data.task_evidence is None else data.task_evidence
-    return softmax(factors(crowd, data).truth + evidence, axis=1)
+    return softmax(class_logs(crowd, data) + evidence, axis=1)
 
 
 def _choose(rng: np.random.Generator, chances: Any) -> np.ndarray:

@@ -10,15 +10,15 @@ import numpy as np
 from scipy import sparse
 from scipy.special import stdtrit
 
-from jaxds._numerics.backend import Array, on_numpy
+from jaxds._numerics.backend import Array
 from jaxds.analysis.information import SMOOTHING, count_trials
 from jaxds.analysis.interval import Interval
 from jaxds.analysis.probes import conjugate_gradients, deal, readers
 from jaxds.data import Annotations, remembered
-from jaxds.estimators.raters import Raters, fit_raters
+from jaxds.estimators.raters import fit_raters
 from jaxds.estimators.source import InMemory
 from jaxds.io.read.ratings import as_numbers
-from jaxds.model.rating import true_ratings
+from jaxds.parts.raters import Raters
 from jaxds.solve.loop import MAX_STEPS
 
 _LEVEL, _TOL = 0.95, 1e-3
@@ -36,10 +36,8 @@ class RaterFigures(NamedTuple):
 def rater_figures(data: Annotations) -> RaterFigures:
     """For classes that are numbers."""
     values = np.asarray(as_numbers(data.classes))
-    with on_numpy():
-        solution, centred = fit_raters(InMemory(data), values, _TOL, MAX_STEPS, SMOOTHING)
-        raters = solution.params
-        mean, variance = true_ratings(data, None, centred, *raters)
+    raters = fit_raters(InMemory(data), values, _TOL, MAX_STEPS, SMOOTHING).params
+    mean, variance = raters.true_ratings(data)
     ratings = count_trials(data)[0]
     reach = np.where(ratings > 0, stdtrit(np.maximum(ratings - 2, 1), (1 + _LEVEL) / 2), np.nan)
 
@@ -49,7 +47,7 @@ def rater_figures(data: Annotations) -> RaterFigures:
 
     of_bias, of_slope = _line_variances(data, raters, mean, variance)
     bias = raters.bias - np.average(raters.bias, weights=data.load)
-    of_noise = _noise_variances(data, raters, centred, mean, variance)
+    of_noise = _noise_variances(data, raters, mean, variance)
     *logs, error = around(np.log(raters.noise) / 2, of_noise)
     noise = Interval._make([*np.exp(logs), error * np.sqrt(raters.noise)])
     return RaterFigures(around(bias, of_bias), around(raters.slope, of_slope), noise)
@@ -85,13 +83,11 @@ def _line_variances(data: Annotations, raters: Raters, mean: Array, variance: Ar
     return np.maximum(np.sum(solved * readers(probes), axis=2), 1 / diagonal)
 
 
-def _noise_variances(
-    data: Annotations, raters: Raters, centred: Array, mean: Array, variance: Array
-) -> np.ndarray:
+def _noise_variances(data: Annotations, raters: Raters, mean: Array, variance: Array) -> np.ndarray:
     """Of the noise's logarithm. Ratings with heavier tails than a Gaussian's raise it."""
     bias, slope, noise = (x[data.worker] for x in raters[:3])
     left = (1 - slope**2 * variance[data.task] / noise).clip(0)  # 1 less the rating's leverage
-    residual = centred[data.answer] - bias - slope * mean[data.task]
+    residual = raters.centred[data.answer] - bias - slope * mean[data.task]
     information = 2 * (_by_rater(data, left**2) + SMOOTHING)
     scatter = _by_rater(data, (residual**2 / noise - left) ** 2)
     return np.maximum(scatter, information) / information**2

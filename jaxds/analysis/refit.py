@@ -11,45 +11,47 @@ from jax import Array
 from jaxds._numerics.backend import tree_map
 from jaxds.data import take_labels
 from jaxds.errors import NotApplicableError
-from jaxds.fitting.methods import EVIDENCE, METHODS, find_method
-from jaxds.fitting.options import usable_options
-from jaxds.fitting.result import Result
+from jaxds.fitting.methods import EVIDENCE, METHODS
+from jaxds.fitting.own import call_method
+from jaxds.fitting.result import Fit
 from jaxds.fitting.running import label_tasks, run_method
+from jaxds.model.crowd import Crowd, implied_params
 from jaxds.model.params import Params
 
 
 class Refit(NamedTuple):
+    crowd: Crowd
     params: Params
     probabilities: Array
     converged: Array
 
 
-def refit(result: Result) -> Callable[[Array | None, Array | None], Refit]:
+def refit(result: Fit) -> Callable[[Array | None, Array | None], Refit]:
     """The result's method and options, to be traced in `weights` and `task_weights`.
 
     A fit that ran to convergence restarts at its solution, so that it stays at that optimum.
     """
-    method = find_method(result.method)
+    method, options, data = result.estimator, result.method_options, result.data
     if not method.differentiable:
         able = ", ".join(name for name, other in METHODS.items() if other.differentiable)
         raise NotApplicableError(f"the method {result.method} has no derivative: fit with {able}")
-    options = usable_options(method, result.options)
     if "start" in method.options and not options.get("paper"):
         options["start"] = result.params
-    elif "criterion" in method.options and result.crowd is not None:
+    elif method.takes_crowd and not result.predicted:
         options["crowd"] = result.crowd
 
     def run(weights: Array | None, task_weights: Array | None) -> Refit:
-        estimate = method.load()(result.data, weights, task_weights, **options)
-        probabilities = label_tasks(estimate, result.data, weights, result.options.get("gold"))
+        estimate = call_method(method, data, weights, task_weights, **options)
+        beliefs = label_tasks(estimate, data, weights, result.options.get("gold"))
+        params = implied_params(estimate.crowd, data, beliefs, weights, task_weights)
         # The paper's schedule is unrolled, so its derivative is exact wherever it stops.
         converged = jnp.asarray(estimate.converged) | options.get("paper", False)
-        return Refit(estimate.params, probabilities, converged)
+        return Refit(estimate.crowd, params, beliefs, converged)
 
     return run
 
 
-def refit_resampled(result: Result, _: None, times: Array) -> Refit:
+def refit_resampled(result: Fit, _: None, times: Array) -> Refit:
     """For a function that takes no weights: a fit to labels that have each task so many `times`."""
     data, drawn = (
         result.data.in_numpy().by_task(),
@@ -62,7 +64,7 @@ def refit_resampled(result: Result, _: None, times: Array) -> Refit:
     )
     task = np.arange(len(drawn)).repeat(depth)
     data = replace(take_labels(data, rows), task=task, tasks=range(len(drawn)), **of_tasks)
-    options = usable_options(find_method(result.method), result.options)
+    options = result.method_options
     options |= {name: options[name][drawn] for name in ("gold", *EVIDENCE) if name in options}
-    found = run_method(result.method, data, options)
-    return Refit(found.params, jnp.asarray(found.probabilities), jnp.asarray(found.converged))
+    fit = run_method(result.estimator, data, options)
+    return Refit(fit.crowd, fit.params, jnp.asarray(fit.probabilities), jnp.asarray(fit.converged))

@@ -15,7 +15,7 @@ from scipy.special import entr, softmax
 from jaxds._numerics.arrays import lowest
 from jaxds.analysis.raters import RaterFigures
 from jaxds.data import votes_given
-from jaxds.fitting.result import Result
+from jaxds.fitting.result import Fit
 
 _LEAST_GAIN = 1e-3  # bits
 _SPREAD = 2  # the default cap, as a multiple of an even share of the budget
@@ -42,7 +42,7 @@ class Team(NamedTuple):
     confusion: np.ndarray
 
     @classmethod
-    def of(cls, result: Result, trusted: np.ndarray, low: np.ndarray) -> "Team":
+    def of(cls, result: Fit, trusted: np.ndarray, low: np.ndarray) -> "Team":
         """Mix each matrix with blind answers until its accuracy is `low`."""
         confusion, prior = map(np.asarray, result.params)
         habit = confusion @ prior
@@ -52,7 +52,7 @@ class Team(NamedTuple):
         return cls._ranked(confusion, prior, trusted)
 
     @classmethod
-    def of_raters(cls, result: Result, trusted: np.ndarray, raters: RaterFigures) -> "Team":
+    def of_raters(cls, result: Fit, trusted: np.ndarray, raters: RaterFigures) -> "Team":
         """The matrices of the lowest slope and the most noise that the intervals allow."""
         values, prior = np.array(result.data.classes, float), np.asarray(result.params.prior)
         slope, noise = (x[:, None, None] for x in (raters.slope.low.clip(0), raters.noise.high))
@@ -73,7 +73,7 @@ class Team(NamedTuple):
         return math.ceil(_SPREAD * budget / np.clip(len(self.workers), _SPREAD, _TEAM))
 
 
-def plan_queue(result: Result, team: Team, tasks: np.ndarray, budget: int, cap: int) -> Requests:
+def plan_queue(result: Fit, team: Team, tasks: np.ndarray, budget: int, cap: int) -> Requests:
     """Spend a budget on these tasks. A task may get several answers, but no two from one worker."""
     draft = _Draft(result, team, tasks, once=False)
     draft.deal(budget, cap)
@@ -81,7 +81,7 @@ def plan_queue(result: Result, team: Team, tasks: np.ndarray, budget: int, cap: 
     return draft.requests()
 
 
-def worth_relabelling(result: Result, team: Team, tasks: np.ndarray) -> Requests:
+def worth_relabelling(result: Fit, team: Team, tasks: np.ndarray) -> Requests:
     """One more answer for each of these tasks. Those where none would tell anything come last.
 
     Workers are chosen only for the `_PLANNED` least confident. The others follow with no gain.
@@ -104,7 +104,7 @@ def _unassigned(tasks: np.ndarray, gain: float = math.nan) -> Requests:
 class _Draft:
     """A queue in the making. Tasks are positions in `tasks`, and workers ranks in the team."""
 
-    def __init__(self, result: Result, team: Team, tasks: np.ndarray, once: bool) -> None:
+    def __init__(self, result: Fit, team: Team, tasks: np.ndarray, once: bool) -> None:
         entropy = entr(result.probabilities[tasks]).sum(axis=1) / np.log(2)
         order = np.argsort(-entropy, kind="stable")  # which spares most turns a search
         self.result, self.team, self.tasks, self.once = result, team, tasks[order], once

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxds._numerics.backend import on_numpy, xp
+from jaxds._numerics.backend import xp
 from jaxds._numerics.trees import Flat
-from jaxds.analysis.information import count_trials, models_of
+from jaxds.analysis.information import count_trials
 from jaxds.analysis.means import Grouping, Means
 from jaxds.data import Groups
-from jaxds.fitting.result import Result
+from jaxds.fitting.result import Fit
 from jaxds.model.likelihood import posterior
 from jaxds.solve.loop import Stopping
 from jaxds.solve.updates import largest_change, settle
@@ -21,36 +21,27 @@ from jaxds.solve.updates import largest_change, settle
 _TOL, _MAX_STEPS = 1e-6, 1000
 
 
-def means_by_model(result: Result, groups: Groups, grades: np.ndarray | None = None) -> Means:
+def means_by_model(result: Fit, groups: Groups, grades: np.ndarray | None = None) -> Means:
     """In each group, each class's share, or the mean of the classes' `grades` from 0 to 1.
 
-    An interval spans those of the result's matrices, of the models that it pools, and of the mean
-    of its probabilities. Like them it takes the matrices to be right, and the same in all groups.
+    An interval spans those of the result's matrices and of the mean of its probabilities.
+    Like them it takes the matrices to be right, and the same in all groups.
     """
     data, classes = result.data, len(result.data.classes)
-    weights = result.rule.per_worker.get("worker_weights")
-    with on_numpy():
-        likelihoods = [
-            np.asarray(
-                posterior(
-                    model._replace(prior=xp.ones(classes)),
-                    data,
-                    None if weights is None else weights[data.worker],
-                )
-            )
-            for model in (result.params, *models_of(result))
-        ]
+    weights = result.calibration.worker_weights
+    blind = result.params._replace(prior=xp.ones(classes))
+    likelihood = posterior(blind, data, None if weights is None else weights[data.worker])
     tasks = np.flatnonzero((groups.of_task >= 0) & result.answered)
     cluster = None if result.clusters is None else result.clusters[tasks]
     grouping = Grouping(groups.of_task[tasks], len(groups.names), cluster)
     values = np.eye(classes) if grades is None else grades[:, None]
     terms, shares, variances = np.empty((len(tasks), values.shape[1])), [], []
     for number in range(grouping.groups):
-        own = tasks[rows := grouping.group == number]
-        fits = [_fit_prior(likelihood[own]) for likelihood in likelihoods]
-        shares.append([*fits, result.probabilities[own].sum(axis=0) / max(len(own), 1)])
-        scores = likelihoods[0][own] / (likelihoods[0][own] @ fits[0])[:, None]
-        effect = _covariance(scores, fits[0]) @ values
+        members = tasks[rows := grouping.group == number]
+        prior = _fit_prior(likelihood[members])
+        shares.append([prior, result.probabilities[members].sum(axis=0) / max(len(members), 1)])
+        scores = likelihood[members] / (likelihood[members] @ prior)[:, None]
+        effect = _covariance(scores, prior) @ values
         terms[rows] = scores @ effect
         variances.append(np.sum(values * effect, axis=0).clip(0))
     fitted, *others = np.swapaxes(shares, 0, 1)
@@ -65,8 +56,7 @@ def means_by_model(result: Result, groups: Groups, grades: np.ndarray | None = N
     return Means(estimate, variance, trials, grouping, terms, np.ones(len(tasks)), others)
 
 
-@on_numpy()
-def _fit_prior(likelihood: np.ndarray) -> Any:
+def _fit_prior(likelihood: Any) -> Any:
     """EM on the prior alone, with one pseudo-task spread over the classes."""
     tasks, classes = likelihood.shape
 

@@ -1,6 +1,7 @@
 """Intervals for the confusion entries, the workers' accuracies and the class prior."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -10,19 +11,23 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
+from jaxds._numerics.backend import on_jax
 from jaxds._numerics.threads import add_up
-from jaxds.analysis.information import count_trials, likelihood_fit
+from jaxds._numerics.trees import is_array, is_float, map_leaves
+from jaxds.analysis.figures import Figures
+from jaxds.analysis.information import count_trials
 from jaxds.analysis.interval import Interval, exactly, spanning
 from jaxds.analysis.refit import refit, refit_resampled
-from jaxds.errors import InputError, warn
-from jaxds.fitting.methods import OwnMethod, find_method
-from jaxds.fitting.result import Result
+from jaxds.errors import InputError, NotApplicableError, warn
+from jaxds.estimators.standard_errors import crowd_variances
+from jaxds.fitting.result import Fit
+from jaxds.model.crowd import Crowd, flatten
+from jaxds.model.params import Params
 from jaxds.notes.fitting import unreliable_derivative
 
 # The delta method needs one linear solve for each output or for each task. Past this many it
 # takes `draws` random directions instead.
 _EXACT = 1024
-_LIKELIHOOD = "em", "spa-em"  # the methods whose own limit is the truth
 _BATCH_FLOATS = 2**22  # labels times classes times the solves or refits that run side by side
 
 # Task weights to flat estimates, and whether the fit converged.
@@ -39,7 +44,7 @@ class Intervals(NamedTuple):
 
 
 def intervals(
-    result: Result,
+    result: Fit,
     method: str = "delta",
     *,
     level: float = 0.95,
@@ -47,18 +52,20 @@ def intervals(
     draws: int = 200,
     seed: int = 0,
 ) -> Intervals:
-    """How far the estimates could move with another sample of tasks.
+    """The confusion matrices, the accuracies and the classes' shares, each with an interval.
+
+    By default the accuracies and the shares are exactly those of the result's tables. With random
+    known answers, all three rest on those.
 
     Args:
         result: From `jaxds.fit`.
-        method: "delta" sums the squared derivative in each task's weight; "bootstrap" refits
-            on resampled tasks, in batches.
+        method: "delta" takes the variance from derivatives, and "bootstrap" from fits to resampled
+            tasks.
         level: The intended coverage.
-        of: "truth" gives intervals for the true parameters. They surround the fit of the full
-            likelihood next to `result`, because the other methods keep a bias however much data
-            there is. "fit" gives intervals for what the result's own method tends to. A
-            crowd or a function of your own is its own model, so both are of that. A function that
-            takes no `weights` is always refitted on resampled tasks.
+        of: "truth" gives intervals for the true parameters. They span the result and a fit of the
+            full likelihood, because the other methods keep a bias however much data there is.
+            "fit" gives intervals around `result.params`, for what its own method tends to. A
+            method that has no derivative is then refitted on resampled tasks.
         draws: The bootstrap's resamples, or the delta method's directions on a large job.
         seed: For those draws.
     """
@@ -68,52 +75,94 @@ def intervals(
         )
     if not 0 < level < 1 or draws < 2:
         raise InputError(f"level must lie between 0 and 1 and draws be 2 or more: {level}, {draws}")
-    if result.method in _LIKELIHOOD and not result.options.get("paper"):
-        of = "truth"
-    own = isinstance(result.method, OwnMethod) or "criterion" in find_method(result.method).options
-    if of == "truth" and not own:
-        result = likelihood_fit(result)
-    traced = find_method(result.method).differentiable or not own
-    data, run = result.data, refit(result) if traced else partial(refit_resampled, result)
+    figures, fitted, data = Figures(result, level), result, result.data
+    estimates = _entries(result.params)
+    if of == "truth" and figures.gold is not None:
+        confusion = figures.gold_confusion
+        return Intervals(confusion, figures.accuracy, figures.shares, result.converged)
+    if of == "truth":
+        estimates = estimates[0], figures.accuracy.estimate, figures.shares.estimate
+        fitted = figures.likelihood_fit
+    centres, variances, converged = _sampling_error(
+        fitted, lambda x: _entries(x.params), method, draws, seed, with_limit=of == "fit"
+    )
+    labels, answered = count_trials(data)
+    # A method's own prior can vary less than the classes' shares do, so it gets no cap.
+    tasks = answered * (1 if of == "truth" else len(data.tasks))
+    trials = labels[:, None, None] * result.params.prior, labels, tasks
+    confusion, accuracy, prior = (
+        spanning(estimate, [centre.clip(0, 1)], variance, count, level)
+        for estimate, centre, variance, count in zip(
+            estimates, centres, variances, trials, strict=True
+        )
+    )
+    if of == "truth" and method == "delta":
+        accuracy, prior = figures.accuracy, figures.shares
+    elif "prior" in result.options and not result.predicted:
+        prior = exactly(result.params.prior)
+    return Intervals(confusion, accuracy, prior, converged)
+
+
+def crowd_errors(result: Fit) -> Crowd:
+    """The standard errors of a crowd's parameters, in its structure.
+
+    They come from the curvature where the crowd maximises a criterion, and else from the delta
+    method.
+    """
+    if result.predicted or not (result.criterion or result.estimator.differentiable):
+        raise NotApplicableError(
+            f"this result of {result.method} has no standard errors, as it is neither a maximum "
+            "nor differentiable: use jaxds.intervals"
+        )
+    with on_jax():
+        flat, options = flatten(result.crowd), result.method_options
+        if result.criterion:
+            known = options.get("gold"), options.get("history")
+            variances = crowd_variances(
+                result.data.in_numpy(), result.crowd, result.criterion, *known
+            )
+        else:
+            variances = _sampling_error(result, lambda x: flatten(x.crowd).vector, "delta")[1]
+        zeros: Any = tuple(np.zeros(x.shape) if is_float(x) else x for x in flat.constants)
+        errors = replace(flat, constants=zeros).at(np.sqrt(variances))
+    return map_leaves(lambda x: np.asarray(x) if is_array(x) else x, errors)
+
+
+def _entries(params: Params) -> tuple[Any, Any, Any]:
+    return params.confusion, params.accuracy, params.prior
+
+
+def _sampling_error(
+    result: Fit,
+    quantities: Callable[[Any], Any],
+    method: str,
+    draws: int = 200,
+    seed: int = 0,
+    with_limit: bool = False,
+) -> tuple[Any, Any, bool]:
+    """Some quantities of a fit, their variances, and whether every fit and solve converged."""
+    data, traced = result.data, result.estimator.differentiable
+    run = refit(result) if traced else partial(refit_resampled, result)
     tasks, workers, classes = data.shape
-    estimates = result.params.confusion, result.params.accuracy, result.params.prior
 
     def estimator(task_weights: Array) -> tuple[Array, Array]:
-        params, _, converged = run(None, task_weights)
-        return ravel_pytree((params.confusion, params.accuracy, params.prior))[0], converged
+        fitted = run(None, task_weights)
+        return ravel_pytree(quantities(fitted))[0], fitted.converged
 
     with jax.enable_x64(True):
         batch = max(_BATCH_FLOATS // (classes * max(len(data), workers * classes)), 1)
         find = _VARIANCES[method] if traced else partial(bootstrap_variance, traced=False)
-        variance, fitted = find(estimator, tasks, draws, batch, jax.random.key(seed))
-        centres, unflatten = ravel_pytree(estimates)
-        if traced and (own or of == "fit"):
+        variance, converged = find(estimator, tasks, draws, batch, jax.random.key(seed))
+        centres, unflatten = ravel_pytree(quantities(result))
+        if traced and with_limit:
             # Pseudo-labels shift an estimate by about c / tasks. Scaling all tasks' weights
             # shows c, and so where the estimate is heading.
             ones = (jnp.ones(tasks),)
             centres += jax.jvp(estimator, ones, ones, has_aux=True)[1]
-        converged = bool(fitted & jnp.isfinite(variance + centres).all())
-        centres, variances = jax.tree.map(
-            np.array, (unflatten(centres.clip(0, 1)), unflatten(variance))
-        )
-    if not converged:
-        warn([unreliable_derivative()])
-    labels, answered = count_trials(data)
-    # A method's own prior can vary less than the classes' shares do, so it gets no cap.
-    trials = (
-        labels[:, None, None] * result.params.prior,
-        labels,
-        answered * (1 if of == "truth" and not own else tasks),
-    )
-    confusion, accuracy, prior = (
-        spanning(estimate, [centre], variance, count, level)
-        for centre, variance, count, estimate in zip(
-            centres, variances, trials, estimates, strict=True
-        )
-    )
-    if "prior" in result.options:
-        prior = exactly(result.params.prior)
-    return Intervals(confusion, accuracy, prior, converged)
+        if not (is_sound := bool(converged & jnp.isfinite(variance + centres).all())):
+            warn([unreliable_derivative()], depth=2)
+        centres, variances = jax.tree.map(np.array, (unflatten(centres), unflatten(variance)))
+    return centres, variances, is_sound
 
 
 def delta_variance(

@@ -9,17 +9,17 @@ from scipy.special import logsumexp
 from jaxds._numerics.backend import on_numpy
 from jaxds.data import Annotations, assignments, take_labels
 from jaxds.errors import InputError, warn
-from jaxds.fitting.methods import find_method
+from jaxds.fitting.methods import Method
 from jaxds.fitting.options import given_options
-from jaxds.fitting.own import method_name
-from jaxds.fitting.result import labelling_crowd
+from jaxds.fitting.own import as_method
 from jaxds.fitting.running import run_method
 from jaxds.io.read import in_order, read
-from jaxds.model.crowd import label_logs
+from jaxds.model.crowd import is_local, label_logs
 
 _FLOOR = 1e-12  # for a probability, as in the scores against the truth
 
 
+@on_numpy()
 def cross_validate(
     data: Any, method: Any = "auto", *, folds: int = 5, seed: int = 0, **options: Any
 ) -> float:
@@ -42,33 +42,32 @@ def cross_validate(
         raise InputError(
             f"cross_validate judges a model by the labels alone: leave out {min(held)}"
         )
-    method = method_name(method, {x: y for x, y in options.items() if x != "ordered"})
+    method = as_method(method, {x: y for x, y in options.items() if x != "ordered"})
     loss, warnings = held_out_loss(data, method, given_options(options | {"seed": seed}), folds)
-    warn(warnings)
+    warn(warnings, depth=2)
     return loss
 
 
 def held_out_loss(
-    data: Annotations, method: str, given: dict[str, Any], folds: int = 5
+    data: Annotations, method: Method, given: dict[str, Any], folds: int = 5
 ) -> tuple[float, list[str]]:
     """`cross_validate` of labels already read, and the warnings of fits that did not converge."""
     if not isinstance(folds, int) or not 2 <= folds <= len(data):
         raise InputError(f"folds must be a whole number from 2 to the number of labels: {folds!r}")
     fold = _deal(data, folds, given.get("seed", 0))
     share = np.ones(len(data)) if data.share is None else data.share
-    is_crowd, losses = "criterion" in find_method(method).options, np.zeros(len(data))
+    is_crowd, losses = method.takes_crowd, np.zeros(len(data))
     warnings: dict[str, None] = {}
     for number in np.unique(fold):
         held = fold == number
         # A crowd may hold arrays that follow the rows, so it keeps them all, and is compiled once.
         seen = replace(data, share=share * ~held) if is_crowd else take_labels(data, ~held)
         result = run_method(method, seen, given)
-        with on_numpy():
-            if crowd := labelling_crowd(result):
-                logs = np.asarray(label_logs(crowd, data))[held]
-            else:
-                logs = np.log(result.params.confusion[data.worker[held], data.answer[held]])
-            losses[held] = -logsumexp(logs, axis=1, b=result.probabilities[data.task[held]])
+        if is_local(result.crowd, data):
+            logs = np.log(result.params.confusion[data.worker[held], data.answer[held]])
+        else:
+            logs = np.asarray(label_logs(result.crowd, data))[held]
+        losses[held] = -logsumexp(logs, axis=1, b=result.probabilities[data.task[held]])
         warnings |= dict.fromkeys(() if result.converged else result.warnings)
     return float(np.average(losses.clip(max=-np.log(_FLOOR)), weights=share)), list(warnings)
 

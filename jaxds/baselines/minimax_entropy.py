@@ -18,9 +18,11 @@ from jaxds._numerics.arrays import add_rows, take_rows
 from jaxds.baselines.common import USE_EM
 from jaxds.data import Annotations
 from jaxds.errors import require_memory
+from jaxds.estimators.calibration import Calibration
 from jaxds.estimators.estimate import Estimate
 from jaxds.model.votes import counted_params, vote
 from jaxds.model.weights import weigh_labels
+from jaxds.parts.matrices import as_crowd
 from jaxds.solve.loop import Stopping, as_solution, begin, iterate
 from jaxds.solve.solution import Solution
 from jaxds.solve.updates import largest_change
@@ -53,8 +55,8 @@ def run_minimax_entropy(
         "the matrices count answers against the probabilities: the method's own depend on the task"
     )
     warning = "too few labels a worker for minimax entropy: its penalty left every class as likely"
-    remarks = (note,), (warning,) if flat else ()
-    return Estimate(jax.jit(counted_params)(data, q), q, converged, steps, *remarks)
+    crowd, warnings = as_crowd(jax.jit(counted_params)(data, q)), (warning,) if flat else ()
+    return Estimate(crowd, Calibration(), converged, steps, (note,), warnings, probabilities=q)
 
 
 @jax.jit

@@ -25,6 +25,7 @@ from jaxds.errors import NotApplicableError
 from jaxds.estimators.estimate import Estimate
 from jaxds.model.params import Params
 from jaxds.model.votes import count_votes, counted_params
+from jaxds.parts.matrices import as_crowd
 from jaxds.solve.loop import Stopping, as_solution, begin, iterate
 from jaxds.solve.solution import Solution
 from jaxds.solve.updates import largest_change
@@ -119,7 +120,13 @@ def from_scores(data: Annotations, scored: Solution, paper: bool) -> Estimate:
         "this method gives labels and no probabilities: a label's confidence is the share of the "
         "task's answers that agree with it, and the matrices count answers against the labels"
     )
-    return Estimate(params, probabilities, converged, steps, (note,))
+    return Estimate(
+        as_crowd(params),
+        converged=converged,
+        steps=steps,
+        notes=(note,),
+        probabilities=probabilities,
+    )
 
 
 @jax.jit

@@ -26,6 +26,7 @@ from jaxds.estimators.estimate import Estimate
 from jaxds.model.likelihood import tally
 from jaxds.model.params import Params
 from jaxds.model.weights import weigh_labels
+from jaxds.parts.matrices import as_crowd
 from jaxds.solve.loop import MAX_STEPS
 
 RESTARTS = POWER_STEPS = 100  # as in the authors' code
@@ -56,7 +57,9 @@ def run_spectral_em(
     )
     warnings = (low_rank,) if rank < classes else ()
     fit = fit_em(data, start, smoothing=smoothing, tol=tol, max_steps=max_steps, paper=paper)
-    return Estimate(fit.params, None, fit.converged, fit.steps, warnings=warnings)
+    return Estimate(
+        as_crowd(fit.params), converged=fit.converged, steps=fit.steps, warnings=warnings
+    )
 
 
 def assign_groups(data: Annotations, by_load: bool) -> np.ndarray:

@@ -25,6 +25,7 @@ from jaxds.data import Annotations
 from jaxds.estimators.estimate import Estimate
 from jaxds.model.params import Params, normalise
 from jaxds.model.votes import from_vote
+from jaxds.parts.matrices import as_crowd
 
 # These six are the values of the authors' code.
 PAPER_SWEEPS, PAPER_TOL = 100, 1e-12
@@ -63,7 +64,7 @@ def run_tensor_admm(
     usual_tol, sweeps = (PAPER_TOL, PAPER_SWEEPS) if paper else (TOL, SWEEPS)
     limits = usual_tol if tol is None else tol, max_steps or sweeps
     fit = min((tensor_admm(triples, start, *limits) for start in starts), key=lambda fit: fit.loss)
-    return Estimate(_order_classes(fit.params), None, fit.converged, fit.steps)
+    return Estimate(as_crowd(_order_classes(fit.params)), converged=fit.converged, steps=fit.steps)
 
 
 @jax.jit

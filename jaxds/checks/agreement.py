@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 
 from jaxds._numerics.arrays import look_up
-from jaxds._numerics.backend import on_numpy
 from jaxds.data import Annotations, assignments, remembered
 from jaxds.model.blocks import stack_blocks, sum_blocks
 from jaxds.model.votes import count_votes, vote
@@ -57,8 +56,7 @@ def agreement(data: Annotations, *, ordered: bool = False) -> Agreement:
 def disagreement(data: Annotations, *, ordered: bool) -> Disagreement:
     """Classes are 1 apart, and ordered ones by the square of the share of answers between them."""
     data = data.with_repeats("share") if data.repeats == "all" else data
-    with on_numpy():
-        pairs, by_task = sum_blocks(lambda block, _: _coincidences(block), data)
+    pairs, by_task = sum_blocks(lambda block, _: _coincidences(block), data)
     totals = pairs.sum(axis=1)
     shares = totals / (size := max(totals.sum(), 1))
     ranks = np.cumsum(shares) - shares / 2
@@ -94,8 +92,7 @@ def same_answers(data: Annotations, workers: np.ndarray) -> np.ndarray:
 
 def vote_counts(data: Annotations) -> np.ndarray:
     """The votes for each class of each task, in NumPy."""
-    with on_numpy():
-        return stack_blocks(partial(count_votes, dtype=float), data)
+    return stack_blocks(partial(count_votes, dtype=float), data)
 
 
 def _coincidences(data: Annotations) -> tuple[np.ndarray, TaskSums]:
@@ -118,5 +115,4 @@ def _coincidences(data: Annotations) -> tuple[np.ndarray, TaskSums]:
 
 def vote_shares(data: Annotations) -> np.ndarray:
     """Each class's share of each task's votes, in NumPy."""
-    with on_numpy():
-        return stack_blocks(vote, data)
+    return stack_blocks(vote, data)

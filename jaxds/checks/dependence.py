@@ -14,7 +14,6 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.special import rel_entr
 
-from jaxds._numerics.backend import on_numpy
 from jaxds.checks.sampling import with_merged_classes
 from jaxds.data import Annotations, first_answers, response_index, unnamed
 from jaxds.model.likelihood import infer, merge_identical, response_matrix, tally
@@ -226,7 +225,6 @@ def _expect(
     return expected / pairs.shared, evidence
 
 
-@on_numpy()
 def _fit(
     data: Annotations, rows: np.ndarray, kept: np.ndarray, group: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from jaxds._numerics.arrays import add_rows
-from jaxds._numerics.backend import on_numpy, xp
+from jaxds._numerics.backend import xp
 from jaxds.checks.agreement import vote_counts
 from jaxds.checks.habits import MIN_LABELS, given_answers
 from jaxds.checks.overlap import worker_groups
@@ -83,6 +83,5 @@ def assignment_effect(data: Annotations) -> float:
 
 def sum_within_groups(values: np.ndarray, group: np.ndarray) -> np.ndarray:
     """For each row, the sum of the rows of its group."""
-    with on_numpy():
-        zeros = xp.zeros((group.max(initial=0) + 1, values.shape[1]))
-        return np.asarray(add_rows(zeros, xp.asarray(group), xp.asarray(values)))[group]
+    zeros = xp.zeros((group.max(initial=0) + 1, values.shape[1]))
+    return np.asarray(add_rows(zeros, xp.asarray(group), xp.asarray(values)))[group]

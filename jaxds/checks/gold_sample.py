@@ -29,7 +29,7 @@ def chance_by_group(group: np.ndarray, drawn: np.ndarray) -> np.ndarray:
     return (np.bincount(stratum, drawn) / np.bincount(stratum).clip(1))[stratum]
 
 
-def spoken_for(probability: np.ndarray, tasks: int) -> float:
+def coverage(probability: np.ndarray, tasks: int) -> float:
     """The share of the tasks that a draw stands for, or 1 if luck can explain the shortfall."""
     total = np.sum(1 / probability)
     error = np.sqrt(np.sum((1 - probability) / probability**2) * tasks / total)

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import sparse
 
 from jaxds._numerics.arrays import count_each
-from jaxds._numerics.backend import on_numpy
 from jaxds.checks.agreement import vote_counts
 from jaxds.checks.scores import leaders
 from jaxds.data import Annotations, remembered, responses
@@ -48,8 +47,7 @@ def count_misses(single: np.ndarray, data: Annotations) -> tuple[np.ndarray, ...
     Returns the tasks with a vote that each met, those on which it differed, the tasks that each
     class leads, and all tasks with a vote.
     """
-    with on_numpy():
-        votes = np.asarray(count_votes(data, ~single[data.worker] * 1.0, float))
+    votes = np.asarray(count_votes(data, ~single[data.worker] * 1.0, float))
     judged, best = votes.sum(axis=1) > 0, leaders(votes)
     rows = np.flatnonzero(single[data.worker] & judged[data.task])
     wrong = ~best[data.task[rows], data.answer[rows]]

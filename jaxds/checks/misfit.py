@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import entr
 
-from jaxds._numerics.backend import on_numpy, tree_map, xp
+from jaxds._numerics.backend import tree_map, xp
 from jaxds.checks.copies import find_copies
 from jaxds.checks.design import SIGNIFICANT
 from jaxds.checks.sampling import sample
@@ -31,7 +31,6 @@ def grader_discounts(data: Annotations, worker_weights: np.ndarray, params: Para
     return (1 + gain * crowd) / (1 + gain * own)
 
 
-@on_numpy()
 def error_correlation(
     data: Annotations, weights: Any, params: Params, group: np.ndarray
 ) -> tuple[float, np.ndarray]:

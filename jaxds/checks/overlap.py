@@ -6,7 +6,6 @@ from scipy.sparse.csgraph import connected_components
 
 from jaxds._numerics.arrays import count_each
 from jaxds.data import Annotations, remembered
-from jaxds.notes import Note
 from jaxds.notes import fitting as notes
 
 _ENOUGH = 2**17  # labels that link all the workers of most jobs
@@ -38,12 +37,16 @@ def worker_groups(data: Annotations) -> tuple[np.ndarray, np.ndarray]:
     return np.unique(np.minimum(own, copy), return_inverse=True)[1], own == copy
 
 
-def identifiability_warnings(data: Annotations) -> list[Note]:
-    """Say where the labels cannot identify the model."""
+def identifiability_warnings(data: Annotations, has_history: bool = False) -> list[str]:
+    """Say where the labels cannot identify the model. A history can tell who is right instead."""
     used = np.flatnonzero(count_each(data.answer, len(data.classes)))
     warnings = [notes.one_class(data.classes[used[0]])] if len(used) == 1 else []
+    if not len(data):
+        return warnings
     group, checked = (x[data.load > 0] for x in worker_groups(data))
     groups, workers = len(np.unique(group)), len(group)
+    if has_history and (workers < 3 or groups == workers):
+        return warnings
     if workers == 1:
         return [*warnings, notes.one_worker()]
     if groups == workers:
@@ -52,6 +55,6 @@ def identifiability_warnings(data: Annotations) -> list[Note]:
         return [*warnings, notes.two_workers()]
     if groups > 1:
         warnings.append(notes.separate_groups(groups))
-    if not checked.all():
+    if not checked.all() and not has_history:
         warnings.append(notes.unchecked_workers(int(np.sum(~checked)), workers))
     return warnings

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from jaxds._numerics.arrays import even_draws
-from jaxds._numerics.backend import on_numpy, xp
+from jaxds._numerics.backend import xp
 from jaxds.data import Annotations, remembered
 from jaxds.model.coins import coin_matrices, is_too_wide
 from jaxds.model.params import Params
@@ -40,7 +40,6 @@ def with_merged_classes(data: Annotations) -> Annotations:
     return replace(data, answer=answer, classes=range(_GROUPS), task_evidence=None)
 
 
-@on_numpy()
 def merged_params(params: Params) -> Params:
     """One-coin parameters for those groups."""
     prior = xp.bincount(xp.arange(len(params.prior)) % _GROUPS, params.prior)

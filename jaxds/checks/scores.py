@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxds._numerics.arrays import by_rows, row_peaks
-from jaxds._numerics.backend import on_numpy
 
 TIE = 1e-9  # probabilities this close are equal but for rounding
 _FLOOR = 1e-12  # keeps the log loss of a certain mistake finite
@@ -23,8 +22,7 @@ class Scores(NamedTuple):
 
 def highest(probabilities: np.ndarray) -> np.ndarray:
     """Each task's largest probability."""
-    with on_numpy():
-        return np.asarray(by_rows(row_peaks, probabilities))
+    return np.asarray(by_rows(row_peaks, probabilities))
 
 
 def leaders(probabilities: np.ndarray) -> np.ndarray:

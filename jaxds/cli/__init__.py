@@ -77,7 +77,10 @@ def _run(argv: Sequence[str] | None) -> None:
             prepare_jax(args.run.__module__ in _HOST_COMMANDS)
             if getattr(args, "scheduler", None):  # Dask logs a lost connection with tracebacks
                 logging.disable()
-        args.run(args)
+        from jaxds._numerics.backend import on_numpy  # --help should not wait for NumPy
+
+        with on_numpy():
+            args.run(args)
     finally:  # --help ends by raising SystemExit
         sys.stdout.flush()
 

@@ -82,14 +82,14 @@ def compare(
     """The header, and a row for each method. Each warning is told once."""
     from jaxds.analysis.validation import held_out_loss
     from jaxds.checks.scores import leaders, score
-    from jaxds.fitting import api
     from jaxds.fitting.options import usable_options
+    from jaxds.fitting.workflow import run as fit
 
     scored = [] if truth is None else ["error_%", "log_loss"]
     header = ["method", *scored, "differs_from_vote_%", "mean_confidence", "seconds", "status"]
     header += ["held_out_log_loss"] * bool(folds)
     yield header
-    majority = leaders(api.run(data, "vote").probabilities)
+    majority = leaders(fit(data, "vote").probabilities)
     for_all = "gold", "gold_sample", "ordered", "prior", "backend"
     known = {name: options[name] for name in for_all if name in options}
     told: set[str] = set()
@@ -99,7 +99,7 @@ def compare(
         given = usable_options(find_method(name), options) | known
         try:
             with working(f"fitting {name}"):
-                result = api.run(data, name, **given)
+                result = fit(data, name, **given)
         except NotApplicableError as error:
             tell(notes=[f"{name}: {error}"])
             yield [name, *("not applicable" if column == "status" else "" for column in header[1:])]
@@ -117,7 +117,7 @@ def compare(
         if folds:
             with working(f"cross-validating {name}"), suppress(NotApplicableError):
                 blind = {x: value for x, value in given.items() if not x.startswith("gold")}
-                row.append(f"{held_out_loss(data, name, blind, folds)[0]:.4f}")
+                row.append(f"{held_out_loss(data, METHODS[name], blind, folds)[0]:.4f}")
         yield row + [""] * (len(header) - len(row))
 
 

@@ -24,15 +24,18 @@ def run(args: argparse.Namespace) -> None:
     import jax
     import numpy as np
 
+    from jaxds._numerics.backend import on_jax
+    from jaxds.api.result import Result
     from jaxds.checks.scores import score
     from jaxds.cli.output import fit_file_names, save
-    from jaxds.fitting import api
+    from jaxds.fitting.workflow import run as fit
     from jaxds.model.simulation import random_params, simulate
 
     out = output_folder(args, fit_file_names(args), [])
-    for_crowd, for_labels = jax.random.split(jax.random.key(0))
-    crowd = random_params(for_crowd, _WORKERS, len(_CLASSES), spammers=_SPAMMERS)
-    data, truth = jax.tree.map(np.asarray, simulate(for_labels, crowd, _TASKS, _DEPTH))
+    with on_jax(), jax.enable_x64(False):  # as in a program that calls these with JAX's defaults
+        for_crowd, for_labels = jax.random.split(jax.random.key(0))
+        crowd = random_params(for_crowd, _WORKERS, len(_CLASSES), spammers=_SPAMMERS)
+        data, truth = jax.tree.map(np.asarray, simulate(for_labels, crowd, _TASKS, _DEPTH))
     data = replace(
         data,
         tasks=tuple(f"image-{number}" for number in data.tasks),
@@ -46,11 +49,9 @@ def run(args: argparse.Namespace) -> None:
     )
 
     with working("fitting"):
-        result = api.run(data, "auto")
+        result = Result.of(fit(data, "auto"))
     scores = score(result.probabilities, truth)
-    print(
-        f"Error of the majority vote: {score(api.run(data, 'vote').probabilities, truth).error:.1%}"
-    )
+    print(f"Error of the majority vote: {score(fit(data, 'vote').probabilities, truth).error:.1%}")
     print(f"Error of jaxds:             {scores.error:.1%}\n")
 
     tasks = [

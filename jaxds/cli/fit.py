@@ -81,9 +81,10 @@ def _repeatable(args: argparse.Namespace) -> list[str]:
 def run(args: argparse.Namespace) -> None:
     find_method(args.method)
     with working("reading"):
+        from jaxds.api.result import load
         from jaxds.cli.known import fit_from_arguments
         from jaxds.cli.output import deliver, fit_file_names
-        from jaxds.fitting.saved import load, model_file
+        from jaxds.fitting.saved import model_file
 
         args.start = args.start and model_file(args.start)
         out = output_folder(args, [] if args.all_questions else fit_file_names(args))

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from jaxds.api.result import Result
 from jaxds.cli.options import fitting_options, tell
 from jaxds.cli.progress import working
 from jaxds.data import Annotations
 from jaxds.errors import InputError
-from jaxds.fitting import api
-from jaxds.fitting.result import Result
 from jaxds.fitting.task_evidence import read_task_numbers
+from jaxds.fitting.workflow import run
 from jaxds.io.read import read_answers
 from jaxds.io.read.gold import Gold, read_gold
 from jaxds.notes.phrases import count
@@ -26,7 +26,7 @@ def fit_from_arguments(
     truth = read_truth(args.truth, data, gold)
     options |= fitting_options(args)
     with working(f"fitting {len(data):,} labels"):
-        return api.run(data, args.method, numbers=numbers, gold=gold, **options), truth
+        return Result.of(run(data, args.method, numbers=numbers, gold=gold, **options)), truth
 
 
 def given_gold(args: argparse.Namespace, data: Annotations) -> Gold | None:

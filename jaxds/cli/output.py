@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from jaxds._numerics.threads import map_in_threads, side_by_side
+from jaxds.api.result import Model, Result
 from jaxds.checks.agreement import agreement, vote_shares
 from jaxds.checks.flags import describe_flags, flag_workers
 from jaxds.checks.habits import are_rules
@@ -17,12 +18,8 @@ from jaxds.checks.scores import Scores, score
 from jaxds.cli.options import tell
 from jaxds.cli.progress import working
 from jaxds.data import Annotations, Names
-from jaxds.fitting.known import has_random_gold
-from jaxds.fitting.result import Result
-from jaxds.fitting.saved import Model
+from jaxds.fitting.history import fallen_warnings
 from jaxds.io.files import OutputFolder, Writer
-from jaxds.notes import facts_of
-from jaxds.notes.decisions import accuracy_fell
 from jaxds.notes.output import formulas_in_csv
 from jaxds.notes.phrases import SHOWN_NAMES
 from jaxds.report import tables
@@ -88,7 +85,7 @@ def deliver_prediction(result: Result, truth: np.ndarray | None, out: OutputFold
     with working("judging the workers"):
         names = "classes", "workers", "actions", *further_tables(result)
         sheets |= {name: result.report.table(name) for name in names}
-    tell(warnings=[x for x in result.report.judged.warnings if facts_of(x, accuracy_fell)])
+    tell(warnings=fallen_warnings(result.report.judged))
     workbook, left_out = as_workbook(sheets)
     writers = _csv(sheets["predictions"]), workbook, _csv(sheets["workers"])
     write(out, dict(zip(PREDICTION_FILES, writers, strict=True)))
@@ -148,9 +145,9 @@ def fit_writers(result: Result, scores: Scores | None, folder: Path) -> dict[str
     formulas = _formula_warnings(result.data, str(folder / WORKBOOK))
     with working("making the tables"):
         warnings = [*result.warnings, *formulas]
-        model, _ = side_by_side(partial(Model.of, result), lambda: report.intervals)
+        model, _ = side_by_side(partial(Model.of, result), lambda: report.accuracy)
         files, left_out = fit_files(report, scores, model, [*SHEETS, *further], warnings=warnings)
-        names = *_CSV, *further, *["outcomes"] * has_random_gold(result)
+        names = *_CSV, *further, *["outcomes"] * result.has_random_gold
         writers = {f"{name}.csv": _csv(report.table(name)) for name in names} | files
     tell(notes=left_out, warnings=formulas)
     return writers
@@ -194,7 +191,7 @@ def print_bytes(text: bytes) -> None:
 
 def figure_lines(result: Result) -> list[str]:
     """What known answers, groups and clusters show."""
-    if not (has_random_gold(result) or result.data.groups or result.data.clusters):
+    if not (result.has_random_gold or result.data.groups or result.data.clusters):
         return []
     return [*gold_lines(result.report), *group_lines(result.report)]
 

@@ -42,19 +42,19 @@ def run(args: argparse.Namespace) -> None:
     if args.classes is not None:
         raise InputError("--classes does not apply to predict: the model has its own")
     with working("labelling"):
+        from jaxds.api.result import Result, load
         from jaxds.cli.known import read_truth
         from jaxds.cli.output import PREDICTION_FILES, deliver_prediction
-        from jaxds.fitting.saved import load
 
         out = output_folder(args, PREDICTION_FILES)
         model = load(args.model)
         more = {"features": args.features, "task_prior": args.task_prior}
         data: Any
-        if args.files and (model.rule.name == "rated" or (not model.exact and model.portable)):
+        if args.files and model.layout:
             # The model rounds ratings to its own points, and a crowd knows its covariates.
             data, more = args.files, reading_options(args) | more
         else:
             args.classes = model.classes
             data = read_from_arguments(args) if args.files else None
-        result = model.label(data, **more | {"repeats": args.repeats})
+        result = Result.of(model.label(data, **more | {"repeats": args.repeats}))
     deliver_prediction(result, read_truth(args.truth, result.data), out)

@@ -9,6 +9,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from jaxds.api.fit import about
+from jaxds.api.result import Result
 from jaxds.checks.agreement import agreement
 from jaxds.cli.compare import align
 from jaxds.cli.options import tell
@@ -27,8 +29,6 @@ from jaxds.cli.progress import working
 from jaxds.cli.reading import reading_options
 from jaxds.data import Annotations
 from jaxds.errors import InputError
-from jaxds.fitting.questions import about
-from jaxds.fitting.result import Result
 from jaxds.io.files import OutputFolder, Writer
 from jaxds.io.read import in_order, read_questions
 from jaxds.io.read.ratings import as_ratings

@@ -11,11 +11,12 @@ from jaxds.cli.options import fitting_options, tell
 from jaxds.cli.progress import working
 from jaxds.cli.reading import reading_options
 from jaxds.errors import InputError, TooLargeError
+from jaxds.fitting.methods import find_method
 from jaxds.io.files import OutputFolder
 from jaxds.notes.output import held_in_memory
 
 if TYPE_CHECKING:
-    from jaxds.fitting.saved import Model
+    from jaxds.api.result import Model
 
 # Up to here a fit in memory needs about 2 GB, and has all methods and options.
 LARGE_ROWS, LARGE_TEXT = 12_000_000, 2**31
@@ -97,7 +98,9 @@ def _stream(args: argparse.Namespace, start: Model | None, out: OutputFolder | N
     reading = make_options(**reading_options(args))
     fitting = {**fitting_options(args), "start": start, "gold": args.gold}
     places = args.scheduler, args.spill, args.out
-    with run(args.files, reading, args.method, fitting, args.truth, *places, working) as done:
+    with run(
+        args.files, reading, find_method(args.method), fitting, args.truth, *places, working
+    ) as done:
         result, labels, report = done
         ending = output.ending(result.model.converged, result.steps)
         tell(result.describe(), f"{args.method}, streamed{ending}")

@@ -12,33 +12,33 @@ So a narrow rule, or one of a class that is seldom named, outvotes a broad one.
 
 import numpy as np
 
-from jaxds._numerics.backend import Array, on_numpy, tree_map, xp
+from jaxds._numerics.backend import Array, xp
 from jaxds.checks.agreement import vote_counts
 from jaxds.checks.habits import given_answers
 from jaxds.checks.scores import leaders
 from jaxds.data import Annotations
+from jaxds.model.crowd import Crowd
 from jaxds.model.likelihood import posterior
-from jaxds.model.params import Params, normalise
 from jaxds.model.votes import vote_prior
+from jaxds.parts import KnownShares, OneCoin
 
 _SCALE = 2.0  # from a weight to log-odds; it sets how sure the labels are
 _LEAST_WEIGHT = 0.7  # so that a source which always answers still counts
 
 
-def fit_rules(data: Annotations, prior: Array | None = None) -> Params:
-    """The weights as one-coin matrices, whose accuracy is the precision that a weight implies."""
+def fit_rules(data: Annotations, prior: Array | None = None) -> Crowd:
+    """The weights as one-coin workers, whose accuracy is the precision that a weight implies."""
     given, classes = given_answers(data), len(data.classes)
     tasks = np.count_nonzero(data.answered()) + 1
     of_rule = np.log(tasks / given.sum(axis=1).clip(1, tasks))
     of_class = np.log(tasks / np.count_nonzero(vote_counts(data), axis=0).clip(1))
     weight = np.sqrt(of_rule * of_class[given.argmax(axis=1)]).clip(_LEAST_WEIGHT)
-    odds = xp.exp(_SCALE * weight[:, None, None] * np.eye(classes))
-    return normalise(Params(odds, xp.ones(classes) if prior is None else xp.asarray(prior)))
+    answers = OneCoin(_SCALE * weight - np.log(max(classes - 1, 1)), xp.zeros(2), classes)
+    return Crowd(answers, KnownShares.of(data, prior))
 
 
-def with_own_shares(params: Params, data: Annotations) -> Params:
+def with_label_shares(crowd: Crowd, data: Annotations) -> Crowd:
     """With the classes' shares in the labels that the rules give. The weights assume equal ones."""
-    with on_numpy():
-        beliefs = np.asarray(posterior(tree_map(np.asarray, params), data))[data.answered()]
-        leads = leaders(beliefs)
-        return params._replace(prior=vote_prior(xp.sum(leads / leads.sum(1, keepdims=True), 0)))
+    leads = leaders(np.asarray(posterior(crowd, data))[data.answered()])
+    tasks = np.sum(leads / leads.sum(axis=1, keepdims=True), axis=0)
+    return crowd._replace(truth=KnownShares(vote_prior(xp.asarray(tasks))))

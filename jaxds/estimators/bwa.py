@@ -13,12 +13,13 @@ from jaxds._numerics.arrays import divide
 from jaxds._numerics.backend import Array, ArrayLike, jit, xp
 from jaxds._numerics.trees import Flat
 from jaxds.data import Annotations
+from jaxds.estimators.calibration import Calibration
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.kernels.tiles import is_large
 from jaxds.model.likelihood import tally
-from jaxds.model.rules import Rule
 from jaxds.model.votes import count_votes, counted_params, vote, weighted_means
 from jaxds.model.weights import float_type
+from jaxds.parts.matrices import as_crowd
 from jaxds.solve.loop import MAX_STEPS, Stopping
 from jaxds.solve.solution import Solution
 from jaxds.solve.updates import largest_change, settle
@@ -28,10 +29,12 @@ _FLOOR = 1e-6  # for a class that nobody names, and a crowd that never errs
 
 
 def run_bwa(data: Annotations, *, tol: float = 1e-6, max_steps: int = MAX_STEPS) -> Estimate:
-    (means, precision), converged, steps, _ = _fit(data, tol, max_steps)
-    rule = Rule("weighted-vote", {"precision": precision}, {"usual": means.mean(axis=0) + _FLOOR})
+    (means, precision), converged, steps = _fit(data, tol, max_steps)[:3]
+    weighted = Calibration(
+        vote_weight=1.0, precision=precision, pseudo_votes=means.mean(0) + _FLOOR
+    )
     params = counted_params(data, divide(means, means.sum(axis=1, keepdims=True)))
-    return Estimate(params, None, converged, steps, rule=rule)
+    return Estimate(as_crowd(params), weighted, converged, steps)
 
 
 @jit(when=is_large)

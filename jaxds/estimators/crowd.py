@@ -9,6 +9,7 @@ crowd has confusion matrices and one prior they are Dawid-Skene's, and its kerne
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,14 +21,17 @@ from jaxds.data import Annotations
 from jaxds.errors import InputError, require_kind
 from jaxds.estimators.kernels.expectation import expectation
 from jaxds.estimators.kernels.pairwise import pair_statistics
-from jaxds.estimators.kernels.tiles import Tiles, is_large, tile
-from jaxds.model.crowd import Crowd, Factors, expect, factors, flatten
+from jaxds.estimators.kernels.tiles import is_large, tile
+from jaxds.model.blocks import sum_blocks
+from jaxds.model.coins import coin_evidence, count_coins
+from jaxds.model.crowd import Crowd, Factors, class_logs, expect, factors, flatten, is_dawid_skene
+from jaxds.model.likelihood import infer
 from jaxds.model.params import Params
-from jaxds.model.weights import Weights
+from jaxds.model.weights import Weights, weigh
 from jaxds.moments.cooccurrence import Moments, cooccurrence
 from jaxds.notes import crowds as notes
 from jaxds.notes.refusals import unknown_choice
-from jaxds.parts import Shares
+from jaxds.parts import OneCoin, Shares
 from jaxds.solve.descent import (
     curvature_scale,
     default_tolerance,
@@ -85,7 +89,7 @@ class Labels(NamedTuple):
     data: Annotations
     weights: Weights
     task_weights: Weights
-    tiles: Tiles | None
+    tiles: Any  # for the likelihood
     moments: Moments | None
 
     @classmethod
@@ -102,11 +106,26 @@ class Labels(NamedTuple):
             require_dawid_skene(crowd, data, "the criterion pairs")
             pairs = pair_statistics(moments, xp.asarray(moments.balanced, dtype))
             return Objective(start, data, on_matrices(pairs), known, matrices=True)
-        if tiles is None or not factors(crowd, data).is_dawid_skene:
+        if not is_dawid_skene(crowd, data):
             return Objective(start, data, lambda x: expect(x, data, weights, task_weights), known)
         kernel = expectation(data, tiles, weights, task_weights, dtype)
         statistics = on_matrices(lambda params: kernel(safe_log(params.confusion), params.prior))
-        return Objective(start, data, statistics, known)
+        objective = Objective(start, data, statistics, known)
+        if known is not None or type(crowd.answers) is not OneCoin:
+            return objective
+        return objective._replace(
+            kernel=lambda x: sum_blocks(partial(_expect_coins, x), data, weights, task_weights)
+        )
+
+
+def _expect_coins(
+    crowd: Crowd, data: Annotations, weights: Weights, task_weights: Weights
+) -> tuple[Array, Factors]:
+    """The E-step of `OneCoin`, which forms no matrix, and so serves very many classes."""
+    joint = coin_evidence(crowd.answers.odds, data, weights) + class_logs(crowd, data)
+    joint = joint if data.task_evidence is None else joint + data.task_evidence
+    beliefs, likelihood = (weigh(x, task_weights, "task") for x in infer(None, joint))
+    return likelihood.sum(), Factors(*count_coins(data, weights, beliefs))
 
 
 def fit_labels(
@@ -125,7 +144,11 @@ def fit_labels(
     return solution._replace(params=start.at(solution.params))
 
 
-@jit(when=lambda labels, *_: is_large(labels.data), static=("solver", "recorded"))
+def _is_worth_compiling(labels: Labels, start: Flat, *_: Any) -> bool:
+    return is_large(labels.data) and type(start.outline.answers) is not OneCoin
+
+
+@jit(when=_is_worth_compiling, static=("solver", "recorded"))
 def _fit(
     labels: Labels,
     start: Flat,
@@ -146,6 +169,7 @@ class Objective(NamedTuple):
     expect: Expect
     known: Params | None = None  # counts that are added to the criterion's
     matrices: bool = False  # as in `factors`
+    kernel: Callable[[Crowd], tuple[Array, Factors]] | None = None  # a faster E-step for EM
 
     def maximise(
         self, solver: Any, tol: ArrayLike | None, max_steps: ArrayLike, recorded: int = 0
@@ -158,8 +182,8 @@ class Objective(NamedTuple):
 
     def update(self, crowd: Crowd) -> tuple[Array, Crowd]:
         """The objective, and the crowd after one step of EM."""
-        value, counts = self._count(factors(crowd, self.data, self.matrices))
-        parts = (part.update(own, self.data) for part, own in zip(crowd, counts, strict=True))
+        value, counts = self.kernel(crowd) if self.kernel else self._count(self._factors(crowd))
+        parts = (part.update(x, self.data) for part, x in zip(crowd, counts, strict=True))
         return xp.asarray(value + crowd.log_prior(), self.start.vector.dtype), Crowd(*parts)
 
     def slope(self, vector: Array) -> tuple[Array, Array]:
@@ -191,11 +215,13 @@ class Objective(NamedTuple):
 
     def _terms(self, vector: Array) -> tuple[Factors, Array]:
         crowd = self.start.at(vector)
-        logs = factors(crowd, self.data, self.matrices)
-        return logs, xp.asarray(crowd.log_prior(), vector.dtype)
+        return self._factors(crowd), xp.asarray(crowd.log_prior(), vector.dtype)
 
     def _counts_at(self, point: Array) -> Factors:
-        return self._count(factors(self.start.at(point), self.data, self.matrices))[1]
+        return self._count(self._factors(self.start.at(point)))[1]
+
+    def _factors(self, crowd: Crowd) -> Factors:
+        return factors(crowd, self.data, self.matrices)
 
     def _count(self, logs: Factors) -> tuple[Array, Factors]:
         value, counts = self.expect(logs)
@@ -227,7 +253,7 @@ def require_dawid_skene(crowd: Crowd, data: Annotations, what: str) -> None:
     """Refuse a crowd whose counts do not add up over tasks."""
     if not hasattr(crowd.answers, "confusion"):
         raise InputError(notes.needs_matrices(what, type(crowd.answers).__name__))
-    if not factors(crowd, data, matrices=True).is_dawid_skene:
+    if not is_dawid_skene(crowd, data, matrices=True):
         raise InputError(notes.needs_one_prior(what))
 
 

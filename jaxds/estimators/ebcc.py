@@ -13,17 +13,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxds._numerics.arrays import safe_log
 from jaxds._numerics.backend import Array, jit, repeat, special, xp
 from jaxds.data import Annotations, responses
 from jaxds.errors import require_memory
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.kernels.expectation import expectation
 from jaxds.estimators.kernels.tiles import Tiles, is_large, tile
-from jaxds.model.likelihood import tally
+from jaxds.model.likelihood import infer, sum_by_task, tally
 from jaxds.model.params import Params, normalise
-from jaxds.model.rules import Rule
 from jaxds.model.votes import vote
+from jaxds.model.weights import Weights
 from jaxds.notes import refusals
+from jaxds.parts.common import declare
+from jaxds.parts.matrices import as_crowd
 from jaxds.solve.loop import MAX_STEPS
 
 SUBTYPES = 10
@@ -52,6 +55,22 @@ class Subtypes(NamedTuple):
         return normalise(Params(self.counts.confusion + self.pseudo, self.counts.prior + _LEAST))
 
 
+@declare(per_worker="matrices by_subtype")
+class Mixture(NamedTuple):
+    """The fit as a part of a crowd. Answers are independent only given the task's subtype."""
+
+    matrices: Array  # (workers, answer, truth) with the subtypes merged
+    by_subtype: Array  # (workers, answer, subtypes)
+    within: Array  # (subtypes, truth) each subtype's share of each class
+
+    def confusion(self) -> Array:
+        return self.matrices
+
+    def task_log_prob(self, data: Annotations, weights: Weights = None) -> Array:
+        shares, total = infer(None, sum_by_task(safe_log(self.by_subtype), data, weights))
+        return safe_log(shares @ self.within) + total[:, None]
+
+
 def run_ebcc(
     data: Annotations, *, seed: int = 0, tol: float = 1e-3, max_steps: int = MAX_STEPS
 ) -> Estimate:
@@ -71,11 +90,11 @@ def run_ebcc(
 
     _, fit, converged, steps = max(map(restart, range(RESTARTS)), key=lambda found: found[0])
     logs, shares = _expected_logs(fit)
-    shared = {"subtype_prior": shares, "subtype_classes": fit.subtype_classes}
-    rule = Rule("hedged", {"subtype_confusion": xp.exp(logs)}, shared)
     joint = fit.model.prior[:, None] * fit.subtype_classes
     merged = normalise(Params(fit.model.confusion @ joint, joint.sum(axis=0)))
-    return Estimate(merged, None, converged, steps, rule=rule)
+    within = shares[:, None] * fit.subtype_classes / merged.prior
+    crowd = as_crowd(merged)._replace(answers=Mixture(merged.confusion, xp.exp(logs), within))
+    return Estimate(crowd, converged=converged, steps=steps)
 
 
 def draw(data: Annotations, subtypes: int, seed: int) -> np.ndarray:

@@ -11,14 +11,14 @@ from jaxds._numerics.arrays import best_order, one_hot, safe_log
 from jaxds._numerics.backend import Array, ArrayLike, jit, tree_map, xp
 from jaxds.data import Annotations
 from jaxds.estimators.source import InMemory
-from jaxds.model.likelihood import posterior, tally
+from jaxds.model.likelihood import posterior
 from jaxds.model.params import Params
-from jaxds.model.votes import vote_params
+from jaxds.model.votes import count_against, vote_params
 from jaxds.model.weights import float_type, weigh
 
 # The odds, in logs, by which the known answers must favour another order of the classes over
 # the one in which the crowd beats chance. One surprising task cannot give them, and three can.
-_CONVINCING = 7.0
+_LEAST_LOG_ODDS = 7.0
 FOLDS = 5
 _UNIFORM = 0.05  # the weight of a uniform distribution in the posteriors, which are too sure
 
@@ -26,7 +26,7 @@ _UNIFORM = 0.05  # the weight of a uniform distribution in the posteriors, which
 def use_gold(
     plain: Params, sample: InMemory, gold: ArrayLike, smoothing: ArrayLike
 ) -> tuple[Params, Params]:
-    """The start and the pseudo-labels of a fit that uses `gold`.
+    """The start of a fit that uses `gold`, and its pseudo-labels apart from the known counts.
 
     `gold` holds a class position for each task, or -1. `plain` is a fit that did not see it.
     """
@@ -36,14 +36,14 @@ def use_gold(
     order = known_order(vote_params(sample.votes()), sample.data, gold, sample.task_weights)
     votes = reorder(sample.without(gold).votes(), order)
     target = vote_params(tree_map(xp.add, votes, counts))
-    return start, tree_map(lambda x, count: smoothing * x + count, target, counts)
+    return start, tree_map(lambda x: smoothing * x, target)
 
 
 def count_known(sample: InMemory, gold: ArrayLike) -> Params:
     """The known tasks' answers and classes, as counts."""
     data, dtype = sample.data, float_type(sample.weights, sample.task_weights)
-    known = weigh(one_hot(gold, len(data.classes), dtype), sample.task_weights, "task")
-    return Params(tally(data, known, sample.weights), known.sum(axis=0))
+    known = one_hot(gold, len(data.classes), dtype)
+    return count_against(data, known, sample.weights, sample.task_weights)
 
 
 def reorder(params: Params, order: ArrayLike) -> Params:
@@ -61,7 +61,7 @@ def known_order(
     beliefs = (1 - _UNIFORM) * posterior(params, data) + _UNIFORM / classes
     score = safe_log(beliefs).T @ known
     order, same = best_order(score[None])[0], xp.arange(classes)
-    return xp.where(score[order, same].sum() - score.trace() > _CONVINCING, order, same)
+    return xp.where(score[order, same].sum() - score.trace() > _LEAST_LOG_ODDS, order, same)
 
 
 def fix_known(probabilities: Array, gold: ArrayLike | None) -> Array:

@@ -48,7 +48,7 @@ from jaxds.solve.fixed_point import (
     unrolled,
 )
 from jaxds.solve.loop import MAX_STEPS, Solver, Statistics
-from jaxds.solve.solution import Solution, with_history
+from jaxds.solve.solution import Solution
 
 SMOOTHING = 8.0
 PAPER_ROUNDS = 10  # as in the authors' code, where stopping early is the only regulariser
@@ -196,7 +196,7 @@ def _fit_kl(
     if found.history is None:
         return found
     objective = found.history.objective + stop_gradient(_ceiling(moments, counts, pseudo))
-    return with_history(found, found.history._replace(objective=objective))
+    return found._replace(history=found.history._replace(objective=objective))
 
 
 def _criterion(

@@ -1,4 +1,4 @@
-"""EM for the model of `model.rating`: each rater's bias b, slope a and noise v.
+"""EM for the model of `parts.raters`: each rater's bias b, slope a and noise v.
 
 With m_n and V_n the posterior mean and variance of task n's true rating, and sums over a rater's
 ratings, the M-step is a ridge regression of those ratings on the truth:
@@ -8,21 +8,21 @@ ratings, the M-step is a ridge regression of those ratings on the truth:
 k pseudo-ratings draw each rater toward no bias, a slope of 1 and the crowd's noise.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from jaxds._numerics.backend import Array, xp
 from jaxds._numerics.trees import Flat
 from jaxds.checks.habits import given_answers
+from jaxds.estimators.calibration import Calibration, probabilities
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.source import InMemory
+from jaxds.model.crowd import Crowd
 from jaxds.model.likelihood import tally
-from jaxds.model.rating import coordinates, true_ratings
-from jaxds.model.rules import Rule
-from jaxds.model.votes import counted_params
+from jaxds.model.votes import vote_prior
 from jaxds.model.weights import weigh
 from jaxds.notes.evidence import rating_model
+from jaxds.parts import KnownShares
+from jaxds.parts.raters import Raters
 from jaxds.solve.loop import Stopping
 from jaxds.solve.solution import Solution
 from jaxds.solve.updates import settle
@@ -32,19 +32,10 @@ _UNUSED = "prior", "start", "history", "smoothing", "features", "task_prior"
 MEAN_WEIGHT = 1 / 3  # of the plain mean beside the model, whose noise is seldom Gaussian
 
 
-class Raters(NamedTuple):
-    """The parameters, in the order of the arguments of `true_ratings`."""
-
-    bias: Array
-    slope: Array
-    noise: Array
-    spread: Array
-
-
-def raters_step(raters: Raters, labels: InMemory, centred: Array, k: float) -> Raters:
+def raters_step(raters: Raters, labels: InMemory, k: float) -> Raters:
     """One E-step and one M-step."""
     data, weights, task_weights = labels.data, labels.weights, labels.task_weights
-    mean, variance = true_ratings(data, weights, centred, *raters)
+    (mean, variance), centred = raters.true_ratings(data, weights), raters.centred
     moments = weigh(
         xp.stack([xp.ones_like(mean), mean, mean**2 + variance], 1), task_weights, "task"
     )
@@ -59,42 +50,51 @@ def raters_step(raters: Raters, labels: InMemory, centred: Array, k: float) -> R
     )
     # Rounding to the classes is noise too, which keeps v positive where all raters agree.
     usual = squares.sum() / ratings.sum() + xp.abs(xp.diff(centred)).min() ** 2 / 12
-    return Raters(bias, slope, (squares + k * usual) / (ratings + k), spread)
+    return Raters(bias, slope, (squares + k * usual) / (ratings + k), spread, centred)
 
 
 def fit_raters(
     labels: InMemory, values: np.ndarray, tol: float, max_steps: int, smoothing: float = SMOOTHING
-) -> tuple[Solution, Array]:
-    """The raters, and x of each class, which has one of these `values`."""
+) -> Solution:
+    """The solution holds the `Raters`, for classes that have these `values`."""
     data = labels.data
     given = given_answers(data).sum(axis=0)
     centred = xp.asarray(values - np.average(values, weights=given))
     scale = np.average(np.square(centred), weights=given) / 2 + 1e-9 * np.ptp(values) ** 2
-
-    def step(raters: Raters) -> Raters:
-        return raters_step(raters, labels, centred, smoothing)
 
     def change(new: Raters, old: Raters) -> Array:
         bias, slope = (new.bias - old.bias) / scale**0.5, new.slope - old.slope
         return xp.abs(xp.stack([bias, slope, xp.log(new.noise / old.noise)])).max()
 
     ones = xp.ones(len(data.workers))
-    start = Flat.of(Raters(0 * ones, ones, scale * ones, xp.asarray(scale)))
-    solution = settle(step, start, Stopping(tol, max_steps, residual=change))
-    return solution._replace(params=start.at(solution.params)), centred
+    start = Flat.of(Raters(0 * ones, ones, scale * ones, xp.asarray(scale), centred))
+    stopping = Stopping(tol, max_steps, residual=change)
+    solution = settle(lambda raters: raters_step(raters, labels, smoothing), start, stopping)
+    return solution._replace(params=start.at(solution.params))
 
 
 def run_raters(
     labels: InMemory, gold: np.ndarray | None, correlation: float, tol: float, max_steps: int
 ) -> Estimate:
-    """Known answers check this model and do not change it. Matrices are counted against it."""
-    values = coordinates(np.array(labels.data.classes, float))
-    solution, centred = fit_raters(labels, values, tol, max_steps)
-    per_worker = solution.params._asdict()
-    shared = {"centred": centred, "spread": per_worker.pop("spread"), "mean_weight": MEAN_WEIGHT}
-    shared |= {"pseudo_ratings": TASK_SMOOTHING, "correlation": correlation}
-    rule = Rule("rated", per_worker, shared)
-    beliefs = rule.apply(None, labels.data, labels.weights)
-    params = counted_params(labels.data, beliefs, labels.weights, labels.task_weights)
-    found = Estimate(params, None, solution.converged, solution.steps, (rating_model(),), rule=rule)
-    return found._replace(held_out=None if gold is None else beliefs[gold >= 0], unused=_UNUSED)
+    """Known answers check this model and do not change it."""
+    data, classes = labels.data, len(labels.data.classes)
+    solution = fit_raters(labels, _coordinates(np.array(data.classes, float)), tol, max_steps)
+    raters = solution.params._replace(
+        mean_weight=MEAN_WEIGHT, pseudo_ratings=TASK_SMOOTHING, correlation=correlation
+    )
+    # The raters' model has a prior of its own, so the classes' shares only describe the tasks.
+    calibration = Calibration(shares=np.full(classes, 1 / classes))
+    beliefs = probabilities(Crowd(raters), calibration, data, labels.weights)
+    crowd = Crowd(raters, KnownShares(vote_prior(beliefs.sum(axis=0))))
+    held_out = None if gold is None else beliefs[gold >= 0]
+    ending = solution.converged, solution.steps, (rating_model(),)
+    return Estimate(crowd, calibration, *ending, held_out=held_out, unused=_UNUSED)
+
+
+def _coordinates(points: np.ndarray) -> np.ndarray:
+    """Where the points of a scale lie for the Gaussian model: at their values, unless it is uneven.
+
+    On a scale whose steps grow, the noise grows with them, so the points count as evenly spaced.
+    """
+    steps = np.diff(points)
+    return np.arange(len(points), dtype=float) if steps.max() > 8 * np.median(steps) else points

@@ -7,23 +7,26 @@ them, which influence and intervals rely on.
 from functools import partial
 from typing import Any
 
-from jaxds._numerics.backend import ArrayLike, is_traced, xp
+from jaxds._numerics.backend import ArrayLike, is_traced, tree_map, xp
 from jaxds.data import Annotations
 from jaxds.estimators import em, kl
-from jaxds.estimators.estimate import LARGE_TOL, TOL, Estimate, from_solution
-from jaxds.estimators.gold import use_gold
+from jaxds.estimators.calibration import Calibration
+from jaxds.estimators.crowd_methods import run_one_coin
+from jaxds.estimators.estimate import LARGE_TOL, TOL, Estimate
+from jaxds.estimators.gold import count_known, use_gold
 from jaxds.estimators.history import WorkerHistory
 from jaxds.estimators.kl import fit_kl
-from jaxds.estimators.one_coin import run_one_coin
 from jaxds.estimators.source import Source, as_source
 from jaxds.estimators.spa import PAPER_PARTNERS, SMOOTHING, authors_start, paper_spa, spa
+from jaxds.model.crowd import implied_params
 from jaxds.model.params import Params
-from jaxds.model.rules import Rule
 from jaxds.model.votes import pseudo_counts, vote_params
 from jaxds.model.weights import Weights
 from jaxds.moments.cooccurrence import Moments
 from jaxds.notes.fitting import ignored_by_paper, paper_rule_lifted
+from jaxds.parts.matrices import as_crowd
 from jaxds.solve.loop import MAX_STEPS
+from jaxds.solve.solution import Solution
 
 _SHRINKAGE = 8.0  # pseudo-labels for each column, and for each one-coin worker's accuracy
 _MANY_CELLS = 10**6
@@ -33,7 +36,7 @@ def run_vote(
     data: Annotations | Source, weights: Weights = None, task_weights: Weights = None
 ) -> Estimate:
     votes = as_source(data, weights, task_weights).votes(sharpness=1)
-    return Estimate(vote_params(votes), rule=Rule("vote"))
+    return Estimate(as_crowd(vote_params(votes)), Calibration(vote_weight=1.0))
 
 
 def run_spa(
@@ -48,10 +51,10 @@ def run_spa(
     moments = as_source(data, weights, task_weights).moments
     if not paper:
         smoothing = SMOOTHING if smoothing is None else smoothing
-        return Estimate(spa(moments, smoothing=smoothing, align=align))
+        return Estimate(as_crowd(spa(moments, smoothing=smoothing, align=align)))
     params, usable, ruled = paper_spa(moments, align=align)
     confusion = xp.where((usable | ~ruled)[:, None, None], params.confusion, 1 / len(params.prior))
-    estimate = Estimate(params._replace(confusion=confusion))
+    estimate = Estimate(as_crowd(params._replace(confusion=confusion)))
     if is_traced(usable):
         return estimate
     if not ruled:
@@ -88,13 +91,18 @@ def run_spa_kl(
     if start is None and paper and not align:
         start = authors_start(moments, source.votes(sharpness=1))
     start = start or spa(moments, paper=paper, align=align)
-    if gold is None:
-        return from_solution(fit(moments, start, smoothing=smoothing, prior=prior))
-    plain = fit(moments, start, smoothing=smoothing).params
     smoothing = kl.SMOOTHING * (not paper) if smoothing is None else smoothing
-    start, pseudo = use_gold(plain, source.sample, gold, smoothing)
-    moments = source.without(gold).moments
-    return from_solution(fit(moments, start, smoothing=1.0, target=pseudo, prior=prior))
+    if gold is None:
+        pseudo = pseudo_counts(vote_params(moments.votes), smoothing)
+        solution = fit(moments, start, smoothing=smoothing, prior=prior)
+    else:
+        blind = fit(moments, start, smoothing=smoothing).params
+        start, pseudo = use_gold(blind, source.sample, gold, smoothing)
+        target = tree_map(xp.add, pseudo, count_known(source.sample, gold))
+        others = source.without(gold).moments
+        solution = fit(others, start, smoothing=1.0, target=target, prior=prior)
+    is_default = not paper and weighting in (None, "label")
+    return _estimate(solution, pseudo, prior, "pairs" if is_default else None)
 
 
 def run_em(
@@ -113,21 +121,18 @@ def run_em(
 ) -> Estimate:
     source = as_source(data, weights, task_weights)
     smoothing = em.SMOOTHING * (not paper) if smoothing is None else smoothing
-    settings = {"paper": paper, "tol": tol, "max_steps": max_steps}
     start = start or vote_params(source.votes(sharpness=1), min(smoothing, 1.0))
-    fit = partial(source.fit_em, start, smoothing=smoothing, **settings)
-    if history is not None:
-        start = history.blended_with(start)
-        pseudo = history.added_to(pseudo_counts(vote_params(source.votes()), smoothing))
-        fit = partial(source.fit_em, start, target=pseudo, smoothing=1.0, **settings)
+    start = start if history is None else history.blended_with(start)
+    pseudo = pseudo_counts(vote_params(source.votes()), smoothing)
+    fit = partial(_fit_em, history=history, paper=paper, tol=tol, max_steps=max_steps)
     if gold is None:
-        return from_solution(fit(prior=prior))
-    start, pseudo = use_gold(fit(prior=None).params, source.sample, gold, smoothing)
-    pseudo = pseudo if history is None else history.added_to(pseudo)
-    others = source.without(gold)
-    return from_solution(
-        others.fit_em(start, target=pseudo, smoothing=1.0, prior=prior, **settings)
-    )
+        solution = fit(source, start, pseudo, prior=prior)
+    else:
+        blind = fit(source, start, pseudo, prior=None).params
+        start, pseudo = use_gold(blind, source.sample, gold, smoothing)
+        target = tree_map(xp.add, pseudo, count_known(source.sample, gold))
+        solution = fit(source.without(gold), start, target, prior=prior)
+    return _estimate(solution, pseudo, prior, None if paper else "likelihood")
 
 
 def run_spa_em(
@@ -151,21 +156,25 @@ def run_shrunk_em(
     **stopping: Any,
 ) -> Estimate:
     """EM whose pseudo-labels follow one-coin workers. Those of the vote inflate a rare class."""
-    labels = source.sample
-    coins = run_one_coin(
-        labels.data,
-        labels.weights,
-        labels.task_weights,
-        prior=prior,
-        smoothing=_SHRINKAGE,
-        tol=stopping["tol"],
-    ).params
+    data, *weights = (labels := source.sample).data, labels.weights, labels.task_weights
+    fitted = run_one_coin(data, *weights, prior=prior, smoothing=_SHRINKAGE, tol=stopping["tol"])
+    coins = implied_params(fitted.crowd, data)
     start, pseudo = start or coins, pseudo_counts(coins, smoothing)
-    if history is not None:
-        start, pseudo = history.blended_with(start), history.added_to(pseudo)
-    return from_solution(
-        source.fit_em(start, target=pseudo, smoothing=1.0, prior=prior, **stopping)
-    )
+    start = start if history is None else history.blended_with(start)
+    solution = _fit_em(source, start, pseudo, history, prior=prior, **stopping)
+    return _estimate(solution, pseudo, prior, "likelihood")
+
+
+def _fit_em(
+    source: Source, start: Params, pseudo: Params, history: WorkerHistory | None, **settings: Any
+) -> Solution:
+    pseudo = pseudo if history is None else history.added_to(pseudo)
+    return source.fit_em(start, target=pseudo, smoothing=1.0, **settings)
+
+
+def _estimate(solution: Solution, pseudo: Params, prior: Any, criterion: str | None) -> Estimate:
+    crowd = as_crowd(solution.params, pseudo, known_prior=prior is not None)
+    return Estimate(crowd, Calibration(), solution.converged, solution.steps, criterion=criterion)
 
 
 def kl_tolerance(moments: Moments, tol: float | None) -> float:

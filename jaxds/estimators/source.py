@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 from jaxds._numerics.backend import Array, ArrayLike, xp
 from jaxds.data import Annotations
 from jaxds.estimators.crowd import Labels, fit_labels
 from jaxds.estimators.em import fit_em
+from jaxds.model.blocks import sum_blocks
 from jaxds.model.crowd import Crowd
 from jaxds.model.params import Params
-from jaxds.model.votes import SHARPNESS, tally_votes
+from jaxds.model.votes import SHARPNESS, count_against, tally_votes
 from jaxds.model.weights import Weights, float_type, weigh
 from jaxds.moments.cooccurrence import Moments, cooccurrence
 from jaxds.solve.solution import Solution
@@ -35,6 +37,9 @@ class Source(Protocol):
 
     def votes(self, sharpness: int = SHARPNESS) -> Params:
         """`tally_votes` of all labels."""
+
+    def count(self, beliefs: Callable[..., Array]) -> Params:
+        """Count all labels against a function of any of the tasks and of their labels' weights."""
 
     def fit_em(self, start: Params, **settings: Any) -> Solution:
         """`fit_em` on all labels. Give at least `smoothing`, `prior`, `tol` and `max_steps`."""
@@ -72,6 +77,9 @@ class InMemory:
     def votes(self, sharpness: int = SHARPNESS) -> Params:
         return tally_votes(self.data, self.weights, self.task_weights, sharpness=sharpness)
 
+    def count(self, beliefs: Callable[..., Array]) -> Params:
+        return sum_blocks(partial(count_block, beliefs), self.data, self.weights, self.task_weights)
+
     def fit_em(self, start: Params, **settings: Any) -> Solution:
         return fit_em(self.data, start, self.weights, self.task_weights, **settings)
 
@@ -85,6 +93,13 @@ class InMemory:
     def without(self, gold: ArrayLike) -> InMemory:
         unknown = (xp.asarray(gold) < 0).astype(float_type(self.weights, self.task_weights))
         return replace(self, task_weights=weigh(unknown, self.task_weights, "task"))
+
+
+def count_block(
+    beliefs: Callable[..., Array], data: Annotations, weights: Weights = None, *task_weights: Any
+) -> Params:
+    """`Source.count` of some tasks."""
+    return count_against(data, beliefs(data, weights), weights, *task_weights)
 
 
 def as_source(data: Annotations | Source, weights: Weights, task_weights: Weights) -> Source:

@@ -7,7 +7,6 @@ Directions in which the objective is flat, such as a constant added to a softmax
 out. A parameter that lies wholly in them has an infinite standard error.
 """
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -15,8 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxds._numerics.backend import on_jax
-from jaxds._numerics.trees import Flat, arrays, is_array, is_float, map_leaves
+from jaxds._numerics.trees import Flat, arrays
 from jaxds.data import Annotations
 from jaxds.estimators.crowd import Labels, is_pairs
 from jaxds.estimators.crowd_methods import with_known
@@ -32,7 +30,7 @@ _FLAT, _WHOLLY, _SOLVE_TOL = 1e-7, 0.99, 1e-5
 _BATCH_FLOATS = 2**22
 
 
-class Fit(NamedTuple):
+class Problem(NamedTuple):
     """What an objective is made of, in a form that can pass through `jit`."""
 
     labels: Labels
@@ -43,20 +41,19 @@ class Fit(NamedTuple):
         return self.labels.objective(self.flat, self.known).slope(vector)[1]
 
 
-@on_jax()
-def standard_errors(
+def crowd_variances(
     data: Annotations, crowd: Crowd, criterion: str, gold: Any, history: Any
-) -> Crowd:
-    """In the crowd's structure. What is held fixed has 0, and what is no float stays as it is."""
+) -> Any:
+    """Those of the parameters, in the order of `flatten`. The caller provides float64."""
     source, known = with_known(InMemory(data), crowd, criterion, gold, history)
     flat, ones = flatten(crowd), jnp.ones(len(data.tasks))
     counted = ones if source.task_weights is None else source.task_weights
 
-    def weighted(task_weights: Array) -> Fit:
-        return Fit(Labels.of(source.data, None, counted * task_weights, criterion), flat, known)
+    def weighted(task_weights: Array) -> Problem:
+        return Problem(Labels.of(source.data, None, counted * task_weights, criterion), flat, known)
 
-    fit = weighted(ones)
-    scale = _scale(fit)
+    problem = weighted(ones)
+    scale = _scale(problem)
     batch = max(_BATCH_FLOATS // (len(data.classes) * max(len(data), len(scale))), 1)
 
     def filling(rows: Array) -> Array:
@@ -69,43 +66,43 @@ def standard_errors(
         return scatter + _products(weighted(0 * ones), scale, rows, batch)
 
     between = jax.jit(filling) if is_pairs(criterion) else None
-    variance = (_exact if len(scale) <= _EXACT else _probed)(fit, scale, batch, between)
-    zeros: Any = tuple(np.zeros(x.shape) if is_float(x) else x for x in flat.constants)
-    errors = replace(flat, constants=zeros).at(np.sqrt(variance) / scale)
-    return map_leaves(lambda x: np.asarray(x) if is_array(x) else x, errors)
+    variance = (_exact if len(scale) <= _EXACT else _probed)(problem, scale, batch, between)
+    return variance / np.square(scale)
 
 
-def _exact(fit: Fit, scale: Array, batch: int, filling: Linear | None) -> Any:
-    values, vectors = np.linalg.eigh(_products(fit, scale, np.eye(len(scale)), batch))
+def _exact(problem: Problem, scale: Array, batch: int, filling: Linear | None) -> Any:
+    values, vectors = np.linalg.eigh(_products(problem, scale, np.eye(len(scale)), batch))
     curved = values > _FLAT * values.max(initial=0)
     inverse = (vectors[:, curved] / values[curved]) @ vectors[:, curved].T
     variance = np.sum(inverse * filling(inverse), axis=1) if filling else inverse.diagonal()
     return np.where(np.sum(vectors[:, ~curved] ** 2, axis=1) > _WHOLLY, np.inf, variance)
 
 
-def _probed(fit: Fit, scale: Array, batch: int, filling: Linear | None) -> Any:
+def _probed(problem: Problem, scale: Array, batch: int, filling: Linear | None) -> Any:
     """Parameters share a solve, with random signs, which averages their covariances away."""
     probe, probes = np.zeros(len(scale), int), 0
-    for places in arrays(fit.flat.parameters_at(jnp.arange(len(scale)))):
+    for places in arrays(problem.flat.parameters_at(jnp.arange(len(scale)))):
         probe[np.ravel(places)] = probes + np.arange(places.size) % _PROBES
         probes += min(places.size, _PROBES)
     signs = np.random.default_rng(0).choice([-1.0, 1.0], len(scale))
     targets = signs * (np.arange(probes)[:, None] == probe)
-    found = _products(fit, scale, targets, batch, inverse=True)
-    found = _products(fit, scale, filling(found), batch, inverse=True) if filling else found
+    found = _products(problem, scale, targets, batch, inverse=True)
+    found = _products(problem, scale, filling(found), batch, inverse=True) if filling else found
     variance = np.sum(targets * found, axis=0)
     return np.where(variance <= _FLAT, np.inf, variance)
 
 
 @jax.jit
-def _scale(fit: Fit) -> Array:
-    return curvature_scale(fit.gradient, fit.flat.vector)
+def _scale(problem: Problem) -> Array:
+    return curvature_scale(problem.gradient, problem.flat.vector)
 
 
 @jax.jit(static_argnames=("batch", "inverse"))
-def _products(fit: Fit, scale: Array, rows: Any, batch: int, inverse: bool = False) -> Array:
+def _products(
+    problem: Problem, scale: Array, rows: Any, batch: int, inverse: bool = False
+) -> Array:
     """The scaled H, or its inverse, times each row."""
-    _, push = jax.linearize(fit.gradient, fit.flat.vector)
+    _, push = jax.linearize(problem.gradient, problem.flat.vector)
 
     def product(row: Array) -> Array:
         return push(row / scale) / scale

@@ -17,7 +17,7 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 
 from jaxds._numerics.arrays import even_draws
-from jaxds._numerics.backend import on_numpy, xp
+from jaxds._numerics.backend import xp
 from jaxds._numerics.threads import map_in_threads
 from jaxds.data import Annotations, Names, unnamed
 from jaxds.estimators.gold import FOLDS, folds
@@ -112,7 +112,6 @@ class Classifier(NamedTuple):
     prior: TaskPrior
 
 
-@on_numpy()
 def learn_task_prior(
     blind: np.ndarray,
     refit: Callable[[np.ndarray], np.ndarray],

@@ -10,7 +10,7 @@ import numpy as np
 from jaxds.checks.scores import TIE
 from jaxds.data import Names
 from jaxds.errors import InputError
-from jaxds.fitting.result import Result
+from jaxds.fitting.result import Fit
 from jaxds.io.read import match_names
 from jaxds.io.read.numeric import refuse_ambiguous, to_numbers
 from jaxds.io.read.options import Options
@@ -41,7 +41,7 @@ def read_costs(source: Any, classes: Names) -> np.ndarray:
     return costs
 
 
-def cheapest(result: Result) -> tuple[np.ndarray, np.ndarray]:
+def cheapest(result: Fit) -> tuple[np.ndarray, np.ndarray]:
     """Each task's class of least expected cost, or -1, and that cost. The likelier wins a tie."""
     costs = np.asarray(result.options["costs"])
     expected = result.probabilities @ costs
@@ -51,7 +51,7 @@ def cheapest(result: Result) -> tuple[np.ndarray, np.ndarray]:
     return np.where(result.positions < 0, -1, chosen), least
 
 
-def with_costs(result: Result, costs: np.ndarray) -> Result:
+def with_costs(result: Fit, costs: np.ndarray) -> Fit:
     """The result with these costs among its options, and a note of what they change."""
     result = replace(result, options={**result.options, "costs": costs})
     (chosen, least), known = cheapest(result), result.positions >= 0

@@ -1,49 +1,40 @@
 """How the known answers were drawn, and so for how many tasks each one speaks."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from jaxds._numerics.backend import on_numpy
 from jaxds.checks import gold_sample as tests
 from jaxds.checks.agreement import vote_counts
 from jaxds.checks.scores import highest
 from jaxds.data import Annotations
+from jaxds.estimators.calibration import probabilities
 from jaxds.fitting.groups import find_clusters, find_groups
-from jaxds.fitting.methods import find_method
-from jaxds.fitting.result import Result
+from jaxds.fitting.methods import Method
+from jaxds.fitting.result import Draw, Fit
 from jaxds.io.read.gold import Gold
 from jaxds.notes import Note
 from jaxds.notes import known as notes
 
 
-class Draw(NamedTuple):
-    """A fit's option `gold_draw`. The arrays have an entry for each task."""
-
-    picked: np.ndarray  # known on purpose: such a task speaks for itself, and teaches no fit
-    weights: np.ndarray | None  # 1 / π, or 0 if unknown. None if the gold backs no figure
-    rounds: int  # the number of the last
-    doubted: bool  # whether the figures may not hold, so that they promise nothing
-
-
 def judge_gold(
-    data: Annotations, method: str, given: dict[str, Any]
-) -> tuple[dict[str, Any], list[str]]:
-    """The options with the gold's classes and its draw, and warnings about it.
+    data: Annotations, method: Method, given: dict[str, Any]
+) -> tuple[dict[str, Any], Draw | None, list[str]]:
+    """The options with the gold's classes, its draw, and warnings about it.
 
     What the gold says of its draw is believed. Tasks without a probability are tested.
     """
     declared = (given := dict(given)).pop("gold_sample", None)
-    if "gold" not in given or "gold" not in find_method(method).options:
-        return given, []
+    if "gold" not in given or "gold" not in method.options:
+        return given, None, []
     gold = given["gold"] if isinstance(given["gold"], Gold) else Gold.plain(given["gold"])
     known, votes, warnings = gold.classes >= 0, vote_counts(data), list(gold.warnings)
     on_purpose = (gold.probability == 1) & ~known.all()  # a census favours no task
     picked = known & (on_purpose | (declared == "selected"))
     weights, doubt, insists = None, None, declared == "random"
     if tested := np.isnan(gold.probability[known & ~picked]).any():
-        gold, picked, doubt = _test_unsaid(data, votes, gold, picked, insists)
+        gold, picked, doubt = _test_unweighted(data, votes, gold, picked, insists)
     if (drawn := known & ~picked).any():
         weights, share = _weigh(gold, picked)
         if (share := min(share, np.mean(_chance(data, drawn, picked)[~picked] > 0))) < 1:
@@ -54,44 +45,43 @@ def judge_gold(
         doubt = notes.gold_all_picked()
     sample = "random" if drawn.any() else "selected"
     draw = Draw(picked, weights, int(gold.round.max()), doubted=bool(doubt) and not insists)
-    given |= {"gold": gold.classes, "gold_sample": sample, "gold_draw": draw}
-    return given, [doubt, *warnings] if doubt else warnings
+    given |= {"gold": gold.classes, "gold_sample": sample}
+    return given, draw, [doubt, *warnings] if doubt else warnings
 
 
-def judge_by_fit(result: Result) -> Result:
-    """The votes need not show that a round took the least sure tasks. The fit's own rule does."""
-    draw = result.options.get("gold_draw")
+def judge_by_fit(result: Fit) -> Fit:
+    """The votes need not show that a round took the least sure tasks. The fitted model does."""
+    draw = result.draw
     if draw is None or draw.weights is None or draw.doubted:
         return result
-    with on_numpy():
-        confidence = highest(np.asarray(result.rule.apply(result.params, result.data.in_numpy())))
+    confidence = highest(probabilities(result.crowd, result.calibration, result.data.in_numpy()))
     if not tests.favours_the_unsure(confidence[~draw.picked], draw.weights[~draw.picked]):
         return result
-    options = result.options | {"gold_draw": draw._replace(weights=None)}
-    return replace(result, options=options, warnings=(notes.gold_is_unsure(), *result.warnings))
+    warnings = notes.gold_is_unsure(), *result.warnings
+    return replace(result, draw=draw._replace(weights=None), warnings=warnings)
 
 
-def _test_unsaid(
+def _test_unweighted(
     data: Annotations, votes: np.ndarray, gold: Gold, picked: np.ndarray, insists: bool
 ) -> tuple[Gold, np.ndarray, Note | None]:
     """Give the known tasks without a probability that of an even draw, or count them as picked."""
     known = gold.classes >= 0
-    unsaid, has_draw = (
+    unweighted, has_draw = (
         known & ~picked & np.isnan(gold.probability),
         any(gold.probability[known] < 1),
     )
-    chance = _chance(data, unsaid, picked)
-    random = tests.looks_random(votes, unsaid, chance)
-    spread = tests.is_spread_out(unsaid, chance, find_clusters(data))
+    chance = _chance(data, unweighted, picked)
+    random = tests.looks_random(votes, unweighted, chance)
+    spread = tests.is_spread_out(unweighted, chance, find_clusters(data))
     chance *= len(known) / (len(known) + gold.unseen)
-    gold = gold._replace(probability=np.where(unsaid, chance, gold.probability))
+    gold = gold._replace(probability=np.where(unweighted, chance, gold.probability))
     if random and spread:
         return gold, picked, None
     if has_draw and not insists:  # beside a proper draw they do no harm, if they speak for no other
-        return gold, picked | unsaid, None
+        return gold, picked | unweighted, None
     if random:
         return gold, picked, notes.gold_lies_together(insists)
-    return gold, picked if insists else picked | unsaid, notes.gold_is_not_random(insists)
+    return gold, picked if insists else picked | unweighted, notes.gold_is_not_random(insists)
 
 
 def _chance(data: Annotations, drawn: np.ndarray, picked: np.ndarray) -> np.ndarray:
@@ -112,7 +102,7 @@ def _weigh(gold: Gold, picked: np.ndarray) -> tuple[np.ndarray, float]:
     weights, before, least = np.zeros(len(picked)), picked.copy(), 1.0
     for number in np.unique(gold.round[drawn]):
         own, rest = drawn & (gold.round == number), int(np.sum(~before))
-        least = min(least, tests.spoken_for(gold.probability[own], rest + gold.unseen))
+        least = min(least, tests.coverage(gold.probability[own], rest + gold.unseen))
         inverse = 1 / gold.probability[own]
         weights[before] += own.sum()
         weights[own] += own.sum() * np.maximum(inverse * rest / inverse.sum(), 1)

@@ -10,7 +10,7 @@ import numpy as np
 from jaxds.data import Annotations, Names, take_labels
 from jaxds.errors import InputError
 from jaxds.fitting.record import COPIER, FLAGS
-from jaxds.fitting.result import Result
+from jaxds.fitting.result import Fit
 from jaxds.io.read import match_names
 from jaxds.notes import decisions as notes
 from jaxds.notes.phrases import listing
@@ -50,7 +50,7 @@ def read_flags(names: Any) -> np.ndarray:
     return chosen
 
 
-def flagged(result: Result, chosen: np.ndarray) -> np.ndarray:
+def flagged(result: Fit, chosen: np.ndarray) -> np.ndarray:
     """The workers with one of these flags, but of each group of copies the busiest stays."""
     flags = result.flags & chosen
     busiest = np.argsort(-result.data.load, kind="stable")

@@ -3,18 +3,12 @@
 It imports no JAX, so that `jaxds --help` is quick.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from jaxds.errors import InputError
 from jaxds.notes.refusals import unknown_choice
-
-if TYPE_CHECKING:
-    from jaxds.estimators.estimate import Estimate
 
 GOLD_SAMPLES = ("random", "selected")
 DECISIONS = ("history", "leave_out", "leave_out_flagged", "readmit", "costs")  # around a method
@@ -25,7 +19,7 @@ BACKENDS = ("auto", "jax", "numpy")
 class Method(NamedTuple):
     """A function of the labels, and what it can do."""
 
-    location: str | Callable[..., Any]  # in jaxds, or the function itself
+    location: str | Callable[..., Any]  # in jaxds, or a user's function itself
     summary: str
     numpy: bool = False  # whether it is written with `xp`, so that NumPy can run it as well as JAX
     streams: bool = False  # whether it takes a `Source` as well as labels in memory
@@ -34,19 +28,9 @@ class Method(NamedTuple):
     options: frozenset[str] = frozenset()  # its keywords. The user is told of any other
     differentiable: bool = False  # whether it takes `weights` and `task_weights`, even traced ones
     takes_evidence: bool = False  # whether it labels by a posterior, which a task's prior can enter
-
-    def load(self) -> Callable[..., Estimate]:
-        """Import the function."""
-        from jaxds.fitting.returned import returning_estimate
-
-        place = self.location
-        return returning_estimate(place if callable(place) else resolve_name(f"jaxds.{place}"))
-
-
-class OwnMethod(str):
-    """The name of a user's function or crowd, which carries its `Method` wherever a name goes."""
-
-    method: Method
+    takes_crowd: bool = False  # whether it fits any `Crowd` that it is given as `crowd`
+    crowd: Any = None  # the one that a user gave
+    name: str = ""
 
 
 def _declare(place: str, summary: str, options: str, **abilities: Any) -> Method:
@@ -65,7 +49,7 @@ METHODS = {
     "auto": _recipe(
         "estimators.auto.run:run_auto",
         "the recommended method",
-        f"start gold prior history ordered smoothing seed {_LOOP}",
+        f"start gold gold_weights prior history ordered smoothing seed {_LOOP}",
     ),
     "spa": _model(
         "estimators.recipes:run_spa",
@@ -84,19 +68,21 @@ METHODS = {
         "estimators.recipes:run_vote", "the majority vote", "", streams=True, differentiable=True
     ),
     "one-coin": _model(
-        "estimators.one_coin:run_one_coin",
+        "estimators.crowd_methods:run_one_coin",
         "EM with one number for each worker",
-        f"start prior smoothing {_LOOP}",
+        f"start gold prior smoothing {_LOOP}",
     ),
     "mace": _recipe(
         "estimators.crowd_methods:run_mace",
         "MACE: each worker knows the class, or else guesses by habit",
         f"history {_CROWD}",
+        takes_crowd=True,
     ),
     "glad": _model(
         "estimators.crowd_methods:run_glad",
         "GLAD: each worker has an ability, and each task a difficulty",
         _CROWD,
+        takes_crowd=True,
     ),
     "ebcc": _plain(
         "estimators.ebcc:run_ebcc", "EBCC: each class has subtypes of tasks", f"seed {_LOOP}"
@@ -137,12 +123,11 @@ METHODS = {
         f"paper {_LOOP}",
     ),
 }
+METHODS = {name: method._replace(name=name) for name, method in METHODS.items()}
 
 
 def find_method(name: str) -> Method:
     """Look a method up by name."""
-    if isinstance(name, OwnMethod):
-        return name.method
     if not isinstance(name, str) or name not in METHODS:
         raise InputError(unknown_choice("method", name, METHODS))
     return METHODS[name]

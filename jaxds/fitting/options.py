@@ -26,36 +26,17 @@ def given_options(options: Mapping[str, Any]) -> dict[str, Any]:
     return given
 
 
-def options_for(method: Method, given: dict[str, Any], names: Annotations) -> dict[str, Any]:
-    """The options that a method has a use for, as arrays in the order of these names."""
-    options = dict(given)
-    if hasattr(options.get("start"), "params_for"):
-        options["start"] = options["start"].params_for(names)
-    if "prior" in options:
-        options["prior"] = read_prior(options["prior"], names)
-    return usable_options(method, options)
-
-
 def refuse_traced(*arguments: Any) -> None:
     """Point to the core if `jit`, `grad` or `vmap` was put around a fit."""
     if holds_tracer(arguments):
         raise InputError(FIT_IS_NOT_TRACEABLE)
 
 
-def usable_options(method: Method, options: dict[str, Any]) -> dict[str, Any]:
-    """The options that a method has a use for."""
-    usable = {name: value for name, value in options.items() if name in method.options}
-    if usable.pop("gold", None) is not None and (gold := taught_gold(options)) is not None:
-        usable["gold"] = gold
-    return usable
-
-
-def taught_gold(options: Mapping[str, Any]) -> Any:
-    """The known answers that a fit learns from, or None. Those picked on purpose would mislead."""
-    if "gold_draw" not in options:
-        return options.get("gold")
-    gold = np.where(options["gold_draw"].picked, -1, options["gold"])
-    return gold if (gold >= 0).any() else None
+def usable_options(method: Method, options: Mapping[str, Any], draw: Any = None) -> dict[str, Any]:
+    """The options that a method has a use for. `draw` says how any known answers were chosen."""
+    if draw is not None:
+        options = {**options, "gold": draw.training(options["gold"]), "gold_weights": draw.weights}
+    return {x: value for x, value in options.items() if x in method.options and value is not None}
 
 
 def _check_values(options: dict[str, Any]) -> None:

@@ -4,9 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxds._numerics.backend import on_numpy
 from jaxds.checks.copies import Copies
-from jaxds.checks.flags import Flags, flag_workers
+from jaxds.checks.flags import Flags
 from jaxds.checks.habits import MIN_LABELS
 from jaxds.data import Annotations, Names
 from jaxds.errors import InputError
@@ -41,10 +40,7 @@ class TrackRecord(NamedTuple):
     @classmethod
     def of(cls, data: Annotations, probabilities: Any, flags: np.ndarray) -> "TrackRecord":
         """The answers of one fit, counted against its probabilities."""
-        with on_numpy():
-            counts = sum_blocks(
-                lambda x, _, beliefs: tally(x, beliefs), data.in_numpy(), None, probabilities
-            )
+        counts = sum_blocks(lambda x, _, p: tally(x, p), data.in_numpy(), None, probabilities)
         return cls(data.workers, data.classes, counts, flags)
 
     @classmethod
@@ -115,24 +111,19 @@ class Past(NamedTuple):
         return flags & ~self.before.flags & (np.arange(len(FLAGS)) != TOO_FEW)
 
 
-def find_flags(
-    data: Annotations, params: Params, probabilities: np.ndarray, copies: Copies, past: Past | None
-) -> np.ndarray:
+def find_flags(data: Annotations, tested: Flags, copies: Copies, past: Past | None) -> np.ndarray:
     """Which of `FLAGS` each worker has. One with too few new labels keeps its earlier flags."""
-    found = flag_workers(data, params, probabilities)
-    flags = stack_flags(found, copies)
+    copier = np.isin(np.arange(len(data.workers)), [copies.first, copies.second])
+    flags = np.column_stack([*tested[:4], copier, tested.other_camp])
     if past is not None:
-        flags |= past.before.flags & found.too_few_labels[:, None]
-        labels = past.before.counts.sum(axis=(1, 2)) + data.load
-        flags[:, TOO_FEW] = found.too_few_labels & (labels.round() < MIN_LABELS)
+        flags |= past.before.flags & tested.too_few_labels[:, None]
+        flags[:, TOO_FEW] = has_few_labels(data, tested, past.before.counts)
     return flags
 
 
-def stack_flags(found: Flags, copies: Copies) -> np.ndarray:
-    """The findings of both checks in the order of `FLAGS`, (workers, flags)."""
-    copier = np.zeros(len(found.constant), bool)
-    copier[copies.first] = copier[copies.second] = True
-    return np.column_stack([*found[:4], copier, found.other_camp])
+def has_few_labels(data: Annotations, tested: Flags, earlier: np.ndarray) -> np.ndarray:
+    """Who has too few labels to be judged, even with these earlier counts."""
+    return tested.too_few_labels & ((earlier.sum(axis=(1, 2)) + data.load).round() < MIN_LABELS)
 
 
 def _union(names: Names, more: Names, *, labels: bool) -> Names:

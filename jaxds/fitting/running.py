@@ -11,19 +11,21 @@ from jaxds._numerics.backend import (
     on_numpy,
     on_numpy_alone,
 )
-from jaxds._numerics.trees import is_array, map_leaves
+from jaxds._numerics.trees import map_leaves
 from jaxds.data import Annotations
 from jaxds.errors import NotApplicableError, require_memory
+from jaxds.estimators.calibration import probabilities
 from jaxds.estimators.estimate import Estimate
 from jaxds.estimators.gold import fix_known
-from jaxds.fitting.methods import EVIDENCE, METHODS, Method, find_method
-from jaxds.fitting.options import FOR_ANY_METHOD, options_for, refuse_traced
-from jaxds.fitting.result import Result
+from jaxds.fitting.methods import EVIDENCE, METHODS, Method
+from jaxds.fitting.options import FOR_ANY_METHOD, read_prior, refuse_traced, usable_options
+from jaxds.fitting.own import call_method
+from jaxds.fitting.result import Draw, Fit
 from jaxds.model.coins import needs_no_matrices
-from jaxds.model.rules import Rule
 from jaxds.notes import fitting as notes
 from jaxds.notes import refusals
 from jaxds.solve import SOLVERS
+from jaxds.solve.loop import MAX_STEPS
 
 # Copies that a fit holds at its peak: of the confusion matrices, of those that the solver and a
 # history add, of the labels by class, and of the probabilities.
@@ -31,73 +33,88 @@ _MATRIX_COPIES, _SOLVER_COPIES, _HISTORY_COPIES, _LABEL_COPIES, _TASK_COPIES = 1
 _COIN_COPIES = 4  # of matrices that are formed only to be returned and written
 
 
-def run_method(method: str, data: Annotations, given: dict[str, Any], source: Any = None) -> Result:
+def run_method(
+    method: Method,
+    data: Annotations,
+    given: dict[str, Any],
+    source: Any = None,
+    draw: Draw | None = None,
+) -> Fit:
     """Fit once, and say which options had no effect and whether the fit converged.
 
     Args:
-        method: For `find_method`.
+        method: From `as_method`.
         data: The labels that are held in memory, which the result is of.
         given: From `given_options`.
         source: What the method fits, if not `data`: the same in another order, or a `Source`.
+        draw: How the known answers among the options were chosen.
     """
-    chosen, source = find_method(method), data if source is None else source
-    if chosen.most_classes and len(data.classes) > chosen.most_classes:
+    source, given = data if source is None else source, dict(given)
+    if method.most_classes and len(data.classes) > method.most_classes:
         raise NotApplicableError(
-            f"{method} is too slow for more than {chosen.most_classes} classes, and the data has "
-            f"{len(data.classes):,}. The method em (--method em) can fit this."
+            f"{method.name} is too slow for more than {method.most_classes} classes, and the data "
+            f"has {len(data.classes):,}. The method em (--method em) can fit this."
         )
-    used = options_for(chosen, given, data)
-    check_size(chosen, data, used)
+    if hasattr(given.get("start"), "params_for"):
+        given["start"] = given["start"].params_for(data)
+    if "prior" in given:
+        given["prior"] = read_prior(given["prior"], data)
+    used = usable_options(method, given, draw)
+    check_size(method, data, used)
     with choose_backend(method, used, given.get("backend", "auto")):
-        found = chosen.load()(source, **used)
-        refuse_traced(found.params)
-    params, probabilities, per_worker, shared, held_out, crowd = map_leaves(
-        lambda x: np.require(x, requirements=["E", "W"]) if is_array(x) else x,
-        (found.params, found.probabilities, *found.rule[1:], found.held_out, found.crowd),
+        estimate = call_method(method, source, **used)
+        refuse_traced(estimate.crowd)
+    estimate = map_leaves(
+        lambda x: np.require(x, requirements=["E", "W"]) if hasattr(x, "dtype") else x, estimate
     )
-    found = found._replace(params=params, probabilities=probabilities)
-    found = found._replace(rule=Rule(found.rule.name, per_worker, shared))
-
-    if "gold_sample" in given:  # even gold that the method is not shown fixes its own tasks
-        used |= {
-            name: given[name] for name in ("gold", "gold_sample", "gold_draw") if name in given
-        }
-    used |= {name: True for name in EVIDENCE if name in given and chosen.takes_evidence}
-    used = {name: value for name, value in used.items() if name not in found.unused}
-    told, warnings = _describe_run(method, found, given, used)
-    with on_numpy():
-        labels = source if isinstance(source, Annotations) else data
-        probabilities = np.asarray(label_tasks(found, labels, None, used.get("gold")))
-    options = {name: value for name, value in used.items() if name != "start"}
+    used = {name: given[name] for name in used.keys() & given.keys() - set(estimate.unused)}
+    if draw is not None:  # even gold that the method is not shown fixes its own tasks
+        used |= {name: given[name] for name in ("gold", "gold_sample")}
+    if method.takes_evidence:
+        used |= {name: True for name in EVIDENCE if name in given and name not in estimate.unused}
+    labels = source if isinstance(source, Annotations) else data
+    options = {name: used[name] for name in sorted(used) if name != "start"}
     options |= {"ordered": True} if given.get("ordered") else {}  # the agreement uses it
-    fitted = probabilities, params, found.rule, bool(found.converged), int(found.steps)
-    return Result(data, method, options, *fitted, told, warnings, held_out, crowd=crowd)
+    return Fit(
+        *(data, method, options, estimate.crowd, estimate.calibration),
+        np.asarray(label_tasks(estimate, labels, None, used.get("gold"))),
+        *(bool(estimate.converged), int(estimate.steps)),
+        *_describe_run(method.name, estimate, given, used),
+        exact=estimate.probabilities is None,
+        criterion=estimate.criterion,
+        held_out=estimate.held_out,
+        corrected=estimate.corrected,
+        draw=draw,
+    )
 
 
 def _describe_run(
-    method: str, found: Estimate, given: dict[str, Any], used: dict[str, Any]
+    method: str, estimate: Estimate, given: dict[str, Any], used: dict[str, Any]
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The method's own notes and warnings, and those about its options and its ending."""
-    told, warnings = list(found.notes), list(found.warnings)
+    remarks, warnings = list(estimate.notes), list(estimate.warnings)
     asked = {name for name, value in given.items() if value is not False}
     for option in sorted(asked - used.keys() - FOR_ANY_METHOD):
-        warnings.append(notes.unused_option(option, method, here=option in found.unused))
+        warnings.append(notes.unused_option(option, method, here=option in estimate.unused))
     if "ordered" in asked - used.keys():
-        told.append(notes.order_only_in_agreement(method))
-    if not found.converged and used.get("paper"):
-        told.append(notes.paper_stops_early(int(found.steps)))
-    elif not found.converged:
-        warnings.append(notes.not_converged(int(found.steps)))
-    return tuple(told), tuple(warnings)
+        remarks.append(notes.order_only_in_agreement(method))
+    if not estimate.converged and used.get("paper"):
+        remarks.append(notes.paper_stops_early(int(estimate.steps)))
+    elif not estimate.converged:
+        is_stuck = estimate.criterion and estimate.steps < used.get("max_steps", MAX_STEPS)
+        advice = "raise the limit (--max-steps) or the smoothing (--smoothing)"
+        advice = "check that the model and its gradient are finite there" if is_stuck else advice
+        warnings.append(f"the fit had not converged after {int(estimate.steps):,} steps: {advice}")
+    return tuple(remarks), tuple(warnings)
 
 
 def choose_backend(
-    method: str, options: dict[str, Any], backend: str
+    method: Method, options: dict[str, Any], backend: str
 ) -> AbstractContextManager[None]:
     """By default NumPy runs what it can."""
     obstacle = None
-    if not find_method(method).numpy:
-        obstacle = f"the method {method}"
+    if not method.numpy:
+        obstacle = f"the method {method.name}"
     elif options.get("paper"):
         obstacle = "the paper's schedule (--paper)"
     elif options.get("solver", SOLVERS[0]) != SOLVERS[0]:
@@ -126,8 +143,7 @@ def check_size(method: Method, data: Annotations, options: dict[str, Any]) -> No
 
 
 def label_tasks(estimate: Estimate, data: Annotations, weights: Any, gold: Any) -> Array:
-    """A method's own probabilities or else those of its rule, with the known answers fixed."""
-    probabilities = estimate.probabilities
-    if probabilities is None:
-        probabilities = estimate.rule.apply(estimate.params, data, weights)
-    return fix_known(probabilities, gold)
+    """Each task's probabilities, with the known answers fixed."""
+    if estimate.probabilities is not None:
+        return fix_known(estimate.probabilities, gold)
+    return fix_known(probabilities(estimate.crowd, estimate.calibration, data, weights), gold)

@@ -5,14 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxds._numerics.backend import on_numpy
 from jaxds.data import Annotations, Names
 from jaxds.errors import InputError, NotApplicableError, TooLargeError, require_memory
+from jaxds.estimators import calibration
 from jaxds.estimators.gold import fix_known
 from jaxds.estimators.task_prior import MOST_FEATURES, TRAINING_TASKS, Classifier, learn_task_prior
-from jaxds.fitting.methods import EVIDENCE, METHODS, find_method
-from jaxds.fitting.options import taught_gold
-from jaxds.fitting.result import Result, labelling_crowd
+from jaxds.fitting.methods import EVIDENCE, METHODS, Method
+from jaxds.fitting.result import Draw, Fit
 from jaxds.fitting.running import run_method
 from jaxds.io.read.task_tables import (
     columns_for,
@@ -21,8 +20,6 @@ from jaxds.io.read.task_tables import (
     rows_for,
     with_tasks_of,
 )
-from jaxds.model.likelihood import posterior
-from jaxds.model.pooling import untempered
 from jaxds.notes import evidence as notes
 
 _FLOOR = 1e-12
@@ -61,48 +58,52 @@ def read_task_numbers(
 
 
 def learn_evidence(
-    data: Annotations, numbers: TaskNumbers, method: str, given: dict[str, Any]
+    data: Annotations,
+    numbers: TaskNumbers,
+    method: Method,
+    given: dict[str, Any],
+    draw: Draw | None,
 ) -> tuple[Annotations, Classifier | None]:
     """The data with each task's evidence, which is learnt in turn with the method's own fit.
 
     A user's function that names these options gets them as they are.
     """
-    chosen, names = find_method(method), numbers.options().keys()
-    if names <= chosen.options:
+    names = numbers.options().keys()
+    if names <= method.options:
         return data, None
-    if not chosen.takes_evidence:
+    if not method.takes_evidence:
         able = [name for name, other in METHODS.items() if other.takes_evidence]
-        raise NotApplicableError(notes.method_takes_no_evidence(method, able))
+        raise NotApplicableError(notes.method_takes_no_evidence(method.name, able))
     if numbers.features is not None:
         _check_size(*numbers.features.shape)
     plain = replace(data.in_numpy(), task_evidence=None)
     blind = {name: x for name, x in given.items() if not name.startswith("gold")}
-    gold = taught_gold(given) if "gold_draw" in given else None
-    taught = plain.answered() | (False if gold is None else gold >= 0)
+    gold = draw and draw.training(given["gold"])
+    informed = plain.answered() | (False if gold is None else gold >= 0)
 
-    def likelihood(fitted: Result, tempered: bool = False) -> np.ndarray:
+    def likelihood(fitted: Fit, tempered: bool = False) -> np.ndarray:
         """What the answers alone say of each class, under this fit."""
-        with on_numpy():
-            crowd = labelling_crowd(fitted)
-            said = posterior(crowd, plain) if crowd else fitted.rule.apply(fitted.params, plain)
-            said = said if tempered else untempered(said, plain, fitted.rule.shared)
-            found = np.asarray(fix_known(said, gold))
-        return np.log(found + _FLOOR) - np.log(found[taught].mean(axis=0) + _FLOOR)
+        beliefs = calibration.probabilities(fitted.crowd, fitted.calibration, plain)
+        beliefs = (
+            beliefs if tempered else calibration.untempered(beliefs, plain, fitted.calibration)
+        )
+        beliefs = fix_known(beliefs, gold)
+        return np.log(beliefs + _FLOOR) - np.log(beliefs[informed].mean(axis=0) + _FLOOR)
 
     def refit(evidence: np.ndarray) -> np.ndarray:
         return likelihood(run_method(method, replace(plain, task_evidence=evidence), blind))
 
     if not names <= (first := run_method(method, plain, blind)).options.keys():
         return data, None  # the method has no use for them with these labels, and will say so
-    tempered = likelihood(first, tempered=True) if first.rule.name == "pooled" else None
+    tempered = likelihood(first, tempered=True) if first.calibration.vote_weight else None
     sources = numbers.features, numbers.probabilities, tempered
-    prior, evidence = learn_task_prior(likelihood(first), refit, taught, *sources)
-    told = notes.task_priors(
+    prior, evidence = learn_task_prior(likelihood(first), refit, informed, *sources)
+    note = notes.task_priors(
         None if numbers.features is None else bool(prior.of_features.any()),
         None if numbers.probabilities is None else bool(prior.of_probabilities.any()),
         int(np.sum(~plain.answered())),
     )
-    data = replace(data, task_evidence=evidence, notes=(*data.notes, told))
+    data = replace(data, task_evidence=evidence, notes=(*data.notes, note))
     return data, Classifier(numbers.feature_names, prior)
 
 

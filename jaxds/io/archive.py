@@ -6,7 +6,8 @@ import json
 import math
 import zipfile
 import zlib
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,7 +30,7 @@ class Kind(NamedTuple):
 
 
 MODEL = Kind(
-    "jaxds-model", 3, "model.json", "a jaxds model: `jaxds fit --out` writes one, model.jaxds"
+    "jaxds-model", 4, "model.json", "a jaxds model: `jaxds fit --out` writes one, model.jaxds"
 )
 COUNTS = Kind("jaxds-counts", 1, "counts.json", "a file of jaxds counts: `Counts.save` writes one")
 # Names that JSON has no type for are written as {tag: text}. A datetime is also a date.
@@ -42,7 +43,7 @@ _TAGGED: dict[str, tuple[type, Callable[[str], Hashable]]] = {
     "float": (float, float),
 }
 # What zipfile, json and NumPy raise on bytes that are not what they expect.
-DAMAGE = (
+_DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
     ArithmeticError,
@@ -69,8 +70,20 @@ def write_archive(
                 np.save(member, np.asarray(array), allow_pickle=False)
 
 
-def read_archive(path: Path, kind: Kind = MODEL) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """The header and the arrays. Checksums are verified; damage raises one of `DAMAGE`."""
+@contextmanager
+def opened(path: Path, kind: Kind, redo: str) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """The header and the arrays. Whatever fails while they are read counts as damage."""
+    try:
+        yield _read_archive(path, kind)
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        raise InputError(
+            f"{path} is truncated or damaged ({error}): copy it again, or {redo} anew"
+        ) from error
+
+
+def _read_archive(path: Path, kind: Kind) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     try:
         content = path.read_bytes()
     except OSError as error:
@@ -126,7 +139,7 @@ def decode_name(value: Any) -> Hashable:
 def plain_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """A record of a fit's options for JSON. Gold is counted, and an object is named by its type."""
     of_tasks = {name: True for name in ("features", "task_prior") if name in options}
-    kept = {name: x for name, x in options.items() if name not in ("gold", "gold_draw")}
+    kept = {name: x for name, x in options.items() if name != "gold"}
     plain = {name: _plain(x) for name, x in (kept | of_tasks).items()}
     if options.get("gold") is not None:
         plain["gold_tasks"] = int(np.count_nonzero(np.asarray(options["gold"]) >= 0))

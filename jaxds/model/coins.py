@@ -1,7 +1,7 @@
 """Sums for `parts.OneCoin` that never form its matrices, so that they serve very many classes."""
 
 from jaxds._numerics.arrays import add_rows, row_sums, safe_log, take_rows
-from jaxds._numerics.backend import Array, xp
+from jaxds._numerics.backend import Array, special, xp
 from jaxds.data import Annotations
 from jaxds.model.blocks import sum_blocks
 from jaxds.model.votes import count_votes, vote_beliefs
@@ -29,8 +29,9 @@ def coin_matrices(accuracy: Array, classes: int) -> Array:
     return xp.where(xp.eye(classes, dtype=bool), right, (1 - right) / max(classes - 1, 1))
 
 
-def coin_evidence(right: Array, wrong: Array, data: Annotations, weights: Weights) -> Array:
-    """The log-likelihood of each task's answers, (tasks, classes), from each p and 1 − p."""
+def coin_evidence(odds: Array, data: Annotations, weights: Weights) -> Array:
+    """The log-likelihood of each task's answers, (tasks, classes), from each worker's log-odds."""
+    right, wrong = special.expit(odds), special.expit(-odds)
     miss = safe_log(wrong / max(len(data.classes) - 1, 1))
 
     def total(of_worker: Array) -> Array:

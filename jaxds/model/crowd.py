@@ -14,11 +14,12 @@ import numpy as np
 
 from jaxds._numerics.arrays import add_rows, safe_log, take_rows
 from jaxds._numerics.backend import Array, is_traced, xp
-from jaxds._numerics.trees import Flat, map_leaves, with_fields
+from jaxds._numerics.trees import Flat, map_leaves, mark_fields
 from jaxds.data import Annotations
 from jaxds.errors import InputError
 from jaxds.model.likelihood import infer, sum_by_task, tally
 from jaxds.model.params import Params
+from jaxds.model.votes import counted_params
 from jaxds.model.weights import Weights, float_type, weigh, weigh_labels
 from jaxds.notes import crowds as notes
 
@@ -37,17 +38,13 @@ class Factors(NamedTuple):
         """Whether the answers are confusion matrices."""
         return self.answers.ndim == 3
 
-    @property
-    def is_dawid_skene(self) -> bool:
-        """Whether all tasks also have one prior, so that counts over any tasks add up."""
-        return self.by_worker and self.truth.ndim == 1
-
 
 class Crowd(NamedTuple):
     """A model of the labels. Each part is any pytree, and its float leaves are its parameters.
 
     A part may also have `log_prior()`, of its parameters, and `fixed`, the names of fields that are
-    not to be fitted. If both parts have `update(counts, data)`, which returns the part that suits
+    not to be fitted, and `per_worker` and `per_task`, those of fields with a row for each worker or
+    task. If both parts have `update(counts, data)`, which returns the part that suits
     these expected counts better, the fit is EM and need not be compiled. `jaxds.parts` has parts
     that are ready made.
 
@@ -63,52 +60,69 @@ class Crowd(NamedTuple):
 
     def evidence(self, data: Annotations, weights: Weights = None) -> Array:
         """The log-probability of each task's answers under each class, (tasks, classes)."""
+        if hasattr(self.answers, "task_log_prob"):  # its answers are not independent
+            return self.answers.task_log_prob(data, weights)
         return _evidence(factors(self, data), data, weights)
 
     def log_joint(self, data: Annotations, weights: Weights = None) -> Array:
         """The log-probability of each task's answers together with each class, (tasks, classes)."""
-        return _log_joint(factors(self, data), data, weights)
+        joint = self.evidence(data, weights) + class_logs(self, data)
+        return joint if data.task_evidence is None else joint + data.task_evidence
 
     def log_prior(self) -> Any:
         """The sum of the parts' priors."""
         return sum(xp.sum(part.log_prior()) for part in self if hasattr(part, "log_prior"))
 
 
-class _Matrices(NamedTuple):
-    matrices: Array
-
-    def confusion(self) -> Array:
-        return self.matrices
-
-
-class _Prior(NamedTuple):
-    shares: Array
-
-    def log_prob(self, data: Annotations) -> Array:
-        return safe_log(self.shares)
-
-
-def as_crowd(model: Crowd | Params) -> Crowd:
-    """`Params` as a crowd, to be evaluated but not fitted."""
-    return model if isinstance(model, Crowd) else Crowd(_Matrices(model[0]), _Prior(model[1]))
-
-
 def factors(crowd: Crowd, data: Annotations, matrices: bool = False) -> Factors:
     """A part that has both methods is asked for `log_prob`, unless `matrices` are needed."""
-    tasks, workers, classes = data.shape
+    _, workers, classes = data.shape
     if hasattr(crowd.answers, "log_prob") and not matrices:
         answers = _ask(crowd.answers, "log_prob", [(len(data), classes)], data)
     elif hasattr(crowd.answers, "confusion"):
         answers = safe_log(_ask(crowd.answers, "confusion", [(workers, classes, classes)]))
     else:
         raise InputError(notes.no_part_for_answers(type(crowd.answers).__name__))
+    truth = class_logs(crowd, data)
+    dtype = answers.dtype if crowd.truth is None else float_type(answers, truth)
+    return Factors(answers.astype(dtype), truth.astype(dtype))
+
+
+def class_logs(crowd: Crowd, data: Annotations) -> Array:
+    """The log-prior of the classes, (classes,) or (tasks, classes)."""
+    tasks, _, classes = data.shape
     if crowd.truth is None:
-        return Factors(answers, xp.full(classes, -np.log(classes), answers.dtype))
+        return xp.full(classes, -float(np.log(classes)))
     if not hasattr(crowd.truth, "log_prob"):
         raise InputError(notes.no_part_for_truth(type(crowd.truth).__name__))
-    truth = _ask(crowd.truth, "log_prob", [(classes,), (tasks, classes)], data)
-    dtype = float_type(answers, truth)
-    return Factors(answers.astype(dtype), truth.astype(dtype))
+    return _ask(crowd.truth, "log_prob", [(classes,), (tasks, classes)], data)
+
+
+def is_dawid_skene(crowd: Crowd, data: Annotations, matrices: bool = False) -> bool:
+    """Whether it has confusion matrices and one prior, so that counts over any tasks add up."""
+    has_matrices = matrices or not hasattr(crowd.answers, "log_prob")
+    return has_matrices and class_logs(crowd, data).ndim == 1
+
+
+def is_local(crowd: Crowd, data: Annotations) -> bool:
+    """Whether nothing in it follows the tasks, so that any of them can be labelled alone."""
+    return hasattr(crowd.answers, "task_log_prob") or is_dawid_skene(crowd, data)
+
+
+def implied_params(
+    crowd: Crowd,
+    data: Annotations,
+    beliefs: Any = None,
+    weights: Weights = None,
+    task_weights: Weights = None,
+) -> Params:
+    """A crowd's matrices and shares. Those that it lacks are counted against these beliefs."""
+    if is_dawid_skene(crowd, data):
+        return Params(xp.asarray(crowd.answers.confusion()), xp.exp(class_logs(crowd, data)))
+    params = counted_params(data, beliefs, weights, task_weights)
+    if hasattr(crowd.answers, "log_prob"):
+        return params
+    return params._replace(confusion=xp.asarray(crowd.answers.confusion()))
 
 
 def _ask(part: Any, method: str, shapes: list[tuple[int, ...]], *arguments: Any) -> Array:
@@ -122,7 +136,9 @@ def expect(
     logs: Factors, data: Annotations, weights: Weights = None, task_weights: Weights = None
 ) -> tuple[Array, Factors]:
     """The E-step: the log-likelihood, and its gradient in `logs`, which is the expected counts."""
-    beliefs, likelihood = infer(None, _log_joint(logs, data, weights))
+    joint = _evidence(logs, data, weights) + logs.truth
+    joint = joint if data.task_evidence is None else joint + data.task_evidence
+    beliefs, likelihood = infer(None, joint)
     beliefs, likelihood = (weigh(x, task_weights, "task") for x in (beliefs, likelihood))
     if logs.by_worker:
         answers = tally(data, beliefs, weights)
@@ -130,11 +146,6 @@ def expect(
         answers = weigh_labels(take_rows(beliefs, data.task), data, weights)
     truth = beliefs if logs.truth.ndim == 2 else beliefs.sum(axis=0)
     return likelihood.sum(), Factors(answers, truth)
-
-
-def _log_joint(logs: Factors, data: Annotations, weights: Weights) -> Array:
-    joint = _evidence(logs, data, weights) + logs.truth
-    return joint if data.task_evidence is None else joint + data.task_evidence
 
 
 def _evidence(logs: Factors, data: Annotations, weights: Weights) -> Array:
@@ -190,10 +201,5 @@ def flatten(crowd: Crowd, *weights: Weights, free: Crowd | None = None) -> Flat:
 
 def free_leaves(crowd: Crowd) -> Crowd:
     """For each leaf, whether it may be fitted, which it may unless its part calls it `fixed`."""
-
-    def of_part(part: Any) -> Any:
-        free, names = map_leaves(lambda _: True, part), getattr(part, "fixed", ())
-        held = {name: map_leaves(lambda _: False, getattr(part, name)) for name in names}
-        return with_fields(free, **held) if held else free
-
-    return Crowd(*map(of_part, crowd))
+    fixed = (mark_fields(part, getattr(part, "fixed", ())) for part in crowd)
+    return map_leaves(lambda mark: not mark, Crowd(*fixed))

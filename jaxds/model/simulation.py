@@ -11,8 +11,8 @@ from jax.typing import ArrayLike
 from jaxds._numerics.backend import jit, scan
 from jaxds.data import Annotations, unnamed
 from jaxds.errors import InputError
-from jaxds.model.crowd import Crowd, answer_chances, as_crowd, factors
-from jaxds.model.params import Params
+from jaxds.model.crowd import Crowd, answer_chances, class_logs, factors
+from jaxds.model.params import Params, check_shape
 from jaxds.notes.crowds import SIMULATE_NEEDS_A_DESIGN
 
 _TICKETS = 2**30  # shared among the workers; whole numbers make sampling without replacement exact
@@ -69,10 +69,15 @@ def simulate(
     """
     if like is not None and (tasks, labels_per_task, skew) == (None, None, 0):
         for_truth, for_answers = jax.random.split(key)
-        logs = factors(crowd := as_crowd(params), like).truth
+        logs = class_logs(params, like) if isinstance(params, Crowd) else jnp.log(params.prior)
         logs += 0 if like.task_evidence is None else like.task_evidence
         truth = jax.random.categorical(for_truth, logs, shape=(len(like.tasks),))
-        answer = jax.random.categorical(for_answers, jnp.log(answer_chances(crowd, like, truth)))
+        if isinstance(params, Crowd):
+            chances = answer_chances(params, like, truth)
+        else:
+            check_shape(params, *like.shape[1:])
+            chances = jnp.asarray(params.confusion)[like.worker, :, truth[like.task]]
+        answer = jax.random.categorical(for_answers, jnp.log(chances))
         return replace(like, answer=answer.astype(jnp.int32), gold={}, notes=(), warnings=()), truth
     if like is not None or tasks is None:
         raise InputError(SIMULATE_NEEDS_A_DESIGN)

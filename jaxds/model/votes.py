@@ -25,15 +25,6 @@ def vote(data: Annotations, weights: ArrayLike | None = None) -> Array:
     return xp.where(total > 0, divide(counts, total), 1 / len(data.classes))
 
 
-@jit
-def weighted_vote(
-    _: Params, data: Annotations, weights: ArrayLike | None, *, precision: Array, usual: Array
-) -> Array:
-    """The rule of BWA: `weighted_means`, scaled to sum to 1."""
-    means = weighted_means(data, weights, precision, usual)
-    return means / row_sums(means)[:, None]
-
-
 def weighted_means(
     data: Annotations, weights: ArrayLike | None, precision: Array, usual: Array
 ) -> Array:
@@ -72,8 +63,8 @@ def tally_votes(
     dtype = dtype or float_type(weights, task_weights)
 
     def count(data: Annotations, weights: Weights, task_weights: Weights) -> Params:
-        beliefs = weigh(vote_beliefs(data, weights, sharpness, dtype), task_weights, "task")
-        return Params(tally(data, beliefs, weights), beliefs.sum(axis=0))
+        beliefs = vote_beliefs(data, weights, sharpness, dtype)
+        return count_against(data, beliefs, weights, task_weights)
 
     return sum_blocks(count, data, weights, task_weights)
 
@@ -93,8 +84,15 @@ def counted_params(
     data: Annotations, beliefs: Array, weights: Weights = None, task_weights: Weights = None
 ) -> Params:
     """Matrices and a prior for a model that has none: its answers counted against its beliefs."""
+    return vote_params(count_against(data, beliefs, weights, task_weights))
+
+
+def count_against(
+    data: Annotations, beliefs: Array, weights: Weights = None, task_weights: Weights = None
+) -> Params:
+    """Count the answers and the tasks against beliefs about the tasks' classes."""
     beliefs = weigh(beliefs, task_weights, "task")
-    return vote_params(Params(tally(data, beliefs, weights), beliefs.sum(axis=0)))
+    return Params(tally(data, beliefs, weights), beliefs.sum(axis=0))
 
 
 def vote_prior(tasks: Array) -> Array:

@@ -1,5 +1,7 @@
 """Optional weights on labels and on tasks. None always stands for weights of 1."""
 
+from typing import Any
+
 from jaxds._numerics.backend import Array, ArrayLike, DTypeLike, xp
 from jaxds.data import Annotations
 
@@ -18,7 +20,7 @@ def weigh_labels(terms: Array, data: Annotations, weights: ArrayLike | None) -> 
     return weigh(weigh(terms, data.share, "label"), weights, "label")
 
 
-def weigh(terms: Array, weights: ArrayLike | None, unit: str) -> Array:
+def weigh(terms: Any, weights: ArrayLike | None, unit: str) -> Any:
     """Scale the rows of `terms`, which has one a `unit`."""
     if weights is None:
         return terms

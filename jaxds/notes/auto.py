@@ -5,29 +5,11 @@ from collections.abc import Hashable, Sequence
 from jaxds.notes import note
 from jaxds.notes.phrases import listing
 
-MODELS = {
-    "spa": "MultiSPA",
-    "kl": "the KL fit",
-    "em": "EM",
-    "ordinal": "the model of ordered grades",
-    "one-coin": "one accuracy a worker",
-    "rules": "the rules' weights",
-}
 _OBSTACLES = {
     "one class": "all answers are the same",
     "unchecked": "no third worker checks any two",
     "one answer each": "no worker ever gives a second answer",
 }
-
-
-@note
-def pool(models: Sequence[str], vote_weight: float) -> str:
-    return (
-        f"auto takes {' and '.join(MODELS[name] for name in models)}, tempers the result as if "
-        f"workers' errors were correlated, and gives the vote a weight of {vote_weight:.0%}. "
-        "A mistake that all workers share would not show: labels alone cannot reveal it, only "
-        "known answers can (--gold)"
-    )
 
 
 @note

@@ -1,6 +1,7 @@
 """What several parts need: distributions as log-odds, and the columns of the input."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from jaxds._numerics.arrays import safe_log
 from jaxds._numerics.backend import Array, pytree, special, xp
@@ -9,10 +10,26 @@ from jaxds.errors import InputError
 from jaxds.model.votes import TRACE
 from jaxds.notes.crowds import lacks_covariate
 
+Part = TypeVar("Part")
 
-def log_odds(counts: Array, axis: int = -1) -> Array:
+
+def declare(**fields: str) -> Callable[[type[Part]], type[Part]]:
+    """Give a part `fixed`, `reported`, `per_worker` or `per_task`, each from names with spaces.
+
+    These are plain class attributes, which type checkers do not allow in a NamedTuple's body.
+    """
+
+    def decorate(part: type[Part]) -> type[Part]:
+        for attribute, names in ({"per_worker": ""} | fields).items():
+            setattr(part, attribute, tuple(names.split()))
+        return part
+
+    return decorate
+
+
+def log_odds(counts: Any, axis: int = -1, floor: float = TRACE) -> Array:
     """From counts or probabilities along an axis, to the log-odds against the first."""
-    first, others = xp.split(safe_log(counts + TRACE), [1], axis)
+    first, others = xp.split(safe_log(counts + floor), [1], axis)
     return others - first
 
 

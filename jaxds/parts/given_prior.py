@@ -13,11 +13,12 @@ from typing import NamedTuple
 from jaxds._numerics.arrays import safe_log
 from jaxds._numerics.backend import Array, special, xp
 from jaxds.data import Annotations
-from jaxds.parts.common import Column, covariate
+from jaxds.parts.common import Column, covariate, declare
 
 _VARIANCE = 10.0  # of the weak Gaussian priors on α and b
 
 
+@declare()
 class GivenPrior(NamedTuple):
     """The covariate is of (tasks, classes) or, with an α for each, (tasks, sources, classes)."""
 

@@ -14,9 +14,15 @@ import numpy as np
 from jaxds._numerics.arrays import add_rows, row_sums, take_rows
 from jaxds._numerics.backend import Array, special, xp
 from jaxds.data import Annotations
-from jaxds.parts.common import log_sigmoid
+from jaxds.parts.common import declare, log_sigmoid
 
 
+@declare(
+    fixed="usual_ability usual_ease",
+    per_worker="ability usual_ability",
+    per_task="ease usual_ease",
+    reported="ability difficulty",
+)
 class GLAD(NamedTuple):
     """An ability of 0 is right half the time, and a negative one misleads."""
 
@@ -24,14 +30,6 @@ class GLAD(NamedTuple):
     ease: Array  # (tasks,) β
     usual_ability: Any = 1.0  # the priors' means, for all or for each
     usual_ease: Any = 1.0
-
-    @property
-    def fixed(self) -> tuple[str, ...]:
-        return ("usual_ability", "usual_ease")
-
-    @property
-    def reported(self) -> tuple[str, ...]:
-        return ("ability", "difficulty")
 
     @property
     def difficulty(self) -> Array:

@@ -15,20 +15,18 @@ import numpy as np
 from jaxds._numerics.backend import Array, ArrayLike, repeat, special, xp
 from jaxds.data import Annotations
 from jaxds.model.votes import tally_votes
+from jaxds.parts.common import declare
 
 _FIRST_STEPS = 10  # Newton steps on the counts of the vote
 _RIDGE = 1e-6  # keeps the coefficients finite where nobody errs
 
 
+@declare(fixed="pseudo", per_worker="coefficients")
 class Grades(NamedTuple):
     """Each worker has pseudo-labels, spread as the whole crowd's labels."""
 
     coefficients: Array  # (workers, 3) a, b and c
     pseudo: Array  # (answer, truth)
-
-    @property
-    def fixed(self) -> tuple[str, ...]:
-        return ("pseudo",)
 
     @classmethod
     def of(cls, data: Annotations, smoothing: ArrayLike = 4.0) -> Grades:
@@ -38,7 +36,8 @@ class Grades(NamedTuple):
     @classmethod
     def from_counts(cls, counts: Array, data: Annotations, smoothing: ArrayLike) -> Grades:
         """Start at the coefficients that suit these counts."""
-        guessing = cls(xp.zeros((len(counts), 3), counts.dtype), crowd_table(counts) * smoothing)
+        table = counts.sum(axis=0) + 1 / counts.shape[1] ** 2
+        guessing = cls(xp.zeros((len(counts), 3), counts.dtype), smoothing * table / table.sum())
         return repeat(lambda grades: grades.update(counts, data), guessing, _FIRST_STEPS)
 
     def confusion(self) -> Array:
@@ -67,17 +66,6 @@ class Grades(NamedTuple):
 
     def _features(self) -> Array:
         """(answer, truth, 3): what each coefficient multiplies."""
-        distance = distances(len(self.pseudo))
+        distance = np.subtract.outer(*[np.arange(len(self.pseudo))] * 2)
         features = np.stack([-np.abs(distance), -(distance**2), distance], axis=-1)
         return xp.asarray(features, self.coefficients.dtype)
-
-
-def crowd_table(counts: Array) -> Array:
-    """The shares of all workers' answers against the classes, none of them zero."""
-    table = counts.sum(axis=0) + 1 / counts.shape[1] ** 2
-    return table / table.sum()
-
-
-def distances(classes: int) -> np.ndarray:
-    """(answer, truth): by how many grades the answer is too high."""
-    return np.subtract.outer(np.arange(classes), np.arange(classes)).astype(float)

@@ -12,11 +12,13 @@ from typing import NamedTuple
 from jaxds._numerics.backend import Array, special, xp
 from jaxds.data import Annotations
 from jaxds.model.votes import from_vote
+from jaxds.parts.common import declare
 
 _BASE_SPREAD = 5.0  # of the wide Gaussian prior on B
 _START_SMOOTHING = 4.0
 
 
+@declare(per_worker="loadings")
 class LowRank(NamedTuple):
     """The ways can be rotated into each other, so only their sum is identified."""
 

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 from jaxds._numerics.backend import Array, special, xp
 from jaxds.data import Annotations
-from jaxds.parts.common import log_chances, log_odds
+from jaxds.parts.common import declare, log_chances, log_odds
 
 
+@declare(fixed="pseudo_knows pseudo_habit", per_worker="knows habit", reported="competence")
 class MACE(NamedTuple):
     """The fit starts with workers who know more often than not, and guess evenly."""
 
@@ -22,14 +23,6 @@ class MACE(NamedTuple):
     habit: Array  # (workers, answer - 1)
     pseudo_knows: float = 0.5  # labels that were known, and as many that were guessed
     pseudo_habit: float = 10.0  # guesses of each class
-
-    @property
-    def fixed(self) -> tuple[str, ...]:
-        return ("pseudo_knows", "pseudo_habit")
-
-    @property
-    def reported(self) -> tuple[str, ...]:
-        return ("competence",)
 
     @classmethod
     def of(cls, data: Annotations) -> MACE:

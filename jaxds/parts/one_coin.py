@@ -11,23 +11,16 @@ from jaxds._numerics.backend import Array, ArrayLike, special, xp
 from jaxds.data import Annotations
 from jaxds.model.coins import coin_matrices, coins_against_vote
 from jaxds.model.votes import TRACE
-from jaxds.parts.common import log_chances, log_odds
+from jaxds.parts.common import declare, log_chances, log_odds
 
 
+@declare(fixed="pseudo", per_worker="odds", reported="")
 class OneCoin(NamedTuple):
     """Each worker has pseudo-labels of the whole crowd's accuracy."""
 
     odds: Array  # (workers,) the log-odds of a right answer
     pseudo: Array  # (2,) wrong and right pseudo-labels
     classes: int
-
-    @property
-    def fixed(self) -> tuple[str, ...]:
-        return ("pseudo",)
-
-    @property
-    def reported(self) -> tuple[str, ...]:
-        return ()  # every table of workers has the accuracy
 
     @classmethod
     def of(cls, data: Annotations, smoothing: ArrayLike = 4.0) -> OneCoin:
@@ -40,7 +33,8 @@ class OneCoin(NamedTuple):
     def from_counts(cls, coins: Array, classes: int, smoothing: ArrayLike) -> OneCoin:
         """Start at each worker's wrong and right answers, (workers, 2)."""
         crowd = coins.sum(axis=0) + TRACE * classes * xp.array([classes - 1, 1], coins.dtype)
-        return cls(coins[:, 0], smoothing * crowd / crowd.sum(), classes).counted(coins)
+        pseudo = smoothing * crowd / crowd.sum()
+        return cls(log_odds(coins + pseudo)[:, 0], pseudo, classes)
 
     @property
     def accuracy(self) -> Array:
@@ -54,9 +48,12 @@ class OneCoin(NamedTuple):
         return xp.sum(self.pseudo * log_chances(self.odds[:, None]))
 
     def update(self, counts: Array, data: Annotations) -> OneCoin:
-        right = counts.trace(axis1=1, axis2=2)
-        return self.counted(xp.stack([(counts.sum(axis=(1, 2)) - right).clip(0), right], axis=1))
-
-    def counted(self, coins: Array) -> OneCoin:
-        """The update from such counts."""
+        """The counts are those of the matrices, or each worker's wrong and right answers."""
+        coins = counts if counts.ndim == 2 else as_coins(counts)
         return self._replace(odds=log_odds(coins + self.pseudo)[:, 0])
+
+
+def as_coins(counts: Array) -> Array:
+    """From counts of (workers, answer, truth) to each worker's wrong and right answers."""
+    right = counts.trace(axis1=1, axis2=2)
+    return xp.stack([(counts.sum(axis=(1, 2)) - right).clip(0), right], axis=1)

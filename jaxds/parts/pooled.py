@@ -18,12 +18,13 @@ from jaxds._numerics.arrays import one_hot
 from jaxds._numerics.backend import Array, special, xp
 from jaxds.data import Annotations
 from jaxds.model.votes import TRACE, tally_votes
-from jaxds.parts.common import covariate
+from jaxds.parts.common import covariate, declare
 
 _MEAN_SPREAD = 5.0  # of the wide Gaussian prior on B
 _USUAL = float(np.log(0.5))  # log τ has a Gaussian prior around this, with a variance of 1
 
 
+@declare(fixed="expected", per_worker="deviations group expected")
 class Pooled(NamedTuple):
     """A sampler integrates z out by itself, so for `LogDensity` set `expected` to zeros."""
 
@@ -32,10 +33,6 @@ class Pooled(NamedTuple):
     deviations: Array  # (workers, answer, truth) z
     group: Array  # (workers,) whole numbers
     expected: Array  # (workers, answer, truth) n p, for the group's matrix against the vote
-
-    @property
-    def fixed(self) -> tuple[str, ...]:
-        return ("expected",)
 
     @classmethod
     def of(cls, data: Annotations, by: str | None = None) -> Pooled:

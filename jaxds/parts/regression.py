@@ -15,9 +15,10 @@ from jaxds._numerics.backend import Array, xp
 from jaxds.data import Annotations
 from jaxds.errors import InputError
 from jaxds.notes.crowds import NO_TASK_COVARIATES
-from jaxds.parts.common import Column, covariate, log_chances, with_first
+from jaxds.parts.common import Column, covariate, declare, log_chances, with_first
 
 
+@declare(fixed="ridge")
 class Regression(NamedTuple):
     """A covariate may have several columns. Text has one for each value but the first."""
 
@@ -26,10 +27,6 @@ class Regression(NamedTuple):
     covariates: tuple[Column, ...]
     levels: tuple[int, ...]  # the number of values of each covariate that is text, and else 0
     ridge: float  # λ
-
-    @property
-    def fixed(self) -> tuple[str, ...]:
-        return ("ridge",)
 
     @classmethod
     def of(

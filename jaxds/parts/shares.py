@@ -11,18 +11,15 @@ from jaxds._numerics.arrays import safe_log
 from jaxds._numerics.backend import Array, ArrayLike, xp
 from jaxds.data import Annotations
 from jaxds.model.votes import from_vote
-from jaxds.parts.common import log_chances, log_odds
+from jaxds.parts.common import declare, log_chances, log_odds
 
 
+@declare(fixed="pseudo")
 class Shares(NamedTuple):
     """The shares are fitted. This is the truth of a crowd that names none."""
 
     odds: Array  # (classes - 1,)
     pseudo: Array  # pseudo-tasks, for each class or for all alike
-
-    @property
-    def fixed(self) -> tuple[str, ...]:
-        return ("pseudo",)
 
     @classmethod
     def of(cls, data: Annotations, smoothing: float = 1.0) -> Shares:
@@ -45,14 +42,11 @@ class Shares(NamedTuple):
         return self._replace(odds=log_odds(counts + self.pseudo))
 
 
+@declare(fixed="shares")
 class KnownShares(NamedTuple):
     """The shares stay as they are given."""
 
     shares: Array  # (classes,)
-
-    @property
-    def fixed(self) -> tuple[str, ...]:
-        return ("shares",)
 
     @classmethod
     def of(cls, data: Annotations, shares: ArrayLike | None = None) -> KnownShares:

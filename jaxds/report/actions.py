@@ -46,7 +46,7 @@ def changes_table(found: Findings) -> pl.DataFrame:
         "new flag": flags.any(axis=1),
         "new worker": past.new_workers,
     }
-    names, now = np.array(list(FLAGS)), found.intervals[0].estimate
+    names, now = np.array(list(FLAGS)), found.accuracy.estimate
     rows = [
         (
             str(found.data.workers[at]),
@@ -82,11 +82,11 @@ def _advice(found: Findings) -> Iterator[tuple[int, str, str]]:
     if (past := found.judged.past) is not None:
         for at in _where(~np.isnan(past.fallen)):
             before = past.before.counts[at].trace() / past.before.counts[at].sum()
-            yield at, _CHECK, reasons.fell(float(before), float(found.intervals[0].estimate[at]))
+            yield at, _CHECK, reasons.fell(float(before), float(found.accuracy.estimate[at]))
 
 
 def _inaccurate(found: Findings) -> Iterator[tuple[int, str, str]]:
-    accuracy = found.intervals[0]
+    accuracy = found.accuracy
     # Known answers say nothing of a worker who met none of them, but the model does.
     high = np.where(accuracy.high < 1, accuracy.high, found.model_intervals[0].high)
     order = np.argsort(accuracy.estimate)

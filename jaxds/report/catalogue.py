@@ -15,7 +15,7 @@ from jaxds.checks.habits import are_rules
 from jaxds.data import Groups
 from jaxds.errors import InputError
 from jaxds.fitting.record import FLAGS
-from jaxds.fitting.result import Result
+from jaxds.fitting.result import Fit
 from jaxds.report.actions import actions_table, changes_table
 from jaxds.report.findings import Findings
 from jaxds.report.queue import assignments
@@ -34,7 +34,7 @@ from jaxds.report.tables import (
 class Catalogue(Findings):
     """Tables hold names as text, as files do. `result.to_polars` restores their types."""
 
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: Fit) -> None:
         super().__init__(result)
         self._tables: dict[str, pl.DataFrame] = {}
 
@@ -52,14 +52,14 @@ class Catalogue(Findings):
         return self._tables[name].clone()
 
 
-def further_tables(result: Result) -> list[str]:
+def further_tables(result: Fit) -> list[str]:
     """Those of `TABLES` that only some results have."""
     names = ["groups", "differences"] * (result.groups is not None)
     return names + ["changes"] * (result.past is not None) + ["rules"] * are_rules(result.data)
 
 
 def _workers(found: Catalogue) -> pl.DataFrame:
-    accuracy, names = found.intervals[0], np.array(list(FLAGS))
+    accuracy, names = found.accuracy, np.array(list(FLAGS))
     table = {
         "worker": as_text(found.data.workers),
         "labels": found.load,
@@ -85,7 +85,7 @@ def _groups(found: Catalogue) -> pl.DataFrame:
         "group": pick(groups.names, group),
         "tasks": np.bincount(groups.of_task + 1, minlength=len(groups.names) + 1)[group + 1],
         "class": pick(found.data.classes, name),
-        **_with_interval("share", found.group_shares(groups)),
+        **_with_interval("share", found.means(groups).interval()),
     }
     if found.grades is not None:
         mean = found.means(groups, found.grades).interval()
@@ -134,7 +134,7 @@ def _rules(found: Catalogue) -> pl.DataFrame:
         "worker": as_text(found.data.workers),
         "class": pick(found.data.classes, answer),
         **dict(zip(Coverage._fields[1:], shares, strict=True)),
-        **_with_interval("precision", found.intervals[0]),
+        **_with_interval("precision", found.accuracy),
     }
     return pl.DataFrame(table)[found.ranking]
 

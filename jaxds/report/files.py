@@ -7,8 +7,8 @@ from typing import Any
 import polars as pl
 
 from jaxds.checks.scores import Scores
-from jaxds.fitting.saved import MODEL_FILE, Model
-from jaxds.io.archive import plain_options
+from jaxds.fitting.model import FittedModel
+from jaxds.fitting.saved import MODEL_FILE, write_model
 from jaxds.io.files import Writer, write_json
 from jaxds.report import Report
 from jaxds.report.catalogue import relabel_table
@@ -21,7 +21,7 @@ FILES = SUMMARY, MODEL_FILE, WORKBOOK, PAGE
 
 
 def fit_files(
-    report: Report, scores: Scores | None, model: Model, tables: Sequence[str], **facts: Any
+    report: Report, scores: Scores | None, model: FittedModel, tables: Sequence[str], **facts: Any
 ) -> tuple[dict[str, Writer], list[str]]:
     """The writers of `FILES`, and notes on what the workbook leaves out of these `tables`.
 
@@ -36,7 +36,7 @@ def fit_files(
     facts["notes"] = [*facts["notes"], *left_out]
     writers: dict[str, Writer] = {
         SUMMARY: partial(write_json, facts),
-        MODEL_FILE: model.write,
+        MODEL_FILE: partial(write_model, model),
         WORKBOOK: workbook,
         PAGE: lambda path: path.write_text(report.html(scores), encoding="utf-8"),
     }
@@ -48,12 +48,12 @@ def _summary(report: Report, scores: Scores | None) -> dict[str, Any]:
     result, data, gold = report.result, report.data, report.gold
     facts: dict[str, Any] = {
         "method": result.method,
-        "options": {**plain_options(result.options), "repeats": data.repeats},
+        "options": {**result.recorded_options, "repeats": data.repeats},
         "tasks": len(data.tasks),
         "workers": len(data.workers),
         "labels": len(data),
         "classes": as_text(data.classes).to_list(),
-        "prior": result.params.prior.tolist(),
+        "prior": report.shares.estimate.tolist(),
         "converged": result.converged,
         "steps": result.steps,
         "notes": result.notes,

@@ -1,34 +1,23 @@
 """What is known of a result, as arrays. Each part is computed when first asked for, and kept."""
 
-from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxds._numerics.arrays import look_up
-from jaxds._numerics.backend import on_numpy
-from jaxds._numerics.memory import release_memory
-from jaxds.analysis.information import quick_intervals
-from jaxds.analysis.interval import Interval, exactly
-from jaxds.analysis.means import Means
+from jaxds.analysis.figures import Figures
+from jaxds.analysis.interval import Interval
 from jaxds.analysis.own_columns import raters_of
-from jaxds.analysis.prediction_powered import GoldFigures
 from jaxds.analysis.raters import RaterFigures
 from jaxds.analysis.relabel import Requests, Team, worth_relabelling
 from jaxds.analysis.reliability import agreement_measures
-from jaxds.analysis.shares import means_by_model
 from jaxds.checks.agreement import Agreement, agreement, shared_tasks, vote_counts
 from jaxds.checks.copies import Copies
-from jaxds.checks.dependence import Dependence, dependent_pairs, one_label_a_group
+from jaxds.checks.dependence import Dependence, dependent_pairs
 from jaxds.checks.scores import leaders
-from jaxds.data import SOFT, Annotations, Groups, first_answers, responses, take_labels
-from jaxds.fitting.api import run_once
-from jaxds.fitting.history import fit_with_history
-from jaxds.fitting.known import has_random_gold
+from jaxds.data import SOFT, Annotations, responses, take_labels
 from jaxds.fitting.record import CONSTANT, FLIPPER, UNINFORMATIVE
-from jaxds.fitting.result import Result
-from jaxds.io.read.ratings import as_numbers
 from jaxds.model.blocks import sum_blocks
 from jaxds.report import ratings
 
@@ -67,13 +56,10 @@ def count_answered(data: Annotations, _: None, positions: np.ndarray) -> np.ndar
     return np.bincount(cells, minlength=workers * classes**2).reshape(workers, classes, classes)
 
 
-class Findings:
+class Findings(Figures):
     """The tables, the sentences and the page are all made from these."""
 
     sampled = ""  # if the result holds only some of the tasks, the words for those
-
-    def __init__(self, result: Result) -> None:
-        self.result, self.data = result, result.data
 
     def describe(self) -> str:
         """The sizes, in words."""
@@ -95,20 +81,7 @@ class Findings:
         data, positions = self.data, self.result.positions
         if data.repeats == SOFT or len(data) < len(data.workers) * len(data.classes) ** 2:
             return Answered(data.worker, data.answer, positions[data.task], np.ones(len(data)))
-        with on_numpy():
-            return Answered.of(sum_blocks(count_answered, data, None, positions))
-
-    @cached_property
-    def judged(self) -> Result:
-        """The fit that judges the workers.
-
-        A saved model takes a new spammer for an average worker. So after `predict` this is a fit
-        to the new labels, with the model as its history.
-        """
-        result = self.result
-        if not result.predicted or result.past is None:
-            return result
-        return fit_with_history(partial(run_once, method="auto"), self.data, result.past.record)
+        return Answered.of(sum_blocks(count_answered, data, None, positions))
 
     @cached_property
     def agreement(self) -> Agreement:
@@ -119,73 +92,6 @@ class Findings:
     def measures(self) -> dict[str, Interval]:
         """Alpha, raw agreement and kappa, with their intervals."""
         return agreement_measures(self.data, bool(self.result.options.get("ordered")))
-
-    @cached_property
-    def gold(self) -> GoldFigures | None:
-        """The figures that rest on random known answers, if there are any."""
-        return GoldFigures(self.result) if has_random_gold(self.result) else None
-
-    @cached_property
-    def intervals(self) -> tuple[Interval, Interval]:
-        """The 95% intervals of the workers' accuracies and of the classes' shares."""
-        if self.gold is None:
-            return self.model_intervals[0], self.shares
-        return self.gold.accuracy(), self.shares
-
-    @cached_property
-    def shares(self) -> Interval:
-        """The classes' shares in these tasks."""
-        if "prior" in self.result.options and not self.result.predicted:
-            return exactly(self.result.params.prior)
-        if self.gold is None and not self.result.predicted and self.result.clusters is None:
-            return self.model_intervals[1]
-        return Interval(*(x[0] for x in self.means().interval()))
-
-    @cached_property
-    def grades(self) -> np.ndarray | None:
-        """The classes' values if they are ordered: their numbers, or else 1, 2, 3 and so on."""
-        classes = self.data.classes
-        if len(classes) < 3 or not (self.result.options.get("ordered") or self.data.scale):
-            return None
-        values = as_numbers(classes)
-        return np.arange(1.0, len(classes) + 1) if values is None else values
-
-    @cached_property
-    def model_intervals(self) -> tuple[Interval, Interval]:
-        """`intervals` as the models give them."""
-        result, copies = self.judged, self.copies
-        if len(copies.first):  # they would confirm each other, so only one counts on each task
-            counted = one_label_a_group(self.data, first_answers(self.data), copies.group)
-            share = np.bincount(counted, minlength=len(self.data)).astype(float)
-            result = replace(result, data=replace(self.data, share=share))
-        release_memory()
-        intervals = quick_intervals(result)
-        release_memory()
-        return intervals
-
-    def group_shares(self, groups: Groups) -> Interval:
-        """The classes' shares in each group of tasks, (groups, classes)."""
-        return self.means(groups).interval()
-
-    def means(self, groups: Groups | None = None, grades: np.ndarray | None = None) -> Means:
-        """The classes' shares in each group of tasks or in all, or the mean of their `grades`."""
-        groups = groups or Groups([None], np.zeros(len(self.data.tasks), int))
-        if grades is None:
-            return self._means(groups)
-        lowest, span = grades.min(), np.ptp(grades)
-        return self._means(groups, (grades - lowest) / span)._replace(lowest=lowest, span=span)
-
-    def _means(self, groups: Groups, grades: np.ndarray | None = None) -> Means:
-        if self.gold is None:
-            return means_by_model(self.result, groups, grades)
-        return self.gold.means(groups, grades)
-
-    @cached_property
-    def mean_grade(self) -> Interval | None:
-        """That of all tasks, if the classes are ordered."""
-        if self.grades is None:
-            return None
-        return Interval(*(x.item() for x in self.means(None, self.grades).interval()))
 
     @cached_property
     def dependence(self) -> Dependence:
@@ -213,7 +119,7 @@ class Findings:
         last = self.flags[:, [CONSTANT, UNINFORMATIVE, FLIPPER]].any(axis=1)
         if self.raters and self.data.scale:  # who tells most of a rating, hit exactly or not
             return np.lexsort((-self.raters.slope.estimate / self.raters.noise.estimate, last))
-        return np.lexsort((-self.intervals[0].estimate, last))
+        return np.lexsort((-self.accuracy.estimate, last))
 
     @cached_property
     def raters(self) -> RaterFigures | None:
@@ -223,7 +129,7 @@ class Findings:
     @cached_property
     def crowd(self) -> np.ndarray:
         """The confusion matrix of all workers together, weighted by their labels."""
-        return np.average(self.judged.params.confusion, axis=0, weights=self.load)
+        return np.average(self.result.params.confusion, axis=0, weights=self.load)
 
     @cached_property
     def votes(self) -> np.ndarray:

@@ -1,18 +1,21 @@
-"""A result at a glance, for notebooks. It computes nothing that the fit has not."""
+"""A result at a glance, for notebooks."""
 
 from collections.abc import Iterable
 from html import escape
 
 import numpy as np
 
-from jaxds.fitting.result import Result
+from jaxds.analysis.figures import Figures
+from jaxds.fitting.result import Fit
 
 _ROWS = 8
 
 
-def result_html(result: Result) -> str:
+def result_html(figures: Figures) -> str:
     """The sizes, the warnings and notes, the first labels and the ends of the workers' ranking."""
-    data, accuracy = result.data, np.asarray(result.params.accuracy)
+    result, data = figures.result, figures.data
+    is_plain = not (result.has_random_gold or result.predicted)  # which spares the intervals
+    accuracy = result.params.accuracy if is_plain else figures.accuracy.estimate
     tasks = [
         (task, result.labels[at], f"{result.probabilities[at].max():.3f}")
         for at, task in enumerate(data.tasks[:_ROWS])
@@ -31,7 +34,7 @@ def result_html(result: Result) -> str:
     )
 
 
-def remarks(result: Result) -> list[str]:
+def remarks(result: Fit) -> list[str]:
     """The warnings and then the notes, each marked as such."""
     return [f"Warning: {x}" for x in result.warnings] + [f"Note: {x}" for x in result.notes]
 

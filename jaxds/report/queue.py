@@ -71,7 +71,7 @@ def gold_sample(found: Findings, tasks: int, seed: int, show: Collection[str]) -
             f"cannot draw {tasks:,} tasks to check: only {len(unknown):,} have no known answer"
         )
     drawn, probability = draw_tasks(found.result, tasks, seed)
-    earlier = found.result.options.get("gold_draw")
+    earlier = found.result.draw
     table = {
         "task": pick(found.data.tasks, drawn),
         "label": pl.Series([None] * tasks, dtype=pl.String),

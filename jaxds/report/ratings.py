@@ -7,7 +7,7 @@ import numpy as np
 from jaxds.analysis.own_columns import expected_ratings
 from jaxds.analysis.raters import RaterFigures
 from jaxds.data import Annotations
-from jaxds.fitting.result import Result
+from jaxds.fitting.result import Fit
 from jaxds.io.read.ratings import as_numbers
 from jaxds.notes import actions as reasons
 
@@ -17,13 +17,13 @@ SPREADS = 2  # a task's interval reaches so many to either side
 _BIAS, _NOISE, _SLOPE = 0.5, 1.5, 0.5
 
 
-def reaches(result: Result) -> np.ndarray:
+def reaches(result: Fit) -> np.ndarray:
     """Half the width of each task's interval, on a scale."""
     values = np.array(result.data.classes, float)
     return SPREADS * expected_ratings(values, result.probabilities)["rating_spread"]
 
 
-def are_wide(result: Result) -> np.ndarray:
+def are_wide(result: Fit) -> np.ndarray:
     """Which tasks have an interval that is wider than half of the scale."""
     return 2 * reaches(result) > np.ptp(np.array(result.data.classes, float)) / 2
 

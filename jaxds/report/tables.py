@@ -10,12 +10,12 @@ from jaxds.analysis.interval import Interval
 from jaxds.analysis.own_columns import own_columns
 from jaxds.data import Annotations, Names, PackedNames, take_names
 from jaxds.fitting.costs import cheapest
-from jaxds.fitting.result import Result
+from jaxds.fitting.result import Fit
 from jaxds.io.read.columns import usual
 from jaxds.io.read.names import CHANGED, FORMULA, column_key
 
 
-def labels_table(result: Result) -> pl.DataFrame:
+def labels_table(result: Fit) -> pl.DataFrame:
     """One row a task: its label, the confidence and each class's probability."""
     data = result.data
     known = pl.Series(result.positions >= 0)
@@ -38,7 +38,7 @@ def labels_table(result: Result) -> pl.DataFrame:
     return table.with_columns(accepted=result.accepted) if "accept" in result.options else table
 
 
-def outcomes_table(result: Result, outcomes: np.ndarray, grades: np.ndarray | None) -> pl.DataFrame:
+def outcomes_table(result: Fit, outcomes: np.ndarray, grades: np.ndarray | None) -> pl.DataFrame:
     """One row a task: its corrected outcomes, and what a regression may explain them by."""
     data, table = result.data, {"task": as_text(result.data.tasks), "known": result.is_gold}
     table |= {f"z_{name}": column for name, column in zip(data.classes, outcomes.T, strict=True)}
@@ -112,7 +112,7 @@ def csv_to_fill_in(table: pl.DataFrame, tasks: Names) -> bytes:
     return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
 
-def with_own_columns(table: pl.DataFrame, result: Result, unit: str) -> pl.DataFrame:
+def with_own_columns(table: pl.DataFrame, result: Fit, unit: str) -> pl.DataFrame:
     """Add the model's own figures of each "worker" or "task". A name in use gets a prefix."""
     return table.with_columns(
         pl.Series("model_" * (name in table.columns) + name, x, nan_to_null=True)
@@ -126,7 +126,7 @@ def agreement_table(measures: Mapping[str, Interval]) -> pl.DataFrame:
     return pl.DataFrame([(name, *x[:3]) for name, x in measures.items()], schema, orient="row")
 
 
-def confusion_table(result: Result) -> pl.DataFrame:
+def confusion_table(result: Fit) -> pl.DataFrame:
     """One row a worker and true class: the probability of each answer."""
     data = result.data
     _, workers, classes = data.shape

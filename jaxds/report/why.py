@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 
 from jaxds.analysis.explanation import SHARE, Explanation
-from jaxds.fitting.result import Result
+from jaxds.fitting.result import Fit
 from jaxds.report.tables import pick
 
 
-def answers_table(result: Result, found: Explanation) -> pl.DataFrame:
+def answers_table(result: Fit, found: Explanation) -> pl.DataFrame:
     """One row an answer. A task's weights and its `other_terms` add up to its `total`."""
     data, rows = result.data, found.rows
     table = {
@@ -28,7 +28,7 @@ def strongest_first(answers: pl.DataFrame) -> pl.DataFrame:
     return answers.sort("weight", descending=True, maintain_order=True)
 
 
-def terms_table(result: Result, task: int, found: Explanation) -> pl.DataFrame:
+def terms_table(result: Fit, task: int, found: Explanation) -> pl.DataFrame:
     """One row for each term of one task, in the order in which the method adds them."""
     terms = {name: x[0] for name, x in found.terms.items() if x[0] or name == SHARE}
     others = pl.DataFrame({"term": list(terms), "weight": np.array(list(terms.values()))})

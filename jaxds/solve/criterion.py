@@ -28,9 +28,9 @@ from jaxds.notes import refusals
 from jaxds.solve.descent import curvature_scale, default_tolerance, descend, find_optimiser
 from jaxds.solve.fixed_point import interior, steps_to_record, tolerance
 from jaxds.solve.implicit import differentiate
-from jaxds.solve.loop import MAX_STEPS, Solver, Statistics, Stopping
+from jaxds.solve.loop import MAX_STEPS, Solver, Statistics, Stopping, as_solution
 from jaxds.solve.optimisers import ROOTS, optimise
-from jaxds.solve.solution import Solution, with_history
+from jaxds.solve.solution import Solution
 
 Loss = Callable[[Any], ArrayLike]
 
@@ -113,10 +113,8 @@ def _on_simplices(loss: Loss, solver: Solver, stopping: Stopping, start: Params)
     frozen: Statistics = lambda params: jax.lax.stop_gradient(statistics(params))  # noqa: E731
     found, history = solver(frozen, start, stopping)
     params = differentiate(statistics, found.params, found.counts, singular=True)
-    solution = Solution(params, found.residual <= stopping.tol, found.steps, found.residual)
-    return with_history(
-        solution, history and history._replace(objective=history.objective - offset)
-    )
+    history = history and history._replace(objective=history.objective - offset)
+    return as_solution((found, history), params, stopping)
 
 
 def _slope(loss: Loss, params: Params) -> tuple[Array, Params]:

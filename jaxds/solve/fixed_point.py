@@ -25,7 +25,7 @@ from jaxds.errors import InputError
 from jaxds.model.params import Params, normalise
 from jaxds.notes.refusals import HISTORY_NEEDS_A_LENGTH
 from jaxds.solve.loop import Solver, Statistics, Stopping, as_solution, distance
-from jaxds.solve.solution import History, Solution, with_history
+from jaxds.solve.solution import History, Solution
 
 # A multiplicative update cannot leave zero, so a start is moved this far inside the simplex.
 _START_FLOOR = 1e-6
@@ -77,8 +77,7 @@ def unrolled(
     empty = History(*xp.zeros((2, steps), start.prior.dtype)) if recorded else None
     params, history = repeat(step, (start, empty), steps)
     residual = measure(params).residual
-    solution = Solution(params, residual <= tolerance(tol, start), xp.asarray(steps), residual)
-    return with_history(solution, history)
+    return Solution(params, residual <= tolerance(tol, start), xp.asarray(steps), residual, history)
 
 
 def steps_to_record(history: bool, max_steps: ArrayLike) -> int:

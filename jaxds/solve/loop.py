@@ -16,7 +16,7 @@ from jaxds._numerics.backend import (
 )
 from jaxds._numerics.trees import leaves
 from jaxds.model.params import Params, normalise
-from jaxds.solve.solution import History, Solution, with_history
+from jaxds.solve.solution import History, Solution
 
 State = TypeVar("State")
 Statistics = Callable[[Params], tuple[Array, Params]]
@@ -97,7 +97,7 @@ def as_solution(outcome: Outcome, params: Any, stopping: Stopping) -> Solution:
     """How the loop ended, with `params` for the point that it found."""
     found, history = outcome
     converged = found.residual <= stopping.tol
-    return with_history(Solution(params, converged, found.steps, found.residual), history)
+    return Solution(params, converged, found.steps, found.residual, history)
 
 
 def loss(statistics: Statistics, logs: Params) -> tuple[Array, tuple[Array, Params]]:

@@ -13,17 +13,14 @@ from typing import Any
 
 import polars as pl
 
+from jaxds._numerics.backend import on_numpy
 from jaxds._numerics.memory import release_memory
-from jaxds.analysis.own_columns import rating_values
-from jaxds.checks.flags import describe_flags
-from jaxds.checks.overlap import identifiability_warnings
+from jaxds.api.result import Model, Result
 from jaxds.data import Names
 from jaxds.errors import InputError, warn
-from jaxds.fitting.gold_draw import judge_gold
-from jaxds.fitting.methods import find_method
-from jaxds.fitting.own import method_name
-from jaxds.fitting.running import run_method
-from jaxds.fitting.saved import Model
+from jaxds.fitting.checking import checked_fit, describe_counting, with_findings
+from jaxds.fitting.methods import Method
+from jaxds.fitting.own import as_method
 from jaxds.io.files import OutputFolder, nearest_existing
 from jaxds.io.paths import expand
 from jaxds.io.read import make_options, match_names
@@ -32,8 +29,6 @@ from jaxds.io.read.gold import Gold, read_named_gold
 from jaxds.io.read.options import Options
 from jaxds.io.scratch import scratch_folder
 from jaxds.model.crowd import Crowd
-from jaxds.notes import Note
-from jaxds.notes import fitting as notes
 from jaxds.notes.known import gold_without_tasks
 from jaxds.notes.output import formulas_in_streamed_csv
 from jaxds.notes.phrases import SHOWN_NAMES, count, listing
@@ -52,6 +47,7 @@ from jaxds.stream.sources import is_dask_frame, open_files, open_frame
 from jaxds.stream.spill import spilling, store
 
 
+@on_numpy()
 def fit_stream(
     source: Any,
     out: str | os.PathLike[str],
@@ -99,10 +95,9 @@ def fit_stream(
         scheduler = current_client()
     fitting = {name: options.pop(name) for name in OPTIONS & options.keys()}
     places = {"scheduler": scheduler, "spill": spill, "out": folder}
-    name = method_name(method, {})
-    with run(source, make_options(**options), name, fitting, truth, **places) as done:
+    with run(source, make_options(**options), as_method(method), fitting, truth, **places) as done:
         save(done, target, parquet)
-    warn(done.result.warnings)
+    warn(done.result.warnings, depth=2)
     return done.result
 
 
@@ -110,7 +105,7 @@ def fit_stream(
 def run(
     source: Any,
     reading: Options,
-    method: str,
+    method: Method,
     fitting: dict[str, Any],
     truth: Any,
     scheduler: Any,
@@ -127,7 +122,7 @@ def run(
     if held := reading.keywords().keys() & {"by", "cluster", "keep_columns"}:
         raise CannotStream(f"--{min(held).replace('_', '-')} cannot be streamed")
     ordered = bool(given.get("ordered"))
-    ratings = reading.ratings or (ordered and method == "auto")
+    ratings = reading.ratings or (ordered and method.name == "auto")
     reading = replace(reading, ordered=ordered, ratings=ratings)
     for known in (given.get("gold"), truth):  # they are read only after the long first pass
         if isinstance(known, str | os.PathLike) and known != "-":
@@ -137,32 +132,38 @@ def run(
     with _workplace(scheduler, spill, out, files.paths if files else []) as (runner, folder):
         with working("reading in parts"):
             parts = partition(files or open_frame(source, reading, runner), runner, folder)
-            gold = given.get("gold") if "gold" in find_method(method).options else None
+            gold = given.get("gold") if "gold" in method.options else None
             if gold is not None:
                 parts, given["gold"] = _with_gold(parts, gold)
             if truth is not None:
                 parts = _with_known(
                     parts, *read_named_gold(truth, parts.sample.data, True), "truth"
                 )
-        given, about_gold = judge_gold(parts.sample.data, method, given)
         with working(f"fitting {parts.labels:,} labels"):
-            sample = run_method(method, parts.sample.data, given, parts)
-            model = Model.without_tasks(sample, parts.given)
+            sample = checked_fit(method, parts.sample.data, given, parts)
         release_memory()
         with working(f"labelling {parts.tasks:,} tasks"):
-            labels = label(parts, model.params, model.rule, rating_values(sample))
+            labels = label(parts, sample)
         if truth is not None and labels.scores is None:
             raise InputError("every task of --truth is also gold, which leaves none to score")
         with working("judging the workers"):
-            judged = judge(parts, model.params)
-        remarks = *parts.names.notes, *_notes(parts, labels), *sample.notes
-        warnings = *parts.names.warnings, *_warnings(parts, labels), *about_gold, *sample.warnings
-        few_labels, flagged = describe_flags(model.workers, judged.flags)
-        remarks, warnings = (*remarks, *few_labels), (*warnings, *flagged)
-        report = StreamReport(replace(sample, notes=remarks, warnings=warnings), parts, judged)
+            judged = judge(parts, sample.params)
+        counting = describe_counting(parts.names.repeats, parts.repeated, labels.tied)
+        is_sample = len(sample.data) < parts.labels
+        sample = with_findings(sample, sample.data, judged.flags, counting, is_sample)
+        notes, warnings = _remarks(parts, labels)
+        sample = replace(sample, notes=sample.notes + notes, warnings=sample.warnings + warnings)
+        sample = Result.of(sample)
+        report = StreamReport(sample, parts, judged)
         result = StreamResult(
-            *(model, _counts(parts), parts.labels, parts.tasks, sample.steps),
-            *(report.agreement, labels.scores, remarks, warnings, sample),
+            *(
+                Model.of(sample, parts.given),
+                _counts(parts),
+                parts.labels,
+                parts.tasks,
+                sample.steps,
+            ),
+            *(report.agreement, labels.scores, sample.notes, sample.warnings, sample),
         )
         yield Finished(result, labels, report)
 
@@ -228,27 +229,13 @@ def _counts(parts: Partitions) -> Counts | None:
     )
 
 
-def _notes(parts: Partitions, labels: Labels) -> list[str]:
-    remarks: list[str] = []
-    if parts.repeated:
-        remarks.append(notes.repeated_answers(parts.repeated, parts.names.repeats))
-    if labels.tied:
-        remarks.append(notes.tied_tasks(labels.tied))
-    if parts.gold_tasks:
-        remarks.append(notes.known_tasks(parts.gold_tasks))
+def _remarks(parts: Partitions, labels: Labels) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The notes and the warnings that only a stream has."""
+    notes, names = [], parts.names
     if labels.unscored:
         left_out = count(labels.unscored, "task")
-        remarks.append(f"only tasks that are not gold are scored: {left_out} left out")
+        notes.append(f"only tasks that are not gold are scored: {left_out} left out")
     if (drawn := len(parts.sample.data.tasks)) < parts.tasks:
-        remarks.append(notes.agreement_of_sample(drawn))
-    return remarks
-
-
-def _warnings(parts: Partitions, labels: Labels) -> list[Note]:
-    names, sample = parts.names, parts.sample.data
-    warnings = identifiability_warnings(sample) if len(sample) else []
-    if len(sample) < parts.labels:
-        warnings = [notes.in_sample(len(sample.tasks), warning) for warning in warnings]
-    if formulas := [*formula_names([*names.classes, *names.workers]), *labels.formulas]:
-        warnings.append(formulas_in_streamed_csv(formulas[0]))
-    return warnings
+        notes.append(f"the agreement is that of a sample of {count(drawn, 'task')}")
+    formulas = [*formula_names([*names.classes, *names.workers]), *labels.formulas]
+    return tuple(notes), tuple(map(formulas_in_streamed_csv, formulas[:1]))

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jaxds._numerics.backend import on_numpy, tree_map
+from jaxds._numerics.backend import Shell, tree_map
+from jaxds.api.result import Model
 from jaxds.data import REPEATS, Annotations, Names, repeat_rule, response_index, votes_given
 from jaxds.errors import InputError, warn
+from jaxds.fitting.methods import METHODS
 from jaxds.fitting.running import run_method
-from jaxds.fitting.saved import Model
 from jaxds.io import archive
 from jaxds.io.files import write_file
 from jaxds.io.read import inherited_repeats, match_names, read
@@ -32,7 +33,7 @@ _METHODS = "spa-kl", "spa"  # those that need nothing but the moments
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Counts:
+class Counts(Shell):
     """All that `spa` and `spa-kl` need of some tasks, in float64. It holds no task.
 
     So it cannot tell when a task comes twice: give all answers to a task in one batch.
@@ -48,9 +49,7 @@ class Counts:
     @classmethod
     def of(cls, source: Any, **reading: Any) -> Counts:
         """Count labels. `source` and the keywords are those of `jaxds.read`."""
-        data = read(source, **reading)
-        with on_numpy():
-            moments = cooccurrence(data)
+        moments = cooccurrence(data := read(source, **reading))
         given, tasks = votes_given(data), int(data.answered().sum())
         return cls(data.workers, data.classes, moments, given, tasks, repeat_rule(data.repeats))
 
@@ -86,9 +85,11 @@ class Counts:
             raise InputError(f"counts can be fitted by {' or '.join(_METHODS)}, not {method!r}")
         if options.get("gold") is not None:
             raise InputError("counts hold no task, so they cannot be fitted with gold")
-        result = run_method(method, self.names, check_options(method, options), self)
-        warn(result.warnings)
-        return Model.without_tasks(result, self.given)
+        result = run_method(
+            METHODS[method], self.names, check_options(METHODS[method], options), self
+        )
+        warn(result.warnings, depth=2)
+        return Model.of(result, self.given)
 
     @property
     def names(self) -> Annotations:
@@ -118,14 +119,8 @@ class Counts:
         Raises:
             InputError: The file is missing, damaged, of another kind, or from a newer release.
         """
-        try:
-            return _assemble(*archive.read_archive(Path(path), archive.COUNTS))
-        except InputError:
-            raise
-        except archive.DAMAGE as error:
-            raise InputError(
-                f"{path} is truncated or damaged ({error}): copy it again, or count anew"
-            ) from error
+        with archive.opened(Path(path), archive.COUNTS, "count") as content:
+            return _assemble(*content)
 
     def __repr__(self) -> str:
         sizes = (self.tasks, "task"), (len(self.workers), "worker"), (len(self.classes), "class")

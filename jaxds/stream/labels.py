@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from jaxds.analysis.own_columns import expected_ratings
+from jaxds.analysis.own_columns import expected_ratings, rating_values
 from jaxds.checks.agreement import vote_shares
 from jaxds.checks.scores import Scores, leaders, score
-from jaxds.model.params import Params
-from jaxds.model.rules import Rule
+from jaxds.estimators.calibration import Calibration
+from jaxds.fitting.result import Fit
+from jaxds.model.crowd import Crowd
 from jaxds.report.tables import as_text, csv_part, formula_names
 from jaxds.stream.partition import Partition
 from jaxds.stream.partitions import Partitions, rows_at_a_time
@@ -63,11 +64,11 @@ class Labels:
         return parts.runner.map(write, self.groups)
 
 
-def label(parts: Partitions, params: Params, rule: Rule, values: np.ndarray | None) -> Labels:
-    """Apply a rule to every partition."""
-    done = list(parts.map(partial(_label, params, rule, parts.folder)))
+def label(parts: Partitions, result: Fit) -> Labels:
+    """Apply a result's model to every partition."""
+    done = list(parts.map(partial(_label, result.crowd, result.calibration, parts.folder)))
     # So many rows of the input start no more tasks, whose rows as text are wider than a label's.
-    span = rows_at_a_time(len(params.prior)) // 4 + 1
+    span = rows_at_a_time(len(parts.names.classes)) // 4 + 1
     pieces = [Piece(part.path, scan(part.path)) for part in done]
     truth = np.concatenate([part.truth for part in done])
     probabilities = np.concatenate([part.probabilities for part in done])
@@ -79,12 +80,12 @@ def label(parts: Partitions, params: Params, rule: Rule, values: np.ndarray | No
         sum(part.unscored for part in done),
         score(probabilities, truth) if len(truth) else None,
         score(np.concatenate([part.votes for part in done]), truth) if len(truth) else None,
-        values,
+        rating_values(result),
     )
 
 
-def _label(params: Params, rule: Rule, folder: Path, part: Partition) -> _Labelled:
-    data, probabilities = part.infer(params, rule)
+def _label(crowd: Crowd, calibration: Calibration, folder: Path, part: Partition) -> _Labelled:
+    data, probabilities = part.infer(crowd, calibration)
     gold, truth, tasks = part.gold(), part.truth(), part.tasks()
     scored = (truth >= 0) & (gold < 0)
     best = leaders(probabilities)

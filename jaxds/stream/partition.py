@@ -8,13 +8,12 @@ import numpy as np
 import polars as pl
 
 from jaxds._numerics.arrays import sort_in_place
-from jaxds._numerics.backend import on_numpy
 from jaxds.data import Annotations, unnamed
+from jaxds.estimators.calibration import Calibration, probabilities
 from jaxds.io.read.build import choose_spellings
 from jaxds.io.read.coded import EMPTY
 from jaxds.io.read.names import id_key
-from jaxds.model.params import Params
-from jaxds.model.rules import Rule
+from jaxds.model.crowd import Crowd
 from jaxds.notes.phrases import SHOWN_NAMES
 from jaxds.stream.ids import id_keys
 from jaxds.stream.spill import gather, keep, scan, store
@@ -47,13 +46,13 @@ class Partition:
             data = replace(data, share=share * self.worker_weights[worker])
         return data.select(self.gold() < 0) if self.skips_gold else data
 
-    def infer(self, params: Params, rule: Rule) -> tuple[Annotations, np.ndarray]:
+    def infer(self, crowd: Crowd, calibration: Calibration) -> tuple[Annotations, np.ndarray]:
         """The labels, and each task's probabilities with the known answers fixed."""
-        with on_numpy():
-            probabilities = np.array(rule.apply(params, data := self.load()))
+        data = self.load()
+        beliefs = np.array(probabilities(crowd, calibration, data))
         gold = self.gold()
-        probabilities[gold >= 0] = gold[gold >= 0, None] == np.arange(self.shape[2])
-        return data, probabilities
+        beliefs[gold >= 0] = gold[gold >= 0, None] == np.arange(self.shape[2])
+        return data, beliefs
 
     def tasks(self) -> pl.DataFrame:
         """Each task's name, as text or as an integer, and its first row."""

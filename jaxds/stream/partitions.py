@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from jaxds._numerics.backend import ArrayLike, on_numpy, tree_map
+from jaxds._numerics.backend import ArrayLike, Shell, tree_map
 from jaxds._numerics.memory import release_memory
 from jaxds._numerics.threads import add_up
 from jaxds.data import Annotations
@@ -26,7 +26,7 @@ from jaxds.estimators.crowd import (
     require_dawid_skene,
 )
 from jaxds.estimators.em import maximise
-from jaxds.estimators.source import InMemory
+from jaxds.estimators.source import InMemory, count_block
 from jaxds.io.read.build import tidied_names, without_answers
 from jaxds.model.crowd import Crowd, flatten
 from jaxds.model.likelihood import expected_counts
@@ -49,8 +49,8 @@ _SAMPLE_SEED = 1  # another than that of the hash which chose the partitions
 
 
 @dataclass(frozen=True, eq=False)
-class Partitions:
-    """The `Source` that a streamed method fits."""
+class Partitions(Shell):
+    """The `Source` that a streamed method fits. Passes over files cannot be compiled."""
 
     parts: Sequence[Partition]
     runner: Runner
@@ -88,6 +88,10 @@ class Partitions:
         """`tally_votes` of all labels."""
         return self.sum(partial(tally_votes, sharpness=sharpness))
 
+    def count(self, beliefs: Callable[..., Any]) -> Params:
+        """The labels counted against these beliefs."""
+        return self.sum(partial(count_block, beliefs))
+
     @cached_property
     def moments(self) -> Moments:
         """`cooccurrence` of all labels."""
@@ -101,12 +105,8 @@ class Partitions:
 
     def fit_em(self, start: Params, target: Params | None = None, **settings: Any) -> Solution:
         """The usual accelerated loop, in which an E-step is a pass over the files."""
-        with on_numpy():  # reading files cannot be compiled
-            return maximise(
-                self._expect,
-                *tree_map(np.asarray, (start, target or vote_params(self.votes()))),
-                **settings,
-            )
+        arrays = tree_map(np.asarray, (start, target or vote_params(self.votes())))
+        return maximise(self._expect, *arrays, **settings)
 
     def fit_crowd(
         self, crowd: Crowd, criterion: str, known: Params | None, *settings: Any
@@ -116,11 +116,10 @@ class Partitions:
             labels = Labels(self.names, None, None, None, self.moments)
             return fit_labels(labels, crowd, known, *settings)
         require_dawid_skene(crowd, self.names, "streaming")
-        with on_numpy():
-            start = flatten(crowd)
-            found = Objective(start, self.names, on_matrices(self._expect), known)
-            solution = found.maximise_in_numpy(*settings)
-            return solution._replace(params=start.at(solution.params))
+        start = flatten(crowd)
+        objective = Objective(start, self.names, on_matrices(self._expect), known)
+        solution = objective.maximise_in_numpy(*settings)
+        return solution._replace(params=start.at(solution.params))
 
     def _expect(self, params: Params) -> tuple[Any, Params]:
         return self.sum(partial(expected_counts, params))
@@ -208,8 +207,7 @@ def _task_notes(found: list[Census]) -> list[str]:
 
 
 def _evaluate(function: Callable[[Annotations], Any], part: Partition) -> Any:
-    with on_numpy():
-        return function(part.load())
+    return function(part.load())
 
 
 def _sum_pairs(labels: int, parts: Sequence[Partition]) -> sparse.csr_array:

@@ -6,15 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxds._numerics.backend import on_numpy
 from jaxds._numerics.threads import add_up
-from jaxds.analysis.information import SMOOTHING, count_trials, models_of
-from jaxds.analysis.interval import Interval, exactly, spanning
-from jaxds.fitting.known import has_random_gold
-from jaxds.fitting.record import stack_flags
-from jaxds.fitting.result import Result
+from jaxds.analysis.information import SMOOTHING, count_trials
+from jaxds.analysis.interval import Interval, spanning
+from jaxds.estimators.calibration import Calibration
+from jaxds.fitting.methods import Method
+from jaxds.fitting.result import Fit
+from jaxds.model.crowd import Crowd
 from jaxds.model.params import Params
-from jaxds.model.rules import Rule
 from jaxds.notes.output import report_of_sample
 from jaxds.notes.phrases import count
 from jaxds.report import Report
@@ -23,7 +22,6 @@ from jaxds.stream.flags import Judged
 from jaxds.stream.partition import Partition
 from jaxds.stream.partitions import Partitions
 
-_LEVEL = 0.95
 _WELL_SEEN = 50  # labels in the sample from which its curvature is trusted for a worker
 _TOL, _MAX_STEPS = 0.05, 100  # of the likelihood's fit; the first over √(a worker's labels)
 
@@ -40,14 +38,14 @@ class StreamReport(Report):
 
     typed = ()  # the other commands hold all labels in memory
 
-    def __init__(self, result: Result, parts: Partitions, judged: Judged) -> None:
+    def __init__(self, result: Fit, parts: Partitions, judged: Judged) -> None:
         super().__init__(result)
         self._parts, self._judged = parts, judged
         self._seen = self.data.load
         self._rare = self._seen < np.minimum(_WELL_SEEN, parts.load)
         if len(self.data) < parts.labels:
             self.sampled = f"a sample of {count(len(self.data.tasks), 'task')}"
-            note = report_of_sample(self.sampled, has_random_gold(result))
+            note = report_of_sample(self.sampled, result.has_random_gold)
             self.result = replace(result, notes=(*result.notes, note))
 
     def describe(self) -> str:
@@ -66,18 +64,13 @@ class StreamReport(Report):
         return Answered.of(self._sums.answers)
 
     @cached_property
-    def flags(self) -> np.ndarray:
-        return stack_flags(self._judged.flags, self.copies)
-
-    @cached_property
-    def intervals(self) -> tuple[Interval, Interval]:
-        accuracy, shares = super().intervals
-        if self.gold is None or not self.sampled:
-            return accuracy, shares
+    def accuracy(self) -> Interval:
+        accuracy = super().accuracy
+        if self.gold is None or not self.sampled or self.result.corrected:
+            return accuracy
         # The mean probability of a worker's answers is what known answers would correct.
-        estimate = np.where(self._rare, self._sums.right / self.load.clip(1), accuracy.estimate)
-        low, high = np.minimum(accuracy.low, estimate), np.maximum(accuracy.high, estimate)
-        return accuracy._replace(estimate=estimate, low=low, high=high), shares
+        inferred = self._sums.right / self.load.clip(1)
+        return accuracy.around(np.where(self._rare, inferred, accuracy.estimate))
 
     @cached_property
     def model_intervals(self) -> tuple[Interval, Interval]:
@@ -85,19 +78,14 @@ class StreamReport(Report):
         accuracy, prior = super().model_intervals
         if not self.sampled:
             return accuracy, prior
-        result, parts, (labels, tasks) = self.result, self._parts, self._sums.trials
-        own, fitted, pool = result.params, self._likelihood_fit(), models_of(result)
-        seen, rare = self._seen, self._rare
-        variance = np.where(rare, 0, accuracy.standard_error**2 * seen / parts.load.clip(1))
-        trials = np.where(rare, np.minimum(labels, self._judged.effective_labels), labels)
-        counted = result.rule.per_worker.get("worker_weights", 1) > 0
-        others = [fitted.accuracy, *(np.where(counted, x.accuracy, own.accuracy) for x in pool)]
-        accuracy = spanning(own.accuracy, others, variance, trials, _LEVEL)
-        if "prior" in result.options:
-            return accuracy, exactly(own.prior)
-        variance = prior.standard_error**2 * len(self.data.tasks) / parts.tasks
-        priors = (model.prior for model in (fitted, *pool))
-        return accuracy, spanning(own.prior, priors, variance, tasks, _LEVEL)
+        parts, (labels, tasks), fitted = self._parts, self._sums.trials, self._likelihood_fit()
+        variance = accuracy.standard_error**2 * self._seen / parts.load.clip(1) * ~self._rare
+        trials = np.where(self._rare, np.minimum(labels, self._judged.effective_labels), labels)
+        of_prior = prior.standard_error**2 * len(self.data.tasks) / parts.tasks
+        return (
+            spanning(accuracy.estimate, [fitted.accuracy], variance, trials, self.level),
+            spanning(prior.estimate, [fitted.prior], of_prior, tasks, self.level),
+        )
 
     def _likelihood_fit(self) -> Params:
         """EM on all labels, as the method's bias does not shrink with the intervals."""
@@ -105,17 +93,17 @@ class StreamReport(Report):
         source = parts.weighted(weights) if (weights < 1).any() else parts
         settings: dict[str, Any] = {"smoothing": SMOOTHING, "prior": result.options.get("prior")}
         settings |= {"tol": _TOL / np.sqrt(parts.load.max()), "max_steps": _MAX_STEPS}
-        with on_numpy():
-            return source.fit_em(result.params, **settings).params
+        return source.fit_em(result.params, **settings).params
 
     @cached_property
     def _sums(self) -> _Sums:
-        return add_up(self._parts.map(partial(_sum_up, self.result.params, self.result.rule)))
+        model = self.result.crowd, self.result.calibration
+        return add_up(self._parts.map(partial(_sum_up, *model)))
 
 
-def _sum_up(params: Params, rule: Rule, part: Partition) -> _Sums:
-    data, probabilities = part.infer(params, rule)
-    result = Result(data, "", {}, probabilities, params, rule, True, 0, (), ())
+def _sum_up(crowd: Crowd, calibration: Calibration, part: Partition) -> _Sums:
+    data, probabilities = part.infer(crowd, calibration)
+    result = Fit(data, Method("", ""), {}, crowd, calibration, probabilities)
     answers = count_answered(data, None, result.positions)
     right = np.bincount(data.worker, probabilities[data.task, data.answer], len(data.workers))
     return _Sums(Findings(result).totals, answers, right, count_trials(data))

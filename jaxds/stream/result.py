@@ -1,15 +1,14 @@
 """What a streamed fit leaves: a model in memory, and files."""
 
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from jaxds.api.result import Model, Result
 from jaxds.checks.agreement import Agreement
 from jaxds.checks.scores import Scores
-from jaxds.fitting.result import Result
-from jaxds.fitting.saved import Model
 from jaxds.io.files import OutputFolder, Writer
 from jaxds.notes.output import sheet_left_out
 from jaxds.report.files import FILES, fit_files
@@ -63,7 +62,6 @@ def save(done: Finished, out: OutputFolder, parquet: bool) -> list[str]:
     """Write all files or none. Return notes on what they leave out."""
     result, labels, report = done
     names = file_names(parquet)
-    model = replace(result.model, record=result.model.track_record()._replace(flags=report.flags))
     sheets, notes = list(SHEETS), report.result.notes
     if report.sampled:
         sheets, notes = (
@@ -71,7 +69,7 @@ def save(done: Finished, out: OutputFolder, parquet: bool) -> list[str]:
             (*notes, sheet_left_out("labels", names[0])),
         )
     facts = {"streamed": True, "tasks": result.tasks, "labels": result.labels, "notes": notes}
-    files, left_out = fit_files(report, result.scores, model, sheets, **facts)
+    files, left_out = fit_files(report, result.scores, result.model, sheets, **facts)
     tables: dict[str, Writer] = {
         names[0]: partial(_write_parquet if parquet else _write_csv, labels),
         "workers.csv": report.table("workers").write_csv,

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
+from jaxds._numerics.backend import on_numpy
+
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 _THREADS = 2  # each holds a block or a partition, and Polars spreads its share over all cores
@@ -25,7 +27,7 @@ class Runner:
         """The outcomes in order. Items are drawn only a little ahead of them."""
         pending: deque[Any] = deque()
         for item in items:
-            pending.append(self._submit(partial(function, item)))
+            pending.append(self._submit(partial(_run, function, item)))
             if len(pending) > self._ahead:
                 yield self._outcome(pending.popleft())
         while pending:
@@ -39,6 +41,12 @@ class Runner:
 
     def _outcome(self, future: Any) -> Any:
         return future.result()
+
+
+@on_numpy()
+def _run(function: Callable[[Item], Outcome], item: Item) -> Outcome:
+    """Another thread or process does not inherit the caller's backend."""
+    return function(item)
 
 
 @contextmanager

@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 import optax
 import pytest
+from jaxds.model.rules import RULES, Rule
 
 import jaxds
 from jaxds.fitting import api
-from jaxds.model.rules import RULES, Rule
 
 VERSION_1 = Path(__file__).parent / "fixtures" / "version-1.jaxds"
 # What that file holds: (worker, answer, truth), for ann and 7, who gave 30 and 10 labels.

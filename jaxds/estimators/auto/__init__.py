@@ -1,5 +1,5 @@
-"""The default method: MultiSPA and the KL fit, pooled and always tempered.
+"""The default method: the geometric mean of MultiSPA and the KL fit, always tempered.
 
-`plan` chooses another model where the labels plainly show that the pairs would mislead. `run` fits
-the models, and `calibration` corrects them by known answers. `model.pooling` has the formula.
+`plan` chooses another model where the labels plainly show that the pairs would mislead, `run` fits
+it, and `known` corrects it by known answers. `estimators.calibration` has the tempering.
 """

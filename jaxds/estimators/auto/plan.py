@@ -1,10 +1,10 @@
-"""The choices of `auto`: which workers count, and which models are fitted."""
+"""The choices of `auto`: which workers count, and which model is fitted."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxds._numerics.backend import on_numpy, tree_map
+from jaxds._numerics.backend import tree_map
 from jaxds.checks import design
 from jaxds.checks.copies import find_copies
 from jaxds.checks.flags import losing_camp
@@ -18,7 +18,9 @@ from jaxds.model.params import Params
 from jaxds.moments.cells import count_pairs
 from jaxds.notes import auto as notes
 
-PAIRS, EM, COINS, GRADES, RULES = ("spa", "kl"), ("em",), ("one-coin",), ("ordinal",), ("rules",)
+# The models, as a note names them.
+PAIRS, EM, COINS = "MultiSPA and the KL fit", "EM", "one accuracy a worker"
+GRADES, RULES = "the model of ordered grades", "the rules' weights"
 _MOST_WORK = 60_000_000  # cells times classes up to which the pairs are worth their time
 _LEAST_MARGIN = 0.1
 
@@ -26,60 +28,58 @@ _LEAST_MARGIN = 0.1
 class Plan(NamedTuple):
     """What `auto` decided. Derivatives in the weights of labels and tasks hold it fixed."""
 
-    models: tuple[str, ...]
+    model: str
     worker_weights: np.ndarray
-    order: np.ndarray  # the crowd's name for each class, which known answers may overrule
+    order: Any = None  # the crowd's name for each class, where known answers show another
     wide: bool = False  # whether matrices cannot be afforded
     follows_vote: bool = False
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
 
-@on_numpy()
 def make_plan(data: Annotations, labels: int, ordered: bool, history: Any) -> Plan:
     """From the labels alone. `data` may be a sample of so many `labels`."""
     part, (_, workers, classes) = sample(data), data.shape
     if are_rules(part):
-        return Plan(RULES, np.ones(workers), np.arange(classes), notes=(notes.rules(),))
+        return Plan(RULES, np.ones(workers), notes=(notes.rules(),))
     weights = find_copies(data).weights * ~constant_workers(part)
     counts = weights > 0
     obstacle = None if history and history.covers_most else design.obstacle(part, counts)
-    told, warnings = [], [*find_copies(data).warnings]
+    remarks, warnings = [], [*find_copies(data).warnings]
     cells = min(count_pairs(data) * labels / len(data), (workers * classes) ** 2 / 2)
 
-    models: tuple[str, ...] = PAIRS
+    model = PAIRS
     if wide := needs_no_matrices(data, ordered, history):
-        models, warnings = COINS, [*warnings, notes.too_many_classes(labels, classes)]
+        model, warnings = COINS, [*warnings, notes.too_many_classes(labels, classes)]
     elif (effect := design.assignment_effect(part)) > design.SORTED:
-        models, warnings = COINS, [*warnings, notes.tasks_sorted_by_class(effect)]
+        model, warnings = COINS, [*warnings, notes.tasks_sorted_by_class(effect)]
     elif ordered:
-        models = GRADES
+        model = GRADES
     elif (settlers := design.settlers(part)) is not None:
-        models, told = EM, [notes.asked_on_disagreement([data.workers[x] for x in settlers])]
+        model, remarks = EM, [notes.asked_on_disagreement([data.workers[x] for x in settlers])]
     elif obstacle or cells * classes > _MOST_WORK or design.has_one_common_class(part, counts):
-        models = EM
+        model = EM
     known = labels + (history.labels.sum() if history else 0)
-    if models in (PAIRS, EM) and known < (parameters := workers * classes * (classes - 1)):
+    if model in (PAIRS, EM) and known < (parameters := workers * classes * (classes - 1)):
         warnings.append(notes.too_few_labels(labels, parameters))
-    told += [notes.chosen_on_sample(len(part))] if len(part) < labels else []
+    remarks += [notes.chosen_on_sample(len(part))] if len(part) < labels else []
     # Where nothing checks the workers, what else is known of the tasks still can.
     follows_vote = bool(obstacle) and not design.has_informative_evidence(part)
     warnings += [notes.nothing_to_learn(obstacle)] if obstacle and follows_vote else []
-    return Plan(models, weights, np.arange(classes), wide, follows_vote, (*told,), (*warnings,))
+    return Plan(model, weights, None, wide, follows_vote, (*remarks,), (*warnings,))
 
 
-@on_numpy()
 def revise(plan: Plan, data: Annotations, params: Params, gold: np.ndarray | None) -> Plan:
     """What only a first fit can show. The plan itself is returned if that is nothing."""
     part, params = sample(data), tree_map(np.asarray, params)
-    if plan.models == RULES or plan.follows_vote:
+    if plan.model == RULES or plan.follows_vote:
         return plan
-    if plan.models != COINS and (camp := losing_camp(part, params, data, gold)).any():
+    if plan.model != COINS and (camp := losing_camp(part, params, data, gold)).any():
         return plan._replace(worker_weights=plan.worker_weights * ~camp)
-    lacks_margin = plan.models == EM and least_margin(params, part.load) < _LEAST_MARGIN
+    lacks_margin = plan.model == EM and least_margin(params, part.load) < _LEAST_MARGIN
     if lacks_margin and design.has_one_common_class(part, plan.worker_weights > 0):
-        return plan._replace(models=COINS, notes=(*plan.notes, notes.class_without_support()))
+        return plan._replace(model=COINS, notes=(*plan.notes, notes.class_without_support()))
     if gold is None or plan.wide:
         return plan
     order = np.asarray(known_order(params, data, gold))
-    return plan if (order == plan.order).all() else plan._replace(order=order)
+    return plan if (order == np.arange(len(order))).all() else plan._replace(order=order)

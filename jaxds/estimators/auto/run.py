@@ -1,4 +1,4 @@
-"""Fit the models of a plan, and make one rule and one set of parameters of them."""
+"""Fit the model of a plan, as one crowd and its calibration."""
 
 from contextlib import nullcontext
 from dataclasses import replace
@@ -8,30 +8,33 @@ from typing import Any
 import numpy as np
 
 from jaxds._numerics.backend import Array, on_numpy, tree_map, xp
+from jaxds.checks.agreement import vote_shares
 from jaxds.checks.design import has_informative_evidence
 from jaxds.checks.misfit import grader_discounts
 from jaxds.checks.sampling import sample
 from jaxds.data import Annotations
-from jaxds.estimators.abstaining import fit_rules, with_own_shares
-from jaxds.estimators.auto.calibration import recalibrate
+from jaxds.estimators.abstaining import fit_rules, with_label_shares
+from jaxds.estimators.auto.known import correct, known_less_inferred
 from jaxds.estimators.auto.plan import EM, GRADES, PAIRS, RULES, Plan, make_plan, revise
+from jaxds.estimators.calibration import Calibration, probabilities
+from jaxds.estimators.crowd_methods import run_grades, run_one_coin
 from jaxds.estimators.estimate import LARGE_TOL, Estimate
-from jaxds.estimators.gold import fix_known, reorder
+from jaxds.estimators.gold import reorder
 from jaxds.estimators.history import WorkerHistory
-from jaxds.estimators.one_coin import run_one_coin, shrunk_shares
-from jaxds.estimators.ordinal import run_ordinal
 from jaxds.estimators.raters import run_raters
-from jaxds.estimators.recipes import run_shrunk_em, run_spa, run_spa_kl
-from jaxds.estimators.source import InMemory, Source, as_source
-from jaxds.model.likelihood import tally
+from jaxds.estimators.recipes import run_shrunk_em, run_spa_kl
+from jaxds.estimators.source import Source, as_source
+from jaxds.estimators.spa import spa
+from jaxds.model.crowd import Crowd, implied_params
 from jaxds.model.params import Params, normalise
-from jaxds.model.rules import Rule
 from jaxds.model.votes import TRACE, pseudo_counts
-from jaxds.model.weights import Weights, weigh
-from jaxds.notes.auto import pool
+from jaxds.model.weights import Weights
+from jaxds.parts import KnownShares, OneCoin
+from jaxds.parts.matrices import as_crowd
+from jaxds.parts.one_coin import as_coins
 from jaxds.solve.loop import MAX_STEPS
 
-CORRELATION = 0.55  # the pool's ρ. From 0.4 to 0.7 it hardly matters
+CORRELATION = 0.55  # ρ of the tempering. From 0.4 to 0.7 it hardly matters
 VOTE_WEIGHT = 0.05
 EVIDENCE_VOTES = 2.0  # what a task's features, or a model's probabilities, count as
 TOL = 1e-6
@@ -46,6 +49,7 @@ def run_auto(
     *,
     start: Params | None = None,
     gold: np.ndarray | None = None,
+    gold_weights: np.ndarray | None = None,
     prior: Array | None = None,
     history: WorkerHistory | None = None,
     ordered: bool = False,
@@ -66,94 +70,123 @@ def run_auto(
     start = start if gold is None else None  # it may have the classes in another order
     fit: Any = partial(_fit, start=start, prior=prior, history=history, **options)
 
-    weighted = weights is not None or task_weights is not None
+    weighted, held_out = weights is not None or task_weights is not None, None
     with on_numpy() if weighted else nullcontext():
         first = make_plan(labels, source.labels, ordered and len(labels.classes) > 2, history)
-        fits = fit(first, plain)
-        plan = revise(first, labels, fits[-1].params, gold)
-        fits = fits if plan is first else fit(plan, plain)
-        rule, held_out = _rule(plan, fits, labels), None
-        if plan.models == GRADES:
-            discounts = grader_discounts(labels, plan.worker_weights, fits[0].params)
-            rule = rule._replace(per_worker={**rule.per_worker, "discounts": discounts})
-        if gold is not None and (known := gold >= 0).any():
-            rule, held_out = recalibrate(rule, labels.select(known), gold[known])
-    if weighted:
-        _, per_worker, shared = _rule(plan, fits := fit(plan, source), labels)
-        rule = Rule(rule.name, {**rule.per_worker, **per_worker}, {**rule.shared, **shared})
-
-    last = fits[-1]
-    params = last.params if plan.order is first.order else reorder(last.params, plan.order)
-    if plan.models == RULES:
-        params = with_own_shares(params, labels)
-    else:
-        params = _recounted(params, rule, source.sample, gold, history)
-    params = params if prior is None else params._replace(prior=xp.asarray(prior))
-    told = plan.notes if plan.follows_vote else (pool(plan.models, VOTE_WEIGHT), *plan.notes)
-    unused = last.unused + ("start",) * (start is None)
-    ending = last.converged, last.steps, told, plan.warnings
-    return Estimate(params, None, *ending, rule, held_out, unused=unused)
+        estimate = fit(first, plain)
+        plan = revise(first, labels, implied_params(estimate.crowd, labels), gold)
+        estimate = estimate if plan is first else fit(plan, plain)
+        crowd, calibration = estimate.crowd, _calibration(plan, estimate.crowd, labels)
+        if plan.model == RULES and prior is None:
+            calibration = calibration._replace(shares=crowd.truth.shares)
+            crowd = with_label_shares(crowd, labels)
+        # The fit knows nothing of a worker without weight, nor of the known answers. So that
+        # worker's matrix, or with known answers every one, is counted against the probabilities.
+        corrected = gold is not None and plan.model != RULES
+        recount = partial(_recount, plan=plan, history=history, data=labels, everyone=corrected)
+        counted_by = calibration
+        if gold is not None:
+            from_counts = partial(recount, crowd) if corrected else None
+            (crowd, calibration, counted_by), held_out = correct(
+                crowd, calibration, plain, gold, gold_weights, from_counts
+            )
+    if weighted and plan.model != RULES:  # no weight changes how often a rule fires
+        crowd = (estimate := fit(plan, source)).crowd
+    if weighted if corrected else not plan.worker_weights.all():
+        counts = source.count(partial(probabilities, crowd, counted_by))
+        if gold is not None:
+            change = known_less_inferred(crowd, counted_by, labels, gold, weights, task_weights)
+            counts = tree_map(xp.add, counts, change)
+        crowd = recount(crowd, counts)
+    notes = plan.notes if plan.follows_vote else (_describe(plan), *plan.notes)
+    ending = estimate.converged, estimate.steps, notes, plan.warnings
+    unused = estimate.unused + ("start",) * (start is None)
+    return Estimate(crowd, calibration, *ending, unused, held_out=held_out, corrected=corrected)
 
 
 def _fit(
     plan: Plan, source: Source, start: Any, prior: Any, history: Any, **options: Any
-) -> list[Estimate]:
-    """Each model of the plan, with the classes in the crowd's order. The best comes last."""
+) -> Estimate:
+    """Fit the plan's model with the classes in the crowd's order, and put them in the true one."""
     if (plan.worker_weights != 1).any():  # labels without weights take a faster E-step
         source = source.weighted(plan.worker_weights)  # type: ignore[arg-type]
-    back = np.argsort(plan.order)
-    prior = None if prior is None else xp.asarray(prior)[back]
-    history = history and replace(history, counts=history.counts[..., back])
+    if plan.order is not None:
+        prior = None if prior is None else xp.asarray(prior)[np.argsort(plan.order)]
+        history = history and replace(history, counts=history.counts[..., np.argsort(plan.order)])
     data, *weights = (held := source.sample).data, held.weights, held.task_weights
-    if plan.models == RULES:  # no weight of a label or task changes how often a rule fires
-        return [Estimate(fit_rules(data, prior), unused=("start", "history", *options))]
-    if plan.models == EM:
-        return [run_shrunk_em(source, start, prior, history, **options)]
-    if plan.models == PAIRS:
-        spa = run_spa(source).params
-        kl = run_spa_kl(source, start=start or spa, prior=prior, **options)
-        fits = [Estimate(spa if prior is None else spa._replace(prior=prior)), kl]
+    if plan.model == RULES:
+        return Estimate(fit_rules(data, prior), unused=("start", "history", *options))
+    if plan.model == EM:
+        estimate, history = run_shrunk_em(source, start, prior, history, **options), None
+    elif plan.model == PAIRS:
+        algebraic = spa(source.moments)
+        estimate = run_spa_kl(source, start=start or algebraic, prior=prior, **options)
     else:  # these have few parameters, so a streamed job's sample will do
-        prior = shrunk_shares(data) if plan.wide and prior is None else prior
-        run: Any = run_ordinal if plan.models == GRADES else _run_coins
-        fits = [run(data, *weights, prior=prior, **options)._replace(unused=("start",))]
-    return [x._replace(params=history.blended_with(x.params)) if history else x for x in fits]
+        shares = _shrunk_shares(data) if plan.wide and prior is None else prior
+        run: Any = run_grades if plan.model == GRADES else _run_coins
+        estimate = run(data, *weights, prior=shares, **options)._replace(unused=("start",))
+    if plan.model != PAIRS and not history and plan.order is None:
+        return estimate
+    params = implied_params(estimate.crowd, data)
+    if plan.model == PAIRS:
+        algebraic = algebraic if prior is None else algebraic._replace(prior=prior)
+        params = normalise(tree_map(lambda a, b: xp.sqrt(a * b), algebraic, params))
+    params = history.blended_with(params) if history else params
+    params = params if plan.order is None else reorder(params, plan.order)
+    return estimate._replace(crowd=as_crowd(params, known_prior=prior is not None))
 
 
-def _rule(plan: Plan, fits: list[Estimate], data: Annotations) -> Rule:
-    """The pool of these fits."""
-    confusions, priors = zip(*(fit.params for fit in fits), strict=True)
-    each: Any = confusions[0][:, 0, 0] if plan.wide else xp.stack(confusions, axis=1)
-    per_worker = {"accuracies" if plan.wide else "confusions": each}
-    if (plan.worker_weights != 1).any():
-        per_worker["worker_weights"] = plan.worker_weights
-    shared = {
-        "priors": xp.stack(priors),
-        "model_weights": np.full(len(fits), 1 / len(fits)),
-        "correlation": CORRELATION * (plan.models != RULES),  # a rule's weight allows for it
-        "vote_weight": 1.0 if plan.follows_vote else VOTE_WEIGHT,
-        "order": plan.order,
-    }
-    shared |= {"evidence_votes": EVIDENCE_VOTES} if has_informative_evidence(data) else {}
-    return Rule("pooled", per_worker, shared)
+def _calibration(plan: Plan, crowd: Crowd, data: Annotations) -> Calibration:
+    weights, classes, discounts = plan.worker_weights, len(data.classes), None
+    if plan.model == GRADES:
+        params = implied_params(crowd, data)
+        params = params if plan.order is None else reorder(params, np.argsort(plan.order))
+        discounts = grader_discounts(data, weights, params)
+    return Calibration(
+        worker_weights=weights if (weights != 1).any() else None,
+        discounts=discounts,
+        correlation=None if plan.model == RULES else CORRELATION,  # a rule's weight allows for it
+        evidence_votes=EVIDENCE_VOTES if has_informative_evidence(data) else None,
+        vote_weight=1.0 if plan.follows_vote else VOTE_WEIGHT,
+        pseudo_votes=np.full(classes, 1 / classes),
+        order=plan.order,
+    )
 
 
-def _recounted(
-    params: Params, rule: Rule, labels: InMemory, gold: Any, history: WorkerHistory | None
-) -> Params:
-    """The models know nothing of a worker without weight, nor of the known answers.
-
-    So that worker's matrix, or with known answers all, is counted against the final probabilities.
-    """
-    silent = np.reshape(rule.per_worker.get("worker_weights", 1) == 0, (-1, 1, 1))
-    if gold is None and not silent.any():
-        return params
-    beliefs = fix_known(rule.apply(params, labels.data, labels.weights), gold)
-    beliefs = weigh(beliefs, labels.task_weights, "task")
-    answers = tally(labels.data, beliefs, labels.weights) + (history.counts if history else 0)
-    usual = xp.where(silent, answers.sum(axis=2, keepdims=True) + TRACE, params.confusion)
+def _recount(
+    crowd: Crowd, counts: Params, plan: Plan, history: Any, data: Annotations, everyone: bool
+) -> Crowd:
+    """The crowd with the matrices of these counts: all, or those of the workers without weight."""
+    silent = plan.worker_weights == 0
+    counts = history.added_to(counts) if history else counts
+    if plan.wide:
+        coins = OneCoin.from_counts(as_coins(counts.confusion), len(data.classes), _RECOUNT_LABELS)
+        odds = xp.where(silent | everyone, coins.odds, crowd.answers.odds)
+        return crowd._replace(answers=coins._replace(odds=odds))
+    params, silent = implied_params(crowd, data), silent[:, None, None]
+    usual = xp.where(silent, counts.confusion.sum(axis=2, keepdims=True) + TRACE, params.confusion)
     pseudo = pseudo_counts(normalise(params._replace(confusion=usual)), _RECOUNT_LABELS)
-    counted = normalise(tree_map(xp.add, Params(answers, beliefs.sum(axis=0)), pseudo))
-    if gold is not None:
-        return counted
-    return params._replace(confusion=xp.where(silent, counted.confusion, params.confusion))
+    confusion, shares = normalise(tree_map(xp.add, counts, pseudo))
+    confusion = xp.where(silent | everyone, confusion, params.confusion)
+    counted = as_crowd(Params(confusion, shares))
+    keeps_shares = not everyone or isinstance(crowd.truth, KnownShares)
+    return counted._replace(truth=crowd.truth) if keeps_shares else counted
+
+
+def _shrunk_shares(data: Annotations) -> np.ndarray:
+    """The vote's shares of very many classes, evened out as far as chance explains them.
+
+    A fitted prior would let the one or two tasks of a class vouch for themselves. This is the
+    posterior mean under a gamma-Poisson model, whose spread is matched to that of the counts.
+    """
+    tasks = np.asarray(vote_shares(data.in_numpy()))[data.answered()].sum(axis=0)
+    tasks += tasks.mean() ** 2 / max(tasks.var() - tasks.mean(), 1e-9)
+    return tasks / tasks.sum()
+
+
+def _describe(plan: Plan) -> str:
+    return (
+        f"auto takes {plan.model}, tempers the result as if workers' errors were correlated, and "
+        f"gives the vote a weight of {VOTE_WEIGHT:.0%}. A mistake that all workers share would "
+        "not show: labels alone cannot reveal it, only known answers can (--gold)"
+    )

@@ -13,12 +13,18 @@ from scipy.special import ndtr, ndtri
 from jaxds.data import Annotations, Names, take_labels
 from jaxds.io.read.advice import StrayAnswers
 from jaxds.io.read.names import number
-from jaxds.model.rating import is_skewed
 from jaxds.notes.phrases import count, show
 
 MOST_GRADES = 12  # with more values than this, whole numbers are a scale too
 _POINTS = 26  # at most, to which a scale is rounded
 _RARE = 0.02  # the largest share of the ratings, at each end, that can be outliers
+_BULK = 0.25  # of the range, which the central 80% of a million Gaussian values still cover
+
+
+def _is_skewed(values: np.ndarray) -> bool:
+    """Whether most of these distinct values crowd into a small part of their range."""
+    low, high = np.quantile(values, [0.1, 0.9], method="nearest")
+    return bool(high - low < _BULK * np.ptp(values))
 
 
 def as_numbers(classes: Iterable[Any]) -> np.ndarray | None:
@@ -108,7 +114,7 @@ def _usual_values(values: np.ndarray, uses: np.ndarray) -> np.ndarray:
         low, high = near[0], near[-1]
     usual = values[low : high + 1]
     # Wide gaps are normal in a long tail, and one or two values make no scale.
-    return values if len(usual) < 3 or is_skewed(usual) else usual
+    return values if len(usual) < 3 or _is_skewed(usual) else usual
 
 
 def nearest(values: np.ndarray, points: Names) -> np.ndarray:
@@ -119,7 +125,7 @@ def nearest(values: np.ndarray, points: Names) -> np.ndarray:
 
 def _choose_points(values: np.ndarray) -> list[Any]:
     """The points for these sorted, distinct ratings."""
-    if len(values) > _POINTS and not is_skewed(values):
+    if len(values) > _POINTS and not _is_skewed(values):
         return _round_points(values[0], values[-1])
     if len(values) > _POINTS:
         # Quantiles at evenly spaced normal scores follow both the bulk and the tails. The most

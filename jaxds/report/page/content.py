@@ -55,8 +55,8 @@ def page_content(found: Catalogue) -> dict[str, Any]:
         "scale": {"ends": ends, "spreads": SPREADS} if data.scale else None,
         "sampled": found.sampled,
         "hasGold": found.gold is not None,
-        "inVotes": result.rule.name == "vote",
-        "followsRule": result.follows_rule,
+        "inVotes": result.calibration.is_plain_vote,
+        "exact": result.exact,
         "confusion": _matrices(found),
         "overlap": {"workers": found.overlap[0].tolist(), "shared": found.overlap[1].tolist()},
         "panel": _panel(found),
@@ -145,7 +145,7 @@ def _matrices(found: Catalogue) -> dict[str, Any]:
 
     `cells` are positions in that array, and `counts` the answers there, against the labels.
     """
-    data, (confusion, prior) = found.data, map(np.asarray, found.judged.params)
+    data, (confusion, prior) = found.data, map(np.asarray, found.result.params)
     classes = np.sort(np.argsort(-prior, kind="stable")[:_CLASSES])
     size = len(classes)
     # Those who need action come first, so that their matrices are never cut.
@@ -184,7 +184,8 @@ def _panel(found: Catalogue) -> dict[str, Any]:
     worth = found.gold.worth() if found.gold else None
     counted = data.worker[first_answers(data)] if groups else data.worker[:0]
     tasks = found.result.answered.sum()
-    weights = found.result.rule.per_worker.get("worker_weights", np.ones(len(data.workers)))
+    weights = found.result.calibration.worker_weights
+    weights = np.ones(len(data.workers)) if weights is None else weights
     return {
         "groups": [{"workers": x.tolist(), "worth": copies.weights[x].sum()} for x in groups],
         "votes": [len(counted) / tasks, copies.weights[counted].sum() / tasks],

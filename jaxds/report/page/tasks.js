@@ -36,7 +36,7 @@ function explainLabel(id) {
     const voted = `${shorten(classNames[voteCases.rival[at]])} (${percent(voteCases.probability[at])})`;
     parts.push(paragraph(`The vote went to a third class, ${voted}.`), ledger(voteCases, at, shorten(label)));
   }
-  if (!content.followsRule) parts.push(hint("This method has no weights of its own. These come from its confusion matrices."));
+  if (!content.exact) parts.push(hint("This method has no weights of its own. These come from its confusion matrices."));
   return parts;
 }
 

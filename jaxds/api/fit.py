@@ -1,44 +1,26 @@
-"""`jaxds.fit`: validate, run a method in float64, and say what a user should know."""
+"""`jaxds.fit` and `jaxds.fit_questions`: read, fit in float64, and say what a user should know."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-import numpy as np
-
-from jaxds._numerics.threads import side_by_side
-from jaxds.checks.agreement import agreement
-from jaxds.checks.flags import describe_flags, flag_workers
-from jaxds.checks.overlap import identifiability_warnings
-from jaxds.checks.sampling import sample
-from jaxds.data import Annotations, in_fast_order
-from jaxds.errors import InputError
-from jaxds.fitting.costs import read_costs, with_costs
-from jaxds.fitting.counting import describe_counting, erased_classes
-from jaxds.fitting.gold_draw import judge_by_fit, judge_gold
-from jaxds.fitting.groups import find_clusters, find_groups
-from jaxds.fitting.history import fit_with_history, read_history
-from jaxds.fitting.known import with_acceptance
-from jaxds.fitting.leaving_out import flagged, read_flags, without, without_banned, without_named
-from jaxds.fitting.methods import OwnMethod, find_method
-from jaxds.fitting.options import given_options, refuse_traced
-from jaxds.fitting.own import for_workers, method_name
-from jaxds.fitting.result import Result, issue_warnings
-from jaxds.fitting.running import run_method
-from jaxds.fitting.task_evidence import TaskNumbers, learn_evidence, read_task_numbers
-from jaxds.io.read import in_order, read
+from jaxds._numerics.backend import on_numpy
+from jaxds.api.result import Result
+from jaxds.data import Annotations
+from jaxds.errors import InputError, warn
+from jaxds.fitting.options import refuse_traced
+from jaxds.fitting.own import as_method
+from jaxds.fitting.task_evidence import read_task_numbers
+from jaxds.fitting.workflow import run
+from jaxds.io.read import in_order, read, read_questions
 from jaxds.io.read.gold import read_gold
-from jaxds.io.read.ratings import is_scale
 from jaxds.model.crowd import Crowd
-from jaxds.notes import fitting as notes
-from jaxds.notes.decisions import nobody_left_out
-from jaxds.notes.evidence import looks_like_ratings
-from jaxds.notes.refusals import ACCEPT_NEEDS_GOLD
-
-_CLOSER = 0.1
+from jaxds.notes.phrases import show
 
 
+@on_numpy()
 def fit(
     data: Any,
     method: str | Crowd | Callable[..., Any] = "auto",
@@ -131,7 +113,7 @@ def fit(
         InputError: The data or an option is wrong, or the method cannot fit data of this size.
     """
     refuse_traced(data, method, gold, prior, start, smoothing, tol, max_steps, seed, own)
-    method = method_name(method, own)
+    chosen = as_method(method, own)
     data = read(
         data,
         classes=classes,
@@ -139,7 +121,7 @@ def fit(
         by=None if hasattr(by, "items") else by,
         cluster=None if hasattr(cluster, "items") else cluster,
         keep_columns=keep_columns,
-        ratings=ordered and method == "auto",
+        ratings=ordered and chosen.name == "auto",
     )
     data = replace(data, groups=dict(by.items())) if hasattr(by, "items") else data
     data = replace(data, clusters=dict(cluster.items())) if hasattr(cluster, "items") else data
@@ -147,7 +129,7 @@ def fit(
     data, numbers = read_task_numbers(data, features, task_prior)
     result = run(
         data,
-        method,
+        chosen,
         criterion=criterion,
         gold=None if gold is None else read_gold(gold, data),
         gold_sample=gold_sample,
@@ -172,91 +154,41 @@ def fit(
         backend=backend,
         **own,
     )
-    return issue_warnings(result)
+    warn(result.warnings, depth=2)
+    return Result.of(result)
 
 
-def run(
-    data: Annotations,
-    method: str,
-    *,
-    history: Any = None,
-    leave_out: Any = None,
-    leave_out_flagged: Any = None,
-    readmit: Any = None,
-    costs: Any = None,
-    **options: Any,
-) -> Result:
-    """`fit` on data already read, leaving the warnings in the result. None is no option."""
-    # Mistakes in any of these are told before the work is done.
-    costs = None if costs is None else read_costs(costs, data.classes)
-    flags = None if leave_out_flagged is None else read_flags(leave_out_flagged)
-    find_groups(data)
-    find_clusters(data)
-    given, earlier = given_options(options), None if history is None else read_history(history)
-    record = earlier and earlier.track_record()
+def fit_questions(source: Any, method: str = "auto", **options: Any) -> dict[str, Result]:
+    """Fit every question that the source asks of its tasks, and return the results by name.
 
-    def fit_to(kept: Annotations) -> Result:
-        once: Any = partial(run_once, method=for_workers(method, data, kept), **given)
-        return once(kept) if record is None else fit_with_history(once, kept, record)
-
-    kept = data if leave_out is None else without_named(data, leave_out)
-    if earlier or readmit:
-        kept = without_banned(kept, earlier.left_out if earlier else (), readmit)
-    result = fit_to(kept)
-    if flags is not None and (dropped := flagged(result, flags)).any():
-        result = fit_to(without(kept, dropped, "by flag"))
-    elif flags is not None:
-        result = replace(result, notes=(*result.notes, nobody_left_out("by flag")))
-    return result if costs is None else with_costs(result, costs)
-
-
-def run_once(
-    data: Annotations,
-    method: str,
-    *,
-    numbers: TaskNumbers | None = None,
-    accept: float | None = None,
-    **given: Any,
-) -> Result:
-    """One fit of all these labels, and what its checks find."""
-    if accept is not None and not ("gold" in given and "gold" in find_method(method).options):
-        raise InputError(ACCEPT_NEEDS_GOLD)
-    if not given.get("ordered") and not data.scale and _look_like_ratings(data):
-        data = replace(data, notes=(*data.notes, looks_like_ratings(len(data.classes))))
-    # A user's own method may rely on the order of the rows.
-    grouped = data.in_numpy() if isinstance(method, OwnMethod) else in_fast_order(data)
-    insists = given.get("gold_sample") == "random"
-    given, about_gold = judge_gold(grouped, method, given)
-    classifier = None
-    if numbers is not None:
-        given |= numbers.options()
-        data, classifier = learn_evidence(data, numbers, method, given)
-        grouped = replace(grouped, task_evidence=data.task_evidence)
-    result = run_method(method, data, given, grouped)
-    result = result if insists else judge_by_fit(result)
-
-    flags, about_counting, about_overlap = side_by_side(
-        partial(flag_workers, grouped, result.params, result.probabilities),
-        partial(describe_counting, grouped, result.probabilities),
-        partial(identifiability_warnings, grouped),
-    )
-    few_labels, about_workers = describe_flags(data.workers, flags)
-    tasks = np.bincount(result.positions + 1, minlength=len(data.classes) + 1)[1:]
-    about_workers += erased_classes(grouped, tasks)
-    told = *data.notes, *about_counting, *result.notes, *few_labels
-    told += (notes.known_tasks(int(result.is_gold.sum())),) if "gold" in result.options else ()
-    warnings = *data.warnings, *about_overlap, *about_gold, *result.warnings, *about_workers
-    result = replace(result, notes=told, warnings=warnings, classifier=classifier)
-    return result if accept is None else with_acceptance(result, accept)
-
-
-def _look_like_ratings(data: Annotations) -> bool:
-    """Whether the classes are a scale, on which answers to one task lie close together.
-
-    Numbered classes that have no order show no more ordinal agreement than nominal.
+    Args:
+        source: What `jaxds.read_questions` returns or accepts.
+        method: A name in `jaxds.METHODS`.
+        **options: The keywords of `jaxds.read` and of `jaxds.fit`. They apply to all questions.
     """
-    if not is_scale(data.classes):
-        return False
-    part = sample(data.in_numpy())
-    near, nominal = agreement(part, ordered=True).alpha, agreement(part).alpha
-    return near is not None and nominal is not None and near > nominal + _CLOSER
+    reading = {
+        name: options.pop(name)
+        for name in inspect.signature(read).parameters.keys() & options.keys()
+    }
+    if (
+        isinstance(source, Mapping)
+        and source
+        and all(isinstance(x, Annotations) for x in source.values())
+    ):
+        questions = {name: read(data, **reading) for name, data in source.items()}
+    else:
+        questions = read_questions(source, **reading)
+    results = {}
+    for name, data in questions.items():
+        with about(name):
+            results[name] = fit(data, method, **options)
+    return results
+
+
+@contextmanager
+def about(question: str) -> Iterator[None]:
+    """Name the question in a refusal."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"question {show(question)}: {error}") from None
