@@ -15,7 +15,7 @@ from jaxds.errors import InputError
 from jaxds.fitting.workflow import run
 from jaxds.io.read import read
 from jaxds.model.params import Params
-from jaxds.notes.phrases import join
+from jaxds.phrases import join
 
 LABELS_A_CLASS = 5  # with fewer checked labels a class, a matrix is mostly its regulariser
 ANCHOR_USES = 10  # an answer that was given less often may look pure by luck

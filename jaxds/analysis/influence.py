@@ -7,11 +7,10 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxds.analysis.refit import refit
+from jaxds.analysis.refit import refit, unreliable_derivative
 from jaxds.errors import warn
 from jaxds.fitting.result import Fit
 from jaxds.model.params import Params
-from jaxds.notes.fitting import unreliable_derivative
 
 
 class Influence(NamedTuple):

@@ -38,6 +38,15 @@ class EffectiveVotes(NamedTuple):
     low: float
     high: float
 
+    def __str__(self) -> str:
+        if self.votes == 1:
+            return "Each task has 1 vote, so it is worth 1 independent vote."
+        return (
+            f"The workers' errors correlate at {self.correlation:.2f}, so a task's "
+            f"{self.votes:.1f} votes are worth {self.independent:.1f} independent ones "
+            f"({self.low:.1f} to {self.high:.1f})."
+        )
+
 
 class GoldFigures:
     """The figures of a result that has random gold."""

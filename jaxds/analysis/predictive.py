@@ -18,7 +18,6 @@ from jaxds.errors import InputError
 from jaxds.fitting.result import Fit
 from jaxds.fitting.running import run_method
 from jaxds.model.crowd import Crowd, answer_chances, class_logs
-from jaxds.notes.fitting import no_task_has_two_workers
 
 
 class AgreementCheck(NamedTuple):
@@ -39,7 +38,7 @@ def check_agreement(result: Fit, *, draws: int = 100, seed: int = 0) -> Agreemen
     rows, classes = first_answers(data), len(data.classes)
     shared = sparse.triu(_sum_of_products(data, rows, np.ones((len(data), 1))), 1).tocoo()
     if draws < 2 or not shared.nnz:
-        raise InputError(no_task_has_two_workers() if draws > 1 else "draws must be 2 or more")
+        raise InputError("no task has two workers" if draws > 1 else "draws must be 2 or more")
 
     def observed(labels: Annotations) -> np.ndarray:
         return _sum_of_products(data, rows, np.eye(classes)[labels.answer])[shared.coords]

@@ -68,3 +68,10 @@ def refit_resampled(result: Fit, _: None, times: Array) -> Refit:
     options |= {name: options[name][drawn] for name in ("gold", *EVIDENCE) if name in options}
     fit = run_method(result.estimator, data, options)
     return Refit(fit.crowd, fit.params, jnp.asarray(fit.probabilities), jnp.asarray(fit.converged))
+
+
+def unreliable_derivative() -> str:
+    return (
+        "the fit or the linear solve for its derivative did not converge, so these figures cannot "
+        "be trusted: raise max_steps or the smoothing"
+    )

@@ -17,13 +17,12 @@ from jaxds._numerics.trees import is_array, is_float, map_leaves
 from jaxds.analysis.figures import Figures
 from jaxds.analysis.information import count_trials
 from jaxds.analysis.interval import Interval, exactly, spanning
-from jaxds.analysis.refit import refit, refit_resampled
+from jaxds.analysis.refit import refit, refit_resampled, unreliable_derivative
 from jaxds.errors import InputError, NotApplicableError, warn
 from jaxds.estimators.standard_errors import crowd_variances
 from jaxds.fitting.result import Fit
 from jaxds.model.crowd import Crowd, flatten
 from jaxds.model.params import Params
-from jaxds.notes.fitting import unreliable_derivative
 
 # The delta method needs one linear solve for each output or for each task. Past this many it
 # takes `draws` random directions instead.

@@ -17,7 +17,7 @@ from jaxds.fitting.workflow import run
 from jaxds.io.read import in_order, read, read_questions
 from jaxds.io.read.gold import read_gold
 from jaxds.model.crowd import Crowd
-from jaxds.notes.phrases import show
+from jaxds.phrases import show
 
 
 @on_numpy()

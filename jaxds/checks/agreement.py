@@ -10,7 +10,6 @@ from jaxds._numerics.arrays import look_up
 from jaxds.data import Annotations, assignments, remembered
 from jaxds.model.blocks import stack_blocks, sum_blocks
 from jaxds.model.votes import count_votes, vote
-from jaxds.notes import fitting as notes
 
 
 class Agreement(NamedTuple):
@@ -21,7 +20,9 @@ class Agreement(NamedTuple):
     undefined: str | None = None  # why there is no alpha
 
     def __str__(self) -> str:
-        return notes.alpha(*self)
+        if self.alpha is None:
+            return f"undefined, because {self.undefined}"
+        return f"{self.alpha:.3f} (Krippendorff's alpha, {self.scale})"
 
 
 class TaskSums(NamedTuple):
@@ -46,9 +47,9 @@ def agreement(data: Annotations, *, ordered: bool = False) -> Agreement:
     scale = "ordinal" if ordered else "nominal"
     observed, by_chance, totals, _ = disagreement(data, ordered=ordered)
     if not totals.any():
-        return Agreement(None, scale, notes.no_task_has_two_workers())
+        return Agreement(None, scale, "no task has two workers")
     if np.count_nonzero(totals) == 1:
-        return Agreement(None, scale, notes.all_compared_answers_alike())
+        return Agreement(None, scale, "the answers that can be compared are all of one class")
     return Agreement(float(1 - observed / by_chance * (1 - 1 / totals.sum())), scale)
 
 

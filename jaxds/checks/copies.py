@@ -1,6 +1,5 @@
 """Workers who copy each other, and how much each one's vote should then weigh."""
 
-from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +8,11 @@ from jaxds.checks.dependence import dependent_pairs, link, linked_groups
 from jaxds.checks.design import SORTED, assignment_effect
 from jaxds.checks.sampling import sample
 from jaxds.data import Annotations, remembered
-from jaxds.notes import Note
-from jaxds.notes import workers as notes
+from jaxds.phrases import count, listing
 
 _COPIED = 0.8  # the share of a pair's answers that must be copied. Related models reach 0.7
+_SHOWN = 12  # names in a group of copies, and groups
+_IDENTICAL = 0.99  # agreement
 
 
 class Copies(NamedTuple):
@@ -25,7 +25,7 @@ class Copies(NamedTuple):
     expected: np.ndarray
     weights: np.ndarray  # (workers,) a group of exact copies has one vote in all
     group: np.ndarray  # (workers,) a number that the workers of one group share
-    warnings: list[Note]
+    warnings: list[str]
 
 
 @remembered
@@ -46,21 +46,25 @@ def find_copies(data: Annotations) -> Copies:
         for own, other in ((first, second), (second, first))
     )
     weights = 1 / (1 + repeated / load)
-    warnings = [
-        notes.copies(
-            _names(data, group), agreement[np.isin(first, group)].min(), weights[group].sum()
+    warnings = []
+    for group in linked_groups(workers, first, second):
+        nearly = "nearly " * bool(agreement[np.isin(first, group)].min() < _IDENTICAL)
+        warnings.append(
+            f"workers {_names(data, group)} give {nearly}identical answers: not independent. These "
+            f"{len(group)} count as {weights[group].sum():.1f}. Keep one, or find out who copies"
         )
-        for group in linked_groups(workers, first, second)
-    ]
-    a, b = found.identical[:, ~np.isin(found.identical, [first, second]).all(axis=0)]
-    warnings += [notes.never_disagree(_names(data, np.union1d(a, b)))] if len(a) else []
-    if len(warnings) > notes.SHOWN_COPIES:
-        warnings[notes.SHOWN_COPIES :] = [notes.more_copies(len(warnings) - notes.SHOWN_COPIES)]
-    return Copies(
-        first, second, shared, agreement, expected, weights, link(workers, first, second), warnings
-    )
+    if (perfect := found.identical[:, ~np.isin(found.identical, [first, second]).all(axis=0)]).size:
+        warnings.append(
+            f"workers {_names(data, np.unique(perfect))} never once disagree with a partner: they "
+            "may be copies, and then their agreement says nothing of their accuracy. Check their "
+            "source"
+        )
+    if len(warnings) > _SHOWN:
+        warnings[_SHOWN:] = [f"{count(len(warnings) - _SHOWN, 'more group')} of copies"]
+    groups = link(workers, first, second)
+    return Copies(first, second, shared, agreement, expected, weights, groups, warnings)
 
 
-def _names(data: Annotations, group: np.ndarray) -> list[Hashable]:
+def _names(data: Annotations, group: np.ndarray) -> str:
     names = (data.workers[at] for at in group.tolist())
-    return sorted(names, key=lambda name: (len(str(name)), str(name)))
+    return listing(sorted(names, key=lambda name: (len(str(name)), str(name))), _SHOWN)

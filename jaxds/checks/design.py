@@ -21,13 +21,11 @@ _INFORMATIVE = 0.3  # the spread of the tasks' log-priors from which they stand 
 def obstacle(data: Annotations, counted: np.ndarray) -> str | None:
     """Why the labels of the workers who count cannot tell who is right, if they cannot."""
     if np.count_nonzero(given_answers(data).sum(axis=0)) < 2:
-        return "one class"
-    if not worker_groups(data)[1].any():
-        return "unchecked"
-    if np.count_nonzero(given_answers(data), axis=1).max() == 1:
-        return "one answer each"
+        return "all answers are the same"
+    if worker_groups(data)[1].any() and np.count_nonzero(given_answers(data), axis=1).max() == 1:
+        return "no worker ever gives a second answer"
     kept = data if counted.all() else take_labels(data, counted[data.worker])
-    return None if worker_groups(kept)[1].any() else "unchecked"
+    return None if worker_groups(kept)[1].any() else "no third worker checks any two"
 
 
 def has_informative_evidence(data: Annotations) -> bool:

@@ -20,8 +20,7 @@ from jaxds.checks.sampling import merged_params, with_merged_classes
 from jaxds.data import Annotations, Names, first_answers, response_index
 from jaxds.model.coins import is_too_wide
 from jaxds.model.params import Params
-from jaxds.notes import Note
-from jaxds.notes import workers as notes
+from jaxds.phrases import count, listing
 
 _LEVEL = 0.01  # the chance that a test flags any sound worker, shared out over the workers
 # The share of the crowd's skill below which a worker is uninformative. It takes about 16 such
@@ -32,6 +31,19 @@ _ENOUGH, _ENOUGH_EACH = 2**19, 500  # labels in all and a worker; more are sampl
 _CAMP = 0.15  # the share of all labels that a second camp must have given
 _CAMP_KAPPA, _CAMP_ERRORS = 0.1, 5.0  # its agreement beyond chance, and in standard errors
 _FLOOR = 1e-4  # keeps an unsmoothed fit from ruling a class out on one answer
+_STOP = "Give them no more tasks, and see --leave-out-flagged"
+_MESSAGES = {
+    "constant": "found constant, giving one answer only whatever the task: {}. " + _STOP,
+    "uninformative": "found uninformative, with answers that say next to nothing about the true "
+    "class: {}. " + _STOP,
+    "worse_than_chance": "found worse than chance, as if some classes were swapped: {}. Check "
+    "their instructions",
+    "too_few_labels": f"with too few labels to judge (under {MIN_LABELS}), whose accuracy is a "
+    "rough guess: {}",
+    "other_camp": "form a second camp. Two camps of workers each agree among themselves but not "
+    "with the other, as when one colludes or follows other instructions. Labels alone cannot tell "
+    "which is right, but known answers can (--gold). The fit leaves out: {}",
+}
 
 
 class Flags(NamedTuple):
@@ -115,14 +127,15 @@ def judge_workers(
     return Flags(constant, idle & ~camp, worse, few, camp)
 
 
-def describe_flags(workers: Names, flags: Flags) -> tuple[list[Note], list[Note]]:
+def describe_flags(workers: Names, flags: Flags) -> tuple[list[str], list[str]]:
     """Notes and warnings on the flags that some worker has. Having few labels is no fault."""
-    told = {
-        flag: [notes.flagged_workers(flag, list(compress(workers, mask)), len(mask), MIN_LABELS)]
-        for flag, mask in flags._asdict().items()
-        if mask.any()
-    }
-    return told.pop("too_few_labels", []), [note for (note,) in told.values()]
+    notes, warnings = list[str](), list[str]()
+    for flag, mask in flags._asdict().items():
+        if names := list(compress(workers, mask)):
+            finding = _MESSAGES[flag].format(listing(names))
+            message = f"{len(names):,} of {count(len(mask), 'worker')} {finding}"
+            (notes if flag == "too_few_labels" else warnings).append(message)
+    return notes, warnings
 
 
 def _shared(data: Annotations) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -6,7 +6,6 @@ from scipy.sparse.csgraph import connected_components
 
 from jaxds._numerics.arrays import count_each
 from jaxds.data import Annotations, remembered
-from jaxds.notes import fitting as notes
 
 _ENOUGH = 2**17  # labels that link all the workers of most jobs
 
@@ -40,21 +39,27 @@ def worker_groups(data: Annotations) -> tuple[np.ndarray, np.ndarray]:
 def identifiability_warnings(data: Annotations, has_history: bool = False) -> list[str]:
     """Say where the labels cannot identify the model. A history can tell who is right instead."""
     used = np.flatnonzero(count_each(data.answer, len(data.classes)))
-    warnings = [notes.one_class(data.classes[used[0]])] if len(used) == 1 else []
-    if not len(data):
-        return warnings
+    warnings = [
+        f"only one class seen ({data.classes[at]!r}): the model is not identifiable, and agreement "
+        "says nothing about the workers"
+        for at in (used if len(used) == 1 else ())
+    ]
     group, checked = (x[data.load > 0] for x in worker_groups(data))
     groups, workers = len(np.unique(group)), len(group)
-    if has_history and (workers < 3 or groups == workers):
-        return warnings
-    if workers == 1:
-        return [*warnings, notes.one_worker()]
-    if groups == workers:
-        return [*warnings, notes.no_overlap()]
-    if workers == 2:
-        return [*warnings, notes.two_workers()]
+    if workers < 3 or groups == workers:
+        cause = "two workers, three are needed" if groups < workers else "no task has two workers"
+        return warnings + (not has_history and workers > 0) * [
+            f"not identifiable: {'one worker' if workers == 1 else cause}. The matrices and "
+            "probabilities rest on the vote and are not evidence of accuracy"
+        ]
     if groups > 1:
-        warnings.append(notes.separate_groups(groups))
+        warnings.append(
+            f"{groups:,} groups of workers share no task: the model is identifiable only if each "
+            "group is right more often than chance"
+        )
     if not checked.all() and not has_history:
-        warnings.append(notes.unchecked_workers(int(np.sum(~checked)), workers))
+        warnings.append(
+            f"not identifiable for {int(np.sum(~checked)):,} of {workers:,} workers, who work "
+            "alone or only in pairs that no third worker checks. Their matrices rest on the vote"
+        )
     return warnings

@@ -14,7 +14,7 @@ from jaxds.fitting.task_evidence import read_task_numbers
 from jaxds.fitting.workflow import run
 from jaxds.io.read import read_answers
 from jaxds.io.read.gold import Gold, read_gold
-from jaxds.notes.phrases import count
+from jaxds.phrases import count
 
 
 def fit_from_arguments(

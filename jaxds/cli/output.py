@@ -20,13 +20,12 @@ from jaxds.cli.progress import working
 from jaxds.data import Annotations, Names
 from jaxds.fitting.history import fallen_warnings
 from jaxds.io.files import OutputFolder, Writer
-from jaxds.notes.output import formulas_in_csv
-from jaxds.notes.phrases import SHOWN_NAMES
+from jaxds.phrases import SHOWN_NAMES
 from jaxds.report import tables
 from jaxds.report.catalogue import further_tables
 from jaxds.report.files import FILES, PAGE, WORKBOOK, fit_files
 from jaxds.report.headlines import agreement_lines, gold_lines, group_lines
-from jaxds.report.spreadsheet import SHEETS, as_workbook
+from jaxds.report.spreadsheet import SHEETS, as_workbook, formulas_in_csv
 
 _CSV = "labels", "workers", "confusion"
 _FURTHER_FILES = "changes.csv", "differences.csv", "groups.csv", "outcomes.csv", "rules.csv"

@@ -32,7 +32,7 @@ from jaxds.errors import InputError
 from jaxds.io.files import OutputFolder, Writer
 from jaxds.io.read import in_order, read_questions
 from jaxds.io.read.ratings import as_ratings
-from jaxds.notes.phrases import count, show
+from jaxds.phrases import count, show
 from jaxds.report.tables import labels_table
 
 Fitted = tuple[Result, np.ndarray | None]  # with the truth to score it against

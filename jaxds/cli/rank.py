@@ -77,11 +77,10 @@ def run(args: argparse.Namespace) -> None:
     with working("ranking"):
         from jaxds.cli.output import print_bytes, write
         from jaxds.io.files import Writer
-        from jaxds.notes.output import formulas_in_csv
-        from jaxds.notes.phrases import SHOWN_NAMES
+        from jaxds.phrases import SHOWN_NAMES
         from jaxds.report.ranking import rank_quietly
         from jaxds.report.ranking_picture import draw_ranking
-        from jaxds.report.spreadsheet import as_workbook
+        from jaxds.report.spreadsheet import as_workbook, formulas_in_csv
         from jaxds.report.tables import formula_names
 
         out = output_folder(args, (*_TABLES, _PICTURE, _WORKBOOK))

@@ -6,7 +6,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from jaxds.io.paths import expand
-from jaxds.notes.phrases import split_names
+from jaxds.phrases import split_names
 
 if TYPE_CHECKING:
     from jaxds.data import Annotations

@@ -13,7 +13,6 @@ from jaxds.cli.reading import reading_options
 from jaxds.errors import InputError, TooLargeError
 from jaxds.fitting.methods import find_method
 from jaxds.io.files import OutputFolder
-from jaxds.notes.output import held_in_memory
 
 if TYPE_CHECKING:
     from jaxds.api.result import Model
@@ -75,7 +74,7 @@ def fit_streamed(args: argparse.Namespace, start: Model | None, out: OutputFolde
                 f"the input is too large for the {limit / 1e9:,.1f} GB of memory, and {obstacle}. "
                 "To try it in memory all the same, use --no-stream"
             ) from None
-        tell(notes=[held_in_memory(str(obstacle))])
+        tell(notes=[f"the input is large, and is held in memory: {obstacle!s}"])
         return False
     return True
 

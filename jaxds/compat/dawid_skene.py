@@ -22,7 +22,7 @@ from jaxds.data import Annotations, responses
 from jaxds.errors import InputError
 from jaxds.model.likelihood import posterior, tally
 from jaxds.model.params import Params
-from jaxds.notes.phrases import count, listing
+from jaxds.phrases import count, listing
 
 _FLOOR = 1e-10  # under counts and probabilities, as seen in crowd-kit's results
 _LEVELS = ["worker", "label"]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from jaxds.data import Annotations
 from jaxds.errors import InputError
-from jaxds.notes.phrases import listing
+from jaxds.phrases import listing
 
 COLUMNS = ["task", "worker", "label"]
 # crowd-kit's vote has the order of `value_counts`, which sorts the names only before pandas 3.

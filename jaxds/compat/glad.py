@@ -11,8 +11,8 @@ from jaxds.compat.frames import answers, check_type, encode, labels_series
 from jaxds.errors import InputError
 from jaxds.model.crowd import Crowd
 from jaxds.model.likelihood import infer
-from jaxds.notes.phrases import listing
 from jaxds.parts import KnownShares, glad
+from jaxds.phrases import listing
 from jaxds.solve.updates import largest_change
 
 _State = tuple[glad.GLAD, Any]  # the parameters, and the posterior under them

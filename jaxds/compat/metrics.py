@@ -10,7 +10,7 @@ from scipy.special import entr
 from jaxds.compat.frames import COLUMNS, encode, matches, number
 from jaxds.compat.votes import MajorityVote
 from jaxds.errors import InputError
-from jaxds.notes.phrases import listing
+from jaxds.phrases import listing
 
 _VOTE = MajorityVote()  # crowd-kit's default argument
 

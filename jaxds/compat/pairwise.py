@@ -13,7 +13,7 @@ from jaxds.compat.frames import number
 from jaxds.errors import InputError
 from jaxds.estimators.ranking import prior
 from jaxds.model.comparisons import Comparisons, Preferences, log_likelihood
-from jaxds.notes.phrases import show
+from jaxds.phrases import show
 
 _COLUMNS = ["left", "right", "label"]
 

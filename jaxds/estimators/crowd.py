@@ -29,9 +29,8 @@ from jaxds.model.likelihood import infer
 from jaxds.model.params import Params
 from jaxds.model.weights import Weights, weigh
 from jaxds.moments.cooccurrence import Moments, cooccurrence
-from jaxds.notes import crowds as notes
-from jaxds.notes.refusals import unknown_choice
 from jaxds.parts import OneCoin, Shares
+from jaxds.phrases import unknown_choice
 from jaxds.solve.descent import (
     curvature_scale,
     default_tolerance,
@@ -197,7 +196,7 @@ class Objective(NamedTuple):
         if solver is None and has_updates(self.start.outline):
             return self.maximise(solver, tol, max_steps)
         if find_optimiser(solver) is not None:
-            raise InputError(notes.OPTIMISER_CANNOT_STREAM)
+            raise InputError("an optax optimiser cannot pass over files: use the criterion pairs")
         counts = self._counts_at(point := self.start.vector)
         with on_jax():
             scale = np.asarray(self.scale(point, counts))
@@ -252,15 +251,20 @@ def on_matrices(statistics: Statistics) -> Expect:
 def require_dawid_skene(crowd: Crowd, data: Annotations, what: str) -> None:
     """Refuse a crowd whose counts do not add up over tasks."""
     if not hasattr(crowd.answers, "confusion"):
-        raise InputError(notes.needs_matrices(what, type(crowd.answers).__name__))
+        raise InputError(
+            f"{what} needs confusion matrices, and {type(crowd.answers).__name__} has no method "
+            "confusion()"
+        )
     if not is_dawid_skene(crowd, data, matrices=True):
-        raise InputError(notes.needs_one_prior(what))
+        raise InputError(
+            f"{what} adds counts over all tasks, so it cannot fit a truth that differs between them"
+        )
 
 
 def with_shares(crowd: Crowd, data: Annotations) -> Crowd:
     """The crowd, with the default part for the truth if it has none."""
     if not isinstance(crowd, Crowd):
-        raise InputError(notes.not_a_crowd(type(crowd).__name__))
+        raise InputError(not_a_crowd(type(crowd).__name__))
     if crowd.truth is not None:
         return crowd
     logits = xp.zeros(len(data.classes) - 1, flatten(crowd).vector.dtype)
@@ -270,3 +274,7 @@ def with_shares(crowd: Crowd, data: Annotations) -> Crowd:
 def has_updates(crowd: Crowd) -> bool:
     """Whether EM can fit it."""
     return all(part is None or hasattr(part, "update") for part in crowd)
+
+
+def not_a_crowd(found: str) -> str:
+    return f"expected a jaxds.Crowd, not {found}: a part for the answers goes into Crowd(answers)"

@@ -24,7 +24,6 @@ from jaxds.model.likelihood import infer, sum_by_task, tally
 from jaxds.model.params import Params, normalise
 from jaxds.model.votes import vote
 from jaxds.model.weights import Weights
-from jaxds.notes import refusals
 from jaxds.parts.common import declare
 from jaxds.parts.matrices import as_crowd
 from jaxds.solve.loop import MAX_STEPS
@@ -76,7 +75,11 @@ def run_ebcc(
 ) -> Estimate:
     tasks, workers, classes = data.shape
     needed = 8 * SUBTYPES * classes * (12 * workers * classes + len(data) + 3 * tasks)
-    require_memory(needed, refusals.subtypes(SUBTYPES * classes), refusals.BWA_HAS_NO_SUBTYPES)
+    require_memory(
+        needed,
+        f"EBCC's {SUBTYPES * classes:,} subtypes",
+        "The method bwa (--method bwa) needs far less.",
+    )
     tiles, shares = tile(data), vote(data)
 
     def restart(number: int) -> tuple[float, Subtypes, bool, int]:

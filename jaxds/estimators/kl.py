@@ -36,7 +36,7 @@ from jaxds.model.votes import pseudo_counts, vote_params
 from jaxds.model.weights import float_type
 from jaxds.moments.cooccurrence import Moments
 from jaxds.moments.tables import above_rank_one, frequencies, number_tables, sum_within
-from jaxds.notes.refusals import ROUNDS_NEED_A_SOLVER, unknown_choice
+from jaxds.phrases import unknown_choice
 from jaxds.solve import SOLVERS
 from jaxds.solve.anderson import multiplicative
 from jaxds.solve.fixed_point import (
@@ -192,7 +192,9 @@ def _fit_kl(
         start = params if paper else interior(params)  # the authors' start keeps its zeros
         found = unrolled(statistics, start, rounds, tol, update, recorded)
     else:
-        raise InputError(ROUNDS_NEED_A_SOLVER)
+        raise InputError(
+            "a fixed number of rounds (paper, unroll) needs the solver multiplicative or mirror"
+        )
     if found.history is None:
         return found
     objective = found.history.objective + stop_gradient(_ceiling(moments, counts, pseudo))

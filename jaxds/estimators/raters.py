@@ -20,7 +20,6 @@ from jaxds.model.crowd import Crowd
 from jaxds.model.likelihood import tally
 from jaxds.model.votes import vote_prior
 from jaxds.model.weights import weigh
-from jaxds.notes.evidence import rating_model
 from jaxds.parts import KnownShares
 from jaxds.parts.raters import Raters
 from jaxds.solve.loop import Stopping
@@ -87,7 +86,11 @@ def run_raters(
     beliefs = probabilities(Crowd(raters), calibration, data, labels.weights)
     crowd = Crowd(raters, KnownShares(vote_prior(beliefs.sum(axis=0))))
     held_out = None if gold is None else beliefs[gold >= 0]
-    ending = solution.converged, solution.steps, (rating_model(),)
+    note = (
+        "auto takes the answers for ratings on a scale, and fits each rater's bias, slope and "
+        "noise. Read the column expected_rating. A bias that all raters share would not show"
+    )
+    ending = solution.converged, solution.steps, (note,)
     return Estimate(crowd, calibration, *ending, held_out=held_out, unused=_UNUSED)
 
 

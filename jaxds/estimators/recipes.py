@@ -23,7 +23,6 @@ from jaxds.model.params import Params
 from jaxds.model.votes import pseudo_counts, vote_params
 from jaxds.model.weights import Weights
 from jaxds.moments.cooccurrence import Moments
-from jaxds.notes.fitting import ignored_by_paper, paper_rule_lifted
 from jaxds.parts.matrices import as_crowd
 from jaxds.solve.loop import MAX_STEPS
 from jaxds.solve.solution import Solution
@@ -58,10 +57,17 @@ def run_spa(
     if is_traced(usable):
         return estimate
     if not ruled:
-        return estimate._replace(notes=(paper_rule_lifted(PAPER_PARTNERS),))
+        note = (
+            f"most answers come from workers who have fewer than {PAPER_PARTNERS} partners with a "
+            "table of full rank. The authors' code would ignore them, so SPA used every table"
+        )
+        return estimate._replace(notes=(note,))
     if usable.all():
         return estimate
-    warning = ignored_by_paper(int((~usable).sum()), len(usable), PAPER_PARTNERS)
+    warning = (
+        f"the paper's rule ignores {int((~usable).sum()):,} of {len(usable):,} workers, who have "
+        f"fewer than {PAPER_PARTNERS} partners with a table of full rank"
+    )
     return estimate._replace(warnings=(warning,))
 
 

@@ -26,7 +26,6 @@ from jaxds.model.params import Params, normalise
 from jaxds.model.votes import pseudo_counts, vote_params
 from jaxds.moments.cooccurrence import Moments
 from jaxds.moments.tables import full_rank, number_tables, sum_within
-from jaxds.notes.refusals import OWN_ORDER_NEEDS_PAPER
 
 SMOOTHING = 16.0
 PAPER_PARTNERS = 8  # the authors' code skips a worker with fewer tables of full rank
@@ -65,7 +64,7 @@ def spa(
     if paper:
         return paper_spa(moments, align=align)[0]
     if not align:
-        raise InputError(OWN_ORDER_NEEDS_PAPER)
+        raise InputError("--no-align (align=False) needs --paper (paper=True)")
     return _smoothed_spa(moments, smoothing)
 
 

@@ -19,13 +19,17 @@ from jaxds.fitting.record import has_few_labels
 from jaxds.fitting.result import Fit
 from jaxds.fitting.running import run_method
 from jaxds.fitting.task_evidence import TaskNumbers, learn_evidence
-from jaxds.io.read.ratings import is_scale
-from jaxds.notes import fitting as notes
-from jaxds.notes.evidence import looks_like_ratings
-from jaxds.notes.phrases import count
+from jaxds.io.read.ratings import is_scale, looks_like_ratings
+from jaxds.phrases import count, listing
 
 _OFTEN = 0.05  # of all answers
 _CLOSER = 0.1  # by which ordinal agreement exceeds nominal agreement on a scale
+_REPEAT_RULES = {
+    "share": "a worker's answers to a task share one vote (--repeats changes this)",
+    "all": "each counts as a rating of its own, but a worker is never paired with itself",
+    "first": "only a worker's first answer to a task counts",
+    "last": "only a worker's last answer to a task counts",
+}
 
 
 def checked_fit(
@@ -85,8 +89,14 @@ def count_ties(data: Annotations, probabilities: np.ndarray) -> int:
 
 def describe_counting(rule: str, repeated: int, tied: int) -> list[str]:
     """Notes on so many repeated answers, which count by this rule, and tied tasks."""
-    remarks = [notes.repeated_answers(repeated, rule)] if repeated and rule in REPEATS else []
-    return remarks + [notes.tied_tasks(tied)] * bool(tied)
+    notes = []
+    if repeated and rule in REPEATS:
+        answers = f"{count(repeated, 'answer')} {'is' if repeated == 1 else 'are'}"
+        notes.append(f"{answers} repeated (same task and worker): {_REPEAT_RULES[rule]}")
+    if tied:
+        tasks = f"{count(tied, 'task')} {'is' if tied == 1 else 'are'}"
+        notes.append(f"{tasks} tied: the label is the first of the tied classes")
+    return notes
 
 
 def _erased(data: Annotations, result: Fit) -> list[str]:
@@ -94,8 +104,13 @@ def _erased(data: Annotations, result: Fit) -> list[str]:
     tasks = np.bincount(result.positions + 1, minlength=len(data.classes) + 1)[1:]
     given = given_answers(data).sum(axis=0) * (not data.scale)  # a mean is seldom a scale's end
     erased = (tasks == 0) & (given >= max(_OFTEN * given.sum(), MIN_LABELS))
-    names = list(compress(data.classes, erased))
-    return [notes.classes_without_tasks(names, given[erased].sum() / given.sum())] if names else []
+    if not erased.any():
+        return []
+    return [
+        f"no task gets {listing(compress(data.classes, erased))} as its label, though workers give "
+        f"{given[erased].sum() / given.sum():.0%} of their answers so. Known answers would show "
+        "whether the fit has erased a real class (--gold)"
+    ]
 
 
 def _look_like_ratings(data: Annotations) -> bool:

@@ -15,8 +15,7 @@ from jaxds.io.read import match_names
 from jaxds.io.read.numeric import refuse_ambiguous, to_numbers
 from jaxds.io.read.options import Options
 from jaxds.io.read.sources import open_tables
-from jaxds.notes.decisions import least_cost
-from jaxds.notes.phrases import SHOWN_COLUMNS, listing, show
+from jaxds.phrases import SHOWN_COLUMNS, count, listing, show
 
 _COLUMNS = "truth", "label", "cost"
 _Entry = tuple[str, Any, Any, Any]  # where it stands, and its three values
@@ -57,7 +56,11 @@ def with_costs(result: Fit, costs: np.ndarray) -> Fit:
     (chosen, least), known = cheapest(result), result.positions >= 0
     usual = np.einsum("nk,nk->n", result.probabilities, costs.T[result.positions])
     changed = int(np.sum(chosen != result.positions))
-    note = least_cost(changed, float(least[known].sum()), float(usual[known].sum()))
+    note = (
+        "The column least_cost_label differs from the most probable label on "
+        f"{count(changed, 'task')}. Its expected cost is {float(least[known].sum()):,.1f} in all, "
+        f"against {float(usual[known].sum()):,.1f}."
+    )
     return replace(result, notes=(*result.notes, note))
 
 

@@ -14,8 +14,6 @@ from jaxds.fitting.groups import find_clusters, find_groups
 from jaxds.fitting.methods import Method
 from jaxds.fitting.result import Draw, Fit
 from jaxds.io.read.gold import Gold
-from jaxds.notes import Note
-from jaxds.notes import known as notes
 
 
 def judge_gold(
@@ -38,11 +36,27 @@ def judge_gold(
     if (drawn := known & ~picked).any():
         weights, share = _weigh(gold, picked)
         if (share := min(share, np.mean(_chance(data, drawn, picked)[~picked] > 0))) < 1:
-            doubt = notes.gold_speaks_for_some(share, insists)
-        if found := tests.agreement_by_chance(votes[drawn], gold.classes[drawn]):
-            warnings.append(notes.gold_agrees_by_chance(*found))
+            doubt = _doubt(
+                f"by its probabilities or groups, the gold speaks for only about {share:.0%} of "
+                "the tasks. The others had no chance to be checked, so it is no random sample",
+                insists,
+                "backs no guarantee, and its figures hold only if the others are like these",
+                "Check some of the others too",
+            )
+        if shares := tests.agreement_by_chance(votes[drawn], gold.classes[drawn]):
+            warnings.append(
+                f"the known answers agree with the crowd no more than chance does: with "
+                f"{shares[0]:.0%} of the votes, where chance gives {shares[1]:.0%}. Unless the "
+                "workers cannot do this job, the answers are out of step with their tasks, as when "
+                "one column was sorted alone, or use other codes for the classes. The fit believes "
+                "them, so check the file"
+            )
     elif declared != "selected" and known.any() and not tested:
-        doubt = notes.gold_all_picked()
+        doubt = (
+            "every known task has the probability 1, as if picked on purpose, so none speaks for "
+            "the other tasks. The gold fixes its own tasks, teaches the fit nothing and backs no "
+            "figure. jaxds queue --draw-gold draws a sample of the others"
+        )
     sample = "random" if drawn.any() else "selected"
     draw = Draw(picked, weights, int(gold.round.max()), doubted=bool(doubt) and not insists)
     given |= {"gold": gold.classes, "gold_sample": sample}
@@ -57,13 +71,18 @@ def judge_by_fit(result: Fit) -> Fit:
     confidence = highest(probabilities(result.crowd, result.calibration, result.data.in_numpy()))
     if not tests.favours_the_unsure(confidence[~draw.picked], draw.weights[~draw.picked]):
         return result
-    warnings = notes.gold_is_unsure(), *result.warnings
-    return replace(result, draw=draw._replace(weights=None), warnings=warnings)
+    doubt = _doubt(
+        "too many known tasks are among the least sure, so the gold is no random sample",
+        False,
+        "teaches the fit, but backs no figure and no guarantee",
+        "A column 'probability' can say so, with 1 for the tasks that were picked on purpose",
+    )
+    return replace(result, draw=draw._replace(weights=None), warnings=(doubt, *result.warnings))
 
 
 def _test_unweighted(
     data: Annotations, votes: np.ndarray, gold: Gold, picked: np.ndarray, insists: bool
-) -> tuple[Gold, np.ndarray, Note | None]:
+) -> tuple[Gold, np.ndarray, str | None]:
     """Give the known tasks without a probability that of an even draw, or count them as picked."""
     known = gold.classes >= 0
     unweighted, has_draw = (
@@ -80,8 +99,23 @@ def _test_unweighted(
     if has_draw and not insists:  # beside a proper draw they do no harm, if they speak for no other
         return gold, picked | unweighted, None
     if random:
-        return gold, picked, notes.gold_lies_together(insists)
-    return gold, picked if insists else picked | unweighted, notes.gold_is_not_random(insists)
+        doubt = _doubt(
+            "the known tasks lie together in the input, as its first rows or one group's do, so "
+            "the gold is no random sample",
+            insists,
+            "backs no guarantee, and its figures hold only if the rows are in random order",
+            "If it was drawn by group, give --by or a column 'probability'. Otherwise jaxds queue "
+            "--draw-gold draws a sample",
+        )
+        return gold, picked, doubt
+    doubt = _doubt(
+        "the known tasks differ from the others in their votes, so the gold is no random sample",
+        insists,
+        "fixes its own tasks, teaches the fit nothing and backs no guarantee",
+        "A column 'probability' can say how likely each task was to be checked, with 1 for those "
+        "picked on purpose. --gold-sample selected says that all were",
+    )
+    return gold, picked if insists else picked | unweighted, doubt
 
 
 def _chance(data: Annotations, drawn: np.ndarray, picked: np.ndarray) -> np.ndarray:
@@ -108,3 +142,9 @@ def _weigh(gold: Gold, picked: np.ndarray) -> tuple[np.ndarray, float]:
         weights[own] += own.sum() * np.maximum(inverse * rest / inverse.sum(), 1)
         before |= own
     return weights / drawn.sum(), least
+
+
+def _doubt(finding: str, declared_random: bool, effect: str, remedy: str) -> str:
+    if declared_random:
+        return f"{finding}, although --gold-sample says so. Figures that rest on it may not hold"
+    return f"{finding}. It {effect}. {remedy}, and --gold-sample random overrules this test"

@@ -7,7 +7,7 @@ import numpy as np
 from jaxds.data import Annotations, Groups
 from jaxds.errors import InputError
 from jaxds.io.read.names import match_names
-from jaxds.notes.phrases import listing
+from jaxds.phrases import listing
 
 _MOST = 100  # the table of differences has a row for each two groups and a class
 

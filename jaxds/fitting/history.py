@@ -17,7 +17,7 @@ from jaxds.fitting.record import Past, TrackRecord
 from jaxds.fitting.result import Fit
 from jaxds.fitting.saved import read_model
 from jaxds.io.read import match_names
-from jaxds.notes import decisions as notes
+from jaxds.phrases import count, listing
 
 
 def read_history(source: Any) -> FittedModel:
@@ -46,14 +46,22 @@ def fit_with_history(fit: Callable[..., Fit], data: Annotations, record: TrackRe
     result = replace(result, past=(past := Past(record, before, fallen)))
     remarks, warnings = result.notes, (*result.warnings, *fallen_warnings(result))
     if flagged := list(compress(data.workers, past.new_flags(result.flags).sum(axis=1))):
-        warnings += (notes.newly_flagged(flagged),)
+        warnings += (
+            f"{count(len(flagged), 'worker')} with a flag that is new: {listing(flagged)}",
+        )
     if "history" in result.options:
         new = list(compress(data.workers, past.new_workers))
-        remarks += (notes.workers_with_history(len(data.workers), new),)
+        known = f"{len(data.workers) - len(new):,} of {count(len(data.workers), 'worker')}"
+        remarks += (f"The history knows {known}." + f" New: {listing(new)}." * bool(new),)
     return replace(result, notes=remarks, warnings=warnings)
 
 
 def fallen_warnings(result: Fit) -> list[str]:
     """A warning of the workers whose accuracy fell since the history, if any did."""
     fell = result.past and list(compress(result.data.workers, ~np.isnan(result.past.fallen)))
-    return [notes.accuracy_fell(fell)] if fell else []
+    if not fell:
+        return []
+    return [
+        f"the accuracy of {count(len(fell), 'worker')} fell, so they are judged by their new "
+        f"labels alone: {listing(fell)}"
+    ]

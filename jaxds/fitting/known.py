@@ -9,8 +9,7 @@ from jaxds.checks.scores import highest, leaders
 from jaxds.estimators.gold import folds
 from jaxds.fitting.result import Fit
 from jaxds.fitting.running import run_method
-from jaxds.notes import Note
-from jaxds.notes import known as notes
+from jaxds.phrases import count
 
 
 def cross_fitted(result: Fit) -> np.ndarray:
@@ -35,21 +34,35 @@ def with_acceptance(result: Fit, aim: float) -> Fit:
     assert result.draw is not None
     picked, weights, _, doubted = result.draw
     if weights is None or doubted:
-        return replace(result, warnings=(*result.warnings, notes.no_guarantee(aim)))
+        warning = (
+            f"only the known tasks are accepted: a promise of {100 * aim:.4g}% right labels needs "
+            "known answers that are drawn at random"
+        )
+        return replace(result, warnings=(*result.warnings, warning))
     drawn, others = (x & result.answered for x in (result.is_gold & ~picked, ~result.is_gold))
     held_out = cross_fitted(result)[drawn]
     right = leaders(held_out).argmax(axis=1) == result.options["gold"][drawn]
     cluster = np.arange(len(right)) if result.clusters is None else result.clusters[drawn]
     checked = Checked(highest(held_out), right, weights[drawn], cluster)
     if (threshold := choose_threshold(checked, result.confidence[others], aim)) is None:
-        needed = gold_needed(checked, aim)
-        warning = notes.nothing_accepted(aim, len(right), needed)
+        remedy = "Even the most confident labels miss that aim: lower it, or collect more labels"
+        if (needed := gold_needed(checked, aim)) is not None:
+            remedy = f"About {needed:,} known answers, drawn at random, would do"
+        warning = (
+            f"only the known tasks are accepted: {count(len(right), 'known answer')} cannot show "
+            f"that any confidence gives {100 * aim:.4g}% right labels. {remedy}"
+        )
         return replace(result, warnings=(*result.warnings, warning))
     result = replace(result, threshold=threshold)
     return replace(result, notes=(*result.notes, describe_acceptance(result)))
 
 
-def describe_acceptance(result: Fit) -> Note:
+def describe_acceptance(result: Fit) -> str:
     """How many tasks are accepted, which is the sum of the column of that name."""
-    accepted, options = result.accepted, result.options
-    return notes.accepted(int(accepted.sum()), len(accepted), result.threshold, options["accept"])
+    accepted, aim = result.accepted, result.options["accept"]
+    return (
+        f"accepted {accepted.sum():,} of the {count(len(accepted), 'task')} "
+        f"({accepted.mean():.1%}): those with a known answer, and those with a confidence of "
+        f"{result.threshold:.3f} or more. On tasks like the known ones, at least {100 * aim:.4g}% "
+        "of such labels are right, unless the draw of known tasks was among the least typical tenth"
+    )

@@ -25,8 +25,8 @@ from jaxds.model.axes import (
     typical_row,
 )
 from jaxds.model.crowd import Crowd, factors, free_leaves
-from jaxds.notes.crowds import lacks_covariate
-from jaxds.notes.phrases import listing
+from jaxds.parts.common import lacks_covariate
+from jaxds.phrases import listing
 
 
 class Layout(NamedTuple):

@@ -12,9 +12,7 @@ from jaxds.errors import InputError
 from jaxds.fitting.record import COPIER, FLAGS
 from jaxds.fitting.result import Fit
 from jaxds.io.read import match_names
-from jaxds.notes import decisions as notes
-from jaxds.notes.phrases import listing
-from jaxds.notes.refusals import unknown_choice
+from jaxds.phrases import count, listing, unknown_choice
 
 _KINDS = [flag.partition(" (")[0] for flag in FLAGS]  # "spammer" stands for both kinds
 
@@ -22,11 +20,11 @@ _KINDS = [flag.partition(" (")[0] for flag in FLAGS]  # "spammer" stands for bot
 def without_named(data: Annotations, names: Any) -> Annotations:
     """A name that is not there only warns, so that one list of bans serves every week."""
     names = _listed(names)
-    found = match_names(names, data.workers, labels=False)
-    if absent := list(compress(names, found < 0)):
-        data = replace(data, warnings=(*data.warnings, notes.nobody_of_that_name(absent)))
-        data = replace(data, left_out=(*data.left_out, *absent))
-    return without(data, np.isin(np.arange(len(data.workers)), found), "by name")
+    positions = match_names(names, data.workers, labels=False)
+    if absent := list(compress(names, positions < 0)):
+        warning = f"cannot leave out {listing(absent)}: the labels have no such worker"
+        data = replace(data, warnings=(*data.warnings, warning), left_out=(*data.left_out, *absent))
+    return without(data, np.isin(np.arange(len(data.workers)), positions), "by name")
 
 
 def without_banned(data: Annotations, names: Names, readmit: Any = None) -> Annotations:
@@ -61,21 +59,26 @@ def flagged(result: Fit, chosen: np.ndarray) -> np.ndarray:
 def without(data: Annotations, dropped: np.ndarray, why: str) -> Annotations:
     """Drop some workers and their labels. Every task stays, if need be without an answer."""
     if not dropped.any():
-        return replace(data, notes=(*data.notes, notes.nobody_left_out(why)))
+        return replace(data, notes=(*data.notes, f"No worker was left out {why}."))
     data = data.in_numpy()
     if not (rows := ~dropped[data.worker]).any():
         raise InputError(f"leaving workers out {why} leaves no label: keep at least one worker")
     names = list(compress(data.workers, dropped))
+    who = f"{count(len(names), 'worker')} {why}, with {count(int(np.sum(~rows)), 'label')}"
     kept = replace(
         take_labels(data, rows),
         worker=(np.cumsum(~dropped, dtype=np.int32) - 1)[data.worker[rows]],
         worker_covariates={name: x[~dropped] for name, x in data.worker_covariates.items()},
         workers=tuple(compress(data.workers, ~dropped)),
         left_out=(*data.left_out, *names),
-        notes=(*data.notes, notes.left_out(names, int(np.sum(~rows)), why)),
+        notes=(*data.notes, f"Left out {who}: {listing(names)}."),
     )
     if bare := list(compress(data.tasks, data.answered() & ~kept.answered())):
-        kept = replace(kept, warnings=(*data.warnings, notes.tasks_left_bare(bare)))
+        warning = (
+            f"only workers who were left out had answered {count(len(bare), 'task')}, which now "
+            f"have no answer: {listing(bare)}"
+        )
+        kept = replace(kept, warnings=(*data.warnings, warning))
     return kept
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from jaxds.errors import InputError
-from jaxds.notes.refusals import unknown_choice
+from jaxds.phrases import unknown_choice
 
 GOLD_SAMPLES = ("random", "selected")
 DECISIONS = ("history", "leave_out", "leave_out_flagged", "readmit", "costs")  # around a method

@@ -24,9 +24,9 @@ from jaxds.io.read.ratings import as_numbers, on_scale, without_outliers
 from jaxds.model.axes import UNKNOWN_AXES, rows_or_typical
 from jaxds.model.crowd import Crowd, is_dawid_skene
 from jaxds.model.params import Params
-from jaxds.notes.phrases import count, listing
 from jaxds.parts.matrices import as_crowd
 from jaxds.parts.raters import Raters
+from jaxds.phrases import count, listing
 
 _FLOOR = 1e-3  # keeps a column defined when all its answers were of classes that are dropped
 

@@ -12,7 +12,7 @@ from jaxds.data import Annotations
 from jaxds.errors import InputError
 from jaxds.fitting.methods import BACKENDS, GOLD_SAMPLES, Method
 from jaxds.io.read import match_names
-from jaxds.notes.refusals import FIT_IS_NOT_TRACEABLE, unknown_choice
+from jaxds.phrases import unknown_choice
 from jaxds.solve import SOLVERS
 
 # These apply to a whole run, so a method that has no use for them causes no warning.
@@ -29,7 +29,11 @@ def given_options(options: Mapping[str, Any]) -> dict[str, Any]:
 def refuse_traced(*arguments: Any) -> None:
     """Point to the core if `jit`, `grad` or `vmap` was put around a fit."""
     if holds_tracer(arguments):
-        raise InputError(FIT_IS_NOT_TRACEABLE)
+        raise InputError(
+            "jaxds.fit reads names and returns NumPy arrays, so it cannot run under jit, grad or "
+            "vmap. The core can: moments = jaxds.cooccurrence(data, weights), then params = "
+            "jaxds.fit_kl(moments, jaxds.spa(moments)).params, then jaxds.posterior(params, data)"
+        )
 
 
 def usable_options(method: Method, options: Mapping[str, Any], draw: Any = None) -> dict[str, Any]:

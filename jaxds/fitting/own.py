@@ -10,7 +10,7 @@ import numpy as np
 from jaxds._numerics.backend import is_traced, xp
 from jaxds.data import Annotations
 from jaxds.errors import InputError
-from jaxds.estimators.crowd import has_updates, with_shares
+from jaxds.estimators.crowd import has_updates, not_a_crowd, with_shares
 from jaxds.estimators.estimate import Estimate
 from jaxds.fitting.methods import METHODS, Method, find_method
 from jaxds.io.read import match_names
@@ -18,7 +18,6 @@ from jaxds.model.axes import UNKNOWN_AXES, along_axes, find_axes
 from jaxds.model.crowd import Crowd
 from jaxds.model.params import Params
 from jaxds.model.votes import counted_params
-from jaxds.notes.crowds import not_a_crowd
 from jaxds.parts.matrices import as_crowd
 from jaxds.solve.solution import Solution
 

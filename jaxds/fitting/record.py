@@ -14,7 +14,7 @@ from jaxds.io.read import match_names
 from jaxds.model.blocks import sum_blocks
 from jaxds.model.likelihood import tally
 from jaxds.model.params import Params
-from jaxds.notes.phrases import listing
+from jaxds.phrases import listing
 
 # Each flag, and what it means to the reader. Saved models hold them in this order.
 FLAGS = {

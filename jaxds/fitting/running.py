@@ -22,8 +22,6 @@ from jaxds.fitting.options import FOR_ANY_METHOD, read_prior, refuse_traced, usa
 from jaxds.fitting.own import call_method
 from jaxds.fitting.result import Draw, Fit
 from jaxds.model.coins import needs_no_matrices
-from jaxds.notes import fitting as notes
-from jaxds.notes import refusals
 from jaxds.solve import SOLVERS
 from jaxds.solve.loop import MAX_STEPS
 
@@ -95,11 +93,18 @@ def _describe_run(
     remarks, warnings = list(estimate.notes), list(estimate.warnings)
     asked = {name for name, value in given.items() if value is not False}
     for option in sorted(asked - used.keys() - FOR_ANY_METHOD):
-        warnings.append(notes.unused_option(option, method, here=option in estimate.unused))
+        warnings.append(
+            f"{option} has no effect on the method "
+            f"{method}{' with labels of this kind' * (option in estimate.unused)}"
+        )
     if "ordered" in asked - used.keys():
-        remarks.append(notes.order_only_in_agreement(method))
+        remarks.append(
+            f"the agreement uses the order of the classes; {method} does not, as auto does"
+        )
     if not estimate.converged and used.get("paper"):
-        remarks.append(notes.paper_stops_early(int(estimate.steps)))
+        remarks.append(
+            f"the paper's schedule stops after {int(estimate.steps):,} steps, before convergence"
+        )
     elif not estimate.converged:
         is_stuck = estimate.criterion and estimate.steps < used.get("max_steps", MAX_STEPS)
         advice = "raise the limit (--max-steps) or the smoothing (--smoothing)"
@@ -138,8 +143,10 @@ def check_size(method: Method, data: Annotations, options: dict[str, Any]) -> No
     ):
         matrices = _COIN_COPIES
     rows = matrices * workers * classes + _LABEL_COPIES * len(data) + _TASK_COPIES * tasks
-    cause = refusals.job_size(workers, classes, len(data))
-    require_memory(8 * rows * classes, cause, refusals.FEWER_CLASSES)
+    cause = f"{workers:,} workers, {classes:,} classes and {len(data):,} labels"
+    require_memory(
+        8 * rows * classes, cause, "Merge rare classes, or declare those that matter (--classes)."
+    )
 
 
 def label_tasks(estimate: Estimate, data: Annotations, weights: Any, gold: Any) -> Array:

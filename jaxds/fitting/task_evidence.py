@@ -20,7 +20,7 @@ from jaxds.io.read.task_tables import (
     rows_for,
     with_tasks_of,
 )
-from jaxds.notes import evidence as notes
+from jaxds.phrases import count, flag
 
 _FLOOR = 1e-12
 
@@ -73,7 +73,9 @@ def learn_evidence(
         return data, None
     if not method.takes_evidence:
         able = [name for name, other in METHODS.items() if other.takes_evidence]
-        raise NotApplicableError(notes.method_takes_no_evidence(method.name, able))
+        raise NotApplicableError(
+            f"the method {method.name} cannot use features or task priors: choose {', '.join(able)}"
+        )
     if numbers.features is not None:
         _check_size(*numbers.features.shape)
     plain = replace(data.in_numpy(), task_evidence=None)
@@ -98,20 +100,28 @@ def learn_evidence(
     tempered = likelihood(first, tempered=True) if first.calibration.vote_weight else None
     sources = numbers.features, numbers.probabilities, tempered
     prior, evidence = learn_task_prior(likelihood(first), refit, informed, *sources)
-    note = notes.task_priors(
-        None if numbers.features is None else bool(prior.of_features.any()),
-        None if numbers.probabilities is None else bool(prior.of_probabilities.any()),
-        int(np.sum(~plain.answered())),
-    )
-    data = replace(data, task_evidence=evidence, notes=(*data.notes, note))
+    trusts = {"the features": prior.of_features, "the given probabilities": prior.of_probabilities}
+    verdicts = [
+        f"{source} follow the answers, and give each task a prior, which may share their mistakes"
+        if trust.any()
+        else f"{source} do not follow the answers, and get no weight"
+        for source, trust in trusts.items()
+        if len(trust)
+    ]
+    if unanswered := int(np.sum(~plain.answered())):
+        verdicts.append(f"that prior alone labels {count(unanswered, 'task')} without an answer")
+    data = replace(data, task_evidence=evidence, notes=(*data.notes, "; ".join(verdicts)))
     return data, Classifier(numbers.feature_names, prior)
 
 
 def _check_size(tasks: int, features: int) -> None:
+    remedy = "Give fewer, such as the first principal components, or a model's --task-prior."
     if features > MOST_FEATURES:
-        raise TooLargeError(notes.too_many_features(features, MOST_FEATURES))
+        raise TooLargeError(
+            f"there are {features:,} features, and at most {MOST_FEATURES:,} can be used. {remedy}"
+        )
     needed = 8 * (tasks + 3 * min(tasks, TRAINING_TASKS)) * features
-    require_memory(needed, f"{features:,} features of {tasks:,} tasks", notes.FEWER_FEATURES)
+    require_memory(needed, f"{features:,} features of {tasks:,} tasks", remedy)
 
 
 def with_saved_evidence(
@@ -124,9 +134,12 @@ def with_saved_evidence(
     }
     for (option, known), source in zip(learnt.items(), (features, task_prior), strict=True):
         if source is not None and not known:
-            raise InputError(notes.model_lacks(option))
+            raise InputError(
+                f"the model was fitted without {flag(option, 'FILE')}, so it cannot use them"
+            )
         if source is None and known:
-            data = replace(data, notes=(*data.notes, notes.not_given(option)))
+            note = f"the model was fitted with {flag(option, 'FILE')}, and would label better"
+            data = replace(data, notes=(*data.notes, f"{note} with them"))
     names = classifier and classifier.feature_names
     data, numbers = read_task_numbers(data, features, task_prior, names)
     if classifier is None or numbers is None:

@@ -20,8 +20,6 @@ from jaxds.fitting.options import given_options
 from jaxds.fitting.own import as_method, for_workers
 from jaxds.fitting.result import Fit
 from jaxds.fitting.task_evidence import TaskNumbers
-from jaxds.notes.decisions import nobody_left_out
-from jaxds.notes.refusals import ACCEPT_NEEDS_GOLD
 
 
 def run(
@@ -55,7 +53,7 @@ def run(
     if flags is not None and (dropped := flagged(result, flags)).any():
         result = fit_to(without(kept, dropped, "by flag"))
     elif flags is not None:
-        result = replace(result, notes=(*result.notes, nobody_left_out("by flag")))
+        result = replace(result, notes=(*result.notes, "No worker was left out by flag."))
     return result if costs is None else with_costs(result, costs)
 
 
@@ -69,7 +67,10 @@ def run_once(
 ) -> Fit:
     """One fit of all these labels, and what its checks find."""
     if accept is not None and not ("gold" in given and "gold" in method.options):
-        raise InputError(ACCEPT_NEEDS_GOLD)
+        raise InputError(
+            "--accept needs known answers, drawn at random (--gold), and a method that takes "
+            "them, such as auto. A few hundred are a good start"
+        )
     # A user's own method may rely on the order of the rows.
     is_own = callable(method.location) or method.crowd is not None
     labels = data.in_numpy() if is_own else in_fast_order(data)

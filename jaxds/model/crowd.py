@@ -21,7 +21,6 @@ from jaxds.model.likelihood import infer, sum_by_task, tally
 from jaxds.model.params import Params
 from jaxds.model.votes import counted_params
 from jaxds.model.weights import Weights, float_type, weigh, weigh_labels
-from jaxds.notes import crowds as notes
 
 _ROUNDING = 1e-3  # allowed in a sum of probabilities
 _RULED_OUT = -1e30  # in place of the logarithm of zero
@@ -82,7 +81,10 @@ def factors(crowd: Crowd, data: Annotations, matrices: bool = False) -> Factors:
     elif hasattr(crowd.answers, "confusion"):
         answers = safe_log(_ask(crowd.answers, "confusion", [(workers, classes, classes)]))
     else:
-        raise InputError(notes.no_part_for_answers(type(crowd.answers).__name__))
+        raise InputError(
+            f"{type(crowd.answers).__name__} cannot model the answers: it needs a method "
+            "confusion() or log_prob(data)"
+        )
     truth = class_logs(crowd, data)
     dtype = answers.dtype if crowd.truth is None else float_type(answers, truth)
     return Factors(answers.astype(dtype), truth.astype(dtype))
@@ -94,7 +96,9 @@ def class_logs(crowd: Crowd, data: Annotations) -> Array:
     if crowd.truth is None:
         return xp.full(classes, -float(np.log(classes)))
     if not hasattr(crowd.truth, "log_prob"):
-        raise InputError(notes.no_part_for_truth(type(crowd.truth).__name__))
+        raise InputError(
+            f"{type(crowd.truth).__name__} cannot model the truth: it needs a method log_prob(data)"
+        )
     return _ask(crowd.truth, "log_prob", [(classes,), (tasks, classes)], data)
 
 
@@ -126,10 +130,13 @@ def implied_params(
 
 
 def _ask(part: Any, method: str, shapes: list[tuple[int, ...]], *arguments: Any) -> Array:
-    found = xp.asarray(getattr(part, method)(*arguments))
-    if found.shape not in shapes:
-        raise InputError(notes.wrong_shape(f"{type(part).__name__}.{method}", found.shape, shapes))
-    return found
+    values = xp.asarray(getattr(part, method)(*arguments))
+    if values.shape not in shapes:
+        raise InputError(
+            f"{type(part).__name__}.{method} returned the shape {values.shape}, and these labels "
+            f"need {' or '.join(map(str, shapes))}"
+        )
+    return values
 
 
 def expect(
@@ -183,11 +190,15 @@ def check_distributions(crowd: Crowd, data: Annotations) -> None:
     else:
         answers = answer_chances(crowd, data, np.arange(len(data.tasks)) % len(data.classes)).sum(1)
     sums = answers, xp.exp(logs.truth).sum(axis=-1)
-    for part, over, found in zip(crowd, ("answers", "classes"), sums, strict=True):
-        if len(data.classes) < 2 or is_traced(found):
+    for part, over, values in zip(crowd, ("answers", "classes"), sums, strict=True):
+        if len(data.classes) < 2 or is_traced(values):
             continue
-        if len(wrong := np.extract(~np.isclose(found, 1, atol=_ROUNDING), found)):
-            raise InputError(notes.not_a_distribution(type(part).__name__, over, wrong[0]))
+        if len(wrong := np.extract(~np.isclose(values, 1, atol=_ROUNDING), values)):
+            raise InputError(
+                f"the probabilities of {type(part).__name__} sum to {wrong[0]:.4g} over the "
+                f"{over}, and must sum to 1. Confusion matrices have the axes (worker, answer, "
+                "truth), and log_prob returns logarithms"
+            )
 
 
 def flatten(crowd: Crowd, *weights: Weights, free: Crowd | None = None) -> Flat:

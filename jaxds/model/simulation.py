@@ -13,9 +13,12 @@ from jaxds.data import Annotations, unnamed
 from jaxds.errors import InputError
 from jaxds.model.crowd import Crowd, answer_chances, class_logs, factors
 from jaxds.model.params import Params, check_shape
-from jaxds.notes.crowds import SIMULATE_NEEDS_A_DESIGN
 
 _TICKETS = 2**30  # shared among the workers; whole numbers make sampling without replacement exact
+_SIMULATE_NEEDS_A_DESIGN = (
+    "say who answers what: give either like=data for the same tasks and workers or, if the model "
+    "has confusion matrices and one prior, a number of tasks"
+)
 
 
 @jax.jit(static_argnames=("workers", "classes", "spammers"))
@@ -80,10 +83,10 @@ def simulate(
         answer = jax.random.categorical(for_answers, jnp.log(chances))
         return replace(like, answer=answer.astype(jnp.int32), gold={}, notes=(), warnings=()), truth
     if like is not None or tasks is None:
-        raise InputError(SIMULATE_NEEDS_A_DESIGN)
+        raise InputError(_SIMULATE_NEEDS_A_DESIGN)
     if isinstance(params, Crowd):
         if not hasattr(params.answers, "confusion"):
-            raise InputError(SIMULATE_NEEDS_A_DESIGN)
+            raise InputError(_SIMULATE_NEEDS_A_DESIGN)
         workers, classes, _ = params.answers.confusion().shape
         names = unnamed((0, workers, classes), *np.zeros((3, 0), np.int32))
         params = Params(*map(jnp.exp, factors(params, names, matrices=True)))

@@ -15,7 +15,6 @@ from jaxds._numerics.arrays import by_rows, look_up, pack, stable_order
 from jaxds._numerics.threads import side_by_side
 from jaxds.data import Annotations, responses
 from jaxds.errors import require_memory
-from jaxds.notes import refusals
 
 # The peak of a whole fit in float64, as measured on a task with 5,000 workers, rounded up.
 BYTES_PER_CELL = 256
@@ -98,13 +97,17 @@ def count_pairs(data: Annotations) -> int:
 
 def check_size(cells: int, *, traced: bool = False) -> None:
     """Refuse a number of cells that cannot be fitted in memory."""
-    _require(cells, refusals.cooccurrences(cells, traced))
+    _require(cells, "with traced weights " * traced + "the labels make")
 
 
 def check_tables(pairs: int, classes: int) -> None:
     """Refuse a number of whole K×K tables that cannot be fitted in memory."""
     needed = pairs * classes**2 * _BYTES_PER_ENTRY
-    require_memory(needed, refusals.whole_tables(pairs, classes), refusals.SPA_KL_IS_SPARSE)
+    require_memory(
+        needed,
+        f"the tables of {pairs:,} pairs of workers, with {classes:,} classes,",
+        "The method spa-kl (--method spa-kl) keeps only the cells that were seen.",
+    )
 
 
 def check_deepest_task(data: Annotations, matrix: sparse.csr_array) -> None:
@@ -114,12 +117,13 @@ def check_deepest_task(data: Annotations, matrix: sparse.csr_array) -> None:
         given = matrix.indices[matrix.indptr[deepest] : matrix.indptr[deepest + 1]]
         workers = len(np.unique(given // len(data.classes)))
         cells = workers * (workers - 1) // 2
-        _require(cells, refusals.crowded_task(data.tasks[deepest], workers, cells))
+        _require(cells, f"task {data.tasks[deepest]!r} has {workers:,} workers, who make")
 
 
 def _require(cells: int, cause: str) -> None:
-    usable = _MOST_CELLS * BYTES_PER_CELL
-    require_memory(cells * BYTES_PER_CELL, cause, refusals.EM_FORMS_NO_PAIRS, usable)
+    cause += f" at least {cells:,} co-occurrences, which"
+    remedy = "The method em (--method em) forms no pairs and can fit this."
+    require_memory(cells * BYTES_PER_CELL, cause, remedy, _MOST_CELLS * BYTES_PER_CELL)
 
 
 def runs(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -9,7 +9,6 @@ from jaxds._numerics.backend import Array, ArrayLike, is_traced, xp
 from jaxds.errors import InputError, require_memory
 from jaxds.model.params import Params
 from jaxds.moments.cells import BYTES_PER_CELL, Cells, check_size, number_columns
-from jaxds.notes import refusals
 
 _BYTES_PER_ANSWER = 24  # the table of possible answers and two weighted copies, in float64
 
@@ -69,15 +68,17 @@ def check_dense(tables: Any, balanced: Any) -> None:
         or shape[::2] != shape[1::2]
         or (balanced is not None and np.shape(balanced) != shape)
     ):
-        raise InputError(refusals.not_tables(shape))
+        raise InputError(
+            f"all tables need one shape, (workers, workers, classes, classes); found {shape}"
+        )
     if not is_traced(tables) and not np.all(np.isfinite(tables) & (np.asarray(tables) >= 0)):
-        raise InputError(refusals.COUNTS_ARE_NOT_NEGATIVE)
+        raise InputError("counts must be finite and not negative; a pair that never met has zeros")
 
 
 def check_dense_count(tasks: int, workers: int, classes: int) -> None:
     """Refuse to count traced indices if their tables cannot be fitted in memory."""
     needed = _BYTES_PER_ANSWER * tasks * workers * classes
     needed += BYTES_PER_CELL * count_cells(workers, classes)
-    require_memory(
-        needed, refusals.dense_table(tasks, workers, classes), refusals.COUNT_OUTSIDE_JIT
-    )
+    sizes = f"{tasks:,} tasks, {workers:,} workers and {classes:,} classes"
+    remedy = "Count outside jit, which keeps only the cells that were seen."
+    require_memory(needed, f"with traced indices, dense tables for {sizes}", remedy)

@@ -8,7 +8,6 @@ from jaxds._numerics.backend import Array, pytree, special, xp
 from jaxds.data import Annotations, covariates
 from jaxds.errors import InputError
 from jaxds.model.votes import TRACE
-from jaxds.notes.crowds import lacks_covariate
 
 Part = TypeVar("Part")
 
@@ -65,3 +64,7 @@ class Column(str):
     @classmethod
     def tree_unflatten(cls, name: str, _: Any) -> "Column":
         return cls(name)
+
+
+def lacks_covariate(unit: str, name: str) -> str:
+    return f"the labels have no {unit} covariate {name!r}: name it in read({unit}_covariates=...)"

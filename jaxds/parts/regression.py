@@ -14,7 +14,6 @@ from jaxds._numerics.arrays import matmul, one_hot
 from jaxds._numerics.backend import Array, xp
 from jaxds.data import Annotations
 from jaxds.errors import InputError
-from jaxds.notes.crowds import NO_TASK_COVARIATES
 from jaxds.parts.common import Column, covariate, declare, log_chances, with_first
 
 
@@ -35,7 +34,9 @@ class Regression(NamedTuple):
         """Start at equal shares. By default all covariates of the tasks are used."""
         named = [covariates] if isinstance(covariates, str) else covariates or data.task_covariates
         if not named:
-            raise InputError(NO_TASK_COVARIATES)
+            raise InputError(
+                "a regression needs covariates: name them in read(task_covariates=...)"
+            )
         levels = tuple(len(data.levels.get(name, ())) for name in named)
         intercept = xp.zeros(len(data.classes) - 1)
         start = cls(intercept, intercept, tuple(map(Column, named)), levels, float(ridge))

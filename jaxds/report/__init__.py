@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from jaxds import phrases
 from jaxds.analysis import explanation
 from jaxds.checks.scores import Scores
 from jaxds.errors import InputError
 from jaxds.io.files import write_file
 from jaxds.io.read import match_names
 from jaxds.io.read.options import as_list
-from jaxds.notes import phrases
 from jaxds.report import headlines, plots, queue, why
 from jaxds.report.catalogue import Catalogue
 from jaxds.report.frames import as_polars

@@ -7,7 +7,7 @@ import polars as pl
 
 from jaxds.errors import InputError
 from jaxds.fitting.record import CONSTANT, COPIER, FLAGS, FLIPPER, OTHER_CAMP, UNINFORMATIVE
-from jaxds.notes import actions as reasons
+from jaxds.phrases import SHOWN_NAMES, join, show
 from jaxds.report import ratings
 from jaxds.report.findings import Findings
 
@@ -65,24 +65,34 @@ def _advice(found: Findings) -> Iterator[tuple[int, str, str]]:
     said = np.zeros(len(flags), int)
     said[found.answered.worker] = found.answered.answer
     for at in _where(flags[:, CONSTANT]):
-        yield at, _STOP, reasons.one_answer(data.classes[said[at]])
+        yield at, _STOP, f"Answers {show(data.classes[said[at]])} whatever the task."
     for at in _where(flags[:, UNINFORMATIVE]):
-        yield at, _STOP, reasons.uninformative()
+        yield at, _STOP, "The answers say next to nothing about the true class."
     for at in _where(flags[:, FLIPPER]):
-        yield at, _RETRAIN, f"{reasons.worse_than_chance()} {_commonest_mistake(found, at)}"
+        mistake = _commonest_mistake(found, at)
+        yield at, _RETRAIN, f"Worse than chance, as if some classes were swapped. {mistake}"
     explained = flags[:, [CONSTANT, UNINFORMATIVE, FLIPPER, OTHER_CAMP]].sum(axis=1)
     poor = [] if data.scale else list(_inaccurate(found))
     poor += ratings.advice(data, found.raters) if found.raters else []
     yield from (row for row in poor if not explained[row[0]])
     for at in _where(flags[:, OTHER_CAMP]):
-        yield at, _CHECK, reasons.other_camp()
+        why = "Agrees with a group that the others do not. Known answers would tell who is right."
+        yield at, _CHECK, why
     for at in _where(flags[:, COPIER]):
-        partners = _where(found.copies.group == found.copies.group[at])
-        yield at, _CHECK, reasons.copies([data.workers[x] for x in partners if x != at])
+        group = _where(found.copies.group == found.copies.group[at])
+        # Whole names, as those that start alike would look the same if they were cut.
+        partners = [repr(data.workers[x]) for x in group if x != at]
+        whom = join(partners[:SHOWN_NAMES], len(partners)) or "another worker in earlier labels"
+        why = f"Gives nearly the same answers as {whom}. The labels cannot say who copies."
+        yield at, _CHECK, why
     if (past := found.judged.past) is not None:
         for at in _where(~np.isnan(past.fallen)):
             before = past.before.counts[at].trace() / past.before.counts[at].sum()
-            yield at, _CHECK, reasons.fell(float(before), float(found.accuracy.estimate[at]))
+            yield (
+                at,
+                _CHECK,
+                f"Accuracy fell from {before:.0%} to {found.accuracy.estimate[at]:.0%}.",
+            )
 
 
 def _inaccurate(found: Findings) -> Iterator[tuple[int, str, str]]:
@@ -93,15 +103,18 @@ def _inaccurate(found: Findings) -> Iterator[tuple[int, str, str]]:
     middle = np.searchsorted(np.cumsum(found.load[order]), found.load.sum() / 2)
     typical = float(accuracy.estimate[order[middle]])
     for at in _where(high < typical - _GAP):
-        poor = reasons.inaccurate(float(accuracy.estimate[at]), typical)
-        yield at, _RETRAIN, f"{poor} {_commonest_mistake(found, at)}"
+        poor = f"Right {accuracy.estimate[at]:.0%} of the time, where a typical worker is at"
+        yield at, _RETRAIN, f"{poor} {typical:.0%}. {_commonest_mistake(found, at)}"
 
 
 def _commonest_mistake(found: Findings, worker: int) -> str:
     confusion, prior = map(np.asarray, found.judged.params)
     mistakes = confusion[worker] * prior * (1 - np.eye(len(prior)))
     answer, truth = divmod(int(mistakes.argmax()), len(prior))
-    return reasons.commonest_mistake(found.data.classes[truth], found.data.classes[answer])
+    return (
+        f"The commonest mistake is to answer {show(found.data.classes[answer])} when the truth is "
+        f"{show(found.data.classes[truth])}."
+    )
 
 
 def _where(mask: np.ndarray) -> list[int]:

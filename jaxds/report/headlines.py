@@ -1,14 +1,14 @@
 """A result in plain words, and as figures for `summary.json`."""
 
+from typing import Any
+
 import numpy as np
-import polars as pl
 
 from jaxds.analysis.reliability import describe_agreement
 from jaxds.checks.sampling import sample
 from jaxds.checks.scores import Scores
 from jaxds.fitting.record import FLAGS
-from jaxds.notes import known
-from jaxds.notes.phrases import SHOWN_NAMES, count, points
+from jaxds.phrases import SHOWN_NAMES, count, points, show
 from jaxds.report import ratings
 from jaxds.report.catalogue import Catalogue
 from jaxds.report.findings import SURE
@@ -82,40 +82,81 @@ def gold_lines(report: Catalogue) -> list[str]:
     """What random known answers show, in plain words."""
     if report.gold is None:
         return []
-    common = np.sort(np.argsort(-report.shares.estimate, kind="stable")[:SHOWN_NAMES])
-    shares = [(report.data.classes[k], *(x[k] for x in report.shares[:3])) for k in common]
-    drawn, error = np.sum(report.gold.known & ~report.gold.picked), report.gold.error()
-    lines: list[str] = [known.class_shares(shares)] * (not report.data.scale)
+    gold, lines = report.gold, []
+    if not report.data.scale:  # where a rating that misses by a point is no error
+        common = np.sort(np.argsort(-report.shares.estimate, kind="stable")[:SHOWN_NAMES])
+        shares = (_range(*(x[k] for x in report.shares[:3])) for k in common)
+        listed = (
+            f"{show(report.data.classes[k])} {x}" for k, x in zip(common, shares, strict=True)
+        )
+        lines.append(f"Shares of the commonest classes: {'; '.join(listed)}.")
     if report.mean_grade is not None:
-        lines.append(known.mean_grade(*map(float, report.mean_grade[:3])))
-    if report.data.scale:  # where a rating that misses by a point is no error
+        lines.append("The mean grade is {:.2f} ({:.2f} to {:.2f}).".format(*report.mean_grade))
+    if report.data.scale:
         return lines
-    lines.append(known.label_error(int(drawn), report.gold.doubted, *map(float, error[:3])))
-    if (worth := report.gold.worth()) is not None:
-        lines.append(known.panel_worth(*worth))
-    return lines
+    known, holds = "random known answer", "hold 95% of the time, whether or not the model does"
+    if gold.doubted:
+        known, holds = "known answer", "may not hold, as the gold is no random sample"
+    lines.append(
+        f"By {count(int(np.sum(gold.known & ~gold.picked)), known)}, {_range(*gold.error()[:3])} "
+        f"of all the labels that the fit gives are wrong, whatever their confidence. These "
+        f"intervals {holds}."
+    )
+    return lines + ([str(worth)] if (worth := gold.worth()) else [])
 
 
 def group_lines(report: Catalogue) -> list[str]:
     """How the groups of `by=` differ, and what the intervals take the tasks to be."""
-    result, lines = report.result, []
-    if result.groups is not None:
-        lines += _difference_lines(report) + [known.groups_rest_on_model()] * (not report.gold)
+    result = report.result
+    lines = [] if result.groups is None else _difference_lines(report)
+    if result.groups is not None and not report.gold:
+        lines.append(
+            "These differences take the workers to judge all groups alike. A bias toward one group "
+            "would not show: only known answers can reveal it (--gold)."
+        )
     if result.clusters is not None:
-        return [*lines, known.tasks_in_clusters(int(result.clusters.max()) + 1)]
-    return lines + [known.tasks_taken_as_independent()] * bool(lines or report.gold)
+        lines.append(
+            f"The intervals allow for {count(int(result.clusters.max()) + 1, 'cluster')} of tasks. "
+            "They describe such clusters in general, and not only these."
+        )
+    elif lines or report.gold:
+        lines.append(
+            "The tasks were taken as independent. If some share a prompt or a document, name that "
+            "column with --cluster."
+        )
+    return lines
 
 
 def _difference_lines(report: Catalogue) -> list[str]:
-    """A few differences are all told. The largest of many would be too large, unlike its bound."""
+    """A few differences are all given. The largest of many is biased upward, unlike its bound."""
     table = report.table("differences").drop("alone_low", "alone_high")
     if len(report.data.classes) == 2:  # the one class's differences are minus the other's
         table = table.gather_every(2, offset=1)
-    low, high = pl.col("difference_low"), pl.col("difference_high")
-    bound = pl.when(low > 0).then(low).when(high < 0).then(high)
-    clear = table.select("group", "other", "class", bound=bound).drop_nulls("bound")
-    told: list[str] = [known.clear_differences(clear.height, table.height)] * (table.height > 1)
-    if table.height <= _FEW:
-        return [*(known.group_difference(*row) for row in table.rows()), *told]
-    surest = clear.sort(pl.col("bound").abs()).tail(1)
-    return [*told, *(known.surest_difference(*row) for row in surest.rows())]
+    style, scale, unit = ("+.1f", 100, " points") if report.grades is None else ("+.2f", 1, "")
+    lines, bounds = [], []
+    for group, other, name, *figures in table.rows():
+        what = "mean grade" if name is None else f"share of {show(name)}"
+        gap, low, high = (format(scale * x, style) for x in figures)
+        lines.append(
+            f"The {what} in {show(group)} less that in {show(other)} is {gap}{unit} "
+            f"({low} to {high})."
+        )
+        if (bound := max(figures[1], -figures[2])) > 0:
+            least = (
+                f"{format(scale * bound, style)[1:]}{unit} {'above' if figures[1] > 0 else 'below'}"
+            )
+            bounds.append(
+                (bound, f"{what} in {show(group)} is at least {least} that in {show(other)}")
+            )
+    summary = (
+        f"{len(bounds):,} of the {len(lines):,} differences between groups "
+        f"{'is' if len(bounds) == 1 else 'are'} clear of zero, with intervals widened so that all "
+        "hold together 95% of the time."
+    )
+    if len(lines) <= _FEW:
+        return lines + [summary] * (len(lines) > 1)
+    return [summary, *(f"The surest of them: the {x}." for _, x in sorted(bounds)[-1:])]
+
+
+def _range(estimate: Any, low: Any, high: Any) -> str:
+    return f"{estimate:.1%} ({low:.1%} to {high:.1%})"

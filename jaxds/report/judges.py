@@ -19,8 +19,7 @@ from jaxds.io.read import in_order, match_names, read, read_unrounded
 from jaxds.io.read.columns import ROLES
 from jaxds.io.read.people import of_workers, side_by_side
 from jaxds.io.read.ratings import as_numbers
-from jaxds.notes.phrases import count, listing, show
-from jaxds.notes.refusals import unknown_choice
+from jaxds.phrases import count, listing, show, unknown_choice
 from jaxds.report.frames import as_pandas
 from jaxds.report.tables import agreement_table, as_text
 

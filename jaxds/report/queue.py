@@ -12,9 +12,7 @@ from jaxds.analysis.relabel import Requests, plan_queue
 from jaxds.data import Annotations
 from jaxds.errors import InputError
 from jaxds.io.read.gold import PROBABILITY, ROUND
-from jaxds.notes import Note
-from jaxds.notes import decisions as notes
-from jaxds.notes.known import answers_for_widths, sample_drawn
+from jaxds.phrases import count
 from jaxds.report.findings import Findings
 from jaxds.report.tables import pick, with_input_columns
 
@@ -42,15 +40,33 @@ def assignments(requests: Requests, data: Annotations) -> pl.DataFrame:
     return pl.DataFrame(table)
 
 
-def describe_queue(found: Findings, queue: pl.DataFrame, budget: int) -> list[Note]:
+def describe_queue(found: Findings, queue: pl.DataFrame, budget: int) -> list[str]:
     """How the work is shared out, and what could not be."""
     loads = queue["worker"].drop_nulls().value_counts()["count"].to_list()
-    said = [notes.queue_made(queue.height, queue["task"].n_unique(), loads)]
-    unassigned = queue["task"].filter(queue["worker"].is_null())
+    size = f"{count(queue.height, 'label')} on {count(queue['task'].n_unique(), 'task')}"
+    if loads:
+        size += f", from {count(len(loads), 'known worker')}. None gets more than {max(loads):,}"
+    notes, unassigned = (
+        [f"The queue asks for {size}."],
+        queue["task"].filter(queue["worker"].is_null()),
+    )
     spent = unassigned.is_in(pick(found.data.tasks, np.flatnonzero(found.exhausted)).to_list())
-    said += [notes.queue_needs_a_person(unassigned.filter(spent).n_unique())] if spent.any() else []
-    said += [] if spent.all() else [notes.queue_needs_new_workers(int((~spent).sum()))]
-    return said + ([notes.queue_under_budget(queue.height, budget)] * (queue.height < budget))
+    if tasks := unassigned.filter(spent).n_unique():
+        notes.append(
+            f"Every trusted worker has already answered {count(tasks, 'task')} of the queue, so it "
+            "names nobody there. These tasks are for a person to check."
+        )
+    if labels := int((~spent).sum()):
+        notes.append(
+            f"The queue names no worker for {count(labels, 'label')}, as the trusted workers have "
+            "reached the cap or have the task already. Give these to someone new."
+        )
+    if queue.height < budget:
+        notes.append(
+            f"The queue uses {queue.height:,} of the budget of {budget:,}: further answers would "
+            "tell next to nothing."
+        )
+    return notes
 
 
 def gold_sample(found: Findings, tasks: int, seed: int, show: Collection[str]) -> pl.DataFrame:
@@ -81,10 +97,21 @@ def gold_sample(found: Findings, tasks: int, seed: int, show: Collection[str]) -
     return with_input_columns(pl.DataFrame(table | about), shown, drawn)
 
 
-def describe_sample(found: Findings, tasks: int) -> list[Note]:
+def describe_sample(found: Findings, tasks: int) -> list[str]:
     """What to do with the tasks that were drawn, and how many a wanted width takes."""
     needed = {x: answers_needed(found.result, found.gold, x / 100) for x in _HALF_WIDTHS}
-    return [sample_drawn(tasks, int(found.result.is_gold.sum())), answers_for_widths(needed)]
+    earlier = int(found.result.is_gold.sum())
+    also = f", after another --gold for the {count(earlier, 'answer')} that you have"
+    sizes = {x: [f"{size:,}" for size in dict.fromkeys(y or ())] for x, y in needed.items()}
+    widths = "; ".join(f"±{x} takes {' to '.join(y) or 'more tasks'}" for x, y in sizes.items())
+    is_range = any(len(x) > 1 for x in sizes.values())
+    return [
+        f"Drew {count(tasks, 'task')} at random, and unsure ones more often. Fill in each true "
+        "label, keep the columns 'probability' and 'draw_round', and give the file as --gold"
+        f"{also * bool(earlier)}. Other columns of the input are left out, unless --show names them.",
+        "How many known answers in all give the shares a wanted width, in points and for "
+        f"independent tasks: {widths}.{' The lower number holds if the confidences are right.' * is_range}",
+    ]
 
 
 def _check_count(name: str, value: object, least: int = 1) -> None:

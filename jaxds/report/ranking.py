@@ -19,7 +19,7 @@ from jaxds.io.read.names import match_names
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.sides import Said
 from jaxds.model.comparisons import Comparisons, Preferences
-from jaxds.notes.phrases import SHOWN_NAMES, count, join, listing, show
+from jaxds.phrases import SHOWN_NAMES, count, join, listing, show
 from jaxds.report.ranking_picture import draw_ranking
 from jaxds.report.tables import as_text
 

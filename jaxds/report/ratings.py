@@ -9,7 +9,7 @@ from jaxds.analysis.raters import RaterFigures
 from jaxds.data import Annotations
 from jaxds.fitting.result import Fit
 from jaxds.io.read.ratings import as_numbers
-from jaxds.notes import actions as reasons
+from jaxds.phrases import points
 
 SPREADS = 2  # a task's interval reaches so many to either side
 # What a rater's whole interval must pass: the bias, in standard deviations of all ratings; the
@@ -34,8 +34,11 @@ def advice(data: Annotations, raters: RaterFigures) -> Iterator[tuple[int, str, 
     deviation = np.take(as_numbers(data.classes), data.answer).std()  # type: ignore[arg-type]
     typical = float(np.median(noise.estimate[data.worker]))
     for at in np.flatnonzero(noise.low > _NOISE * typical).tolist():
-        yield at, "retrain", reasons.noisy(float(noise.estimate[at]), typical)
+        usual = f"a typical rater strays by {points(typical)}"
+        yield at, "retrain", f"Strays by about {points(noise.estimate[at])}, where {usual}."
     for at in np.flatnonzero(np.maximum(bias.low, -bias.high) > _BIAS * deviation).tolist():
-        yield at, "check", reasons.biased(float(bias.estimate[at]))
+        side = "above" if bias.estimate[at] > 0 else "below"
+        yield at, "check", f"Rates {points(abs(bias.estimate[at]))} {side} the average rater."
     for at in np.flatnonzero((slope.high < _SLOPE) & (slope.low > 0)).tolist():
-        yield at, "check", reasons.flat(float(slope.estimate[at]))
+        share = f"{slope.estimate[at]:.0%} as many points"
+        yield at, "check", f"Tells tasks apart by only {share} as the average rater."

@@ -1,7 +1,7 @@
 """Tables as a workbook in which every name is a text cell, so that none runs as a formula."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from jaxds.io.files import Writer
-from jaxds.notes.output import names_cut, probabilities_left_out, rows_left_out, sheet_left_out
+from jaxds.phrases import join, show
 
 SHEETS = (
     "labels",
@@ -41,7 +41,7 @@ def as_workbook(tables: Mapping[str, pl.DataFrame], **heights: int) -> tuple[Wri
     notes: list[str] = []
     for name, table in tables.items():
         if name in _RANKED and (height := heights.get(name, table.height)) > RANKED_ROWS:
-            notes.append(rows_left_out(name, RANKED_ROWS, height))
+            notes.append(f"the sheet {name} has the first {RANKED_ROWS:,} of {height:,} rows")
             table = table.head(RANKED_ROWS)
         brief = table.select(pl.exclude("^p_(?s:.*)$"))
         large = table.height * table.width > _MAX_CELLS and brief.width < table.width
@@ -49,10 +49,10 @@ def as_workbook(tables: Mapping[str, pl.DataFrame], **heights: int) -> tuple[Wri
             notes.append(sheet_left_out(name, f"{name}.csv"))
             continue
         if large:
-            notes.append(probabilities_left_out(name))
+            notes.append(f"the workbook leaves out the p_ columns of {name}: see {name}.csv")
         sheets[name] = brief if large else table
         if any(_longest(column) > _MAX_CHARACTERS for column in table):
-            notes.append(names_cut(name, _MAX_CHARACTERS))
+            notes.append(f"the sheet {name} cuts names to a cell's {_MAX_CHARACTERS:,} characters")
     return partial(write_workbook, sheets=sheets), notes
 
 
@@ -100,3 +100,15 @@ def _letters(column: int) -> str:
 def _longest(column: pl.Series) -> int:
     longest: Any = column.alias("").str.len_chars().max() if column.dtype == pl.String else 0
     return longest or 0
+
+
+def formulas_in_csv(names: int, first: Sequence[str], workbook: str) -> str:
+    shown = join([show(name) for name in first], names)
+    return (
+        f"the CSV output is verbatim, and a spreadsheet would run {shown} as a formula: "
+        f"in a spreadsheet, open {workbook} instead"
+    )
+
+
+def sheet_left_out(table: str, file: str) -> str:
+    return f"the table of {table} is too large for the workbook: see {file}"

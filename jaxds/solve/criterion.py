@@ -24,7 +24,7 @@ from jaxds._numerics.backend import precise
 from jaxds._numerics.trees import Flat
 from jaxds.errors import InputError
 from jaxds.model.params import SIMPLEX, Params, check_shape, normalise, totals
-from jaxds.notes import refusals
+from jaxds.phrases import unknown_choice
 from jaxds.solve.descent import curvature_scale, default_tolerance, descend, find_optimiser
 from jaxds.solve.fixed_point import interior, steps_to_record, tolerance
 from jaxds.solve.implicit import differentiate
@@ -69,10 +69,12 @@ def minimise(
     """
     flat = Flat.of(start)
     if not len(flat.vector):
-        raise InputError(refusals.NO_PARAMETERS)
+        raise InputError(
+            "there is nothing to fit: the parameters are the float leaves, so write 0.0 for 0"
+        )
     found = jax.eval_shape(lambda x: jnp.asarray(loss(flat.at(x))), flat.vector)
     if found.shape:
-        raise InputError(refusals.loss_is_no_scalar(found.shape))
+        raise InputError(f"the loss must return a scalar, not an array of shape {found.shape}")
     dtype, recorded = (
         jnp.result_type(float, flat.vector, found),
         steps_to_record(history, max_steps),
@@ -175,4 +177,4 @@ def _find_solver(solver: Any) -> Solver:
         return partial(mirror, search=True)
     if solver == "optax" or hasattr(solver, "update"):
         return partial(optimise, optimiser=None if solver == "optax" else solver, chart=ROOTS)
-    raise InputError(refusals.unknown_choice("solver", solver, _SOLVERS))
+    raise InputError(unknown_choice("solver", solver, _SOLVERS))

@@ -21,7 +21,6 @@ from jaxds._numerics.backend import (
 )
 from jaxds._numerics.trees import Flat
 from jaxds.errors import InputError
-from jaxds.notes import refusals
 from jaxds.solve.loop import Outcome, Stopping, as_solution, begin
 from jaxds.solve.solution import Solution
 
@@ -41,7 +40,9 @@ def default_tolerance(tol: ArrayLike | None, start: Flat) -> ArrayLike:
 def find_optimiser(solver: Any) -> Any:
     """An optax optimiser, or None for the default."""
     if solver not in (None, "optax") and not hasattr(solver, "update"):
-        raise InputError(refusals.needs_simplices(solver))
+        raise InputError(
+            f"the solver {solver!r} cannot fit this model: choose optax or give an optax optimiser"
+        )
     return solver if hasattr(solver, "update") else None
 
 

@@ -23,7 +23,6 @@ from jaxds._numerics.backend import (
 )
 from jaxds.errors import InputError
 from jaxds.model.params import Params, normalise
-from jaxds.notes.refusals import HISTORY_NEEDS_A_LENGTH
 from jaxds.solve.loop import Solver, Statistics, Stopping, as_solution, distance
 from jaxds.solve.solution import History, Solution
 
@@ -83,7 +82,7 @@ def unrolled(
 def steps_to_record(history: bool, max_steps: ArrayLike) -> int:
     """The length of a history, which has to be known when the fit is compiled."""
     if history and is_traced(max_steps):
-        raise InputError(HISTORY_NEEDS_A_LENGTH)
+        raise InputError("a history has max_steps entries, so max_steps cannot be traced")
     return int(max_steps) if history else 0  # type: ignore[arg-type]
 
 

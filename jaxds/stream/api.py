@@ -25,13 +25,11 @@ from jaxds.io.files import OutputFolder, nearest_existing
 from jaxds.io.paths import expand
 from jaxds.io.read import make_options, match_names
 from jaxds.io.read.files import opening
-from jaxds.io.read.gold import Gold, read_named_gold
+from jaxds.io.read.gold import Gold, gold_without_tasks, read_named_gold
 from jaxds.io.read.options import Options
 from jaxds.io.scratch import scratch_folder
 from jaxds.model.crowd import Crowd
-from jaxds.notes.known import gold_without_tasks
-from jaxds.notes.output import formulas_in_streamed_csv
-from jaxds.notes.phrases import SHOWN_NAMES, count, listing
+from jaxds.phrases import SHOWN_NAMES, count, listing, show
 from jaxds.report.tables import formula_names
 from jaxds.stream.blocks import CannotStream
 from jaxds.stream.counts import Counts
@@ -238,4 +236,5 @@ def _remarks(parts: Partitions, labels: Labels) -> tuple[tuple[str, ...], tuple[
     if (drawn := len(parts.sample.data.tasks)) < parts.tasks:
         notes.append(f"the agreement is that of a sample of {count(drawn, 'task')}")
     formulas = [*formula_names([*names.classes, *names.workers]), *labels.formulas]
-    return tuple(notes), tuple(map(formulas_in_streamed_csv, formulas[:1]))
+    warning = "CSV output is verbatim, and a spreadsheet would run names such as {} as a formula"
+    return tuple(notes), tuple(warning.format(show(name)) for name in formulas[:1])

@@ -26,7 +26,7 @@ from jaxds.io.read.classes import class_order
 from jaxds.model.params import Params, check_shape
 from jaxds.moments.cooccurrence import Moments, as_moments, cooccurrence
 from jaxds.moments.pairs import as_matrix
-from jaxds.notes.phrases import count
+from jaxds.phrases import count
 from jaxds.stream.fitting import check_options
 
 _METHODS = "spa-kl", "spa"  # those that need nothing but the moments

@@ -14,7 +14,7 @@ from jaxds.io.read.build import choose_spellings
 from jaxds.io.read.coded import EMPTY
 from jaxds.io.read.names import id_key
 from jaxds.model.crowd import Crowd
-from jaxds.notes.phrases import SHOWN_NAMES
+from jaxds.phrases import SHOWN_NAMES
 from jaxds.stream.ids import id_keys
 from jaxds.stream.spill import gather, keep, scan, store
 

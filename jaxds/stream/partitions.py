@@ -34,7 +34,7 @@ from jaxds.model.params import Params
 from jaxds.model.votes import SHARPNESS, tally_votes, vote_params
 from jaxds.moments.cooccurrence import Moments, as_moments
 from jaxds.moments.pairs import pair_batches, sum_pairs
-from jaxds.notes.phrases import count
+from jaxds.phrases import count
 from jaxds.solve.solution import Solution
 from jaxds.stream.partition import Census, Partition, make_partition
 from jaxds.stream.runner import Outcome, Runner

@@ -14,8 +14,7 @@ from jaxds.fitting.methods import Method
 from jaxds.fitting.result import Fit
 from jaxds.model.crowd import Crowd
 from jaxds.model.params import Params
-from jaxds.notes.output import report_of_sample
-from jaxds.notes.phrases import count
+from jaxds.phrases import count
 from jaxds.report import Report
 from jaxds.report.findings import Answered, Findings, Totals, count_answered
 from jaxds.stream.flags import Judged
@@ -45,7 +44,11 @@ class StreamReport(Report):
         self._rare = self._seen < np.minimum(_WELL_SEEN, parts.load)
         if len(self.data) < parts.labels:
             self.sampled = f"a sample of {count(len(self.data.tasks), 'task')}"
-            note = report_of_sample(self.sampled, result.has_random_gold)
+            known = " the figures from known answers," * result.has_random_gold
+            note = (
+                f"the report counts all labels, but takes{known} the copies, the overlap and the "
+                f"lists of tasks from {self.sampled}, whose variances it scales for the intervals"
+            )
             self.result = replace(result, notes=(*result.notes, note))
 
     def describe(self) -> str:

@@ -10,9 +10,8 @@ from jaxds.api.result import Model, Result
 from jaxds.checks.agreement import Agreement
 from jaxds.checks.scores import Scores
 from jaxds.io.files import OutputFolder, Writer
-from jaxds.notes.output import sheet_left_out
 from jaxds.report.files import FILES, fit_files
-from jaxds.report.spreadsheet import SHEETS
+from jaxds.report.spreadsheet import SHEETS, sheet_left_out
 from jaxds.stream.counts import Counts
 from jaxds.stream.labels import Labels
 from jaxds.stream.partitions import describe_sizes

@@ -22,7 +22,7 @@ from jaxds.io.read.names import match_names
 from jaxds.io.read.options import Options
 from jaxds.io.read.ratings import as_ratings
 from jaxds.io.read.table import Answers
-from jaxds.notes.phrases import flag
+from jaxds.phrases import flag
 from jaxds.stream.blocks import Block
 from jaxds.stream.ids import as_integers, id_column, id_keys
 from jaxds.stream.spill import Piece, scan, store

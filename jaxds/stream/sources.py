@@ -13,7 +13,7 @@ from jaxds.io.paths import expand
 from jaxds.io.read import frames
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
-from jaxds.notes.phrases import count
+from jaxds.phrases import count
 from jaxds.stream.blocks import SAMPLE_ROWS, Block, open_blocks, recognise
 from jaxds.stream.runner import Runner
 from jaxds.stream.scatter import Scattered

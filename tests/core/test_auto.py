@@ -17,8 +17,6 @@ from experiments.job_cases import JOBS, TRAPS
 from jaxds.checks import sampling
 from jaxds.checks.scores import score
 from jaxds.fitting.known import cross_fitted
-from jaxds.notes import auto as notes
-from jaxds.notes import facts_of, fitting, workers
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
 
@@ -107,10 +105,9 @@ def test_with_nothing_to_learn_it_follows_the_vote_without_certainty(name):
     assert any("auto follows the vote" in warning for warning in result.warnings)
 
 
-def said(result, kind):
-    """The facts of the notes and warnings of one kind."""
-    found = (facts_of(told, kind) for told in (*result.notes, *result.warnings))
-    return [facts for facts in found if facts is not None]
+def said(result, words):
+    """The notes and warnings that have these words."""
+    return [message for message in (*result.notes, *result.warnings) if words in message]
 
 
 def test_the_default_is_the_tempered_mean_of_the_papers_two_log_posteriors():
@@ -146,7 +143,7 @@ def test_the_pool_depends_on_no_order():
     task, worker, label = (rng.permutation(size) for size in data.shape)
     renamed = annotations(task[data.task], worker[data.worker], label[data.answer], data.shape)
     a, b = jaxds.fit(data), jaxds.fit(renamed)
-    assert "kl" in said(a, notes.pool)[0]["models"]
+    assert said(a, "the KL fit")
     np.testing.assert_allclose(b.probabilities[np.ix_(task, label)], a.probabilities, atol=1e-4)
 
 
@@ -174,7 +171,7 @@ def test_no_job_explains_the_vote_away(name, seed):
     result = jaxds.fit(data)
     vote = score(jaxds.fit(data, "vote").probabilities, truth)
     assert score(result.probabilities, truth).error < vote.error + 0.01
-    assert bool(said(result, notes.tasks_sorted_by_class)) == name.startswith(("sort", "team"))
+    assert bool(said(result, "saw mostly one class")) == name.startswith(("sort", "team"))
     assert not result.report.flags[:, [0, 4]].any()  # nobody is constant or a copy
 
 
@@ -191,7 +188,7 @@ def test_colluders_are_a_second_camp_and_the_honest_no_spammers(seed):
 
 def test_ambiguous_tasks_do_not_become_a_class_but_the_interval_allows_for_it():
     result = jaxds.fit(job_case("rare_and_ambiguous", 0)[0])
-    assert said(result, notes.class_without_support)
+    assert said(result, "most workers call something else")
     rare = result.to_polars("classes").row(1, named=True)
     assert rare["share_low"] < 0.01 < rare["share"] + 0.005 < 0.03 < 0.15 < rare["share_high"]
 
@@ -219,8 +216,8 @@ def test_labels_that_are_asked_only_on_disagreement_get_the_likelihood(name, pee
         gaps.append(
             score(ours.probabilities, truth).error - score(theirs.probabilities, truth).error
         )
-        (facts,) = said(ours, notes.asked_on_disagreement)
-        assert facts["settlers"] == [10] * (name == "adjudicator")
+        (note,) = said(ours, "only where the first ones disagree")
+        assert note.endswith("(--gold): 10") == (name == "adjudicator")
         assert not ours.warnings
     assert np.mean(gaps) < 0.01
 
@@ -231,8 +228,8 @@ def test_people_who_are_handed_their_tasks_are_no_rules():
     teams = jaxds.fit(jaxds.read(rows, layout="long"))
     np.testing.assert_allclose(teams.params.prior, [0.9, 0.1], atol=0.005)
     blind = jaxds.fit(table(np.tile([0, 0, 0, 1], (100, 1)), 2))
-    assert not said(teams, notes.rules) + said(blind, notes.rules)
-    assert said(blind, workers.flagged_workers)[0]["names"] == [0, 1, 2, 3]
+    assert not said(teams, "come from rules") + said(blind, "come from rules")
+    assert said(blind, "whatever the task: 0, 1, 2, 3.")
     np.testing.assert_allclose(blind.probabilities, 0.5)
 
 
@@ -241,15 +238,14 @@ def test_rules_get_shares_of_their_own():
     truth, names = rng.binomial(1, 0.15, 3000), np.arange(8) % 2
     fires = rng.random((3000, 8)) < np.where(truth[:, None] == names, 0.4, 0.01)
     result = jaxds.fit(np.where(fires, names, -1))
-    assert said(result, notes.rules)
+    assert said(result, "come from rules")
     assert result.params.prior[1] == pytest.approx(0.15, abs=0.03)
 
 
 def test_a_class_that_is_often_given_and_never_chosen_has_a_warning():
     answers = np.random.default_rng(0).integers(2, size=(200, 1)).repeat(5, axis=1)
     answers[np.arange(200), np.arange(200) % 5] = 2
-    (facts,) = said(jaxds.fit(table(answers, 3)), fitting.classes_without_tasks)
-    assert facts == {"names": [2], "share": 0.2}
+    assert said(jaxds.fit(table(answers, 3)), "gets 2 as its label, though workers give 20%")
 
 
 def test_features_that_repeat_a_shared_mistake_cost_little_and_are_not_praised():
@@ -291,7 +287,7 @@ def test_a_history_is_blended_into_the_pairwise_fits():
     data = crowd(tasks=2000)[0]
     before, late = jaxds.fit(data.select(np.arange(1985))), data.select(np.arange(1985, 2000))
     result = jaxds.fit(late, history=before)
-    assert said(result, notes.pool)[0]["models"] == ("spa", "kl")
+    assert said(result, "takes MultiSPA and the KL fit")
     counts = jaxds.Model.of(before).track_record().counts
     gaps = np.abs(
         result.rule.per_worker["confusions"] - (counts / counts.sum(1, keepdims=True))[:, None]
@@ -327,17 +323,18 @@ def test_a_constant_judge_has_no_weight_and_no_flattering_accuracy():
 
 def test_flags_and_warnings_name_the_same_copies():
     result = jaxds.fit(hard_case("copied_judge")[0])
-    (facts,) = said(result, workers.copies)
+    (warning,) = said(result, "identical answers")
     table = result.to_polars("workers")
-    assert sorted(table.filter(pl.col("flags") == "copier")["worker"]) == facts["names"]
+    copiers = sorted(table.filter(pl.col("flags") == "copier")["worker"])
+    assert warning.startswith(f"workers {str(copiers)[1:-1]} give")
 
 
 @pytest.mark.parametrize("others", [0, 1])
 def test_workers_who_never_disagree_get_a_warning(others):
     answers = np.random.default_rng(0).integers(2, size=(200, 1)).repeat(3, axis=1)
     answers[::5, :others] ^= 1
-    (facts,) = said(jaxds.fit(table(answers, 2)), workers.never_disagree)
-    assert facts["names"] == list(range(others, 3))
+    names = ", ".join(map(str, range(others, 3)))
+    assert said(jaxds.fit(table(answers, 2)), f"workers {names} never once disagree")
 
 
 @pytest.mark.parametrize("name", ["sorted_runs", "colluders"])

@@ -17,13 +17,13 @@ from jaxds.analysis.means import Grouping
 from jaxds.analysis.prediction_powered import corrected, corrected_means
 from jaxds.checks.acceptance import Checked, choose_threshold
 from jaxds.cli import main
-from jaxds.notes import known as notes
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
 
 
 def kinds(result):
-    return [told.kind for told in result.warnings]
+    words = "lie together", "the probability 1", "least sure", "a promise of", "than chance does"
+    return [next((x for x in words if x in warning), warning) for warning in result.warnings]
 
 
 def frame(tasks, truth, **columns):
@@ -71,10 +71,10 @@ def test_an_oversampled_group_is_weighted_or_else_noticed():
     assert stated.warnings == grouped.warnings == ()
     unsaid = jaxds.fit(data, gold=told[:, :2])
     assert not holds(unsaid.report.shares, truth.mean())[1]
-    assert notes.gold_lies_together in kinds(unsaid)
+    assert "lie together" in kinds(unsaid)
     for gold, options in ((told[:100], {}), (told[100:, :2], {"by": by})):
         partial = jaxds.fit(data, gold=gold, accept=0.6, **options)
-        assert partial.warnings[0].facts["share"] == pytest.approx(0.9 if options else 0.1)
+        assert f"only about {90 if options else 10}% of the tasks" in partial.warnings[0]
         assert not partial.accepted[~partial.is_gold].any()
 
 
@@ -89,7 +89,7 @@ def test_tasks_picked_on_purpose_speak_only_for_themselves_and_teach_nothing():
     np.testing.assert_allclose(second.probabilities[others], first.probabilities[others])
     assert second.warnings == ()
     assert second.to_polars("outcomes")["z_1"][wrong].to_list() == pytest.approx(truth[wrong])
-    assert kinds(jaxds.fit(data, gold=both[150:])) == [notes.gold_all_picked]
+    assert kinds(jaxds.fit(data, gold=both[150:])) == ["the probability 1"]
     census = jaxds.fit(data, gold=frame(np.arange(2000), truth, probability=1))
     assert census.report.shares.estimate[1] == pytest.approx(truth.mean())
 
@@ -102,7 +102,7 @@ def test_a_round_of_the_least_sure_tasks_is_noticed_where_the_votes_do_not_show_
     first = jaxds.fit(data, gold=(gold := draw(truth, 150, 0)))
     unsure = np.argsort(first.confidence)[:60]
     second = jaxds.fit(data, gold=gold | dict(zip(unsure, truth[unsure], strict=True)))
-    assert notes.gold_is_unsure in set(kinds(second)) - set(kinds(first))
+    assert "least sure" in set(kinds(second)) - set(kinds(first))
     assert second.report.gold is None
 
 
@@ -110,7 +110,7 @@ def test_a_round_of_the_least_sure_tasks_is_noticed_where_the_votes_do_not_show_
 def test_a_run_of_rows_is_noticed_and_backs_no_promise(start):
     data, truth = biased_panel()
     result = jaxds.fit(data, gold=frame(np.arange(start, start + 200), truth), accept=0.7)
-    assert kinds(result) == [notes.gold_lies_together, notes.no_guarantee]
+    assert kinds(result) == ["lie together", "a promise of"]
     assert "These intervals may not hold" in repr(result.report)
 
 
@@ -120,7 +120,7 @@ def test_gold_that_is_out_of_step_gets_a_warning(fault, study):
     said = {None: study.truth[tasks], "shuffled": np.sort(study.truth[tasks])}
     said["rotated"] = (study.truth[tasks] + 2) % 4
     result = jaxds.fit(study.blind.data, "em", gold=dict(zip(tasks, said[fault], strict=True)))
-    assert (notes.gold_agrees_by_chance in kinds(result)) == (fault is not None)
+    assert ("than chance does" in kinds(result)) == (fault is not None)
 
 
 @pytest.mark.parametrize("flags", [[], ["--stream"]])

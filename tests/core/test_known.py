@@ -1,6 +1,7 @@
 """What random known answers promise, even where the model is wrong, and other gold does not."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -45,11 +46,11 @@ def holds(interval, value):
 def test_figures_hold_where_the_model_is_wrong(method, draws):
     data, truth = biased_panel()
     accuracy = np.bincount(data.worker, data.answer == truth[data.task]) / len(truth)
-    assert not holds(jaxds.fit(data, method).report.intervals[1], truth.mean())[1]
+    assert not holds(jaxds.fit(data, method).report.shares, truth.mean())[1]
     covered, widths = [], []
     for seed in range(draws):
         result = jaxds.fit(data, method, gold=draw(truth, 100, seed))
-        workers, shares = result.report.intervals
+        workers, shares = result.report.accuracy, result.report.shares
         error = score(result.probabilities, np.where(result.is_gold, -1, truth)).error
         found = holds(shares, truth.mean())[1], holds(result.report.gold.error(), error)
         covered.append([*found, holds(workers, accuracy).mean()])
@@ -130,8 +131,7 @@ def test_with_too_little_gold_it_says_how_much_would_do():
     data, truth = biased_panel(3000)
     result = jaxds.fit(data, gold=draw(truth, 10, 0), accept=0.8)
     np.testing.assert_array_equal(result.accepted, result.is_gold)
-    needed = result.warnings[-1].facts["needed"]
-    assert f"About {needed} known answers" in result.warnings[-1]
+    needed = int(re.search(r"About (\d+) known answers", result.warnings[-1])[1])
     assert 10 < needed < 1000
     noise = np.random.default_rng(0).integers(2, size=len(truth))
     hopeless = jaxds.fit(data, gold=draw(noise, 600, 0), accept=0.9)

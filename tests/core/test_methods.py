@@ -14,7 +14,6 @@ from experiments.hard_cases import CASES
 from jaxds.checks.overlap import worker_groups
 from jaxds.checks.scores import score
 from jaxds.estimators.crowd_methods import run_crowd
-from jaxds.notes.fitting import unused_option
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
 ORDER_BLIND = ["auto", "spa", "spa-kl", "spa-em", "em", "vote"]
@@ -174,9 +173,7 @@ def test_a_method_declares_the_options_that_its_function_takes(name):
 
 def test_an_option_that_does_nothing_with_these_labels_is_told():
     def unused(result):
-        return {
-            x.facts["option"] for x in result.warnings if getattr(x, "kind", 0) is unused_option
-        }
+        return {x.split()[0] for x in result.warnings if "has no effect" in x}
 
     data, rng = crowd()[0], np.random.default_rng(0)
     assert unused(jaxds.fit(data, paper=True)) == {"paper"}

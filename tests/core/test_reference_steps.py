@@ -8,10 +8,12 @@ from oracle import crowd, dense, gap, ragged
 import jaxds
 from jaxds._numerics import arrays
 from jaxds._numerics.backend import jit, on_jax, on_numpy_alone
-from jaxds.estimators import bwa, ebcc, em, kl, one_coin, ordinal
+from jaxds.estimators import bwa, ebcc, em, kl
+from jaxds.estimators.crowd_methods import run_grades, run_one_coin
 from jaxds.estimators.kernels.projection import find_corners
 from jaxds.estimators.kernels.tiles import tile
 from jaxds.estimators.spa import successive_projection
+from jaxds.model.crowd import implied_params
 from jaxds.model.likelihood import expected_counts
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
@@ -83,7 +85,7 @@ def one_coin_step(params, answers):
 @on_both_layouts
 def test_one_coin(data, backend):
     with backend():
-        found = one_coin.run_one_coin(data, smoothing=0.0, tol=1e-12).params
+        found = implied_params(run_one_coin(data, smoothing=0.0, tol=1e-12).crowd, data)
     assert gap(found, one_coin_step(found, one_hot(data))) < 1e-9
     assert gap(START, one_coin_step(START, one_hot(data))) > 0.01
 
@@ -122,10 +124,10 @@ def test_bwa(backend):
 
 def test_ordinal(backend):
     with backend():
-        found = ordinal.run_ordinal(EVEN).params
+        found = implied_params(run_grades(EVEN).crowd, EVEN)
     counts, tasks = em.e_step(found, one_hot(EVEN))
-    crowd = counts.sum(axis=0) + 1 / 9
-    counts = counts + ordinal.SMOOTHING * crowd / crowd.sum()
+    crowd = np.einsum("nmj,nk->jk", one_hot(EVEN), jaxds.vote(EVEN)) + 1 / 9
+    counts = counts + 4 * crowd / crowd.sum()
     # At the maximum of a log-linear model, each feature has the mean that was observed.
     distance = np.subtract.outer(np.arange(3), np.arange(3))
     residuals = counts - found.confusion * counts.sum(axis=1, keepdims=True)

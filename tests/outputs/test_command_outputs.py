@@ -17,8 +17,8 @@ import pytest
 from oracle import ragged
 
 import jaxds
-from jaxds.cli import main, progress
-from jaxds.fitting import api
+from jaxds.cli import known, main, progress
+from jaxds.fitting import workflow
 from jaxds.report import spreadsheet
 from jaxds.report.tables import formula_names
 
@@ -145,13 +145,13 @@ def test_predict_repeats_the_fit(run, judged, tmp_path):
 
 
 def test_flags_reach_the_fit_and_gold_is_not_scored(run, judged, tmp_path, monkeypatch):
-    given, fit = {}, api.run
+    given, fit = {}, workflow.run
 
     def record(data, method, **options):
         given.update(options)
         return fit(data, method, **options)
 
-    monkeypatch.setattr(api, "run", record)
+    monkeypatch.setattr(known, "run", record)
     gold, truth = tmp_path / "gold.csv", tmp_path / "truth.csv"
     gold.write_text("task,label\nt1,Pass\n")
     truth.write_text("task,label\nt1,pass\nt2,fail\nt3,fail\n")

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from fits import quiet_fit
 
 import jaxds
 from jaxds.analysis.explanation import KNOWN, REMAINDER, TASK_PRIOR, explain
-from jaxds.fitting import api
 
 TWO_CLASSES = "eigen-ratio", "ghosh-svd"
 
@@ -55,7 +55,7 @@ def check_adds_up(result):
     [pytest.param(x, marks=() if m.numpy else pytest.mark.slow) for x, m in jaxds.METHODS.items()],
 )
 def test_every_method_adds_up(method):
-    result = api.run(panel(2 if method in TWO_CLASSES else 3)[0], method, max_steps=30)
+    result = quiet_fit(panel(2 if method in TWO_CLASSES else 3)[0], method, max_steps=30)
     why = check_adds_up(result)
     if result.follows_rule and method not in ("bwa", "ebcc"):  # these two do not add answers
         assert not why.terms[REMAINDER].any()
@@ -68,7 +68,7 @@ def test_each_step_of_auto_has_its_term_and_none_remains(ordered):
     answers = np.where(careless, rng.integers(3, size=careless.shape), truth[:, None])
     data = jaxds.read(answers, layout="matrix")
     gold = np.where(np.arange(len(truth)) < 40, truth, -1)
-    why = check_adds_up(api.run(data, "auto", gold=gold, gold_sample="random", ordered=ordered))
+    why = check_adds_up(quiet_fit(data, "auto", gold=gold, gold_sample="random", ordered=ordered))
     assert [name for name, x in why.terms.items() if not x.any()] == [TASK_PRIOR, REMAINDER]
     assert (np.isinf(why.terms[KNOWN]) == (gold >= 0)).all()
 
@@ -82,7 +82,7 @@ def test_a_tasks_own_prior_has_its_term():
 
 
 def test_what_no_rule_knows_of_goes_to_the_remainder():
-    result = api.run(panel(2)[0], "auto")
+    result = quiet_fit(panel(2)[0], "auto")
     shifted = result.probabilities * [1, np.e]
     result = replace(result, probabilities=shifted / shifted.sum(axis=1, keepdims=True))
     np.testing.assert_allclose(check_adds_up(result).terms[REMAINDER], 2 * result.positions - 1)
@@ -91,11 +91,11 @@ def test_what_no_rule_knows_of_goes_to_the_remainder():
 def test_a_task_of_hundreds_of_answers_has_a_finite_total():
     rows = [(n, m, n % 2) for n in range(6) for m in range(600)]
     for method in ("em", "auto"):
-        assert np.isfinite(check_adds_up(api.run(jaxds.read(rows), method)).total).all()
+        assert np.isfinite(check_adds_up(quiet_fit(jaxds.read(rows), method)).total).all()
 
 
 def test_the_tables_of_one_task_add_up():
-    result = api.run(panel(3)[0], "auto")
+    result = quiet_fit(panel(3)[0], "auto")
     p, label = result.probabilities[5], result.positions[5]
     brief, full = result.explain(5), result.explain(5, full=True, against=int(p.argmin()))
     assert brief["weight"].sum() + brief["other_terms"][0] == pytest.approx(brief["total"][0])
@@ -110,5 +110,5 @@ def test_the_tables_of_one_task_add_up():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["dog", "trec", "judgebench"])
 def test_real_sets_add_up(data_dir, name):
-    result = api.run(jaxds.read(data_dir / name / "labels.csv"), "auto")
+    result = quiet_fit(jaxds.read(data_dir / name / "labels.csv"), "auto")
     assert not check_adds_up(result).terms[REMAINDER].any()

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
+from fits import quiet_fit
 
 import jaxds
 from jaxds.checks.agreement import agreement
 from jaxds.checks.flags import describe_flags, flag_workers
-from jaxds.fitting import api
 from jaxds.report.catalogue import TABLES
 
 # The worked example of Krippendorff, "Computing Krippendorff's Alpha-Reliability" (2011).
@@ -29,7 +29,7 @@ def crowd():
     asked = rng.random(answers.shape) < 0.6
     asked[:, NEWCOMER] = np.arange(600) < 3
     rows = [(n, m, bool(answers[n, m])) for n, m in np.argwhere(asked).tolist()]
-    return api.run(jaxds.read(rows), "em"), rows, accuracy
+    return quiet_fit(jaxds.read(rows), "em"), rows, accuracy
 
 
 def test_each_kind_of_worker_is_flagged_and_no_other(crowd):
@@ -99,7 +99,7 @@ def test_weights_add_up_to_the_log_odds(crowd):
 
 def test_the_vote_is_explained_in_votes():
     rows = [("t", "a", "x"), ("t", "b", "x"), ("t", "c", "y"), ("t", "c", "y")]
-    why = api.run(jaxds.read(rows), "vote").explain("t")
+    why = quiet_fit(jaxds.read(rows), "vote").explain("t")
     assert why["weight"].to_list() == [1, 1, -0.5, -0.5]
 
 

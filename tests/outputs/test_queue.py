@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
+from fits import quiet_fit
 
 import jaxds
 from jaxds.analysis import relabel
 from jaxds.cli import main
-from jaxds.fitting import api
 
 ACCURACY = {f"w{at}": x for at, x in enumerate(np.linspace(0.86, 0.78, 10))}
 ACCURACY |= {"bot": 0.5, "flip": 0.15, "weak": 0.63}
@@ -30,7 +30,7 @@ def rows():
 
 @pytest.fixture(scope="module")
 def result(rows):
-    return api.run(jaxds.read(rows), "em", smoothing=0.5)
+    return quiet_fit(jaxds.read(rows), "em", smoothing=0.5)
 
 
 @pytest.mark.parametrize(("budget", "cap"), [(1, None), (300, None), (300, 35), (2500, 100)])
@@ -57,7 +57,7 @@ def test_workers_are_chosen_by_the_lower_end_of_their_interval(result):
 
 
 def test_known_answers_leave_the_choice_of_workers_to_the_model(rows):
-    result = api.run(data := jaxds.read(rows), "auto", gold=np.r_[0, 1, 0, 1, [-1] * 3996])
+    result = quiet_fit(data := jaxds.read(rows), "auto", gold=np.r_[0, 1, 0, 1, [-1] * 3996])
     queue = result.report.queue(100)
     assert not queue["worker"].has_nulls()
     assert not set(queue["task"]) & set(data.tasks[:4])

@@ -9,11 +9,11 @@ from functools import cache
 
 import numpy as np
 import pytest
+from fits import quiet_fit
 
 import jaxds
 from experiments import designs
 from jaxds.cli import main
-from jaxds.fitting import api
 from jaxds.report.page import content
 
 pytestmark = pytest.mark.slow
@@ -83,7 +83,7 @@ def simulate(tasks, workers, depth, classes=2):
 def crowd():
     """80 workers, and one who always answers 1."""
     rows = simulate(1800, 80, 3, classes=3) + [(f"t{n}", "701", 1) for n in range(60)]
-    return api.run(replace(jaxds.read(rows), source="week <1>.csv"), "auto")
+    return quiet_fit(replace(jaxds.read(rows), source="week <1>.csv"), "auto")
 
 
 @cache
@@ -93,14 +93,14 @@ def panel():
     data = jaxds.read(rows + [(task, "twin", label) for task, m, label in rows if m == "2"])
     tasks = np.arange(400)
     groups = {task: ("old", "new")[at // 2 % 2] for at, task in enumerate(data.tasks)}
-    return api.run(
+    return quiet_fit(
         replace(data, groups=groups),
         "auto",
         gold=np.where(tasks < 150, tasks % 2, -1),
         gold_sample="random",
         accept=0.8,
         costs={(1, 0): 5},
-        history=api.run(jaxds.read(simulate(30, 4, 4)), "auto"),
+        history=quiet_fit(jaxds.read(simulate(30, 4, 4)), "auto"),
     )
 
 
@@ -173,7 +173,7 @@ def test_an_explanation_adds_up_against_the_runner_up_and_the_vote(show):
 
 def test_a_tie_is_called_a_tie_and_identifiable_is_explained(show):
     rows = [("t", "a", "x"), ("t", "b", "y"), ("u", "a", "y"), ("u", "b", "y")]
-    page = show(api.run(jaxds.read(rows), "vote"))
+    page = show(quiet_fit(jaxds.read(rows), "vote"))
     assert "a tie between x and y, at 50.0% each" in page.inner_text("#explanation")
     assert "Identifiable means" in page.inner_text("#summary")
 
@@ -261,7 +261,7 @@ def test_long_names_stay_apart_and_in_view(show):
 
 def test_many_signed_classes_sort_by_value_and_keep_their_numbers(show):
     rows = [(task, m, label - 7) for task, m, label in simulate(150, 4, 4, classes=14)]
-    page = show(api.run(jaxds.read(rows), "em"))
+    page = show(quiet_fit(jaxds.read(rows), "em"))
     expected = list(map(str, range(-7, 7)))
     for order in (expected, expected[::-1]):
         page.locator("#classes th button").first.press("Enter")
@@ -306,7 +306,7 @@ def test_a_panel_shows_copies_agreement_and_what_known_answers_add(show):
 
 
 def test_names_stay_text_on_the_page_and_in_its_csv(show):
-    result = api.run(jaxds.read(simulate(100, 5, 3)), "em")
+    result = quiet_fit(jaxds.read(simulate(100, 5, 3)), "em")
     tasks = tuple(f"<i>{task}</i>" for task in result.data.tasks)
     data = replace(result.data, tasks=tasks, workers=NAMES, classes=("<b>x</b>", "=1+1"))
     report = replace(result, data=data, warnings=(NAMES[0],), notes=(NAMES[1],)).report
@@ -324,7 +324,7 @@ def test_names_stay_text_on_the_page_and_in_its_csv(show):
 
 
 def test_one_class_and_a_task_without_answers(show):
-    page = show(api.run(jaxds.read(np.array([[0, 0, 0, 0], [-1] * 4, [0, 0, -1, 0]])), "vote"))
+    page = show(quiet_fit(jaxds.read(np.array([[0, 0, 0, 0], [-1] * 4, [0, 0, -1, 0]])), "vote"))
     assert "undefined" in page.inner_text("#summary")
     press(page, "#task-list", "1")
     assert "no answer" in page.inner_text("#explanation")
@@ -335,7 +335,7 @@ def test_labelling_rules_get_their_table_and_a_crowd_does_not(show):
     fires = {"money": ("spam", range(40)), "link": ("spam", range(20, 50))}
     fires |= {"song": ("ham", range(45, 100))}
     rows = [(task, rule, label) for rule, (label, tasks) in fires.items() for task in tasks]
-    page = show(api.run(jaxds.read(rows), "auto"))
+    page = show(quiet_fit(jaxds.read(rows), "auto"))
     shown = zip(*(column(page, "rules", at) for at in range(1, 6)), strict=True)
     assert set(shown) == {
         ("money", "spam", "40.0%", "20.0%", "0.0%"),
@@ -347,7 +347,7 @@ def test_labelling_rules_get_their_table_and_a_crowd_does_not(show):
 
 @cache
 def large_page():
-    return api.run(jaxds.read(simulate(12_000, 5000, 5)), "em").report.html()
+    return quiet_fit(jaxds.read(simulate(12_000, 5000, 5)), "em").report.html()
 
 
 def test_5000_workers_make_a_small_page(show):
@@ -453,14 +453,14 @@ def test_the_suggested_commands_work_as_they_stand(show, tmp_path, monkeypatch):
 
 def test_the_tasks_for_a_person_are_counted_where_others_can_be_relabelled(show):
     rows = [row for at, row in enumerate(simulate(200, 4, 4)) if at % 10]
-    result = api.run(jaxds.read(rows), "auto")
+    result = quiet_fit(jaxds.read(rows), "auto")
     nobody = result.to_polars("relabel")["worker"].null_count()
     assert 0 < nobody < np.sum(result.confidence < 0.9)
     assert f"Have a person check {nobody} of them" in show(result).inner_text("#actions")
 
 
 def test_a_full_panel_sends_its_unsure_tasks_to_a_person(show):
-    result = api.run(jaxds.read(simulate(200, 4, 4)), "auto")
+    result = quiet_fit(jaxds.read(simulate(200, 4, 4)), "auto")
     page = show(result)
     assert set(column(page, "relabel", 4)) == {"a person"}
     assert f"Have a person check {np.sum(result.confidence < 0.9)} tasks" in page.inner_text(
@@ -473,7 +473,7 @@ def test_ratings_get_their_raters_and_intervals_and_no_matrix(show):
     answers = rng.uniform(30, 60, (200, 1)) + rng.normal([0, 0, 0, 0, 0, 24], 5, (200, 6))
     answers[7] = 5, 5, 10, 95, 95, 100
     rows = [(f"t{n}", f"r{m}", answers[n, m]) for n, m in np.ndindex(answers.shape)]
-    result = api.run(jaxds.read(rows, ratings=True), "auto", ordered=True)
+    result = quiet_fit(jaxds.read(rows, ratings=True), "auto", ordered=True)
     page, task = show(result), result.to_polars().row(7, named=True)
     text = page.inner_text("main")
     assert not re.search("Accuracy|Confidence|Confusion|NaN|undefined", text)
@@ -491,6 +491,6 @@ def test_ratings_get_their_raters_and_intervals_and_no_matrix(show):
 
 
 def test_a_models_own_parameters_are_columns(show):
-    page = show(api.run(jaxds.read(simulate(100, 5, 3)), "glad"))
+    page = show(quiet_fit(jaxds.read(simulate(100, 5, 3)), "glad"))
     assert "Ability" in page.locator("#workers th").all_inner_texts()
     assert "Difficulty" in page.locator("#task-list th").all_inner_texts()

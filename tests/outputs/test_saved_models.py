@@ -14,10 +14,9 @@ from pathlib import Path
 import numpy as np
 import optax
 import pytest
-from jaxds.model.rules import RULES, Rule
+from fits import quiet_fit
 
 import jaxds
-from jaxds.fitting import api
 
 VERSION_1 = Path(__file__).parent / "fixtures" / "version-1.jaxds"
 # What that file holds: (worker, answer, truth), for ann and 7, who gave 30 and 10 labels.
@@ -37,7 +36,7 @@ def rows():
 
 @pytest.fixture(scope="module")
 def result(rows):
-    return api.run(jaxds.read(rows), "em")
+    return quiet_fit(jaxds.read(rows), "em")
 
 
 def bayes(*likelihoods):
@@ -78,7 +77,7 @@ def test_unseen_worker_is_the_average_and_unseen_class_is_skipped():
 
 @pytest.mark.parametrize("method", ["auto", "vote"])
 def test_a_new_process_predicts_the_same(method, rows, tmp_path):
-    fitted = api.run(jaxds.read(rows), method)
+    fitted = quiet_fit(jaxds.read(rows), method)
     fitted.save(tmp_path / "m.jaxds")
     (tmp_path / "new.csv").write_text("task,worker,label\n" + "\n".join(map(",".join, rows)))
     command = [sys.executable, "-m", "jaxds", "predict", "m.jaxds", "new.csv"]
@@ -114,25 +113,9 @@ def test_names_keep_their_types(workers, result, tmp_path):
     np.testing.assert_allclose(model.predict(data).probabilities, result.probabilities)
 
 
-def test_any_rule_keeps_its_arrays(result, rows, tmp_path, monkeypatch):
-    def scaled(params, data, weights, *, trust, table):
-        return jaxds.posterior(params, data, trust[data.worker, 0] * table[1, 0])
-
-    monkeypatch.setitem(RULES, "scaled", scaled)
-    trust, table = np.arange(10.0).reshape(5, 2) / 9, np.array([[1, 2], [3, 4]])
-    with_rule = replace(result, rule=Rule("scaled", {"trust": trust}, {"table": table}))
-    with_rule.save(tmp_path / "m")
-    found = jaxds.load(tmp_path / "m").predict([("t", "w3", "a"), ("t", "new", "b")]).rule
-    np.testing.assert_allclose(found.per_worker["trust"], [trust[3], trust.mean(axis=0)])
-    np.testing.assert_array_equal(found.shared["table"], table)
-    monkeypatch.delitem(RULES, "scaled")
-    with pytest.raises(jaxds.InputError, match=r"newer jaxds.*'scaled'"):
-        jaxds.load(tmp_path / "m")
-
-
 def test_a_method_without_a_rule_says_so(result, rows):
-    other = replace(result, probabilities=np.full((90, 3), 1 / 3), method="kos")
-    assert any("kos has no rule" in note for note in other.predict(rows).notes)
+    other = jaxds.fit(rows, lambda data: np.full((90, 3), 1 / 3))
+    assert any("has no rule" in note for note in other.predict(rows).notes)
     assert not result.predict(rows).notes
 
 
@@ -155,7 +138,8 @@ def test_every_truncation_is_refused_and_no_flipped_byte_changes_the_model(tmp_p
 @pytest.mark.parametrize(
     ("header", "arrays", "message"),
     [
-        ({"version": 4}, {}, "newer jaxds.*version 4"),
+        ({"version": 5}, {}, "newer jaxds.*version 5"),
+        ({"rule": "scaled"}, {}, "newer jaxds.*'scaled'"),
         ({"format": "other"}, {}, "not a jaxds model"),
         ({"workers": ["ann"]}, {}, "damaged"),
         ({"repeats": 3}, {}, "damaged"),
@@ -181,7 +165,7 @@ def test_a_start_is_aligned_by_names(result, rows):
     data = jaxds.read(rows[::-1], classes=["c", "b", "a"])
     start = result.params_for(data)
     np.testing.assert_allclose(start.confusion, result.params.confusion[::-1, ::-1, ::-1])
-    assert api.run(data, "em", start=result).steps < result.steps / 2
+    assert quiet_fit(data, "em", start=result).steps < result.steps / 2
     wider = result.params_for(jaxds.read([("t", "new", "a"), ("t", "w1", "z")]))
     np.testing.assert_allclose(wider.confusion.sum(axis=1), np.ones((2, 2)))
     assert (wider.accuracy > 0.5).all()

@@ -6,6 +6,7 @@ from itertools import combinations, product
 import jax
 import numpy as np
 import pytest
+from fits import quiet_fit
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
@@ -14,7 +15,6 @@ from jaxds.baselines.minimax_entropy import minimax_entropy
 from jaxds.baselines.spectral_em import assign_groups, spectral_start
 from jaxds.baselines.tensor_admm import tensor_admm
 from jaxds.baselines.triples import count_triples
-from jaxds.fitting import api
 
 SIGNED = ("kos", "ghosh-svd", "eigen-ratio")
 
@@ -91,7 +91,7 @@ def test_signed_methods_give_the_labels_of_their_dense_formulas(method, paper, c
         signs = [np.where(matrix > c, 1.0, -1.0) * (matrix >= 0) for c in range(classes - 1)]
         below = [oracle(threshold) < 0 for threshold in signs]
         expected = np.argmax([*below, np.ones(len(matrix), bool)], axis=0)
-        result = api.run(labels_of(matrix, classes), method, paper=paper)
+        result = quiet_fit(labels_of(matrix, classes), method, paper=paper)
         np.testing.assert_array_equal(result.positions, expected)
         assert result.converged
         assert 1 / classes < result.confidence.min() <= result.confidence.max() < 0.9
@@ -102,13 +102,13 @@ def test_groups_that_share_no_task_are_solved_separately(method):
     parts = crowd(2, 0), crowd(2, 1)
     nothing = np.full_like(parts[0], -1)
     both = labels_of(np.block([[parts[0], nothing], [nothing, parts[1]]]), 2)
-    apart = [api.run(labels_of(part, 2), method).positions for part in parts]
-    np.testing.assert_array_equal(api.run(both, method).positions, np.concatenate(apart))
+    apart = [quiet_fit(labels_of(part, 2), method).positions for part in parts]
+    np.testing.assert_array_equal(quiet_fit(both, method).positions, np.concatenate(apart))
 
 
 def test_message_passing_leaves_a_lone_answer_as_it_is():
     answers = np.array([[0], [1], [2], [1]])
-    np.testing.assert_array_equal(api.run(labels_of(answers, 3), "kos").positions, answers[:, 0])
+    np.testing.assert_array_equal(quiet_fit(labels_of(answers, 3), "kos").positions, answers[:, 0])
 
 
 @pytest.fixture(scope="module")
@@ -151,7 +151,7 @@ def test_groups_are_assigned_by_name_or_by_load():
 @pytest.mark.parametrize("paper", [True, False])
 def test_tensor_admm_recovers_exact_moments(exact, paper):
     data, confusion, prior = exact
-    result = api.run(data, "tensor-admm", paper=paper, tol=0.0, max_steps=3000)
+    result = quiet_fit(data, "tensor-admm", paper=paper, tol=0.0, max_steps=3000)
     np.testing.assert_allclose(result.params.confusion, confusion, atol=1e-4)
     np.testing.assert_allclose(result.params.prior, prior, atol=1e-4)
 
@@ -218,9 +218,9 @@ def test_repeats_that_share_a_vote_and_the_order_of_rows_change_nothing(method):
     again = np.flatnonzero(data.worker == 6)
     rows = np.random.default_rng(0).permutation([*range(len(data)), *again, *again])
     columns = {name: getattr(data, name)[rows] for name in ("task", "worker", "answer")}
-    repeated = api.run(replace(data, **columns).with_repeats("share"), method)
+    repeated = quiet_fit(replace(data, **columns).with_repeats("share"), method)
     np.testing.assert_allclose(
-        repeated.probabilities, api.run(data, method).probabilities, atol=1e-6
+        repeated.probabilities, quiet_fit(data, method).probabilities, atol=1e-6
     )
 
 
@@ -239,11 +239,11 @@ def test_repeats_that_share_a_vote_and_the_order_of_rows_change_nothing(method):
 )
 def test_data_that_a_method_cannot_take_is_refused(method, matrix, classes, reason):
     with pytest.raises(jaxds.NotApplicableError, match=reason):
-        api.run(labels_of(matrix, classes), method)
+        quiet_fit(labels_of(matrix, classes), method)
 
 
 @pytest.mark.parametrize("method", ["eigen-ratio", "tensor-admm", "minimax-entropy"])
 def test_what_cannot_fit_in_memory_is_refused(method, monkeypatch):
     monkeypatch.setattr("jaxds._numerics.memory.memory_limit", lambda: 1000)
     with pytest.raises(jaxds.TooLargeError, match="of memory"):
-        api.run(labels_of(crowd(2), 2), method)
+        quiet_fit(labels_of(crowd(2), 2), method)

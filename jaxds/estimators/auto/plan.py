@@ -16,7 +16,7 @@ from jaxds.estimators.gold import known_order
 from jaxds.model.coins import needs_no_matrices
 from jaxds.model.params import Params
 from jaxds.moments.cells import count_pairs
-from jaxds.notes import auto as notes
+from jaxds.phrases import listing
 
 # The models, as a note names them.
 PAIRS, EM, COINS = "MultiSPA and the KL fit", "EM", "one accuracy a worker"
@@ -41,7 +41,12 @@ def make_plan(data: Annotations, labels: int, ordered: bool, history: Any) -> Pl
     """From the labels alone. `data` may be a sample of so many `labels`."""
     part, (_, workers, classes) = sample(data), data.shape
     if are_rules(part):
-        return Plan(RULES, np.ones(workers), notes=(notes.rules(),))
+        note = (
+            "the answers come from rules, which each name one class or abstain. auto weighs a rule "
+            "by how seldom it and its class fire. How often a rule is right, labels alone cannot "
+            "reveal: known answers can (--gold)"
+        )
+        return Plan(RULES, np.ones(workers), notes=(note,))
     weights = find_copies(data).weights * ~constant_workers(part)
     counts = weights > 0
     obstacle = None if history and history.covers_most else design.obstacle(part, counts)
@@ -50,22 +55,50 @@ def make_plan(data: Annotations, labels: int, ordered: bool, history: Any) -> Pl
 
     model = PAIRS
     if wide := needs_no_matrices(data, ordered, history):
-        model, warnings = COINS, [*warnings, notes.too_many_classes(labels, classes)]
+        model = COINS
+        warnings.append(
+            f"too few labels for full matrices: {labels:,} for {classes:,} classes. So each worker "
+            "has one accuracy, and is taken to spread its errors evenly. Merge rare classes to "
+            "learn more"
+        )
     elif (effect := design.assignment_effect(part)) > design.SORTED:
-        model, warnings = COINS, [*warnings, notes.tasks_sorted_by_class(effect)]
+        model = COINS
+        warnings.append(
+            f"each worker saw mostly one class: who was given which tasks explains {effect:.0%} of "
+            "the agreement. Confusion matrices would mistake that for a habit, so auto leans on "
+            "one accuracy a worker. Shuffle the tasks before handing them out"
+        )
     elif ordered:
         model = GRADES
     elif (settlers := design.settlers(part)) is not None:
-        model, remarks = EM, [notes.asked_on_disagreement([data.workers[x] for x in settlers])]
+        model, names = EM, listing(data.workers[x] for x in settlers)
+        about_experts = names and (
+            ". The labels cannot tell the accuracy of a worker who only settles disagreements, but "
+            f"known answers can (--gold): {names}"
+        )
+        remarks.append(
+            "more labels were asked for only where the first ones disagree. That biases the pairs "
+            f"of workers, so auto fits the likelihood{about_experts}"
+        )
     elif obstacle or cells * classes > _MOST_WORK or design.has_one_common_class(part, counts):
         model = EM
     known = labels + (history.labels.sum() if history else 0)
     if model in (PAIRS, EM) and known < (parameters := workers * classes * (classes - 1)):
-        warnings.append(notes.too_few_labels(labels, parameters))
-    remarks += [notes.chosen_on_sample(len(part))] if len(part) < labels else []
+        warnings.append(
+            f"too few labels for full matrices: {labels:,} for {parameters:,} parameters. They "
+            "rest mostly on the vote. Give each worker more tasks, or merge classes"
+        )
+    if (seen := len(part)) < labels:
+        remarks.append(
+            f"auto made its choices on a sample of {seen:,} labels, and fitted the matrices to all"
+        )
     # Where nothing checks the workers, what else is known of the tasks still can.
     follows_vote = bool(obstacle) and not design.has_informative_evidence(part)
-    warnings += [notes.nothing_to_learn(obstacle)] if obstacle and follows_vote else []
+    if follows_vote:
+        warnings.append(
+            f"{obstacle}, so there is nothing to learn: auto follows the vote and claims no "
+            "certainty. Have more workers share the tasks, or give known answers (--gold)"
+        )
     return Plan(model, weights, None, wide, follows_vote, (*remarks,), (*warnings,))
 
 
@@ -78,7 +111,12 @@ def revise(plan: Plan, data: Annotations, params: Params, gold: np.ndarray | Non
         return plan._replace(worker_weights=plan.worker_weights * ~camp)
     lacks_margin = plan.model == EM and least_margin(params, part.load) < _LEAST_MARGIN
     if lacks_margin and design.has_one_common_class(part, plan.worker_weights > 0):
-        return plan._replace(model=COINS, notes=(*plan.notes, notes.class_without_support()))
+        note = (
+            "confusion matrices would make a class of tasks that most workers call something else, "
+            "as happens with ambiguous tasks beside a rare class. So auto leans on one accuracy a "
+            "worker"
+        )
+        return plan._replace(model=COINS, notes=(*plan.notes, note))
     if gold is None or plan.wide:
         return plan
     order = np.asarray(known_order(params, data, gold))

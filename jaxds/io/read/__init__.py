@@ -23,7 +23,7 @@ from jaxds.io.read.options import BESIDE, Options, as_list
 from jaxds.io.read.ratings import as_ratings
 from jaxds.io.read.sources import open_tables, paths_of, split
 from jaxds.io.read.tables import find_all
-from jaxds.notes.phrases import SHOWN_NAMES, join
+from jaxds.phrases import SHOWN_NAMES, join
 
 __all__ = ["in_order", "make_options", "match_names", "read", "read_answers", "read_questions"]
 

@@ -11,7 +11,7 @@ from jaxds.data import Annotations
 from jaxds.errors import InputError
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
-from jaxds.notes.phrases import listing, typed
+from jaxds.phrases import listing, typed
 
 Choice = Mapping[str, Any]  # keywords of `read`, in place of the user's; with "command", of `rank`
 _SHOWN = 6

@@ -14,7 +14,7 @@ from jaxds.io.read.names import GAP_WORDS, id_key, label_key, trim
 from jaxds.io.read.numeric import refuse_ambiguous, to_numbers, to_seconds
 from jaxds.io.read.options import BESIDE, Options, as_list
 from jaxds.io.read.table import Answers, Table
-from jaxds.notes.phrases import SHOWN_COLUMNS, flag, listing, show, split_names
+from jaxds.phrases import SHOWN_COLUMNS, flag, listing, show, split_names
 
 KEPT, NAMED = "every column", "named column"  # the two forms of `keep_columns=`
 # The keywords that divide the tasks, each with its field of `Annotations` and its noun.

@@ -18,7 +18,7 @@ from jaxds.io.read.lists import parts
 from jaxds.io.read.names import guarded_names, id_key, match_names, number, trim
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers
-from jaxds.notes.phrases import SHOWN_NAMES, count, flag, join, listing, show
+from jaxds.phrases import SHOWN_NAMES, count, flag, join, listing, show
 
 
 def join_sources(parts: Sequence[Answers]) -> Answers:

@@ -17,10 +17,9 @@ from jaxds.io.read.limits import MAX_CLASSES
 from jaxds.io.read.lists import fields, find_separator, parse, parts, split
 from jaxds.io.read.names import id_key, label_key, match_names, number, plain, trim
 from jaxds.io.read.options import Options, as_list
-from jaxds.io.read.ratings import as_numbers
+from jaxds.io.read.ratings import as_numbers, looks_like_ratings
 from jaxds.io.read.table import Answers
-from jaxds.notes.evidence import looks_like_ratings
-from jaxds.notes.phrases import SHOWN_NAMES, count, flag, join, listing, show
+from jaxds.phrases import SHOWN_NAMES, count, flag, join, listing, show
 
 # A class has fewer spellings than this. So a column with this many times the limit of classes is
 # refused as free text before any spellings are merged.

@@ -27,7 +27,7 @@ from jaxds.io.read.table import Table
 from jaxds.io.read.tables import end_to_end
 from jaxds.io.read.tallies import with_frequencies
 from jaxds.model.comparisons import Comparisons
-from jaxds.notes.phrases import count, show
+from jaxds.phrases import count, show
 
 _FREQUENCIES = "count", "freq", "frequency"
 _SIDES = ["left", "model_a", "item_a", "loser", "rejected"]  # by which a header is recognised

@@ -20,7 +20,7 @@ from jaxds.io.read.grid import SAMPLE_ROWS, TITLE_ROWS, find_start, make_table
 from jaxds.io.read.limits import MAX_COLUMNS, MAX_FIELD_CHARACTERS, MAX_ROW_CHARACTERS, check_shape
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
-from jaxds.notes.phrases import flag
+from jaxds.phrases import flag
 
 # On a tie the earlier wins: commas also occur in numbers and sentences, tabs hardly ever.
 _SEPARATORS = ("\t", ";", "|", ",")

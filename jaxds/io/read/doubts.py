@@ -13,7 +13,7 @@ from jaxds.io.read.evidence import WELL, agreement, classes_of, cross, sample_ro
 from jaxds.io.read.names import GAP_WORDS, label_key, match_names, number, trim
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers
-from jaxds.notes.phrases import count, flag, listing, show, typed
+from jaxds.phrases import count, flag, listing, show, typed
 
 # These often mean a gap too, but are just as often an answer.
 _POSSIBLE_GAPS = GAP_WORDS | {"none", "nil", "missing", "-", "--", "?", "."}

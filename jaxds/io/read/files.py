@@ -25,7 +25,7 @@ from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
 from jaxds.io.read.text import to_utf8
 from jaxds.io.read.workbook import is_workbook, read_workbook
-from jaxds.notes.phrases import listing
+from jaxds.phrases import listing
 
 _CHUNK_BYTES = 2**24
 _PACKED = {"gzip": b"\x1f\x8b", "bz2": rb"BZh[1-9]1AY&SY", "lzma": b"\xfd7zXZ\0"}

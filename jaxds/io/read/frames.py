@@ -13,7 +13,7 @@ from jaxds.io.read.coded import Coded
 from jaxds.io.read.names import plain
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
-from jaxds.notes.phrases import count, flag
+from jaxds.phrases import count, flag
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 

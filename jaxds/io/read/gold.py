@@ -1,7 +1,7 @@
 """Tables of known answers: a truth to score against, or gold to fit with and how it was drawn."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -19,8 +19,7 @@ from jaxds.io.read.options import Options
 from jaxds.io.read.ratings import as_numbers, nearest
 from jaxds.io.read.sources import open_tables
 from jaxds.io.read.table import Table
-from jaxds.notes.known import gold_without_tasks
-from jaxds.notes.phrases import SHOWN_COLUMNS, SHOWN_NAMES, listing, show
+from jaxds.phrases import SHOWN_COLUMNS, SHOWN_NAMES, count, join, listing, show
 
 PROBABILITY, ROUND = "probability", "draw_round"
 _WANTED = {
@@ -295,3 +294,10 @@ def _with_first_row(table: Table, data: Annotations, task: int | None, label: in
         return table.place(row - 1) if row else "first row"
 
     return Table(table.source, [*range(len(cells))], cells, table.height + 1, place, header=False)
+
+
+def gold_without_tasks(answers: int, first: Sequence[Hashable]) -> str:
+    return (
+        f"left out {count(answers, 'known answer')} whose task is not in the labels: "
+        f"{join([show(name) for name in first], answers)}"
+    )

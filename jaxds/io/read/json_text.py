@@ -10,7 +10,7 @@ from jaxds.io.read.limits import MAX_DEPTH, MAX_JSON_VALUES
 from jaxds.io.read.options import Options
 from jaxds.io.read.records import check_depth, from_document, from_records
 from jaxds.io.read.table import Table
-from jaxds.notes.phrases import show
+from jaxds.phrases import show
 
 # White space, and what surrounds JSON that was pasted: marks, comment lines and code fences.
 _BETWEEN = re.compile(r"(?:[\s\ufeff\x1a\x1e,]+|(?://|#|```)[^\n]*)*")

@@ -9,7 +9,7 @@ from jaxds.io.read import columns
 from jaxds.io.read.coded import EMPTY, Coded, encode
 from jaxds.io.read.evidence import count_alike, cross, many_pairs
 from jaxds.io.read.table import Table
-from jaxds.notes.phrases import listing
+from jaxds.phrases import listing
 
 _BLANK = 0.25  # fewer empty cells than this share are mistakes, and no way of writing
 _MOST_COLUMNS = 5  # that name a task together

@@ -17,7 +17,7 @@ from jaxds.io.read.options import Options
 from jaxds.io.read.reading import Reading
 from jaxds.io.read.sides import find_comparisons
 from jaxds.io.read.table import Answers, Table
-from jaxds.notes.phrases import count, flag, listing, show
+from jaxds.phrases import count, flag, listing, show
 
 
 def find_answers(table: Table, options: Options) -> Answers:

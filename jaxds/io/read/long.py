@@ -15,7 +15,7 @@ from jaxds.io.read.keys import combine, complete
 from jaxds.io.read.options import Options
 from jaxds.io.read.reading import Reading, Roles
 from jaxds.io.read.table import Table
-from jaxds.notes.phrases import flag, listing, show, typed
+from jaxds.phrases import flag, listing, show, typed
 
 _TRIED = 6  # columns for each role that no name fills
 

@@ -11,7 +11,7 @@ from jaxds.io.read.columns import holds_classes
 from jaxds.io.read.lists import elements, parse
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
-from jaxds.notes.phrases import listing
+from jaxds.phrases import listing
 
 Record = Mapping[Any, Any]
 KEY = ".key"  # after a path, the column of each element's key, or of its position from 1

@@ -10,7 +10,7 @@ import polars as pl
 
 from jaxds.errors import InputError
 from jaxds.io.read.coded import Coded
-from jaxds.notes.phrases import show
+from jaxds.phrases import show
 
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
 _DATE = re.compile(r"\d\d?[/.-]\d\d?[/.-](\d\d){1,2}\b|\d{4}[/-]\d\d[/-]\d\d")

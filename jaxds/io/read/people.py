@@ -9,7 +9,7 @@ from jaxds.data import Annotations, first_answers, take_names
 from jaxds.errors import InputError
 from jaxds.io.read.names import match_names
 from jaxds.io.read.ratings import as_numbers
-from jaxds.notes.phrases import count, listing
+from jaxds.phrases import count, listing
 
 
 def side_by_side(judges: Annotations, people: Annotations, ordered: bool) -> Annotations:

@@ -13,7 +13,7 @@ from scipy.special import ndtr, ndtri
 from jaxds.data import Annotations, Names, take_labels
 from jaxds.io.read.advice import StrayAnswers
 from jaxds.io.read.names import number
-from jaxds.notes.phrases import count, show
+from jaxds.phrases import count, show
 
 MOST_GRADES = 12  # with more values than this, whole numbers are a scale too
 _POINTS = 26  # at most, to which a scale is rounded
@@ -143,3 +143,11 @@ def _round_points(low: float, high: float) -> list[Any]:
     spans = ((x, range(math.floor(low / float(x)), math.ceil(high / float(x)) + 1)) for x in steps)
     step, span = next((step, span) for step, span in spans if len(span) <= _POINTS)
     return [(float if step % 1 else int)(at * step) for at in span]
+
+
+def looks_like_ratings(values: int) -> str:
+    return (
+        f"the answers are {values:,} different numbers, each of which counts as a class of its "
+        "own. If they are ratings, add --ordered (ordered=True in Python) to get each task's "
+        "expected rating"
+    )

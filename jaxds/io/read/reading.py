@@ -17,7 +17,7 @@ from jaxds.io.read.keys import combine, fill_down
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers, Table
 from jaxds.io.read.tallies import deal_votes
-from jaxds.notes.phrases import listing
+from jaxds.phrases import listing
 
 Columns = list[int]
 Roles = dict[str, Columns]

@@ -16,7 +16,7 @@ from jaxds.io.read.evidence import thinned
 from jaxds.io.read.names import column_key, id_key, label_key, match_names, number, trim
 from jaxds.io.read.options import as_list
 from jaxds.io.read.table import Table
-from jaxds.notes.phrases import listing, show
+from jaxds.phrases import listing, show
 
 # Two columns are a pair if their names differ only in such words. These say who won, too.
 _DECIDED = ("winner", "loser"), ("chosen", "rejected")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxds.io.read.coded import Coded, encode
-from jaxds.notes.phrases import count
+from jaxds.phrases import count
 
 Place = Callable[[int], str]  # where the user finds a row, such as "line 7"
 

@@ -28,7 +28,7 @@ from jaxds.io.read.records import unnest_table
 from jaxds.io.read.reshaping import with_lists_paired
 from jaxds.io.read.screening import is_extra, is_worker
 from jaxds.io.read.table import Answers, Table
-from jaxds.notes.phrases import SHOWN_NAMES, count, flag, join, listing, show
+from jaxds.phrases import SHOWN_NAMES, count, flag, join, listing, show
 
 
 def find_all(sources: list[list[Table]], options: Options) -> Answers:

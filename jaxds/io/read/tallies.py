@@ -15,7 +15,7 @@ from jaxds.io.read.names import column_key, number
 from jaxds.io.read.options import Options
 from jaxds.io.read.screening import answer_grid, row_agreement
 from jaxds.io.read.table import Answers, Table
-from jaxds.notes.phrases import flag, listing, show
+from jaxds.phrases import flag, listing, show
 
 _FREQUENCY = frozenset({"freq", "frequency", "count", "n", "cases", "weight"})
 _BYTES_AN_ANSWER = 100

@@ -15,7 +15,7 @@ from jaxds.io.read.numeric import refuse_ambiguous, to_numbers
 from jaxds.io.read.options import Options
 from jaxds.io.read.sources import open_tables
 from jaxds.io.read.table import Table
-from jaxds.notes.phrases import SHOWN_COLUMNS, count, listing, show
+from jaxds.phrases import SHOWN_COLUMNS, count, listing, show
 
 _ROUNDING = 0.02  # allowed in the sum of a row of probabilities, and a little more for each class
 

@@ -22,7 +22,7 @@ from jaxds.io.read.screening import (
 )
 from jaxds.io.read.table import Table
 from jaxds.io.read.tallies import may_be_counts, with_one_sum
-from jaxds.notes.phrases import count, flag, listing, show
+from jaxds.phrases import count, flag, listing, show
 
 # What names and shape suggest: a reading for each question, and whether they leave no doubt.
 Proposal = tuple[list[Reading], bool]

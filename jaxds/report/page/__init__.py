@@ -11,7 +11,7 @@ from string import Template
 from jaxds import __version__
 from jaxds.checks.scores import Scores
 from jaxds.fitting.record import FLAGS
-from jaxds.notes.phrases import count
+from jaxds.phrases import count
 from jaxds.report.catalogue import Catalogue
 from jaxds.report.headlines import headlines
 from jaxds.report.notebook import bullets

@@ -12,7 +12,6 @@ from jaxds.checks.agreement import same_answers
 from jaxds.checks.overlap import worker_groups
 from jaxds.checks.scores import leaders
 from jaxds.data import first_answers
-from jaxds.notes.known import panel_worth
 from jaxds.report.catalogue import Catalogue, further_tables, relabel_table
 from jaxds.report.findings import MAPPED, SURE
 from jaxds.report.ratings import SPREADS, reaches
@@ -189,7 +188,7 @@ def _panel(found: Catalogue) -> dict[str, Any]:
     return {
         "groups": [{"workers": x.tolist(), "worth": copies.weights[x].sum()} for x in groups],
         "votes": [len(counted) / tasks, copies.weights[counted].sum() / tasks],
-        "byGold": worth and panel_worth(*worth),
+        "byGold": worth and str(worth),
         "weights": {
             at: round(float(weights[at]), 2) for at in np.flatnonzero(weights < 1).tolist()
         },

@@ -11,7 +11,7 @@ from jaxds.io.read.grid import SkippedHeaders
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.table import Table
-from jaxds.notes.phrases import count
+from jaxds.phrases import count
 
 # The tools add these columns themselves. They name a question's timers and scores after it.
 _QUALTRICS = re.compile(

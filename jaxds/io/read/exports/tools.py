@@ -20,7 +20,7 @@ from jaxds.io.read.lists import parts, split
 from jaxds.io.read.names import label_key, plain
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
-from jaxds.notes.phrases import show
+from jaxds.phrases import show
 
 FILE = "_file"  # the column that names each row's file, where several are read together
 _START_TIME = re.compile(r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d")

@@ -60,3 +60,7 @@ def typed(*names: object) -> str:
     texts = list(map(str, names))
     cells = ['"' + x.replace('"', '""') + '"' if re.search('[,"]', x) else x for x in texts]
     return shlex.quote(",".join(cells))
+
+
+def unknown_choice(option: str, value: object, choices: Iterable[str]) -> str:
+    return f"unknown {option} {value!r}: choose {', '.join(choices)}"
