@@ -5,14 +5,14 @@ from .analysis.density import LogDensity as LogDensity
 from .analysis.dispatch import plan as plan
 from .analysis.identifiability import diagnose as diagnose
 from .analysis.influence import influence as influence
-from .analysis.predictive import check_agreement as check_agreement
 from .analysis.uncertainty import intervals as intervals
+from .analysis.validation import check_agreement as check_agreement
 from .analysis.validation import cross_validate as cross_validate
-from .api.fit import fit as fit
-from .api.fit import fit_questions as fit_questions
-from .api.result import Model as Model
-from .api.result import Result as Result
-from .api.result import load as load
+from .api import Model as Model
+from .api import Result as Result
+from .api import fit as fit
+from .api import fit_questions as fit_questions
+from .api import load as load
 from .baselines.sym_nmf import sym_nmf as sym_nmf
 from .data import Annotations as Annotations
 from .errors import InputError as InputError
@@ -29,7 +29,8 @@ from .estimators.spa import spa as spa
 from .fitting.methods import METHODS as METHODS
 from .io.read import read as read
 from .io.read import read_questions as read_questions
-from .model.coupled import coupled_loss as coupled_loss
+from .model.classifiers import coupled_loss as coupled_loss
+from .model.classifiers import soft_labels as soft_labels
 from .model.crowd import Crowd as Crowd
 from .model.likelihood import log_likelihood as log_likelihood
 from .model.likelihood import map_labels as map_labels
@@ -39,7 +40,6 @@ from .model.params import Params as Params
 from .model.params import implied_pairs as implied_pairs
 from .model.simulation import random_params as random_params
 from .model.simulation import simulate as simulate
-from .model.soft import soft_labels as soft_labels
 from .model.votes import from_vote as from_vote
 from .model.votes import vote as vote
 from .moments.cooccurrence import Moments as Moments
@@ -49,7 +49,7 @@ from .report.judges import judges as judges
 from .report.ranking import Ranking as Ranking
 from .report.ranking import rank as rank
 from .solve.criterion import minimise as minimise
-from .solve.solution import Solution as Solution
+from .solve.loop import Solution as Solution
 from .stream.api import fit_stream as fit_stream
 from .stream.counts import Counts as Counts
 

@@ -19,13 +19,11 @@ from jaxds._numerics.arrays import (
     stable_order,
 )
 from jaxds._numerics.backend import Function, holds_tracer, pytree, tree_map
-from jaxds.errors import InputError
+from jaxds.errors import InputError, describe_sizes
 
 Names = Sequence[Hashable]
 REPEATS = ("share", "all", "first", "last")
-SOFT = (
-    "soft"  # in place of a rule for repeats, where `share` holds the probabilities of soft labels
-)
+SOFT = "soft"  # in place of a rule for repeats, where `share` holds soft labels' probabilities
 _OF_LABELS = "task", "worker", "answer", "share", "label_covariates"
 _OF_TASKS = "task_evidence", "task_covariates"
 _ARRAYS = *_OF_LABELS, *_OF_TASKS, "worker_covariates"
@@ -121,9 +119,7 @@ class Annotations:
 
     def describe(self) -> str:
         """The sizes, in words."""
-        nouns = ("label", "s"), ("task", "s"), ("worker", "s"), ("class", "es")
-        sizes = zip((len(self), *self.shape), nouns, strict=True)
-        return ", ".join(f"{size:,} {noun}{plural * (size != 1)}" for size, (noun, plural) in sizes)
+        return describe_sizes(len(self), *self.shape)
 
     def with_repeats(self, rule: str) -> Annotations:
         """Say how a worker's repeated answers to a task count.

@@ -9,13 +9,13 @@ import numpy as np
 import jaxds
 from experiments.benchmark.core import seconds
 from experiments.runner import Row
+from jaxds._numerics.arrays import safe_log
 from jaxds._numerics.backend import jit, on_jax, on_numpy_alone, repeat
 from jaxds.data import Annotations
 from jaxds.estimators.em import label_statistics
-from jaxds.estimators.kernels.tiles import Tiles, tile
-from jaxds.model.likelihood import expected_counts
-from jaxds.model.params import Params, normalise
-from jaxds.model.weights import Weights
+from jaxds.estimators.kernels.expectation import Tiles, tile
+from jaxds.model.crowd import expected_counts
+from jaxds.model.params import Params, Weights, normalise
 from jaxds.solve.loop import Statistics
 
 _STEPS = 20
@@ -45,7 +45,7 @@ def e_steps(quick: bool) -> Iterator[Row]:
 
 @jit
 def _steps(params: Params, data: Annotations, tiles: Tiles | None, weights: Weights) -> Params:
-    expect: Statistics = partial(expected_counts, data=data, weights=weights)
+    expect: Statistics = lambda x: expected_counts(data, weights, None, safe_log(x[0]), x[1])  # noqa: E731
     if tiles is not None:
         expect = label_statistics(data, tiles, weights, None, np.float64)
     return repeat(lambda params: normalise(expect(params)[1]), params, _STEPS)

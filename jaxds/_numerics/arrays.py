@@ -19,7 +19,7 @@ from jaxds._numerics.backend import (
     tree_map,
     xp,
 )
-from jaxds._numerics.threads import add_up, map_in_threads
+from jaxds._numerics.machine import add_up, map_in_threads
 
 Carry = TypeVar("Carry")
 
@@ -127,13 +127,13 @@ def by_rows(function: Callable[..., Any], *columns: Any) -> Any:
     if len(columns[0]) < _LONG or not all(isinstance(x, np.ndarray) for x in columns):
         return function(*columns)
     step, like = _LONG // 8, function(*(x[:1] for x in columns))
-    found = np.empty((len(columns[0]), *like.shape[1:]), like.dtype)
+    result = np.empty((len(columns[0]), *like.shape[1:]), like.dtype)
 
     def fill(first: int) -> None:
-        found[first : first + step] = function(*(x[first : first + step] for x in columns))
+        result[first : first + step] = function(*(x[first : first + step] for x in columns))
 
-    list(map_in_threads(fill, range(0, len(found), step)))
-    return found
+    list(map_in_threads(fill, range(0, len(result), step)))
+    return result
 
 
 def look_up(table: Any, index: Any) -> Any:

@@ -73,7 +73,7 @@ class Shell:
         enter: Any = on_numpy()
         for name, member in vars(cls).items():
             if isinstance(member, cached_property):
-                member.func = enter(member.func)  # type: ignore[misc]
+                member.func = enter(member.func)
             elif isinstance(member, classmethod):
                 setattr(cls, name, classmethod(enter(member.__func__)))
             elif inspect.isfunction(member) and not name.startswith("_"):

@@ -20,9 +20,9 @@ def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
 
 def leaves(tree: Any) -> list[Any]:
     """The leaves, in the order in which `map_leaves` visits them."""
-    found: list[Any] = []
-    map_leaves(found.append, tree)
-    return found
+    collected: list[Any] = []
+    map_leaves(collected.append, tree)
+    return collected
 
 
 def arrays(tree: Any) -> list[Any]:

@@ -16,7 +16,7 @@ from jaxds.data import Annotations
 from jaxds.estimators import calibration
 from jaxds.fitting.result import Fit
 from jaxds.model.crowd import class_logs, is_local, label_logs
-from jaxds.model.weights import weigh
+from jaxds.model.params import weigh
 
 SHARE, TASK_PRIOR = "class share", "task prior"
 KNOWN, REMAINDER = "known answer", "rest of the method"

@@ -2,29 +2,36 @@
 
 Without known answers a figure is the model's own, and its interval comes from the curvature of the
 likelihood. Random known answers give a corrected outcome, whose interval needs no model.
+
+Averaging the probabilities would draw the shares toward that prior. So the prior is fitted anew to
+those tasks, with the confusion matrices held fixed (Saerens, Latinne and Decaestecker, 2002).
 """
 
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from jaxds._numerics.backend import Shell, xp
-from jaxds._numerics.memory import release_memory
-from jaxds.analysis.information import likelihood_fit, quick_intervals
-from jaxds.analysis.interval import Interval, exactly
-from jaxds.analysis.means import LEVEL, Means
+from jaxds._numerics.machine import release_memory
+from jaxds._numerics.trees import Flat
+from jaxds.analysis.information import count_trials, likelihood_fit, quick_intervals
+from jaxds.analysis.intervals import LEVEL, Grouping, Interval, Means, exactly
 from jaxds.analysis.prediction_powered import GoldFigures
-from jaxds.analysis.shares import means_by_model
 from jaxds.checks.dependence import one_label_a_group
 from jaxds.data import Annotations, Groups, first_answers
-from jaxds.fitting.history import fit_with_history
 from jaxds.fitting.methods import METHODS
 from jaxds.fitting.result import Fit
-from jaxds.fitting.workflow import run_once
+from jaxds.fitting.workflow import fit_with_history, run_once
 from jaxds.io.read.ratings import as_numbers
+from jaxds.model.likelihood import posterior
 from jaxds.parts import Shares
 from jaxds.parts.common import log_odds
+from jaxds.solve.fixed_point import iterate_update, largest_change
+from jaxds.solve.loop import Stopping
+
+_TOL, _MAX_STEPS = 1e-6, 1000
 
 
 class Figures(Shell):
@@ -142,3 +149,55 @@ def with_corrected_shares(result: Fit) -> Fit:
     shares = Shares(log_odds(Figures(result).shares.estimate, floor=0), xp.zeros(()))
     calibration = result.calibration._replace(shares=result.params.prior)
     return replace(result, crowd=result.crowd._replace(truth=shares), calibration=calibration)
+
+
+def means_by_model(result: Fit, groups: Groups, grades: np.ndarray | None = None) -> Means:
+    """In each group, each class's share, or the mean of the classes' `grades` from 0 to 1.
+
+    An interval spans those of the result's matrices and of the mean of its probabilities.
+    Like them it takes the matrices to be right, and the same in all groups.
+    """
+    data, classes = result.data, len(result.data.classes)
+    weights = result.calibration.worker_weights
+    blind = result.params._replace(prior=xp.ones(classes))
+    likelihood = posterior(blind, data, None if weights is None else weights[data.worker])
+    tasks = np.flatnonzero((groups.of_task >= 0) & result.answered)
+    cluster = None if result.clusters is None else result.clusters[tasks]
+    grouping = Grouping(groups.of_task[tasks], len(groups.names), cluster)
+    values = np.eye(classes) if grades is None else grades[:, None]
+    terms, shares, variances = np.empty((len(tasks), values.shape[1])), [], []
+    for number in range(grouping.groups):
+        members = tasks[rows := grouping.group == number]
+        prior = _fit_prior(likelihood[members])
+        shares.append([prior, result.probabilities[members].sum(axis=0) / max(len(members), 1)])
+        scores = likelihood[members] / (likelihood[members] @ prior)[:, None]
+        effect = _covariance(scores, prior) @ values
+        terms[rows] = scores @ effect
+        variances.append(np.sum(values * effect, axis=0).clip(0))
+    fitted, *others = np.swapaxes(shares, 0, 1)
+    estimate, variance = fitted @ values, np.array(variances)
+    if cluster is not None:
+        variance = np.maximum(variance, grouping.variance(terms))
+    # No more trials than if every task's class were known. Labels that cannot identify a model say
+    # nothing of the shares, unless known answers did.
+    trials = grouping.size * estimate * (1 - estimate) / (fitted @ values**2 - estimate**2 + 1e-30)
+    trials *= result.predicted or count_trials(data)[1] > 0
+    others = [x @ values for x in others]
+    return Means(estimate, variance, trials, grouping, terms, np.ones(len(tasks)), others)
+
+
+def _fit_prior(likelihood: Any) -> Any:
+    """EM on the prior alone, with one pseudo-task spread over the classes."""
+    tasks, classes = likelihood.shape
+
+    def update(prior: np.ndarray) -> np.ndarray:
+        return (prior * (likelihood.T @ (1 / (likelihood @ prior))) + 1 / classes) / (tasks + 1)
+
+    stopping = Stopping(_TOL, _MAX_STEPS, residual=largest_change)
+    return iterate_update(update, Flat.of(np.full(classes, 1 / classes)), stopping).params
+
+
+def _covariance(scores: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """From the observed information, under the constraint that the shares sum to 1."""
+    free = np.linalg.inv(scores.T @ scores + np.diag(1 / (len(prior) * prior**2)))
+    return free - np.outer(free.sum(axis=1), free.sum(axis=1)) / free.sum()

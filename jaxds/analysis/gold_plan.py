@@ -10,7 +10,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from jaxds.analysis.means import LEVEL
+from jaxds.analysis.intervals import LEVEL
 from jaxds.analysis.prediction_powered import GoldFigures
 from jaxds.fitting.result import Fit
 

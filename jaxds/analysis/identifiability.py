@@ -11,11 +11,10 @@ from jaxds.analysis.scattering import Scattering, split_scattering
 from jaxds.checks.dependence import MIN_SHARED, Dependence, dependent_pairs
 from jaxds.checks.overlap import identifiability_warnings, worker_groups
 from jaxds.data import Annotations, assignments, responses
-from jaxds.errors import InputError
+from jaxds.errors import InputError, join
 from jaxds.fitting.workflow import run
 from jaxds.io.read import read
 from jaxds.model.params import Params
-from jaxds.phrases import join
 
 LABELS_A_CLASS = 5  # with fewer checked labels a class, a matrix is mostly its regulariser
 ANCHOR_USES = 10  # an answer that was given less often may look pure by luck
@@ -154,20 +153,22 @@ def _among(names: Sequence[object], workers: int) -> str:
     return f"{len(names):,} of {workers:,} workers, {_some(names)}" if names else "none"
 
 
-def _overlap(found: Diagnosis) -> list[str]:
-    lines = ["Overlap", *found.warnings]
-    if len(found.groups) == 1:
+def _overlap(diagnosis: Diagnosis) -> list[str]:
+    lines = ["Overlap", *diagnosis.warnings]
+    if len(diagnosis.groups) == 1:
         lines.append("all workers form one group, linked by shared tasks")
     else:
-        lines += [f"a group of {len(group):,}: {_some(group)}" for group in found.groups[:_SHOWN]]
-    thin, least = found.little_overlap, LABELS_A_CLASS * len(found.data.classes)
+        lines += [
+            f"a group of {len(group):,}: {_some(group)}" for group in diagnosis.groups[:_SHOWN]
+        ]
+    thin, least = diagnosis.little_overlap, LABELS_A_CLASS * len(diagnosis.data.classes)
     what = f"under {least} labels on shared tasks, or no third worker's check"
-    return [*lines, f"too little overlap ({what}): {_among(thin, len(found.data.workers))}"]
+    return [*lines, f"too little overlap ({what}): {_among(thin, len(diagnosis.data.workers))}"]
 
 
-def _anchors(found: Diagnosis) -> list[str]:
+def _anchors(diagnosis: Diagnosis) -> list[str]:
     lines = ["Anchors (epsilon is 0 where an answer gives the class away)"]
-    for name, anchor in found.anchors.items():
+    for name, anchor in diagnosis.anchors.items():
         lines.append(
             f"class {name!r}: none, as no answer with {ANCHOR_USES} checked uses points to it"
             if anchor is None
@@ -177,22 +178,22 @@ def _anchors(found: Diagnosis) -> list[str]:
     return lines
 
 
-def _conditioning(found: Diagnosis) -> list[str]:
-    worst = np.argsort(-found.condition, kind="stable")
-    poor = _names(found.data, worst[found.condition[worst] > ILL_CONDITIONED])
+def _conditioning(diagnosis: Diagnosis) -> list[str]:
+    worst = np.argsort(-diagnosis.condition, kind="stable")
+    poor = _names(diagnosis.data, worst[diagnosis.condition[worst] > ILL_CONDITIONED])
     return [
         "Conditioning of the confusion matrices (1 is the best)",
-        f"least {found.condition.min():.3g}, median {np.median(found.condition):.3g}",
+        f"least {diagnosis.condition.min():.3g}, median {np.median(diagnosis.condition):.3g}",
         f"above {ILL_CONDITIONED:g}, so that some classes are hardly told apart: "
         + _among(poor, len(worst)),
     ]
 
 
-def _scattering(found: Diagnosis) -> list[str]:
-    lower, upper = found.scattering
+def _scattering(diagnosis: Diagnosis) -> list[str]:
+    lower, upper = diagnosis.scattering
     reach = (
         f"{lower:.2f} (exact for the estimated matrices and this split)"
-        if found.scattering.exact
+        if diagnosis.scattering.exact
         else f"at least {lower:.2f} (a sufficient check) and at most {upper:.2f} (a necessary one)"
     )
     verdict = {
@@ -203,25 +204,25 @@ def _scattering(found: Diagnosis) -> list[str]:
     return [
         "Scattering (1 is sufficiently scattered; estimates stay below it)",
         f"two halves of the largest group each reach {reach}",
-        verdict[found.scattering.holds],
+        verdict[diagnosis.scattering.holds],
     ]
 
 
-def _dependence(found: Diagnosis) -> list[str]:
-    pairs, workers = found.dependent, sum(map(len, found.groups))
-    if not found.tested_pairs:
+def _dependence(diagnosis: Diagnosis) -> list[str]:
+    pairs, workers = diagnosis.dependent, sum(map(len, diagnosis.groups))
+    if not diagnosis.tested_pairs:
         return ["Independence", f"not tested: no two workers share {MIN_SHARED} tasks"]
     return [
         "Independence",
         f"pairs that agree more than the model allows: {len(pairs):,} of the "
-        f"{found.tested_pairs:,} that share {MIN_SHARED} tasks or more",
+        f"{diagnosis.tested_pairs:,} that share {MIN_SHARED} tasks or more",
         *(
             f"{pair.first!r} and {pair.second!r} agree on {pair.agreement:.0%} of "
             f"{pair.shared:,} tasks, where {pair.expected:.0%} is expected"
             for pair in pairs[: 4 * _SHOWN]
         ),
-        f"effective number of independent workers: {found.effective_workers:,.1f} of {workers:,} "
-        "at most",
+        f"effective number of independent workers: {diagnosis.effective_workers:,.1f} "
+        f"of {workers:,} at most",
         "a mistake that all workers share would not show here: labels alone cannot reveal it, "
         "only known answers can (jaxds fit --gold)",
     ]

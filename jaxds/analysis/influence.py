@@ -1,16 +1,81 @@
-"""How much each label, task and worker moves a number that is computed from a result."""
+"""A finished fit as a function of the weights on its labels and tasks, and its derivatives."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxds.analysis.refit import refit, unreliable_derivative
-from jaxds.errors import warn
+from jaxds._numerics.backend import tree_map
+from jaxds.data import take_labels
+from jaxds.errors import NotApplicableError, warn
+from jaxds.fitting.methods import EVIDENCE, METHODS
+from jaxds.fitting.options import call_method
 from jaxds.fitting.result import Fit
+from jaxds.fitting.running import label_tasks, run_method
+from jaxds.model.crowd import Crowd, implied_params
 from jaxds.model.params import Params
+
+
+class Refit(NamedTuple):
+    crowd: Crowd
+    params: Params
+    probabilities: Array
+    converged: Array
+
+
+def refit(result: Fit) -> Callable[[Array | None, Array | None], Refit]:
+    """The result's method and options, to be traced in `weights` and `task_weights`.
+
+    A fit that ran to convergence restarts at its solution, so that it stays at that optimum.
+    """
+    method, options, data = result.estimator, result.method_options, result.data
+    if not method.differentiable:
+        able = ", ".join(name for name, other in METHODS.items() if other.differentiable)
+        raise NotApplicableError(f"the method {result.method} has no derivative: fit with {able}")
+    if "start" in method.options and not options.get("paper"):
+        options["start"] = result.params
+    elif method.takes_crowd and not result.predicted:
+        options["crowd"] = result.crowd
+
+    def run(weights: Array | None, task_weights: Array | None) -> Refit:
+        estimate = call_method(method, data, weights, task_weights, **options)
+        beliefs = label_tasks(estimate, data, weights, result.options.get("gold"))
+        params = implied_params(estimate.crowd, data, beliefs, weights, task_weights)
+        # The paper's schedule is unrolled, so its derivative is exact wherever it stops.
+        converged = jnp.asarray(estimate.converged) | options.get("paper", False)
+        return Refit(estimate.crowd, params, beliefs, converged)
+
+    return run
+
+
+def refit_resampled(result: Fit, _: None, times: Array) -> Refit:
+    """For a function that takes no weights: a fit to labels that have each task so many `times`."""
+    data, drawn = (
+        result.data.in_numpy().by_task(),
+        np.arange(len(times)).repeat(np.asarray(times, int)),
+    )
+    depth = data.depth[drawn]
+    rows = np.arange(depth.sum()) + np.repeat(data.depth.cumsum()[drawn] - depth.cumsum(), depth)
+    of_tasks = tree_map(
+        lambda x: x[drawn], {x: getattr(data, x) for x in ("task_evidence", "task_covariates")}
+    )
+    task = np.arange(len(drawn)).repeat(depth)
+    data = replace(take_labels(data, rows), task=task, tasks=range(len(drawn)), **of_tasks)
+    options = result.method_options
+    options |= {name: options[name][drawn] for name in ("gold", *EVIDENCE) if name in options}
+    fit = run_method(result.estimator, data, options)
+    return Refit(fit.crowd, fit.params, jnp.asarray(fit.probabilities), jnp.asarray(fit.converged))
+
+
+def unreliable_derivative() -> str:
+    return (
+        "the fit or the linear solve for its derivative did not converge, so these figures cannot "
+        "be trusted: raise max_steps or the smoothing"
+    )
 
 
 class Influence(NamedTuple):
@@ -36,8 +101,8 @@ def influence(function: Callable[[Params, Array], Array], result: Fit) -> Influe
 
     with jax.enable_x64(True):
         ones = np.ones(len(data)), np.ones(len(data.tasks))
-        found = jax.value_and_grad(scalar, argnums=(0, 1), has_aux=True)(*ones)
-        (value, converged), (labels, tasks) = jax.tree.map(np.array, found)
+        derivatives = jax.value_and_grad(scalar, argnums=(0, 1), has_aux=True)(*ones)
+        (value, converged), (labels, tasks) = jax.tree.map(np.array, derivatives)
     converged = bool(converged and np.isfinite(labels).all() and np.isfinite(tasks).all())
     if not converged:
         warn([unreliable_derivative()])

@@ -2,16 +2,20 @@
 
 They go into every `workers.csv` and report, so they are computed in NumPy, with nothing to
 compile. Where the model holds they agree with the delta method of `uncertainty`.
+
+One solve serves several quantities: their gradients g are added, with alternating signs and scaled
+to about one standard error each, and each reads its own part of the solution. That neglects their
+small correlations, and nothing where there are as many probes as quantities.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from jaxds._numerics.threads import add_up, map_in_threads
-from jaxds.analysis.interval import Interval, spanning, wilson
-from jaxds.analysis.probes import conjugate_gradients, deal, readers
+from jaxds._numerics.machine import add_up, map_in_threads
+from jaxds.analysis.intervals import Interval, spanning, wilson
 from jaxds.checks.overlap import worker_groups
 from jaxds.checks.sampling import merged_params, with_merged_classes
 from jaxds.data import Annotations, in_fast_order, votes_given
@@ -19,9 +23,9 @@ from jaxds.fitting.methods import METHODS
 from jaxds.fitting.result import Fit
 from jaxds.fitting.running import run_method
 from jaxds.model.blocks import map_blocks
-from jaxds.model.coins import is_too_wide
 from jaxds.model.likelihood import response_matrix
 from jaxds.model.params import Params
+from jaxds.parts.one_coin import is_too_wide
 from jaxds.solve.loop import MAX_STEPS
 
 # Enough to keep the fit off the boundary, and too little to shift it by much of its error.
@@ -30,6 +34,9 @@ SMOOTHING = 1.0
 # worker is always still moving, so its steps are also limited, by the floats that they pass over.
 _FIT_TOL, _FIT_FLOATS, _LEAST_STEPS = 0.01, 5 * 10**7, 10
 _COPIES = 8  # of the parameters that the solver holds for each probe
+_PROBES, _LEAST_PROBES = 32, 4
+_FLOATS = 2**22  # for all probes in one step of the solver
+_TOL, _MAX_STEPS = 0.02, 300  # that residual changes a typical interval's width by under 1%
 
 
 def likelihood_fit(data: Annotations, start: Params, result: Fit | None = None) -> Fit:
@@ -162,3 +169,41 @@ def _solve_information(fitted: Fit, target: np.ndarray) -> np.ndarray:
         return projected
 
     return conjugate_gradients(lambda x: tangent(information(x)), tangent(target), counts)
+
+
+def deal(size: np.ndarray, floats: int) -> np.ndarray:
+    """(quantities, probes), dealt by the rank of `size`. A probe takes `floats` in the solver."""
+    probes = min(int(np.clip(_FLOATS // floats, _LEAST_PROBES, _PROBES)), len(size))
+    turn, probe = np.divmod(np.argsort(np.argsort(-size.round(9))), probes)
+    return np.eye(probes)[probe] * ((-1.0) ** turn * np.sqrt(size))[:, None]
+
+
+def readers(probes: np.ndarray) -> np.ndarray:
+    """The weights with which each quantity reads its part of the solutions."""
+    return probes / (probes**2).sum(axis=1, keepdims=True)
+
+
+def conjugate_gradients(
+    matvec: Callable[[np.ndarray], np.ndarray], residual: np.ndarray, diagonal: np.ndarray
+) -> np.ndarray:
+    """SciPy's solver takes one right-hand side at a time. This takes all, along the last axis."""
+
+    tiny = np.finfo(residual.dtype).tiny ** 0.5
+
+    def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return np.einsum("rkp,rkp->p", a, b) + tiny
+
+    solution, direction = np.zeros_like(residual), residual / diagonal
+    size = first = dot(residual, direction)
+    for _ in range(_MAX_STEPS):
+        if not (going := size > _TOL**2 * first + tiny).any():
+            break
+        image = matvec(direction)
+        if ((curvature := dot(direction, image)) <= 0)[going].any():
+            break  # a fit that was cut short is at no maximum, and further steps would be noise
+        step = size / curvature * going
+        solution += step * direction
+        residual = residual - step * image
+        previous, size = size, dot(residual, scaled := residual / diagonal)
+        direction = scaled + size / previous * direction
+    return solution

@@ -7,9 +7,9 @@ import numpy as np
 from jaxds._numerics.trees import is_float
 from jaxds.analysis.raters import RaterFigures, rater_figures
 from jaxds.data import Annotations
+from jaxds.fitting.layout import along_axes, find_axes
 from jaxds.fitting.result import Fit
 from jaxds.io.read.ratings import as_numbers
-from jaxds.model.axes import along_axes, find_axes
 from jaxds.model.crowd import Crowd
 
 Columns = dict[str, np.ndarray]
@@ -21,8 +21,12 @@ def own_columns(result: Fit, unit: str) -> Columns:
     if unit == "task" and (values := rating_values(result)) is not None:
         columns |= expected_ratings(values, result.probabilities)
     if unit == "worker" and (raters := raters_of(result)):
-        for name, found in raters._asdict().items():
-            columns |= {name: found.estimate, f"{name}_low": found.low, f"{name}_high": found.high}
+        for name, interval in raters._asdict().items():
+            columns |= {
+                name: interval.estimate,
+                f"{name}_low": interval.low,
+                f"{name}_high": interval.high,
+            }
     return columns
 
 
@@ -57,9 +61,9 @@ def _of_crowd(crowd: Crowd, data: Annotations, unit: str) -> Columns:
 
 def _reported(crowd: Crowd) -> dict[str, Any]:
     """The attributes that each part names in `reported`, or else its parameters."""
-    found: dict[str, Any] = {}
+    figures: dict[str, Any] = {}
     for part in (crowd.answers, crowd.truth):
         fields = getattr(part, "_fields", None) or getattr(part, "__dict__", ())
         free = [x for x in fields if x not in getattr(part, "fixed", ())]
-        found |= {name: getattr(part, name) for name in getattr(part, "reported", free)}
-    return {name: x for name, x in found.items() if is_float(x)}
+        figures |= {name: getattr(part, name) for name in getattr(part, "reported", free)}
+    return {name: x for name, x in figures.items() if is_float(x)}

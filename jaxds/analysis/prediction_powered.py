@@ -17,12 +17,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxds.analysis.interval import Interval, wilson
-from jaxds.analysis.means import LEVEL, Grouping, Means
+from jaxds.analysis.intervals import LEVEL, Grouping, Interval, Means, wilson
 from jaxds.checks.design import sum_within_groups
 from jaxds.checks.scores import highest, leaders
 from jaxds.data import Groups, first_answers
-from jaxds.fitting.known import cross_fitted
+from jaxds.fitting.acceptance import cross_fitted
 from jaxds.fitting.result import Fit
 from jaxds.model.likelihood import tally
 
@@ -78,8 +77,8 @@ class GoldFigures:
         rows = first_answers(self.data)
         task, answer = self.data.task[rows], self.data.answer[rows]
         columns = self.probabilities[task, answer, None], (self.gold[task] == answer)[:, None]
-        found = self._means(*columns, task, self.data.worker[rows], len(self.data.workers))
-        return Interval(*(x[:, 0] for x in found.interval(level)))
+        means = self._means(*columns, task, self.data.worker[rows], len(self.data.workers))
+        return Interval(*(x[:, 0] for x in means.interval(level)))
 
     def confusion(self, level: float) -> Interval:
         """Each worker's shares of answers on the known tasks of each class."""
@@ -95,8 +94,8 @@ class GoldFigures:
         tasks = np.flatnonzero(~self.picked)
         f = self.probabilities[tasks]
         wrong = leaders(f).argmax(axis=1) != self.gold[tasks]
-        found = self._means(1 - highest(f)[:, None], wrong[:, None], tasks, 0 * tasks, 1)
-        return Interval(*(x[0, 0] for x in found.interval()))
+        means = self._means(1 - highest(f)[:, None], wrong[:, None], tasks, 0 * tasks, 1)
+        return Interval(*(x[0, 0] for x in means.interval()))
 
     def _means(
         self,
@@ -149,18 +148,20 @@ def corrected(
     itself, and with the rest of its weight for the unknown rows of its group.
     """
     known, group = np.flatnonzero(weights), grouping.group
-    own, rest = group[known], weights[known, None] - 1
-    drawn, spoken = grouping.total(rest > 0, known), grouping.total(rest, known)
-    part = rest / spoken[own].clip(1e-300)
+    known_group, rest = group[known], weights[known, None] - 1
+    drawn, represented = grouping.total(rest > 0, known), grouping.total(rest, known)
+    part = rest / represented[known_group].clip(1e-300)
     mean_f, mean_y = (grouping.total(part * x[known], known) for x in (f, y))
-    df, dy = f[known] - mean_f[own], y[known] - mean_y[own]
+    df, dy = f[known] - mean_f[known_group], y[known] - mean_y[known_group]
     moments = (np.sum(part * df * x, axis=1, keepdims=True) for x in (dy, df))
     covariance, variance = (drawn * grouping.total(x, known) + _TRUST for x in moments)
     slope = np.clip(covariance / variance, 0, 1)
     z = slope[group] * f + (mean_y - slope * mean_f)[group]
     unknown = grouping.total(weights[:, None] == 0)
     scaled = np.zeros(len(weights))
-    scaled[known] = (1 + part * unknown[own])[:, 0] * ((spoken > 0) | (unknown == 0))[own, 0]
+    scaled[known] = (1 + part * unknown[known_group])[:, 0] * ((represented > 0) | (unknown == 0))[
+        known_group, 0
+    ]
     z[known] += scaled[known, None] * (y[known] - z[known])
     return z, scaled
 

@@ -18,7 +18,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, stdtrit
 
-from jaxds._numerics.threads import map_in_threads
+from jaxds._numerics.machine import map_in_threads
 from jaxds.estimators.ranking import PRECISION, Fitted
 from jaxds.model.comparisons import Comparisons
 

@@ -11,9 +11,8 @@ from scipy import sparse
 from scipy.special import stdtrit
 
 from jaxds._numerics.backend import Array
-from jaxds.analysis.information import SMOOTHING, count_trials
-from jaxds.analysis.interval import Interval
-from jaxds.analysis.probes import conjugate_gradients, deal, readers
+from jaxds.analysis.information import SMOOTHING, conjugate_gradients, count_trials, deal, readers
+from jaxds.analysis.intervals import Interval
 from jaxds.data import Annotations, remembered
 from jaxds.estimators.raters import fit_raters
 from jaxds.estimators.source import InMemory

@@ -93,8 +93,8 @@ def worth_relabelling(result: Fit, team: Team, tasks: np.ndarray) -> Requests:
         budget = math.ceil(stage * len(draft.tasks))
         draft.deal(budget, team.even_cap(budget))
     draft.hire(len(draft.tasks))
-    found = draft.requests(), _unassigned(draft.tasks[draft.open > 0], 0.0)
-    return Requests(*map(np.concatenate, zip(*found, _unassigned(tasks[~planned]), strict=True)))
+    assigned = draft.requests(), _unassigned(draft.tasks[draft.open > 0], 0.0)
+    return Requests(*map(np.concatenate, zip(*assigned, _unassigned(tasks[~planned]), strict=True)))
 
 
 def _unassigned(tasks: np.ndarray, gain: float = math.nan) -> Requests:

@@ -8,12 +8,11 @@ from each task's first-order part in the error of D / E. They describe these wor
 
 import numpy as np
 
-from jaxds.analysis.interval import Interval
-from jaxds.analysis.means import Grouping, from_terms
+from jaxds.analysis.intervals import Grouping, Interval, from_terms
 from jaxds.checks.agreement import agreement, disagreement, vote_counts
 from jaxds.checks.sampling import sample
 from jaxds.data import Annotations
-from jaxds.fitting.groups import find_clusters
+from jaxds.fitting.result import find_clusters
 
 
 def agreement_measures(data: Annotations, ordered: bool) -> dict[str, Interval]:

@@ -22,9 +22,8 @@ from jaxds.baselines.common import USE_EM
 from jaxds.baselines.signs import TOL, Graph, from_scores, leading_vector, signed_graph
 from jaxds.data import Annotations
 from jaxds.errors import require_memory
-from jaxds.estimators.estimate import Estimate
-from jaxds.solve.loop import MAX_STEPS
-from jaxds.solve.solution import Solution
+from jaxds.estimators.calibration import Estimate
+from jaxds.solve.loop import MAX_STEPS, Solution
 
 _BYTES_A_PAIR = 80  # the complex product, its indices, and their copies on the device
 
@@ -74,7 +73,7 @@ def eigen_ratio(
     def score(threshold: tuple[Array, Array]) -> Solution:
         signs, agreement = threshold
         matrices = jnp.stack([agreement, jnp.ones_like(agreement)])
-        (v_e, v_p), converged, steps, change = jax.lax.map(singular_vector, matrices)
+        (v_e, v_p), converged, steps, change, _ = jax.lax.map(singular_vector, matrices)
         scores = graph.toward_vote(signs, divide(v_e, v_p))
         return Solution(scores, converged.all(), steps.max(), change.max())
 

@@ -13,9 +13,8 @@ from jax.typing import ArrayLike
 from jaxds._numerics.arrays import divide
 from jaxds.baselines.signs import TOL, Graph, from_scores, leading_vector, signed_graph
 from jaxds.data import Annotations
-from jaxds.estimators.estimate import Estimate
-from jaxds.solve.loop import MAX_STEPS
-from jaxds.solve.solution import Solution
+from jaxds.estimators.calibration import Estimate
+from jaxds.solve.loop import MAX_STEPS, Solution
 
 
 def run_ghosh_svd(

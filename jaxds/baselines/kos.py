@@ -18,9 +18,8 @@ from jaxds._numerics.arrays import max_rows, take_rows
 from jaxds._numerics.backend import xp
 from jaxds.baselines.signs import TOL, Graph, from_scores, leading_vector, signed_graph
 from jaxds.data import Annotations
-from jaxds.estimators.estimate import Estimate
-from jaxds.solve.loop import MAX_STEPS
-from jaxds.solve.solution import Solution
+from jaxds.estimators.calibration import Estimate
+from jaxds.solve.loop import MAX_STEPS, Solution
 
 ROUNDS = 10  # the messages grow without bound, so the method fixes a count and has no tolerance
 

@@ -18,14 +18,12 @@ from jaxds._numerics.arrays import add_rows, take_rows
 from jaxds.baselines.common import USE_EM
 from jaxds.data import Annotations
 from jaxds.errors import require_memory
-from jaxds.estimators.calibration import Calibration
-from jaxds.estimators.estimate import Estimate
+from jaxds.estimators.calibration import Calibration, Estimate
+from jaxds.model.params import weigh_labels
 from jaxds.model.votes import counted_params, vote
-from jaxds.model.weights import weigh_labels
 from jaxds.parts.matrices import as_crowd
-from jaxds.solve.loop import Stopping, as_solution, begin, iterate
-from jaxds.solve.solution import Solution
-from jaxds.solve.updates import largest_change
+from jaxds.solve.fixed_point import largest_change
+from jaxds.solve.loop import Solution, Stopping, as_solution, begin, iterate
 
 GAMMA = 0.25  # γ, as in the authors' code
 TOL, PAPER_ROUNDS = 5e-3, 50  # as in the authors' code
@@ -49,7 +47,7 @@ def run_minimax_entropy(
     needed = 8 * _COPIES * (len(data) + tasks) * classes**2
     require_memory(needed, f"{len(data):,} labels with {classes:,}×{classes:,} scores each", USE_EM)
     rounds = max_steps or (PAPER_ROUNDS if paper else ROUNDS)
-    q, converged, steps, _ = minimax_entropy(data, GAMMA, tol, rounds)
+    q, converged, steps, *_ = minimax_entropy(data, GAMMA, tol, rounds)
     flat = classes > 1 and jax.device_get(q).max(axis=1).mean() < 1 / classes + _FLAT
     note = (
         "the matrices count answers against the probabilities: the method's own depend on the task"

@@ -22,13 +22,12 @@ from jaxds._numerics.backend import xp
 from jaxds.checks.overlap import worker_groups
 from jaxds.data import Annotations, assignments
 from jaxds.errors import NotApplicableError
-from jaxds.estimators.estimate import Estimate
+from jaxds.estimators.calibration import Estimate
 from jaxds.model.params import Params
 from jaxds.model.votes import count_votes, counted_params
 from jaxds.parts.matrices import as_crowd
-from jaxds.solve.loop import Stopping, as_solution, begin, iterate
-from jaxds.solve.solution import Solution
-from jaxds.solve.updates import largest_change
+from jaxds.solve.fixed_point import largest_change
+from jaxds.solve.loop import Solution, Stopping, as_solution, begin, iterate
 
 TOL = 1e-10  # on the entries of a unit vector
 _LEAD = 0.01  # the least by which a label's probability exceeds the other classes'

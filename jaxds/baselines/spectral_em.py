@@ -21,11 +21,10 @@ from jaxds._numerics.arrays import divide, fold
 from jaxds.baselines.common import floored, largest_trace
 from jaxds.data import Annotations
 from jaxds.errors import NotApplicableError
+from jaxds.estimators.calibration import Estimate
 from jaxds.estimators.em import fit_em
-from jaxds.estimators.estimate import Estimate
 from jaxds.model.likelihood import tally
-from jaxds.model.params import Params
-from jaxds.model.weights import weigh_labels
+from jaxds.model.params import Params, weigh_labels
 from jaxds.parts.matrices import as_crowd
 from jaxds.solve.loop import MAX_STEPS
 

@@ -30,7 +30,7 @@ from jaxds.errors import NotApplicableError
 from jaxds.estimators.spa import spa
 from jaxds.model.params import Params
 from jaxds.moments.cooccurrence import Moments, cooccurrence
-from jaxds.solve.solution import Solution
+from jaxds.solve.loop import Solution
 
 MAX_STEPS = 5000
 MAX_ENTRIES = 2**24  # of all tables; thousands of steps over more would take hours

@@ -22,7 +22,7 @@ from jaxds._numerics.arrays import add_rows, take_rows
 from jaxds.baselines.common import floored, largest_trace
 from jaxds.baselines.triples import CHUNK, Listing, Triples, count_triples
 from jaxds.data import Annotations
-from jaxds.estimators.estimate import Estimate
+from jaxds.estimators.calibration import Estimate
 from jaxds.model.params import Params, normalise
 from jaxds.model.votes import from_vote
 from jaxds.parts.matrices import as_crowd

@@ -86,9 +86,9 @@ def same_answers(data: Annotations, workers: np.ndarray) -> np.ndarray:
     rows = np.flatnonzero(look_up(place >= 0, data.worker))
     share = np.ones(len(rows)) if data.share is None else data.share[rows]
     places = data.task[rows].astype(int) * classes + data.answer[rows], place[data.worker[rows]]
-    said = sparse.csc_array((share, places), (tasks * classes, len(workers)))
+    answers = sparse.csc_array((share, places), (tasks * classes, len(workers)))
     shared = shared_tasks(data, workers)
-    return (said.T @ said).toarray() / np.where(shared > 0, shared, np.nan)
+    return (answers.T @ answers).toarray() / np.where(shared > 0, shared, np.nan)
 
 
 def vote_counts(data: Annotations) -> np.ndarray:

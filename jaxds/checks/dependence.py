@@ -1,4 +1,4 @@
-"""Pairs of workers who agree more than independent workers of their quality would.
+"""Pairs of workers who agree more than independent workers would, and the copies among them.
 
 A fit to all labels cannot be the judge: it takes a group of copies for the truth and calls them
 perfect. So each group of suspects keeps only one label on each task, which makes the labels
@@ -14,8 +14,10 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.special import rel_entr
 
-from jaxds.checks.sampling import with_merged_classes
-from jaxds.data import Annotations, first_answers, response_index, unnamed
+from jaxds.checks.design import SORTED, assignment_effect
+from jaxds.checks.sampling import sample, with_merged_classes
+from jaxds.data import Annotations, first_answers, remembered, response_index, unnamed
+from jaxds.errors import count, listing
 from jaxds.model.likelihood import infer, merge_identical, response_matrix, tally
 from jaxds.model.params import Params, normalise
 
@@ -31,6 +33,9 @@ _ROUNDS = 3  # of fitting and testing; a third seldom changes the suspects
 _EM_STEPS = 30  # expected agreement settles to well within `MIN_GAP` by then
 _PSEUDO = 0.5  # labels added to each confusion column, so that no answer is impossible
 _SLAB = 2**20  # numbers in the widest intermediate array
+_COPIED = 0.8  # the share of a pair's answers that must be copied. Related models reach 0.7
+_SHOWN = 12  # names in a group of copies, and groups
+_IDENTICAL = 0.99  # agreement
 
 
 class Dependence(NamedTuple):
@@ -151,7 +156,7 @@ def _above_chance(data: Annotations, rows: np.ndarray) -> tuple[_Pairs, int]:
     marks = np.repeat([2**16, 1], len(task))
     left = sparse.csr_array((marks, places), (workers, tasks * (1 + classes)), dtype=np.int64)
     right = left.T.tocsr()
-    found, tested, step = [], 0, max(1, _SLAB // workers)
+    batches, tested, step = [], 0, max(1, _SLAB // workers)
     for start in range(0, workers, step):
         product = (left[start : start + step] @ right).tocoo()
         kept = (product.data >= MIN_SHARED << 32) & (product.row + start < product.col)
@@ -162,15 +167,17 @@ def _above_chance(data: Annotations, rows: np.ndarray) -> tuple[_Pairs, int]:
             chance += habit[first] * habit[second]
         pairs = _Pairs(busy[first], busy[second], shared, agreed / shared, chance)
         tested += len(shared)
-        found.append(pairs.where(_unlikely(shared, pairs.agreement, chance, tested)))
-    pairs = _Pairs(*map(np.concatenate, zip(*found, strict=True)))
+        batches.append(pairs.where(_unlikely(shared, pairs.agreement, chance, tested)))
+    pairs = _Pairs(*map(np.concatenate, zip(*batches, strict=True)))
     return pairs.where(_unlikely(pairs.shared, pairs.agreement, pairs.chance, tested)), tested
 
 
-def _unlikely(tasks: np.ndarray, found: np.ndarray, expected: np.ndarray, tests: int) -> np.ndarray:
+def _unlikely(
+    tasks: np.ndarray, observed: np.ndarray, expected: np.ndarray, tests: int
+) -> np.ndarray:
     """Chernoff's bound on the binomial's upper tail, with Bonferroni's correction."""
-    divergence = rel_entr(found, expected) + rel_entr(1 - found, np.maximum(1 - expected, 0))
-    return (found > expected) & (tasks * divergence > np.log(max(tests, 1) / _LEVEL))
+    divergence = rel_entr(observed, expected) + rel_entr(1 - observed, np.maximum(1 - expected, 0))
+    return (observed > expected) & (tasks * divergence > np.log(max(tests, 1) / _LEVEL))
 
 
 def _most_suspect(pairs: _Pairs, excess: np.ndarray) -> np.ndarray:
@@ -190,9 +197,9 @@ def link(workers: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def one_label_a_group(data: Annotations, rows: np.ndarray, group: np.ndarray) -> np.ndarray:
     """Keep one label of each group on each task, drawn at random with a fixed seed."""
     rows = np.random.default_rng(0).permutation(rows)
-    own = group[np.asarray(data.worker)[rows]]
-    alone = np.bincount(group)[own] == 1
-    keys = np.asarray(data.task, np.int64)[rows[~alone]] * len(group) + own[~alone]
+    row_group = group[np.asarray(data.worker)[rows]]
+    alone = np.bincount(group)[row_group] == 1
+    keys = np.asarray(data.task, np.int64)[rows[~alone]] * len(group) + row_group[~alone]
     kept = np.zeros(len(data), bool)
     kept[rows[alone]] = kept[rows[~alone][np.unique(keys, return_index=True)[1]]] = True
     return np.flatnonzero(kept)
@@ -252,3 +259,64 @@ def _fit(
         beliefs = infer(prior, matrix @ np.log(confusion).reshape(-1, classes))[0]
         counts = np.multiply(beliefs, times)
     return np.asarray(confusion), beliefs[row]
+
+
+class Copies(NamedTuple):
+    """The dependent pairs that are near copies, as in `Dependence`, and what follows from them."""
+
+    first: np.ndarray
+    second: np.ndarray
+    shared: np.ndarray
+    agreement: np.ndarray
+    expected: np.ndarray
+    weights: np.ndarray  # (workers,) a group of exact copies has one vote in all
+    group: np.ndarray  # (workers,) a number that the workers of one group share
+    warnings: list[str]
+
+
+@remembered
+def find_copies(data: Annotations) -> Copies:
+    """Search the `sample` of a job. The fit and the report name the same copies."""
+    data = sample(data)
+    dependence, workers = dependent_pairs(data), len(data.workers)
+    copied = (dependence.agreement - dependence.expected) / (1 - dependence.expected)
+    near = copied > _COPIED
+    if near.any() and assignment_effect(data) > SORTED:
+        near &= (
+            dependence.agreement == 1
+        )  # the fit that gives the expected agreement fails on such jobs
+    first, second, shared, agreement, expected = (x[near] for x in dependence[:5])
+    tasks = copied[near] * shared
+    load = data.load.clip(1)
+    # Kish's design effect, in which the one with less work of its own takes more of the discount.
+    repeated = sum(
+        np.bincount(worker, 2 * tasks * load[other] / (load[worker] + load[other]), workers)
+        for worker, other in ((first, second), (second, first))
+    )
+    weights = 1 / (1 + repeated / load)
+    warnings = []
+    for group in linked_groups(workers, first, second):
+        nearly = "nearly " * bool(agreement[np.isin(first, group)].min() < _IDENTICAL)
+        warnings.append(
+            f"workers {_names(data, group)} give {nearly}identical answers: not independent. These "
+            f"{len(group)} count as {weights[group].sum():.1f}. Keep one, or find out who copies"
+        )
+    if (
+        perfect := dependence.identical[
+            :, ~np.isin(dependence.identical, [first, second]).all(axis=0)
+        ]
+    ).size:
+        warnings.append(
+            f"workers {_names(data, np.unique(perfect))} never once disagree with a partner: they "
+            "may be copies, and then their agreement says nothing of their accuracy. Check their "
+            "source"
+        )
+    if len(warnings) > _SHOWN:
+        warnings[_SHOWN:] = [f"{count(len(warnings) - _SHOWN, 'more group')} of copies"]
+    groups = link(workers, first, second)
+    return Copies(first, second, shared, agreement, expected, weights, groups, warnings)
+
+
+def _names(data: Annotations, group: np.ndarray) -> str:
+    names = (data.workers[at] for at in group.tolist())
+    return listing(sorted(names, key=lambda name: (len(str(name)), str(name))), _SHOWN)

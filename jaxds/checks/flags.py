@@ -3,6 +3,11 @@
 Each answer is compared with the posterior that the other workers' answers give its task, so that
 no answer counts as evidence for itself.
 All of this is NumPy, so it compiles nothing.
+
+With b the other workers' belief about a task, and A the worker's earlier matrix, its answer j has
+the probability (1 − ε) (A b)[j] + ε (1 − b[j]) / (K − 1). Here ε is the share of answers that have
+turned wrong, and a likelihood-ratio test asks whether it is 0. Poor partners make b vague, so
+disagreeing with them is not held against a good worker.
 """
 
 from itertools import compress
@@ -11,16 +16,16 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import chdtri
+from scipy.special import chdtri, softmax
 
 from jaxds._numerics.arrays import count_each
 from jaxds.checks.design import sum_within_groups
 from jaxds.checks.habits import MIN_LABELS, are_rules, constant_workers
 from jaxds.checks.sampling import merged_params, with_merged_classes
 from jaxds.data import Annotations, Names, first_answers, response_index
-from jaxds.model.coins import is_too_wide
+from jaxds.errors import count, listing
 from jaxds.model.params import Params
-from jaxds.phrases import count, listing
+from jaxds.parts.one_coin import is_too_wide
 
 _LEVEL = 0.01  # the chance that a test flags any sound worker, shared out over the workers
 # The share of the crowd's skill below which a worker is uninformative. It takes about 16 such
@@ -44,6 +49,9 @@ _MESSAGES = {
     "with the other, as when one colludes or follows other instructions. Labels alone cannot tell "
     "which is right, but known answers can (--gold). The fit leaves out: {}",
 }
+_LEAST_FALL = 0.1  # of accuracy; less is common when the tasks merely get harder
+_SHARES = np.linspace(0, 1, 41)  # the values of ε that are tried
+_DOUBT = 0.05  # the weight of a uniform distribution in the beliefs, which are too sure
 
 
 class Flags(NamedTuple):
@@ -156,11 +164,11 @@ def _agree_among_themselves(
     task: np.ndarray, worker: np.ndarray, answer: np.ndarray, camp: np.ndarray, classes: int
 ) -> bool:
     """Whether these workers are many, and agree with each other more than their habits explain."""
-    own = camp[worker]
-    if own.sum() <= _CAMP * len(own):
+    in_camp = camp[worker]
+    if in_camp.sum() <= _CAMP * len(in_camp):
         return False
-    task, worker, said = task[own], worker[own], np.eye(classes)[answer[own]]
-    surprise = said - sum_within_groups(said, worker) / np.bincount(worker)[worker, None]
+    task, worker, answers = task[in_camp], worker[in_camp], np.eye(classes)[answer[in_camp]]
+    surprise = answers - sum_within_groups(answers, worker) / np.bincount(worker)[worker, None]
     products = np.einsum("lk,lk->l", surprise, sum_within_groups(surprise, task) - surprise)
     perfect = np.sum(surprise**2, axis=1) @ (np.bincount(task)[task] - 1)
     noise = _CAMP_ERRORS * np.linalg.norm(np.bincount(task, products))
@@ -209,9 +217,9 @@ def _correlation(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The same on a scale, where a biased rater is useful but seldom gives the true point."""
     size, points = np.maximum(table.sum(axis=(1, 2)), 1), np.arange(table.shape[1])
     margins = [table.sum(axis=axis) / size[:, None] for axis in (2, 1)]
-    said, believed = (points - (margin @ points)[:, None] for margin in margins)
-    spread = np.sum(margins[0] * said**2, axis=1) * np.sum(margins[1] * believed**2, axis=1)
-    covariance = np.einsum("mak,ma,mk->m", table, said, believed) / size
+    answered, believed = (points - (margin @ points)[:, None] for margin in margins)
+    spread = np.sum(margins[0] * answered**2, axis=1) * np.sum(margins[1] * believed**2, axis=1)
+    covariance = np.einsum("mak,ma,mk->m", table, answered, believed) / size
     return covariance / np.sqrt(spread + 1e-12), np.where(spread > 1e-9, size**-0.5, np.inf)
 
 
@@ -233,3 +241,33 @@ def _associated(table: np.ndarray, level: float) -> np.ndarray:
     statistic = ((table - expected) ** 2 / (expected + _FLOOR)).sum(axis=(1, 2))
     free = max(table.shape[1] - 1, 1)
     return (statistic > chdtri(free**2, level)) & (statistic > _ASSOCIATION**2 * size * free)
+
+
+def fallen_accuracy(data: Annotations, params: Params, earlier: np.ndarray) -> np.ndarray:
+    """The present accuracy of each worker whose accuracy fell, and NaN for the others.
+
+    `earlier` holds their earlier answers as counts, (workers, answer, truth).
+    """
+    _, workers, classes = data.shape
+    data = thin_for_tests(data)
+    share = np.ones(len(data)) if data.share is None else data.share
+    evidence = share[:, None] * np.log(params.confusion + _FLOOR)[data.worker, data.answer]
+    others = sum_within_groups(evidence, data.task) - evidence + np.log(params.prior + _FLOOR)
+    beliefs = (1 - _DOUBT) * softmax(others, axis=1) + _DOUBT / classes
+    matrices = (earlier + 1 / classes) / (earlier.sum(axis=1, keepdims=True) + 1)
+    as_before = np.einsum("lk,lk->l", matrices[data.worker, data.answer], beliefs)
+    wrong = (1 - beliefs[np.arange(len(data)), data.answer]) / max(classes - 1, 1)
+    fit = np.array(
+        [
+            np.bincount(data.worker, share * np.log1p(x * (wrong / as_before - 1) + 1e-12), workers)
+            for x in _SHARES
+        ]
+    )
+    then, now = earlier.sum(axis=(1, 2)), np.bincount(data.worker, share, workers)
+    tested = np.minimum(then, now) >= MIN_LABELS
+    # The earlier matrix has an error of its own, which takes its share of the evidence.
+    statistic = 2 * fit.max(axis=0) * then / np.maximum(then + now, 1)
+    critical = NormalDist().inv_cdf(_LEVEL / max(int(tested.sum()), 1)) ** 2
+    before = earlier.trace(axis1=1, axis2=2) / np.maximum(then, 1)
+    fall = before * _SHARES[fit.argmax(axis=0)]
+    return np.where(tested & (statistic > critical) & (fall >= _LEAST_FALL), before - fall, np.nan)

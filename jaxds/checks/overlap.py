@@ -32,8 +32,8 @@ def worker_groups(data: Annotations) -> tuple[np.ndarray, np.ndarray]:
     # worker to its own copy.
     ends = np.concatenate([a, b]), np.concatenate([b, a]) + workers
     doubled = sparse.csr_array((np.ones(2 * len(a), bool), ends), (2 * workers, 2 * workers))
-    own, copy = connected_components(doubled, directed=False)[1].reshape(2, workers)
-    return np.unique(np.minimum(own, copy), return_inverse=True)[1], own == copy
+    original, copy = connected_components(doubled, directed=False)[1].reshape(2, workers)
+    return np.unique(np.minimum(original, copy), return_inverse=True)[1], original == copy
 
 
 def identifiability_warnings(data: Annotations, has_history: bool = False) -> list[str]:
@@ -42,7 +42,7 @@ def identifiability_warnings(data: Annotations, has_history: bool = False) -> li
     warnings = [
         f"only one class seen ({data.classes[at]!r}): the model is not identifiable, and agreement "
         "says nothing about the workers"
-        for at in (used if len(used) == 1 else ())
+        for at in (used.tolist() if len(used) == 1 else ())
     ]
     group, checked = (x[data.load > 0] for x in worker_groups(data))
     groups, workers = len(np.unique(group)), len(group)

@@ -7,8 +7,8 @@ import numpy as np
 from jaxds._numerics.arrays import even_draws
 from jaxds._numerics.backend import xp
 from jaxds.data import Annotations, remembered
-from jaxds.model.coins import coin_matrices, is_too_wide
 from jaxds.model.params import Params
+from jaxds.parts.one_coin import coin_matrices, is_too_wide
 
 SAMPLE_LABELS = 2**18
 _FEW_CLASSES = 16  # with more the sample shrinks, so that its labels by classes do not grow

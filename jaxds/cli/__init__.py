@@ -11,8 +11,7 @@ from typing import NoReturn, TextIO
 
 from jaxds import __version__
 from jaxds.cli import compare, demo, diagnose, fit, judges, plan, predict, queue, rank
-from jaxds.cli.progress import INTERRUPTED, exit_on_interrupt
-from jaxds.cli.tuning import prepare_jax, tune_process
+from jaxds.cli.process import INTERRUPTED, exit_on_interrupt, prepare_jax, tune_process
 from jaxds.errors import InputError
 
 COMMANDS = (fit, predict, queue, judges, rank, compare, diagnose, plan, demo)

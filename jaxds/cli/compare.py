@@ -17,7 +17,7 @@ from jaxds.cli.options import (
     fitting_options,
     tell,
 )
-from jaxds.cli.progress import working
+from jaxds.cli.process import working
 from jaxds.cli.reading import add_reading_arguments, read_from_arguments
 from jaxds.errors import NotApplicableError
 from jaxds.fitting.methods import METHODS, find_method
@@ -92,7 +92,7 @@ def compare(
     majority = leaders(fit(data, "vote").probabilities)
     for_all = "gold", "gold_sample", "ordered", "prior", "backend"
     known = {name: options[name] for name in for_all if name in options}
-    told: set[str] = set()
+    printed: set[str] = set()
     for name in methods:
         began = time.perf_counter()
         # A method that cannot use what the user knows is passed it too, so that it says so.
@@ -105,8 +105,8 @@ def compare(
             yield [name, *("not applicable" if column == "status" else "" for column in header[1:])]
             continue
         seconds = time.perf_counter() - began
-        tell(warnings=[warning for warning in result.warnings if warning not in told])
-        told.update(result.warnings)
+        tell(warnings=[warning for warning in result.warnings if warning not in printed])
+        printed.update(result.warnings)
         row = [name]
         if truth is not None:
             scores = score(result.probabilities, truth)

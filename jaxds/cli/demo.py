@@ -6,7 +6,7 @@ from typing import Any
 
 from jaxds.cli.compare import align
 from jaxds.cli.options import add_command, add_output_arguments, output_folder
-from jaxds.cli.progress import working
+from jaxds.cli.process import working
 
 _TASKS, _WORKERS, _SPAMMERS, _DEPTH = 1000, 20, 6, 5
 _CLASSES = ("cat", "dog", "fox")
@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> None:
     import numpy as np
 
     from jaxds._numerics.backend import on_jax
-    from jaxds.api.result import Result
+    from jaxds.api import Result
     from jaxds.checks.scores import score
     from jaxds.cli.output import fit_file_names, save
     from jaxds.fitting.workflow import run as fit
@@ -59,10 +59,10 @@ def run(args: argparse.Namespace) -> None:
         for n in range(2 * _SHOWN)
     ]
     print(align([["task", "label", "confidence", "truth"], *tasks]), end="\n\n")
-    found, actual = result.params.accuracy, np.asarray(crowd.accuracy)
-    ranked = np.argsort(-found)
+    estimated, actual = result.params.accuracy, np.asarray(crowd.accuracy)
+    ranked = np.argsort(-estimated)
     workers = [
-        [str(data.workers[m]), f"{found[m]:.2f}", f"{actual[m]:.2f}"]
+        [str(data.workers[m]), f"{estimated[m]:.2f}", f"{actual[m]:.2f}"]
         for m in (*ranked[:_SHOWN], *ranked[-_SHOWN:])
     ]
     print(align([["best and worst", "estimated accuracy", "true accuracy"], *workers]))

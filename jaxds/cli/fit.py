@@ -5,7 +5,7 @@ import os
 from functools import partial
 from typing import Any
 
-from jaxds._numerics.memory import release_memory
+from jaxds._numerics.machine import release_memory
 from jaxds.cli.options import (
     add_command,
     add_decision_arguments,
@@ -15,7 +15,7 @@ from jaxds.cli.options import (
     describe_methods,
     output_folder,
 )
-from jaxds.cli.progress import working
+from jaxds.cli.process import working
 from jaxds.cli.reading import add_reading_arguments, read_from_arguments
 from jaxds.cli.streaming import add_streaming_arguments, fit_streamed
 from jaxds.fitting.methods import find_method
@@ -81,7 +81,7 @@ def _repeatable(args: argparse.Namespace) -> list[str]:
 def run(args: argparse.Namespace) -> None:
     find_method(args.method)
     with working("reading"):
-        from jaxds.api.result import load
+        from jaxds.api import load
         from jaxds.cli.known import fit_from_arguments
         from jaxds.cli.output import deliver, fit_file_names
         from jaxds.fitting.saved import model_file

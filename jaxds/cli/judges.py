@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from jaxds.cli.options import add_command, add_output_arguments, output_folder, tell
-from jaxds.cli.progress import working
+from jaxds.cli.process import working
 from jaxds.cli.reading import add_reading_arguments, reading_options, split_names
 from jaxds.io.paths import expand
 

@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from jaxds.api.result import Result
+from jaxds.api import Result
 from jaxds.cli.options import fitting_options, tell
-from jaxds.cli.progress import working
+from jaxds.cli.process import working
 from jaxds.data import Annotations
-from jaxds.errors import InputError
+from jaxds.errors import InputError, count
 from jaxds.fitting.task_evidence import read_task_numbers
 from jaxds.fitting.workflow import run
 from jaxds.io.read import read_answers
 from jaxds.io.read.gold import Gold, read_gold
-from jaxds.phrases import count
 
 
 def fit_from_arguments(

@@ -9,18 +9,18 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from jaxds._numerics.threads import map_in_threads, side_by_side
-from jaxds.api.result import Model, Result
+from jaxds._numerics.machine import map_in_threads, side_by_side
+from jaxds.api import Model, Result
 from jaxds.checks.agreement import agreement, vote_shares
 from jaxds.checks.flags import describe_flags, flag_workers
 from jaxds.checks.habits import are_rules
 from jaxds.checks.scores import Scores, score
 from jaxds.cli.options import tell
-from jaxds.cli.progress import working
+from jaxds.cli.process import working
 from jaxds.data import Annotations, Names
-from jaxds.fitting.history import fallen_warnings
+from jaxds.errors import SHOWN_NAMES
+from jaxds.fitting.workflow import fallen_warnings
 from jaxds.io.files import OutputFolder, Writer
-from jaxds.phrases import SHOWN_NAMES
 from jaxds.report import tables
 from jaxds.report.catalogue import further_tables
 from jaxds.report.files import FILES, PAGE, WORKBOOK, fit_files

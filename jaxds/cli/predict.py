@@ -10,7 +10,7 @@ from jaxds.cli.options import (
     add_truth_argument,
     output_folder,
 )
-from jaxds.cli.progress import working
+from jaxds.cli.process import working
 from jaxds.cli.reading import add_reading_arguments, read_from_arguments, reading_options
 from jaxds.errors import InputError
 
@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> None:
     if args.classes is not None:
         raise InputError("--classes does not apply to predict: the model has its own")
     with working("labelling"):
-        from jaxds.api.result import Result, load
+        from jaxds.api import Result, load
         from jaxds.cli.known import read_truth
         from jaxds.cli.output import PREDICTION_FILES, deliver_prediction
 

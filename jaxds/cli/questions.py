@@ -9,8 +9,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from jaxds.api.fit import about
-from jaxds.api.result import Result
+from jaxds.api import Result, about
 from jaxds.checks.agreement import agreement
 from jaxds.cli.compare import align
 from jaxds.cli.options import tell
@@ -25,14 +24,13 @@ from jaxds.cli.output import (
     print_bytes,
     write,
 )
-from jaxds.cli.progress import working
+from jaxds.cli.process import working
 from jaxds.cli.reading import reading_options
 from jaxds.data import Annotations
-from jaxds.errors import InputError
+from jaxds.errors import InputError, count, show
 from jaxds.io.files import OutputFolder, Writer
 from jaxds.io.read import in_order, read_questions
 from jaxds.io.read.ratings import as_ratings
-from jaxds.phrases import count, show
 from jaxds.report.tables import labels_table
 
 Fitted = tuple[Result, np.ndarray | None]  # with the truth to score it against
@@ -68,8 +66,8 @@ def fit_all(
         for name, result in results.items():
             tell(f"question {show(name)}:")
             result.report.typed = args.typed and [*args.typed, f"--label={name}"]
-            own = fit_writers(result, announce_fit(result, None), out.path / folders[name])
-            writers |= {f"{folders[name]}/{file}": writer for file, writer in own.items()}
+            of_question = fit_writers(result, announce_fit(result, None), out.path / folders[name])
+            writers |= {f"{folders[name]}/{file}": writer for file, writer in of_question.items()}
         write(out, writers)
         for folder in folders.values():
             unwritten = [file for file in FIT_FILES if f"{folder}/{file}" not in writers]

@@ -11,7 +11,7 @@ from jaxds.cli.options import (
     add_output_arguments,
     output_folder,
 )
-from jaxds.cli.progress import working
+from jaxds.cli.process import working
 from jaxds.cli.reading import add_reading_arguments, read_from_arguments, split_names
 from jaxds.errors import InputError
 from jaxds.fitting.methods import find_method

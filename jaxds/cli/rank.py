@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from jaxds.cli.options import add_command, add_output_arguments, output_folder, tell
-from jaxds.cli.progress import working
+from jaxds.cli.process import working
 from jaxds.cli.reading import add_file_arguments, add_files, split_names
 
 _EXAMPLES = """The input has a row for each comparison. The worker and the prompt may be left out:
@@ -76,8 +76,8 @@ def register(commands: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     with working("ranking"):
         from jaxds.cli.output import print_bytes, write
+        from jaxds.errors import SHOWN_NAMES
         from jaxds.io.files import Writer
-        from jaxds.phrases import SHOWN_NAMES
         from jaxds.report.ranking import rank_quietly
         from jaxds.report.ranking_picture import draw_ranking
         from jaxds.report.spreadsheet import as_workbook, formulas_in_csv

@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING, Any
 
+from jaxds.errors import split_names
 from jaxds.io.paths import expand
-from jaxds.phrases import split_names
 
 if TYPE_CHECKING:
     from jaxds.data import Annotations

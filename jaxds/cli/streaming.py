@@ -6,16 +6,16 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jaxds._numerics.memory import memory_limit
+from jaxds._numerics.machine import memory_limit
 from jaxds.cli.options import fitting_options, tell
-from jaxds.cli.progress import working
+from jaxds.cli.process import working
 from jaxds.cli.reading import reading_options
 from jaxds.errors import InputError, TooLargeError
 from jaxds.fitting.methods import find_method
 from jaxds.io.files import OutputFolder
 
 if TYPE_CHECKING:
-    from jaxds.api.result import Model
+    from jaxds.api import Model
 
 # Up to here a fit in memory needs about 2 GB, and has all methods and options.
 LARGE_ROWS, LARGE_TEXT = 12_000_000, 2**31
@@ -52,8 +52,7 @@ def add_streaming_arguments(parser: argparse.ArgumentParser) -> None:
 
 def fit_streamed(args: argparse.Namespace, start: Model | None, out: OutputFolder | None) -> bool:
     """Stream the fit if it should be and can be. Tell whether it was."""
-    from jaxds.stream.blocks import CannotStream
-    from jaxds.stream.sizes import Size, exceeds
+    from jaxds.stream.blocks import CannotStream, Size, exceeds
 
     on_cluster, limit = args.scheduler is not None, memory_limit()
     if on_cluster and args.stream is False:
@@ -83,9 +82,8 @@ def _stream(args: argparse.Namespace, start: Model | None, out: OutputFolder | N
     from jaxds.cli import output
     from jaxds.io.read import make_options
     from jaxds.report.headlines import agreement_lines, gold_lines, group_lines
-    from jaxds.stream.api import run
+    from jaxds.stream.api import file_names, run, save
     from jaxds.stream.blocks import CannotStream
-    from jaxds.stream.result import file_names, save
 
     if args.features or args.task_prior:
         raise CannotStream("--features and --task-prior cannot be streamed")

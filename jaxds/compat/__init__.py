@@ -6,7 +6,7 @@ They give crowd-kit's results, and so have none of the safeguards of `jaxds.fit`
 """
 # ruff: noqa: E402
 
-from jaxds.report.frames import optional
+from jaxds.report.tables import optional
 
 optional("pandas", "jaxds.compat")
 

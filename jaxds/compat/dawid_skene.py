@@ -9,9 +9,9 @@ import pandas as pd
 from scipy.special import entr
 
 from jaxds.checks.agreement import vote_counts
-from jaxds.compat.base import EM
-from jaxds.compat.frames import (
+from jaxds.compat.base import (
     COUNTS_ARE_SORTED,
+    EM,
     answers,
     check_type,
     encode,
@@ -19,10 +19,9 @@ from jaxds.compat.frames import (
     number,
 )
 from jaxds.data import Annotations, responses
-from jaxds.errors import InputError
+from jaxds.errors import InputError, count, listing
 from jaxds.model.likelihood import posterior, tally
 from jaxds.model.params import Params
-from jaxds.phrases import count, listing
 
 _FLOOR = 1e-10  # under counts and probabilities, as seen in crowd-kit's results
 _LEVELS = ["worker", "label"]

@@ -6,14 +6,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from jaxds.compat.base import EM
-from jaxds.compat.frames import answers, check_type, encode, labels_series
-from jaxds.errors import InputError
+from jaxds.compat.base import EM, answers, check_type, encode, labels_series
+from jaxds.errors import InputError, listing
 from jaxds.model.crowd import Crowd
 from jaxds.model.likelihood import infer
 from jaxds.parts import KnownShares, glad
-from jaxds.phrases import listing
-from jaxds.solve.updates import largest_change
+from jaxds.solve.fixed_point import largest_change
 
 _State = tuple[glad.GLAD, Any]  # the parameters, and the posterior under them
 

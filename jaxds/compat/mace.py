@@ -8,12 +8,10 @@ import pandas as pd
 from scipy.special import digamma
 
 from jaxds._numerics.arrays import safe_log
-from jaxds.compat.base import Aggregator, Returns
-from jaxds.compat.frames import answers, encode, labels_series
+from jaxds.compat.base import Aggregator, Returns, answers, encode, labels_series
 from jaxds.data import Annotations
 from jaxds.errors import InputError
-from jaxds.estimators.kernels.expectation import expectation
-from jaxds.estimators.kernels.tiles import tile
+from jaxds.estimators.kernels.expectation import expectation, tile
 from jaxds.model.likelihood import log_likelihood, posterior
 from jaxds.model.params import Params
 from jaxds.parts.mace import count_guesses, matrices

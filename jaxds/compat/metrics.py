@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr
 
-from jaxds.compat.frames import COLUMNS, encode, matches, number
+from jaxds.compat.base import COLUMNS, encode, matches, number
 from jaxds.compat.votes import MajorityVote
-from jaxds.errors import InputError
-from jaxds.phrases import listing
+from jaxds.errors import InputError, listing
 
 _VOTE = MajorityVote()  # crowd-kit's default argument
 

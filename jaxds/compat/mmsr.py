@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 
 from jaxds.checks.agreement import same_answers
-from jaxds.compat.base import Iterative, Returns
-from jaxds.compat.frames import answers, encode
+from jaxds.compat.base import Iterative, Returns, answers, encode
 from jaxds.compat.votes import WeightedVote
 
 Factors = tuple[np.ndarray, np.ndarray]

@@ -6,8 +6,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from jaxds.compat.base import Aggregator
-from jaxds.compat.frames import answers
+from jaxds.compat.base import Aggregator, answers
 from jaxds.compat.votes import MajorityVote
 
 

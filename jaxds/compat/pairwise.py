@@ -8,12 +8,10 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import expit, log_expit
 
-from jaxds.compat.base import Aggregator, Iterative, Returns
-from jaxds.compat.frames import number
-from jaxds.errors import InputError
+from jaxds.compat.base import Aggregator, Iterative, Returns, number
+from jaxds.errors import InputError, show
 from jaxds.estimators.ranking import prior
 from jaxds.model.comparisons import Comparisons, Preferences, log_likelihood
-from jaxds.phrases import show
 
 _COLUMNS = ["left", "right", "label"]
 

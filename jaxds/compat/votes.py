@@ -9,9 +9,10 @@ import pandas as pd
 from jaxds.baselines.kos import exchange
 from jaxds.baselines.signs import Graph
 from jaxds.checks.agreement import vote_counts
-from jaxds.compat.base import Aggregator, Returns
-from jaxds.compat.frames import (
+from jaxds.compat.base import (
     COUNTS_ARE_SORTED,
+    Aggregator,
+    Returns,
     answers,
     check_type,
     encode,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from jaxds.datasets.fetch import download, local
+from jaxds.datasets.crowd import download, local
 from jaxds.errors import InputError
 
 

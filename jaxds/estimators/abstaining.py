@@ -10,13 +10,15 @@ share C on which any rule of that class fires. A vote's weight is the geometric 
 So a narrow rule, or one of a class that is seldom named, outvotes a broad one.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from jaxds._numerics.backend import Array, xp
 from jaxds.checks.agreement import vote_counts
 from jaxds.checks.habits import given_answers
 from jaxds.checks.scores import leaders
-from jaxds.data import Annotations
+from jaxds.data import Annotations, first_answers, unnamed
 from jaxds.model.crowd import Crowd
 from jaxds.model.likelihood import posterior
 from jaxds.model.votes import vote_prior
@@ -42,3 +44,23 @@ def with_label_shares(crowd: Crowd, data: Annotations) -> Crowd:
     leads = leaders(np.asarray(posterior(crowd, data))[data.answered()])
     tasks = np.sum(leads / leads.sum(axis=1, keepdims=True), axis=0)
     return crowd._replace(truth=KnownShares(vote_prior(xp.asarray(tasks))))
+
+
+class Coverage(NamedTuple):
+    """One entry a rule. The three in the middle are shares of all tasks."""
+
+    answer: np.ndarray  # the class that it names most
+    coverage: np.ndarray  # it fires
+    overlap: np.ndarray  # it fires, and so does another
+    conflict: np.ndarray  # it fires, and another names a different class
+
+
+def coverage(data: Annotations) -> Coverage:
+    """Of a source's repeated answers to a task, the first counts."""
+    rows, (tasks, workers, _) = first_answers(data), data.shape
+    task, worker, answer = data.task[rows], data.worker[rows], data.answer[rows]
+    votes = vote_counts(unnamed(data.shape, task, worker, answer))
+    depth = votes.sum(axis=1)[task]
+    marks = np.ones(len(rows)), depth > 1, depth > votes[task, answer]
+    shares = (np.bincount(worker, marked, workers) / tasks for marked in marks)
+    return Coverage(given_answers(data).argmax(axis=1), *shares)

@@ -160,8 +160,8 @@ def _groups(moments: Moments) -> Array:
 
     def spread(state: tuple[Array, Array]) -> tuple[Array, Array]:
         group = old = state[0]
-        for own, partner in ((first, second), (second, first)):
-            group = max_rows(group, own, xp.where(moments.counts > 0, group[partner], 0))
+        for worker, partner in ((first, second), (second, first)):
+            group = max_rows(group, worker, xp.where(moments.counts > 0, group[partner], 0))
         return group[group], xp.any(group != old)
 
     return while_loop(lambda state: state[1], spread, (xp.arange(workers), xp.asarray(True)))[0]

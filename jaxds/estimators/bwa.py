@@ -13,16 +13,14 @@ from jaxds._numerics.arrays import divide
 from jaxds._numerics.backend import Array, ArrayLike, jit, xp
 from jaxds._numerics.trees import Flat
 from jaxds.data import Annotations
-from jaxds.estimators.calibration import Calibration
-from jaxds.estimators.estimate import Estimate
-from jaxds.estimators.kernels.tiles import is_large
+from jaxds.estimators.calibration import Calibration, Estimate
+from jaxds.estimators.kernels.expectation import is_large
 from jaxds.model.likelihood import tally
+from jaxds.model.params import float_type
 from jaxds.model.votes import count_votes, counted_params, vote, weighted_means
-from jaxds.model.weights import float_type
 from jaxds.parts.matrices import as_crowd
-from jaxds.solve.loop import MAX_STEPS, Stopping
-from jaxds.solve.solution import Solution
-from jaxds.solve.updates import largest_change, settle
+from jaxds.solve.fixed_point import iterate_update, largest_change
+from jaxds.solve.loop import MAX_STEPS, Solution, Stopping
 
 PRIOR_LABELS = 15.0  # the authors' a: every worker is taken to have given so many usual answers
 _FLOOR = 1e-6  # for a class that nobody names, and a crowd that never errs
@@ -56,5 +54,5 @@ def _fit(data: Annotations, tol: ArrayLike, max_steps: ArrayLike) -> Solution:
 
     start = Flat.of((shares, given))
     stopping = Stopping(tol, max_steps, residual=lambda new, old: largest_change(new[0], old[0]))
-    solution = settle(step, start, stopping)
+    solution = iterate_update(step, start, stopping)
     return solution._replace(params=start.at(solution.params))

@@ -1,4 +1,4 @@
-"""From a crowd's evidence to the probabilities of the classes.
+"""What a method returns: a crowd, and the calibration from its evidence to probabilities.
 
 A fitted model is a `Crowd` and a `Calibration`. With p the crowd's posterior for a task that has n
 votes, and v the vote's shares, its probabilities are
@@ -19,14 +19,16 @@ from jaxds._numerics.arrays import row_peaks, row_sums, safe_log, take_rows
 from jaxds._numerics.backend import Array, jit, xp
 from jaxds.data import Annotations
 from jaxds.model.blocks import stack_blocks
-from jaxds.model.coins import coin_evidence
 from jaxds.model.crowd import Crowd, class_logs, factors, is_dawid_skene, is_local
 from jaxds.model.likelihood import infer, sum_by_task
+from jaxds.model.params import Weights, weigh
 from jaxds.model.votes import count_votes, vote, weighted_means
-from jaxds.model.weights import Weights, weigh
 from jaxds.parts import OneCoin
+from jaxds.parts.one_coin import coin_evidence
 
 PER_WORKER = "worker_weights", "discounts", "precision", "bonus"
+TOL = 1e-9  # a method's default. The core goes further, for the sake of finite differences
+LARGE_TOL = 1e-4  # still far below sampling error, and it spares a large job some steps
 
 
 class Calibration(NamedTuple):
@@ -132,3 +134,21 @@ def _calibrate(
 def _by_worker(factors: Array | None, data: Annotations, weights: Weights) -> Weights:
     """The labels' weights, each times its worker's factor."""
     return weights if factors is None else weigh(take_rows(factors, data.worker), weights, "label")
+
+
+class Estimate(NamedTuple):
+    """The fitted model, which is the first two fields, and how the fit went."""
+
+    crowd: Crowd
+    calibration: Calibration = Calibration()
+    converged: Any = True
+    steps: Any = 0
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    unused: tuple[str, ...] = ()  # options that the method takes, but not with these labels
+    criterion: str | None = None  # that of `fit_crowd`, if the crowd is at its maximum
+    # (tasks, classes) from a method that can label only the tasks that it was fitted to
+    probabilities: Any = None
+    # (known tasks, classes) from fits that did not see the task's class, if the method has them
+    held_out: Any = None
+    corrected: bool = False  # whether known answers have corrected the crowd's own figures

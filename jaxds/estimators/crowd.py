@@ -18,30 +18,25 @@ from jaxds._numerics.arrays import safe_log
 from jaxds._numerics.backend import Array, ArrayLike, jit, on_jax, tree_map, vjp, xp
 from jaxds._numerics.trees import Flat
 from jaxds.data import Annotations
-from jaxds.errors import InputError, require_kind
-from jaxds.estimators.kernels.expectation import expectation
+from jaxds.errors import InputError, require_kind, unknown_choice
+from jaxds.estimators.kernels.expectation import expectation, is_large, tile
 from jaxds.estimators.kernels.pairwise import pair_statistics
-from jaxds.estimators.kernels.tiles import is_large, tile
 from jaxds.model.blocks import sum_blocks
-from jaxds.model.coins import coin_evidence, count_coins
 from jaxds.model.crowd import Crowd, Factors, class_logs, expect, factors, flatten, is_dawid_skene
 from jaxds.model.likelihood import infer
-from jaxds.model.params import Params
-from jaxds.model.weights import Weights, weigh
+from jaxds.model.params import Params, Weights, weigh
 from jaxds.moments.cooccurrence import Moments, cooccurrence
 from jaxds.parts import OneCoin, Shares
-from jaxds.phrases import unknown_choice
+from jaxds.parts.one_coin import coin_evidence, count_coins
 from jaxds.solve.descent import (
     curvature_scale,
     default_tolerance,
-    descend,
-    descend_in_numpy,
     find_optimiser,
+    minimise_vector,
+    scipy_lbfgs,
 )
-from jaxds.solve.fixed_point import steps_to_record
-from jaxds.solve.loop import MAX_STEPS, Statistics, Stopping
-from jaxds.solve.solution import Solution
-from jaxds.solve.updates import ascend
+from jaxds.solve.fixed_point import accelerated_em, steps_to_record
+from jaxds.solve.loop import MAX_STEPS, Solution, Statistics, Stopping
 
 CRITERIA = "likelihood", "pairs"
 Expect = Callable[[Factors], tuple[Array, Factors]]
@@ -176,8 +171,8 @@ class Objective(NamedTuple):
         """The solution holds the vector of the parameters."""
         stopping = Stopping(default_tolerance(tol, self.start), max_steps, recorded)
         if solver is None and has_updates(self.start.outline):
-            return ascend(self.update, self.start, stopping)
-        return descend(self.slope, self.scale, self.start, stopping, find_optimiser(solver))
+            return accelerated_em(self.update, self.start, stopping)
+        return minimise_vector(self.slope, self.scale, self.start, stopping, find_optimiser(solver))
 
     def update(self, crowd: Crowd) -> tuple[Array, Crowd]:
         """The objective, and the crowd after one step of EM."""
@@ -200,7 +195,7 @@ class Objective(NamedTuple):
         counts = self._counts_at(point := self.start.vector)
         with on_jax():
             scale = np.asarray(self.scale(point, counts))
-        return descend_in_numpy(self.slope, point, Stopping(tol, max_steps), scale)
+        return scipy_lbfgs(self.slope, point, Stopping(tol, max_steps), scale)
 
     def scale(self, point: Array, counts: Factors | None = None) -> Array:
         """`curvature_scale` with the expected counts held, as if the classes were known."""
@@ -276,5 +271,5 @@ def has_updates(crowd: Crowd) -> bool:
     return all(part is None or hasattr(part, "update") for part in crowd)
 
 
-def not_a_crowd(found: str) -> str:
-    return f"expected a jaxds.Crowd, not {found}: a part for the answers goes into Crowd(answers)"
+def not_a_crowd(kind: str) -> str:
+    return f"expected a jaxds.Crowd, not {kind}: a part for the answers goes into Crowd(answers)"

@@ -17,13 +17,11 @@ from jaxds._numerics.arrays import safe_log
 from jaxds._numerics.backend import Array, jit, repeat, special, xp
 from jaxds.data import Annotations, responses
 from jaxds.errors import require_memory
-from jaxds.estimators.estimate import Estimate
-from jaxds.estimators.kernels.expectation import expectation
-from jaxds.estimators.kernels.tiles import Tiles, is_large, tile
+from jaxds.estimators.calibration import Estimate
+from jaxds.estimators.kernels.expectation import Tiles, expectation, is_large, tile
 from jaxds.model.likelihood import infer, sum_by_task, tally
-from jaxds.model.params import Params, normalise
+from jaxds.model.params import Params, Weights, normalise
 from jaxds.model.votes import vote
-from jaxds.model.weights import Weights
 from jaxds.parts.common import declare
 from jaxds.parts.matrices import as_crowd
 from jaxds.solve.loop import MAX_STEPS
@@ -91,7 +89,9 @@ def run_ebcc(
                 break
         return float(bound), fit, bool(change <= tol), done + steps
 
-    _, fit, converged, steps = max(map(restart, range(RESTARTS)), key=lambda found: found[0])
+    _, fit, converged, steps = max(
+        map(restart, range(RESTARTS)), key=lambda candidate: candidate[0]
+    )
     logs, shares = _expected_logs(fit)
     joint = fit.model.prior[:, None] * fit.subtype_classes
     merged = normalise(Params(fit.model.confusion @ joint, joint.sum(axis=0)))
@@ -164,7 +164,7 @@ def _dirichlets(fit: Subtypes) -> list[tuple[Array, Array]]:
 
 def _expected_logs(fit: Subtypes) -> tuple[Array, Array]:
     """The expected logarithms of the answers' probabilities, and the subtypes' geometric means."""
-    answers, subtypes, classes = (_expected_log(found) for found, _ in _dirichlets(fit))
+    answers, subtypes, classes = (_expected_log(posterior) for posterior, _ in _dirichlets(fit))
     return answers, (xp.exp(classes) * xp.exp(subtypes.T)).ravel()
 
 

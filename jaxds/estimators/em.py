@@ -15,16 +15,13 @@ from jaxds._numerics.arrays import safe_log
 from jaxds._numerics.backend import Array, ArrayLike, DTypeLike, jit, jnp, tree_map, xp
 from jaxds.data import Annotations
 from jaxds.errors import require_kind
-from jaxds.estimators.kernels.expectation import expectation
-from jaxds.estimators.kernels.tiles import Tiles, is_large, tile
+from jaxds.estimators.kernels.expectation import Tiles, expectation, is_large, tile
 from jaxds.model.likelihood import posterior, tally, with_task_prior
-from jaxds.model.params import Params, check_shape, normalise
+from jaxds.model.params import Params, check_shape, float_type, normalise, weigh
 from jaxds.model.votes import pseudo_counts, tally_votes, vote_params
-from jaxds.model.weights import float_type, weigh
 from jaxds.solve.anderson import multiplicative
 from jaxds.solve.fixed_point import hold_prior, regularised, solve, steps_to_record, unrolled
-from jaxds.solve.loop import MAX_STEPS, Statistics
-from jaxds.solve.solution import Solution
+from jaxds.solve.loop import MAX_STEPS, Solution, Statistics
 
 SMOOTHING = 4.0
 PAPER_UPDATES = 9  # the authors predict from the tenth E-step, which is `posterior`

@@ -28,15 +28,13 @@ from jaxds._numerics.backend import (
     tree_map,
     xp,
 )
-from jaxds.errors import InputError, require_kind
+from jaxds.errors import InputError, require_kind, unknown_choice
 from jaxds.estimators.kernels.pairwise import pair_statistics
 from jaxds.estimators.kernels.rotation import MOST_CLASSES, rotate
-from jaxds.model.params import Params, check_shape, normalise
+from jaxds.model.params import Params, check_shape, float_type, normalise
 from jaxds.model.votes import pseudo_counts, vote_params
-from jaxds.model.weights import float_type
 from jaxds.moments.cooccurrence import Moments
 from jaxds.moments.tables import above_rank_one, frequencies, number_tables, sum_within
-from jaxds.phrases import unknown_choice
 from jaxds.solve import SOLVERS
 from jaxds.solve.anderson import multiplicative
 from jaxds.solve.fixed_point import (
@@ -47,8 +45,7 @@ from jaxds.solve.fixed_point import (
     steps_to_record,
     unrolled,
 )
-from jaxds.solve.loop import MAX_STEPS, Solver, Statistics
-from jaxds.solve.solution import Solution
+from jaxds.solve.loop import MAX_STEPS, Solution, Solver, Statistics
 
 SMOOTHING = 8.0
 PAPER_ROUNDS = 10  # as in the authors' code, where stopping early is the only regulariser
@@ -182,23 +179,23 @@ def _fit_kl(
         method = _find_solver(solver)
         if method is multiplicative and prior is None and _has_flat_directions(moments):
             method = partial(multiplicative, finish=partial(rotate, stop_gradient(pseudo)))
-        found = solve(statistics, params, method, tol, max_steps, recorded)
+        solution = solve(statistics, params, method, tol, max_steps, recorded)
     elif solver in (None, "multiplicative"):
-        found = unrolled(statistics, params, rounds, tol, None, recorded)
+        solution = unrolled(statistics, params, rounds, tol, None, recorded)
     elif solver == "mirror":
         from jaxds.estimators.kernels.alternating import alternating_round
 
         update = alternating_round(moments, counts, pseudo, fit_prior=prior is None)
         start = params if paper else interior(params)  # the authors' start keeps its zeros
-        found = unrolled(statistics, start, rounds, tol, update, recorded)
+        solution = unrolled(statistics, start, rounds, tol, update, recorded)
     else:
         raise InputError(
             "a fixed number of rounds (paper, unroll) needs the solver multiplicative or mirror"
         )
-    if found.history is None:
-        return found
-    objective = found.history.objective + stop_gradient(_ceiling(moments, counts, pseudo))
-    return found._replace(history=found.history._replace(objective=objective))
+    if solution.history is None:
+        return solution
+    objective = solution.history.objective + stop_gradient(_ceiling(moments, counts, pseudo))
+    return solution._replace(history=solution.history._replace(objective=objective))
 
 
 def _criterion(

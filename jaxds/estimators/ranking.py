@@ -20,9 +20,8 @@ import numpy as np
 from scipy.special import logit
 
 from jaxds.model.comparisons import Comparisons, Preferences, curvature, log_likelihood, sum_blocks
-from jaxds.solve.descent import descend_in_numpy
-from jaxds.solve.loop import MAX_STEPS, Stopping
-from jaxds.solve.solution import Solution
+from jaxds.solve.descent import scipy_lbfgs
+from jaxds.solve.loop import MAX_STEPS, Solution, Stopping
 
 PRECISION = 1 / 2**2  # of the prior on s, β and h
 _FIXED = 1e8  # the precision that holds h and logit q at 0, where the sides mean nothing
@@ -61,7 +60,7 @@ def fit_preferences(rows: Comparisons, items: int, workers: int, sided: bool) ->
         fisher = curvature(like.at(start), rows)
         fisher = fisher._replace(reliability=np.maximum(fisher.reliability, fisher.habit))
         scale = np.sqrt(np.concatenate(fisher) + precision)
-        return descend_in_numpy(loss, start, Stopping(tol / scale.min(), MAX_STEPS), scale)
+        return scipy_lbfgs(loss, start, Stopping(tol / scale.min(), MAX_STEPS), scale)
 
     solution = solve(rows)
     params = like.at(solution.params)
@@ -101,5 +100,5 @@ def _rescale(
     squares = sum_blocks(lambda block: np.sum(unit.lead(block) ** 2), rows)
     scale = np.sqrt(np.array([squares, len(rows.won)]) / 4 + precision)
     start, stopping = np.r_[norm, params.side], Stopping(_TOL / scale.min(), MAX_STEPS)
-    size, side = descend_in_numpy(loss, start, stopping, scale, (np.r_[0, -np.inf], np.inf)).params
+    size, side = scipy_lbfgs(loss, start, stopping, scale, (np.r_[0, -np.inf], np.inf)).params
     return unit._replace(scores=size * unit.scores, effects=size * unit.effects, side=np.r_[side])

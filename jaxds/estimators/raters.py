@@ -13,18 +13,16 @@ import numpy as np
 from jaxds._numerics.backend import Array, xp
 from jaxds._numerics.trees import Flat
 from jaxds.checks.habits import given_answers
-from jaxds.estimators.calibration import Calibration, probabilities
-from jaxds.estimators.estimate import Estimate
+from jaxds.estimators.calibration import Calibration, Estimate, probabilities
 from jaxds.estimators.source import InMemory
 from jaxds.model.crowd import Crowd
 from jaxds.model.likelihood import tally
+from jaxds.model.params import weigh
 from jaxds.model.votes import vote_prior
-from jaxds.model.weights import weigh
 from jaxds.parts import KnownShares
 from jaxds.parts.raters import Raters
-from jaxds.solve.loop import Stopping
-from jaxds.solve.solution import Solution
-from jaxds.solve.updates import settle
+from jaxds.solve.fixed_point import iterate_update
+from jaxds.solve.loop import Solution, Stopping
 
 SMOOTHING, TASK_SMOOTHING = 16.0, 8.0  # pseudo-ratings of each rater, and of each task
 _UNUSED = "prior", "start", "history", "smoothing", "features", "task_prior"
@@ -68,7 +66,9 @@ def fit_raters(
     ones = xp.ones(len(data.workers))
     start = Flat.of(Raters(0 * ones, ones, scale * ones, xp.asarray(scale), centred))
     stopping = Stopping(tol, max_steps, residual=change)
-    solution = settle(lambda raters: raters_step(raters, labels, smoothing), start, stopping)
+    solution = iterate_update(
+        lambda raters: raters_step(raters, labels, smoothing), start, stopping
+    )
     return solution._replace(params=start.at(solution.params))
 
 

@@ -1,53 +1,50 @@
-"""The named methods that join a start to a fit.
+"""The named methods, which join a start to a fit, and a user's own crowd as such a method.
 
-Each fits labels in memory or a streamed source. In memory it takes weights and can be traced in
-them, which influence and intervals rely on.
+Each fits a `Source`: labels in memory, or streamed ones. In memory it can be traced in the labels'
+weights, which influence and intervals rely on.
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from jaxds._numerics.backend import ArrayLike, is_traced, tree_map, xp
-from jaxds.data import Annotations
+from jaxds._numerics.arrays import safe_log
+from jaxds._numerics.backend import Array, ArrayLike, is_traced, special, tree_map, xp
+from jaxds._numerics.trees import is_float, map_leaves
 from jaxds.estimators import em, kl
-from jaxds.estimators.calibration import Calibration
-from jaxds.estimators.crowd_methods import run_one_coin
-from jaxds.estimators.estimate import LARGE_TOL, TOL, Estimate
-from jaxds.estimators.gold import count_known, use_gold
-from jaxds.estimators.history import WorkerHistory
+from jaxds.estimators.calibration import LARGE_TOL, TOL, Calibration, Estimate
+from jaxds.estimators.crowd import with_shares
 from jaxds.estimators.kl import fit_kl
-from jaxds.estimators.source import Source, as_source
+from jaxds.estimators.known import WorkerHistory, count_known, fix_known, use_gold
+from jaxds.estimators.source import Source
 from jaxds.estimators.spa import PAPER_PARTNERS, SMOOTHING, authors_start, paper_spa, spa
-from jaxds.model.crowd import implied_params
+from jaxds.model.crowd import Crowd, check_distributions, implied_params, is_dawid_skene
 from jaxds.model.params import Params
-from jaxds.model.votes import pseudo_counts, vote_params
-from jaxds.model.weights import Weights
+from jaxds.model.votes import pseudo_counts, vote_params, vote_prior
 from jaxds.moments.cooccurrence import Moments
+from jaxds.parts import GLAD, MACE, Grades, KnownShares, OneCoin, Shares
 from jaxds.parts.matrices import as_crowd
-from jaxds.solve.loop import MAX_STEPS
-from jaxds.solve.solution import Solution
+from jaxds.parts.one_coin import coins_against_vote
+from jaxds.solve.loop import MAX_STEPS, Solution
 
 _SHRINKAGE = 8.0  # pseudo-labels for each column, and for each one-coin worker's accuracy
 _MANY_CELLS = 10**6
+_CROWD_TOL = 1e-7
 
 
-def run_vote(
-    data: Annotations | Source, weights: Weights = None, task_weights: Weights = None
-) -> Estimate:
-    votes = as_source(data, weights, task_weights).votes(sharpness=1)
+def run_vote(source: Source) -> Estimate:
+    votes = source.votes(sharpness=1)
     return Estimate(as_crowd(vote_params(votes)), Calibration(vote_weight=1.0))
 
 
 def run_spa(
-    data: Annotations | Source,
-    weights: Weights = None,
-    task_weights: Weights = None,
+    source: Source,
     *,
     paper: bool = False,
     align: bool = True,
     smoothing: float | None = None,
 ) -> Estimate:
-    moments = as_source(data, weights, task_weights).moments
+    moments = source.moments
     if not paper:
         smoothing = SMOOTHING if smoothing is None else smoothing
         return Estimate(as_crowd(spa(moments, smoothing=smoothing, align=align)))
@@ -72,9 +69,7 @@ def run_spa(
 
 
 def run_spa_kl(
-    data: Annotations | Source,
-    weights: Weights = None,
-    task_weights: Weights = None,
+    source: Source,
     *,
     start: Params | None = None,
     gold: ArrayLike | None = None,
@@ -87,7 +82,6 @@ def run_spa_kl(
     tol: float | None = None,
     max_steps: int = MAX_STEPS,
 ) -> Estimate:
-    source = as_source(data, weights, task_weights)
     moments = source.moments
     tol = kl_tolerance(moments, tol)
     fit = partial(
@@ -112,9 +106,7 @@ def run_spa_kl(
 
 
 def run_em(
-    data: Annotations | Source,
-    weights: Weights = None,
-    task_weights: Weights = None,
+    source: Source,
     *,
     start: Params | None = None,
     gold: ArrayLike | None = None,
@@ -125,7 +117,6 @@ def run_em(
     tol: float = TOL,
     max_steps: int = MAX_STEPS,
 ) -> Estimate:
-    source = as_source(data, weights, task_weights)
     smoothing = em.SMOOTHING * (not paper) if smoothing is None else smoothing
     start = start or vote_params(source.votes(sharpness=1), min(smoothing, 1.0))
     start = start if history is None else history.blended_with(start)
@@ -142,15 +133,13 @@ def run_em(
 
 
 def run_spa_em(
-    data: Annotations | Source,
-    weights: Weights = None,
-    task_weights: Weights = None,
+    source: Source,
     **options: Any,
 ) -> Estimate:
     if options.get("start") is None:
-        moments = as_source(data, weights, task_weights).moments
+        moments = source.moments
         options["start"] = spa(moments, paper=options.get("paper", False))
-    return run_em(data, weights, task_weights, **options)
+    return run_em(source, **options)
 
 
 def run_shrunk_em(
@@ -162,9 +151,8 @@ def run_shrunk_em(
     **stopping: Any,
 ) -> Estimate:
     """EM whose pseudo-labels follow one-coin workers. Those of the vote inflate a rare class."""
-    data, *weights = (labels := source.sample).data, labels.weights, labels.task_weights
-    fitted = run_one_coin(data, *weights, prior=prior, smoothing=_SHRINKAGE, tol=stopping["tol"])
-    coins = implied_params(fitted.crowd, data)
+    fitted = run_one_coin(source.sample, prior=prior, smoothing=_SHRINKAGE, tol=stopping["tol"])
+    coins = implied_params(fitted.crowd, source.sample.data)
     start, pseudo = start or coins, pseudo_counts(coins, smoothing)
     start = start if history is None else history.blended_with(start)
     solution = _fit_em(source, start, pseudo, history, prior=prior, **stopping)
@@ -186,3 +174,89 @@ def _estimate(solution: Solution, pseudo: Params, prior: Any, criterion: str | N
 def kl_tolerance(moments: Moments, tol: float | None) -> float:
     """By default, a fit to very many cells leaves out digits far below its sampling error."""
     return (TOL if len(moments.counts) < _MANY_CELLS else LARGE_TOL) if tol is None else tol
+
+
+def run_crowd(
+    source: Source,
+    *,
+    crowd: Crowd,
+    criterion: str = "likelihood",
+    gold: ArrayLike | None = None,
+    prior: ArrayLike | None = None,
+    history: WorkerHistory | None = None,
+    solver: Any = None,
+    tol: float = _CROWD_TOL,
+    max_steps: int = MAX_STEPS,
+) -> Estimate:
+    crowd = crowd if prior is None else crowd._replace(truth=KnownShares(xp.asarray(prior)))
+    crowd = map_leaves(lambda x: xp.asarray(x, float) if is_float(x) else x, crowd)
+    crowd = with_shares(crowd, source.sample.data)
+    source, known = with_known(source, crowd, criterion, gold, history)
+    crowd, converged, steps = source.fit_crowd(crowd, criterion, known, solver, tol, max_steps)[:3]
+    return Estimate(crowd, Calibration(), converged, steps, criterion=criterion)
+
+
+def run_own_crowd(source: Source, **options: Any) -> Estimate:
+    check_distributions(options["crowd"], source.sample.data)
+    return run_crowd(source, **options)
+
+
+def run_one_coin(
+    source: Source,
+    *,
+    start: Params | None = None,
+    smoothing: float = em.SMOOTHING,
+    tol: float = TOL,
+    **options: Any,
+) -> Estimate:
+    """EM from the vote. Each worker gets `smoothing` pseudo-labels of the crowd's accuracy."""
+    data, (coins, tasks) = source.sample.data, coins_against_vote(*source.sample.weighted_labels)
+    classes = len(data.classes)
+    answers = OneCoin.from_counts(coins, classes, smoothing)
+    if start is not None:
+        right = start.confusion.trace(axis1=1, axis2=2) / classes
+        answers = answers._replace(odds=special.logit(right.clip(1e-6, 1 - 1e-6)))
+    truth = Shares(tasks, smoothing * vote_prior(tasks) / classes).update(tasks, data)
+    return run_crowd(source, crowd=Crowd(answers, truth), tol=tol, **options)
+
+
+def run_grades(source: Source, smoothing: float = em.SMOOTHING, **options: Any) -> Estimate:
+    """EM for ordered classes, from the vote."""
+    data, (counts, tasks) = source.sample.data, source.votes(sharpness=1)
+    truth = Shares(tasks, xp.ones(())).update(tasks, data)
+    crowd = Crowd(Grades.from_counts(counts, data, smoothing), truth)
+    return run_crowd(source, crowd=crowd, **options)
+
+
+def run_mace(source: Source, **options: Any) -> Estimate:
+    """As in its paper, the classes are equally likely."""
+    names = source.sample.data
+    options.setdefault("crowd", Crowd(MACE.of(names), KnownShares.of(names)))
+    return run_crowd(source, **options)
+
+
+def run_glad(source: Source, **options: Any) -> Estimate:
+    """As in its paper, the classes are equally likely."""
+    data = source.sample.data
+    options.setdefault("crowd", Crowd(GLAD.of(data), KnownShares.of(data)))
+    return run_crowd(source, **options)
+
+
+def with_known(
+    source: Any, crowd: Crowd, criterion: str, gold: ArrayLike | None, history: WorkerHistory | None
+) -> tuple[Any, Params | None]:
+    """The labels to fit, and the counts that the known answers and the history add to theirs.
+
+    Where counts cannot stand for a task, its known class is evidence that rules the others out.
+    """
+    data, known = source.sample.data, []
+    if history is not None:
+        known.append(Params(xp.asarray(history.counts), xp.zeros(len(data.classes))))
+    if gold is not None and is_dawid_skene(crowd, data, criterion == "pairs"):
+        known.append(count_known(source.sample, gold))
+        source = source.without(gold)
+    elif gold is not None:
+        evidence: Array = safe_log(fix_known(xp.ones(data.shape[::2]), gold))
+        evidence += 0 if data.task_evidence is None else data.task_evidence
+        source = replace(source, data=replace(data, task_evidence=evidence))
+    return source, tree_map(lambda *counts: sum(counts), *known) if known else None

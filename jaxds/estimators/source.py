@@ -13,11 +13,10 @@ from jaxds.estimators.crowd import Labels, fit_labels
 from jaxds.estimators.em import fit_em
 from jaxds.model.blocks import sum_blocks
 from jaxds.model.crowd import Crowd
-from jaxds.model.params import Params
+from jaxds.model.params import Params, Weights, float_type, weigh
 from jaxds.model.votes import SHARPNESS, count_against, tally_votes
-from jaxds.model.weights import Weights, float_type, weigh
 from jaxds.moments.cooccurrence import Moments, cooccurrence
-from jaxds.solve.solution import Solution
+from jaxds.solve.loop import Solution
 
 
 class Source(Protocol):
@@ -66,25 +65,30 @@ class InMemory:
     def labels(self) -> int:
         return len(self.data)
 
+    @property
+    def weighted_labels(self) -> tuple[Annotations, Weights, Weights]:
+        """The first arguments of the core's functions."""
+        return self.data, self.weights, self.task_weights
+
     @cached_property
     def moments(self) -> Moments:
-        return cooccurrence(self.data, self.weights, self.task_weights)
+        return cooccurrence(*self.weighted_labels)
 
     @property
     def sample(self) -> InMemory:
         return self
 
     def votes(self, sharpness: int = SHARPNESS) -> Params:
-        return tally_votes(self.data, self.weights, self.task_weights, sharpness=sharpness)
+        return tally_votes(*self.weighted_labels, sharpness=sharpness)
 
     def count(self, beliefs: Callable[..., Array]) -> Params:
-        return sum_blocks(partial(count_block, beliefs), self.data, self.weights, self.task_weights)
+        return sum_blocks(partial(count_block, beliefs), *self.weighted_labels)
 
     def fit_em(self, start: Params, **settings: Any) -> Solution:
         return fit_em(self.data, start, self.weights, self.task_weights, **settings)
 
     def fit_crowd(self, crowd: Crowd, criterion: str, *settings: Any) -> Solution:
-        labels = Labels.of(self.data, self.weights, self.task_weights, criterion)
+        labels = Labels.of(*self.weighted_labels, criterion)
         return fit_labels(labels, crowd, *settings)
 
     def weighted(self, worker_weights: Array) -> InMemory:
@@ -100,8 +104,3 @@ def count_block(
 ) -> Params:
     """`Source.count` of some tasks."""
     return count_against(data, beliefs(data, weights), weights, *task_weights)
-
-
-def as_source(data: Annotations | Source, weights: Weights, task_weights: Weights) -> Source:
-    """Only labels in memory take weights."""
-    return InMemory(data, weights, task_weights) if isinstance(data, Annotations) else data

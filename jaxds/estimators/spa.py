@@ -91,10 +91,10 @@ def authors_start(moments: Moments, votes: Params) -> Params:
     A worker whom SPA skips gets those counts, with no smoothing. Where a class got no vote on any
     of the worker's tasks, their code divides 0 by 0. We take a uniform column there.
     """
-    found, usable, _ = paper_spa(moments, align=False)
+    params, usable, _ = paper_spa(moments, align=False)
     total = votes.confusion.sum(axis=1, keepdims=True)
-    voted = xp.where(total > 0, divide(votes.confusion, total), 1 / len(found.prior))
-    return found._replace(confusion=xp.where(usable[:, None, None], found.confusion, voted))
+    voted = xp.where(total > 0, divide(votes.confusion, total), 1 / len(params.prior))
+    return params._replace(confusion=xp.where(usable[:, None, None], params.confusion, voted))
 
 
 @jit(static=("align",))

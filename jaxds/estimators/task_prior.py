@@ -18,14 +18,14 @@ from scipy.special import log_softmax, softmax
 
 from jaxds._numerics.arrays import even_draws
 from jaxds._numerics.backend import xp
-from jaxds._numerics.threads import map_in_threads
+from jaxds._numerics.machine import map_in_threads
 from jaxds.data import Annotations, Names, unnamed
-from jaxds.estimators.gold import FOLDS, folds
+from jaxds.estimators.known import FOLDS, folds
 from jaxds.model.crowd import Crowd, flatten
 from jaxds.model.likelihood import infer
 from jaxds.parts import GivenPrior, Regression
 from jaxds.parts.common import Column, with_first
-from jaxds.solve.descent import descend_in_numpy
+from jaxds.solve.descent import scipy_lbfgs
 from jaxds.solve.loop import MAX_STEPS, Stopping
 
 _ROUNDS = 2  # of training the classifier, between which the workers are fitted with its help
@@ -115,7 +115,7 @@ class Classifier(NamedTuple):
 def learn_task_prior(
     blind: np.ndarray,
     refit: Callable[[np.ndarray], np.ndarray],
-    taught: np.ndarray,
+    labelled: np.ndarray,
     features: np.ndarray | None,
     probabilities: np.ndarray | None,
     tempered: np.ndarray | None,
@@ -132,12 +132,12 @@ def learn_task_prior(
             and no source's α exceeds 1, as either would sharpen the crowd's shared mistakes.
     """
     answers, (tasks, classes) = blind if tempered is None else tempered, blind.shape
-    training = np.flatnonzero(taught)
+    training = np.flatnonzero(labelled)
     training = training[even_draws(len(training)) < TRAINING_TASKS / len(training)]
     expansion, expanded = Expansion.of(np.zeros((1, 0)) if features is None else features[training])
     given = np.zeros((0, tasks, classes)) if probabilities is None else _as_logits(probabilities)
     learnt, weights = given[:0], np.zeros((0, classes))
-    usual = softmax(answers[taught], axis=1).mean(axis=0)
+    usual = softmax(answers[labelled], axis=1).mean(axis=0)
     for remaining in reversed(range(_ROUNDS if features is not None and tempered is None else 1)):
         if features is not None:
             beliefs = softmax(answers[training] + np.log(usual), axis=1)
@@ -172,13 +172,13 @@ def _cross_fit(features: np.ndarray, beliefs: np.ndarray) -> tuple[np.ndarray, n
 
     def train(left_out: int) -> np.ndarray:
         targets, start = beliefs * (fold != left_out)[:, None], Regression.of(data, ridge=_RIDGE)
-        found, _ = _fit(start, data, lambda logs: (np.sum(targets * logs), targets), _STEPS)
-        return np.asarray(with_first(found.weights))
+        fitted, _ = _fit(start, data, lambda logs: (np.sum(targets * logs), targets), _STEPS)
+        return np.asarray(with_first(fitted.weights))
 
     weights = np.stack(list(map_in_threads(train, range(FOLDS))))
     logits = np.zeros(beliefs.shape)
-    for number, own in enumerate(weights):
-        logits[fold == number] = features[fold == number] @ own
+    for number, of_fold in enumerate(weights):
+        logits[fold == number] = features[fold == number] @ of_fold
     return logits, weights.mean(axis=0)
 
 
@@ -200,14 +200,14 @@ def _fit_trust(
         within = np.append(of_trust + least, -free), np.append(of_trust + most, free)
         return _fit(start, data, expect, MAX_STEPS, within=within)
 
-    (found, gained), (blind, baseline) = fit(0, np.inf), fit(0, 0)
+    (fitted, gained), (blind, baseline) = fit(0, np.inf), fit(0, 0)
     if gained - baseline <= _EVIDENCE:
-        found = blind
+        fitted = blind
     elif capped:
-        forms = found.trust.reshape(-1, 2)
+        forms = fitted.trust.reshape(-1, 2)
         most = np.ravel(forms / forms.sum(axis=1, keepdims=True).clip(1))
-        found = fit(most, most)[0]
-    return found.trust, found.shift
+        fitted = fit(most, most)[0]
+    return fitted.trust, fitted.shift
 
 
 def _tasks_with(values: np.ndarray, classes: int) -> Annotations:
@@ -228,5 +228,5 @@ def _fit(
         gradient = part.gradient(residuals.astype(precision), data)
         return -(value + part.log_prior()), -flat.vector_of(Crowd(None, gradient))
 
-    found = descend_in_numpy(slope, flat.vector, Stopping(_TOL, steps), **bounds).params
-    return flat.at(found).truth, -slope(found)[0]
+    best = scipy_lbfgs(slope, flat.vector, Stopping(_TOL, steps), **bounds).params
+    return flat.at(best).truth, -slope(best)[0]

@@ -9,13 +9,12 @@ import numpy as np
 
 from jaxds.checks.scores import TIE
 from jaxds.data import Names
-from jaxds.errors import InputError
+from jaxds.errors import SHOWN_COLUMNS, InputError, count, listing, show
 from jaxds.fitting.result import Fit
 from jaxds.io.read import match_names
 from jaxds.io.read.numeric import refuse_ambiguous, to_numbers
 from jaxds.io.read.options import Options
 from jaxds.io.read.sources import open_tables
-from jaxds.phrases import SHOWN_COLUMNS, count, listing, show
 
 _COLUMNS = "truth", "label", "cost"
 _Entry = tuple[str, Any, Any, Any]  # where it stands, and its three values
@@ -94,9 +93,9 @@ def _rows(source: Any) -> Iterator[_Entry]:
     truth, label, cost = (table.column(names.index(name)) for name in _COLUMNS)
     where, numbers = table.locator(), to_numbers(cost).tolist()
     for row in np.flatnonzero(table.filled(table.used())).tolist():
-        if math.isnan(found := numbers[row]):
-            refuse_ambiguous(found := cost.at(row), where(row))
-        yield where(row), truth.at(row), label.at(row), found
+        if math.isnan(number := numbers[row]):
+            refuse_ambiguous(number := cost.at(row), where(row))
+        yield where(row), truth.at(row), label.at(row), number
 
 
 def _number(cost: Any, place: str) -> float:

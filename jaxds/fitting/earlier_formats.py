@@ -15,13 +15,12 @@ from jaxds.estimators.ebcc import Mixture
 from jaxds.fitting.layout import Layout
 from jaxds.fitting.trees import encode_tree
 from jaxds.io import archive
-from jaxds.model.coins import coin_matrices
 from jaxds.model.likelihood import sum_by_task
-from jaxds.model.params import Params
+from jaxds.model.params import Params, Weights
 from jaxds.model.votes import count_votes
-from jaxds.model.weights import Weights
 from jaxds.parts.common import declare
 from jaxds.parts.matrices import as_crowd
+from jaxds.parts.one_coin import coin_matrices
 from jaxds.parts.raters import Raters
 
 # The stored names of the arrays that are fields of a `Calibration`.

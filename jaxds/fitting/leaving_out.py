@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from jaxds.data import Annotations, Names, take_labels
-from jaxds.errors import InputError
+from jaxds.errors import InputError, count, listing, unknown_choice
 from jaxds.fitting.record import COPIER, FLAGS
 from jaxds.fitting.result import Fit
 from jaxds.io.read import match_names
-from jaxds.phrases import count, listing, unknown_choice
 
 _KINDS = [flag.partition(" (")[0] for flag in FLAGS]  # "spammer" stands for both kinds
 

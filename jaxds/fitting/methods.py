@@ -7,8 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from jaxds.errors import InputError
-from jaxds.phrases import unknown_choice
+from jaxds.errors import InputError, unknown_choice
 
 GOLD_SAMPLES = ("random", "selected")
 DECISIONS = ("history", "leave_out", "leave_out_flagged", "readmit", "costs")  # around a method
@@ -68,18 +67,18 @@ METHODS = {
         "estimators.recipes:run_vote", "the majority vote", "", streams=True, differentiable=True
     ),
     "one-coin": _model(
-        "estimators.crowd_methods:run_one_coin",
+        "estimators.recipes:run_one_coin",
         "EM with one number for each worker",
         f"start gold prior smoothing {_LOOP}",
     ),
     "mace": _recipe(
-        "estimators.crowd_methods:run_mace",
+        "estimators.recipes:run_mace",
         "MACE: each worker knows the class, or else guesses by habit",
         f"history {_CROWD}",
         takes_crowd=True,
     ),
     "glad": _model(
-        "estimators.crowd_methods:run_glad",
+        "estimators.recipes:run_glad",
         "GLAD: each worker has an ability, and each task a difficulty",
         _CROWD,
         takes_crowd=True,

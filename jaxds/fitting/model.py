@@ -7,26 +7,24 @@ import numpy as np
 
 from jaxds._numerics.backend import Shell
 from jaxds.data import Annotations, Names, repeat_rule, votes_given
-from jaxds.errors import InputError
+from jaxds.errors import InputError, count, listing
 from jaxds.estimators.calibration import PER_WORKER, Calibration, probabilities, untempered
 from jaxds.estimators.task_prior import Classifier
-from jaxds.fitting.checking import count_ties, describe_counting
-from jaxds.fitting.known import describe_acceptance
-from jaxds.fitting.layout import Layout
+from jaxds.fitting.acceptance import describe_acceptance
+from jaxds.fitting.layout import UNKNOWN_AXES, Layout, rows_or_typical
 from jaxds.fitting.leaving_out import without_banned
 from jaxds.fitting.methods import METHODS, Method
 from jaxds.fitting.record import Past, TrackRecord
 from jaxds.fitting.result import Fit
+from jaxds.fitting.running import count_ties, describe_counting
 from jaxds.fitting.task_evidence import with_saved_evidence
 from jaxds.io.read import inherited_repeats, match_names, read, read_unrounded
 from jaxds.io.read.classes import OutsideClasses
 from jaxds.io.read.ratings import as_numbers, on_scale, without_outliers
-from jaxds.model.axes import UNKNOWN_AXES, rows_or_typical
 from jaxds.model.crowd import Crowd, is_dawid_skene
 from jaxds.model.params import Params
 from jaxds.parts.matrices import as_crowd
 from jaxds.parts.raters import Raters
-from jaxds.phrases import count, listing
 
 _FLOOR = 1e-3  # keeps a column defined when all its answers were of classes that are dropped
 

@@ -4,17 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxds.checks.copies import Copies
+from jaxds.checks.dependence import Copies
 from jaxds.checks.flags import Flags
 from jaxds.checks.habits import MIN_LABELS
 from jaxds.data import Annotations, Names
-from jaxds.errors import InputError
+from jaxds.errors import InputError, listing
 from jaxds.io import archive
 from jaxds.io.read import match_names
 from jaxds.model.blocks import sum_blocks
 from jaxds.model.likelihood import tally
 from jaxds.model.params import Params
-from jaxds.phrases import listing
 
 # Each flag, and what it means to the reader. Saved models hold them in this order.
 FLAGS = {
@@ -57,10 +56,10 @@ class TrackRecord(NamedTuple):
                 f"the history has the classes {listing(self.classes)}, and the labels have none "
                 f"of them: {listing(classes)}"
             )
-        found = match_names(workers, self.workers, labels=False)
-        counts = np.pad(self.counts, (0, 1))[np.ix_(found, at, at)]
+        rows = match_names(workers, self.workers, labels=False)
+        counts = np.pad(self.counts, (0, 1))[np.ix_(rows, at, at)]
         counts = counts * (MEMORY / counts.sum(axis=(1, 2), keepdims=True).clip(MEMORY))
-        return TrackRecord(workers, classes, counts, np.pad(self.flags, ((0, 1), (0, 0)))[found])
+        return TrackRecord(workers, classes, counts, np.pad(self.flags, ((0, 1), (0, 0)))[rows])
 
     def after(self, earlier: "TrackRecord") -> "TrackRecord":
         """Both records together. Workers who were away keep their counts and flags."""

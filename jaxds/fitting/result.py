@@ -1,5 +1,6 @@
 """The data, one fitted model, and what the checks found. `jaxds.Result` adds tables and files."""
 
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,20 +9,23 @@ import numpy as np
 
 from jaxds._numerics.arrays import by_rows
 from jaxds._numerics.backend import Shell, tree_map
-from jaxds.checks.copies import Copies, find_copies
+from jaxds.checks.dependence import Copies, find_copies
 from jaxds.checks.flags import Flags, flag_workers
 from jaxds.checks.scores import TIE, Scores, highest, leaders, score
 from jaxds.data import Annotations, Groups
+from jaxds.errors import InputError, listing
 from jaxds.estimators.calibration import Calibration
 from jaxds.estimators.task_prior import Classifier
-from jaxds.fitting.groups import find_clusters, find_groups
 from jaxds.fitting.methods import Method
 from jaxds.fitting.options import usable_options
 from jaxds.fitting.record import Past, find_flags
 from jaxds.io.archive import plain_options
 from jaxds.io.read import read_answers
+from jaxds.io.read.names import match_names
 from jaxds.model.crowd import Crowd, implied_params
 from jaxds.model.params import Params
+
+_MOST = 100  # the table of differences has a row for each two groups and a class
 
 
 class Draw(NamedTuple):
@@ -150,3 +154,44 @@ class Fit(Shell):
     def score(self, truth: Any) -> Scores:
         """Compare with true classes: a file, a frame or a mapping from task to class."""
         return score(self.probabilities, read_answers(truth, self.data, unseen_classes=True))
+
+
+def find_groups(data: Annotations) -> Groups | None:
+    """The groups that have a task of the data, in order of first appearance."""
+    if not data.groups:
+        return None
+    groups = _divide(data, data.groups)
+    if not 1 <= len(groups.names) <= _MOST:
+        raise InputError(
+            f"--by needs from 1 to {_MOST} groups among the tasks, and found "
+            f"{len(groups.names):,}: {listing(groups.names) or 'it names no task of the data'}"
+        )
+    return groups
+
+
+def find_clusters(data: Annotations) -> np.ndarray | None:
+    """A number for each task's cluster. A task that has none is alone in its own."""
+    if not data.clusters:
+        return None
+    names, of_task = _divide(data, data.clusters)
+    alone = of_task < 0
+    if not names or len(names) + alone.sum() < 2:
+        raise InputError(
+            "--cluster needs two or more clusters among the tasks, such as prompts or documents, "
+            f"and found {listing(names) or 'none: it names no task of the data'}"
+        )
+    return np.where(alone, len(names) + np.cumsum(alone) - 1, of_task)
+
+
+def _divide(data: Annotations, values: Mapping[Hashable, Hashable]) -> Groups:
+    tasks = match_names(list(values), data.tasks, labels=False).tolist()
+    # A missing value, None or NaN, is no group.
+    given = {
+        at: x
+        for at, x in zip(tasks, values.values(), strict=True)
+        if at >= 0 and x is not None and x == x
+    }
+    names = {name: at for at, name in enumerate(dict.fromkeys(given.values()))}
+    of_task = np.full(len(data.tasks), -1)
+    of_task[list(given)] = [names[name] for name in given.values()]
+    return Groups(tuple(names), of_task)

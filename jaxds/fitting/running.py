@@ -1,27 +1,33 @@
-"""Run a method on a backend. Fits in memory, streamed fits and fits of counts all come here."""
+"""Run a method on a backend and check its result, for labels in memory and streamed ones alike."""
 
 from contextlib import AbstractContextManager
+from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from jaxds._numerics.backend import (
-    Array,
-    on_jax,
-    on_numpy,
-    on_numpy_alone,
-)
+from jaxds._numerics.backend import Array, on_jax, on_numpy, on_numpy_alone
 from jaxds._numerics.trees import map_leaves
-from jaxds.data import Annotations
-from jaxds.errors import NotApplicableError, require_memory
-from jaxds.estimators.calibration import probabilities
-from jaxds.estimators.estimate import Estimate
-from jaxds.estimators.gold import fix_known
+from jaxds.checks.flags import Flags, describe_flags
+from jaxds.checks.habits import MIN_LABELS, given_answers
+from jaxds.checks.overlap import identifiability_warnings
+from jaxds.checks.scores import leaders
+from jaxds.data import REPEATS, Annotations
+from jaxds.errors import NotApplicableError, count, listing, require_memory
+from jaxds.estimators.calibration import Estimate, probabilities
+from jaxds.estimators.known import fix_known
 from jaxds.fitting.methods import EVIDENCE, METHODS, Method
-from jaxds.fitting.options import FOR_ANY_METHOD, read_prior, refuse_traced, usable_options
-from jaxds.fitting.own import call_method
+from jaxds.fitting.options import (
+    FOR_ANY_METHOD,
+    call_method,
+    read_prior,
+    refuse_traced,
+    usable_options,
+)
+from jaxds.fitting.record import has_few_labels
 from jaxds.fitting.result import Draw, Fit
-from jaxds.model.coins import needs_no_matrices
+from jaxds.parts.one_coin import needs_no_matrices
 from jaxds.solve import SOLVERS
 from jaxds.solve.loop import MAX_STEPS
 
@@ -29,6 +35,13 @@ from jaxds.solve.loop import MAX_STEPS
 # history add, of the labels by class, and of the probabilities.
 _MATRIX_COPIES, _SOLVER_COPIES, _HISTORY_COPIES, _LABEL_COPIES, _TASK_COPIES = 10, 30, 10, 2, 4
 _COIN_COPIES = 4  # of matrices that are formed only to be returned and written
+_OFTEN = 0.05  # of all answers
+_REPEAT_RULES = {
+    "share": "a worker's answers to a task share one vote (--repeats changes this)",
+    "all": "each counts as a rating of its own, but a worker is never paired with itself",
+    "first": "only a worker's first answer to a task counts",
+    "last": "only a worker's last answer to a task counts",
+}
 
 
 def run_method(
@@ -154,3 +167,63 @@ def label_tasks(estimate: Estimate, data: Annotations, weights: Any, gold: Any) 
     if estimate.probabilities is not None:
         return fix_known(estimate.probabilities, gold)
     return fix_known(probabilities(estimate.crowd, estimate.calibration, data, weights), gold)
+
+
+def with_findings(
+    result: Fit, labels: Annotations, tested: Flags, counting: list[str], is_sample: bool = False
+) -> Fit:
+    """The result with all notes and warnings: of the data, of the fit and of the workers.
+
+    Args:
+        result: From `checked_fit`.
+        labels: Its labels, in any order.
+        tested: The tests of the workers, on all labels of the job.
+        counting: From `describe_counting`, also of all labels.
+        is_sample: Whether the job has more tasks than the result.
+    """
+    data, history = result.data, result.options.get("history")
+    overlap = identifiability_warnings(labels, bool(history and history.covers_most))
+    overlap = [
+        f"in a sample of {count(len(data.tasks), 'task')}, " * is_sample + x for x in overlap
+    ]
+    few = has_few_labels(data, tested, history.counts) if history else tested.too_few_labels
+    few_labels, flagged = describe_flags(data.workers, tested._replace(too_few_labels=few))
+    known = [f"{result.is_gold.sum():,} tasks have a known answer"] * (result.draw is not None)
+    return replace(
+        result,
+        tested=tested,
+        notes=(*data.notes, *counting, *result.notes, *few_labels, *known),
+        warnings=(*data.warnings, *overlap, *result.warnings, *flagged, *_erased(labels, result)),
+    )
+
+
+def count_ties(data: Annotations, probabilities: np.ndarray) -> int:
+    """The number of tasks on which several classes are the most probable."""
+    several = np.einsum("nk->n", leaders(probabilities), dtype=np.int32) > 1
+    return int(np.count_nonzero(data.answered() & several))
+
+
+def describe_counting(rule: str, repeated: int, tied: int) -> list[str]:
+    """Notes on so many repeated answers, which count by this rule, and tied tasks."""
+    notes = []
+    if repeated and rule in REPEATS:
+        answers = f"{count(repeated, 'answer')} {'is' if repeated == 1 else 'are'}"
+        notes.append(f"{answers} repeated (same task and worker): {_REPEAT_RULES[rule]}")
+    if tied:
+        tasks = f"{count(tied, 'task')} {'is' if tied == 1 else 'are'}"
+        notes.append(f"{tasks} tied: the label is the first of the tied classes")
+    return notes
+
+
+def _erased(data: Annotations, result: Fit) -> list[str]:
+    """A warning of classes that workers often give, and that no task gets."""
+    tasks = np.bincount(result.positions + 1, minlength=len(data.classes) + 1)[1:]
+    given = given_answers(data).sum(axis=0) * (not data.scale)  # a mean is seldom a scale's end
+    erased = (tasks == 0) & (given >= max(_OFTEN * given.sum(), MIN_LABELS))
+    if not erased.any():
+        return []
+    return [
+        f"no task gets {listing(compress(data.classes, erased))} as its label, though workers give "
+        f"{given[erased].sum() / given.sum():.0%} of their answers so. Known answers would show "
+        "whether the fit has erased a real class (--gold)"
+    ]

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxds.data import Annotations, Names
-from jaxds.errors import InputError, NotApplicableError, TooLargeError, require_memory
+from jaxds.errors import InputError, NotApplicableError, TooLargeError, count, flag, require_memory
 from jaxds.estimators import calibration
-from jaxds.estimators.gold import fix_known
+from jaxds.estimators.known import fix_known
 from jaxds.estimators.task_prior import MOST_FEATURES, TRAINING_TASKS, Classifier, learn_task_prior
 from jaxds.fitting.methods import EVIDENCE, METHODS, Method
 from jaxds.fitting.result import Draw, Fit
@@ -20,7 +20,6 @@ from jaxds.io.read.task_tables import (
     rows_for,
     with_tasks_of,
 )
-from jaxds.phrases import count, flag
 
 _FLOOR = 1e-12
 

@@ -61,8 +61,8 @@ def decode_crowd(tree: dict[str, Any], stored: list[Any], like: Any, built_in: l
             case {"column": name}:
                 return Column(name)
             case {"tuple": items} | {"list": items}:
-                values = [decode(x, like and like[at]) for at, x in enumerate(items)]
-                return values if "list" in node else tuple(values)
+                decoded = [decode(x, like and like[at]) for at, x in enumerate(items)]
+                return decoded if "list" in node else tuple(decoded)
             case {"dict": items}:
                 return {key: decode(x, like and like[key]) for key, x in items.items()}
         return node["value"]

@@ -1,25 +1,38 @@
 """A fit of labels in memory, with what surrounds it: a history, workers to leave out and costs."""
 
+import os
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
-from jaxds._numerics.threads import side_by_side
-from jaxds.checks.flags import flag_workers
+import numpy as np
+
+from jaxds._numerics.machine import side_by_side
+from jaxds.checks.agreement import agreement
+from jaxds.checks.flags import fallen_accuracy, flag_workers
 from jaxds.checks.overlap import worker_groups
-from jaxds.data import Annotations, in_fast_order
-from jaxds.errors import InputError
-from jaxds.fitting.checking import checked_fit, count_ties, describe_counting, with_findings
+from jaxds.checks.sampling import sample
+from jaxds.data import Annotations, in_fast_order, votes_given
+from jaxds.errors import InputError, count, listing
+from jaxds.estimators.known import WorkerHistory
+from jaxds.fitting.acceptance import with_acceptance
 from jaxds.fitting.costs import read_costs, with_costs
-from jaxds.fitting.groups import find_clusters, find_groups
-from jaxds.fitting.history import fit_with_history, read_history
-from jaxds.fitting.known import with_acceptance
+from jaxds.fitting.gold_draw import judge_by_fit, judge_gold
 from jaxds.fitting.leaving_out import flagged, read_flags, without, without_banned, without_named
 from jaxds.fitting.methods import Method
-from jaxds.fitting.options import given_options
-from jaxds.fitting.own import as_method, for_workers
-from jaxds.fitting.result import Fit
-from jaxds.fitting.task_evidence import TaskNumbers
+from jaxds.fitting.model import FittedModel
+from jaxds.fitting.options import as_method, for_workers, given_options
+from jaxds.fitting.record import Past, TrackRecord
+from jaxds.fitting.result import Fit, find_clusters, find_groups
+from jaxds.fitting.running import count_ties, describe_counting, run_method, with_findings
+from jaxds.fitting.saved import read_model
+from jaxds.fitting.task_evidence import TaskNumbers, learn_evidence
+from jaxds.io.read import match_names
+from jaxds.io.read.ratings import is_scale, looks_like_ratings
+
+_CLOSER = 0.1  # by which ordinal agreement exceeds nominal agreement on a scale
 
 
 def run(
@@ -83,3 +96,83 @@ def run_once(
     )
     result = with_findings(result, labels, tested, describe_counting(data.repeats, repeated, tied))
     return result if accept is None else with_acceptance(result, accept)
+
+
+def checked_fit(
+    method: Method,
+    data: Annotations,
+    given: dict[str, Any],
+    source: Any,
+    numbers: TaskNumbers | None = None,
+) -> Fit:
+    """`run_method`, with the tests of any known answers and with any evidence on the tasks."""
+    if not given.get("ordered") and not data.scale and _look_like_ratings(data):
+        data = replace(data, notes=(*data.notes, looks_like_ratings(len(data.classes))))
+    insists, classifier = given.get("gold_sample") == "random", None
+    given, draw, about_gold = judge_gold(data, method, given)
+    if numbers is not None:
+        given |= numbers.options()
+        data, classifier = learn_evidence(data, numbers, method, given, draw)
+        source = replace(source, task_evidence=data.task_evidence)
+    result = run_method(method, data, given, source, draw)
+    result = result if insists else judge_by_fit(result)
+    return replace(result, warnings=(*about_gold, *result.warnings), classifier=classifier)
+
+
+def _look_like_ratings(data: Annotations) -> bool:
+    """Whether the classes are a scale, on which answers to one task lie close together.
+
+    Numbered classes that have no order show no more ordinal agreement than nominal.
+    """
+    if not is_scale(data.classes):
+        return False
+    part = sample(data.in_numpy())
+    near, nominal = agreement(part, ordered=True).alpha, agreement(part).alpha
+    return near is not None and nominal is not None and near > nominal + _CLOSER
+
+
+def read_history(source: Any) -> FittedModel:
+    """The model of a result, a model, or a saved model's path."""
+    if isinstance(source, str | os.PathLike):
+        return read_model(source)
+    if not isinstance(source, Fit | FittedModel):
+        raise InputError(
+            f"history is a result, a model or the path of one, not {type(source).__name__}"
+        )
+    return FittedModel.of(source) if isinstance(source, Fit) else source
+
+
+def fit_with_history(fit: Callable[..., Fit], data: Annotations, record: TrackRecord) -> Fit:
+    """A worker whose accuracy fell loses its history, and the fit is made again."""
+    data = data.in_numpy()
+    before = record.for_names(data.workers, data.classes)
+    load = votes_given(data)
+    result = fit(data, history=WorkerHistory(before.counts, load))
+    fallen = fallen_accuracy(data, result.params, before.counts)
+    if (fell := ~np.isnan(fallen)).any():
+        counts = record.counts.copy()
+        counts[match_names(compress(data.workers, fell), record.workers, labels=False)] = 0
+        record = record._replace(counts=counts)
+        result = fit(data, history=WorkerHistory(before.counts * ~fell[:, None, None], load))
+    result = replace(result, past=(past := Past(record, before, fallen)))
+    remarks, warnings = result.notes, (*result.warnings, *fallen_warnings(result))
+    if flagged := list(compress(data.workers, past.new_flags(result.flags).sum(axis=1))):
+        warnings += (
+            f"{count(len(flagged), 'worker')} with a flag that is new: {listing(flagged)}",
+        )
+    if "history" in result.options:
+        new = list(compress(data.workers, past.new_workers))
+        known = f"{len(data.workers) - len(new):,} of {count(len(data.workers), 'worker')}"
+        remarks += (f"The history knows {known}." + f" New: {listing(new)}." * bool(new),)
+    return replace(result, notes=remarks, warnings=warnings)
+
+
+def fallen_warnings(result: Fit) -> list[str]:
+    """A warning of the workers whose accuracy fell since the history, if any did."""
+    fell = result.past and list(compress(result.data.workers, ~np.isnan(result.past.fallen)))
+    if not fell:
+        return []
+    return [
+        f"the accuracy of {count(len(fell), 'worker')} fell, so they are judged by their new "
+        f"labels alone: {listing(fell)}"
+    ]

@@ -16,7 +16,7 @@ from uuid import UUID
 import numpy as np
 
 from jaxds import __version__
-from jaxds._numerics.memory import memory_limit
+from jaxds._numerics.machine import memory_limit
 from jaxds.errors import InputError
 
 

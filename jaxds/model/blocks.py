@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxds._numerics.arrays import block_floats
 from jaxds._numerics.backend import tree_map
-from jaxds._numerics.threads import add_up, map_in_threads
+from jaxds._numerics.machine import add_up, map_in_threads
 from jaxds.data import Annotations, take_run
 
 # A function of a block's labels, of their weights, and of the block's rows of arrays by task.
@@ -68,4 +68,4 @@ def _divide(data: Annotations) -> list[_Block]:
     starts = np.unique(np.append([0], data.task[size::size])).astype(data.task.dtype)
     rows = pairwise([*np.searchsorted(data.task, starts).tolist(), len(data)])
     spans = zip(rows, pairwise([*starts.tolist(), tasks]), strict=True)
-    return [_Block(slice(*labels), slice(*own)) for labels, own in spans]
+    return [_Block(slice(*labels), slice(*of_tasks)) for labels, of_tasks in spans]

@@ -18,9 +18,8 @@ from jaxds._numerics.trees import Flat, map_leaves, mark_fields
 from jaxds.data import Annotations
 from jaxds.errors import InputError
 from jaxds.model.likelihood import infer, sum_by_task, tally
-from jaxds.model.params import Params
+from jaxds.model.params import Params, Weights, float_type, weigh, weigh_labels
 from jaxds.model.votes import counted_params
-from jaxds.model.weights import Weights, float_type, weigh, weigh_labels
 
 _ROUNDING = 1e-3  # allowed in a sum of probabilities
 _RULED_OUT = -1e30  # in place of the logarithm of zero
@@ -153,6 +152,14 @@ def expect(
         answers = weigh_labels(take_rows(beliefs, data.task), data, weights)
     truth = beliefs if logs.truth.ndim == 2 else beliefs.sum(axis=0)
     return likelihood.sum(), Factors(answers, truth)
+
+
+def expected_counts(
+    data: Annotations, weights: Weights, task_weights: Weights, logs: Array, prior: Array
+) -> tuple[Array, Params]:
+    """`expect` for the logarithms of confusion matrices, and a prior."""
+    value, counts = expect(Factors(logs, safe_log(prior)), data, weights, task_weights)
+    return value, Params(*counts)
 
 
 def _evidence(logs: Factors, data: Annotations, weights: Weights) -> Array:

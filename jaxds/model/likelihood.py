@@ -15,8 +15,7 @@ from jaxds._numerics.arrays import row_peaks, row_sums, safe_log, sparse_product
 from jaxds._numerics.backend import Array, ArrayLike, jit, stop_gradient, xp
 from jaxds.data import Annotations, responses
 from jaxds.errors import require_kind
-from jaxds.model.params import Params, check_shape
-from jaxds.model.weights import Weights, label_weights, weigh
+from jaxds.model.params import Params, Weights, check_shape, label_weights, weigh
 
 # Identical tasks are merged unless, among the first so many, more than this share is distinct.
 _LOOK, _DISTINCT = 2**16, 0.8
@@ -133,17 +132,6 @@ def tally(data: Annotations, beliefs: Array, weights: ArrayLike | None = None) -
     weight = label_weights(data, weights, beliefs.dtype)
     table = sparse_product(workers * classes, responses(data), data.task, weight, beliefs)
     return table.reshape(workers, classes, -1)
-
-
-def expected_counts(
-    params: Params, data: Annotations, weights: Weights = None
-) -> tuple[Array, Params]:
-    """The E-step: the log-likelihood, and answers and classes counted against the posterior.
-
-    A fit that takes many steps on the same labels uses `estimators.kernels.expectation`.
-    """
-    beliefs, likelihood = infer(params.prior, evidence(params, data, weights))
-    return likelihood.sum(), Params(tally(data, beliefs, weights), beliefs.sum(axis=0))
 
 
 def response_matrix(data: Annotations, weight: ArrayLike | None = None) -> sparse.csr_array:

@@ -5,8 +5,7 @@ from jaxds._numerics.backend import Array, ArrayLike, DTypeLike, jit, tree_map, 
 from jaxds.data import Annotations
 from jaxds.model.blocks import sum_blocks
 from jaxds.model.likelihood import sum_by_task, tally
-from jaxds.model.params import Params
-from jaxds.model.weights import Weights, float_type, weigh, weigh_labels
+from jaxds.model.params import Params, Weights, float_type, weigh, weigh_labels
 
 # Squared shares keep one stray answer in five from counting as a fifth of a task of that class,
 # which would swamp a rare class. Higher powers trust a misleading majority too much.
@@ -29,9 +28,9 @@ def weighted_means(
     data: Annotations, weights: ArrayLike | None, precision: Array, usual: Array
 ) -> Array:
     """Each class's share of a task, with a weight for each worker and class, and 1 for `usual`."""
-    said = xp.eye(len(usual), dtype=precision.dtype) * precision[:, None, :]
-    asked = xp.broadcast_to(precision[:, None, :], said.shape)
-    return (usual + sum_by_task(said, data, weights)) / (1 + sum_by_task(asked, data, weights))
+    answered = xp.eye(len(usual), dtype=precision.dtype) * precision[:, None, :]
+    asked = xp.broadcast_to(precision[:, None, :], answered.shape)
+    return (usual + sum_by_task(answered, data, weights)) / (1 + sum_by_task(asked, data, weights))
 
 
 def count_votes(data: Annotations, weights: ArrayLike | None, dtype: DTypeLike) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from jaxds._numerics.arrays import add_rows
 from jaxds._numerics.backend import Array, jit, load_jax, on_jax, while_loop, xp
 from jaxds.data import Annotations, responses
-from jaxds.model.weights import Weights, weigh, weigh_labels
+from jaxds.model.params import Weights, weigh, weigh_labels
 
 _TABLE = 2**26  # cells, of 16 bytes each
 _DEEPEST = 256  # labels of a task, and so steps

@@ -25,25 +25,22 @@ from jaxds._numerics.backend import (
 )
 from jaxds.data import Annotations, responses
 from jaxds.errors import require_kind
-from jaxds.model.params import Params, implied_pairs
+from jaxds.model.params import Params, float_type, implied_pairs, weigh, weigh_labels
 from jaxds.model.votes import tally_votes
-from jaxds.model.weights import float_type, weigh, weigh_labels
 from jaxds.moments.cells import (
     Cells,
+    all_cells,
     cells_of,
+    check_dense,
+    check_dense_count,
     check_size,
     check_tables,
     count_pairs,
+    implied_votes,
+    in_all_cells,
     list_pairs,
     merge,
     number_columns,
-)
-from jaxds.moments.dense import (
-    all_cells,
-    check_dense,
-    check_dense_count,
-    implied_votes,
-    in_all_cells,
     symmetric,
     table_index,
 )
@@ -167,12 +164,12 @@ class Moments(NamedTuple):
             return self.table(partner, worker).T
         classes = self.shape[1]
         a, b, i, j = table_index(self.cells, classes)
-        own = (a == worker) & (b == partner)
-        if is_traced(own, self.counts):
+        of_pair = (a == worker) & (b == partner)
+        if is_traced(of_pair, self.counts):
             zeros = xp.zeros((classes, classes), self.counts.dtype)
-            return zeros.at[i, j].add(xp.where(own, self.counts, 0))
+            return zeros.at[i, j].add(xp.where(of_pair, self.counts, 0))
         table = np.zeros((classes, classes), self.counts.dtype)
-        table[i[own], j[own]] = np.asarray(self.counts)[own]
+        table[i[of_pair], j[of_pair]] = np.asarray(self.counts)[of_pair]
         return table  # type: ignore[return-value]
 
     def observed_tables(self) -> tuple[Array, Array, Array]:

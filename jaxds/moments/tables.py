@@ -39,10 +39,10 @@ def centred_product(moments: Moments, table: Array) -> Callable[[Array], Array]:
     def product(vectors: Array) -> Array:
         rows = vectors.reshape(workers * classes, -1)
         total = xp.zeros_like(rows)
-        for own, partner in (ends, ends[::-1]):
+        for worker, partner in (ends, ends[::-1]):
             means = sparse_product(tables, table, partner, shares, rows)
             centred = take_rows(rows, partner) - take_rows(means, table)
-            total = add_rows(total, own, counts[:, None] * centred)
+            total = add_rows(total, worker, counts[:, None] * centred)
         return total.reshape(vectors.shape)
 
     return product

@@ -46,8 +46,8 @@ class Pooled(NamedTuple):
         return cls(means, xp.asarray(_USUAL), xp.zeros_like(counts), xp.asarray(group), expected)
 
     def confusion(self) -> Array:
-        own = xp.exp(self.log_spread) * self.deviations
-        return special.softmax(self.means[self.group] + own, axis=1)
+        deviations = xp.exp(self.log_spread) * self.deviations
+        return special.softmax(self.means[self.group] + deviations, axis=1)
 
     def log_prior(self) -> Array:
         diagonal = 1 + xp.exp(2 * self.log_spread) * self.expected

@@ -16,8 +16,8 @@ from jaxds._numerics.arrays import safe_log
 from jaxds._numerics.backend import Array, special, xp
 from jaxds.data import Annotations
 from jaxds.model.likelihood import sum_by_task
+from jaxds.model.params import Weights
 from jaxds.model.votes import vote
-from jaxds.model.weights import Weights
 from jaxds.parts.common import declare
 
 

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from jaxds import phrases
 from jaxds.analysis import explanation
 from jaxds.checks.scores import Scores
 from jaxds.errors import InputError
+from jaxds.errors import show as quote
 from jaxds.io.files import write_file
 from jaxds.io.read import match_names
 from jaxds.io.read.options import as_list
-from jaxds.report import headlines, plots, queue, why
+from jaxds.report import headlines, plots, queue, tables
 from jaxds.report.catalogue import Catalogue
-from jaxds.report.frames import as_polars
 from jaxds.report.page import render
+from jaxds.report.tables import as_polars
 
 __all__ = ["Report"]
 
@@ -37,17 +37,19 @@ class Report(Catalogue):
         """As `result.explain`."""
         at = _find(task, self.data.tasks, "task")
         rival = None if against is None else np.array([_find(against, self.data.classes, "class")])
-        found = explanation.explain(self.result, np.array([at]), rival)
+        explained = explanation.explain(self.result, np.array([at]), rival)
         if full:
-            return as_polars(why.terms_table(self.result, at, found), self.data)
-        return as_polars(why.strongest_first(why.answers_table(self.result, found)), self.data)
+            return as_polars(tables.terms_table(self.result, at, explained), self.data)
+        return as_polars(
+            tables.strongest_first(tables.answers_table(self.result, explained)), self.data
+        )
 
     def answers(self, rows: np.ndarray) -> pl.DataFrame:
         """Some labels of the data with their weights, the strongest support first."""
         rows = np.arange(len(self.data))[rows]
-        found = explanation.explain(self.result, np.unique(self.data.task[rows]))
-        table = why.answers_table(self.result, found)
-        return why.strongest_first(table[np.searchsorted(found.rows, rows)])
+        explained = explanation.explain(self.result, np.unique(self.data.task[rows]))
+        table = tables.answers_table(self.result, explained)
+        return tables.strongest_first(table[np.searchsorted(explained.rows, rows)])
 
     def queue(self, budget: int, *, cap: int | None = None) -> pl.DataFrame:
         """The labels to buy next: a task and a worker each. A null worker is someone new.
@@ -119,5 +121,5 @@ class Report(Catalogue):
 
 def _find(name: Hashable, names: Any, kind: str) -> int:
     if (at := int(match_names([name], names, labels=kind == "class")[0])) < 0:
-        raise InputError(f"there is no {kind} {phrases.show(name)} in the data")
+        raise InputError(f"there is no {kind} {quote(name)} in the data")
     return at

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from jaxds.errors import InputError
+from jaxds.errors import SHOWN_NAMES, InputError, join, show
 from jaxds.fitting.record import CONSTANT, COPIER, FLAGS, FLIPPER, OTHER_CAMP, UNINFORMATIVE
-from jaxds.phrases import SHOWN_NAMES, join, show
 from jaxds.report import ratings
 from jaxds.report.findings import Findings
 
@@ -19,26 +18,26 @@ _CHANGE_COLUMNS = {"worker": pl.String, "change": pl.String, "flags": pl.String,
 _CHANGE_COLUMNS |= {"accuracy_before": pl.Float64, "accuracy_now": pl.Float64}
 
 
-def actions_table(found: Findings) -> pl.DataFrame:
+def actions_table(report: Findings) -> pl.DataFrame:
     """One row for each worker who needs something done: the gravest, then the busiest, first."""
     advice = sorted(
-        _advice(found), key=lambda row: (ACTIONS.index(row[1]), -found.load[row[0]], row[0])
+        _advice(report), key=lambda row: (ACTIONS.index(row[1]), -report.load[row[0]], row[0])
     )
     merged: dict[int, tuple[str, list[str]]] = {}
     for worker, action, why in advice:
         merged.setdefault(worker, (action, []))[1].append(why)
     rows = [
-        (str(found.data.workers[worker]), action, int(found.load[worker]), " ".join(why))
+        (str(report.data.workers[worker]), action, int(report.load[worker]), " ".join(why))
         for worker, (action, why) in merged.items()
     ]
     return pl.DataFrame(rows, _ACTION_COLUMNS, orient="row")
 
 
-def changes_table(found: Findings) -> pl.DataFrame:
+def changes_table(report: Findings) -> pl.DataFrame:
     """One row for each way in which a worker differs from the history."""
-    if (past := found.judged.past) is None:
+    if (past := report.judged.past) is None:
         raise InputError("this table compares with an earlier fit: fit with history= (--history)")
-    counts, flags = past.before.counts, past.new_flags(found.flags)
+    counts, flags = past.before.counts, past.new_flags(report.flags)
     labels = counts.sum(axis=(1, 2))
     before = counts.trace(axis1=1, axis2=2) / np.where(labels > 0, labels, np.nan)
     kinds = {
@@ -46,13 +45,13 @@ def changes_table(found: Findings) -> pl.DataFrame:
         "new flag": flags.any(axis=1),
         "new worker": past.new_workers,
     }
-    names, now = np.array(list(FLAGS)), found.accuracy.estimate
+    names, now = np.array(list(FLAGS)), report.accuracy.estimate
     rows = [
         (
-            str(found.data.workers[at]),
+            str(report.data.workers[at]),
             kind,
             "; ".join(names[flags[at]]) or None,
-            *(x[at].item() for x in (found.load, before, now)),
+            *(x[at].item() for x in (report.load, before, now)),
         )
         for kind, mask in kinds.items()
         for at in np.flatnonzero(mask).tolist()
@@ -60,60 +59,60 @@ def changes_table(found: Findings) -> pl.DataFrame:
     return pl.DataFrame(rows, _CHANGE_COLUMNS, orient="row").fill_nan(None)
 
 
-def _advice(found: Findings) -> Iterator[tuple[int, str, str]]:
-    data, flags = found.data, found.flags
-    said = np.zeros(len(flags), int)
-    said[found.answered.worker] = found.answered.answer
+def _advice(report: Findings) -> Iterator[tuple[int, str, str]]:
+    data, flags = report.data, report.flags
+    constant_answer = np.zeros(len(flags), int)
+    constant_answer[report.answered.worker] = report.answered.answer
     for at in _where(flags[:, CONSTANT]):
-        yield at, _STOP, f"Answers {show(data.classes[said[at]])} whatever the task."
+        yield at, _STOP, f"Answers {show(data.classes[constant_answer[at]])} whatever the task."
     for at in _where(flags[:, UNINFORMATIVE]):
         yield at, _STOP, "The answers say next to nothing about the true class."
     for at in _where(flags[:, FLIPPER]):
-        mistake = _commonest_mistake(found, at)
+        mistake = _commonest_mistake(report, at)
         yield at, _RETRAIN, f"Worse than chance, as if some classes were swapped. {mistake}"
     explained = flags[:, [CONSTANT, UNINFORMATIVE, FLIPPER, OTHER_CAMP]].sum(axis=1)
-    poor = [] if data.scale else list(_inaccurate(found))
-    poor += ratings.advice(data, found.raters) if found.raters else []
+    poor = [] if data.scale else list(_inaccurate(report))
+    poor += ratings.advice(data, report.raters) if report.raters else []
     yield from (row for row in poor if not explained[row[0]])
     for at in _where(flags[:, OTHER_CAMP]):
         why = "Agrees with a group that the others do not. Known answers would tell who is right."
         yield at, _CHECK, why
     for at in _where(flags[:, COPIER]):
-        group = _where(found.copies.group == found.copies.group[at])
+        group = _where(report.copies.group == report.copies.group[at])
         # Whole names, as those that start alike would look the same if they were cut.
         partners = [repr(data.workers[x]) for x in group if x != at]
         whom = join(partners[:SHOWN_NAMES], len(partners)) or "another worker in earlier labels"
         why = f"Gives nearly the same answers as {whom}. The labels cannot say who copies."
         yield at, _CHECK, why
-    if (past := found.judged.past) is not None:
+    if (past := report.judged.past) is not None:
         for at in _where(~np.isnan(past.fallen)):
             before = past.before.counts[at].trace() / past.before.counts[at].sum()
             yield (
                 at,
                 _CHECK,
-                f"Accuracy fell from {before:.0%} to {found.accuracy.estimate[at]:.0%}.",
+                f"Accuracy fell from {before:.0%} to {report.accuracy.estimate[at]:.0%}.",
             )
 
 
-def _inaccurate(found: Findings) -> Iterator[tuple[int, str, str]]:
-    accuracy = found.accuracy
+def _inaccurate(report: Findings) -> Iterator[tuple[int, str, str]]:
+    accuracy = report.accuracy
     # Known answers say nothing of a worker who met none of them, but the model does.
-    high = np.where(accuracy.high < 1, accuracy.high, found.model_intervals[0].high)
+    high = np.where(accuracy.high < 1, accuracy.high, report.model_intervals[0].high)
     order = np.argsort(accuracy.estimate)
-    middle = np.searchsorted(np.cumsum(found.load[order]), found.load.sum() / 2)
+    middle = np.searchsorted(np.cumsum(report.load[order]), report.load.sum() / 2)
     typical = float(accuracy.estimate[order[middle]])
     for at in _where(high < typical - _GAP):
         poor = f"Right {accuracy.estimate[at]:.0%} of the time, where a typical worker is at"
-        yield at, _RETRAIN, f"{poor} {typical:.0%}. {_commonest_mistake(found, at)}"
+        yield at, _RETRAIN, f"{poor} {typical:.0%}. {_commonest_mistake(report, at)}"
 
 
-def _commonest_mistake(found: Findings, worker: int) -> str:
-    confusion, prior = map(np.asarray, found.judged.params)
+def _commonest_mistake(report: Findings, worker: int) -> str:
+    confusion, prior = map(np.asarray, report.judged.params)
     mistakes = confusion[worker] * prior * (1 - np.eye(len(prior)))
     answer, truth = divmod(int(mistakes.argmax()), len(prior))
     return (
-        f"The commonest mistake is to answer {show(found.data.classes[answer])} when the truth is "
-        f"{show(found.data.classes[truth])}."
+        f"The commonest mistake is to answer {show(report.data.classes[answer])} when the truth is "
+        f"{show(report.data.classes[truth])}."
     )
 
 

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from jaxds.analysis.coverage import Coverage, coverage
-from jaxds.analysis.interval import Interval
-from jaxds.analysis.means import LEVEL
+from jaxds.analysis.intervals import LEVEL, Interval
 from jaxds.analysis.relabel import Requests
 from jaxds.checks.habits import are_rules
 from jaxds.data import Groups
 from jaxds.errors import InputError
+from jaxds.estimators.abstaining import Coverage, coverage
 from jaxds.fitting.record import FLAGS
 from jaxds.fitting.result import Fit
 from jaxds.report.actions import actions_table, changes_table
@@ -58,119 +57,123 @@ def further_tables(result: Fit) -> list[str]:
     return names + ["changes"] * (result.past is not None) + ["rules"] * are_rules(result.data)
 
 
-def _workers(found: Catalogue) -> pl.DataFrame:
-    accuracy, names = found.accuracy, np.array(list(FLAGS))
+def _workers(report: Catalogue) -> pl.DataFrame:
+    accuracy, names = report.accuracy, np.array(list(FLAGS))
     table = {
-        "worker": as_text(found.data.workers),
-        "labels": found.load,
+        "worker": as_text(report.data.workers),
+        "labels": report.load,
         **_with_interval("accuracy", accuracy),
-        "flags": pl.Series(["; ".join(names[row]) or None for row in found.flags], dtype=pl.String),
+        "flags": pl.Series(
+            ["; ".join(names[row]) or None for row in report.flags], dtype=pl.String
+        ),
     }
-    return with_own_columns(pl.DataFrame(table), found.judged, "worker")[found.ranking]
+    return with_own_columns(pl.DataFrame(table), report.judged, "worker")[report.ranking]
 
 
-def _classes(found: Catalogue) -> pl.DataFrame:
+def _classes(report: Catalogue) -> pl.DataFrame:
     table = {
-        "class": as_text(found.data.classes),
-        "tasks": found.totals.by_class,
-        **_with_interval("share", found.shares),
+        "class": as_text(report.data.classes),
+        "tasks": report.totals.by_class,
+        **_with_interval("share", report.shares),
     }
     return pl.DataFrame(table)
 
 
-def _groups(found: Catalogue) -> pl.DataFrame:
-    groups, classes = _given_groups(found), len(found.data.classes)
+def _groups(report: Catalogue) -> pl.DataFrame:
+    groups, classes = _given_groups(report), len(report.data.classes)
     group, name = np.divmod(np.arange(len(groups.names) * classes), classes)
     table = {
         "group": pick(groups.names, group),
         "tasks": np.bincount(groups.of_task + 1, minlength=len(groups.names) + 1)[group + 1],
-        "class": pick(found.data.classes, name),
-        **_with_interval("share", found.means(groups).interval()),
+        "class": pick(report.data.classes, name),
+        **_with_interval("share", report.means(groups).interval()),
     }
-    if found.grades is not None:
-        mean = found.means(groups, found.grades).interval()
+    if report.grades is not None:
+        mean = report.means(groups, report.grades).interval()
         table |= _with_interval("mean", Interval(*(x[group] for x in mean)))
     return pl.DataFrame(table)
 
 
-def _differences(found: Catalogue) -> pl.DataFrame:
+def _differences(report: Catalogue) -> pl.DataFrame:
     """Of the shares, or of the mean grades. The intervals hold together, by Bonferroni's rule."""
-    groups = _given_groups(found)
-    names = np.arange(len(found.data.classes)) if found.grades is None else np.array([-1])
+    groups = _given_groups(report)
+    names = np.arange(len(report.data.classes)) if report.grades is None else np.array([-1])
     first, second = np.triu_indices(len(groups.names), 1)
-    means = found.means(groups, found.grades)
+    means = report.means(groups, report.grades)
     compared = len(first) * (1 if len(names) == 2 else len(names))  # of two, one mirrors the other
     together = means.differences(first, second, 1 - (1 - LEVEL) / max(compared, 1))
     alone = means.differences(first, second)
     table = {
         "group": pick(groups.names, first.repeat(len(names))),
         "other": pick(groups.names, second.repeat(len(names))),
-        "class": pick(found.data.classes, np.tile(names, len(first))),
+        "class": pick(report.data.classes, np.tile(names, len(first))),
         **_with_interval("difference", together),
     }
     return pl.DataFrame(table | {"alone_low": alone.low.ravel(), "alone_high": alone.high.ravel()})
 
 
-def _outcomes(found: Catalogue) -> pl.DataFrame:
-    if found.gold is None:
+def _outcomes(report: Catalogue) -> pl.DataFrame:
+    if report.gold is None:
         raise InputError("corrected outcomes need known answers that were drawn at random (--gold)")
-    return outcomes_table(found.result, found.gold.outcomes(), found.grades)
+    return outcomes_table(report.result, report.gold.outcomes(), report.grades)
 
 
-def _given_groups(found: Catalogue) -> Groups:
-    if found.result.groups is None:
+def _given_groups(report: Catalogue) -> Groups:
+    if report.result.groups is None:
         raise InputError("this table compares groups of tasks: fit with by= (--by COLUMN)")
-    return found.result.groups
+    return report.result.groups
 
 
-def _with_interval(name: str, found: Interval) -> dict[str, Any]:
+def _with_interval(name: str, interval: Interval) -> dict[str, Any]:
     columns = name, f"{name}_low", f"{name}_high"
-    return {column: x.ravel() for column, x in zip(columns, found, strict=False)}
+    return {column: x.ravel() for column, x in zip(columns, interval, strict=False)}
 
 
-def _rules(found: Catalogue) -> pl.DataFrame:
-    answer, *shares = coverage(found.data)
+def _rules(report: Catalogue) -> pl.DataFrame:
+    answer, *shares = coverage(report.data)
     table = {
-        "worker": as_text(found.data.workers),
-        "class": pick(found.data.classes, answer),
+        "worker": as_text(report.data.workers),
+        "class": pick(report.data.classes, answer),
         **dict(zip(Coverage._fields[1:], shares, strict=True)),
-        **_with_interval("precision", found.accuracy),
+        **_with_interval("precision", report.accuracy),
     }
-    return pl.DataFrame(table)[found.ranking]
+    return pl.DataFrame(table)[report.ranking]
 
 
-def _labelled(found: Catalogue, tasks: np.ndarray) -> pl.DataFrame:
-    return found.table("labels").select("task", "label", "confidence")[tasks]
+def _labelled(report: Catalogue, tasks: np.ndarray) -> pl.DataFrame:
+    return report.table("labels").select("task", "label", "confidence")[tasks]
 
 
-def _disagreements(found: Catalogue) -> pl.DataFrame:
-    votes = found.votes[found.overruled]
-    return _labelled(found, found.overruled).with_columns(
-        vote=pick(found.data.classes, votes.argmax(axis=1)),
+def _disagreements(report: Catalogue) -> pl.DataFrame:
+    votes = report.votes[report.overruled]
+    return _labelled(report, report.overruled).with_columns(
+        vote=pick(report.data.classes, votes.argmax(axis=1)),
         vote_share=pl.Series(votes.max(axis=1) / votes.sum(axis=1)),
     )
 
 
-def relabel_table(found: Catalogue, rows: int | None = None) -> pl.DataFrame:
+def relabel_table(report: Catalogue, rows: int | None = None) -> pl.DataFrame:
     """It can have a row for nearly every task, of which the page and the workbook show few."""
-    requests = Requests(*(column[:rows] for column in found.requests))
-    return _labelled(found, requests.task).hstack(assignments(requests, found.data))
+    requests = Requests(*(column[:rows] for column in report.requests))
+    return _labelled(report, requests.task).hstack(assignments(requests, report.data))
 
 
-def _pairs(found: Catalogue, first: np.ndarray, second: np.ndarray, **more: object) -> pl.DataFrame:
-    names = found.data.workers
+def _pairs(
+    report: Catalogue, first: np.ndarray, second: np.ndarray, **more: object
+) -> pl.DataFrame:
+    names = report.data.workers
     return pl.DataFrame({"worker": pick(names, first), "partner": pick(names, second), **more})
 
 
-def _overlap(found: Catalogue) -> pl.DataFrame:
-    workers, shared = found.overlap
+def _overlap(report: Catalogue) -> pl.DataFrame:
+    workers, shared = report.overlap
     first, second = np.triu_indices(len(workers), 1)
-    return _pairs(found, workers[first], workers[second], shared_tasks=shared[first, second])
+    return _pairs(report, workers[first], workers[second], shared_tasks=shared[first, second])
 
 
-def _copies(found: Catalogue) -> pl.DataFrame:
-    first, second, shared, agreed, expected = found.copies[:5]
-    return _pairs(found, first, second, shared_tasks=shared, agreement=agreed, expected=expected)
+def _copies(report: Catalogue) -> pl.DataFrame:
+    first, second, shared, agreed, expected = report.copies[:5]
+    return _pairs(report, first, second, shared_tasks=shared, agreement=agreed, expected=expected)
 
 
 TABLES: dict[str, Callable[[Catalogue], pl.DataFrame]] = {

@@ -12,7 +12,7 @@ from jaxds.fitting.saved import MODEL_FILE, write_model
 from jaxds.io.files import Writer, write_json
 from jaxds.report import Report
 from jaxds.report.catalogue import relabel_table
-from jaxds.report.notebook import remarks
+from jaxds.report.page import remarks
 from jaxds.report.spreadsheet import RANKED_ROWS, as_workbook
 from jaxds.report.tables import as_text
 

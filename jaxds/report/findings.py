@@ -7,14 +7,13 @@ import numpy as np
 
 from jaxds._numerics.arrays import look_up
 from jaxds.analysis.figures import Figures
-from jaxds.analysis.interval import Interval
+from jaxds.analysis.intervals import Interval
 from jaxds.analysis.own_columns import raters_of
 from jaxds.analysis.raters import RaterFigures
 from jaxds.analysis.relabel import Requests, Team, worth_relabelling
 from jaxds.analysis.reliability import agreement_measures
 from jaxds.checks.agreement import Agreement, agreement, shared_tasks, vote_counts
-from jaxds.checks.copies import Copies
-from jaxds.checks.dependence import Dependence, dependent_pairs
+from jaxds.checks.dependence import Copies, Dependence, dependent_pairs
 from jaxds.checks.scores import leaders
 from jaxds.data import SOFT, Annotations, responses, take_labels
 from jaxds.fitting.record import CONSTANT, FLIPPER, UNINFORMATIVE

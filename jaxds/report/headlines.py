@@ -7,8 +7,8 @@ import numpy as np
 from jaxds.analysis.reliability import describe_agreement
 from jaxds.checks.sampling import sample
 from jaxds.checks.scores import Scores
+from jaxds.errors import SHOWN_NAMES, count, points, show
 from jaxds.fitting.record import FLAGS
-from jaxds.phrases import SHOWN_NAMES, count, points, show
 from jaxds.report import ratings
 from jaxds.report.catalogue import Catalogue
 from jaxds.report.findings import SURE

@@ -9,19 +9,17 @@ import numpy as np
 import polars as pl
 
 from jaxds._numerics.backend import on_numpy
-from jaxds.analysis.means import Grouping, plain_means
+from jaxds.analysis.intervals import Grouping, plain_means
 from jaxds.analysis.reliability import agreement_measures, describe_agreement
 from jaxds.checks.judges import FOLDS, MIN_TASKS, alternative_annotator_test, beats, best_panels
 from jaxds.data import Annotations
-from jaxds.errors import InputError, require_memory, warn
-from jaxds.fitting.groups import find_clusters
+from jaxds.errors import InputError, count, listing, require_memory, show, unknown_choice, warn
+from jaxds.fitting.result import find_clusters
 from jaxds.io.read import in_order, match_names, read, read_unrounded
 from jaxds.io.read.columns import ROLES
 from jaxds.io.read.people import of_workers, side_by_side
 from jaxds.io.read.ratings import as_numbers
-from jaxds.phrases import count, listing, show, unknown_choice
-from jaxds.report.frames import as_pandas
-from jaxds.report.tables import agreement_table, as_text
+from jaxds.report.tables import agreement_table, as_pandas, as_text
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from jaxds.data import Names
-from jaxds.report.frames import optional
+from jaxds.report.tables import optional
 
 _BLUE, _ORANGE = "#2563a8", "#c2570c"
 _NAMED = 40  # ticks on an axis; more would overprint

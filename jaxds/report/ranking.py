@@ -12,14 +12,13 @@ from scipy.special import expit
 
 from jaxds._numerics.backend import on_numpy
 from jaxds.analysis.ranks import ENOUGH_CLUSTERS, MAX_ITEMS, rank_intervals
-from jaxds.errors import warn
+from jaxds.errors import SHOWN_NAMES, count, join, listing, show, warn
 from jaxds.estimators.ranking import Fitted, fit_preferences
 from jaxds.io.read.comparisons import Compared, read_comparisons
 from jaxds.io.read.names import match_names
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.sides import Said
 from jaxds.model.comparisons import Comparisons, Preferences
-from jaxds.phrases import SHOWN_NAMES, count, join, listing, show
 from jaxds.report.ranking_picture import draw_ranking
 from jaxds.report.tables import as_text
 

@@ -7,9 +7,9 @@ import numpy as np
 from jaxds.analysis.own_columns import expected_ratings
 from jaxds.analysis.raters import RaterFigures
 from jaxds.data import Annotations
+from jaxds.errors import points
 from jaxds.fitting.result import Fit
 from jaxds.io.read.ratings import as_numbers
-from jaxds.phrases import points
 
 SPREADS = 2  # a task's interval reaches so many to either side
 # What a rater's whole interval must pass: the bias, in standard deviations of all ratings; the

@@ -8,8 +8,8 @@ from typing import Any
 
 import polars as pl
 
+from jaxds.errors import join, show
 from jaxds.io.files import Writer
-from jaxds.phrases import join, show
 
 SHEETS = (
     "labels",

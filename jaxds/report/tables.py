@@ -2,17 +2,27 @@
 
 import io
 from collections.abc import Iterable, Mapping
+from importlib import import_module
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from jaxds.analysis.interval import Interval
+from jaxds.analysis.explanation import SHARE, Explanation
+from jaxds.analysis.intervals import Interval
 from jaxds.analysis.own_columns import own_columns
 from jaxds.data import Annotations, Names, PackedNames, take_names
 from jaxds.fitting.costs import cheapest
 from jaxds.fitting.result import Fit
 from jaxds.io.read.columns import usual
 from jaxds.io.read.names import CHANGED, FORMULA, column_key
+
+_NAME_COLUMNS = {
+    "tasks": ("task",),
+    "workers": ("worker", "partner", "alternative"),
+    "classes": ("label", "truth", "answer", "vote", "class", "rival", "least_cost_label"),
+}
 
 
 def labels_table(result: Fit) -> pl.DataFrame:
@@ -163,3 +173,79 @@ def pick(names: Names, positions: np.ndarray) -> pl.Series:
 
 def _by_class(classes: Names, table: np.ndarray) -> dict[str, np.ndarray]:
     return {f"p_{name}": column for name, column in zip(classes, table.T, strict=True)}
+
+
+def answers_table(result: Fit, explained: Explanation) -> pl.DataFrame:
+    """One row an answer. A task's weights and its `other_terms` add up to its `total`."""
+    data, rows = result.data, explained.rows
+    table = {
+        "worker": pick(data.workers, data.worker[rows]),
+        "answer": pick(data.classes, data.answer[rows]),
+        "weight": explained.weights,
+        "label": pick(data.classes, result.positions[data.task[rows]]),
+        "rival": pick(data.classes, explained.rival[explained.task]),
+        "other_terms": np.sum(list(explained.terms.values()), axis=0)[explained.task],
+        "total": explained.total[explained.task],
+    }
+    return pl.DataFrame(table)
+
+
+def strongest_first(answers: pl.DataFrame) -> pl.DataFrame:
+    """Answers by their support for the label."""
+    return answers.sort("weight", descending=True, maintain_order=True)
+
+
+def terms_table(result: Fit, task: int, explained: Explanation) -> pl.DataFrame:
+    """One row for each term of one task, in the order in which the method adds them."""
+    terms = {name: x[0] for name, x in explained.terms.items() if x[0] or name == SHARE}
+    others = pl.DataFrame({"term": list(terms), "weight": np.array(list(terms.values()))})
+    answers = strongest_first(answers_table(result, explained)).with_columns(term=pl.lit("answer"))
+    table = pl.concat([others[:1], answers, others[1:]], how="diagonal")
+    label, rival = pick(result.data.classes, np.array([result.positions[task], explained.rival[0]]))
+    return table.select("term", "worker", "answer", "weight").with_columns(
+        label=pl.lit(label, pl.String), rival=pl.lit(rival), total=pl.lit(float(explained.total[0]))
+    )
+
+
+def as_polars(table: pl.DataFrame, data: Annotations) -> pl.DataFrame:
+    """Names of mixed types stay text, because a Polars column has one type."""
+    for column, names in _typed_columns(table, data).items():
+        if len(set(map(type, names))) > 1 or isinstance(names[0], tuple):
+            continue
+        try:
+            values = pl.Series(list(names))
+        except (OverflowError, TypeError):  # such as an id of more digits than any integer type
+            continue
+        if values.dtype != pl.Object:
+            table = table.with_columns(pl.col(column).replace_strict(as_text(names), values))
+    return table
+
+
+def as_pandas(table: pl.DataFrame, data: Annotations) -> Any:
+    """This goes through NumPy, so that it needs no PyArrow."""
+    pd = optional("pandas", "to_pandas")
+    columns: dict[str, Any] = {column.name: column.to_numpy(writable=True) for column in table}
+    for column, names in _typed_columns(table, data).items():
+        by_text = {str(name): name for name in names}
+        values = pd.Series(list(map(by_text.get, table[column])), dtype=object)
+        columns[column] = values if table[column].has_nulls() else values.infer_objects()
+    return pd.DataFrame(columns)
+
+
+def optional(module: str, purpose: str) -> ModuleType:
+    """Import a library that jaxds does not install by itself."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        raise ImportError(f"{purpose} needs {package}: pip install {package}") from error
+
+
+def _typed_columns(table: pl.DataFrame, data: Annotations) -> dict[str, Names]:
+    """The columns whose names are not all text, each with all the names of its kind."""
+    return {
+        column: getattr(data, kind)
+        for kind, columns in _NAME_COLUMNS.items()
+        for column in columns
+        if column in table.columns and set(map(type, getattr(data, kind))) != {str}
+    }

@@ -22,15 +22,13 @@ from jax.typing import ArrayLike
 from jaxds._numerics.arrays import smallest
 from jaxds._numerics.backend import precise
 from jaxds._numerics.trees import Flat
-from jaxds.errors import InputError
+from jaxds.errors import InputError, unknown_choice
 from jaxds.model.params import SIMPLEX, Params, check_shape, normalise, totals
-from jaxds.phrases import unknown_choice
-from jaxds.solve.descent import curvature_scale, default_tolerance, descend, find_optimiser
+from jaxds.solve.descent import curvature_scale, default_tolerance, find_optimiser, minimise_vector
 from jaxds.solve.fixed_point import interior, steps_to_record, tolerance
 from jaxds.solve.implicit import differentiate
-from jaxds.solve.loop import MAX_STEPS, Solver, Statistics, Stopping, as_solution
+from jaxds.solve.loop import MAX_STEPS, Solution, Solver, Statistics, Stopping, as_solution
 from jaxds.solve.optimisers import ROOTS, optimise
-from jaxds.solve.solution import Solution
 
 Loss = Callable[[Any], ArrayLike]
 
@@ -72,11 +70,11 @@ def minimise(
         raise InputError(
             "there is nothing to fit: the parameters are the float leaves, so write 0.0 for 0"
         )
-    found = jax.eval_shape(lambda x: jnp.asarray(loss(flat.at(x))), flat.vector)
-    if found.shape:
-        raise InputError(f"the loss must return a scalar, not an array of shape {found.shape}")
+    output = jax.eval_shape(lambda x: jnp.asarray(loss(flat.at(x))), flat.vector)
+    if output.shape:
+        raise InputError(f"the loss must return a scalar, not an array of shape {output.shape}")
     dtype, recorded = (
-        jnp.result_type(float, flat.vector, found),
+        jnp.result_type(float, flat.vector, output),
         steps_to_record(history, max_steps),
     )
     flat = Flat.of(start, dtype=dtype)
@@ -97,7 +95,7 @@ def minimise(
 def _on_tree(loss: Loss, optimiser: Any, stopping: Stopping, start: Flat) -> Solution:
     slope = jax.value_and_grad(lambda vector: loss(start.at(vector)))
     scale_at = partial(curvature_scale, lambda vector: slope(vector)[1])
-    return descend(slope, scale_at, start, stopping, optimiser)
+    return minimise_vector(slope, scale_at, start, stopping, optimiser)
 
 
 def _on_simplices(loss: Loss, solver: Solver, stopping: Stopping, start: Params) -> Solution:
@@ -113,10 +111,10 @@ def _on_simplices(loss: Loss, solver: Solver, stopping: Stopping, start: Params)
         return -(value + offset), counts
 
     frozen: Statistics = lambda params: jax.lax.stop_gradient(statistics(params))  # noqa: E731
-    found, history = solver(frozen, start, stopping)
-    params = differentiate(statistics, found.params, found.counts, singular=True)
+    last, history = solver(frozen, start, stopping)
+    params = differentiate(statistics, last.params, last.counts, singular=True)
     history = history and history._replace(objective=history.objective - offset)
-    return as_solution((found, history), params, stopping)
+    return as_solution((last, history), params, stopping)
 
 
 def _slope(loss: Loss, params: Params) -> tuple[Array, Params]:

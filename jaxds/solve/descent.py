@@ -21,8 +21,7 @@ from jaxds._numerics.backend import (
 )
 from jaxds._numerics.trees import Flat
 from jaxds.errors import InputError
-from jaxds.solve.loop import Outcome, Stopping, as_solution, begin
-from jaxds.solve.solution import Solution
+from jaxds.solve.loop import Outcome, Solution, Stopping, as_solution, begin
 
 Slope = Callable[[Array], tuple[Array, Array]]  # from a vector to the loss and its gradient
 
@@ -65,7 +64,7 @@ def curvature_scale(gradient: Callable[[Array], Array], point: Array) -> Array:
     return xp.exp2(xp.round(xp.log2(scale)))
 
 
-def descend(
+def minimise_vector(
     slope: Slope,
     scale_at: Callable[[Array], Array],
     start: Flat,
@@ -95,24 +94,24 @@ def descend(
         until = stopping._replace(residual=lambda _, grad: xp.abs(grad / widest**2).max(initial=0))
         if optimiser is not None:
             free = start.parameters_at(point)
-            found = follow(optimiser, lambda x: loss(start.vector_of(x)), free, so_far, until)
-            return found, widest, limit + stopping.max_steps + 1
+            last = follow(optimiser, lambda x: loss(start.vector_of(x)), free, so_far, until)
+            return last, widest, limit + stopping.max_steps + 1
         limit = 2 * limit + _FIRST_STAGE
         until = until._replace(max_steps=xp.minimum(limit, stopping.max_steps))
         lbfgs = optax.lbfgs(memory_size=_MEMORY)
         return follow(lbfgs, lambda x: loss(x / scale), point * scale, so_far, until), widest, limit
 
     def unfinished(carry: tuple[Outcome, Array, Array]) -> Array:
-        (found, _), _, limit = carry
-        return (found.steps == limit) & (found.residual > stopping.tol)
+        (last, _), _, limit = carry
+        return (last.steps == limit) & (last.residual > stopping.tol)
 
     first = begin(start.vector, stopping), xp.zeros_like(start.vector), xp.asarray(0)
     outcome, scale, _ = while_loop(unfinished, stage, first)
-    found = differentiate_minimum(lambda x: slope(x)[1], outcome[0].params, scale)
-    return as_solution(outcome, found, stopping)
+    last = differentiate_minimum(lambda x: slope(x)[1], outcome[0].params, scale)
+    return as_solution(outcome, last, stopping)
 
 
-def descend_in_numpy(
+def scipy_lbfgs(
     slope: Callable[[Any], tuple[Any, Any]],
     start: Any,
     stopping: Stopping,
@@ -128,11 +127,11 @@ def descend_in_numpy(
 
     limits = {"maxiter": stopping.max_steps, "ftol": 0, "gtol": stopping.tol * np.min(scale)}
     bounds = Bounds(within[0] * scale, within[1] * scale)
-    found = minimize(scaled, start * scale, jac=True, bounds=bounds, options=limits)
-    gradient = np.abs(np.clip(found.x - found.jac, bounds.lb, bounds.ub) - found.x)
+    result = minimize(scaled, start * scale, jac=True, bounds=bounds, options=limits)
+    gradient = np.abs(np.clip(result.x - result.jac, bounds.lb, bounds.ub) - result.x)
     residual = np.max(gradient / scale)
     # SciPy also stops when its line search fails. That is convergence only where the gain that the
     # gradient promises is lost in rounding. Both comparisons are false for a NaN.
-    at_rounding = found.status != 1 and gradient.max() ** 2 <= _ROUNDING * (1 + abs(found.fun))
-    converged = np.isfinite(found.fun) and (residual <= stopping.tol or at_rounding)
-    return Solution(found.x / scale, converged, found.nit, residual)
+    at_rounding = result.status != 1 and gradient.max() ** 2 <= _ROUNDING * (1 + abs(result.fun))
+    converged = np.isfinite(result.fun) and (residual <= stopping.tol or at_rounding)
+    return Solution(result.x / scale, converged, result.nit, residual)

@@ -4,6 +4,8 @@ A fit supplies `statistics(params)`, which returns the value of its objective an
 counts: for each parameter, the parameter times the objective's gradient in it. In EM that is the
 number of labels that the parameter accounts for. Normalising the expected counts is the
 multiplicative update, and every solver stops where that update no longer moves.
+
+The solutions hold the vector of the parameters, which `Flat.at` turns back into a tree.
 """
 
 from collections.abc import Callable
@@ -21,10 +23,21 @@ from jaxds._numerics.backend import (
     with_derivative,
     xp,
 )
+from jaxds._numerics.trees import Flat
 from jaxds.errors import InputError
 from jaxds.model.params import Params, normalise
-from jaxds.solve.loop import Solver, Statistics, Stopping, as_solution, distance
-from jaxds.solve.solution import History, Solution
+from jaxds.solve.anderson import Coordinates, accelerate
+from jaxds.solve.loop import (
+    History,
+    Solution,
+    Solver,
+    Statistics,
+    Stopping,
+    as_solution,
+    begin,
+    distance,
+    iterate,
+)
 
 # A multiplicative update cannot leave zero, so a start is moved this far inside the simplex.
 _START_FLOOR = 1e-6
@@ -42,14 +55,14 @@ def solve(
     frozen: Statistics = lambda params: stop_gradient(statistics(params))  # noqa: E731
     stopping = Stopping(tolerance(tol, start), max_steps, recorded)
     outcome = solver(frozen, interior(stop_gradient(start)), stopping)
-    found = outcome[0]
+    last = outcome[0]
 
     def implicit_derivative(params: Params) -> Params:
         from jaxds.solve.implicit import differentiate  # it imports JAX
 
-        return differentiate(statistics, params, found.counts)
+        return differentiate(statistics, params, last.counts)
 
-    return as_solution(outcome, with_derivative(found.params, implicit_derivative), stopping)
+    return as_solution(outcome, with_derivative(last.params, implicit_derivative), stopping)
 
 
 def unrolled(
@@ -126,3 +139,48 @@ def tolerance(tol: ArrayLike | None, like: Params) -> ArrayLike:
 def interior(params: Params, floor: float = _START_FLOOR) -> Params:
     """Lift entries at zero into the simplex."""
     return normalise(tree_map(partial(xp.maximum, floor), params))
+
+
+def accelerated_em(
+    update: Callable[[Any], tuple[Array, Any]], start: Flat, stopping: Stopping
+) -> Solution:
+    """For an update that also returns an objective, which it raises. That allows extrapolation."""
+
+    def step(vector: Array) -> tuple[Array, Array, Array]:
+        value, successor = update(start.at(vector))
+        moved = start.vector_of(successor)
+        return stop_gradient((value, moved, moved))
+
+    stopping = stopping._replace(residual=largest_change)
+    outcome = accelerate(step, stop_gradient(start.vector), stopping, Coordinates())
+    optimum = _with_derivative(lambda tree: update(tree)[1], start, outcome[0].params)
+    return as_solution(outcome, optimum, stopping)
+
+
+def iterate_update(update: Callable[[Any], Any], start: Flat, stopping: Stopping) -> Solution:
+    """For any update. The residual of `stopping` compares a tree with the one before it."""
+
+    def advance(vector: Array) -> tuple[Array, Array, Array, Array]:
+        moved = stop_gradient(start.vector_of(update(start.at(vector))))
+        return moved, moved, vector, xp.zeros((), vector.dtype)
+
+    def residual(new: Array, old: Array) -> Array:
+        return stop_gradient(stopping.residual(start.at(new), start.at(old)))
+
+    first = stop_gradient(start.vector)
+    outcome = iterate(advance, first, begin(first, stopping), stopping._replace(residual=residual))
+    return as_solution(outcome, _with_derivative(update, start, outcome[0].params), stopping)
+
+
+def largest_change(new: Array, old: Array) -> Array:
+    """A residual."""
+    return xp.abs(new - old).max(initial=0)
+
+
+def _with_derivative(update: Callable[[Any], Any], start: Flat, point: Array) -> Array:
+    def attach(point: Array) -> Array:
+        from jaxds.solve.implicit import differentiate_fixed_point  # it imports JAX
+
+        return differentiate_fixed_point(lambda x: start.vector_of(update(start.at(x))), point)
+
+    return with_derivative(point, attach)

@@ -22,9 +22,9 @@ _MAX_STEPS, _ATTEMPTS, _RESTART = 2000, 8, 50
 
 
 def differentiate(
-    statistics: Statistics, found: Params, counts: Params, singular: bool = False
+    statistics: Statistics, params: Params, counts: Params, singular: bool = False
 ) -> Params:
-    """Return `found`, with the derivative that keeps it a fixed point of the update.
+    """Return `params`, with the derivative that keeps it a fixed point of the update.
 
     With J the update's Jacobian, I - J is the objective's Hessian on the simplex divided by
     counts / params². Rescaled by the root of that it is symmetric, with eigenvalues in (0, 1] at
@@ -33,8 +33,8 @@ def differentiate(
     If the Hessian may be `singular`, the system is solved by least squares. That gives the
     derivative of the nearest optimum.
     """
-    point, unflatten = ravel_pytree(found)
-    variance = ravel_pytree(jax.tree.map(jnp.divide, found, totals(counts)))[0]
+    point, unflatten = ravel_pytree(params)
+    variance = ravel_pytree(jax.tree.map(jnp.divide, params, totals(counts)))[0]
     scale = jnp.sqrt(jnp.maximum(variance, smallest(variance)))
 
     def residual(point: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The iteration loop and its stopping rule."""
+"""The iteration loop, its stopping rule and what it returns."""
 
 from collections.abc import Callable
 from functools import partial
@@ -16,11 +16,27 @@ from jaxds._numerics.backend import (
 )
 from jaxds._numerics.trees import leaves
 from jaxds.model.params import Params, normalise
-from jaxds.solve.solution import History, Solution
 
 State = TypeVar("State")
 Statistics = Callable[[Params], tuple[Array, Params]]
 MAX_STEPS = 5000
+
+
+class History(NamedTuple):
+    """One entry a step. After the last step its entry is repeated, up to `max_steps` entries."""
+
+    objective: Array  # what the fit minimises
+    residual: Array
+
+
+class Solution(NamedTuple):
+    """Where an iterative fit stopped."""
+
+    params: Any  # `Params`, or whatever else the fit was started at
+    converged: Array  # whether the residual met the tolerance
+    steps: Array
+    residual: Array  # how far one more plain step would move the parameters
+    history: History | None = None  # of a fit with `history=True`
 
 
 def distance(params: Params, counts: Params) -> Array:
@@ -88,16 +104,16 @@ def iterate(
     def entry(point: Iterate) -> History:
         return History(-point.value, point.residual)
 
-    *_, found, history = while_loop(unfinished, step, (state, xp.asarray(True), *so_far))
-    taken = xp.arange(stopping.recorded) < found.steps
-    return found, history and tree_map(partial(xp.where, taken), history, entry(found))
+    *_, final, history = while_loop(unfinished, step, (state, xp.asarray(True), *so_far))
+    taken = xp.arange(stopping.recorded) < final.steps
+    return final, history and tree_map(partial(xp.where, taken), history, entry(final))
 
 
 def as_solution(outcome: Outcome, params: Any, stopping: Stopping) -> Solution:
     """How the loop ended, with `params` for the point that it found."""
-    found, history = outcome
-    converged = found.residual <= stopping.tol
-    return Solution(params, converged, found.steps, found.residual, history)
+    last, history = outcome
+    converged = last.residual <= stopping.tol
+    return Solution(params, converged, last.steps, last.residual, history)
 
 
 def loss(statistics: Statistics, logs: Params) -> tuple[Array, tuple[Array, Params]]:

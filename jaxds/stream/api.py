@@ -1,27 +1,31 @@
-"""`jaxds.fit_stream`: take labels through all stages, and say what a user should know."""
+"""`jaxds.fit_stream`: take labels through all stages, and write the results."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from jaxds._numerics.backend import on_numpy
-from jaxds._numerics.memory import release_memory
-from jaxds.api.result import Model, Result
+from jaxds._numerics.machine import release_memory
+from jaxds.api import Model, Result
+from jaxds.checks.agreement import Agreement
+from jaxds.checks.scores import Scores
 from jaxds.data import Names
-from jaxds.errors import InputError, warn
-from jaxds.fitting.checking import checked_fit, describe_counting, with_findings
+from jaxds.errors import SHOWN_NAMES, InputError, count, describe_sizes, listing, show, warn
 from jaxds.fitting.methods import Method
-from jaxds.fitting.own import as_method
-from jaxds.io.files import OutputFolder, nearest_existing
+from jaxds.fitting.options import as_method
+from jaxds.fitting.running import describe_counting, with_findings
+from jaxds.fitting.workflow import checked_fit
+from jaxds.io.files import OutputFolder, Writer, nearest_existing
 from jaxds.io.paths import expand
 from jaxds.io.read import make_options, match_names
 from jaxds.io.read.files import opening
@@ -29,20 +33,90 @@ from jaxds.io.read.gold import Gold, gold_without_tasks, read_named_gold
 from jaxds.io.read.options import Options
 from jaxds.io.scratch import scratch_folder
 from jaxds.model.crowd import Crowd
-from jaxds.phrases import SHOWN_NAMES, count, listing, show
+from jaxds.report.files import FILES, fit_files
+from jaxds.report.spreadsheet import SHEETS, sheet_left_out
 from jaxds.report.tables import formula_names
 from jaxds.stream.blocks import CannotStream
 from jaxds.stream.counts import Counts
-from jaxds.stream.fitting import OPTIONS, check_options
-from jaxds.stream.flags import judge
 from jaxds.stream.labels import Labels, label
 from jaxds.stream.partition import Partition
 from jaxds.stream.partitions import Partitions, partition
-from jaxds.stream.report import StreamReport
-from jaxds.stream.result import Finished, StreamResult, file_names, save
+from jaxds.stream.report import StreamReport, judge
 from jaxds.stream.runner import Runner, local
-from jaxds.stream.sources import is_dask_frame, open_files, open_frame
-from jaxds.stream.spill import spilling, store
+from jaxds.stream.sources import OPTIONS, check_options, is_dask_frame, open_files, open_frame
+from jaxds.stream.spill import discard, spilling, store
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StreamResult:
+    """What `jaxds.fit_stream` returns. Each task's label is in the files."""
+
+    model: Model
+    counts: Counts | None  # of all tasks, where the method counted pairs
+    labels: int
+    tasks: int
+    steps: int
+    agreement: Agreement  # in a sample of the tasks
+    scores: Scores | None
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+    sample: Result  # the fit on some of the tasks, all known ones among them
+
+    def describe(self) -> str:
+        """The sizes, in words."""
+        model = self.model
+        return describe_sizes(self.labels, self.tasks, len(model.workers), len(model.classes))
+
+    def __repr__(self) -> str:
+        return f"StreamResult({self.model.method!r}, {self.describe()})"
+
+
+class Finished(NamedTuple):
+    """A fit whose temporary files still exist."""
+
+    result: StreamResult
+    labels: Labels
+    report: StreamReport
+
+
+def file_names(parquet: bool) -> tuple[str, ...]:
+    """What `save` writes."""
+    labels = "labels.parquet/" if parquet else "labels.csv"
+    return labels, "workers.csv", "confusion.csv", *FILES
+
+
+def save(done: Finished, out: OutputFolder, parquet: bool) -> list[str]:
+    """Write all files or none. Return notes on what they leave out."""
+    result, labels, report = done
+    names = file_names(parquet)
+    sheets, notes = list(SHEETS), report.result.notes
+    if report.sampled:
+        sheets, notes = (
+            [x for x in SHEETS if x != "labels"],
+            (*notes, sheet_left_out("labels", names[0])),
+        )
+    facts = {"streamed": True, "tasks": result.tasks, "labels": result.labels, "notes": notes}
+    files, left_out = fit_files(report, result.scores, result.model, sheets, **facts)
+    tables: dict[str, Writer] = {
+        names[0]: partial(_write_parquet if parquet else _write_csv, labels),
+        "workers.csv": report.table("workers").write_csv,
+        "confusion.csv": report.table("confusion").write_csv,
+    }
+    out.write(tables | files)
+    return [*notes[len(result.notes) :], *left_out]
+
+
+def _write_csv(labels: Labels, path: Path) -> None:
+    with path.open("wb") as file:
+        file.writelines(labels.csv())
+
+
+def _write_parquet(labels: Labels, path: Path) -> None:
+    path.mkdir()
+    for number, part in enumerate(labels.parquet()):
+        # A copy belongs to this user, and has the permissions of the other files.
+        shutil.copyfile(part, path / f"part-{number:05}.parquet")
+        discard([part])
 
 
 @on_numpy()
@@ -193,9 +267,9 @@ def _with_gold(parts: Partitions, source: Any) -> tuple[Partitions, Gold]:
     tasks = parts.sample.data.tasks
     absent = (gold.classes >= 0) & (match_names(keys, tasks, labels=False) < 0)
     lost = list(compress(keys, absent))
-    told = (gold_without_tasks(len(lost), lost[:SHOWN_NAMES]),) if lost else ()
-    own = gold.at(match_names(tasks, keys, labels=False))
-    return parts, own._replace(warnings=told, unseen=parts.tasks - len(tasks))
+    warnings = (gold_without_tasks(len(lost), lost[:SHOWN_NAMES]),) if lost else ()
+    of_sample = gold.at(match_names(tasks, keys, labels=False))
+    return parts, of_sample._replace(warnings=warnings, unseen=parts.tasks - len(tasks))
 
 
 def _with_known(parts: Partitions, keys: Names, answers: Gold, kind: str) -> Partitions:
@@ -211,11 +285,10 @@ def _with_known(parts: Partitions, keys: Names, answers: Gold, kind: str) -> Par
             f"{listing(known['task'].head(3)) or 'no class'}, and the data has "
             f"{listing(sample.tasks[:3])}."
         )
-    pairs = zip(parts.parts, files, strict=True)
-    if kind == "truth":
-        return replace(parts, parts=[replace(part, truth_file=file) for part, file in pairs])
-    matched = [replace(part, gold_file=file) for part, file in pairs]
-    return replace(parts, parts=matched, gold_tasks=sum(tasks))
+    changes: list[Any] = [{f"{kind}_file": file} for file in files]
+    return replace(
+        parts, parts=[replace(x, **y) for x, y in zip(parts.parts, changes, strict=True)]
+    )
 
 
 def _counts(parts: Partitions) -> Counts | None:

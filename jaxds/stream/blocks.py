@@ -5,20 +5,21 @@ The columns are recognised in the first rows of each file, by the rules for a wh
 
 import os
 import re
-from collections.abc import Callable, Generator, Hashable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
-from jaxds.errors import NotApplicableError
+from jaxds.errors import InputError, NotApplicableError
 from jaxds.io.read import frames
 from jaxds.io.read.advice import Adviser, Unclear
 from jaxds.io.read.build import build
 from jaxds.io.read.delimited import find_separator, read_delimited, read_rows, whole_rows
-from jaxds.io.read.files import opening, reading_parquet, scan_parquet
+from jaxds.io.read.files import damaged, open_packed, opening, reading_parquet, scan_parquet
 from jaxds.io.read.grid import continue_table
 from jaxds.io.read.json_text import looks_like_json
 from jaxds.io.read.limits import MAX_ROW_CHARACTERS
@@ -27,13 +28,13 @@ from jaxds.io.read.table import Table
 from jaxds.io.read.tables import find_all
 from jaxds.io.read.text import detect, to_utf8
 from jaxds.io.read.workbook import is_workbook
-from jaxds.stream.sizes import chunks, is_packed, is_parquet
 
 BLOCK_BYTES, BLOCK_ROWS = 2**25, 2**21
 # The sample must be so large that some tasks recur even in shuffled rows. Otherwise the task column
 # would look like a column of row numbers.
 SAMPLE_BYTES, SAMPLE_ROWS = 2**21, 2**16
 _EDGE_BYTES = 2**16
+_CHUNK_BYTES = 2**20
 
 
 class CannotStream(NotApplicableError):
@@ -85,7 +86,10 @@ def recognise(
     sample: Table, options: Options, several: bool
 ) -> tuple[dict[str, list[int]], list[str], list[str]]:
     """The columns of a long table, and the notes and warnings that come of choosing them."""
-    own, doubts = len(sample.notes), len(sample.warnings)  # the blocks report these themselves
+    block_notes, doubts = (
+        len(sample.notes),
+        len(sample.warnings),
+    )  # the blocks report these themselves
     paths = [] if sample.source == "the frame" else [sample.source]
     adviser = Adviser(lambda x: build(find_all([[sample]], x), x), paths, "in the first rows, ")
     try:
@@ -102,7 +106,7 @@ def recognise(
         )
     unused = ["The known answers in the input are not used."] if answers.gold else []
     warnings = adviser.warnings(answers.warnings[doubts:], options)
-    return answers.roles, answers.notes[own:] + unused, list(warnings)
+    return answers.roles, answers.notes[block_notes:] + unused, list(warnings)
 
 
 def _is_workbook(path: str) -> bool:
@@ -210,3 +214,65 @@ def _read_later(
     table.notes[:0] = notes
     table.warnings += warnings
     return table
+
+
+class Size(NamedTuple):
+    """The rows of tables, and the bytes of their text when unpacked."""
+
+    rows: float
+    text: float
+
+
+def exceeds(sources: Iterable[str], limit: Size) -> bool:
+    """Whether files and folders together pass a limit. Reading stops as soon as they do."""
+    rows = text = 0
+    for source in sources:
+        with suppress(InputError), closing(_sizes(source)) as sizes:  # the reader will report it
+            for more_rows, more_text in sizes:
+                rows, text = rows + more_rows, text + more_text
+                if rows > limit.rows or text > limit.text:
+                    return True
+    return False
+
+
+def chunks(source: str, first: int, later: int | None = None) -> Generator[bytes, None, None]:
+    """The unpacked content of a file, in chunks of these sizes."""
+    with opening(source), open(os.path.expanduser(source), "rb") as file:
+        try:
+            content, size = open_packed(file, source) or file, first
+            while chunk := content.read(size):
+                yield chunk
+                size = later or first
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:  # each of the four formats has its own family of errors
+            raise damaged(source, "compressed", error) from None
+
+
+def is_parquet(source: str) -> bool:
+    """Whether a path is a Parquet file, or a folder, which can only hold those."""
+    path = os.path.expanduser(source)
+    if os.path.isdir(path):
+        return True
+    with opening(source), open(path, "rb") as file:
+        head = file.read(4096)
+    return head.startswith(b"PAR1") and b"\0" in head
+
+
+def is_packed(source: str) -> bool:
+    """Whether a file is compressed."""
+    with opening(source), open(os.path.expanduser(source), "rb") as file:
+        return open_packed(file, source) is not None
+
+
+def _sizes(source: str) -> Generator[tuple[int, int], None, None]:
+    """The rows and the bytes of one chunk after another. A pipe is left unread."""
+    path = os.path.expanduser(source)
+    if not (os.path.isfile(path) or os.path.isdir(path)):
+        return
+    if is_parquet(source):
+        with reading_parquet(source):
+            yield scan_parquet(source).select(pl.len()).collect().item(), 0
+        return
+    for chunk in chunks(source, _CHUNK_BYTES):
+        yield int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n"))), len(chunk)

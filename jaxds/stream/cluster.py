@@ -75,15 +75,15 @@ class Cluster(Runner):
         ours = f"jaxds {__version__} and Polars {pl.__version__}"
         with self._in_contact():
             replies = self.client.run(look, on_error="return")
-        for worker, found in replies.items():
-            if isinstance(found, OSError):  # the worker has just been lost
+        for worker, reply in replies.items():
+            if isinstance(reply, OSError):  # the worker has just been lost
                 continue
-            if isinstance(found, Exception):
-                raise InputError(f"the worker {worker} needs {ours}: {found}")
-            if found[0] != ours:
-                raise InputError(f"the worker {worker} has {found[0]}, and needs {ours}")
-            if found[1]:
-                attempt, error = found[1]
+            if isinstance(reply, Exception):
+                raise InputError(f"the worker {worker} needs {ours}: {reply}")
+            if reply[0] != ours:
+                raise InputError(f"the worker {worker} has {reply[0]}, and needs {ours}")
+            if reply[1]:
+                attempt, error = reply[1]
                 remedy = _REMEDIES.get(error.errno, "Choose another folder")
                 raise InputError(
                     f"the worker {worker} cannot {attempt}: {error.strerror}. {remedy}"

@@ -14,9 +14,9 @@ import numpy as np
 from scipy import sparse
 
 from jaxds._numerics.backend import Shell, tree_map
-from jaxds.api.result import Model
+from jaxds.api import Model
 from jaxds.data import REPEATS, Annotations, Names, repeat_rule, response_index, votes_given
-from jaxds.errors import InputError, warn
+from jaxds.errors import InputError, count, warn
 from jaxds.fitting.methods import METHODS
 from jaxds.fitting.running import run_method
 from jaxds.io import archive
@@ -26,8 +26,7 @@ from jaxds.io.read.classes import class_order
 from jaxds.model.params import Params, check_shape
 from jaxds.moments.cooccurrence import Moments, as_moments, cooccurrence
 from jaxds.moments.pairs import as_matrix
-from jaxds.phrases import count
-from jaxds.stream.fitting import check_options
+from jaxds.stream.sources import check_options
 
 _METHODS = "spa-kl", "spa"  # those that need nothing but the moments
 
@@ -145,13 +144,13 @@ class Counts(Shell):
 
 def _union(old: Names, new: Names, *, labels: bool) -> list[Hashable]:
     """Add the names that match none. Of several that match one, only the same spelling does."""
-    found = match_names(new, old, labels=labels)
-    shared = np.bincount(found + 1)[found + 1] > 1
+    places = match_names(new, old, labels=labels)
+    shared = np.bincount(places + 1)[places + 1] > 1
     return [
         *old,
         *(
             name
-            for name, at, rivals in zip(new, found.tolist(), shared, strict=True)
+            for name, at, rivals in zip(new, places.tolist(), shared, strict=True)
             if at < 0 or (rivals and str(name) != str(old[at]))
         ),
     ]

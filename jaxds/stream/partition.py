@@ -9,13 +9,13 @@ import polars as pl
 
 from jaxds._numerics.arrays import sort_in_place
 from jaxds.data import Annotations, unnamed
+from jaxds.errors import SHOWN_NAMES
 from jaxds.estimators.calibration import Calibration, probabilities
 from jaxds.io.read.build import choose_spellings
 from jaxds.io.read.coded import EMPTY
 from jaxds.io.read.names import id_key
 from jaxds.model.crowd import Crowd
-from jaxds.phrases import SHOWN_NAMES
-from jaxds.stream.ids import id_keys
+from jaxds.stream.scatter import id_keys
 from jaxds.stream.spill import gather, keep, scan, store
 
 _ORDER_SEED = 2  # a new seed, as a partition's tasks share the remainder of the first hash
@@ -69,8 +69,8 @@ class Partition:
     def match(self, known: Path) -> tuple[Path, int]:
         """Look the tasks up in a table of known answers. Return their classes and number."""
         keys = pl.LazyFrame({"task": id_keys(self.tasks()["task"].cast(pl.String))})
-        found = keys.join(scan(known), "task", "left", maintain_order="left")
-        classes = found.select(pl.col("class").fill_null(EMPTY)).collect().to_series().to_numpy()
+        matched = keys.join(scan(known), "task", "left", maintain_order="left")
+        classes = matched.select(pl.col("class").fill_null(EMPTY)).collect().to_series().to_numpy()
         return keep(classes.data, known.parent), int(np.sum(classes >= 0))
 
     def _known(self, file: Path | None) -> np.ndarray:

@@ -13,10 +13,11 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from jaxds._numerics.arrays import safe_log
 from jaxds._numerics.backend import ArrayLike, Shell, tree_map
-from jaxds._numerics.memory import release_memory
-from jaxds._numerics.threads import add_up
+from jaxds._numerics.machine import add_up, release_memory
 from jaxds.data import Annotations
+from jaxds.errors import describe_sizes
 from jaxds.estimators.crowd import (
     Labels,
     Objective,
@@ -28,14 +29,12 @@ from jaxds.estimators.crowd import (
 from jaxds.estimators.em import maximise
 from jaxds.estimators.source import InMemory, count_block
 from jaxds.io.read.build import tidied_names, without_answers
-from jaxds.model.crowd import Crowd, flatten
-from jaxds.model.likelihood import expected_counts
+from jaxds.model.crowd import Crowd, expected_counts, flatten
 from jaxds.model.params import Params
 from jaxds.model.votes import SHARPNESS, tally_votes, vote_params
 from jaxds.moments.cooccurrence import Moments, as_moments
 from jaxds.moments.pairs import pair_batches, sum_pairs
-from jaxds.phrases import count
-from jaxds.solve.solution import Solution
+from jaxds.solve.loop import Solution
 from jaxds.stream.partition import Census, Partition, make_partition
 from jaxds.stream.runner import Outcome, Runner
 from jaxds.stream.scatter import scatter, survey
@@ -60,7 +59,6 @@ class Partitions(Shell):
     given: np.ndarray  # (workers,) how many votes those make
     repeated: int
     task_type: pl.DataType  # in the input
-    gold_tasks: int = 0
 
     @property
     def labels(self) -> int:
@@ -122,7 +120,7 @@ class Partitions(Shell):
         return solution._replace(params=start.at(solution.params))
 
     def _expect(self, params: Params) -> tuple[Any, Params]:
-        return self.sum(partial(expected_counts, params))
+        return self.sum(partial(_expected_counts, params))
 
     @cached_property
     def sample(self) -> InMemory:
@@ -171,23 +169,18 @@ def partition(source: Source, runner: Runner, folder: Path) -> Partitions:
     for group, outcome in zip(groups, runner.map(make, groups), strict=True):
         made.append(outcome)
         discard(group)
-    found = [census for _, census in made]
-    notes = *source.notes, *names.notes, *_task_notes(found)
+    censuses = [census for _, census in made]
+    notes = *source.notes, *names.notes, *_task_notes(censuses)
     return Partitions(
         [part for part, _ in made if part.shape[0]],
         runner,
         folder,
         replace(names, notes=notes, warnings=(*source.warnings, *names.warnings)),
-        load=np.sum([census.load for census in found], axis=0),
-        given=np.sum([census.given for census in found], axis=0),
-        repeated=sum(census.repeated for census in found),
+        load=np.sum([census.load for census in censuses], axis=0),
+        given=np.sum([census.given for census in censuses], axis=0),
+        repeated=sum(census.repeated for census in censuses),
         task_type=task_type,
     )
-
-
-def describe_sizes(*sizes: int) -> str:
-    """The numbers of labels, tasks, workers and classes, in words."""
-    return ", ".join(map(count, sizes, ("label", "task", "worker", "class")))
 
 
 def rows_at_a_time(classes: int) -> int:
@@ -195,15 +188,19 @@ def rows_at_a_time(classes: int) -> int:
     return max(PARTITION_LABELS * _FEW_CLASSES // max(classes, _FEW_CLASSES), 1)
 
 
-def _task_notes(found: list[Census]) -> list[str]:
+def _task_notes(censuses: list[Census]) -> list[str]:
     notes: list[str] = []
-    if tidied := sum(census.tidied for census in found):
-        _, old, new = min(change for census in found for change in census.first_tidied)
+    if tidied := sum(census.tidied for census in censuses):
+        _, old, new = min(change for census in censuses for change in census.first_tidied)
         notes.append(tidied_names("task", tidied, old, new))
-    if idle := sum(census.idle for census in found):
-        first = sorted(task for census in found for task in census.first_idle)
+    if idle := sum(census.idle for census in censuses):
+        first = sorted(task for census in censuses for task in census.first_idle)
         notes.append(without_answers("task", idle, [name for _, name in first]))
     return notes
+
+
+def _expected_counts(params: Params, data: Annotations) -> tuple[Any, Params]:
+    return expected_counts(data, None, None, safe_log(params.confusion), params.prior)
 
 
 def _evaluate(function: Callable[[Annotations], Any], part: Partition) -> Any:

@@ -12,23 +12,24 @@ import numpy as np
 import polars as pl
 
 from jaxds.data import Annotations, responses
-from jaxds.errors import require_memory
+from jaxds.errors import flag, require_memory
+from jaxds.io.read import frames
 from jaxds.io.read.build import clean, find_grades, unknown_order
 from jaxds.io.read.classes import refuse_free_text
 from jaxds.io.read.coded import EMPTY, Coded, encode
 from jaxds.io.read.grid import SkippedHeaders
 from jaxds.io.read.keys import combine
-from jaxds.io.read.names import match_names
+from jaxds.io.read.names import id_key, match_names, trim
 from jaxds.io.read.options import Options
 from jaxds.io.read.ratings import as_ratings
-from jaxds.io.read.table import Answers
-from jaxds.phrases import flag
+from jaxds.io.read.table import Answers, Table
 from jaxds.stream.blocks import Block
-from jaxds.stream.ids import as_integers, id_column, id_keys
 from jaxds.stream.spill import Piece, scan, store
 
 Entry = tuple[Any, Any, bool]  # a worker and an answer as typed, and whether there is a task
 _ENTRY_BYTES = 2_000  # the memory for one entry, including its worker's parameters in a fit
+_ASCII_SPACE = "".join(letter for letter in map(chr, range(128)) if not trim(letter))
+_ODD = r"^[\s\p{C}]|[\s\p{C}]$|[\u{ff01}-\u{ff5e}]"  # all that `id_key` trims or narrows, and more
 
 
 class Scattered(NamedTuple):
@@ -184,3 +185,49 @@ def _condense(notes: Sequence[str]) -> list[str]:
     """Each note of a file once, with the sum of its repeated headers."""
     headers = SkippedHeaders.of(sum(x.rows for x in notes if isinstance(x, SkippedHeaders)))
     return list(dict.fromkeys(headers if isinstance(x, SkippedHeaders) else x for x in notes))
+
+
+def id_column(table: Table, positions: Sequence[int]) -> pl.Series:
+    """The ids in one column as text or integers, or those in several joined as `combine` does."""
+    parts = [_as_series(table.cells[at]) for at in positions]
+    if len(parts) == 1:
+        return parts[0]
+    texts = [part.cast(pl.String) for part in parts]
+    cells = [pl.when(id_keys(text) != "").then(text) for text in texts]
+    escaped = [cell.str.replace_all("|", r"\|", literal=True).fill_null("") for cell in cells]
+    joined = pl.concat_str(escaped, separator=" | ")
+    return pl.select(pl.when(pl.coalesce(cells).is_not_null()).then(joined)).to_series()
+
+
+def as_integers(ids: pl.Series) -> pl.Series | None:
+    """The ids as Int64 if that loses nothing, as it would of "007". Those sort and spill faster."""
+    numbers = ids.cast(pl.Int64, strict=False)
+    if numbers.null_count() > ids.null_count():
+        return None
+    return numbers if ids.dtype.is_integer() or numbers.cast(pl.String).equals(ids) else None
+
+
+def id_keys(names: pl.Series) -> pl.Series:
+    """`id_key` of each name. Only the names that it may change are looked at one by one."""
+    text = np.frombuffer(names.str.join("").item().encode(), np.uint8)
+    if len(text) and ord(" ") < text.min() <= text.max() < 128:
+        return names
+    size = names.str.len_bytes()
+    suspects = (names.str.strip_chars(_ASCII_SPACE).str.len_chars() != size).arg_true()
+    some = names.gather(suspects)
+    odd = some.str.contains(_ODD) | (some.str.normalize("NFC") != some)
+    if not odd.any():
+        return names
+    return names.clone().scatter(suspects.filter(odd), list(map(id_key, some.filter(odd))))
+
+
+def _as_series(cells: Any) -> pl.Series:
+    if frames.is_pandas(cells, "Series") and hasattr(cells.array, "__arrow_array__"):
+        cells = pl.from_pandas(cells)
+    elif frames.is_pandas(cells, "Series") and cells.dtype.kind in "iu":
+        cells = pl.Series(cells.to_numpy())
+    if isinstance(cells, pl.Series) and (cells.dtype.is_integer() or cells.dtype == pl.String):
+        return cells
+    coded = encode(cells)
+    names = [name if isinstance(name, str) else str(trim(name)) for name in coded.values]
+    return pl.Series([None, *names], dtype=pl.String).gather(coded.codes + 1)

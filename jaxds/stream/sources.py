@@ -1,4 +1,4 @@
-"""Open files or a Dask frame for streaming. Their columns are recognised before any work starts."""
+"""What can be streamed: the methods and options, and files or a Dask frame."""
 
 import os
 import sys
@@ -8,17 +8,22 @@ from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
-from jaxds.errors import InputError
+from jaxds.errors import InputError, count
+from jaxds.fitting.methods import DECISIONS, METHODS, Method
+from jaxds.fitting.options import FOR_ANY_METHOD, given_options
 from jaxds.io.paths import expand
 from jaxds.io.read import frames
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
-from jaxds.phrases import count
-from jaxds.stream.blocks import SAMPLE_ROWS, Block, open_blocks, recognise
+from jaxds.stream.blocks import SAMPLE_ROWS, Block, CannotStream, open_blocks, recognise
 from jaxds.stream.runner import Runner
 from jaxds.stream.scatter import Scattered
 
 Scatter = Callable[[Block], Scattered]
+STREAMED = [name for name, method in METHODS.items() if method.streams]
+_HELD = {"accept", *DECISIONS}  # these need all tasks in memory
+OPTIONS = FOR_ANY_METHOD.union(_HELD, {"gold_sample"}, *(METHODS[x].options for x in STREAMED))
+OPTIONS -= {"gold_weights"}
 
 
 class Source(NamedTuple):
@@ -98,3 +103,18 @@ def _read_partition(part: Any, number: int) -> Table:
     is_column = part.index.name is not None and part.index.name not in part.columns
     table = frames.from_pandas(part.reset_index(drop=not is_column))
     return replace(table, place=lambda row: f"partition {number:,}, {frames.row_number(row)}")
+
+
+def check_options(method: Method, options: dict[str, Any]) -> dict[str, Any]:
+    """The options that were given, if the method can stream with them. None is no option."""
+    if unknown := options.keys() - OPTIONS:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    given = given_options(options)
+    if not method.streams:
+        able = f"{', '.join(STREAMED)} and crowds with confusion matrices"
+        raise CannotStream(f"the method {method.name} cannot be streamed, unlike {able}")
+    if held := given.keys() & _HELD:
+        raise CannotStream(f"--{min(held).replace('_', '-')} cannot be streamed")
+    if given.get("paper"):
+        raise CannotStream("the paper's settings (--paper) cannot be streamed")
+    return given

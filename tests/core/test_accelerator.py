@@ -10,7 +10,7 @@ from oracle import crowd, gap, ragged
 import jaxds
 from jaxds import parts
 from jaxds._numerics import arrays
-from jaxds.estimators.kernels import tiles
+from jaxds.estimators.kernels import expectation
 from jaxds.moments import at_once
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
@@ -61,7 +61,7 @@ def test_steps_of_em_and_kl_are_alike_and_take_all_labels_at_once(both, data):
         kl = jax.make_jaxpr(lambda x: jaxds.kl_step(x, moments))(start).jaxpr
         loops = [x.params["length"] for x in equations(kl) if x.primitive.name == "scan"]
         fits = jaxds.fit_em(data, start, unroll=3).params, jaxds.kl_step(start, moments)
-        return fits, (len(tiles.tile(data).task), max(loops, default=1))
+        return fits, (len(expectation.tile(data).task), max(loops, default=1))
 
     (on_cpu, cpu_loops), (on_gpu, gpu_loops) = both(steps)
     assert min(cpu_loops) > 1
@@ -73,7 +73,7 @@ def test_only_backend_jax_uses_it(both, monkeypatch):
     expected = jaxds.fit(DENSE, "spa-kl").probabilities
     for found in both(lambda: jaxds.fit(DENSE, "spa-kl", backend="jax").probabilities):
         np.testing.assert_allclose(found, expected, atol=1e-7)
-    monkeypatch.setattr(tiles, "_LARGE", 0)
+    monkeypatch.setattr(expectation, "_LARGE", 0)
     monkeypatch.setattr(jax, "default_backend", lambda: pytest.fail("the default asked for one"))
     jaxds.fit(DENSE, "em")
 

@@ -16,7 +16,7 @@ from experiments.hard_cases import CASES, copied_judge
 from experiments.job_cases import JOBS, TRAPS
 from jaxds.checks import sampling
 from jaxds.checks.scores import score
-from jaxds.fitting.known import cross_fitted
+from jaxds.fitting.acceptance import cross_fitted
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
 
@@ -395,7 +395,7 @@ def test_the_order_of_ratings_is_used():
 )
 @pytest.mark.slow
 def test_influence_matches_finite_differences(make, ordered):
-    from jaxds.analysis.refit import refit
+    from jaxds.analysis.influence import refit
 
     data = make()[0]
     result = jaxds.fit(data, ordered=ordered, tol=1e-11)

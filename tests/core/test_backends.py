@@ -15,7 +15,7 @@ from experiments.crowds import annotations
 from jaxds._numerics import arrays, backend
 from jaxds._numerics.backend import on_numpy
 from jaxds.cli import main
-from jaxds.estimators.kernels import tiles
+from jaxds.estimators.kernels import expectation
 from jaxds.estimators.kernels.rotation import rotate
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
@@ -115,7 +115,7 @@ def test_by_default_only_the_loops_of_a_large_job_are_compiled(compiled, monkeyp
     data, method = simulated(40, 6, 100), "em"
     compiled.clear()
     plain = jaxds.fit(data, method)
-    monkeypatch.setattr(tiles, "_LARGE", 0)
+    monkeypatch.setattr(expectation, "_LARGE", 0)
     jaxds.fit(data, method, backend="numpy")
     assert not compiled
     large = jaxds.fit(data, method)

@@ -6,7 +6,7 @@ from oracle import annotations, assert_valid, crowd, dense, em_step, gap, popula
 
 import jaxds
 from jaxds.estimators import kl
-from jaxds.estimators.kernels import tiles
+from jaxds.estimators.kernels import expectation
 from jaxds.moments import tables as blocks
 from jaxds.solve import SOLVERS
 
@@ -112,8 +112,8 @@ def test_a_fit_says_when_it_has_not_converged():
 def test_em_steps_match_numpy(layout, monkeypatch):
     data = crowd(tasks=60, workers=7)[0] if layout == "whole" else ragged(1)
     if layout == "blocks":
-        monkeypatch.setattr(tiles, "step_floats", lambda: 60)
-        assert len(tiles.tile(data).task) > 1
+        monkeypatch.setattr(expectation, "step_floats", lambda: 60)
+        assert len(expectation.tile(data).task) > 1
     expected = start = crowd(workers=7)[2]
     weights = np.linspace(0.5, 1.5, len(data)), np.linspace(2, 1, 60)
     for _ in range(3):

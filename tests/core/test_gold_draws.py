@@ -13,10 +13,10 @@ from test_known import biased_panel, draw, holds
 import jaxds
 from experiments import designs
 from jaxds.analysis.gold_plan import answers_needed, draw_tasks
-from jaxds.analysis.means import Grouping
+from jaxds.analysis.intervals import Grouping
 from jaxds.analysis.prediction_powered import corrected, corrected_means
-from jaxds.checks.acceptance import Checked, choose_threshold
 from jaxds.cli import main
+from jaxds.fitting.acceptance import Checked, choose_threshold
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
 

@@ -13,7 +13,7 @@ from scipy.stats import binomtest
 import jaxds
 from experiments.crowds import annotations
 from experiments.job_cases import JOBS
-from jaxds.analysis.means import Grouping
+from jaxds.analysis.intervals import Grouping
 from jaxds.analysis.prediction_powered import corrected_means
 from jaxds.checks.scores import score
 from jaxds.cli import main

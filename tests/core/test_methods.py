@@ -3,6 +3,7 @@
 import functools
 import inspect
 import warnings
+from pkgutil import resolve_name
 
 import jax
 import numpy as np
@@ -13,7 +14,7 @@ import jaxds
 from experiments.hard_cases import CASES
 from jaxds.checks.overlap import worker_groups
 from jaxds.checks.scores import score
-from jaxds.estimators.crowd_methods import run_crowd
+from jaxds.estimators.recipes import run_crowd
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
 ORDER_BLIND = ["auto", "spa", "spa-kl", "spa-em", "em", "vote"]
@@ -153,7 +154,7 @@ def test_ebcc_takes_any_seed(seed):
 
 def test_only_a_method_with_the_solver_is_refused_for_the_memory_of_its_history(monkeypatch):
     data = crowd(tasks=20, workers=20, classes=40)[0]
-    monkeypatch.setattr("jaxds._numerics.memory.memory_limit", lambda: 15 * 8 * 20 * 40**2)
+    monkeypatch.setattr("jaxds._numerics.machine.memory_limit", lambda: 15 * 8 * 20 * 40**2)
     for method in ("vote", "bwa"):
         assert jaxds.fit(data, method).probabilities.shape == (20, 40)
     with pytest.raises(jaxds.TooLargeError, match="20 workers, 40 classes and 80 labels need"):
@@ -164,11 +165,14 @@ def test_only_a_method_with_the_solver_is_refused_for_the_memory_of_its_history(
 def test_a_method_declares_the_options_that_its_function_takes(name):
     method = jaxds.METHODS[name]
     passed_on = {"spa-em": "em", "mace": None, "glad": None}.get(name, name)
-    function = jaxds.METHODS[passed_on].load() if passed_on else run_crowd
+    function = (
+        resolve_name(f"jaxds.{jaxds.METHODS[passed_on].location}") if passed_on else run_crowd
+    )
     taken = set(inspect.signature(function).parameters) - {"data", "crowd"}
     taken -= {"history"} if name == "glad" else set()
-    assert taken - {"weights", "task_weights"} == method.options
-    assert ("weights" in taken) == method.differentiable
+    taken |= {"gold", "prior", "max_steps"} if name == "one-coin" else set()  # it passes them on
+    assert taken - {"source", "options"} == method.options
+    assert ("source" in taken) == method.differentiable
 
 
 def test_an_option_that_does_nothing_with_these_labels_is_told():

@@ -99,7 +99,7 @@ def test_pairs_that_cannot_fit_are_refused_and_the_named_method_works():
 
 
 def test_many_small_tasks_can_be_too_much_as_well(monkeypatch):
-    monkeypatch.setattr("jaxds._numerics.memory.memory_limit", lambda: 100 * cells.BYTES_PER_CELL)
+    monkeypatch.setattr("jaxds._numerics.machine.memory_limit", lambda: 100 * cells.BYTES_PER_CELL)
     with pytest.raises(jaxds.TooLargeError, match="--method em"):
         jaxds.cooccurrence(crowd()[0])
 

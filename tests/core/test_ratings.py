@@ -91,7 +91,7 @@ def test_raters_who_all_agree_keep_their_ratings():
 
 @pytest.mark.slow
 def test_a_raters_influence_matches_refitting():
-    from jaxds.analysis.refit import refit
+    from jaxds.analysis.influence import refit
 
     result = jaxds.fit(rated(150)[0], ordered=True, tol=1e-10)
     values, own = np.array(result.data.classes, float), result.data.worker == 0

@@ -9,12 +9,12 @@ import jaxds
 from jaxds._numerics import arrays
 from jaxds._numerics.backend import jit, on_jax, on_numpy_alone
 from jaxds.estimators import bwa, ebcc, em, kl
-from jaxds.estimators.crowd_methods import run_grades, run_one_coin
+from jaxds.estimators.kernels.expectation import tile
 from jaxds.estimators.kernels.projection import find_corners
-from jaxds.estimators.kernels.tiles import tile
+from jaxds.estimators.recipes import run_grades, run_one_coin
+from jaxds.estimators.source import InMemory
 from jaxds.estimators.spa import successive_projection
-from jaxds.model.crowd import implied_params
-from jaxds.model.likelihood import expected_counts
+from jaxds.model.crowd import expected_counts, implied_params
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
 EVEN, _, START = crowd(tasks=60, workers=7)
@@ -37,7 +37,7 @@ def one_hot(data):
 def test_em(data, backend):
     with backend():
         found = jaxds.fit_em(data, START, smoothing=2.0, target=START, unroll=1).params
-        general = expected_counts(START, data)[1]
+        general = expected_counts(data, None, None, np.log(START.confusion), START.prior)[1]
     pseudo = jax.tree.map(lambda x: 2 * x, START)
     assert gap(found, em.dense_em_step(START, one_hot(data), pseudo)) < 1e-10
     assert gap(general, em.e_step(START, one_hot(data))) < 1e-10
@@ -85,7 +85,7 @@ def one_coin_step(params, answers):
 @on_both_layouts
 def test_one_coin(data, backend):
     with backend():
-        found = implied_params(run_one_coin(data, smoothing=0.0, tol=1e-12).crowd, data)
+        found = implied_params(run_one_coin(InMemory(data), smoothing=0.0, tol=1e-12).crowd, data)
     assert gap(found, one_coin_step(found, one_hot(data))) < 1e-9
     assert gap(START, one_coin_step(START, one_hot(data))) > 0.01
 
@@ -124,7 +124,7 @@ def test_bwa(backend):
 
 def test_ordinal(backend):
     with backend():
-        found = implied_params(run_grades(EVEN).crowd, EVEN)
+        found = implied_params(run_grades(InMemory(EVEN)).crowd, EVEN)
     counts, tasks = em.e_step(found, one_hot(EVEN))
     crowd = np.einsum("nmj,nk->jk", one_hot(EVEN), jaxds.vote(EVEN)) + 1 / 9
     counts = counts + 4 * crowd / crowd.sum()

@@ -7,7 +7,7 @@ from scipy import stats
 
 import jaxds
 from jaxds.analysis import information, uncertainty
-from jaxds.analysis.interval import wilson
+from jaxds.analysis.intervals import wilson
 
 
 @pytest.fixture(scope="module")

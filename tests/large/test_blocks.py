@@ -11,7 +11,7 @@ from scipy import sparse
 
 import jaxds
 import jaxds.data
-from jaxds._numerics import arrays, threads
+from jaxds._numerics import arrays, machine
 from jaxds._numerics.backend import is_numpy, on_numpy
 from jaxds.cli import main
 from jaxds.estimators.kernels import projection
@@ -38,7 +38,7 @@ def make_large(monkeypatch):
             (coded, "_MANY_NAMES", 1),
         ):
             monkeypatch.setattr(module, name, size)
-        monkeypatch.setattr(threads, "_cores", lambda: 3)
+        monkeypatch.setattr(machine, "_cores", lambda: 3)
 
     return lower
 
@@ -66,13 +66,13 @@ def test_threads_keep_the_order_and_the_backend_and_pass_errors_on(make_large):
     make_large()
     with on_numpy():
         found = list(
-            threads.map_in_threads(lambda x: (x, is_numpy(), threading.get_ident()), range(20))
+            machine.map_in_threads(lambda x: (x, is_numpy(), threading.get_ident()), range(20))
         )
     assert [x[:2] for x in found] == [(at, True) for at in range(20)]
     assert threading.get_ident() not in {x[2] for x in found}
     with pytest.raises(ZeroDivisionError):
-        list(threads.map_in_threads(lambda x: 1 / x, [3, 2, 1, 0]))
-    assert threads.side_by_side(lambda: "first", lambda: "second") == ["first", "second"]
+        list(machine.map_in_threads(lambda x: 1 / x, [3, 2, 1, 0]))
+    assert machine.side_by_side(lambda: "first", lambda: "second") == ["first", "second"]
 
 
 @pytest.mark.parametrize("shape", [(7,), (7, 3)])

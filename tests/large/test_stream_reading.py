@@ -13,8 +13,8 @@ from jaxds.io.read import make_options
 from jaxds.io.read.names import id_key
 from jaxds.moments import pairs
 from jaxds.stream import partitions
-from jaxds.stream.ids import id_keys
 from jaxds.stream.runner import local
+from jaxds.stream.scatter import id_keys
 from jaxds.stream.sources import open_files
 
 

@@ -10,7 +10,8 @@ from polars.testing import assert_frame_equal
 
 import jaxds
 from jaxds.cli import main
-from jaxds.stream import blocks, flags, partitions
+from jaxds.stream import blocks, partitions
+from jaxds.stream import report as stream_report
 
 TASKS, SAMPLE = 12_000, 3000
 RARE = {"constant": 24, "flipper": 60, "few": 3, "good": 40, "alone": 30}
@@ -22,7 +23,7 @@ def file(tmp_path, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 200_000)
     monkeypatch.setattr(partitions, "PARTITION_LABELS", 12_000)
     monkeypatch.setattr(partitions, "SAMPLE_LABELS", SAMPLE)
-    monkeypatch.setattr(flags, "TESTED", 0)
+    monkeypatch.setattr(stream_report, "TESTED", 0)
     random = np.random.default_rng(0)
     truth = random.choice(3, TASKS + RARE["alone"], p=[0.5, 0.3, 0.2])
     skill = np.linspace(0.5, 0.9, 20)

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 COMPILE = """
-from jaxds.cli.tuning import prepare_jax
+from jaxds.cli.process import prepare_jax
 prepare_jax(defer=False)
 import jax
 jax.jit(lambda x: x + 1)(1.0)

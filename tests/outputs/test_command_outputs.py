@@ -17,7 +17,7 @@ import pytest
 from oracle import ragged
 
 import jaxds
-from jaxds.cli import known, main, progress
+from jaxds.cli import known, main, process
 from jaxds.fitting import workflow
 from jaxds.report import spreadsheet
 from jaxds.report.tables import formula_names
@@ -222,7 +222,7 @@ def test_progress_shows_on_a_terminal_only(terminal, monkeypatch):
     screen.isatty = lambda: terminal
     monkeypatch.setattr(sys, "stderr", screen)
     monkeypatch.setenv("TERM", "xterm")
-    with progress.working("fitting"):
+    with process.working("fitting"):
         time.sleep(1)
     shown = screen.getvalue()
     assert ("fitting" in shown and shown.endswith("\r\x1b[K")) if terminal else shown == ""
@@ -256,7 +256,7 @@ sys.exit(main())
 def test_ctrl_c_in_compiled_code_ends_quietly_and_leaves_nothing(tmp_path):
     code = """
 import pathlib, signal, sys
-from jaxds.cli.progress import exit_on_interrupt
+from jaxds.cli.process import exit_on_interrupt
 from jaxds.io.files import OutputFolder
 signal.signal(signal.SIGINT, signal.default_int_handler)
 exit_on_interrupt()

@@ -16,7 +16,7 @@ from models import case
 
 import jaxds
 from jaxds import Crowd, parts
-from jaxds.estimators import standard_errors
+from jaxds.analysis import uncertainty
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
 SLOW = pytest.mark.slow
@@ -74,7 +74,7 @@ def test_standard_errors_are_those_of_the_hessian(name, monkeypatch):
     assert jax.tree.structure(result.standard_errors) == jax.tree.structure(result.crowd)
     for found in (result.standard_errors, None)[: 1 + (name == "glad")]:
         if found is None:  # as a model with very many parameters gets them
-            monkeypatch.setattr(standard_errors, "_EXACT", 0)
+            monkeypatch.setattr(uncertainty, "_DENSE", 0)
             found = replace(result).standard_errors
         np.testing.assert_allclose(found.answers[0], expected.answers[0], rtol=1e-3)
         np.testing.assert_allclose(found.truth[0], expected.truth[0], rtol=1e-3)

@@ -244,6 +244,6 @@ def test_data_that_a_method_cannot_take_is_refused(method, matrix, classes, reas
 
 @pytest.mark.parametrize("method", ["eigen-ratio", "tensor-admm", "minimax-entropy"])
 def test_what_cannot_fit_in_memory_is_refused(method, monkeypatch):
-    monkeypatch.setattr("jaxds._numerics.memory.memory_limit", lambda: 1000)
+    monkeypatch.setattr("jaxds._numerics.machine.memory_limit", lambda: 1000)
     with pytest.raises(jaxds.TooLargeError, match="of memory"):
         quiet_fit(labels_of(crowd(2), 2), method)

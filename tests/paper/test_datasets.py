@@ -12,7 +12,7 @@ import pytest
 
 import jaxds
 from jaxds import datasets
-from jaxds.datasets import fetch
+from jaxds.datasets import crowd as fetch
 
 PINNED = fetch.checksums()
 LABELS = "item,worker,label\n7,10,1\n7,9,0\n3,10,1\n7,10,1\n3,9,1\n3,9,0\n"

@@ -20,13 +20,12 @@ from scipy.special import log_softmax
 from jaxds._numerics.backend import tree_map, xp
 from jaxds.data import Annotations
 from jaxds.estimators.calibration import Calibration, probabilities
-from jaxds.estimators.gold import fix_known, folds
+from jaxds.estimators.known import fix_known, folds
 from jaxds.estimators.source import Source
 from jaxds.model.crowd import Crowd
-from jaxds.model.params import Params
+from jaxds.model.params import Params, weigh
 from jaxds.model.votes import count_against, count_votes
-from jaxds.model.weights import weigh
-from jaxds.solve.descent import descend_in_numpy
+from jaxds.solve.descent import scipy_lbfgs
 from jaxds.solve.loop import MAX_STEPS, Stopping
 
 POWER_SPREAD, SHIFT_SPREAD, BONUS_SPREAD = 0.3, 0.5, 1.0  # the priors' standard deviations
@@ -107,7 +106,7 @@ def recalibrate(
         residuals = weights[:, None] * (np.exp(predicted) - hits)
         return value, coefficients + design.T @ residuals.ravel()
 
-    fitted = descend_in_numpy(loss, np.zeros(design.shape[1]), Stopping(1e-6, MAX_STEPS)).params
+    fitted = scipy_lbfgs(loss, np.zeros(design.shape[1]), Stopping(1e-6, MAX_STEPS)).params
     power, shift, bonus = np.split(fitted, [1, 1 + size])
     return calibration._replace(
         power=1 + POWER_SPREAD * power[0], shift=SHIFT_SPREAD * shift, bonus=BONUS_SPREAD * bonus

@@ -6,17 +6,17 @@ import numpy as np
 
 from jaxds._numerics.backend import tree_map
 from jaxds.checks import design
-from jaxds.checks.copies import find_copies
+from jaxds.checks.dependence import find_copies
+from jaxds.checks.design import least_margin
 from jaxds.checks.flags import losing_camp
 from jaxds.checks.habits import are_rules, constant_workers
-from jaxds.checks.misfit import least_margin
 from jaxds.checks.sampling import sample
 from jaxds.data import Annotations
-from jaxds.estimators.gold import known_order
-from jaxds.model.coins import needs_no_matrices
+from jaxds.errors import listing
+from jaxds.estimators.known import known_order
 from jaxds.model.params import Params
 from jaxds.moments.cells import count_pairs
-from jaxds.phrases import listing
+from jaxds.parts.one_coin import needs_no_matrices
 
 # The models, as a note names them.
 PAIRS, EM, COINS = "MultiSPA and the KL fit", "EM", "one accuracy a worker"

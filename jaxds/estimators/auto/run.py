@@ -9,26 +9,22 @@ import numpy as np
 
 from jaxds._numerics.backend import Array, on_numpy, tree_map, xp
 from jaxds.checks.agreement import vote_shares
-from jaxds.checks.design import has_informative_evidence
-from jaxds.checks.misfit import grader_discounts
+from jaxds.checks.dependence import find_copies
+from jaxds.checks.design import grader_discounts, has_informative_evidence
 from jaxds.checks.sampling import sample
 from jaxds.data import Annotations
 from jaxds.estimators.abstaining import fit_rules, with_label_shares
 from jaxds.estimators.auto.known import correct, known_less_inferred
 from jaxds.estimators.auto.plan import EM, GRADES, PAIRS, RULES, Plan, make_plan, revise
-from jaxds.estimators.calibration import Calibration, probabilities
-from jaxds.estimators.crowd_methods import run_grades, run_one_coin
-from jaxds.estimators.estimate import LARGE_TOL, Estimate
-from jaxds.estimators.gold import reorder
-from jaxds.estimators.history import WorkerHistory
+from jaxds.estimators.calibration import LARGE_TOL, Calibration, Estimate, probabilities
+from jaxds.estimators.known import WorkerHistory, reorder
 from jaxds.estimators.raters import run_raters
-from jaxds.estimators.recipes import run_shrunk_em, run_spa_kl
-from jaxds.estimators.source import Source, as_source
+from jaxds.estimators.recipes import run_grades, run_one_coin, run_shrunk_em, run_spa_kl
+from jaxds.estimators.source import InMemory, Source
 from jaxds.estimators.spa import spa
 from jaxds.model.crowd import Crowd, implied_params
 from jaxds.model.params import Params, normalise
 from jaxds.model.votes import TRACE, pseudo_counts
-from jaxds.model.weights import Weights
 from jaxds.parts import KnownShares, OneCoin
 from jaxds.parts.matrices import as_crowd
 from jaxds.parts.one_coin import as_coins
@@ -43,9 +39,7 @@ _run_coins = partial(run_one_coin, smoothing=64.0)  # a stand-in, so it stays cl
 
 
 def run_auto(
-    data: Annotations | Source,
-    weights: Weights = None,
-    task_weights: Weights = None,
+    source: Source,
     *,
     start: Params | None = None,
     gold: np.ndarray | None = None,
@@ -59,8 +53,9 @@ def run_auto(
     seed: int = 0,  # only recorded with the result: nothing here is random
 ) -> Estimate:
     """Choose without the weights, so that derivatives in them hold the choices fixed."""
-    source, plain = as_source(data, weights, task_weights), as_source(data, None, None)
-    labels = plain.sample.data.in_numpy()
+    labels, weights, task_weights = source.sample.weighted_labels
+    weighted, held_out = weights is not None or task_weights is not None, None
+    plain, labels = InMemory(labels) if weighted else source, labels.in_numpy()
     if labels.scale:
         tol = LARGE_TOL if tol is None else tol
         return run_raters(source.sample, gold, CORRELATION, tol, max_steps)
@@ -70,7 +65,6 @@ def run_auto(
     start = start if gold is None else None  # it may have the classes in another order
     fit: Any = partial(_fit, start=start, prior=prior, history=history, **options)
 
-    weighted, held_out = weights is not None or task_weights is not None, None
     with on_numpy() if weighted else nullcontext():
         first = make_plan(labels, source.labels, ordered and len(labels.classes) > 2, history)
         estimate = fit(first, plain)
@@ -113,7 +107,7 @@ def _fit(
     if plan.order is not None:
         prior = None if prior is None else xp.asarray(prior)[np.argsort(plan.order)]
         history = history and replace(history, counts=history.counts[..., np.argsort(plan.order)])
-    data, *weights = (held := source.sample).data, held.weights, held.task_weights
+    data = source.sample.data
     if plan.model == RULES:
         return Estimate(fit_rules(data, prior), unused=("start", "history", *options))
     if plan.model == EM:
@@ -124,7 +118,7 @@ def _fit(
     else:  # these have few parameters, so a streamed job's sample will do
         shares = _shrunk_shares(data) if plan.wide and prior is None else prior
         run: Any = run_grades if plan.model == GRADES else _run_coins
-        estimate = run(data, *weights, prior=shares, **options)._replace(unused=("start",))
+        estimate = run(source.sample, prior=shares, **options)._replace(unused=("start",))
     if plan.model != PAIRS and not history and plan.order is None:
         return estimate
     params = implied_params(estimate.crowd, data)
@@ -141,7 +135,7 @@ def _calibration(plan: Plan, crowd: Crowd, data: Annotations) -> Calibration:
     if plan.model == GRADES:
         params = implied_params(crowd, data)
         params = params if plan.order is None else reorder(params, np.argsort(plan.order))
-        discounts = grader_discounts(data, weights, params)
+        discounts = grader_discounts(data, weights, params, find_copies(data).group)
     return Calibration(
         worker_weights=weights if (weights != 1).any() else None,
         discounts=discounts,

@@ -42,9 +42,11 @@ def alternating_round(
     table_of = jnp.pad(jnp.concatenate([tables, tables.mT])[order], ((0, width), (0, 0), (0, 0)))
 
     def update_worker(params: Params, worker: Array) -> tuple[Params, None]:
-        own = partial(jax.lax.dynamic_slice_in_dim, start_index=offset[worker], slice_size=width)
-        observed = own(table_of) * (jnp.arange(width) < load[worker])[:, None, None]
-        partners = params.confusion[own(partner_of)] * params.prior
+        of_worker = partial(
+            jax.lax.dynamic_slice_in_dim, start_index=offset[worker], slice_size=width
+        )
+        observed = of_worker(table_of) * (jnp.arange(width) < load[worker])[:, None, None]
+        partners = params.confusion[of_worker(partner_of)] * params.prior
 
         def model(matrix: Array) -> Array:
             return jnp.einsum("ik,ljk->lij", matrix, partners)

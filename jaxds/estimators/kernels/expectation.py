@@ -1,6 +1,10 @@
 """The E-step, for fits that take many steps on the same labels. `em.e_step` is its reference.
 
-It has three forms, each faster where it applies than the general `model.likelihood.expected_counts`
+A task's labels are cut into tiles of one width, and whole tasks are packed into chunks of one
+size. A step is then a short loop over chunks, whatever the tasks' depths. An accelerator gets
+one chunk.
+
+It has three forms, each faster where it applies than the general `model.crowd.expect`
 (`python -m experiments.benchmark e-steps`):
 
 - in NumPy, two sparse products for each block of tasks, with identical tasks merged;
@@ -10,25 +14,96 @@ It has three forms, each faster where it applies than the general `model.likelih
 
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxds._numerics.arrays import add_rows, matmul, opaque, row_sums, take_rows
-from jaxds._numerics.backend import Array, ArrayLike, DTypeLike, is_numpy, scan, xp
-from jaxds._numerics.threads import add_up, map_in_threads
+from jaxds._numerics.arrays import (
+    add_rows,
+    matmul,
+    opaque,
+    row_sums,
+    stable_order,
+    step_floats,
+    take_rows,
+)
+from jaxds._numerics.backend import Array, ArrayLike, DTypeLike, is_numpy, is_traced, scan, xp
+from jaxds._numerics.machine import add_up, map_in_threads
 from jaxds.data import Annotations, responses
-from jaxds.estimators.kernels.tiles import Tiles
 from jaxds.model.blocks import map_blocks
-from jaxds.model.likelihood import infer, merge_identical, response_matrix, sum_by_task, tally
-from jaxds.model.params import Params
-from jaxds.model.weights import Weights, label_weights, weigh
+from jaxds.model.crowd import expected_counts
+from jaxds.model.likelihood import infer, merge_identical, response_matrix
+from jaxds.model.params import Params, Weights, label_weights, weigh
 
+_LARGE = 48_000_000  # labels times classes
+_WIDEST = 12  # wider tiles compile more slowly and run no faster
 # From the logarithms of the confusion matrices and the prior, to the log-likelihood and the
 # expected counts of both. The matrices may have a column for each subtype in place of each class.
 Expectation = Callable[[Array, Array], tuple[Array, Params]]
 
 _LEAST_LOG = -55.0  # the product of a tile's twelve such probabilities does not underflow
+
+
+class Tiles(NamedTuple):
+    """The place of each label. An empty place holds the number of labels, one past the last."""
+
+    label: Any  # (chunks, width, tiles)
+    task: Any  # (chunks, tiles); an empty tile holds the number of tasks
+    portion: Any  # (chunks, tiles) 1 / the number of tiles of that task; 0 in an empty tile
+    # (chunks, tiles) the task's number inside its chunk, or None where each task is one tile
+    local: Any
+
+
+def is_large(data: Annotations, *_: Any) -> bool:
+    """For `jit`: whether a fit to these labels takes longer in NumPy than compiling it does."""
+    return len(data) * len(data.classes) >= _LARGE
+
+
+def tile(data: Annotations) -> Tiles:
+    """Lay the labels out by task. Traced indices cannot be sorted here, and make one slow chunk."""
+    labels, (tasks, _, classes) = len(data), data.shape
+    if is_numpy() and not is_large(data):
+        return Tiles(None, None, None, None)  # NumPy will run the fit, and needs no layout
+    if is_traced(data.task):
+        return _one_chunk(data.task, tasks)
+    depth = np.bincount(np.asarray(data.task), minlength=tasks)
+    mean = max(-(-labels // tasks), 1)
+    whole = 0 < depth.max() <= min(_WIDEST, 2 * mean)
+    width = int(depth.max()) if whole else min(mean, _WIDEST)
+    count = -(-depth // width)
+    first = np.cumsum(count) - count
+    # A task goes to the chunk in which it starts, so a chunk has room for one task more.
+    total, most = max(int(count.sum()), 1), max(int(count.max()), 1)
+    chunks = max(total // max(step_floats() // (2 * classes), 4 * most), 1)
+    stride = -(-total // chunks)
+    size = stride + (most - 1) * (chunks > 1)
+    chunk, local = np.divmod(first, stride)
+    start = chunk * size + local
+
+    place = np.arange(labels) + np.repeat(start * width - (np.cumsum(depth) - depth), depth)
+    label = np.full(chunks * size * width, labels, np.int32)
+    label[place] = stable_order(np.asarray(data.task))
+    task = np.full((chunks, size), tasks, np.int32)
+    task.reshape(-1)[np.arange(count.sum()) + np.repeat(start - first, count)] = np.repeat(
+        np.arange(tasks), count
+    )
+    return Tiles(
+        label=np.ascontiguousarray(label.reshape(chunks, size, width).transpose(0, 2, 1)),
+        task=task,
+        portion=np.append(1 / np.maximum(count, 1), 0)[task],
+        local=None if whole else np.append(local, [0]).astype(np.int32)[task],
+    )
+
+
+def _one_chunk(task: Array, tasks: int) -> Tiles:
+    """Each label as a tile, in row order, with room to number every task."""
+    labels = len(task)
+    padding = 0, max(tasks - labels, 0)
+    portion = xp.pad(1 / xp.bincount(task, length=tasks)[task], padding)[None]
+    task = xp.pad(task, padding)[None]
+    return Tiles(
+        np.arange(task.size, dtype=np.int32).clip(max=labels)[None, None], task, portion, task
+    )
 
 
 def expectation(
@@ -39,8 +114,8 @@ def expectation(
     dtype: DTypeLike,
 ) -> Expectation:
     """Lay the labels and their weights out once, for any number of steps."""
-    if data.task_evidence is not None:
-        return partial(_expect_with_evidence, data, weights, task_weights)
+    if data.task_evidence is not None:  # then no tasks are alike, and the general form serves
+        return partial(expected_counts, data, weights, task_weights)
     if is_numpy():
         return partial(_expect_in_numpy, list(map_blocks(_as_matrix, data, weights, task_weights)))
     tasks, workers, classes = data.shape
@@ -83,15 +158,6 @@ def expectation(
         return value, Params(answers[:size].reshape(logs.shape), shares)
 
     return expect
-
-
-def _expect_with_evidence(
-    data: Annotations, weights: Weights, task_weights: Weights, logs: Array, prior: Array
-) -> tuple[Array, Params]:
-    """Where each task has evidence of its own, none are alike, and the general form serves."""
-    beliefs, likelihood = infer(prior, sum_by_task(logs, data, weights) + data.task_evidence)
-    beliefs, likelihood = (weigh(x, task_weights, "task") for x in (beliefs, likelihood))
-    return likelihood.sum(), Params(tally(data, beliefs, weights), beliefs.sum(axis=0))
 
 
 def _expect_by_products(

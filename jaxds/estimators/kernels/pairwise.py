@@ -18,7 +18,7 @@ from jaxds._numerics.arrays import (
     take_rows,
 )
 from jaxds._numerics.backend import Array, is_numpy, xp
-from jaxds._numerics.threads import add_up, map_in_threads
+from jaxds._numerics.machine import add_up, map_in_threads
 from jaxds.model.params import Params
 from jaxds.moments.cells import upper_cells
 from jaxds.moments.cooccurrence import Moments

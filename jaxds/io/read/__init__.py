@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from jaxds.data import REPEATS, SOFT, Annotations, PackedNames, in_fast_order
-from jaxds.errors import InputError
+from jaxds.errors import SHOWN_NAMES, InputError, join
 from jaxds.io.read.advice import Adviser, SeveralQuestions
 from jaxds.io.read.build import build, in_order, with_classes
 from jaxds.io.read.classes import declare
@@ -23,7 +23,6 @@ from jaxds.io.read.options import BESIDE, Options, as_list
 from jaxds.io.read.ratings import as_ratings
 from jaxds.io.read.sources import open_tables, paths_of, split
 from jaxds.io.read.tables import find_all
-from jaxds.phrases import SHOWN_NAMES, join
 
 __all__ = ["in_order", "make_options", "match_names", "read", "read_answers", "read_questions"]
 

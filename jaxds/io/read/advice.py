@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 from jaxds.checks.agreement import agreement
 from jaxds.data import Annotations
-from jaxds.errors import InputError
+from jaxds.errors import InputError, listing, typed
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
-from jaxds.phrases import listing, typed
 
 Choice = Mapping[str, Any]  # keywords of `read`, in place of the user's; with "command", of `rank`
 _SHOWN = 6

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxds.errors import InputError
+from jaxds.errors import SHOWN_COLUMNS, InputError, flag, listing, show, split_names
 from jaxds.io.read import columns
 from jaxds.io.read.coded import EMPTY, Coded
 from jaxds.io.read.keys import combine
@@ -14,7 +14,6 @@ from jaxds.io.read.names import GAP_WORDS, id_key, label_key, trim
 from jaxds.io.read.numeric import refuse_ambiguous, to_numbers, to_seconds
 from jaxds.io.read.options import BESIDE, Options, as_list
 from jaxds.io.read.table import Answers, Table
-from jaxds.phrases import SHOWN_COLUMNS, flag, listing, show, split_names
 
 KEPT, NAMED = "every column", "named column"  # the two forms of `keep_columns=`
 # The keywords that divide the tasks, each with its field of `Annotations` and its noun.

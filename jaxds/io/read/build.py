@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxds.data import SOFT, Annotations, PackedNames, take_names
-from jaxds.errors import InputError
+from jaxds.errors import SHOWN_NAMES, InputError, count, flag, join, listing, show
 from jaxds.io.read.advice import NO_MERGE, DoubtfulClass, in_file
 from jaxds.io.read.beside import read_beside
 from jaxds.io.read.classes import find_classes, stray_warnings, yes_or_no_for
@@ -18,7 +18,6 @@ from jaxds.io.read.lists import parts
 from jaxds.io.read.names import guarded_names, id_key, match_names, number, trim
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers
-from jaxds.phrases import SHOWN_NAMES, count, flag, join, listing, show
 
 
 def join_sources(parts: Sequence[Answers]) -> Answers:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
+from jaxds.errors import SHOWN_COLUMNS, flag, listing
 from jaxds.io.read.advice import ALL_QUESTIONS, SeveralQuestions, as_flags, hesitate
 from jaxds.io.read.evidence import WELL, Score
 from jaxds.io.read.reading import Reading
-from jaxds.phrases import SHOWN_COLUMNS, flag, listing
 
 FEW = 3  # readings that are shown
 _WEAK = 0.1  # workers' habits alone make their own answers agree this much

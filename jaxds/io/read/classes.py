@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxds.errors import InputError
+from jaxds.errors import SHOWN_NAMES, InputError, count, flag, join, listing, show
 from jaxds.io.read.advice import ALL_QUESTIONS, NO_MERGE, SeveralQuestions, StrayAnswers
 from jaxds.io.read.coded import EMPTY, Coded
 from jaxds.io.read.doubts import note_odd_classes
@@ -19,7 +19,6 @@ from jaxds.io.read.names import id_key, label_key, match_names, number, plain, t
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.ratings import as_numbers, looks_like_ratings
 from jaxds.io.read.table import Answers
-from jaxds.phrases import SHOWN_NAMES, count, flag, join, listing, show
 
 # A class has fewer spellings than this. So a column with this many times the limit of classes is
 # refused as free text before any spellings are merged.

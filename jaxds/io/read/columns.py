@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxds.errors import InputError
+from jaxds.errors import SHOWN_COLUMNS, InputError, flag, listing, show, split_names
 from jaxds.io.read.coded import Coded, count_pairs
 from jaxds.io.read.limits import MAX_CLASSES
 from jaxds.io.read.names import column_key, trim
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.table import Table
-from jaxds.phrases import SHOWN_COLUMNS, flag, listing, show, split_names
 
 ROLES = ("task", "worker", "label")
 ROW_NUMBER = "#"  # in place of a column, where the rows have no names

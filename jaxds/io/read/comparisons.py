@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxds.errors import InputError
+from jaxds.errors import InputError, count, show
 from jaxds.io.read import columns
 from jaxds.io.read.coded import Coded
 from jaxds.io.read.names import column_key
@@ -27,7 +27,6 @@ from jaxds.io.read.table import Table
 from jaxds.io.read.tables import end_to_end
 from jaxds.io.read.tallies import with_frequencies
 from jaxds.model.comparisons import Comparisons
-from jaxds.phrases import count, show
 
 _FREQUENCIES = "count", "freq", "frequency"
 _SIDES = ["left", "model_a", "item_a", "loser", "rejected"]  # by which a header is recognised

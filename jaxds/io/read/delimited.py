@@ -13,14 +13,13 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
-from jaxds.errors import InputError
+from jaxds.errors import InputError, flag
 from jaxds.io.read.coded import is_padded
 from jaxds.io.read.columns import count_roles, usual
 from jaxds.io.read.grid import SAMPLE_ROWS, TITLE_ROWS, find_start, make_table
 from jaxds.io.read.limits import MAX_COLUMNS, MAX_FIELD_CHARACTERS, MAX_ROW_CHARACTERS, check_shape
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
-from jaxds.phrases import flag
 
 # On a tie the earlier wins: commas also occur in numbers and sentences, tabs hardly ever.
 _SEPARATORS = ("\t", ";", "|", ",")

@@ -14,7 +14,7 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
-from jaxds.errors import InputError, require_memory
+from jaxds.errors import InputError, listing, require_memory
 from jaxds.io.paths import PARQUET, files_in
 from jaxds.io.read import frames
 from jaxds.io.read.delimited import read_delimited
@@ -25,7 +25,6 @@ from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
 from jaxds.io.read.text import to_utf8
 from jaxds.io.read.workbook import is_workbook, read_workbook
-from jaxds.phrases import listing
 
 _CHUNK_BYTES = 2**24
 _PACKED = {"gzip": b"\x1f\x8b", "bz2": rb"BZh[1-9]1AY&SY", "lzma": b"\xfd7zXZ\0"}

@@ -7,13 +7,12 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
-from jaxds.errors import InputError
+from jaxds.errors import InputError, count, flag
 from jaxds.io.read import columns
 from jaxds.io.read.coded import Coded
 from jaxds.io.read.names import plain
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
-from jaxds.phrases import count, flag
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from jaxds.data import Annotations, Names
-from jaxds.errors import InputError
+from jaxds.errors import SHOWN_COLUMNS, SHOWN_NAMES, InputError, count, join, listing, show
 from jaxds.io.read import columns, frames
 from jaxds.io.read.coded import EMPTY, Coded, concatenate, encode, is_tidy
 from jaxds.io.read.lists import parts
@@ -19,7 +19,6 @@ from jaxds.io.read.options import Options
 from jaxds.io.read.ratings import as_numbers, nearest
 from jaxds.io.read.sources import open_tables
 from jaxds.io.read.table import Table
-from jaxds.phrases import SHOWN_COLUMNS, SHOWN_NAMES, count, join, listing, show
 
 PROBABILITY, ROUND = "probability", "draw_round"
 _WANTED = {

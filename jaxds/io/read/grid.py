@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from jaxds._numerics.threads import map_in_threads
-from jaxds.errors import InputError
+from jaxds._numerics.machine import map_in_threads
+from jaxds.errors import InputError, count, flag, show
 from jaxds.io.read.advice import Unclear
 from jaxds.io.read.coded import Coded, encode_numerals
 from jaxds.io.read.columns import count_roles
 from jaxds.io.read.names import label_key, number, trim
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
-from jaxds.phrases import count, flag, show
 
 SAMPLE_ROWS = 200  # enough for the classes to recur, which tells answers from a header
 TITLE_ROWS = 50  # a header further down is not looked for

@@ -5,12 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from jaxds.errors import InputError, require_memory
+from jaxds.errors import InputError, require_memory, show
 from jaxds.io.read.limits import MAX_DEPTH, MAX_JSON_VALUES
 from jaxds.io.read.options import Options
 from jaxds.io.read.records import check_depth, from_document, from_records
 from jaxds.io.read.table import Table
-from jaxds.phrases import show
 
 # White space, and what surrounds JSON that was pasted: marks, comment lines and code fences.
 _BETWEEN = re.compile(r"(?:[\s\ufeff\x1a\x1e,]+|(?://|#|```)[^\n]*)*")

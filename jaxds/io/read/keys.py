@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from jaxds.errors import listing
 from jaxds.io.read import columns
 from jaxds.io.read.coded import EMPTY, Coded, encode
 from jaxds.io.read.evidence import count_alike, cross, many_pairs
 from jaxds.io.read.table import Table
-from jaxds.phrases import listing
 
 _BLANK = 0.25  # fewer empty cells than this share are mistakes, and no way of writing
 _MOST_COLUMNS = 5  # that name a task together

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from jaxds.errors import InputError
+from jaxds.errors import InputError, count, flag, listing, show
 from jaxds.io.read import columns, long, reshaping, tallies, wide
 from jaxds.io.read.advice import Unclear, hesitate
 from jaxds.io.read.beside import set_aside
@@ -17,7 +17,6 @@ from jaxds.io.read.options import Options
 from jaxds.io.read.reading import Reading
 from jaxds.io.read.sides import find_comparisons
 from jaxds.io.read.table import Answers, Table
-from jaxds.phrases import count, flag, listing, show
 
 
 def find_answers(table: Table, options: Options) -> Answers:

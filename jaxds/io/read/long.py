@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 
-from jaxds.errors import InputError
+from jaxds.errors import InputError, flag, listing, show, typed
 from jaxds.io.read import columns
 from jaxds.io.read.advice import ALL_QUESTIONS, Unclear
 from jaxds.io.read.choice import ask
@@ -15,7 +15,6 @@ from jaxds.io.read.keys import combine, complete
 from jaxds.io.read.options import Options
 from jaxds.io.read.reading import Reading, Roles
 from jaxds.io.read.table import Table
-from jaxds.phrases import flag, listing, show, typed
 
 _TRIED = 6  # columns for each role that no name fills
 

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from jaxds.data import PackedNames
+from jaxds.errors import show
 from jaxds.io.read.options import as_list
-from jaxds.phrases import show
 
 # These arrive by pasting, as padding or as DOS's end of file, and `str.strip` leaves them.
 _INVISIBLE = "\ufeff\u200b\u2060\0\x1a"

@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from jaxds.errors import InputError
+from jaxds.errors import InputError, listing
 from jaxds.io.read import columns
 from jaxds.io.read.coded import count_pairs
 from jaxds.io.read.columns import holds_classes
 from jaxds.io.read.lists import elements, parse
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
-from jaxds.phrases import listing
 
 Record = Mapping[Any, Any]
 KEY = ".key"  # after a path, the column of each element's key, or of its position from 1

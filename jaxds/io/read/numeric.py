@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from jaxds.errors import InputError
+from jaxds.errors import InputError, show
 from jaxds.io.read.coded import Coded
-from jaxds.phrases import show
 
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
 _DATE = re.compile(r"\d\d?[/.-]\d\d?[/.-](\d\d){1,2}\b|\d{4}[/-]\d\d[/-]\d\d")

@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from jaxds.data import Annotations, first_answers, take_names
-from jaxds.errors import InputError
+from jaxds.errors import InputError, count, listing
 from jaxds.io.read.names import match_names
 from jaxds.io.read.ratings import as_numbers
-from jaxds.phrases import count, listing
 
 
 def side_by_side(judges: Annotations, people: Annotations, ordered: bool) -> Annotations:

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from jaxds.data import Annotations, Names, take_labels
+from jaxds.errors import count, show
 from jaxds.io.read.advice import StrayAnswers
 from jaxds.io.read.names import number
-from jaxds.phrases import count, show
 
 MOST_GRADES = 12  # with more values than this, whole numbers are a scale too
 _POINTS = 26  # at most, to which a scale is rounded

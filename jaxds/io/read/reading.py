@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxds.errors import listing
 from jaxds.io.read import columns
 from jaxds.io.read.beside import KEPT, NAMED
 from jaxds.io.read.coded import EMPTY, Coded, concatenate
@@ -17,7 +18,6 @@ from jaxds.io.read.keys import combine, fill_down
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers, Table
 from jaxds.io.read.tallies import deal_votes
-from jaxds.phrases import listing
 
 Columns = list[int]
 Roles = dict[str, Columns]

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from jaxds.errors import InputError
+from jaxds.errors import InputError, flag, listing, show, split_names
 from jaxds.io.read import columns, frames
 from jaxds.io.read.coded import Coded
 from jaxds.io.read.evidence import thinned
@@ -25,7 +25,6 @@ from jaxds.io.read.names import column_key, number
 from jaxds.io.read.nested import KEY, Record, explode, paths_by_names, some, with_roles
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Place, Table
-from jaxds.phrases import flag, listing, show, split_names
 
 _INCOMPLETE = "the answers in this record are incomplete, or not laid out as in the others."
 

@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxds._numerics.arrays import look_up
-from jaxds.errors import InputError
+from jaxds.errors import InputError, listing, show
 from jaxds.io.read import columns
 from jaxds.io.read.coded import Coded, concatenate
 from jaxds.io.read.evidence import thinned
 from jaxds.io.read.names import column_key, id_key, label_key, match_names, number, trim
 from jaxds.io.read.options import as_list
 from jaxds.io.read.table import Table
-from jaxds.phrases import listing, show
 
 # Two columns are a pair if their names differ only in such words. These say who won, too.
 _DECIDED = ("winner", "loser"), ("chosen", "rejected")

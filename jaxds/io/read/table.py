@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxds.errors import count
 from jaxds.io.read.coded import Coded, encode
-from jaxds.phrases import count
 
 Place = Callable[[int], str]  # where the user finds a row, such as "line 7"
 

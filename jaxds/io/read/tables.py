@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxds.errors import InputError
+from jaxds.errors import SHOWN_NAMES, InputError, count, flag, join, listing, show
 from jaxds.io.read import columns
 from jaxds.io.read.advice import SeveralQuestions, Unclear, in_file
 from jaxds.io.read.build import join_sources
@@ -28,7 +28,6 @@ from jaxds.io.read.records import unnest_table
 from jaxds.io.read.reshaping import with_lists_paired
 from jaxds.io.read.screening import is_extra, is_worker
 from jaxds.io.read.table import Answers, Table
-from jaxds.phrases import SHOWN_NAMES, count, flag, join, listing, show
 
 
 def find_all(sources: list[list[Table]], options: Options) -> Answers:

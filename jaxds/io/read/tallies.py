@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from jaxds.errors import InputError, require_memory
+from jaxds.errors import InputError, flag, listing, require_memory, show
 from jaxds.io.read import columns
 from jaxds.io.read.advice import Unclear
 from jaxds.io.read.coded import Coded
@@ -15,7 +15,6 @@ from jaxds.io.read.names import column_key, number
 from jaxds.io.read.options import Options
 from jaxds.io.read.screening import answer_grid, row_agreement
 from jaxds.io.read.table import Answers, Table
-from jaxds.phrases import flag, listing, show
 
 _FREQUENCY = frozenset({"freq", "frequency", "count", "n", "cases", "weight"})
 _BYTES_AN_ANSWER = 100

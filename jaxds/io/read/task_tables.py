@@ -8,14 +8,13 @@ import numpy as np
 import polars as pl
 
 from jaxds.data import Annotations, Names
-from jaxds.errors import InputError
+from jaxds.errors import SHOWN_COLUMNS, InputError, count, listing, show
 from jaxds.io.read import columns
 from jaxds.io.read.names import match_names
 from jaxds.io.read.numeric import refuse_ambiguous, to_numbers
 from jaxds.io.read.options import Options
 from jaxds.io.read.sources import open_tables
 from jaxds.io.read.table import Table
-from jaxds.phrases import SHOWN_COLUMNS, count, listing, show
 
 _ROUNDING = 0.02  # allowed in the sum of a row of probabilities, and a little more for each class
 

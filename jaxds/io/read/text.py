@@ -7,8 +7,7 @@ from itertools import islice
 
 from charset_normalizer import from_bytes
 
-from jaxds.errors import InputError
-from jaxds.phrases import SHOWN_NAMES, flag, listing
+from jaxds.errors import SHOWN_NAMES, InputError, flag, listing
 
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
 _NAME = re.compile(r'[^\0-\x1f,;"]{0,20}[^\0-\x7f][^\0-\x1f,;"]{0,20}')

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from jaxds.errors import count, flag, listing, show
 from jaxds.io.read import columns
 from jaxds.io.read.advice import ALL_QUESTIONS, hesitate
 from jaxds.io.read.evidence import sample_rows
@@ -22,7 +23,6 @@ from jaxds.io.read.screening import (
 )
 from jaxds.io.read.table import Table
 from jaxds.io.read.tallies import may_be_counts, with_one_sum
-from jaxds.phrases import count, flag, listing, show
 
 # What names and shape suggest: a reading for each question, and whether they leave no doubt.
 Proposal = tuple[list[Reading], bool]

@@ -27,38 +27,38 @@ _COUNTS = 200_000  # cells with a count
 _CLASSES = 100  # the commonest, in a matrix
 
 
-def page_content(found: Catalogue) -> dict[str, Any]:
+def page_content(report: Catalogue) -> dict[str, Any]:
     """Tables as columns. Elsewhere a worker or a class is its position in the data."""
-    data, result = found.data, found.result
+    data, result = report.data, report.result
     lists = ["actions", "disagreements", "copies", *further_tables(result)]
-    relabel, requests = relabel_table(found, LISTED), found.requests
-    worker, answer, label, times = found.answered
+    relabel, requests = relabel_table(report, LISTED), report.requests
+    worker, answer, label, times = report.answered
     agreed = np.bincount(worker, times * (answer == label), len(data.workers)).astype(int)
-    workers = found.table("workers").with_columns(same_as_label=agreed[found.ranking])
+    workers = report.table("workers").with_columns(same_as_label=agreed[report.ranking])
     active, ends = np.flatnonzero(data.load), (data.classes[0], data.classes[-1])
     return {
         "workerNames": list(map(str, data.workers)),
-        "classes": _columns(found.table("classes")),
+        "classes": _columns(report.table("classes")),
         "workers": _columns(workers),
-        **{name: _columns(_first_rows(found.table(name), LISTED)) for name in lists},
-        "relabel": _columns(_first_rows(_with_ratings(found, relabel), LISTED)),
-        **_explanations(found),
+        **{name: _columns(_first_rows(report.table(name), LISTED)) for name in lists},
+        "relabel": _columns(_first_rows(_with_ratings(report, relabel), LISTED)),
+        **_explanations(report),
         "totals": {
-            **{name: found.table(name).height for name in lists},
+            **{name: report.table(name).height for name in lists},
             "relabel": len(requests.task),
             "tasks": len(data.tasks),
-            "forPerson": int(np.sum(found.exhausted[requests.task] | (requests.gain == 0))),
+            "forPerson": int(np.sum(report.exhausted[requests.task] | (requests.gain == 0))),
             "islands": len(np.unique(worker_groups(data)[0][active])),
         },
         "sure": None if "accept" in result.options else SURE,
         "scale": {"ends": ends, "spreads": SPREADS} if data.scale else None,
-        "sampled": found.sampled,
-        "hasGold": found.gold is not None,
+        "sampled": report.sampled,
+        "hasGold": report.gold is not None,
         "inVotes": result.calibration.is_plain_vote,
         "exact": result.exact,
-        "confusion": _matrices(found),
-        "overlap": {"workers": found.overlap[0].tolist(), "shared": found.overlap[1].tolist()},
-        "panel": _panel(found),
+        "confusion": _matrices(report),
+        "overlap": {"workers": report.overlap[0].tolist(), "shared": report.overlap[1].tolist()},
+        "panel": _panel(report),
     }
 
 
@@ -66,11 +66,11 @@ def _columns(table: pl.DataFrame) -> dict[str, list[Any]]:
     return table.with_columns(pl.col(pl.Float64).round(6).fill_nan(None)).to_dict(as_series=False)
 
 
-def _with_ratings(found: Catalogue, relabel: pl.DataFrame) -> pl.DataFrame:
-    if not found.data.scale:
+def _with_ratings(report: Catalogue, relabel: pl.DataFrame) -> pl.DataFrame:
+    if not report.data.scale:
         return relabel
-    ratings = found.table("labels").select("expected_rating", "rating_spread")
-    return relabel.hstack(ratings[found.requests.task[: relabel.height]])
+    ratings = report.table("labels").select("expected_rating", "rating_spread")
+    return relabel.hstack(ratings[report.requests.task[: relabel.height]])
 
 
 def _first_rows(table: pl.DataFrame, most: int) -> pl.DataFrame:
@@ -80,30 +80,30 @@ def _first_rows(table: pl.DataFrame, most: int) -> pl.DataFrame:
     return table.head(max(int((table["task"].str.len_chars().cum_sum() <= _CHARACTERS).sum()), 1))
 
 
-def _explained_tasks(found: Catalogue) -> np.ndarray:
+def _explained_tasks(report: Catalogue) -> np.ndarray:
     """The heads of the page's lists, and then the least confident while there is room."""
-    result = found.result
-    confidence = 1 / (1 + reaches(result)) if found.data.scale else result.confidence
+    result = report.result
+    confidence = 1 / (1 + reaches(result)) if report.data.scale else result.confidence
     priority = confidence.copy()
-    for listed in (found.requests.task[: _TASKS // 3], found.overruled[: _TASKS // 3]):
+    for listed in (report.requests.task[: _TASKS // 3], report.overruled[: _TASKS // 3]):
         priority[listed] = -1 / (1 + np.arange(len(listed)))
     tasks = lowest(priority, _TASKS)
-    depth = found.data.depth[tasks].clip(0, _ANSWERS_A_TASK)
-    tasks = tasks[np.cumsum(depth) <= min(_ANSWERS, _TERMS // len(found.data.classes))]
-    tasks = tasks[: _first_rows(found.table("labels").select("task")[tasks], _TASKS).height]
+    depth = report.data.depth[tasks].clip(0, _ANSWERS_A_TASK)
+    tasks = tasks[np.cumsum(depth) <= min(_ANSWERS, _TERMS // len(report.data.classes))]
+    tasks = tasks[: _first_rows(report.table("labels").select("task")[tasks], _TASKS).height]
     return tasks[np.argsort(confidence[tasks], kind="stable")]
 
 
-def _explanations(found: Catalogue) -> dict[str, Any]:
+def _explanations(report: Catalogue) -> dict[str, Any]:
     """Each task against its runner-up, and also against the vote's class if that is a third."""
-    result, tasks = found.result, _explained_tasks(found)
-    cases = _cases(found, tasks, None)
-    voted = found.votes[tasks].argmax(axis=1)
-    third = np.isin(tasks, found.overruled) & (voted != cases["rival"]) & (not found.data.scale)
-    table = found.labels.select(pl.exclude("^p_(?s:.*)$"))[tasks]
+    result, tasks = report.result, _explained_tasks(report)
+    cases = _cases(report, tasks, None)
+    voted = report.votes[tasks].argmax(axis=1)
+    third = np.isin(tasks, report.overruled) & (voted != cases["rival"]) & (not report.data.scale)
+    table = report.labels.select(pl.exclude("^p_(?s:.*)$"))[tasks]
     table = table.with_columns(known=result.is_gold[tasks])
     ties = leaders(result.probabilities[tasks])
-    against_vote = _cases(found, tasks[third], voted[third]) if third.any() else {}
+    against_vote = _cases(report, tasks[third], voted[third]) if third.any() else {}
     return {
         "tasks": _columns(table),
         "cases": cases,
@@ -114,9 +114,9 @@ def _explanations(found: Catalogue) -> dict[str, Any]:
     }
 
 
-def _cases(found: Catalogue, tasks: np.ndarray, against: np.ndarray | None) -> dict[str, Any]:
+def _cases(report: Catalogue, tasks: np.ndarray, against: np.ndarray | None) -> dict[str, Any]:
     """Explanations as columns. JSON has no infinity, so null stands for it."""
-    data, why = found.data, explain(found.result, tasks, against)
+    data, why = report.data, explain(report.result, tasks, against)
     order = np.lexsort((-np.abs(why.weights), why.task))
     depth = np.bincount(why.task, minlength=len(tasks))
     shown = np.arange(len(order)) - (np.cumsum(depth) - depth).repeat(depth) < _ANSWERS_A_TASK
@@ -127,7 +127,7 @@ def _cases(found: Catalogue, tasks: np.ndarray, against: np.ndarray | None) -> d
 
     return {
         "rival": why.rival.tolist(),
-        "probability": figures(found.result.probabilities[tasks, why.rival]),
+        "probability": figures(report.result.probabilities[tasks, why.rival]),
         "total": figures(why.total),
         "terms": {name: figures(x) for name, x in why.terms.items() if x.any()},
         "depth": depth.tolist(),
@@ -139,30 +139,35 @@ def _cases(found: Catalogue, tasks: np.ndarray, against: np.ndarray | None) -> d
     }
 
 
-def _matrices(found: Catalogue) -> dict[str, Any]:
+def _matrices(report: Catalogue) -> dict[str, Any]:
     """Whole percentages, a byte each, as (matrix, truth, answer). The first is the crowd's.
 
     `cells` are positions in that array, and `counts` the answers there, against the labels.
     """
-    data, (confusion, prior) = found.data, map(np.asarray, found.result.params)
+    data, (confusion, prior) = report.data, map(np.asarray, report.result.params)
     classes = np.sort(np.argsort(-prior, kind="stable")[:_CLASSES])
     size = len(classes)
     # Those who need action come first, so that their matrices are never cut.
-    named = as_text(data.workers).is_in(found.table("actions")["worker"].to_list()).to_numpy()
-    workers = np.lexsort((-found.load, ~named))[: _CELLS // size**2]
-    workers = workers[np.cumsum(found.load[workers].clip(0, size**2)) <= _COUNTS]
+    named = as_text(data.workers).is_in(report.table("actions")["worker"].to_list()).to_numpy()
+    workers = np.lexsort((-report.load, ~named))[: _CELLS // size**2]
+    workers = workers[np.cumsum(report.load[workers].clip(0, size**2)) <= _COUNTS]
     matrices = np.concatenate(
-        [found.crowd[np.ix_(classes, classes)][None], confusion[np.ix_(workers, classes, classes)]]
+        [report.crowd[np.ix_(classes, classes)][None], confusion[np.ix_(workers, classes, classes)]]
     )
     percent = (100 * matrices.transpose(0, 2, 1)).round().astype(np.uint8)
     matrix, place = np.full(len(data.workers), -1), np.full(len(prior) + 1, -1)
     matrix[workers], place[classes] = 1 + np.arange(len(workers)), np.arange(size)
-    worker, answer, label, times = found.answered
+    worker, answer, label, times = report.answered
     truth, answer = place[label], place[answer]
     rows = (truth >= 0) & (answer >= 0)
-    cell, own = (truth * size + answer)[rows], matrix[worker[rows]]
+    cell, of_worker = (truth * size + answer)[rows], matrix[worker[rows]]
     shares = (data.share if data.repeats == "soft" else times)[rows]
-    counts = np.bincount((own * size**2 + cell)[own > 0], shares[own > 0], percent.size) * 1.0
+    counts = (
+        np.bincount(
+            (of_worker * size**2 + cell)[of_worker > 0], shares[of_worker > 0], percent.size
+        )
+        * 1.0
+    )
     counts[: size**2] = np.bincount(cell, shares, size**2)
     return {
         "classes": classes.tolist(),
@@ -173,17 +178,17 @@ def _matrices(found: Catalogue) -> dict[str, Any]:
     }
 
 
-def _panel(found: Catalogue) -> dict[str, Any]:
+def _panel(report: Catalogue) -> dict[str, Any]:
     """The groups of copies, what they leave of the panel, and who agrees with whom."""
-    data, copies = found.data, found.copies
+    data, copies = report.data, report.copies
     copier = np.isin(np.arange(len(data.workers)), [copies.first, copies.second])
-    workers = np.lexsort((-found.load, ~copier))[:MAPPED]
+    workers = np.lexsort((-report.load, ~copier))[:MAPPED]
     workers = workers[np.lexsort((workers, copies.group[workers], ~copier[workers]))]
     groups = [np.flatnonzero(copies.group == x) for x in np.unique(copies.group[copier])]
-    worth = found.gold.worth() if found.gold else None
+    worth = report.gold.worth() if report.gold else None
     counted = data.worker[first_answers(data)] if groups else data.worker[:0]
-    tasks = found.result.answered.sum()
-    weights = found.result.calibration.worker_weights
+    tasks = report.result.answered.sum()
+    weights = report.result.calibration.worker_weights
     weights = np.ones(len(data.workers)) if weights is None else weights
     return {
         "groups": [{"workers": x.tolist(), "worth": copies.weights[x].sum()} for x in groups],

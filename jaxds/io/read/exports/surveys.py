@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from jaxds.errors import count
 from jaxds.io.read import columns
 from jaxds.io.read.exports.tools import marked
 from jaxds.io.read.grid import SkippedHeaders
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.table import Table
-from jaxds.phrases import count
 
 # The tools add these columns themselves. They name a question's timers and scores after it.
 _QUALTRICS = re.compile(

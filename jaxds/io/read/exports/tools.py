@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxds.errors import InputError
+from jaxds.errors import InputError, show
 from jaxds.io.read.advice import Unclear
 from jaxds.io.read.coded import Coded, concatenate
 from jaxds.io.read.columns import follows
@@ -20,7 +20,6 @@ from jaxds.io.read.lists import parts, split
 from jaxds.io.read.names import label_key, plain
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
-from jaxds.phrases import show
 
 FILE = "_file"  # the column that names each row's file, where several are read together
 _START_TIME = re.compile(r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d")

@@ -1,4 +1,4 @@
-"""A loss for training any classifier on the workers' answers, together with their matrices.
+"""Learning with classifiers: their probabilities as soft labels, and a loss for training one.
 
 A classifier f gives each task a prior, so worker m's answer has the distribution A_m f(x). The
 coupled cross-entropy is the mean over labels of −log (A_m f(x))[answer]. It cannot tell f from Q f,
@@ -8,14 +8,50 @@ favouring predictions F that span a large volume:
     loss = coupled cross-entropy − λ log det(FᵀF)
 """
 
+from dataclasses import replace
+
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxds._numerics.arrays import safe_log
 from jaxds._numerics.backend import precise
+from jaxds.data import Annotations, take_labels
+from jaxds.model.params import weigh
 
 _RIDGE = 1e-4  # keeps the determinant positive where a batch lacks a class
+
+
+def soft_labels(probabilities: ArrayLike, data: Annotations | None = None) -> Annotations:
+    """Labels that every core function accepts and can differentiate in `probabilities`.
+
+    A soft label is one worker's vote shared among the classes. It becomes one row a class, so
+    counts and log-likelihoods are their expectations over an answer drawn from it.
+
+    Args:
+        probabilities: (tasks, workers, classes), with zeros where a worker gave no answer;
+            or, with `data`, (labels, classes).
+        data: Says who answered what. Its own answers are replaced.
+    """
+    share = jnp.asarray(probabilities)
+    if data is None and share.ndim == 3:
+        tasks, workers, classes = share.shape
+        task, worker = np.indices((tasks, workers), np.int32).reshape(2, -1)
+        data = Annotations(task, worker, None, None, range(tasks), range(workers), range(classes))
+        share = share.reshape(-1, classes)
+    if data is None or share.shape != (len(data), len(data.classes)):
+        raise ValueError(
+            "soft labels have the shape (tasks, workers, classes), or (labels, classes) "
+            f"together with data, not {share.shape}"
+        )
+    classes = len(data.classes)
+    return replace(
+        take_labels(data, np.arange(len(data)).repeat(classes)),
+        answer=np.tile(np.arange(classes, dtype=np.int32), len(data)),
+        share=weigh(share, data.share, "label").ravel(),
+        repeats="soft",
+    )
 
 
 @precise()

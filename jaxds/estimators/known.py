@@ -1,9 +1,12 @@
-"""Known answers in an iterative fit.
+"""What is known before a fit, as counts: known answers, and the workers' earlier labels.
 
 A task whose class is known needs no inference: its answers are counted straight into the
 confusion matrices, beside the regulariser's pseudo-labels. For EM that is exactly the fit with
 the task's posterior held at its class.
 """
+
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +15,8 @@ from jaxds._numerics.backend import Array, ArrayLike, jit, tree_map, xp
 from jaxds.data import Annotations
 from jaxds.estimators.source import InMemory
 from jaxds.model.likelihood import posterior
-from jaxds.model.params import Params
-from jaxds.model.votes import count_against, vote_params
-from jaxds.model.weights import float_type, weigh
+from jaxds.model.params import Params, float_type, weigh
+from jaxds.model.votes import TRACE, count_against, vote_params
 
 # The odds, in logs, by which the known answers must favour another order of the classes over
 # the one in which the crowd beats chance. One surprising task cannot give them, and three can.
@@ -75,3 +77,36 @@ def fix_known(probabilities: Array, gold: ArrayLike | None) -> Array:
 def folds(classes: np.ndarray) -> np.ndarray:
     """Deal known tasks out for cross-fitting, so that each fold has its share of each class."""
     return np.argsort(np.argsort(classes, kind="stable")) % FOLDS
+
+
+@dataclass(frozen=True, eq=False)
+class WorkerHistory:
+    """Earlier answers counted against their tasks' classes, for the workers of this fit."""
+
+    counts: np.ndarray  # (workers, answer, truth); zero for a new worker
+    load: np.ndarray  # (workers,) their labels in this fit
+
+    @property
+    def labels(self) -> np.ndarray:
+        """How many earlier labels each worker's counts are worth."""
+        return self.counts.sum(axis=(1, 2))
+
+    @property
+    def prior(self) -> Any:
+        """The classes' shares in the earlier labels."""
+        totals = self.counts.sum(axis=(0, 1)) + 1
+        return totals / totals.sum()
+
+    @property
+    def covers_most(self) -> bool:
+        """Whether most labels of this fit come from workers with a history."""
+        return bool(2 * self.load @ (self.labels > 0) >= self.load.sum())
+
+    def added_to(self, counts: Params) -> Params:
+        """For EM's pseudo-labels. That equals a fit to all labels with the old posteriors held."""
+        return counts._replace(confusion=counts.confusion + self.counts)
+
+    def blended_with(self, params: Params) -> Params:
+        """For a fit that takes no pseudo-labels: its matrices and the old, each by its labels."""
+        counts = params.confusion * (self.load[:, None, None] * self.prior + TRACE) + self.counts
+        return params._replace(confusion=counts / counts.sum(axis=1, keepdims=True))
