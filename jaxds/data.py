@@ -119,7 +119,9 @@ class Annotations:
 
     def describe(self) -> str:
         """The sizes, in words."""
-        return describe_sizes(len(self), *self.shape)
+        # A soft label has a row for each class, and is one answer.
+        labels = len(first_answers(self)) if self.repeats == SOFT else len(self)
+        return describe_sizes(labels, *self.shape)
 
     def with_repeats(self, rule: str) -> Annotations:
         """Say how a worker's repeated answers to a task count.

@@ -19,7 +19,7 @@ SHOWN_COLUMNS = 40  # the user picks from these, and a Mechanical Turk export ha
 SHOWN_CHARACTERS = 60  # a name can be a whole paragraph
 # The keywords that `jaxds.read` takes and `jaxds.fit` does not.
 _READING = {"task", "worker", "label", "layout", "missing", "one-label", "frequency", "records"}
-_READING |= {"separator", "encoding", "sheet"}
+_READING |= {"separator", "encoding", "sheet", "task-pattern"}
 
 
 class InputError(ValueError):

@@ -6,7 +6,7 @@ from typing import Any
 
 from jaxds.cli.options import add_command, add_output_arguments, output_folder, tell
 from jaxds.cli.process import working
-from jaxds.cli.reading import add_file_arguments, add_files, split_names
+from jaxds.cli.reading import add_file_arguments, add_files, reading_options, split_names
 
 _EXAMPLES = """The input has a row for each comparison. The worker and the prompt may be left out:
   worker,prompt,left,right,label
@@ -29,13 +29,14 @@ files of --out:
 _COLUMNS = {
     "left": "the item that was shown on the left, or first",
     "right": "the other item",
-    "label": "who won: the item, its side, or a tie",
+    "label": "who won: the item, its side, or a tie; A,B are two verdicts on each row",
+    "wins": "in place of --label, the probability that the left item wins; or A,B, which count "
+    "the wins of the left and of the right item",
     "winner": "the item that won, in place of those three",
     "loser": "the item that lost",
     "worker": "who compared",
     "frequency": "how often each row occurred",
 }
-_PASSED_ON = *_COLUMNS, "outcomes", "cluster", "covariates", "separator", "encoding", "sheet"
 _TABLES = "ranking.csv", "ranking-workers.csv", "ranking-covariates.csv"
 _PICTURE, _WORKBOOK = "ranking.svg", "ranking.xlsx"
 
@@ -67,7 +68,8 @@ def register(commands: Any) -> None:
         "--outcomes",
         type=split_names,
         metavar="LEFT,RIGHT,TIE",
-        help="the values of --label for a win on the left and on the right, then any for a tie",
+        help="the values of --label for a win on the left and on the right, then any for a tie; "
+        "or `items`, if they name the items",
     )
     add_file_arguments(group)
     parser.set_defaults(run=run)
@@ -84,7 +86,7 @@ def run(args: argparse.Namespace) -> None:
         from jaxds.report.tables import formula_names
 
         out = output_folder(args, (*_TABLES, _PICTURE, _WORKBOOK))
-        ranking = rank_quietly(args.paths, **{name: getattr(args, name) for name in _PASSED_ON})
+        ranking = rank_quietly(args.paths, **reading_options(args))
     tables = ranking.items, ranking.workers, ranking.covariates
     effects = (
         f"{name}: one unit adds {effect:.3g} to a score ({low:.3g} to {high:.3g})"

@@ -11,27 +11,6 @@ from jaxds.io.paths import expand
 if TYPE_CHECKING:
     from jaxds.data import Annotations
 
-_PASSED_ON = (
-    "task",
-    "worker",
-    "label",
-    "classes",
-    "repeats",
-    "layout",
-    "missing",
-    "merge",
-    "one_label",
-    "separator",
-    "encoding",
-    "sheet",
-    "frequency",
-    "records",
-    "explode",
-    "by",
-    "cluster",
-    "keep_columns",
-)
-
 
 class _Files(argparse.Action):
     """Expand patterns and folders at once, so that no output can overwrite one of their files."""
@@ -67,7 +46,13 @@ def add_reading_arguments(parser: argparse.ArgumentParser, needs_files: bool = T
     group.add_argument(
         "--task",
         metavar="COLUMN",
-        help="the column that says what was labelled; write A,B where it takes two columns",
+        help="the column that says what was labelled; write A,B where it takes two columns, or "
+        "'#' to match the rows of several files by position",
+    )
+    group.add_argument(
+        "--task-pattern",
+        metavar="REGEX",
+        help="name each task by the part of its name that this expression's group matches",
     )
     group.add_argument(
         "--worker",
@@ -99,9 +84,6 @@ def add_reading_arguments(parser: argparse.ArgumentParser, needs_files: bool = T
     )
     group.add_argument(
         "--frequency", metavar="COLUMN", help="the column that says how often each row occurred"
-    )
-    group.add_argument(
-        "--records", metavar="PATH", help="in JSON, the keys that lead to the records, as a.b"
     )
     group.add_argument(
         "--explode",
@@ -136,12 +118,6 @@ def add_reading_arguments(parser: argparse.ArgumentParser, needs_files: bool = T
         "and the like in a wide one, also -1 in a matrix; --missing '' leaves only empty cells)",
     )
     group.add_argument(
-        "--no-merge",
-        dest="merge",
-        action="store_false",
-        help="keep names as typed: Cat is not cat, 1.0 is not 1, and spaces count",
-    )
-    group.add_argument(
         "--one-label",
         metavar="LABEL",
         help="where an answer lists several labels, aggregate this one as yes or no",
@@ -150,7 +126,16 @@ def add_reading_arguments(parser: argparse.ArgumentParser, needs_files: bool = T
 
 
 def add_file_arguments(group: Any) -> None:
-    """Add the flags that say how a file is opened."""
+    """Add the flags that say how a file is opened, and its names are read."""
+    group.add_argument(
+        "--records", metavar="PATH", help="in JSON, the keys that lead to the records, as a.b"
+    )
+    group.add_argument(
+        "--no-merge",
+        dest="merge",
+        action="store_false",
+        help="keep names as typed: Cat is not cat, 1.0 is not 1, and spaces count",
+    )
     group.add_argument(
         "--separator",
         metavar="CHARACTER",
@@ -180,5 +165,7 @@ def read_from_arguments(args: argparse.Namespace) -> Annotations:
 
 
 def reading_options(args: argparse.Namespace) -> dict[str, Any]:
-    """Those flags as keywords of `jaxds.read`."""
-    return {name: getattr(args, name) for name in _PASSED_ON}
+    """The command's reading flags, as keywords of `jaxds.read` or `jaxds.rank`."""
+    from jaxds.io.read.options import KEYWORDS
+
+    return {name: value for name, value in vars(args).items() if name in KEYWORDS}

@@ -14,10 +14,10 @@ from jaxds._numerics.backend import on_numpy
 from jaxds.analysis.ranks import ENOUGH_CLUSTERS, MAX_ITEMS, rank_intervals
 from jaxds.errors import SHOWN_NAMES, count, join, listing, show, warn
 from jaxds.estimators.ranking import Fitted, fit_preferences
-from jaxds.io.read.comparisons import Compared, read_comparisons
+from jaxds.io.read import read_comparisons
+from jaxds.io.read.comparisons import Compared
 from jaxds.io.read.names import match_names
-from jaxds.io.read.options import Options, as_list
-from jaxds.io.read.sides import Said
+from jaxds.io.read.options import as_list
 from jaxds.model.comparisons import Comparisons, Preferences
 from jaxds.report.ranking_picture import draw_ranking
 from jaxds.report.tables import as_text
@@ -78,6 +78,7 @@ def rank(
     left: Any = None,
     right: Any = None,
     label: Any = None,
+    wins: Any = None,
     winner: Any = None,
     loser: Any = None,
     worker: Any = None,
@@ -85,6 +86,8 @@ def rank(
     cluster: Any = None,
     covariates: Any = None,
     frequency: Any = None,
+    merge: bool = True,
+    records: str | None = None,
     separator: str | None = None,
     encoding: str | None = None,
     sheet: str | int | None = None,
@@ -95,17 +98,22 @@ def rank(
         source: A path or a frame, or several, as for `read`.
         left: The column of the item that was shown on the left, or first.
         right: That of the other item.
-        label: The column that says who won: the item, its side, or a tie.
+        label: The column that says who won: the item, its side, or a tie. Several columns are
+            several verdicts on each row.
+        wins: In place of `label`, the probability that the left item wins, or two columns that
+            count the wins of the left and of the right item.
         winner: In place of those three, the column of the item that won,
         loser: and that of the item that lost.
         worker: The column that says who compared.
         outcomes: The values of `label` for a win on the left and on the right, then any for a tie.
+            "items" says that they name the items.
         cluster: A column, or several, whose rows the intervals should not take as independent.
             By default it is the prompt, or else the worker. An empty list is none.
         covariates: What the scores should not reward, or a list. "length" finds two columns such
             as `left_length` and `right_length`, and "a,b" names two. One column is a difference.
         frequency: The column that says how many times each row occurred.
-        separator: As for `read`, like `encoding` and `sheet`.
+        merge: Whether spellings such as "Plover" and "plover" are one item.
+        records: As for `read`, like `separator`, `encoding` and `sheet`.
 
     Raises:
         InputError: The input is damaged or ambiguous. The message says where, and what to do.
@@ -116,14 +124,14 @@ def rank(
 
 
 @on_numpy()
-def rank_quietly(source: Any, cluster: Any, covariates: Any, **keywords: Any) -> Ranking:
+def rank_quietly(source: Any, **keywords: Any) -> Ranking:
     """`rank`, for a caller that shows the warnings itself."""
-    said = Said(*map(keywords.pop, Said._fields))
-    data = read_comparisons(source, said, Options(**keywords), cluster, covariates)
+    data = read_comparisons(source, **keywords)
     units = np.sqrt(np.mean(data.rows.covariates**2, axis=0))
     units[units == 0] = 1
     rows, size = data.rows._replace(covariates=data.rows.covariates / units), len(data.items)
-    sided = bool(rows.won.min() < 0.5 < rows.won.max())  # or else the winner was put on one side
+    # If one side never wins, the file has put the winner on the other.
+    sided = data.sided and bool(rows.won.min() < 0.5 < rows.won.max())
     fitted, group = fit_preferences(rows, size, len(data.workers), sided), _groups(rows, size)
     margins, ranks = rank_intervals(fitted, rows, group, list(data.clusters.values()))
     scores, effects = fitted.plain[:2]
@@ -156,7 +164,9 @@ def _groups(rows: Comparisons, items: int) -> np.ndarray:
 
 
 def _record(rows: Comparisons, items: int) -> dict[str, np.ndarray]:
-    outcome = (2 * rows.won).astype(np.int32)  # of the left item: a loss, a tie or a win
+    outcome = (
+        np.sign(rows.won - 0.5).astype(np.int32) + 1
+    )  # of the left item: a loss, a tie or a win
     left, right = (
         np.bincount(3 * x + outcome, minlength=3 * items).reshape(-1, 3) for x in rows[:2]
     )
@@ -209,7 +219,8 @@ def _warnings(data: Compared, items: pl.DataFrame, fitted: Fitted, sided: bool) 
             f"the items fall into {len(leaders):,} groups that were never compared with each "
             f"other, led by {listing(leaders)}. Scores and ranks hold only within a group"
         )
-    for verb, column in ("lost", "losses"), ("won", "wins"):
+    certain = np.isin(data.rows.won, (0, 0.5, 1)).all()  # a probability bounds a score both ways
+    for verb, column in (("lost", "losses"), ("won", "wins")) * bool(certain):
         if names := items.filter(pl.col(column) + pl.col("ties") == 0)["item"].to_list():
             yield (
                 f"{count(len(names), 'item')} never {verb}: {listing(names)}. The comparisons "

@@ -191,7 +191,7 @@ def run(
         CannotStream: Before any work is done.
     """
     given = check_options(method, fitting)
-    if held := reading.keywords().keys() & {"by", "cluster", "keep_columns"}:
+    if held := reading.keywords().keys() & {"by", "cluster", "keep_columns", "task_pattern"}:
         raise CannotStream(f"--{min(held).replace('_', '-')} cannot be streamed")
     ordered = bool(given.get("ordered"))
     ratings = reading.ratings or (ordered and method.name == "auto")

@@ -18,6 +18,7 @@ from jaxds.errors import InputError, NotApplicableError
 from jaxds.io.read import frames
 from jaxds.io.read.advice import Adviser, Unclear
 from jaxds.io.read.build import build
+from jaxds.io.read.comparisons import find_compared
 from jaxds.io.read.delimited import find_separator, read_delimited, read_rows, whole_rows
 from jaxds.io.read.files import damaged, open_packed, opening, reading_parquet, scan_parquet
 from jaxds.io.read.grid import continue_table
@@ -91,7 +92,11 @@ def recognise(
         len(sample.warnings),
     )  # the blocks report these themselves
     paths = [] if sample.source == "the frame" else [sample.source]
-    adviser = Adviser(lambda x: build(find_all([[sample]], x), x), paths, "in the first rows, ")
+    adviser = Adviser(
+        lambda x: find_compared([[sample]], x) if x.rank else build(find_all([[sample]], x), x),
+        paths,
+        "in the first rows, ",
+    )
     try:
         with adviser.refusals(options):
             answers = find_all([[sample]], options)

@@ -83,7 +83,10 @@ def test_fit_offers_it_on_real_sets(name, data_dir, capsys):
 
 def test_fit_offers_it_for_two_systems_and_still_reads_each_question():
     rows = ROWS.select("prompt", "worker", "label", model_a=pl.lit("new"), model_b=pl.lit("old"))
-    assert any(warning.endswith("\njaxds.rank(data)") for warning in jaxds.read(rows).warnings)
+    assert any(
+        "\njaxds.rank(data)\n    reads 96 comparisons" in warning
+        for warning in jaxds.read(rows).warnings
+    )
     two = rows.with_columns(vote=said("a", "b"), rating=pl.col("prompt") % 3).drop("label")
     assert set(jaxds.read_questions(two)) == {"vote", "rating"}
 

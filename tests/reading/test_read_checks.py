@@ -81,7 +81,7 @@ def test_more_raters_than_tasks_in_rows(header, path):
     rows = list(zip(*wide(answers, *(f"p{at}" for at in range(40))), strict=True))
     save(path, rows if header else answers.T)
     assert by_task(follow(path)) == votes(answers)
-    assert by_task(follow(path, 1)) == votes(answers.T)
+    assert len(commands(doubt(path))) == 1  # the other way round, workers agree by chance
 
 
 def test_keys_and_columns_without_names_either_way_round(path):
@@ -219,7 +219,7 @@ def test_counts_of_votes(path):
     counts = (answers[:, :, None] == np.array(["cat", "dog", "fox"])).sum(axis=1)
     save(path, wide(counts, "cat", "dog", "fox"))
     assert by_task(follow(path)) == by_task(with_flags(path, "--layout counts")) == votes(answers)
-    assert follow(path, 1).workers == ("cat", "dog", "fox")
+    assert with_flags(path, "--layout wide").workers == ("cat", "dog", "fox")
     listed = Counter((t, x) for t, _, x in long_rows(answers))
     save(path, [("item", "label", "count"), *((*key, n) for key, n in listed.items())])
     assert by_task(read(path)) == votes(answers)

@@ -17,6 +17,7 @@ from jaxds.io.read.advice import Adviser, SeveralQuestions
 from jaxds.io.read.build import build, in_order, with_classes
 from jaxds.io.read.classes import declare
 from jaxds.io.read.columns import matches
+from jaxds.io.read.comparisons import Compared, find_compared
 from jaxds.io.read.gold import read_answers
 from jaxds.io.read.names import match_names
 from jaxds.io.read.options import BESIDE, Options, as_list
@@ -26,13 +27,16 @@ from jaxds.io.read.tables import find_all
 
 __all__ = ["in_order", "make_options", "match_names", "read", "read_answers", "read_questions"]
 
-Find = Callable[[Options], tuple[str, Annotations]]  # gives the name of a question, and its labels
+Find = Callable[
+    [Options], tuple[str, Any]
+]  # gives a question's name, and its labels or comparisons
 
 
 def read(
     source: Any,
     *,
     task: Any = None,
+    task_pattern: str | None = None,
     worker: Any = None,
     label: Any = None,
     classes: Iterable[Hashable] | None = None,
@@ -61,7 +65,9 @@ def read(
         source: A path, a folder, a pattern, "-" for standard input, an open file, a pandas or
             Polars frame, a list of those, an array, (task, worker, label) rows, or `Annotations`.
         task: The task column, or several that name a task together. A column is given by its
-            name, or as "#3" by its position from 0. "#" alone numbers the rows.
+            name, or as "#3" by its position from 0. "#" alone numbers the rows of each file.
+        task_pattern: A regular expression. A task is named by the part of its name that matches
+            the expression's group, or else the whole expression.
         worker: The worker column. In a wide table, the columns that are workers.
         label: The label column, or one of several questions or boxes to tick.
         classes: The classes in order. Other answers are skipped and counted.
@@ -150,6 +156,12 @@ def read_questions(source: Any, **options: Any) -> dict[str, Annotations]:
     }
 
 
+def read_comparisons(source: Any, **keywords: Any) -> Compared:
+    """Read comparisons of two items. The keywords are those of `rank`."""
+    with _opened(source, options := Options(rank=True, **keywords)) as (find, _):
+        return find(options)[1]
+
+
 def _with_advice(data: Annotations, adviser: Adviser, options: Options) -> Annotations:
     """The labels with the names of their files, and the commands that their warnings offer."""
     names = [os.path.basename(os.path.abspath(path)) for path in adviser.paths if path != "-"]
@@ -165,11 +177,14 @@ def _opened(source: Any, options: Options) -> Iterator[tuple[Find, Adviser]]:
     again = all(paths_of(one) and (os.path.isfile(one) or os.path.isdir(one)) for one in members)
     kept = None if again else [open_tables(one, options) for one in members]
 
-    def find(options: Options) -> tuple[str, Annotations]:
+    def find(options: Options) -> tuple[str, Any]:
         try:
-            answers = find_all(kept or [open_tables(one, options) for one in members], options)
+            sources = kept or [open_tables(one, options) for one in members]
+            if options.rank:
+                return "", find_compared(sources, options)
+            answers = find_all(sources, options)
         except InputError:
-            if options.label is None or options.every_question:
+            if options.label is None or options.every_question or options.rank:
                 raise
             boxes: dict[str, tuple[Options, Annotations]] = {}
             with suppress(InputError):  # a box to tick is a question, though no column has its name
@@ -186,6 +201,8 @@ def _opened(source: Any, options: Options) -> Iterator[tuple[Find, Adviser]]:
 
 def _counted(data: Annotations, options: Options) -> Annotations:
     """Apply the rule for repeats. Grouping the rows, as a large fit must, shows any."""
+    if data.repeats == SOFT:
+        return data
     if options.any_order and (grouped := in_fast_order(data)) is not data:
         grouped = grouped.with_repeats(REPEATS[0])
         if grouped.share is None:

@@ -7,17 +7,16 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from jaxds.checks.agreement import agreement
-from jaxds.data import Annotations
 from jaxds.errors import InputError, listing, typed
-from jaxds.io.read.options import Options
-from jaxds.io.read.table import Table
+from jaxds.io.read import evidence
+from jaxds.io.read.evidence import SAMPLE, WEAK, Agreement
+from jaxds.io.read.options import Options, as_list
+from jaxds.io.read.table import Choice, Doubt, Table
 
-Choice = Mapping[str, Any]  # keywords of `read`, in place of the user's; with "command", of `rank`
 _SHOWN = 6
 NO_MERGE = "--no-merge (merge=False in jaxds.read)"
 ALL_QUESTIONS = "fit them all with `jaxds fit --all-questions` (jaxds.fit_questions in Python)"
 _SWITCHES = {"merge": "--no-merge", "ratings": "--ordered", "keep_columns": "--keep-columns"}
-_OF_RANK = "worker", "label", "frequency", "separator", "encoding", "sheet"
 
 
 class Unclear(InputError):
@@ -36,31 +35,6 @@ class SeveralQuestions(Unclear):
         super().__init__(cause, self.questions.values())
 
 
-class Doubt(str):
-    """A warning, with the readings that may be better. To users it is a plain string."""
-
-    choices: Sequence[Choice]
-
-    def __new__(cls, text: str, *choices: Choice) -> "Doubt":
-        doubt = super().__new__(cls, text)
-        doubt.choices = choices
-        return doubt
-
-
-class DoubtfulClass(Doubt):
-    """An answer may not be a class. Declaring the classes settles that."""
-
-
-class StrayAnswers(DoubtfulClass):
-    """Some answers are rare, which on a scale of ratings is normal."""
-
-
-def in_file(source: str, message: str) -> str:
-    """A note or a warning about one of several files."""
-    text = f"{source}: {message}"
-    return type(message)(text, *message.choices) if isinstance(message, Doubt) else text
-
-
 def hesitate(table: Table, cause: str, choices: Sequence[Choice], *, refuse: bool) -> Table:
     """Refuse a doubtful reading, or give its table a warning."""
     if refuse:
@@ -71,7 +45,7 @@ def hesitate(table: Table, cause: str, choices: Sequence[Choice], *, refuse: boo
 class Adviser(NamedTuple):
     """Tries the readings that a refusal or a warning offers, and adds those that work to it."""
 
-    attempt: Callable[[Options], Annotations]
+    attempt: Callable[[Options], Any]  # gives labels, or comparisons
     paths: Sequence[str]  # as they were given; none where the source is in memory
     part: str = ""  # which rows are tried, if not all
 
@@ -89,32 +63,44 @@ class Adviser(NamedTuple):
             for x in warnings
         )
 
-    def _lines(self, options: Options, choices: Sequence[Choice], deeper: bool = True) -> str:
-        lines = []
-        for choice in choices[:_SHOWN]:
-            if "command" in choice:
-                keywords = options.keywords() | dict(choice)
-                shared = {x: keywords[x] for x in _OF_RANK if keywords.get(x) is not None}
-                lines.append(f"\n{self._command('rank', shared)}")
-                continue
-            other = replace(options, **choice)
+    def _lines(self, options: Options, choices: Sequence[Choice]) -> str:
+        """Leave out the readings in which workers agree by chance, or hardly and far less."""
+        trials = list(self._trials(options, choices))
+        best = max((level for _, level in trials), default=Agreement())
+        kept = (
+            x
+            for x, level in trials
+            if not level.by_chance
+            and not (level.alpha < WEAK and level.error < 1 and best.far_above(level))
+        )
+        return "".join(dict.fromkeys(kept))
+
+    def _trials(
+        self, options: Options, choices: Sequence[Choice], deeper: bool = True
+    ) -> Iterator[tuple[str, Agreement]]:
+        for other in (replace(options, **choice) for choice in choices[:_SHOWN]):
             try:
                 data = self.attempt(other)
             except InputError as error:  # a sheet or a question may leave another choice open
-                further = getattr(error, "choices", [])[:2] if deeper else []
-                lines.append(self._lines(other, further, deeper=False))
-            else:
-                alpha = agreement(data).alpha
-                lines.append(
-                    f"\n{self._command('fit', other.keywords())}\n    {self.part}reads "
-                    f"{data.describe()}; "
-                    f"{'no agreement to measure' if alpha is None else f'alpha {alpha:.3f}'}; "
-                    f"workers {listing(data.workers, 3)}; classes {listing(data.classes)}"
-                )
-        return "".join(dict.fromkeys(lines))
+                yield from self._trials(other, getattr(error, "choices", [])[: 3 * deeper], False)
+                continue
+            line = f"\n{self._command(other)}\n    {self.part}reads "
+            if other.rank:
+                yield f"{line}{data}", Agreement()
+                continue
+            alpha, some = agreement(data).alpha, data.thinned(SAMPLE)
+            yield (
+                f"{line}{data.describe()}; "
+                f"{'no agreement to measure' if alpha is None else f'alpha {alpha:.3f}'}; "
+                f"workers {listing(data.workers, 3)}; classes {listing(data.classes)}",
+                Agreement()
+                if other.ratings
+                else evidence.agreement(some.task, some.answer, some.worker),
+            )
 
-    def _command(self, name: str, keywords: Choice) -> str:
+    def _command(self, options: Options) -> str:
         """What to type for a reading: a command for files, and otherwise a call."""
+        name, keywords = "rank" if options.rank else "fit", options.keywords()
         if not self.paths:
             arguments = "".join(f", {key}={x!r}" for key, x in keywords.items())
             return f"jaxds.{'read' if name == 'fit' else name}(data{arguments})"
@@ -126,7 +112,9 @@ def as_flags(keywords: Choice) -> str:
     """Write keywords of `jaxds.read` as flags."""
     words = []
     for name, value in keywords.items():
-        if name in _SWITCHES:
+        if name == "covariates":
+            words += [f"--covariate {typed(*x.split(','))}" for x in as_list(value)]
+        elif name in _SWITCHES:
             words.append(_SWITCHES[name])
         elif value is not None and not name.endswith("_covariates"):
             text = typed(*value) if isinstance(value, list | tuple) else shlex.quote(str(value))

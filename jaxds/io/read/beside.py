@@ -21,7 +21,7 @@ _DIVISIONS = {"by": ("groups", "group"), "cluster": ("clusters", "cluster")}
 
 
 def set_aside(table: Table, options: Options) -> Table:
-    """Take these columns out of the table, unless the user gave them a role too."""
+    """Mark these columns as no workers and no answers, unless the user gave them such a role."""
     wanted: dict[tuple[str, Hashable], list[int]] = {}
     for keyword in BESIDE:
         names = getattr(options, keyword)
@@ -49,13 +49,7 @@ def set_aside(table: Table, options: Options) -> Table:
     if not beside:
         return table
     kept = {at for x in ("task", "worker") for at in columns.named(table, getattr(options, x), x)}
-    dividing = {at for keyword in _DIVISIONS for at in wanted.get((keyword, ""), ())}
-    # In a long table a group may be a part of the task. A column `system` makes no table long.
-    names = [
-        x for at, x in enumerate(table.names) if at not in dividing or columns.is_sure(x, "worker")
-    ]
-    kept |= dividing if columns.usual(names, "worker") else set()
-    return replace(table.blank({at for x in wanted.values() for at in x} - kept), beside=beside)
+    return replace(table, beside=beside, aside={at for x in wanted.values() for at in x} - kept)
 
 
 def read_beside(answers: Answers, kept: np.ndarray, task: Coded, worker: Coded) -> dict[str, Any]:

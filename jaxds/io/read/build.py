@@ -10,14 +10,15 @@ import numpy as np
 
 from jaxds.data import SOFT, Annotations, PackedNames, take_names
 from jaxds.errors import SHOWN_NAMES, InputError, count, flag, join, listing, show
-from jaxds.io.read.advice import NO_MERGE, DoubtfulClass, in_file
+from jaxds.io.read.advice import NO_MERGE, Unclear
 from jaxds.io.read.beside import read_beside
 from jaxds.io.read.classes import find_classes, stray_warnings, yes_or_no_for
 from jaxds.io.read.coded import Coded, concatenate, count_pairs, is_tidy
-from jaxds.io.read.lists import parts
+from jaxds.io.read.lists import parts, unwrap
 from jaxds.io.read.names import guarded_names, id_key, match_names, number, trim
 from jaxds.io.read.options import Options
-from jaxds.io.read.table import Answers
+from jaxds.io.read.probabilities import round_probabilities, share_votes
+from jaxds.io.read.table import Answers, DoubtfulClass, Table, in_file
 
 
 def join_sources(parts: Sequence[Answers]) -> Answers:
@@ -25,7 +26,7 @@ def join_sources(parts: Sequence[Answers]) -> Answers:
     if len(parts) == 1:
         return parts[0]
     if unnamed := [part.source for part in parts if part.positional]:
-        raise InputError(
+        raise Unclear(
             f"{unnamed[0]} does not name its tasks, so its rows cannot be matched with those of "
             "the other files. Add a task column, or join the files first."
         )
@@ -59,6 +60,7 @@ def build(answers: Answers, options: Options, earlier: Annotations | None = None
 
     The answers may be those of `earlier` data, whose shares and covariates then follow them.
     """
+    other = round_probabilities(answers, options) if earlier is None else None
     kept, task, worker, label = clean(answers, options)
     gold = _gold(answers, task.values, label.values, options.one_label)
     beside = read_beside(answers, kept, task, worker) if answers.beside else {}
@@ -76,6 +78,8 @@ def build(answers: Answers, options: Options, earlier: Annotations | None = None
         grades=find_grades(label.values, answers.label.order, options),
         **beside,
     )
+    if other is not None and len(data.classes) == 2:
+        return share_votes(data.with_repeats(options.repeats), other[kept])
     if earlier is None:
         return data
     tasks = match_names(data.tasks, earlier.tasks, labels=False) if earlier.task_covariates else ()
@@ -192,8 +196,7 @@ def _ids(answers: Answers, role: str, kept: np.ndarray, options: Options) -> Cod
             f"{flag(role, 'COLUMN')}."
         )
     if options.merge:
-        ids = _unguarded(_merge_ids(answers, ids, role), answers, role)
-        _warn_of_twins(answers, ids.values, role)
+        ids = _unguarded(tidy_ids(ids, role, answers), answers, role)
     if not kept.all():
         ids = ids.take(kept)
     if not answers.wide and ids.is_compact:
@@ -223,15 +226,16 @@ def tidied_names(role: str, number: int, old: Any, new: Any) -> str:
     )
 
 
-def _merge_ids(answers: Answers, ids: Coded, role: str) -> Coded:
-    if is_tidy(ids.values):
-        return ids
-    chosen = choose_spellings(ids.values)
-    if changed := [name for name in ids.values if chosen[id_key(name)] != name]:
-        answers.notes.append(
-            tidied_names(role, len(changed), changed[0], chosen[id_key(changed[0])])
-        )
-    return ids.map(lambda name: chosen[id_key(name)])
+def tidy_ids(ids: Coded, role: str, source: Answers | Table) -> Coded:
+    """Join the spellings of each id. Any notes and warnings are added to the source's."""
+    if not is_tidy(ids.values):
+        chosen = choose_spellings(ids.values)
+        if changed := [name for name in ids.values if chosen[id_key(name)] != name]:
+            old = changed[0]
+            source.notes.append(tidied_names(role, len(changed), old, chosen[id_key(old)]))
+        ids = ids.map(lambda name: chosen[id_key(name)])
+    _warn_of_twins(source, ids.values, role)
+    return ids
 
 
 def _unguarded(ids: Coded, answers: Answers, role: str) -> Coded:
@@ -251,7 +255,7 @@ def choose_spellings(names: Sequence[Any]) -> dict[str, Any]:
     return chosen
 
 
-def _warn_of_twins(answers: Answers, names: Sequence[Any], role: str) -> None:
+def _warn_of_twins(source: Answers | Table, names: Sequence[Any], role: str) -> None:
     """Warn of ids that differ only in letter case. Generated keys may, so they are not merged."""
     if isinstance(names, PackedNames):
         capitals = names.column.str.contains("[A-Z]").any()
@@ -267,7 +271,7 @@ def _warn_of_twins(answers: Answers, names: Sequence[Any], role: str) -> None:
     for name in names:
         groups[name.lower()].append(name)
     twins = [group for group in groups.values() if len(group) > 1]
-    answers.warnings.append(
+    source.warnings.append(
         f"Found {count(len(twins), f'{role} name')} in more than one letter case, such as "
         f"{listing(twins[0])}. Ids are compared letter for letter, so these count as different "
         f"{role}s. If they are the same, spell them alike."
@@ -281,7 +285,7 @@ def _gold(
     if not answers.gold:
         return {}
     names = [task for task, _ in answers.gold]
-    values = [labels[0] if len(labels := parts(value)) == 1 else value for _, value in answers.gold]
+    values = [unwrap(value) for _, value in answers.gold]
     if one_label is not None:
         values = [yes_or_no_for(one_label, parts(value)) for _, value in answers.gold]
     known: dict[int, set[int]] = defaultdict(set)

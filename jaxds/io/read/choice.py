@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Sequence
 
 from jaxds.errors import SHOWN_COLUMNS, flag, listing
-from jaxds.io.read.advice import ALL_QUESTIONS, SeveralQuestions, as_flags, hesitate
-from jaxds.io.read.evidence import WELL, Score
+from jaxds.io.read.advice import ALL_QUESTIONS, SeveralQuestions, Unclear, as_flags, hesitate
+from jaxds.io.read.evidence import WEAK, WELL, Score
 from jaxds.io.read.reading import Reading
 
 FEW = 3  # readings that are shown
-_WEAK = 0.1  # workers' habits alone make their own answers agree this much
 
 
 def rank(readings: Iterable[Reading]) -> list[Reading]:
@@ -26,7 +25,7 @@ def clearly_first(ranked: Sequence[Reading]) -> bool:
 
 
 def ask(questions: Sequence[Reading]) -> SeveralQuestions:
-    """The refusal for several questions. Those on which workers hardly agree are offered last."""
+    """The refusal for several questions."""
     names = [x.question or str(x.table.names[x.cells[0]]) for x in questions]
     # A question of a long table needs no more than its name, and its tasks are then checked.
     short = questions[0].layout == "long" and not questions[0].table.steps
@@ -35,11 +34,7 @@ def ask(questions: Sequence[Reading]) -> SeveralQuestions:
         f"{questions[0].table.source} holds several questions: {listing(names, SHOWN_COLUMNS)}. "
         f"Choose one with {flag('label', 'NAME')}, or {ALL_QUESTIONS}."
     )
-    error = SeveralQuestions(cause, dict(zip(names, choices, strict=True)))
-    alphas = [question.score.agreement.alpha for question in questions]
-    order = sorted(range(len(alphas)), key=lambda at: alphas[at] < max(alphas) / 3)
-    error.choices = [choices[at] for at in order]
-    return error
+    return SeveralQuestions(cause, dict(zip(names, choices, strict=True)))
 
 
 def check(reading: Reading, rivals: Iterable[Reading]) -> Reading:
@@ -48,15 +43,22 @@ def check(reading: Reading, rivals: Iterable[Reading]) -> Reading:
     The rivals are not looked at while workers agree well and seldom repeat themselves.
     """
     score = reading.score
-    if (score.agreement.good or score.agreement.alpha > 0.35) and not score.repeated:
-        return reading
-    better = rank(rival for rival in rivals if _is_better(rival, reading))[:FEW]
+    sound = (score.agreement.good or score.agreement.alpha > 0.35) and not score.repeated
+    better = [] if sound else rank(rival for rival in rivals if _is_better(rival, reading))[:FEW]
     if meant := [rival for rival in better if _is_meant(rival, reading)]:
         note = (
             "Took other tasks than the names or the shape suggest, since the answers to them agree "
             f"far better. To undo that, use {as_flags(reading.keywords())}."
         )
         return meant[0].on(reading.table.noting(note))
+    if not better and _could_be_turned(reading):
+        raise Unclear(
+            f"{reading.table.source}: nothing says which are the tasks and which the workers, and "
+            "the answers agree both ways.",
+            [reading.turned().keywords(), reading.keywords()],
+        )
+    if sound:
+        return reading
     if score.many_repeats and (better or score.itself.by_chance):
         flaw = (
             f"In {score.repeats:.0%} of the answers a worker answers a task again, so different "
@@ -78,6 +80,20 @@ def check(reading: Reading, rivals: Iterable[Reading]) -> Reading:
     return reading.on(hesitate(reading.table, flaw, choices, refuse=refuse))
 
 
+def _could_be_turned(reading: Reading) -> bool:
+    """Whether a guess gives far more workers than tasks, and the other way round is close."""
+    table, score = reading.table, reading.score
+    workers = table.column(reading.worker[0]).values if reading.layout == "long" else reading.worker
+    guessed = not (reading.named or table.layout == "long") and reading.layout in ("long", "wide")
+    if (
+        not guessed
+        or len(workers) < 2 * score.tasks
+        or _overrules(turned := reading.turned(), reading)
+    ):
+        return False
+    return turned.score.agreement.real and turned.score.agreement.alpha > score.agreement.alpha / 4
+
+
 def _is_better(rival: Reading, reading: Reading) -> bool:
     """Whether a rival is free of what is wrong with the reading."""
     new, old = rival.score, reading.score
@@ -94,7 +110,7 @@ def _is_better(rival: Reading, reading: Reading) -> bool:
     taller = new.tasks > old.tasks
     if taller and turned and (before.by_chance or not reading.named):
         hinted = after.alpha > max(2 * after.error, 3 * before.alpha, WELL)  # in a tiny table
-        return hinted or (after.far_above(before) and (after.alpha > _WEAK or before.by_chance))
+        return hinted or (after.far_above(before) and (after.alpha > WEAK or before.by_chance))
     # Otherwise only chance is doubted: constant workers look much like a turned table.
     poor = taller or not before.real or before.alpha < after.alpha / 10
     if rival.layout == "counts":  # read as answers, counts agree less than by chance
@@ -109,7 +125,7 @@ def _is_meant(rival: Reading, reading: Reading) -> bool:
         return False
     if _is_turned(rival, reading):
         taller = rival.score.tasks > old.tasks
-        return after.real and after.alpha > 2 * _WEAK and taller and not reading.named
+        return after.real and after.alpha > 2 * WEAK and taller and not reading.named
     if (rival.layout, rival.worker, rival.label) != (reading.layout, reading.worker, reading.label):
         return False
     before = old.itself if old.repeated and old.meetings else old.agreement

@@ -3,14 +3,14 @@
 import re
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from jaxds.errors import SHOWN_NAMES, InputError, count, flag, join, listing, show
-from jaxds.io.read.advice import ALL_QUESTIONS, NO_MERGE, SeveralQuestions, StrayAnswers
+from jaxds.io.read.advice import ALL_QUESTIONS, NO_MERGE, SeveralQuestions
 from jaxds.io.read.coded import EMPTY, Coded
 from jaxds.io.read.doubts import note_odd_classes
 from jaxds.io.read.limits import MAX_CLASSES
@@ -18,13 +18,14 @@ from jaxds.io.read.lists import fields, find_separator, parse, parts, split
 from jaxds.io.read.names import id_key, label_key, match_names, number, plain, trim
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.ratings import as_numbers, looks_like_ratings
-from jaxds.io.read.table import Answers
+from jaxds.io.read.table import Answers, StrayAnswers
 
 # A class has fewer spellings than this. So a column with this many times the limit of classes is
 # refused as free text before any spellings are merged.
 _SPELLINGS_A_CLASS = 10
 # An answer is a stray if one worker alone gave it and a typical class is this much commoner.
 _STRAY_RATIO = 10
+_RARE = 0.05  # answers with several labels up to this share are slips, and no boxes to tick
 # Merging this share of the answers, and so many, is more than tidying.
 _LARGE_SHARE, _MANY = 0.25, 20
 
@@ -68,7 +69,7 @@ def find_classes(answers: Answers, options: Options) -> Coded:
     if options.classes is not None:
         return _declared(answers, label, options)
     if options.merge:
-        label = _merged(answers, label)
+        label = merge_spellings(label, label_key, answers.notes, answers.warnings)
     _check_size(answers.source, label.values, MAX_CLASSES, options)
     order = sorted(range(len(label.values)), key=lambda at: class_order(label.values[at]))
     label = label.keep(np.array(order, int))
@@ -148,7 +149,12 @@ def _in_parts(answers: Answers, label: Coded, options: Options) -> Coded:
 def _single_labels(answers: Answers, label: Coded, lists: Coded) -> Coded:
     if all(items == (value,) for items, value in zip(lists.values, label.values, strict=True)):
         return label
-    if (several := lists.where(lambda items: len(set(items)) > 1)).any():
+    several = lists.where(lambda items: len(set(items)) > 1)
+    if 0 < label.total(several) <= _RARE * label.counts().sum():
+        rare = np.isin(np.arange(len(label.values)), label.codes[several])
+        answers.notes.append(_skipped(label, rare, "with several labels"))
+        label, lists = (x.keep(np.flatnonzero(~rare)) for x in (label, lists))
+    elif several.any():
         items = tuple(dict.fromkeys(lists.at(row := int(several.argmax()))))
         boxes = {
             label_key(box): box for labels in lists.values for box in labels if box is not None
@@ -201,12 +207,14 @@ def _declared(answers: Answers, label: Coded, options: Options) -> Coded:
     return label.recode(positions, classes)
 
 
-def _merged(answers: Answers, label: Coded) -> Coded:
-    """Give all spellings of a class its commonest one."""
+def merge_spellings(
+    label: Coded, key_of: Callable[[Any], str], notes: list[str], warnings: list[str]
+) -> Coded:
+    """Give all spellings of a name its commonest one."""
     uses = label.counts().tolist()
     spellings: dict[str, Counter[Any]] = defaultdict(Counter)
     for value, times in zip(label.values, uses, strict=True):
-        spellings[label_key(value)][trim(value)] += times
+        spellings[key_of(value)][trim(value)] += times
     # Among equals, lower case comes first, so that the order of the rows decides nothing.
     names = {
         key: min(seen, key=lambda name: (-seen[name], len(str(name)), repr(name).swapcase()))
@@ -216,14 +224,14 @@ def _merged(answers: Answers, label: Coded) -> Coded:
     if not any("." in key for key in numbers):  # a gap makes pandas write class 2 as 2.0
         names |= {key: key for key in numbers if re.search("[.,]", str(names[key]))}
     changes = [
-        (value, names[label_key(value)], times)
+        (value, names[key_of(value)], times)
         for value, times in zip(label.values, uses, strict=True)
-        if len(spellings[label_key(value)]) > 1 or (isinstance(value, str) and trim(value) != value)
+        if len(spellings[key_of(value)]) > 1 or (isinstance(value, str) and trim(value) != value)
     ]
     respelt = sum(times for old, new, times in changes if trim(old) != new)
     large = respelt >= max(_MANY, _LARGE_SHARE * sum(uses))
-    _note_merged(answers.warnings if large else answers.notes, changes)
-    return label.map(lambda value: names[label_key(value)])
+    _note_merged(warnings if large else notes, changes)
+    return label.map(lambda value: names[key_of(value)])
 
 
 def _note_merged(messages: list[str], changes: list[tuple[Any, Any, int]]) -> None:

@@ -16,6 +16,7 @@ from jaxds.io.read.table import Table
 
 ROLES = ("task", "worker", "label")
 ROW_NUMBER = "#"  # in place of a column, where the rows have no names
+_SIDE = re.compile(".*(left|right)|(model|item)[ab]|winner|loser|chosen|rejected|home|away")
 _NEARLY = 0.9
 _FEW_ANSWERS = 6  # fewer cannot show whether a column repeats its values
 
@@ -91,7 +92,11 @@ def count_roles(cells: Sequence[Any], options: Options) -> int:
     names = [(at, column_key(cell)) for at, cell in enumerate(cells) if isinstance(cell, str)]
     counts_up = all(key == str(at) for at, key in names)
     keys = {key for _, key in names if counts_up or not key.isdigit()}
-    return sum(
+    given = [
+        x for side in ("left", "right", "winner", "loser") for x in as_list(getattr(options, side))
+    ]
+    sides = {key for key in keys if _SIDE.fullmatch(key) or key in map(column_key, given)}
+    return (options.rank and len(sides) > 1) + sum(
         any(keys & group for group in _USUAL[role])
         or any(column_key(name) in keys for name in as_list(getattr(options, role)))
         for role in ROLES

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from jaxds.errors import count, flag, listing, show, typed
-from jaxds.io.read.advice import NO_MERGE, Doubt, DoubtfulClass, Unclear
+from jaxds.io.read.advice import NO_MERGE, Unclear
 from jaxds.io.read.coded import Coded
 from jaxds.io.read.evidence import WELL, agreement, classes_of, cross, sample_rows, sizes
 from jaxds.io.read.names import GAP_WORDS, label_key, match_names, number, trim
 from jaxds.io.read.options import Options
-from jaxds.io.read.table import Answers
+from jaxds.io.read.table import Answers, Doubt, DoubtfulClass
 
 # These often mean a gap too, but are just as often an answer.
 _POSSIBLE_GAPS = GAP_WORDS | {"none", "nil", "missing", "-", "--", "?", "."}

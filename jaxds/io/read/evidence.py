@@ -18,6 +18,7 @@ _CHUNK = 2**18  # rows that fit the processor's cache
 _SURE = 3.5  # standard errors; chance passes this about once in a thousand small tables
 _MANY = 0.1  # of the rows
 WELL = 0.3  # agreement that a mistaken reading hardly reaches
+WEAK = 0.1  # workers' habits alone make their own answers agree this much
 _VALUES_SEEN = 100  # enough to tell a scale
 
 

@@ -12,7 +12,7 @@ from jaxds.data import Annotations, Names
 from jaxds.errors import SHOWN_COLUMNS, SHOWN_NAMES, InputError, count, join, listing, show
 from jaxds.io.read import columns, frames
 from jaxds.io.read.coded import EMPTY, Coded, concatenate, encode, is_tidy
-from jaxds.io.read.lists import parts
+from jaxds.io.read.lists import unwrap
 from jaxds.io.read.names import GAP_WORDS, column_key, guarded_names, id_key, label_key, match_names
 from jaxds.io.read.numeric import to_numbers
 from jaxds.io.read.options import Options
@@ -158,7 +158,7 @@ def _place_answers(
 ) -> np.ndarray:
     """`read_answers` on these columns of a table."""
     where = table.locator()
-    label = label.map(lambda value: items[0] if len(items := parts(value)) == 1 else value or None)
+    label = label.map(unwrap)
     if (orphans := label.filled & ~task.filled).any():
         row = int(orphans.argmax())
         raise InputError(f"{where(row)}: the answer {show(label.at(row))} has no task.")

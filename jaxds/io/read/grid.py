@@ -55,6 +55,10 @@ def find_start(sample: Sequence[Row], source: str, options: Options) -> Start:
     for upper, lower in pairwise(filled[:TITLE_ROWS]):
         if lower == upper + 1 and _is_second_header(rows[upper], rows[lower], rows[lower + 1 :]):
             return Start(lower, True)
+    for at in filled[:TITLE_ROWS] if options.rank else ():  # a matrix of wins names each item twice
+        names = [row[0] for row in rows[at + 1 :] if any(row)]
+        if 1 < len(names) == len(set(names) & set(rows[at][1:])):
+            return Start(at, True)
     roles = {at: count_roles(rows[at], options) for at in filled[:TITLE_ROWS]}
     best = max(roles, key=roles.__getitem__)
     above = rows[:best] if roles[best] == 2 else []
@@ -134,12 +138,12 @@ def _under_groups(above: Row, names: Sequence[Hashable]) -> list[Hashable] | Non
 def _recurrence(rows: Sequence[Sequence[str]]) -> Callable[[Sequence[str]], bool]:
     """Make a test for rows of answers: most of their cells come again in other rows."""
     uses = Counter(cell for row in set(map(tuple, rows)) for cell in set(map(str.lower, row)))
-    copies = Counter(map(tuple, rows))
+    copies, one_column = Counter(map(tuple, rows)), max(map(len, rows)) == 1
 
     def recurs(row: Sequence[str]) -> bool:
         cells = [cell.lower() for cell in row if cell]
         cells = cells[1:] if len(cells) > 1 and uses[cells[0]] == 1 else cells  # a task's name
-        agreeing = len(set(cells)) < len(cells)
+        agreeing = len(set(cells)) < len(cells) or one_column
         if agreeing and (copies[tuple(row)] > 1 or None not in map(number, cells)):
             return True  # workers agree, where a header's names differ
         return bool(cells) and 2 * sum(uses[cell] > 1 for cell in cells) >= len(cells)

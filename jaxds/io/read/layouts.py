@@ -1,6 +1,7 @@
 """Find the answers in a table: propose readings, choose one, check it and carry it out."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from jaxds.errors import InputError, count, flag, listing, show
@@ -11,12 +12,14 @@ from jaxds.io.read.choice import FEW, ask, check, clearly_first, rank
 from jaxds.io.read.coded import distinct_pairs
 from jaxds.io.read.doubts import skip_gaps
 from jaxds.io.read.evidence import thinned
-from jaxds.io.read.exports import read_export, surveys
+from jaxds.io.read.exports import open_export, read_export, surveys
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options
 from jaxds.io.read.reading import Reading
 from jaxds.io.read.sides import find_comparisons
 from jaxds.io.read.table import Answers, Table
+
+_OF_RANK = "worker", "label", "frequency", "records", "merge", "separator", "encoding"
 
 
 def find_answers(table: Table, options: Options) -> Answers:
@@ -30,7 +33,8 @@ def find_answers(table: Table, options: Options) -> Answers:
         f"The rows are side-by-side comparisons of {left} and {right}, and labels for such pairs "
         "are no ranking of the items. To rank them, use:"
     )
-    choices = [{"command": "rank", "sheet": table.sheet}]
+    shared = {name: getattr(options, name) for name in _OF_RANK}
+    choices = [vars(Options(**shared, sheet=table.sheet, rank=True))]
     # A label that names a side says something of its pair. One that names an item needs a task.
     has_task = options.task is not None or columns.usual(table.names, "task")
     table = hesitate(table, cause, choices, refuse=sides.by_name and not has_task)
@@ -45,9 +49,17 @@ def _find_answers(table: Table, options: Options) -> Answers:
     if table.layout == "sparse":
         entries = table.answers(table.column(0), table.column(1), table.column(2))
         return replace(entries, wide=True, positional=True)
-    given = table = set_aside(table, options)
-    if options.layout in (None, "long") and (answers := read_export(table, options)) is not None:
-        return answers
+    if (table := set_aside(table, options)).aside:
+        with suppress(InputError):  # naming a column changes nothing, unless it would be misread
+            return _read_table(table, options)
+        table = replace(table.blank(table.aside), aside=())
+    return _read_table(table, options)
+
+
+def _read_table(table: Table, options: Options) -> Answers:
+    given = table
+    if options.layout in (None, "long") and (export := open_export(table, options)):
+        return read_export(*export, options)
     table = surveys.tidy(table, options)
     if options.layout != "counts" and not tallies.listed_counts(table, options):
         table = tallies.with_frequencies(table, options)
@@ -234,7 +246,7 @@ def _read_sheet(reading: Reading) -> Answers:
 
 
 def _with_gold(reading: Reading) -> Answers:
-    answers, taken = reading.answers(), [*reading.key, *reading.cells]
+    answers, taken = reading.final_answers(), [*reading.key, *reading.cells]
     gold = [at for at in columns.having(reading.table.names, "gold") if at not in taken]
     if len(gold) == 1 and reading.layout in ("long", "wide"):
         answers.gold = distinct_pairs(reading.row_names(), reading.table.column(gold[0]))

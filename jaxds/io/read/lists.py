@@ -46,6 +46,11 @@ def parts(value: Any) -> tuple[Any, ...]:
     return tuple(y for x in inner for y in (parts(x) if isinstance(parse(x), dict) else (x,)))
 
 
+def unwrap(value: Any) -> Any:
+    """The label in an answer that lists only one. An empty list is no answer."""
+    return labels[0] if len(labels := parts(value)) == 1 else value if labels else None
+
+
 def elements(value: Any) -> list[Any]:
     """The items of a list, of a list in JSON or Python, or of a text that joins them."""
     if isinstance(value := parse(value), list | tuple | dict):

@@ -93,7 +93,11 @@ def long_reading(table: Table, options: Options, roles: Roles) -> Reading:
 def with_other_questions(reading: Reading) -> Reading:
     """Name the further columns on which workers agree. Refuses where one is the likelier label."""
     table, options, roles = reading.table, reading.options, reading.roles()
-    if options.label is not None or table.roles or not (spare := _spare(table, roles)):
+    if (
+        options.label is not None
+        or table.roles
+        or not (spare := _spare(table, roles | {"": [*table.aside]}))
+    ):
         return reading
     label, others = table.column(reading.label[0]), []
     for at in _answer_columns(_some_tasks(reading.whole, roles), roles, spare)[0]:

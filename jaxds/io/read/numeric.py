@@ -10,6 +10,7 @@ import polars as pl
 
 from jaxds.errors import InputError, show
 from jaxds.io.read.coded import Coded
+from jaxds.io.read.table import Table
 
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
 _DATE = re.compile(r"\d\d?[/.-]\d\d?[/.-](\d\d){1,2}\b|\d{4}[/-]\d\d[/-]\d\d")
@@ -30,6 +31,21 @@ def to_numbers(cells: pl.Series | Coded) -> np.ndarray:
             text = text.str.replace(",", ".")
         numbers = text.cast(pl.Float64, strict=False)
     return numbers.to_numpy()
+
+
+def finite_numbers(table: Table, at: int, kind: str, rows: Any = slice(None)) -> np.ndarray:
+    """The numbers in some rows of a column. Any other cell there is refused."""
+    cells = table.cells[at]
+    values = to_numbers(cells if isinstance(cells, pl.Series) else table.column(at))[rows]
+    if not np.isfinite(values).all():
+        row = np.arange(table.height)[rows][np.isfinite(values).argmin()]
+        refuse_ambiguous(cell := table.column(at).at(row), place := table.locator()(row))
+        raise InputError(
+            f"{place}: the {kind} {show(table.names[at])} "
+            f"{'is empty' if cell is None else f'has {show(cell)}'} where a finite number is "
+            "needed. Fill it in, or drop the column"
+        )
+    return values
 
 
 def to_seconds(value: Any) -> float:

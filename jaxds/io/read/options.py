@@ -13,12 +13,13 @@ BESIDE = ("by", "cluster", "label_covariates", "task_covariates", "worker_covari
 
 @dataclass(frozen=True)
 class Options:
-    """The keywords of `read`, which documents them."""
+    """The keywords of `read` and `rank`, which document them."""
 
     records: str | None = None
     explode: Any = None
     layout: str | None = None
     task: Any = None
+    task_pattern: str | None = None
     worker: Any = None
     label: Any = None
     repeats: str = "share"
@@ -37,8 +38,17 @@ class Options:
     task_covariates: Any = None
     worker_covariates: Any = None
     ratings: bool = False
+    # Those of `rank` alone.
+    left: Any = None
+    right: Any = None
+    winner: Any = None
+    loser: Any = None
+    wins: Any = None
+    outcomes: Any = None
+    covariates: Any = None
     # The others are no keywords.
     every_question: bool = False  # a likelier question does not hide the others
+    rank: bool = False  # the rows are comparisons of two items
     ordered: bool = False  # a streamed fit takes the classes as grades
     any_order: bool = False  # the rows of a large job may be regrouped by task
     known_answers: bool = False  # the table has one class a task, and no workers
@@ -49,9 +59,11 @@ class Options:
 
     def keywords(self) -> dict[str, Any]:
         """Those that were given."""
-        public = takewhile(lambda field: field.name != "every_question", fields(self))
-        given = ((field, getattr(self, field.name)) for field in public)
-        return {x.name: value for x, value in given if repr(value) != repr(x.default)}
+        values = {name: getattr(self, name) for name in KEYWORDS}
+        return {name: x for name, x in values.items() if repr(x) != repr(getattr(Options, name))}
+
+
+KEYWORDS = list(takewhile("every_question".__ne__, (field.name for field in fields(Options))))
 
 
 def as_list(value: Any) -> list[Any]:

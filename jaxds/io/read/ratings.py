@@ -12,8 +12,8 @@ from scipy.special import ndtr, ndtri
 
 from jaxds.data import Annotations, Names, take_labels
 from jaxds.errors import count, show
-from jaxds.io.read.advice import StrayAnswers
 from jaxds.io.read.names import number
+from jaxds.io.read.table import StrayAnswers
 
 MOST_GRADES = 12  # with more values than this, whole numbers are a scale too
 _POINTS = 26  # at most, to which a scale is rounded

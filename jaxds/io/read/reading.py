@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxds.errors import listing
+from jaxds.errors import InputError, listing
 from jaxds.io.read import columns
 from jaxds.io.read.beside import KEPT, NAMED
 from jaxds.io.read.coded import EMPTY, Coded, concatenate
@@ -125,6 +125,13 @@ class Reading:
         answers.positional = not self.task or bool(table.steps and names["task"] == ["#"])
         answers.question = self.question or str(next(iter(names["label"]), "label"))
         return answers
+
+    def final_answers(self) -> Answers:
+        """The same, but refuse to take a group or a covariate for more than a part of the task."""
+        aside, by_rows = set(self.table.aside), self.key if self.layout != "long" else self.task
+        if aside & {*self.cells, *self.key} - set(by_rows) or (by_rows and aside >= set(by_rows)):
+            raise InputError("a column has two roles")
+        return self.answers()
 
     @cached_property
     def whole(self) -> Table:

@@ -3,47 +3,35 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import combinations
+from itertools import combinations, permutations
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxds._numerics.arrays import look_up
-from jaxds.errors import InputError, listing, show
+from jaxds.errors import InputError, count, listing, show
 from jaxds.io.read import columns
-from jaxds.io.read.coded import Coded, concatenate
+from jaxds.io.read.advice import Unclear
+from jaxds.io.read.coded import Coded, concatenate, count_pairs
 from jaxds.io.read.evidence import thinned
-from jaxds.io.read.names import column_key, id_key, label_key, match_names, number, trim
-from jaxds.io.read.options import as_list
-from jaxds.io.read.table import Table
+from jaxds.io.read.names import column_key, id_key, label_key, match_names, number
+from jaxds.io.read.options import Options, as_list
+from jaxds.io.read.table import Choice, Table
+from jaxds.io.read.tallies import repeats
 
 # Two columns are a pair if their names differ only in such words. These say who won, too.
 _DECIDED = ("winner", "loser"), ("chosen", "rejected")
-_SIDES = (
-    ("left", "right"),
-    ("a", "b"),
-    ("1", "2"),
-    ("first", "second"),
-    ("home", "away"),
-    ("x", "y"),
-)
-_ITEMS = re.compile("(item|model|system|player|team|candidate|option)(id|name)?")
+_SIDES = ("left", "right"), ("a", "b"), ("1", "2"), ("first", "second"), ("home", "away")
+_ITEMS = re.compile("(input|data)?(item|model|system|player|team|candidate|option)(id|name)?")
+_LABELS = "winner", "outcome", "preferred", "chosen", "selected", "better"
 _TIES = re.compile("tie.*|draw|equal|same|both.*|neither|nopreference|\\W*a?=b?\\W*")
 _PADDING = re.compile(f"^({_ITEMS.pattern}|response|answer)(?=.)|(?<=.)(is)?(better|wins?)$")
-_TRUE = "1", "true", "yes"
+# With the name of a side, these name a column of that side's wins, and the second one of ties.
+_WINS = re.compile("p|prob|(n|num|is|p|prob)?(winner|wins?|won|votes|better)(count|rate|prob)?")
+_TIE_COLUMN = re.compile("(n|num|is|p|prob|winner|votes)?(tie[sd]?|draws?)")
+_MARKS = dict.fromkeys(("true", "yes", "y", "x"), 1) | dict.fromkeys(("false", "no", "n", "-"), 0)
 _TRIED = 10  # columns that may hold the items, where no names say so
-_READABLE = 0.8  # with a smaller share of outcomes understood, the table is misread
-
-
-class Said(NamedTuple):
-    """The keywords of `rank` that say where the comparisons are. It documents them."""
-
-    left: Any = None
-    right: Any = None
-    label: Any = None
-    winner: Any = None
-    loser: Any = None
-    outcomes: Any = None
+_READABLE = 0.8  # with a smaller share of verdicts understood, the table is misread
 
 
 class Pair(NamedTuple):
@@ -56,24 +44,24 @@ class Pair(NamedTuple):
 
 
 class Sides(NamedTuple):
-    """What was read. A row may lack an item, as -1, or its outcome, as NaN."""
+    """The comparisons in a table. Several may come from one row."""
 
     pair: Pair
-    label: int  # the column that says who won
-    meaning: str  # how it does, in words
-    items: list[Any]
-    left: np.ndarray
-    right: np.ndarray
-    won: np.ndarray
-    by_name: bool  # whether the outcome is given as an item
+    labels: list[int]  # the columns that say who won
+    meaning: str  # how they do, in words
+    rows: np.ndarray
+    won: np.ndarray  # the left item's share of the win, or NaN
+    by_name: bool = False  # whether the winner is given as an item
+    sided: bool = True  # whether the two columns are the sides on which the items were shown
+    warnings: tuple[str, ...] = ()
 
 
-def read_sides(table: Table, said: Said) -> Sides:
+def read_sides(table: Table, options: Options) -> Sides:
     """The first pair of columns for which the outcomes make sense."""
     errors = []
-    for pair in _candidates(table, said):
+    for pair in _candidates(table, options):
         try:
-            return _read_pair(table, pair, said)
+            return _read_pair(table, pair, options)
         except InputError as error:
             errors.append(error)
     if errors:
@@ -88,10 +76,12 @@ def read_sides(table: Table, said: Said) -> Sides:
 def find_comparisons(table: Table, label: Any) -> Sides | None:
     """A sample's sides, if rows have two different items, and those are not just many pairs."""
     with suppress(InputError):
-        sides = read_sides(table.sample(thinned(table.height, 2_000)), Said(label=label))
-        pairs = np.unique(np.sort([sides.left, sides.right], axis=0), axis=1)
-        in_fixed_pairs = 2 < 2 * pairs.shape[1] <= len(sides.items)
-        if (sides.left != sides.right).mean() > 0.95 and not in_fixed_pairs:
+        sides = read_sides(
+            sample := table.sample(thinned(table.height, 2_000)), Options(label=label)
+        )
+        left, right = np.split((items := items_of(sample, sides.pair)).codes, 2)
+        in_fixed_pairs = 2 < 2 * _count_pairs(sample, sides.pair) <= len(items.values)
+        if (left != right).mean() > 0.95 and not in_fixed_pairs:
             return sides
     return None
 
@@ -101,130 +91,184 @@ def pairs_by_name(table: Table) -> list[Pair]:
     keys = {column_key(name): at for at, name in enumerate(table.names)}
     return [
         Pair(at, keys[other], key[:start] + key[end:], (one, two) in _DECIDED)
-        for one, two in (*_SIDES, *_DECIDED)
+        for one, two in (*_SIDES, ("x", "y"), *_DECIDED)
         for key, at in keys.items()
-        for start, end in (found.span() for found in re.finditer(one, key))
+        for start, end in (match.span() for match in re.finditer(one, key))
         if (other := key[:start] + two + key[end:]) in keys
     ]
 
 
-def one_column(table: Table, wanted: Any, role: str) -> int:
-    """The position of a column that the user named."""
-    if len(found := columns.named(table, wanted, role)) != 1:
-        raise InputError(f"give one column as the {role}. {columns.describe(table)}")
-    return found[0]
+def items_of(table: Table, pair: Pair) -> Coded:
+    """The left items of all rows, followed by the right ones."""
+    return concatenate([table.column(pair.left), table.column(pair.right)])
 
 
-def as_ids(column: Coded) -> Coded:
-    """Names that differ only in outer spaces or in encoding are one, as it was first written."""
-    spellings: dict[str, Any] = {}
-    return column.map(lambda name: spellings.setdefault(id_key(name), trim(name)))
-
-
-def _candidates(table: Table, said: Said) -> Iterator[Pair]:
+def _candidates(table: Table, options: Options) -> Iterator[Pair]:
     for roles in ("left", "right"), ("winner", "loser"):
-        if given := [x for role in roles if (x := getattr(said, role)) is not None]:
-            if len(given) < 2:
-                raise InputError(f"give {' and '.join(roles)} together")
-            left, right = (one_column(table, *x) for x in zip(given, roles, strict=True))
-            yield Pair(left, right, decided=roles[0] == "winner")
+        if given := [at for x in roles for at in columns.named(table, getattr(options, x), x)]:
+            if len(given) != 2:
+                raise InputError(f"give {' and '.join(roles)} together, as one column each")
+            yield Pair(given[0], given[1], decided=roles[0] == "winner")
             return
-    pairs = pairs_by_name(table)
-    likely = [x for x in pairs if _ITEMS.fullmatch(x.stem)] + [x for x in pairs if not x.stem]
+    pairs = [x for x in pairs_by_name(table) if not _WINS.fullmatch(x.stem) or x.stem == "p"]
+    likely = [x for x in pairs if _ITEMS.fullmatch(x.stem)]
+    likely += [x for x in pairs if x.stem in ("", "input", "data")]
     yield from likely or (pairs if len(pairs) == 1 else [])
     sample = table.sample(thinned(table.height, 200))
-    for label in _labels(table, said)[:1]:  # which may hold one of two other cells of its row
+    for label in _labels(table, options)[:1]:  # which may hold one of two other cells of its row
         if len(sample.column(label).values) > 2:
-            holds = {at: _same(sample, label, at) for at in table.used() if at != label}
+            both = {at: items_of(sample, Pair(label, at)) for at in table.used() if at != label}
+            holds = {at: np.equal(*np.split(cells.codes, 2)) for at, cells in both.items()}
             likeliest = sorted(holds, key=lambda at: -holds[at].sum())[:_TRIED]
             for left, right in combinations(sorted(at for at in likeliest if holds[at].any()), 2):
                 if (holds[left] ^ holds[right]).mean() > 0.6:
                     yield Pair(left, right)
 
 
-def _same(table: Table, one: int, other: int) -> np.ndarray:
-    return np.equal(*np.split(concatenate([table.column(one), table.column(other)]).codes, 2))
+def _labels(table: Table, options: Options) -> list[int]:
+    usual = [at for at, name in enumerate(table.names) if column_key(name) in _LABELS]
+    usual += columns.having(table.names, "label") + table.roles.get("label", [])
+    return columns.named(table, options.label, "label") or usual
 
 
-def _labels(table: Table, said: Said) -> list[int]:
-    if said.label is not None:
-        return [one_column(table, said.label, "label")]
-    first = _named(table, "winner", "outcome", "preferred", "chosen", "selected", "better")
-    return first + columns.having(table.names, "label")
-
-
-def _named(table: Table, *keys: str) -> list[int]:
-    return [at for at, name in enumerate(table.names) if column_key(name) in keys]
-
-
-def _read_pair(table: Table, pair: Pair, said: Said) -> Sides:
-    both = as_ids(concatenate([table.column(pair.left), table.column(pair.right)]))
-    items, (left, right) = list(both.values), np.split(both.codes, 2)
-
-    def sides(label: int, meaning: str, won: np.ndarray, by_name: bool = False) -> Sides:
-        return Sides(pair, label, meaning, items, left, right, won, by_name)
-
-    def is_true(at: int) -> np.ndarray:
-        return table.column(at).where(lambda value: label_key(value) in _TRUE)
-
-    if pair.decided:
-        tied = sum(map(is_true, _named(table, "tie", "tied", "draw", "istie")), np.zeros(len(left)))
-        return sides(pair.left, "is the item that won", np.where(tied, 0.5, 1), by_name=True)
-    marks = [x for x in pairs_by_name(table) if x.stem in (f"winner{pair.stem}", "winner")]
-    if marks and said.label is None:
-        won = (1.0 + is_true(marks[0].left) - is_true(marks[0].right)) / 2
-        return sides(marks[0].left, "and its partner mark the side that won", won)
-    readings = []
-    for at in (x for x in _labels(table, said) if x not in pair[:2]):
-        label = table.column(at)
-        by_side = look_up(_side_words(table, pair, label, said.outcomes), label.codes)
-        named = look_up(np.append(match_names(label.values, items, labels=True), [-1]), label.codes)
-        by_item = np.where(by_side == 0.5, 0.5, np.nan)
-        by_item[(named >= 0) & (named == right)], by_item[(named >= 0) & (named == left)] = 0, 1
-        readings += [sides(at, "names the item that won", by_item, True)] * (said.outcomes is None)
-        readings.append(sides(at, "gives the side that won", by_side))
-    if not readings:
-        raise InputError(
+def _read_pair(table: Table, pair: Pair, options: Options) -> Sides:
+    others = {at: column_key(table.names[at]) for at in table.used() if at not in pair[:2]}
+    ties = [at for at, key in others.items() if _TIE_COLUMN.fullmatch(key)][:1]
+    labels = [at for at in _labels(table, options) if at in others]
+    wins = {side: [at for at in others if _is_wins(table, pair, side, at)] for side in (0, 1)}
+    if options.wins is not None:
+        wins = {side: [at] for side, at in enumerate(columns.named(table, options.wins, "wins"))}
+    elif pair.decided:
+        tied = sum((_weights(table, at, most=1) > 0 for at in ties), np.zeros(table.height))
+        won, rows = 1 - tied / 2, np.arange(table.height)
+        return Sides(pair, [pair.left], "for the item that won", rows, won, True, sided=False)
+    elif options.label or any(others[x] in ("label", *_LABELS) for x in labels):
+        wins = {}
+    if any(wins.values()):
+        return _read_wins(table, pair, {side: x[0] for side, x in wins.items() if x}, ties)
+    if not labels:
+        raise Unclear(
             f"{table.source} has no column that says who won. {columns.describe(table)} Name it "
-            "with --label COLUMN (label= in jaxds.rank)."
+            "with --label COLUMN, or a probability or counts with --wins (label= and wins= in "
+            "jaxds.rank).",
+            _label_choices(table, pair, list(others), options),
         )
-    best = max(readings, key=lambda x: np.isfinite(x.won).sum())
-    rows, values = unread(table, best)
-    # A number such as 0 may stand for either side or for a tie, and so casts doubt on 1 and 2.
-    doubt = not best.by_name and said.outcomes is None and set(map(number, values)) - {None}
-    if doubt or len(rows) > (1 - _READABLE) * table.column(best.label).filled.sum():
-        raise InputError(unread_outcomes(table.locator()(rows[0]), table.names[best.label], values))
-    return best
-
-
-def unread_outcomes(place: str, column: Any, values: Any) -> str:
-    """The message about labels that name no outcome."""
-    return (
-        f"{place}: {show(column)} has {listing(values)}, which is no item of its row, no side and "
-        "no tie. Say what stands for each with --outcomes LEFT,RIGHT,TIE (outcomes= in jaxds.rank)."
+    if options.label is None and labels[1:]:  # take the column that is best understood
+        labels = [
+            max(labels, key=lambda at: np.isfinite(_verdicts(table, pair, at, options)[0]).sum())
+        ]
+    parts = [_read_verdicts(table, pair, at, options) for at in labels]
+    rows, won = (np.concatenate([getattr(x, name) for x in parts]) for name in ("rows", "won"))
+    for at in ties:
+        won[np.isnan(won) & (_weights(table, at, most=1) > 0)[rows]] = 0.5
+    warnings = tuple(warning for part in parts for warning in part.warnings)
+    # Verdicts on both orders of a pair are usually written down for one fixed order.
+    sided = len(labels) == 1 or _count_pairs(table, pair) < count_pairs(
+        *map(table.column, pair[:2])
     )
+    return parts[0]._replace(labels=labels, rows=rows, won=won, sided=sided, warnings=warnings)
 
 
-def unread(table: Table, sides: Sides) -> tuple[np.ndarray, list[Any]]:
-    """The rows of two items whose outcome is given but not understood, and those outcomes."""
-    label, whole = table.column(sides.label), np.minimum(sides.left, sides.right) >= 0
-    rows = np.flatnonzero(np.isnan(sides.won) & label.filled & whole)
-    return rows, [label.values[at] for at in dict.fromkeys(label.codes[rows].tolist())]
+def _count_pairs(table: Table, pair: Pair) -> int:
+    """The number of different pairs of items, in either order."""
+    ordered = np.sort(np.split((items := items_of(table, pair)).codes, 2), axis=0)
+    return count_pairs(*(Coded(codes, items.values) for codes in ordered))
 
 
-def _side_words(table: Table, pair: Pair, label: Coded, outcomes: Any) -> np.ndarray:
-    """The left item's share of the win for each value of a column, and for an empty cell."""
-    if outcomes is not None:
-        if len(words := as_list(outcomes)) < 2:
-            raise InputError(
-                "outcomes needs the value for a left win, for a right win, then any ties"
-            )
-        shares = np.array([1, 0, *[0.5] * (len(words) - 2), np.nan])
-        return shares[match_names([*label.values, None], words, labels=True)]
-    own = [_word(table.names[at]) for at in pair[:2]]
-    known = {key: 1 - at for words in (*_SIDES, "lr", own) for at, key in enumerate(words)}
-    found = [known.get(x, 0.5 if _TIES.fullmatch(x) else np.nan) for x in map(_word, label.values)]
-    return np.array([*found, np.nan])
+def _label_choices(table: Table, pair: Pair, among: list[int], options: Options) -> list[Choice]:
+    """The columns that could hold verdicts, together and alone, or else a probability."""
+    sample = table.sample(thinned(table.height, 200))
+    fitting = [
+        at for at in among if np.isfinite(_verdicts(sample, pair, at, options)[0]).mean() > 0.5
+    ]
+    names = columns.spell(table, fitting)
+    choices: list[Choice] = [
+        {"label": x} for x in [names] * (len(names) > 1) + [[x] for x in names]
+    ]
+    return choices or [{"wins": [name]} for name in columns.spell(table, among)]
+
+
+def _verdicts(table: Table, pair: Pair, at: int, options: Options) -> tuple[np.ndarray, bool, bool]:
+    """A column's outcomes, whether it names items, and whether it could as well name sides."""
+    label, items = table.column(at), items_of(table, pair)
+    by_side = look_up(_side_words(table, pair, label.values, options.outcomes), label.codes)
+    if options.outcomes is not None and as_list(options.outcomes) != ["items"]:
+        return by_side, False, False
+    by_item = np.where(by_side == 0.5, 0.5, np.nan)
+    for key in (label_key, id_key):  # the closer spelling has the last word
+        named, left, right = np.split(concatenate([label, items]).map(key).codes, 3)
+        by_item[label.filled & (named == right)], by_item[label.filled & (named == left)] = 0, 1
+    lead = np.isfinite(by_item).sum() - np.isfinite(by_side).sum()
+    if lead < 0 and options.outcomes is None:
+        return by_side, False, False
+    differ = not np.array_equal(by_item, by_side, equal_nan=True)
+    return by_item, True, differ and lead == 0 and options.outcomes is None
+
+
+def _read_verdicts(table: Table, pair: Pair, at: int, options: Options) -> Sides:
+    label, name = table.column(at), show(table.names[at])
+    won, by_name, ambiguous = _verdicts(table, pair, at, options)
+    if ambiguous:
+        raise Unclear(
+            f"{table.source}: the values of {name} ({listing(label.values)}) may be the items that "
+            "won or their sides. Say which with --outcomes (outcomes= in jaxds.rank).",
+            [*_outcome_choices(table, pair, label), {"outcomes": ["items"]}],
+        )
+    meaning = "for the item that won" if by_name else "for the side that won"
+    sides = Sides(pair, [at], meaning, np.arange(table.height), won, by_name)
+    whole = table.column(pair.left).filled & table.column(pair.right).filled
+    if not len(rows := np.flatnonzero(np.isnan(won) & label.filled & whole)):
+        return sides
+    values = label.take(rows).compact().values
+    cause = (
+        f"{table.locator()(rows[0])}: {name} has {listing(values)}, which is no item of its row, "
+        "no side and no tie. Say what stands for each with --outcomes LEFT,RIGHT,TIE, or give a "
+        "probability that the left item wins with --wins (outcomes= and wins= in jaxds.rank)."
+    )
+    # A code such as 0 or X may stand for either side or for a tie, however rare it is.
+    codes = not by_name and options.outcomes is None and any(map(_is_code, values))
+    if codes or len(rows) > (1 - _READABLE) * label.filled.sum():
+        weights = {"wins": columns.spell(table, [at]), "label": None}
+        raise Unclear(cause, _outcome_choices(table, pair, label) or [weights])
+    return sides._replace(warnings=(f"skipped {count(len(rows), 'row')}. {cause}",))
+
+
+def _is_code(value: Any) -> bool:
+    return number(value) is not None or (len(key := label_key(value)) == 1 and key.isalpha())
+
+
+def _outcome_choices(table: Table, pair: Pair, label: Coded) -> list[Choice]:
+    """The ways to read a few values as left, right and ties that keep the most of their sense."""
+    uses = dict(zip(label.values, label.counts() / label.filled.sum(), strict=True))
+    values = [
+        x for x in uses if _is_code(x) or uses[x] > 1 - _READABLE or _TIES.fullmatch(_word(x))
+    ]
+    if len(values) > 4:
+        return []
+    known = dict(zip(values, _side_words(table, pair, values, None), strict=False))
+    if any(number(x) == 0 for x in values):  # so the sides may be numbered from 0
+        known = {x: known[x] for x in values if number(x) is None}
+    initials = {_word(table.names[at])[:1]: 1 - side for side, at in enumerate(pair[:2])}
+    known |= {x: initials[_word(x)] for x in values if _word(x) in initials}
+    ways = [[*sides, *(x for x in values if x not in sides)] for sides in permutations(values, 2)]
+    kept = [
+        sum(known.get(x) == share for x, share in zip(way, (1, 0, 0.5, 0.5), strict=False))
+        for way in ways
+    ]
+    return [{"outcomes": way} for way, n in zip(ways, kept, strict=True) if n == max(kept)]
+
+
+def _side_words(table: Table, pair: Pair, values: Any, outcomes: Any) -> np.ndarray:
+    """The left item's share of the win for each of these values, and for an empty cell."""
+    if outcomes is not None and (words := as_list(outcomes)) != ["items"]:
+        if len(words) < 2:
+            raise InputError("outcomes needs the values for a left and a right win, then any ties")
+        meanings = np.array([1, 0, *[0.5] * (len(words) - 2), np.nan])
+        return meanings[match_names([*values, None], words, labels=True)]
+    names = [_word(table.names[at]) for at in pair[:2]]
+    known = {key: 1 - at for words in (*_SIDES, "lr", names) for at, key in enumerate(words)}
+    shares = [known.get(x, 0.5 if _TIES.fullmatch(x) else np.nan) for x in map(_word, values)]
+    return np.array([*shares, np.nan])
 
 
 def _word(value: Any) -> str:
@@ -232,3 +276,55 @@ def _word(value: Any) -> str:
     if number(key := label_key(value)) is not None or "=" in key:
         return key
     return _PADDING.sub("", column_key(key.split(">")[0]))
+
+
+def _is_wins(table: Table, pair: Pair, side: int, at: int) -> bool:
+    """Whether a name is like `wins_a`, `p_left_wins` or `winner_model_a`."""
+    words = column_key(table.names[pair[:2][side]]), *(words[side] for words in _SIDES)
+    key = column_key(table.names[at]).replace("probability", "prob")
+    return any(word in key and _WINS.fullmatch("".join(key.rsplit(word, 1))) for word in words)
+
+
+def _weights(table: Table, at: int, most: float) -> np.ndarray:
+    """A column of marks, probabilities or counts as numbers, with NaN where it is empty."""
+    column = table.column(at)
+    numbers = [_MARKS.get(label_key(x), number(x)) for x in column.values]
+    values = np.array([*numbers, None], float)[column.codes]
+    if (wrong := column.filled & ~((values >= 0) & (values <= most))).any():
+        wanted = "a probability from 0 to 1" if most == 1 else "a number of wins"
+        raise InputError(
+            f"{table.locator()(row := int(wrong.argmax()))}: {show(table.names[at])} has "
+            f"{show(column.at(row))}, and needs yes or no, or {wanted}."
+        )
+    return values
+
+
+def _read_wins(table: Table, pair: Pair, wins: dict[int, int], ties: list[int]) -> Sides:
+    """Make a comparison of each whole win, and of each vote that the two sides share."""
+    labels = [*wins.values(), *ties]
+    shares = any(
+        re.match("(is)?winner|.*(prob|rate)|p", column_key(table.names[x])) for x in labels
+    )
+    cells = np.array(
+        [_weights(table, at, 1 if shares or len(wins) < 2 else 2**31) for at in labels]
+    )
+    given, cells = ~np.isnan(cells).all(axis=0), np.nan_to_num(cells)
+    tied = cells[len(wins) :].sum(axis=0)
+    amounts = dict(zip(wins, cells, strict=False))
+    left, right = (amounts.get(side, 1 - cells.sum(axis=0)) for side in (0, 1))
+    total = left + right + tied
+    if (wrong := np.abs(total - total.round()) > 0.025).any():
+        raise InputError(
+            f"{table.locator()(int(wrong.argmax()))}: {listing(table.names[x] for x in labels)} "
+            "must add up to 1, or to a whole number of comparisons."
+        )
+    rows, won = np.arange(table.height), np.where(given, (1 + left - right) / 2, np.nan)
+    if cells.max() > 1:
+        rest = total.round() - left // 1 - right // 1
+        times = np.column_stack([left // 1, right // 1, rest]).astype(int)
+        outcomes = np.column_stack([0 * rest + 1, 0 * rest, (left % 1 + tied / 2) / rest.clip(1)])
+        rows, outcome = np.divmod(repeats(times.ravel(), "the wins"), 3)
+        won = outcomes[rows, outcome].clip(0, 1)
+    # A table that has each pair once lists pairs, and does not say on which side each was shown.
+    sided = _count_pairs(table, pair) < table.height
+    return Sides(pair, labels, "for the wins", rows, won, sided=sided)

@@ -12,6 +12,32 @@ from jaxds.errors import count
 from jaxds.io.read.coded import Coded, encode
 
 Place = Callable[[int], str]  # where the user finds a row, such as "line 7"
+Choice = Mapping[str, Any]  # a reading, as fields of `Options` in place of the user's
+
+
+class Doubt(str):
+    """A warning, with the readings that may be better. To users it is a plain string."""
+
+    choices: Sequence[Choice]
+
+    def __new__(cls, text: str, *choices: Choice) -> Doubt:
+        doubt = super().__new__(cls, text)
+        doubt.choices = choices
+        return doubt
+
+
+class DoubtfulClass(Doubt):
+    """An answer may not be a class. Declaring the classes settles that."""
+
+
+class StrayAnswers(DoubtfulClass):
+    """Some answers are rare, which on a scale of ratings is normal."""
+
+
+def in_file(source: str, message: str) -> str:
+    """A note or a warning about one of several files."""
+    text = f"{source}: {message}"
+    return type(message)(text, *message.choices) if isinstance(message, Doubt) else text
 
 
 @dataclass
@@ -31,6 +57,7 @@ class Table:
     steps: dict[str, Any] = field(default_factory=dict)  # the keywords of `read` that shaped it
     sheet: str | None = None  # its name, in a workbook of several
     beside: dict[tuple[str, Hashable], Coded] = field(default_factory=dict)  # as in `Answers`
+    aside: Collection[int] = ()  # those of them that may help to name the tasks, and no more
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 

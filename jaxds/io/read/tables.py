@@ -1,7 +1,7 @@
 """Read all files and sheets as one, also where one worker filled in each."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePath
@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxds.errors import SHOWN_NAMES, InputError, count, flag, join, listing, show
 from jaxds.io.read import columns
-from jaxds.io.read.advice import SeveralQuestions, Unclear, in_file
+from jaxds.io.read.advice import SeveralQuestions, Unclear
 from jaxds.io.read.build import join_sources
 from jaxds.io.read.coded import Coded, concatenate
 from jaxds.io.read.columns import holds_classes
@@ -22,28 +22,67 @@ from jaxds.io.read.exports.tools import FILE
 from jaxds.io.read.keys import combine, fill_down
 from jaxds.io.read.layouts import find_answers
 from jaxds.io.read.names import column_key
-from jaxds.io.read.options import Options
+from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.reading import Reading
 from jaxds.io.read.records import unnest_table
 from jaxds.io.read.reshaping import with_lists_paired
 from jaxds.io.read.screening import is_extra, is_worker
-from jaxds.io.read.table import Answers, Table
+from jaxds.io.read.table import Answers, Table, in_file
 
 
 def find_all(sources: list[list[Table]], options: Options) -> Answers:
     """Each source is the tables of one file."""
-    sources = [
-        [with_lists_paired(unnest_table(table, options), options) for table in tables]
-        for tables in sources
-    ]
-    if (joined := _stack(sources, options)) is not None:
-        answers = find_answers(joined, options)
-    else:
-        if len(sources) > 1:
-            sources = [[_with_file_as_worker(table, options) for table in x] for x in sources]
-        answers = join_sources([_in_one_sheet(tables, options) for tables in sources])
+    several, heights = len(sources) > 1, {tables[0].height for tables in sources}
+    by_position = several and as_list(options.task) == [columns.ROW_NUMBER]
+    if by_position and len(heights) > 1:
+        raise InputError(
+            f"rows cannot be matched by position, as the files have from {min(heights):,} to "
+            f"{max(heights):,} of them. Add a column that names the tasks."
+        )
+    sources = [[_prepared(table, options, by_position) for table in x] for x in sources]
+    try:
+        if (joined := _stack(sources, options)) is not None:
+            answers = find_answers(joined, options)
+        else:
+            if several:
+                sources = [[_with_file_as_worker(table, options) for table in x] for x in sources]
+            answers = join_sources([_in_one_sheet(tables, options) for tables in sources])
+    except Unclear as error:
+        named = options.task or any(columns.usual(x[0].names, "task") for x in sources)
+        if several and not named and len(heights) == 1:
+            error.args = (f"{error} If the files have the same tasks in order, use --task '#'.",)
+            error.choices.insert(0, {"task": columns.ROW_NUMBER})
+        raise
     check_in_tasks(answers, options)
     return answers
+
+
+def _prepared(table: Table, options: Options, by_position: bool) -> Table:
+    """The table with a row for each nested answer, and the tasks named as the user said."""
+    if by_position:
+        table = (
+            table
+            if table.header or table.names[1:]
+            else replace(table, names=["label"], header=True)
+        )
+        table = table.with_columns({columns.ROW_NUMBER: list(map(str, range(table.height)))})
+    table = with_lists_paired(unnest_table(table, options), options)
+    if options.task_pattern is None:
+        return table
+    if not (task := columns.named(table, options.task, "task") or columns.choose(table, "task")):
+        raise InputError(columns.lacking_message(table, ["task"]))
+    try:
+        search = re.compile(options.task_pattern).search
+    except re.error as error:
+        raise InputError(f"the task pattern is no regular expression: {error}") from None
+    names = table.column(task[0])
+    parts = names.map(lambda x: (match := search(str(x))) and (match[match.lastindex or 0] or None))
+    if (lost := names.filled & ~parts.filled).any():
+        raise InputError(
+            f"{table.locator()(row := int(lost.argmax()))}: the task {show(names.at(row))} does "
+            "not match the task pattern."
+        )
+    return table.with_columns({table.names[task[0]]: parts})
 
 
 def _in_one_sheet(tables: list[Table], options: Options) -> Answers:
@@ -81,14 +120,24 @@ def _stack(sources: list[list[Table]], options: Options) -> Table | None:
     tables = [table for source in sources for table in source]
     if len(tables) < 2 or options.layout not in (None, "long"):
         return None
-    if len(tables) == len(sources) and any(tools := list(map(recognise, tables))):
-        # Ids are a project's own, so tasks can be matched only once all files are at hand.
-        names = list(map(_owner, tables))
-        return (
-            end_to_end(tables, FILE, names)
-            if tools.count(tools[0]) == len(tools) and all(names)
-            else None
-        )
+    if len(tables) == len(sources):
+        owners, tools = list(map(_owner, tables)), list(map(recognise, tables))
+        if any(tools):  # ids are a project's own, so tasks are matched once all files are at hand
+            same = tools.count(tools[0]) == len(tools) and all(owners)
+            return end_to_end(tables, FILE, owners) if same else None
+        plain = all(x.header and not (x.layout or x.roles) for x in tables)
+        if plain and all(_names_workers(x, options) for x in tables):
+            roles = {
+                tuple(
+                    sorted(
+                        str(x.names[at])
+                        for role in columns.ROLES
+                        for at in columns.having(x.names, role)
+                    )
+                )
+                for x in tables
+            }
+            return end_to_end(tables) if len(roles) == 1 else None
     if options.worker not in (None, "worker", ["worker"]) or any(
         _names_workers(x, options) for x in tables
     ):
@@ -156,7 +205,7 @@ def _stack_workers(tables: list[Table], names: list[Any], options: Options) -> T
     """Stack tables that answer the same tasks once each, unless their columns are the workers."""
     common = set.intersection(*({column_key(name) for name in table.names} for table in tables))
     joined = end_to_end(tables, "worker", names)
-    worker = len(joined.names) - 1
+    worker = joined.names.index("worker")
     shared = [at for at in range(worker) if column_key(joined.names[at]) in common]
     if len(shared) < 2 or not (
         task := _given(joined, options.task) or _key(joined, shared, worker)
@@ -195,8 +244,8 @@ def _key(table: Table, among: list[int], worker: int) -> list[int]:
     return usual[:1]
 
 
-def end_to_end(tables: list[Table], added: str, values: list[Any]) -> Table:
-    """Put tables end to end, matching columns by name, with one more value for each table."""
+def end_to_end(tables: list[Table], added: str = "", values: Sequence[Any] = ()) -> Table:
+    """Put tables end to end, matching columns by name, and add one with any `values`."""
     names: dict[tuple[str, int], Hashable] = {}
     parts: dict[tuple[str, int], list[Coded]] = {}
     for number, table in enumerate(tables):
@@ -208,13 +257,16 @@ def end_to_end(tables: list[Table], added: str, values: list[Any]) -> Table:
             )
     heights, places = [table.height for table in tables], [table.locator() for table in tables]
     origin, starts = np.repeat(np.arange(len(tables)), heights), np.cumsum([0, *heights])
-    return Table(
+    joined = Table(
         f"{tables[0].source} with {count(len(tables) - 1, 'other')}",
-        [*names.values(), added],
-        [*map(concatenate, parts.values()), Coded(origin.astype(np.int32), values).map(str)],
+        list(names.values()),
+        list(map(concatenate, parts.values())),
         len(origin),
         lambda row: f"at {places[origin[row]](row - starts[origin[row]])}",
         text=tables[0].text,
         notes=[in_file(table.source, note) for table in tables for note in table.notes],
         warnings=[in_file(table.source, x) for table in tables for x in table.warnings],
+    )
+    return joined.with_columns(
+        {added: Coded(origin.astype(np.int32), values).map(str)} if added else {}
     )

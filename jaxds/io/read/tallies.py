@@ -9,6 +9,7 @@ import numpy as np
 from jaxds.errors import InputError, flag, listing, require_memory, show
 from jaxds.io.read import columns
 from jaxds.io.read.advice import Unclear
+from jaxds.io.read.beside import KEPT
 from jaxds.io.read.coded import Coded
 from jaxds.io.read.evidence import count_alike, thinned
 from jaxds.io.read.names import column_key, number
@@ -16,7 +17,7 @@ from jaxds.io.read.options import Options
 from jaxds.io.read.screening import answer_grid, row_agreement
 from jaxds.io.read.table import Answers, Table
 
-_FREQUENCY = frozenset({"freq", "frequency", "count", "n", "cases", "weight"})
+FREQUENCY = "freq", "frequency", "count", "n", "cases", "weight"  # the surest first
 _BYTES_AN_ANSWER = 100
 _MOST_PATTERNS = 4096  # rows; a longer table is hardly one of patterns
 _MOST_VOTES = 100_000  # of one task
@@ -26,14 +27,9 @@ _GUESSED_VOTES = 2**24  # more numbers than this are dealt out only on request
 def with_frequencies(table: Table, options: Options) -> Table:
     """Repeat each row as often as its frequency says, if the table has such a column."""
     given = columns.named(table, options.frequency, "frequency") or _find_frequency(table, options)
-    if not given:
+    if not given or (given[0] in table.aside and options.frequency is None):
         return table
-    times, name = _counts(table, given[0]), table.names[given[0]]
-    require_memory(
-        float(times.sum()) * len(table.names) * _BYTES_AN_ANSWER,
-        f"the {times.sum():,} rows that {show(name)} counts",
-        "Check that this column holds frequencies.",
-    )
+    name = table.names[given[0]]
     # A name for each pattern is none for a task.
     tasks = [] if columns.usual(table.names, "worker") else columns.having(table.names, "task")
     if any(len(table.column(at).values) < table.column(at).filled.sum() for at in tasks):
@@ -42,10 +38,24 @@ def with_frequencies(table: Table, options: Options) -> Table:
             "may count votes.",
             [{"layout": "counts"}],
         )
-    rest = replace(table.blank([*given, *tasks]), steps=table.steps | {"frequency": name})
-    rows = np.repeat(np.arange(table.height), times)
-    note = f"Repeated each row as often as {show(name)} says, which makes {len(rows):,} rows."
-    return rest.take(rows).noting(note)
+    rest = replace(table.blank(set(tasks) - set(given)), steps=table.steps | {"frequency": name})
+    return repeat_rows(rest, given[0])
+
+
+def repeat_rows(table: Table, at: int) -> Table:
+    """Repeat each row as often as one column says."""
+    rows = repeats(_counts(table, at), name := show(table.names[at]), len(table.names))
+    note = f"Repeated each row as often as {name} says, which makes {len(rows):,} rows."
+    return table.blank([at]).take(rows).noting(note)
+
+
+def repeats(times: np.ndarray, counted: str, width: int = 1) -> np.ndarray:
+    """Each position so many times, if there is room for as many rows of this width."""
+    needed = float(times.sum()) * width * _BYTES_AN_ANSWER
+    require_memory(
+        needed, f"the {times.sum():,} rows for {counted}", "Check that these are counts."
+    )
+    return np.repeat(np.arange(len(times)), times)
 
 
 def _find_frequency(table: Table, options: Options) -> list[int]:
@@ -61,7 +71,8 @@ def _find_frequency(table: Table, options: Options) -> list[int]:
     for at in reversed(used):
         column, times = table.column(at), _numbers(table.column(at))
         others = [table.column(other) for other in used if other != at]
-        others = [other for other in others if len(other.values) < table.height]
+        others += [x for key, x in table.beside.items() if key[0] != KEPT]  # named with `by=`
+        others = [x for x in others if len(x.values) < table.height]
         whole = column.filled.all() and _are_counts(times).all()
         if not whole or len(others) < 2 or count_alike(*(other.codes for other in others)):
             continue
@@ -71,7 +82,7 @@ def _find_frequency(table: Table, options: Options) -> list[int]:
             continue
         like_answers = set(column.values) <= set().union(*(other.values for other in others))
         possible = np.prod([len(other.values) for other in others], dtype=float)
-        if keys[at] in _FREQUENCY:
+        if keys[at] in FREQUENCY:
             grid = answer_grid(table, used, options)
             if not (like_answers and row_agreement(grid, np.array(used) == at).real):
                 return [at]
@@ -150,8 +161,7 @@ def deal_votes(table: Table, ids: Coded, counts: Sequence[int], label: Sequence[
             f"{table.source}: a task has {totals.max():,.0f} votes, and the limit is "
             f"{_MOST_VOTES:,}. Name the classes' columns with {flag('worker', 'A,B,C')}."
         )
-    require_memory(times.sum() * _BYTES_AN_ANSWER, f"{times.sum():,} votes", "Use fewer tasks.")
-    votes = np.random.default_rng(0).permutation(np.repeat(np.arange(len(times)), times))
+    votes = np.random.default_rng(0).permutation(repeats(times, "the votes"))
     votes = votes[np.argsort(ids.codes[rows[votes]], kind="stable")]
     task = ids.take(rows[votes])
     seat = np.arange(len(votes)) - np.searchsorted(task.codes, task.codes)

@@ -5,16 +5,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from jaxds.data import Annotations, Names
 from jaxds.errors import SHOWN_COLUMNS, InputError, count, listing, show
 from jaxds.io.read import columns
 from jaxds.io.read.names import match_names
-from jaxds.io.read.numeric import refuse_ambiguous, to_numbers
+from jaxds.io.read.numeric import finite_numbers
 from jaxds.io.read.options import Options
 from jaxds.io.read.sources import open_tables
-from jaxds.io.read.table import Table
 
 _ROUNDING = 0.02  # allowed in the sum of a row of probabilities, and a little more for each class
 
@@ -47,7 +45,7 @@ def read_task_table(source: Any, kind: str) -> TaskTable:
     task = table.column(at)
     if not task.filled.all():
         raise InputError(f"{table.locator()(int(task.filled.argmin()))}: the row has no task")
-    values = np.column_stack([_numbers(table, other) for other in others])
+    values = np.column_stack([finite_numbers(table, other, "column") for other in others])
     tasks = [task.values[code] for code in task.codes.tolist()]
     return TaskTable(table.source, tasks, [table.names[other] for other in others], values)
 
@@ -130,18 +128,4 @@ def _array(source: Any, kind: str) -> np.ndarray:
     if len(wrong := np.argwhere(~np.isfinite(values))):
         row, column = wrong[0]
         raise InputError(f"the {kind} hold {values[row, column]} in row {row}, column {column}")
-    return values
-
-
-def _numbers(table: Table, at: int) -> np.ndarray:
-    cells = table.cells[at]
-    values = to_numbers(cells if isinstance(cells, pl.Series) else table.column(at))
-    if not np.isfinite(values).all():
-        row = int(np.isfinite(values).argmin())
-        refuse_ambiguous(cell := table.column(at).at(row), table.locator()(row))
-        raise InputError(
-            f"{table.locator()(row)}: the column {show(table.names[at])} "
-            f"{'is empty' if cell is None else f'has {show(cell)}'} where a finite number is "
-            "needed. Fill it in, or drop the column"
-        )
     return values

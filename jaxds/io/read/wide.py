@@ -67,7 +67,7 @@ def propose(table: Table, options: Options) -> Proposal:
     if (apart and (guessing or options.every_question)) or not panel.workers:
         return questions, bool(questions)
     reading = _oriented(replace(plain, worker=panel.workers), turned)
-    unused = set(others) - {*reading.key, *panel.workers}
+    unused = set(others) - {*reading.key, *panel.workers, *table.aside}
     table = replace(table, notes=list(table.notes), warnings=list(table.warnings))
     doubtful = unused & set(panel.doubtful)
     for positions, messages in ((unused - doubtful, table.notes), (doubtful, table.warnings)):

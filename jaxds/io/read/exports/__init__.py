@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from jaxds.errors import InputError
+from jaxds.errors import InputError, count
 from jaxds.io.read import columns
 from jaxds.io.read.choice import ask, check
-from jaxds.io.read.coded import EMPTY, Coded, distinct_pairs
+from jaxds.io.read.coded import distinct_pairs
 from jaxds.io.read.columns import holds_classes
-from jaxds.io.read.exports.tools import TOOLS, Tool, marked, matching
+from jaxds.io.read.exports.tools import TOOLS, Prepared, Tool, marked, matching
 from jaxds.io.read.lists import fields, is_wrapped, parts
 from jaxds.io.read.long import find_questions, long_reading, named_roles, neighbours
 from jaxds.io.read.options import Options
@@ -26,19 +26,30 @@ _REGION = re.compile(r"start|x|points|.*labels")  # the fields of a span or a bo
 def recognise(table: Table) -> Tool | None:
     """The tool that wrote a table, if any."""
     tools = (tool for tool in TOOLS if all(matching(table, mark) for mark in tool.marks))
-    return next((tool for tool in tools if not matching(table, tool.unless)), None)
+    return next(tools, None)
 
 
-def read_export(table: Table, options: Options) -> Answers | None:
-    """Read the table as a tool's export, or return None if it is not one."""
+def open_export(table: Table, options: Options) -> Prepared | None:
+    """A tool's export with the roles of its columns, and without the work that does not count."""
     if (tool := recognise(table)) is None:
         return None
     table, tool = tool.prepare(table, tool, options)
+    for status, mark in tool.skipped.items():
+        if (rows := marked(table, *mark)).any():
+            note = f"Skipped {count(int(rows.sum()), 'answer')} marked as {status}."
+            if rows.all():
+                raise InputError(f"{table.source} holds no answers. {note}")
+            table = table.without(rows, note)
+    ids = {"task": matching(table, tool.task), "worker": matching(table, tool.worker)}
+    roles = {role: list(map(table.names.index, names)) for role, names in ids.items() if names}
+    return replace(table, roles=roles), tool
+
+
+def read_export(table: Table, tool: Tool, options: Options) -> Answers:
+    """Read what `open_export` gives."""
     questions = matching(table, tool.questions)
     if options.label is not None and len(asked := columns.matches(questions, options.label)) == 1:
         options = replace(options, label=questions[asked[0]])  # and not an input named like it
-    ids = {"task": matching(table, tool.task), "worker": matching(table, tool.worker)}
-    table = replace(table, roles={x: list(map(table.names.index, ids[x])) for x in ids if ids[x]})
     roles = named_roles(table, options)[0]  # an export that was edited may have the usual names
     if options.label is None and {"task", "worker"} <= roles.keys():
         roles["label"] = _questions(table, tool, roles) or roles.get("label", [])
@@ -48,21 +59,15 @@ def read_export(table: Table, options: Options) -> Answers | None:
     if len(readings) > 1:
         raise ask(readings)
     reading = check(readings[0], (x for x in neighbours(readings[0]) if x.label == roles["label"]))
-    answers, kept = reading.answers(), np.ones(table.height, bool)
+    answers = reading.final_answers()
     answers.notes.append(f"Read an export of {tool.name}: {reading.describe()}.")
-    skipped = {status: marked(table, *mark) for status, mark in tool.skipped.items()}
     if tool.gold_rows:
-        known = marked(table, tool.gold_rows) & ~np.any([~kept, *skipped.values()], axis=0)
-        gold = Coded(np.where(known, answers.label.codes, EMPTY), answers.label.values)
-        answers.gold = distinct_pairs(answers.task, gold)
+        known = np.flatnonzero(marked(table, tool.gold_rows))
+        answers.gold = distinct_pairs(answers.task.take(known), answers.label.take(known))
     elif (
-        tool.gold
-        and (name := tool.gold.format(answers.question.removeprefix("OUTPUT:"))) in table.names
-    ):
+        name := tool.gold.format(answers.question.removeprefix("OUTPUT:"))
+    ) and name in table.names:
         answers.gold = distinct_pairs(answers.task, table[name])
-    for status, rows in skipped.items():
-        answers.skip(rows[kept], f"marked as {status}")
-        kept &= ~rows
     return answers
 
 

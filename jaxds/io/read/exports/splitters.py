@@ -18,7 +18,7 @@ _MARKUP = {b"annotations": "an export of CVAT", b"annotation": "a Pascal VOC fil
 
 def tool_splitter(record: Record) -> Splitter | None:
     """The function that flattens a tool's records, if this is one."""
-    if {"annotator", "annotation_id"} <= record.keys() and "task" not in record:
+    if {"annotator", "annotation_id"} <= record.keys():
         return lambda record: [record]  # Label Studio's flat records, whose lists are regions
     if "result" in (fields := _fields(_answers(record))):
         return _label_studio
@@ -123,8 +123,9 @@ def _classifications(holder: Record, prefix: str) -> dict[str, Any]:
     """The radio buttons and checklists, with those nested under an answer. Text is left out."""
     fields: dict[str, Any] = {}
     for question in holder.get("classifications") or []:
-        name, radio = f"{prefix}.{question['name']}", question.get("radio_answer")
-        if (chosen := [radio] if radio else question.get("checklist_answers")) is not None:
+        name = f"{prefix}.{question['name']}"
+        for key in (key for key in question if key.endswith(("radio_answer", "checklist_answers"))):
+            chosen = answers if isinstance(answers := question[key] or [], list) else [answers]
             fields[name] = [answer.get("name") or answer["value"] for answer in chosen]
             for answer in chosen:
                 fields |= _classifications(answer, name)

@@ -58,9 +58,10 @@ def _responses(table: Table) -> Table:
     headers |= table["ResponseId"].where(lambda x: x == "Response ID" or "ImportId" in str(x))
     if headers.any():
         table = table.without(headers, SkippedHeaders.of(int(headers.sum())))
-    # Without the text of choices, 1 is a preview, 2 a test and 8 spam.
-    for status, code in (("survey preview", "1"), ("survey test", "2"), ("spam", "8")):
-        rows = marked(table, "Status", status, code)
+    # The code of a status is a sum of bits, so 12 is imported spam and 17 an offline preview.
+    for status, bit in (("survey preview", 1), ("survey test", 2), ("spam", 8)):
+        codes = (str(code) for code in range(2**10) if code & bit)
+        rows = marked(table, "Status", status, f"imported {status}", f"offline {status}", *codes)
         rows |= marked(table, "DistributionChannel", status.removeprefix("survey "))
         if rows.any():
             table = table.without(

@@ -13,9 +13,10 @@ import numpy as np
 
 from jaxds.errors import InputError, show
 from jaxds.io.read.advice import Unclear
-from jaxds.io.read.coded import Coded, concatenate
+from jaxds.io.read.coded import Coded, concatenate, count_pairs
 from jaxds.io.read.columns import follows
 from jaxds.io.read.exports.splitters import form_fields
+from jaxds.io.read.keys import combine
 from jaxds.io.read.lists import parts, split
 from jaxds.io.read.names import label_key, plain
 from jaxds.io.read.options import Options
@@ -23,6 +24,7 @@ from jaxds.io.read.table import Table
 
 FILE = "_file"  # the column that names each row's file, where several are read together
 _START_TIME = re.compile(r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d")
+_UPLOAD = re.compile(r"^/data/upload/\d+/[0-9a-f]{8}-")  # Label Studio adds this to a file's name
 # In JSON-MIN and CSV nothing marks the questions, but these fields are Label Studio's own.
 _OWN = "id|annotator|annotation_id|(created|updated)_at|lead_time|agreement|was_cancelled|history"
 
@@ -40,7 +42,6 @@ class Tool(NamedTuple):
     gold: str = ""  # makes the name of the known answers from that of a question
     gold_rows: str = ""  # the column that marks an answer as the known one
     mixed: bool = False  # whether the task's own fields are among the questions
-    unless: str = ""  # a column that it never has
     drawings: str = "spans or boxes"
 
     def unsupported(self, table: Table) -> str:
@@ -161,10 +162,20 @@ def _prodigy(table: Table, tool: Tool, options: Options) -> Prepared:
 
 
 def _label_studio(table: Table, tool: Tool, options: Options) -> Prepared:
-    """Each installation numbers its workers from 1, so a lone number names nobody."""
-    ids = table[tool.worker].values
-    unnamed = FILE in table.names and len(ids) == 1 and str(ids[0]).isdigit()
-    return table, tool._replace(worker=FILE) if unnamed else tool
+    """Each project numbers its own tasks, and each installation its workers from 1."""
+    if FILE not in table.names:
+        return table, tool
+    if len(ids := table[tool.worker].values) == 1 and str(ids[0]).isdigit():
+        tool = tool._replace(worker=FILE)
+    tasks, sizes = combine(table, [table.names.index(x) for x in (FILE, "id")]), {}
+    for name in matching(table, f"(?!({_OWN}|{FILE}|result\\..*)$).*"):
+        content = table[name].map(lambda x: _UPLOAD.sub("", x) if isinstance(x, str) else x)
+        table = table.with_columns({name: content})
+        if count_pairs(content, tasks) == count_pairs(content, table[FILE]) == len(tasks.values):
+            sizes[name] = len(content.values), -len(str(content.values[0]))
+    if sizes and min(sizes.values())[0] < len(table["id"].values):  # so it joins more tasks
+        tool = tool._replace(task=re.escape(min(sizes, key=sizes.__getitem__)))
+    return table, tool
 
 
 def _argilla(table: Table, tool: Tool, options: Options) -> Prepared:
@@ -187,9 +198,13 @@ def _zooniverse(table: Table, tool: Tool, options: Options) -> Prepared:
         fields, steps = {}, json.loads(cell[1] or "[]")
         while steps:
             value = (step := steps.pop(0)).get("value")
-            if isinstance(value, list) and any(isinstance(item, dict) for item in value):
-                steps += [item for item in value if "task" in item]  # a step that combines others
-                value = [item["choice"] for item in value if "choice" in item] or None  # species
+            items = value if isinstance(value, list) else [value]
+            if any(isinstance(item, dict) for item in items):
+                steps += [item for item in items if "task" in item]  # a step that combines others
+                value = [item["choice"] for item in items if "choice" in item] or None  # species
+                # Each menu of a dropdown narrows down the choice in the one before it.
+                menus = (x.get("label") or x.get("value") for x in items if "select_label" in x)
+                value = value or " > ".join(map(str, filter(None, menus)))
             fields[f"{cell[0]}{step['task']}: {step.get('task_label') or ''}"] = value
         return fields
 
@@ -262,7 +277,6 @@ TOOLS = (
         skipped={"cancelled": ["was_cancelled"]},
         prepare=_label_studio,
         mixed=True,
-        unless="task",
     ),
     Tool(
         "Argilla",
