@@ -20,7 +20,7 @@ from experiments.crowds import uniform_prior
 from experiments.display import curves, log_ticks, markdown, panels, save, spread_table
 from experiments.measures import entry_error, label_error, match_classes
 from experiments.runner import Job, Row, Settings
-from jaxds.analysis.scattering import split_scattering
+from jaxds.analysis.identifiability import split_scattering
 
 CLASSES, WORKERS, TRIALS = 3, 12, 10
 BLURS = (0.0, 0.03, 0.1, 0.2, 0.3, 0.5)

@@ -296,11 +296,8 @@ def fit_questions(source: Any, method: str = "auto", **options: Any) -> dict[str
         name: options.pop(name)
         for name in inspect.signature(read).parameters.keys() & options.keys()
     }
-    if (
-        isinstance(source, Mapping)
-        and source
-        and all(isinstance(x, Annotations) for x in source.values())
-    ):
+    given = source.values() if isinstance(source, Mapping) else ()
+    if given and all(isinstance(x, Annotations) for x in given):
         questions = {name: read(data, **reading) for name, data in source.items()}
     else:
         questions = read_questions(source, **reading)

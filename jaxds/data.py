@@ -19,7 +19,7 @@ from jaxds._numerics.arrays import (
     stable_order,
 )
 from jaxds._numerics.backend import Function, holds_tracer, pytree, tree_map
-from jaxds.errors import InputError, describe_sizes
+from jaxds.errors import InputError, describe_sizes, require_choice
 
 Names = Sequence[Hashable]
 REPEATS = ("share", "all", "first", "last")
@@ -129,8 +129,7 @@ class Annotations:
         They `share` one vote, `all` count, or only the `first` or the `last` does. No row is
         dropped, so weights in row order stay valid.
         """
-        if rule not in REPEATS:
-            raise InputError(f"unknown rule for repeats {rule!r}: choose {', '.join(REPEATS)}")
+        require_choice("rule for repeats", rule, REPEATS)
         if rule == "all" or not len(repeated := self._repeated_assignments()):
             return replace(self, share=None, repeats=rule)
         keys = assignments(self)
@@ -328,9 +327,7 @@ def in_fast_order(data: Annotations) -> Annotations:
 
 def votes_given(data: Annotations) -> np.ndarray:
     """Each worker's number of votes. Repeated answers may share one."""
-    return (
-        data.load if data.share is None else count_each(data.worker, len(data.workers), data.share)
-    )
+    return data.load if data.share is None else count_each(data.worker, data.shape[1], data.share)
 
 
 def assignments(data: Annotations, dtype: type = np.int64) -> np.ndarray:

@@ -5,7 +5,8 @@ import math
 import re
 import shlex
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from numbers import Integral
 
 from jaxds._numerics import machine
 
@@ -57,6 +58,18 @@ def require_kind(value: object, kind: str, attribute: str) -> None:
     """Refuse an argument of the core that lacks what its `kind` has, and say how to get one."""
     if not hasattr(value, attribute):
         raise InputError(f"expected {kind}, not {type(value).__name__}: {_MADE_BY[kind]}")
+
+
+def require_choice(option: str, value: object, choices: Collection[str]) -> None:
+    """Refuse a value that is none of an option's choices."""
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"unknown {option} {value!r}: choose {', '.join(choices)}")
+
+
+def require_count(name: str, value: object, least: int = 1) -> None:
+    """Refuse an argument that should be a whole number."""
+    if not isinstance(value, Integral) or not least <= int(value) < 2**31:
+        raise InputError(f"{name} must be a whole number from {least} to 2**31, not {value!r}")
 
 
 def count(number: int, noun: str) -> str:
@@ -111,7 +124,3 @@ def typed(*names: object) -> str:
     texts = list(map(str, names))
     cells = ['"' + x.replace('"', '""') + '"' if re.search('[,"]', x) else x for x in texts]
     return shlex.quote(",".join(cells))
-
-
-def unknown_choice(option: str, value: object, choices: Iterable[str]) -> str:
-    return f"unknown {option} {value!r}: choose {', '.join(choices)}"

@@ -10,7 +10,7 @@ from numbers import Integral
 
 import numpy as np
 
-from jaxds.errors import InputError, TooLargeError, require_memory
+from jaxds.errors import InputError, TooLargeError, require_count, require_memory
 
 _SWAPS = 4000  # tries, which take a second or two whatever the size
 _PATIENCE = 1000  # tries without a gain, after which the search ends
@@ -179,7 +179,6 @@ def _check(workers: int, tasks: int, budget: int, seed: int) -> None:
             f"the budget counts all labels, so it must be a whole number from {tasks:,} (one a "
             f"task) to {tasks * workers:,} (every worker on every task), not {budget!r}"
         )
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"seed must be a whole number of 0 or more, not {seed!r}")
+    require_count("seed", seed, least=0)
     needed = _BYTES_A_PAIR * workers**2 + _BYTES_A_LABEL * budget
     require_memory(needed, f"{workers:,} workers and {budget:,} labels", "Plan the job in parts.")

@@ -113,6 +113,5 @@ def _evidence(
     for factors in (settings.worker_weights, settings.discounts):
         support = support if factors is None else support * factors[data.worker, None]
     share = class_logs(crowd, result.data) if settings.shares is None else np.log(settings.shares)
-    return np.broadcast_to(share, result.data.shape[::2])[tasks], weigh(
-        support, data.share, "label"
-    )
+    share = np.broadcast_to(share, result.data.shape[::2])[tasks]
+    return share, weigh(support, data.share, "label")

@@ -54,10 +54,8 @@ def refit(result: Fit) -> Callable[[Array | None, Array | None], Refit]:
 
 def refit_resampled(result: Fit, _: None, times: Array) -> Refit:
     """For a function that takes no weights: a fit to labels that have each task so many `times`."""
-    data, drawn = (
-        result.data.in_numpy().by_task(),
-        np.arange(len(times)).repeat(np.asarray(times, int)),
-    )
+    data = result.data.in_numpy().by_task()
+    drawn = np.arange(len(times)).repeat(np.asarray(times, int))
     depth = data.depth[drawn]
     rows = np.arange(depth.sum()) + np.repeat(data.depth.cumsum()[drawn] - depth.cumsum(), depth)
     of_tasks = tree_map(

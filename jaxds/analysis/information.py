@@ -150,9 +150,8 @@ def _solve_information(fitted: Fit, target: np.ndarray) -> np.ndarray:
         columns = columns.reshape(workers, classes, -1).repeat(classes, axis=0)
         return np.concatenate([columns, np.broadcast_to(x[-1].sum(axis=0), x[-1:].shape)])
 
-    point = np.vstack([fitted.params.confusion.reshape(-1, classes), fitted.params.prior])[
-        ..., None
-    ]
+    confusion, prior = fitted.params
+    point = np.vstack([confusion.reshape(-1, classes), prior])[..., None]
     counts = point * (simplex_sums(add_up(map(_Block.counts, blocks))) + SMOOTHING)
     if history := fitted.options.get("history"):
         counts[:-1] += point[:-1] * history.counts.sum(axis=1).repeat(classes, axis=0)[..., None]

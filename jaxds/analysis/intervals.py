@@ -25,6 +25,11 @@ class Interval(NamedTuple):
     high: np.ndarray
     standard_error: np.ndarray
 
+    def columns(self, name: str) -> dict[str, np.ndarray]:
+        """The estimate and the two ends, as columns of a table."""
+        ends = name, f"{name}_low", f"{name}_high"
+        return dict(zip(ends, map(np.ravel, self[:3]), strict=True))
+
     def around(self, estimate: Any) -> "Interval":
         """The interval for another estimate of the same thing, widened to contain it."""
         low, high = np.minimum(self.low, estimate), np.maximum(self.high, estimate)

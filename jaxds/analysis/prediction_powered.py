@@ -159,9 +159,8 @@ def corrected(
     z = slope[group] * f + (mean_y - slope * mean_f)[group]
     unknown = grouping.total(weights[:, None] == 0)
     scaled = np.zeros(len(weights))
-    scaled[known] = (1 + part * unknown[known_group])[:, 0] * ((represented > 0) | (unknown == 0))[
-        known_group, 0
-    ]
+    is_covered = (represented > 0) | (unknown == 0)
+    scaled[known] = ((1 + part * unknown[known_group]) * is_covered[known_group])[:, 0]
     z[known] += scaled[known, None] * (y[known] - z[known])
     return z, scaled
 

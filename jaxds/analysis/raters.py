@@ -15,7 +15,7 @@ from jaxds.analysis.information import SMOOTHING, conjugate_gradients, count_tri
 from jaxds.analysis.intervals import Interval
 from jaxds.data import Annotations, remembered
 from jaxds.estimators.raters import fit_raters
-from jaxds.estimators.source import InMemory
+from jaxds.estimators.source import Source
 from jaxds.io.read.ratings import as_numbers
 from jaxds.parts.raters import Raters
 from jaxds.solve.loop import MAX_STEPS
@@ -35,7 +35,7 @@ class RaterFigures(NamedTuple):
 def rater_figures(data: Annotations) -> RaterFigures:
     """For classes that are numbers."""
     values = np.asarray(as_numbers(data.classes))
-    raters = fit_raters(InMemory(data), values, _TOL, MAX_STEPS, SMOOTHING).params
+    raters = fit_raters(Source(data), values, _TOL, MAX_STEPS, SMOOTHING).params
     mean, variance = raters.true_ratings(data)
     ratings = count_trials(data)[0]
     reach = np.where(ratings > 0, stdtrit(np.maximum(ratings - 2, 1), (1 + _LEVEL) / 2), np.nan)

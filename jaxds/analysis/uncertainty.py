@@ -29,7 +29,7 @@ from jaxds.data import Annotations
 from jaxds.errors import InputError, NotApplicableError, warn
 from jaxds.estimators.crowd import Labels, is_pairs
 from jaxds.estimators.recipes import with_known
-from jaxds.estimators.source import InMemory
+from jaxds.estimators.source import Source
 from jaxds.fitting.result import Fit
 from jaxds.model.crowd import Crowd, flatten
 from jaxds.model.params import Params
@@ -104,12 +104,8 @@ def intervals(
     # A method's own prior can vary less than the classes' shares do, so it gets no cap.
     tasks = answered * (1 if of == "truth" else len(data.tasks))
     trials = labels[:, None, None] * result.params.prior, labels, tasks
-    confusion, accuracy, prior = (
-        spanning(estimate, [centre.clip(0, 1)], variance, count, level)
-        for estimate, centre, variance, count in zip(
-            estimates, centres, variances, trials, strict=True
-        )
-    )
+    limits = ([centre.clip(0, 1)] for centre in centres)
+    confusion, accuracy, prior = map(spanning, estimates, limits, variances, trials, [level] * 3)
     if of == "truth" and method == "delta":
         accuracy, prior = figures.accuracy, figures.shares
     elif "prior" in result.options and not result.predicted:
@@ -252,7 +248,7 @@ def crowd_variances(
     data: Annotations, crowd: Crowd, criterion: str, gold: Any, history: Any
 ) -> Any:
     """Those of the parameters, in the order of `flatten`. The caller provides float64."""
-    source, known = with_known(InMemory(data), crowd, criterion, gold, history)
+    source, known = with_known(Source(data), crowd, criterion, gold, history)
     flat, ones = flatten(crowd), jnp.ones(len(data.tasks))
     counted = ones if source.task_weights is None else source.task_weights
 

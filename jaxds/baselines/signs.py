@@ -119,13 +119,8 @@ def from_scores(data: Annotations, scored: Solution, paper: bool) -> Estimate:
         "this method gives labels and no probabilities: a label's confidence is the share of the "
         "task's answers that agree with it, and the matrices count answers against the labels"
     )
-    return Estimate(
-        as_crowd(params),
-        converged=converged,
-        steps=steps,
-        notes=(note,),
-        probabilities=probabilities,
-    )
+    estimate = Estimate(as_crowd(params), converged=converged, steps=steps, notes=(note,))
+    return estimate._replace(probabilities=probabilities)
 
 
 @jax.jit

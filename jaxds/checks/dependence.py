@@ -282,9 +282,7 @@ def find_copies(data: Annotations) -> Copies:
     copied = (dependence.agreement - dependence.expected) / (1 - dependence.expected)
     near = copied > _COPIED
     if near.any() and assignment_effect(data) > SORTED:
-        near &= (
-            dependence.agreement == 1
-        )  # the fit that gives the expected agreement fails on such jobs
+        near &= dependence.agreement == 1  # the expected agreement is unreliable on such jobs
     first, second, shared, agreement, expected = (x[near] for x in dependence[:5])
     tasks = copied[near] * shared
     load = data.load.clip(1)
@@ -301,11 +299,8 @@ def find_copies(data: Annotations) -> Copies:
             f"workers {_names(data, group)} give {nearly}identical answers: not independent. These "
             f"{len(group)} count as {weights[group].sum():.1f}. Keep one, or find out who copies"
         )
-    if (
-        perfect := dependence.identical[
-            :, ~np.isin(dependence.identical, [first, second]).all(axis=0)
-        ]
-    ).size:
+    is_named = np.isin(dependence.identical, [first, second]).all(axis=0)
+    if (perfect := dependence.identical[:, ~is_named]).size:
         warnings.append(
             f"workers {_names(data, np.unique(perfect))} never once disagree with a partner: they "
             "may be copies, and then their agreement says nothing of their accuracy. Check their "

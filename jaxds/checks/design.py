@@ -144,12 +144,10 @@ def error_correlation(
     if products.sum() <= SIGNIFICANT * np.sqrt(2 * products @ products):
         return 0.0, np.zeros(workers)
     crowd = products.sum() / votes[paired].sum()
-    total, size = (
-        np.bincount(keys[paired] % workers, x, workers) for x in (products, votes[paired])
-    )
-    return float(crowd), ((total + _CROWD_LABELS * crowd) / (size + _CROWD_LABELS)).clip(0, 1)[
-        group
-    ]
+    worker = keys[paired] % workers
+    total, size = (np.bincount(worker, x, workers) for x in (products, votes[paired]))
+    shrunk = (total + _CROWD_LABELS * crowd) / (size + _CROWD_LABELS)
+    return float(crowd), shrunk.clip(0, 1)[group]
 
 
 def least_margin(params: Params, load: np.ndarray) -> float:

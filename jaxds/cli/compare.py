@@ -40,14 +40,8 @@ def register(commands: Any) -> None:
     summary = "run several methods on the same labels"
     parser = add_command(commands, "compare", summary, f"{_DETAILS}\n{describe_methods()}")
     parser.add_argument("--methods", metavar="A,B", help="listed below (default: all)")
-    parser.add_argument(
-        "--folds",
-        type=int,
-        default=5,
-        metavar="N",
-        help="the further fits that each method's held_out_log_loss takes; 0 leaves it out "
-        "(default: 5)",
-    )
+    folds = "the further fits that each held_out_log_loss takes; 0 leaves it out (default: 5)"
+    parser.add_argument("--folds", type=int, default=5, metavar="N", help=folds)
     add_fitting_arguments(parser)
     add_reading_arguments(parser)
     parser.set_defaults(run=run)

@@ -6,15 +6,7 @@ from functools import partial
 from typing import Any
 
 from jaxds._numerics.machine import release_memory
-from jaxds.cli.options import (
-    add_command,
-    add_decision_arguments,
-    add_evidence_arguments,
-    add_fitting_arguments,
-    add_output_arguments,
-    describe_methods,
-    output_folder,
-)
+from jaxds.cli import options
 from jaxds.cli.process import working
 from jaxds.cli.reading import add_reading_arguments, read_from_arguments
 from jaxds.cli.streaming import add_streaming_arguments, fit_streamed
@@ -48,13 +40,13 @@ files of --out:
 
 def register(commands: Any) -> None:
     summary = "estimate the true labels and each worker's confusion matrix"
-    parser = add_command(commands, "fit", summary, f"{_EXAMPLES}\n{describe_methods()}")
-    parser.add_argument(
-        "--method", default="auto", metavar="M", help="listed below (default: auto)"
+    parser = options.add_command(
+        commands, "fit", summary, f"{_EXAMPLES}\n{options.describe_methods()}"
     )
-    add_fitting_arguments(parser)
-    add_evidence_arguments(parser)
-    add_decision_arguments(parser)
+    options.add_flags(parser, {"--method M": "listed below (default: auto)"}, default="auto")
+    options.add_fitting_arguments(parser)
+    options.add_evidence_arguments(parser)
+    options.add_decision_arguments(parser)
     add_reading_arguments(parser)
     _add_own_arguments(parser)
     parser.set_defaults(run=run)
@@ -62,13 +54,10 @@ def register(commands: Any) -> None:
 
 def _add_own_arguments(parser: argparse.ArgumentParser) -> None:
     """Those that the report leaves out of the commands that it suggests."""
-    add_output_arguments(parser, "write all results into a folder")
-    parser.add_argument("--start", metavar="MODEL", help="start the fit from a saved model.jaxds")
-    parser.add_argument(
-        "--all-questions",
-        action="store_true",
-        help="fit every question or box to tick; --out gets a folder for each, and questions.csv",
-    )
+    options.add_output_arguments(parser, "write all results into a folder")
+    questions = "fit every question or box to tick; --out gets a folder for each, and questions.csv"
+    start = "start the fit from a saved model.jaxds"
+    options.add_flags(parser, {"--start MODEL": start, "--all-questions": questions})
     add_streaming_arguments(parser)
 
 
@@ -87,7 +76,7 @@ def run(args: argparse.Namespace) -> None:
         from jaxds.fitting.saved import model_file
 
         args.start = args.start and model_file(args.start)
-        out = output_folder(args, [] if args.all_questions else fit_file_names(args))
+        out = options.output_folder(args, [] if args.all_questions else fit_file_names(args))
         start = load(args.start) if args.start else None
     args.typed = _repeatable(args)
     fit = partial(fit_from_arguments, args, start=start)

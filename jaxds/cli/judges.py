@@ -4,7 +4,7 @@ import argparse
 import os
 from typing import Any
 
-from jaxds.cli.options import add_command, add_output_arguments, output_folder, tell
+from jaxds.cli.options import add_command, add_flags, add_output_arguments, output_folder, tell
 from jaxds.cli.process import working
 from jaxds.cli.reading import add_reading_arguments, reading_options, split_names
 from jaxds.io.paths import expand
@@ -18,28 +18,19 @@ examples:
   jaxds judges grades.csv --people people.csv --ordered --cluster document --out results
   jaxds judges everyone.csv --people ann,bob,eve --margin 0.1
 """
+_PEOPLE = "the answers of several people to some tasks, or A,B,C for the workers who are people"
+_MARGIN = (
+    "how much worse than a person a judge may be, for being cheaper: 0.2 against experts (the "
+    "default), and 0.1 against a crowd"
+)
 
 
 def register(commands: Any) -> None:
     summary = "compare judges, and panels of them, with people who may disagree"
     parser = add_command(commands, "judges", summary, _DETAILS)
-    add = parser.add_argument
-    add(
-        "--people",
-        required=True,
-        metavar="FILE",
-        help="the answers of several people to some of the tasks, or A,B,C for the workers of the "
-        "input who are people",
-    )
-    add(
-        "--margin",
-        type=float,
-        default=0.2,
-        metavar="SHARE",
-        help="how much worse than a person a judge may be, for being cheaper: 0.2 against experts "
-        "(the default), and 0.1 against a crowd",
-    )
-    add("--ordered", action="store_true", help="the classes are grades, so a near miss is better")
+    add_flags(parser, {"--people FILE": _PEOPLE}, required=True)
+    add_flags(parser, {"--margin SHARE": _MARGIN}, type=float, default=0.2)
+    add_flags(parser, {"--ordered": "the classes are grades, so a near miss is better"})
     add_output_arguments(parser, "write judges.csv, panels.csv and agreement.csv")
     add_reading_arguments(parser)
     parser.set_defaults(run=run)

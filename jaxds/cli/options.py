@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,29 @@ from jaxds.cli.reading import split_names
 from jaxds.fitting.methods import BACKENDS, DECISIONS, GOLD_SAMPLES, METHODS
 from jaxds.io.files import OutputFolder
 from jaxds.solve import SOLVERS
+
+TRUTH = {"--truth FILE": "a table of task and label to score against; never fitted"}
+_ACCEPT = {
+    "--accept SHARE": "mark the tasks whose labels are at least this often right, such as 0.95; "
+    "random --gold chooses the threshold"
+}
+_DECISION_FILES = {
+    "--history MODEL": "count what an earlier model.jaxds knows of the workers, and tell what "
+    "changed",
+    "--costs FILE": "a table of truth, label and cost; adds the label of least expected cost. A "
+    "mistake that is not listed costs 1",
+}
+_WORKER_LISTS = {
+    "--leave-out A,B": "fit without these workers",
+    "--leave-out-flagged FLAG,FLAG": "fit again without the workers flagged spammer, flipper, "
+    "copier, 'other camp' or 'too few labels'",
+    "--readmit A,B": "count these workers again, although the model of --history left them out",
+}
+_EVIDENCE = {
+    "--features FILE": "a column of tasks, then numbers such as an embedding, for a classifier",
+    "--task-prior FILE": "a column of tasks, then a model's probability of each class; how far to "
+    "trust it is learnt",
+}
 
 
 class _OneOrSeveral(argparse.Action):
@@ -36,14 +59,24 @@ def add_command(commands: Any, name: str, summary: str, details: str) -> argpars
     )
 
 
+def add_flags(group: Any, flags: Mapping[str, str], **settings: Any) -> None:
+    """Add flags of one kind. `flags` maps a usage, such as "--task COLUMN", to its help."""
+    for usage, text in flags.items():
+        name, _, value = usage.partition(" ")
+        shown = {"metavar": value} if value else {"action": "store_true"}
+        group.add_argument(name, help=text, **(shown | settings))
+
+
+def add_lists(group: Any, flags: Mapping[str, str]) -> None:
+    """Add flags that take names with commas between them, and may be repeated."""
+    add_flags(group, flags, type=split_names, action="extend")
+
+
 def add_output_arguments(parser: argparse.ArgumentParser, what: str) -> None:
     """Add the flags that `output_folder` reads. `what` is the help of --out."""
     parser.add_argument("--out", type=Path, metavar="DIR", help=what)
-    parser.add_argument(
-        "--overwrite",
-        action="store_true",
-        help="let --out replace files that jaxds did not write, or that were changed since",
-    )
+    overwrite = "let --out replace files that jaxds did not write, or that were changed since"
+    add_flags(parser, {"--overwrite": overwrite})
 
 
 def output_folder(
@@ -62,16 +95,9 @@ def describe_methods() -> str:
     return "methods:\n" + "\n".join(f"  {name:18}{m.summary}" for name, m in METHODS.items())
 
 
-def add_truth_argument(parser: argparse.ArgumentParser) -> None:
-    """Add --truth."""
-    parser.add_argument(
-        "--truth", metavar="FILE", help="a table of task and label to score against; never fitted"
-    )
-
-
 def add_fitting_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the flags that `fitting_options` and `given_gold` read, and --truth."""
-    add_truth_argument(parser)
+    add_flags(parser, TRUTH)
     known = parser.add_argument_group("what you know already")
     gold = known.add_mutually_exclusive_group()
     gold.add_argument(
@@ -82,118 +108,48 @@ def add_fitting_arguments(parser: argparse.ArgumentParser) -> None:
         "they also correct the others and give figures that hold whether or not the model does. "
         "A column 'probability' says how likely each was to be checked. Repeat it for each round",
     )
-    gold.add_argument(
-        "--export-gold", action="store_true", help="use the known answers inside the input as gold"
-    )
+    add_flags(gold, {"--export-gold": "use the known answers inside the input as gold"})
     known.add_argument(
         "--gold-sample",
         choices=GOLD_SAMPLES,
         help="how the gold was drawn; corrections and confirmed positives are selected (default: "
         "a test decides)",
     )
-    known.add_argument(
-        "--ordered",
-        action="store_true",
-        default=None,
-        help="the classes are grades; unless they are numbers, give their order with --classes",
-    )
-    known.add_argument(
-        "--prior",
-        type=_shares,
-        metavar="P,Q,R",
-        help="the true share of each class, in the order of the classes",
-    )
+    ordered = "the classes are grades; unless they are numbers, give their order with --classes"
+    add_flags(known, {"--ordered": ordered}, default=None)
+    prior = "the true share of each class, in the order of the classes"
+    add_flags(known, {"--prior P,Q,R": prior}, type=_shares)
     group = parser.add_argument_group("fitting")
-    group.add_argument(
-        "--criterion",
-        choices=("likelihood", "pairs"),
-        help="for mace: fit the labels' likelihood (the default), or the paper's pairs",
-    )
+    criterion = "for mace: fit the labels' likelihood (the default), or the paper's pairs"
+    group.add_argument("--criterion", choices=("likelihood", "pairs"), help=criterion)
     group.add_argument("--solver", choices=SOLVERS, help=f"for the KL fit (default: {SOLVERS[0]})")
-    group.add_argument(
-        "--smoothing",
-        type=float,
-        metavar="PSEUDO_LABELS",
-        help="how strongly each confusion column is drawn toward the vote's; 0 turns it off",
-    )
-    group.add_argument("--paper", action="store_true", help="use the paper's settings, not ours")
+    smoothing = "how strongly each confusion column is drawn toward the vote's; 0 turns it off"
+    add_flags(group, {"--smoothing PSEUDO_LABELS": smoothing}, type=float)
+    add_flags(group, {"--paper": "use the paper's settings, not ours"})
     group.add_argument(
         "--align",
         action=argparse.BooleanOptionalAction,
         help="with --paper, whether MultiSPA puts all workers' columns in one order; the authors' "
         "code orders each on its own (default: --align, but --no-align with --solver mirror)",
     )
-    group.add_argument("--max-steps", type=int, metavar="N", help="stop an unconverged fit here")
-    group.add_argument(
-        "--backend",
-        choices=BACKENDS,
-        help="jax compiles the fit and numpy compiles nothing (default: auto, which goes by the "
-        "method and the size)",
-    )
-    group.add_argument("--seed", type=int, default=0, metavar="S", help="for random methods")
+    add_flags(group, {"--max-steps N": "stop an unconverged fit here"}, type=int)
+    backend = "jax compiles the fit and numpy compiles nothing (default: by the method and size)"
+    group.add_argument("--backend", choices=BACKENDS, help=backend)
+    add_flags(group, {"--seed S": "for random methods"}, type=int, default=0)
 
 
 def add_decision_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the flags that ask more of a fit than labels."""
     group = parser.add_argument_group("decisions")
-    group.add_argument(
-        "--accept",
-        type=float,
-        metavar="SHARE",
-        help="mark the tasks whose labels are at least this often right, such as 0.95; random "
-        "--gold chooses the threshold",
-    )
-    group.add_argument(
-        "--history",
-        metavar="MODEL",
-        help="count what an earlier model.jaxds knows of the workers, and tell what changed",
-    )
-    group.add_argument(
-        "--leave-out",
-        type=split_names,
-        action="extend",
-        metavar="A,B",
-        help="fit without these workers",
-    )
-    group.add_argument(
-        "--leave-out-flagged",
-        type=split_names,
-        action="extend",
-        metavar="FLAG,FLAG",
-        help="fit again without the workers flagged spammer, flipper, copier, 'other camp' or "
-        "'too few labels'",
-    )
-    group.add_argument(
-        "--readmit",
-        type=split_names,
-        action="extend",
-        metavar="A,B",
-        help="count these workers again, although the model of --history left them out",
-    )
-    group.add_argument(
-        "--costs",
-        metavar="FILE",
-        help="a table of truth, label and cost; adds the label of least expected cost. A mistake "
-        "that is not listed costs 1",
-    )
+    add_flags(group, _ACCEPT, type=float)
+    add_flags(group, _DECISION_FILES)
+    add_lists(group, _WORKER_LISTS)
 
 
 def add_evidence_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the files that say more of each task than its answers do."""
-    group = parser.add_argument_group(
-        "more about the tasks", "A task that has either of these, and no answer, also gets a label."
-    )
-    group.add_argument(
-        "--features",
-        metavar="FILE",
-        help="a column of tasks, then numbers such as an embedding, for a classifier",
-    )
-    group.add_argument(
-        "--task-prior",
-        metavar="FILE",
-        help="a column of tasks, then a model's probability of each class; how far to trust it is "
-        "learnt",
-    )
+    about = "A task that has either of these, and no answer, also gets a label."
+    add_flags(parser.add_argument_group("more about the tasks", about), _EVIDENCE)
 
 
 def fitting_options(args: argparse.Namespace) -> dict[str, Any]:

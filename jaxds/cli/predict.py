@@ -3,13 +3,7 @@
 import argparse
 from typing import Any
 
-from jaxds.cli.options import (
-    add_command,
-    add_evidence_arguments,
-    add_output_arguments,
-    add_truth_argument,
-    output_folder,
-)
+from jaxds.cli import options
 from jaxds.cli.process import working
 from jaxds.cli.reading import add_reading_arguments, read_from_arguments, reading_options
 from jaxds.errors import InputError
@@ -26,14 +20,15 @@ examples:
 
 
 def register(commands: Any) -> None:
-    parser = add_command(commands, "predict", "label new tasks with a saved model", _DETAILS)
-    parser.add_argument("model", metavar="MODEL", help="a model.jaxds, or the folder that holds it")
-    add_output_arguments(
-        parser,
-        "write predictions.csv, predictions-workers.csv and predictions.xlsx into a folder",
+    parser = options.add_command(
+        commands, "predict", "label new tasks with a saved model", _DETAILS
     )
-    add_truth_argument(parser)
-    add_evidence_arguments(parser)
+    parser.add_argument("model", metavar="MODEL", help="a model.jaxds, or the folder that holds it")
+    options.add_output_arguments(
+        parser, "write predictions.csv, and tables of the workers, into a folder"
+    )
+    options.add_flags(parser, options.TRUTH)
+    options.add_evidence_arguments(parser)
     add_reading_arguments(parser, needs_files=False)
     parser.set_defaults(run=run)
 
@@ -46,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
         from jaxds.cli.known import read_truth
         from jaxds.cli.output import PREDICTION_FILES, deliver_prediction
 
-        out = output_folder(args, PREDICTION_FILES)
+        out = options.output_folder(args, PREDICTION_FILES)
         model = load(args.model)
         more = {"features": args.features, "task_prior": args.task_prior}
         data: Any

@@ -11,19 +11,9 @@ import polars as pl
 
 from jaxds.api import Result, about
 from jaxds.checks.agreement import agreement
+from jaxds.cli import output
 from jaxds.cli.compare import align
 from jaxds.cli.options import tell
-from jaxds.cli.output import (
-    FIT_FILES,
-    announce_fit,
-    figure_lines,
-    finish,
-    fit_file_names,
-    fit_writers,
-    formula_warnings,
-    print_bytes,
-    write,
-)
 from jaxds.cli.process import working
 from jaxds.cli.reading import reading_options
 from jaxds.data import Annotations
@@ -48,15 +38,18 @@ def fit_all(
         questions = read_questions(args.paths, **reading_options(args))
     folders = dict(zip(questions, _folder_names(questions), strict=True))
     if out is not None:
-        files = (f"{folders[x]}/{y}" for x in questions for y in fit_file_names(args, questions[x]))
+        files = (
+            f"{folders[x]}/{y}"
+            for x in questions
+            for y in output.fit_file_names(args, questions[x])
+        )
         out.check([SUMMARY, *files])
     results = {}
     for name, data in questions.items():
         with about(name):
-            ratings = (
-                as_ratings(data, args.classes) if args.ordered and args.method == "auto" else data
-            )
-            results[name] = fit(in_order(ratings) if args.ordered else data)[0]
+            if args.ordered:
+                data = in_order(as_ratings(data, args.classes) if args.method == "auto" else data)
+            results[name] = fit(data)[0]
     summary = _summary(results)
     if out is None:
         _print_labels(results)
@@ -66,12 +59,14 @@ def fit_all(
         for name, result in results.items():
             tell(f"question {show(name)}:")
             result.report.typed = args.typed and [*args.typed, f"--label={name}"]
-            of_question = fit_writers(result, announce_fit(result, None), out.path / folders[name])
+            of_question = output.fit_writers(
+                result, output.announce_fit(result, None), out.path / folders[name]
+            )
             writers |= {f"{folders[name]}/{file}": writer for file, writer in of_question.items()}
-        write(out, writers)
+        output.write(out, writers)
         for folder in folders.values():
-            unwritten = [file for file in FIT_FILES if f"{folder}/{file}" not in writers]
-            finish(replace(out, path=out.path / folder), unwritten)
+            unwritten = [file for file in output.FIT_FILES if f"{folder}/{file}" not in writers]
+            output.finish(replace(out, path=out.path / folder), unwritten)
     rows = [["" if cell is None else str(cell) for cell in row] for row in summary.rows()]
     tell(count(len(results), "question"), align([summary.columns, *rows]))
 
@@ -120,12 +115,12 @@ def _print_labels(results: dict[str, Result]) -> None:
     """One table for all. Each question has its own classes, so their probabilities are left out."""
     for index, (name, result) in enumerate(results.items()):
         source, workbook = f"question {show(name)}", "the results.xlsx of --out DIR"
-        warnings = [*result.warnings, *formula_warnings(result.data, workbook, [name])]
+        warnings = [*result.warnings, *output.formula_warnings(result.data, workbook, [name])]
         tell(
-            *(f"{source}: {x}" for x in figure_lines(result)),
+            *(f"{source}: {x}" for x in output.figure_lines(result)),
             notes=[f"{source}: {x}" for x in result.notes],
             warnings=[f"{source}: {x}" for x in warnings],
         )
         table = labels_table(result).select(pl.lit(name).alias("question"), pl.exclude("^p_.*$"))
         table.write_csv(text := io.BytesIO(), include_header=index == 0)
-        print_bytes(text.getvalue())
+        output.print_bytes(text.getvalue())

@@ -3,16 +3,9 @@
 import argparse
 from typing import Any
 
-from jaxds.cli.options import (
-    add_command,
-    add_decision_arguments,
-    add_evidence_arguments,
-    add_fitting_arguments,
-    add_output_arguments,
-    output_folder,
-)
+from jaxds.cli import options
 from jaxds.cli.process import working
-from jaxds.cli.reading import add_reading_arguments, read_from_arguments, split_names
+from jaxds.cli.reading import add_reading_arguments, read_from_arguments
 from jaxds.errors import InputError
 from jaxds.fitting.methods import find_method
 
@@ -26,34 +19,24 @@ examples:
   jaxds queue labels.csv --gold to-check.csv --draw-gold 50 > round-2.csv
   jaxds queue labels.csv --budget 500 --cap 40 --draw-gold 100 --out next-week
 """
+_COUNTS = {
+    "--budget LABELS": "how many labels to ask for",
+    "--cap LABELS": "the most for one worker (default: twice an even share)",
+    "--draw-gold TASKS": "draw so many tasks to check, by --seed",
+}
 
 
 def register(commands: Any) -> None:
     summary = "list the labels to buy next, and draw tasks to have checked"
-    parser = add_command(commands, "queue", summary, _DETAILS)
-    add = parser.add_argument
-    add("--budget", type=_count, metavar="LABELS", help="how many labels to ask for")
-    add(
-        "--cap",
-        type=_count,
-        metavar="LABELS",
-        help="the most for one worker (default: twice an even share)",
-    )
-    add("--draw-gold", type=_count, metavar="TASKS", help="draw so many tasks to check, by --seed")
-    add(
-        "--show",
-        type=split_names,
-        action="extend",
-        default=[],
-        metavar="A,B",
-        help="columns of the input that the checker needs to see, such as the task's text "
-        "(default: only the task's name)",
-    )
-    add_output_arguments(parser, "write queue.csv, to-check.csv and queue.xlsx")
-    add("--method", default="auto", metavar="M", help="as for fit (default: auto)")
-    add_fitting_arguments(parser)
-    add_decision_arguments(parser)
-    add_evidence_arguments(parser)
+    parser = options.add_command(commands, "queue", summary, _DETAILS)
+    options.add_flags(parser, _COUNTS, type=_count)
+    show = "columns of the input that the checker needs to see, such as the task's text"
+    options.add_lists(parser, {"--show A,B": f"{show} (default: only the task's name)"})
+    options.add_output_arguments(parser, "write queue.csv, to-check.csv and queue.xlsx")
+    parser.add_argument("--method", default="auto", metavar="M", help="as for fit (default: auto)")
+    options.add_fitting_arguments(parser)
+    options.add_decision_arguments(parser)
+    options.add_evidence_arguments(parser)
     add_reading_arguments(parser)
     parser.set_defaults(run=run)
 
@@ -71,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
         from jaxds.cli.output import deliver_queue, queue_file_names
         from jaxds.report.queue import describe_queue, describe_sample, gold_sample, queue_table
 
-        out = output_folder(args, queue_file_names(args))
+        out = options.output_folder(args, queue_file_names(args))
         args.keep_columns = args.show or False
         data = read_from_arguments(args)
     result, truth = fit_from_arguments(args, data)

@@ -31,17 +31,10 @@ def add_streaming_arguments(parser: argparse.ArgumentParser) -> None:
         "in any order, pass through temporary files, and memory does not grow with the tasks. "
         "The report then takes its lists of tasks from a sample.",
     )
-    group.add_argument(
-        "--stream",
-        action=argparse.BooleanOptionalAction,
-        help="stream whatever the size, or never (default: by size)",
-    )
-    group.add_argument(
-        "--spill",
-        type=Path,
-        metavar="DIR",
-        help="where temporary files go (default: the system's folder, or on a cluster with --out)",
-    )
+    stream = "stream whatever the size, or never (default: by size)"
+    group.add_argument("--stream", action=argparse.BooleanOptionalAction, help=stream)
+    spill = "where temporary files go (default: the system's folder, or on a cluster with --out)"
+    group.add_argument("--spill", type=Path, metavar="DIR", help=spill)
     group.add_argument(
         "--scheduler",
         metavar="ADDRESS",

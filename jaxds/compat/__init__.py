@@ -20,9 +20,15 @@ from jaxds.compat.metrics import (
     uncertainty,
 )
 from jaxds.compat.mmsr import MMSR
-from jaxds.compat.multilabel import BinaryRelevance
 from jaxds.compat.pairwise import BradleyTerry, NoisyBradleyTerry
-from jaxds.compat.votes import KOS, GoldMajorityVote, MajorityVote, Wawa, ZeroBasedSkill
+from jaxds.compat.votes import (
+    KOS,
+    BinaryRelevance,
+    GoldMajorityVote,
+    MajorityVote,
+    Wawa,
+    ZeroBasedSkill,
+)
 
 __all__ = [
     "GLAD",

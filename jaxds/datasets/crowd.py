@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from jaxds.data import Annotations
-from jaxds.errors import InputError
+from jaxds.errors import InputError, require_choice
 
 HOST = "https://raw.githubusercontent.com/"
 _TIMEOUT = 30  # seconds of silence after which the network counts as absent
@@ -89,7 +89,8 @@ def load(name: str) -> Dataset:
     Raises:
         InputError: The name is unknown, or the files are neither at hand nor to be downloaded.
     """
-    folder = f"{_COLLECTION}/{_COMMIT}/data/{_find(name)[0]}"
+    require_choice("crowd set", name, CROWD)
+    folder = f"{_COLLECTION}/{_COMMIT}/data/{_SETS[name][0]}"
     wanted = f"{name}/labels.csv", f"{name}/truth.csv"
     labels_file, truth_file = local(*wanted) or [
         download(f"{folder}/{file}", " and ".join(wanted)) for file in ("label.csv", "truth.csv")
@@ -109,16 +110,11 @@ def load(name: str) -> Dataset:
 
 def crowd_credit(name: str) -> str:
     """The study behind a set, and the collection that it is taken from."""
+    require_choice("crowd set", name, CROWD)
     return (
-        f"{name}: labelled by the crowd workers and experts of {_find(name)[1]}. Taken from "
+        f"{name}: labelled by the crowd workers and experts of {_SETS[name][1]}. Taken from "
         f"github.com/{_COLLECTION} (MIT), commit {_COMMIT[:7]}, without exactly repeated rows."
     )
-
-
-def _find(name: str) -> tuple[str, str]:
-    if name not in _SETS:
-        raise InputError(f"unknown crowd set {name!r}: choose {', '.join(CROWD)}")
-    return _SETS[name]
 
 
 def _integers(path: Path, width: int) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from jaxds.datasets.crowd import download, local
-from jaxds.errors import InputError
+from jaxds.errors import InputError, require_choice
 
 
 class _Copy(NamedTuple):
@@ -56,8 +56,7 @@ def load_uci(name: str) -> pl.DataFrame:
     Raises:
         InputError: The name is unknown, or the files are neither at hand nor to be downloaded.
     """
-    if name not in _SETS:
-        raise InputError(f"unknown UCI set {name!r}: choose {', '.join(UCI)}")
+    require_choice("UCI set", name, UCI)
     source, local_file = _SETS[name], f"uci/{name}.csv.gz"
     columns = source.columns.split()
     ordered = [

@@ -18,7 +18,7 @@ from jaxds._numerics.arrays import safe_log
 from jaxds._numerics.backend import Array, ArrayLike, jit, on_jax, tree_map, vjp, xp
 from jaxds._numerics.trees import Flat
 from jaxds.data import Annotations
-from jaxds.errors import InputError, require_kind, unknown_choice
+from jaxds.errors import InputError, require_choice, require_kind
 from jaxds.estimators.kernels.expectation import expectation, is_large, tile
 from jaxds.estimators.kernels.pairwise import pair_statistics
 from jaxds.model.blocks import sum_blocks
@@ -28,13 +28,7 @@ from jaxds.model.params import Params, Weights, weigh
 from jaxds.moments.cooccurrence import Moments, cooccurrence
 from jaxds.parts import OneCoin, Shares
 from jaxds.parts.one_coin import coin_evidence, count_coins
-from jaxds.solve.descent import (
-    curvature_scale,
-    default_tolerance,
-    find_optimiser,
-    minimise_vector,
-    scipy_lbfgs,
-)
+from jaxds.solve import descent
 from jaxds.solve.fixed_point import accelerated_em, steps_to_record
 from jaxds.solve.loop import MAX_STEPS, Solution, Statistics, Stopping
 
@@ -169,10 +163,12 @@ class Objective(NamedTuple):
         self, solver: Any, tol: ArrayLike | None, max_steps: ArrayLike, recorded: int = 0
     ) -> Solution:
         """The solution holds the vector of the parameters."""
-        stopping = Stopping(default_tolerance(tol, self.start), max_steps, recorded)
+        stopping = Stopping(descent.default_tolerance(tol, self.start), max_steps, recorded)
         if solver is None and has_updates(self.start.outline):
             return accelerated_em(self.update, self.start, stopping)
-        return minimise_vector(self.slope, self.scale, self.start, stopping, find_optimiser(solver))
+        return descent.minimise_vector(
+            self.slope, self.scale, self.start, stopping, descent.find_optimiser(solver)
+        )
 
     def update(self, crowd: Crowd) -> tuple[Array, Crowd]:
         """The objective, and the crowd after one step of EM."""
@@ -190,12 +186,12 @@ class Objective(NamedTuple):
         """The same where `expect` cannot be traced, as it reads files."""
         if solver is None and has_updates(self.start.outline):
             return self.maximise(solver, tol, max_steps)
-        if find_optimiser(solver) is not None:
+        if descent.find_optimiser(solver) is not None:
             raise InputError("an optax optimiser cannot pass over files: use the criterion pairs")
         counts = self._counts_at(point := self.start.vector)
         with on_jax():
             scale = np.asarray(self.scale(point, counts))
-        return scipy_lbfgs(self.slope, point, Stopping(tol, max_steps), scale)
+        return descent.scipy_lbfgs(self.slope, point, Stopping(tol, max_steps), scale)
 
     def scale(self, point: Array, counts: Factors | None = None) -> Array:
         """`curvature_scale` with the expected counts held, as if the classes were known."""
@@ -205,7 +201,7 @@ class Objective(NamedTuple):
             (_, prior), pull = vjp(self._terms, vector)
             return pull((counts, xp.ones_like(prior)))
 
-        return curvature_scale(gradient, point)
+        return descent.curvature_scale(gradient, point)
 
     def _terms(self, vector: Array) -> tuple[Factors, Array]:
         crowd = self.start.at(vector)
@@ -228,8 +224,7 @@ class Objective(NamedTuple):
 
 def is_pairs(criterion: str) -> bool:
     """Which of the two criteria a user named."""
-    if criterion not in CRITERIA:
-        raise InputError(unknown_choice("criterion", criterion, CRITERIA))
+    require_choice("criterion", criterion, CRITERIA)
     return criterion == "pairs"
 
 

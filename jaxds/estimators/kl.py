@@ -28,23 +28,15 @@ from jaxds._numerics.backend import (
     tree_map,
     xp,
 )
-from jaxds.errors import InputError, require_kind, unknown_choice
+from jaxds.errors import InputError, require_choice, require_kind
 from jaxds.estimators.kernels.pairwise import pair_statistics
 from jaxds.estimators.kernels.rotation import MOST_CLASSES, rotate
 from jaxds.model.params import Params, check_shape, float_type, normalise
 from jaxds.model.votes import pseudo_counts, vote_params
 from jaxds.moments.cooccurrence import Moments
 from jaxds.moments.tables import above_rank_one, frequencies, number_tables, sum_within
-from jaxds.solve import SOLVERS
+from jaxds.solve import SOLVERS, fixed_point
 from jaxds.solve.anderson import multiplicative
-from jaxds.solve.fixed_point import (
-    hold_prior,
-    interior,
-    regularised,
-    solve,
-    steps_to_record,
-    unrolled,
-)
 from jaxds.solve.loop import MAX_STEPS, Solution, Solver, Statistics
 
 SMOOTHING = 8.0
@@ -148,7 +140,7 @@ def fit_kl(
     """
     require_kind(moments, "Moments", "cells")
     check_shape(params, *moments.shape)
-    recorded = steps_to_record(history, max_steps)
+    recorded = fixed_point.steps_to_record(history, max_steps)
     arrays = smoothing, target, prior, tol, max_steps
     return _fit_kl(moments, params, *arrays, solver, weighting, unroll, paper, recorded)
 
@@ -173,21 +165,25 @@ def _fit_kl(
         smoothing = 0.0 if paper else SMOOTHING
     weighting = weighting or ("pair" if paper else "label")
     statistics, counts, pseudo = _criterion(moments, dtype, weighting, smoothing, target, paper)
-    statistics, params = hold_prior(statistics, tree_map(lambda x: x.astype(dtype), params), prior)
+    statistics, params = fixed_point.hold_prior(
+        statistics, tree_map(lambda x: x.astype(dtype), params), prior
+    )
     rounds = PAPER_ROUNDS if unroll is None else unroll
     if not paper and unroll is None:
         method = _find_solver(solver)
         if method is multiplicative and prior is None and _has_flat_directions(moments):
             method = partial(multiplicative, finish=partial(rotate, stop_gradient(pseudo)))
-        solution = solve(statistics, params, method, tol, max_steps, recorded)
+        solution = fixed_point.solve(statistics, params, method, tol, max_steps, recorded)
     elif solver in (None, "multiplicative"):
-        solution = unrolled(statistics, params, rounds, tol, None, recorded)
+        solution = fixed_point.unrolled(statistics, params, rounds, tol, None, recorded)
     elif solver == "mirror":
         from jaxds.estimators.kernels.alternating import alternating_round
 
         update = alternating_round(moments, counts, pseudo, fit_prior=prior is None)
-        start = params if paper else interior(params)  # the authors' start keeps its zeros
-        solution = unrolled(statistics, start, rounds, tol, update, recorded)
+        start = (
+            params if paper else fixed_point.interior(params)
+        )  # the authors' start keeps its zeros
+        solution = fixed_point.unrolled(statistics, start, rounds, tol, update, recorded)
     else:
         raise InputError(
             "a fixed number of rounds (paper, unroll) needs the solver multiplicative or mirror"
@@ -210,7 +206,7 @@ def _criterion(
     target = tree_map(lambda x: x.astype(dtype), target or vote_params(moments.votes))
     pseudo = pseudo_counts(target, smoothing)
     counts = xp.asarray(_weigh_pairs(moments, weighting, screen), dtype)
-    return regularised(pair_statistics(moments, counts), pseudo), counts, pseudo
+    return fixed_point.regularised(pair_statistics(moments, counts), pseudo), counts, pseudo
 
 
 def _ceiling(moments: Moments, counts: Array, pseudo: Params) -> Array:
@@ -222,16 +218,12 @@ def _ceiling(moments: Moments, counts: Array, pseudo: Params) -> Array:
 
 def _has_flat_directions(moments: Moments) -> bool:
     """Whether `rotate` is worth its cost, which it is on large and well-filled tables."""
-    return (
-        moments.is_dense
-        and 1 < moments.shape[1] <= MOST_CLASSES
-        and len(moments.counts) > _MANY_CELLS
-    )
+    is_large = moments.is_dense and len(moments.counts) > _MANY_CELLS
+    return is_large and 1 < moments.shape[1] <= MOST_CLASSES
 
 
 def _weigh_pairs(moments: Moments, weighting: str, screen: bool) -> Array:
-    if weighting not in WEIGHTINGS:
-        raise InputError(unknown_choice("weighting", weighting, WEIGHTINGS))
+    require_choice("weighting", weighting, WEIGHTINGS)
     counts = moments.balanced if weighting == "label" else moments.counts
     if weighting == "pair" or screen:
         table = number_tables(moments)
@@ -248,8 +240,8 @@ def _find_solver(solver: Any) -> Solver:
         from jaxds.solve.mirror import mirror
 
         return mirror
-    if solver == "optax" or hasattr(solver, "update"):
-        from jaxds.solve.optimisers import optimise
+    if not hasattr(solver, "update"):
+        require_choice("solver", solver, SOLVERS)
+    from jaxds.solve.optimisers import optimise
 
-        return optimise if solver == "optax" else partial(optimise, optimiser=solver)
-    raise InputError(unknown_choice("solver", solver, SOLVERS))
+    return optimise if solver == "optax" else partial(optimise, optimiser=solver)

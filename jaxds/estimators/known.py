@@ -13,7 +13,7 @@ import numpy as np
 from jaxds._numerics.arrays import best_order, one_hot, safe_log
 from jaxds._numerics.backend import Array, ArrayLike, jit, tree_map, xp
 from jaxds.data import Annotations
-from jaxds.estimators.source import InMemory
+from jaxds.estimators.source import Source
 from jaxds.model.likelihood import posterior
 from jaxds.model.params import Params, float_type, weigh
 from jaxds.model.votes import TRACE, count_against, vote_params
@@ -26,7 +26,7 @@ _UNIFORM = 0.05  # the weight of a uniform distribution in the posteriors, which
 
 
 def use_gold(
-    plain: Params, sample: InMemory, gold: ArrayLike, smoothing: ArrayLike
+    plain: Params, sample: Source, gold: ArrayLike, smoothing: ArrayLike
 ) -> tuple[Params, Params]:
     """The start of a fit that uses `gold`, and its pseudo-labels apart from the known counts.
 
@@ -41,7 +41,7 @@ def use_gold(
     return start, tree_map(lambda x: smoothing * x, target)
 
 
-def count_known(sample: InMemory, gold: ArrayLike) -> Params:
+def count_known(sample: Source, gold: ArrayLike) -> Params:
     """The known tasks' answers and classes, as counts."""
     data, dtype = sample.data, float_type(sample.weights, sample.task_weights)
     known = one_hot(gold, len(data.classes), dtype)

@@ -14,7 +14,7 @@ from jaxds._numerics.backend import Array, xp
 from jaxds._numerics.trees import Flat
 from jaxds.checks.habits import given_answers
 from jaxds.estimators.calibration import Calibration, Estimate, probabilities
-from jaxds.estimators.source import InMemory
+from jaxds.estimators.source import Source
 from jaxds.model.crowd import Crowd
 from jaxds.model.likelihood import tally
 from jaxds.model.params import weigh
@@ -29,7 +29,7 @@ _UNUSED = "prior", "start", "history", "smoothing", "features", "task_prior"
 MEAN_WEIGHT = 1 / 3  # of the plain mean beside the model, whose noise is seldom Gaussian
 
 
-def raters_step(raters: Raters, labels: InMemory, k: float) -> Raters:
+def raters_step(raters: Raters, labels: Source, k: float) -> Raters:
     """One E-step and one M-step."""
     data, weights, task_weights = labels.data, labels.weights, labels.task_weights
     (mean, variance), centred = raters.true_ratings(data, weights), raters.centred
@@ -51,7 +51,7 @@ def raters_step(raters: Raters, labels: InMemory, k: float) -> Raters:
 
 
 def fit_raters(
-    labels: InMemory, values: np.ndarray, tol: float, max_steps: int, smoothing: float = SMOOTHING
+    labels: Source, values: np.ndarray, tol: float, max_steps: int, smoothing: float = SMOOTHING
 ) -> Solution:
     """The solution holds the `Raters`, for classes that have these `values`."""
     data = labels.data
@@ -73,7 +73,7 @@ def fit_raters(
 
 
 def run_raters(
-    labels: InMemory, gold: np.ndarray | None, correlation: float, tol: float, max_steps: int
+    labels: Source, gold: np.ndarray | None, correlation: float, tol: float, max_steps: int
 ) -> Estimate:
     """Known answers check this model and do not change it."""
     data, classes = labels.data, len(labels.data.classes)

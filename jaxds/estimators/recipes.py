@@ -38,11 +38,7 @@ def run_vote(source: Source) -> Estimate:
 
 
 def run_spa(
-    source: Source,
-    *,
-    paper: bool = False,
-    align: bool = True,
-    smoothing: float | None = None,
+    source: Source, *, paper: bool = False, align: bool = True, smoothing: float | None = None
 ) -> Estimate:
     moments = source.moments
     if not paper:
@@ -132,13 +128,9 @@ def run_em(
     return _estimate(solution, pseudo, prior, None if paper else "likelihood")
 
 
-def run_spa_em(
-    source: Source,
-    **options: Any,
-) -> Estimate:
+def run_spa_em(source: Source, **options: Any) -> Estimate:
     if options.get("start") is None:
-        moments = source.moments
-        options["start"] = spa(moments, paper=options.get("paper", False))
+        options["start"] = spa(source.moments, paper=options.get("paper", False))
     return run_em(source, **options)
 
 

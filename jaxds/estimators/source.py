@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Protocol
+from typing import Any
 
 from jaxds._numerics.backend import Array, ArrayLike, xp
 from jaxds.data import Annotations
@@ -19,43 +19,12 @@ from jaxds.moments.cooccurrence import Moments, cooccurrence
 from jaxds.solve.loop import Solution
 
 
-class Source(Protocol):
-    """Sums over all tasks, wherever they are kept. `stream.partitions` keeps them in files."""
-
-    @property
-    def labels(self) -> int:
-        """The number of labels."""
-
-    @property
-    def moments(self) -> Moments:
-        """`cooccurrence` of all labels."""
-
-    @property
-    def sample(self) -> InMemory:
-        """As many tasks as memory holds, and all with a known answer. `gold` follows these."""
-
-    def votes(self, sharpness: int = SHARPNESS) -> Params:
-        """`tally_votes` of all labels."""
-
-    def count(self, beliefs: Callable[..., Array]) -> Params:
-        """Count all labels against a function of any of the tasks and of their labels' weights."""
-
-    def fit_em(self, start: Params, **settings: Any) -> Solution:
-        """`fit_em` on all labels. Give at least `smoothing`, `prior`, `tol` and `max_steps`."""
-
-    def fit_crowd(self, crowd: Crowd, criterion: str, *settings: Any) -> Solution:
-        """`fit_labels` on all labels, from its argument `known` to `max_steps`."""
-
-    def weighted(self, worker_weights: Array) -> Source:
-        """The same labels, each weighted by its worker's weight."""
-
-    def without(self, gold: ArrayLike) -> Source:
-        """The tasks whose class is not known."""
-
-
 @dataclass(frozen=True, eq=False)
-class InMemory:
-    """The source of labels in memory. Its weights may be traced."""
+class Source:
+    """Labels in memory, whose weights may be traced.
+
+    `stream.partitions` has the same methods for labels in files, except `weighted_labels`.
+    """
 
     data: Annotations
     weights: Weights = None
@@ -75,13 +44,15 @@ class InMemory:
         return cooccurrence(*self.weighted_labels)
 
     @property
-    def sample(self) -> InMemory:
+    def sample(self) -> Source:
+        """As many tasks as memory holds, and all with a known answer. `gold` follows these."""
         return self
 
     def votes(self, sharpness: int = SHARPNESS) -> Params:
         return tally_votes(*self.weighted_labels, sharpness=sharpness)
 
     def count(self, beliefs: Callable[..., Array]) -> Params:
+        """Count all labels against a function of any of the tasks and of their labels' weights."""
         return sum_blocks(partial(count_block, beliefs), *self.weighted_labels)
 
     def fit_em(self, start: Params, **settings: Any) -> Solution:
@@ -91,10 +62,12 @@ class InMemory:
         labels = Labels.of(*self.weighted_labels, criterion)
         return fit_labels(labels, crowd, *settings)
 
-    def weighted(self, worker_weights: Array) -> InMemory:
+    def weighted(self, worker_weights: Array) -> Source:
+        """The same labels, each weighted by its worker's weight."""
         return replace(self, weights=weigh(worker_weights[self.data.worker], self.weights, "label"))
 
-    def without(self, gold: ArrayLike) -> InMemory:
+    def without(self, gold: ArrayLike) -> Source:
+        """The tasks whose class is not known."""
         unknown = (xp.asarray(gold) < 0).astype(float_type(self.weights, self.task_weights))
         return replace(self, task_weights=weigh(unknown, self.task_weights, "task"))
 

@@ -135,9 +135,8 @@ def _thresholds(checked: Checked, aim: float) -> list[float]:
     lead = np.cumsum(weight * (confidence - aim)) / np.sqrt(np.cumsum(weight**2))
     ends = ends[ends + 1 >= min(2 * _faultless(aim), len(order))]
     ends = ends[lead[ends].argmax() :]
-    return confidence[
-        np.unique(np.quantile(ends, np.linspace(0, 1, _STEPS), method="lower"))
-    ].tolist()
+    tried = np.quantile(ends, np.linspace(0, 1, _STEPS), method="lower")
+    return confidence[np.unique(tried)].tolist()
 
 
 def _above(checked: Checked, threshold: float) -> tuple[float, float]:

@@ -98,10 +98,8 @@ def _test_unweighted(
 ) -> tuple[Gold, np.ndarray, str | None]:
     """Give the known tasks without a probability that of an even draw, or count them as picked."""
     known = gold.classes >= 0
-    unweighted, has_draw = (
-        known & ~picked & np.isnan(gold.probability),
-        any(gold.probability[known] < 1),
-    )
+    unweighted = known & ~picked & np.isnan(gold.probability)
+    has_draw = any(gold.probability[known] < 1)
     chance = _chance(data, unweighted, picked)
     random = looks_random(votes, unweighted, chance)
     spread = is_spread_out(unweighted, chance, find_clusters(data))

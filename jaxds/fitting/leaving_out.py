@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxds.data import Annotations, Names, take_labels
-from jaxds.errors import InputError, count, listing, unknown_choice
+from jaxds.errors import InputError, count, listing, require_choice
 from jaxds.fitting.record import COPIER, FLAGS
 from jaxds.fitting.result import Fit
 from jaxds.io.read import match_names
@@ -41,9 +41,9 @@ def read_flags(names: Any) -> np.ndarray:
     """A mask over `FLAGS`."""
     chosen = np.zeros(len(FLAGS), bool)
     for name in _listed(names):
-        if not any(meant := [name in pair for pair in zip(FLAGS, _KINDS, strict=True)]):
-            raise InputError(unknown_choice("flag", name, dict.fromkeys(_KINDS)))
-        chosen |= meant
+        if name not in FLAGS:
+            require_choice("flag", name, dict.fromkeys(_KINDS))
+        chosen |= [name in pair for pair in zip(FLAGS, _KINDS, strict=True)]
     return chosen
 
 

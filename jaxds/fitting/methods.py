@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from jaxds.errors import InputError, unknown_choice
+from jaxds.errors import require_choice
 
 GOLD_SAMPLES = ("random", "selected")
 DECISIONS = ("history", "leave_out", "leave_out_flagged", "readmit", "costs")  # around a method
@@ -127,6 +127,5 @@ METHODS = {name: method._replace(name=name) for name, method in METHODS.items()}
 
 def find_method(name: str) -> Method:
     """Look a method up by name."""
-    if not isinstance(name, str) or name not in METHODS:
-        raise InputError(unknown_choice("method", name, METHODS))
+    require_choice("method", name, METHODS)
     return METHODS[name]

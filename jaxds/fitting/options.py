@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Mapping
 from functools import partial
-from numbers import Integral, Real
+from numbers import Real
 from pkgutil import resolve_name
 from typing import Any
 
@@ -12,10 +12,10 @@ import numpy as np
 
 from jaxds._numerics.backend import holds_tracer, is_traced, xp
 from jaxds.data import Annotations
-from jaxds.errors import InputError, unknown_choice
+from jaxds.errors import InputError, require_choice, require_count
 from jaxds.estimators.calibration import Estimate
 from jaxds.estimators.crowd import has_updates, not_a_crowd, with_shares
-from jaxds.estimators.source import InMemory
+from jaxds.estimators.source import Source
 from jaxds.fitting.layout import UNKNOWN_AXES, along_axes, find_axes
 from jaxds.fitting.methods import BACKENDS, GOLD_SAMPLES, METHODS, Method, find_method
 from jaxds.io.read import match_names
@@ -79,7 +79,7 @@ def call_method(method: Method, data: Any, *weights: Any, **options: Any) -> Est
     function = place if callable(place) else resolve_name(f"jaxds.{place}")
     options = options if method.crowd is None else {"crowd": method.crowd} | options
     if isinstance(place, str) and method.differentiable:  # these take a `Source`
-        source = InMemory(data, *weights) if isinstance(data, Annotations) else data
+        source = Source(data, *weights) if isinstance(data, Annotations) else data
         return function(source, **options)
     return _as_estimate(function(data, *weights, **options), data, *weights)
 
@@ -148,19 +148,14 @@ def _check_values(options: dict[str, Any]) -> None:
         value = options.get(name, 0)
         if not isinstance(value, Real) or not math.isfinite(value) or value < 0:
             raise InputError(f"{name} must be a finite number of 0 or more, not {value!r}")
-    for name, least in (("max_steps", 1), ("seed", 0)):
-        value = options.get(name, least)
-        if not isinstance(value, Integral) or not least <= int(value) < 2**31:
-            raise InputError(f"{name} must be a whole number from {least} to 2**31, not {value!r}")
+    require_count("max_steps", options.get("max_steps", 1))
+    require_count("seed", options.get("seed", 0), least=0)
     if not (isinstance(aim := options.get("accept", 0.5), Real) and 0 < float(aim) < 1):
         raise InputError(f"accept is a share between 0 and 1, such as 0.95, not {aim!r}")
-    if options.get("gold_sample", GOLD_SAMPLES[0]) not in GOLD_SAMPLES:
-        raise InputError(unknown_choice("gold_sample", options["gold_sample"], GOLD_SAMPLES))
-    solver = options.get("solver", SOLVERS[0])
-    if solver not in SOLVERS and not hasattr(solver, "update"):
-        raise InputError(unknown_choice("solver", solver, SOLVERS))
-    if options.get("backend", BACKENDS[0]) not in BACKENDS:
-        raise InputError(unknown_choice("backend", options["backend"], BACKENDS))
+    require_choice("gold_sample", options.get("gold_sample", GOLD_SAMPLES[0]), GOLD_SAMPLES)
+    if not hasattr(solver := options.get("solver", SOLVERS[0]), "update"):
+        require_choice("solver", solver, SOLVERS)
+    require_choice("backend", options.get("backend", BACKENDS[0]), BACKENDS)
 
 
 def read_prior(prior: Any, data: Annotations) -> np.ndarray:

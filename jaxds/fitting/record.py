@@ -63,8 +63,8 @@ class TrackRecord(NamedTuple):
 
     def after(self, earlier: "TrackRecord") -> "TrackRecord":
         """Both records together. Workers who were away keep their counts and flags."""
-        workers = _union(self.workers, earlier.workers, labels=False)
-        classes = _union(self.classes, earlier.classes, labels=True)
+        workers = union(self.workers, earlier.workers, labels=False)
+        classes = union(self.classes, earlier.classes, labels=True)
         _, _, counts, flags = earlier.for_names(workers, classes)
         counts[tuple(map(slice, self.counts.shape))] += self.counts
         flags[: len(self.workers)] = self.flags
@@ -125,6 +125,9 @@ def has_few_labels(data: Annotations, tested: Flags, earlier: np.ndarray) -> np.
     return tested.too_few_labels & ((earlier.sum(axis=(1, 2)) + data.load).round() < MIN_LABELS)
 
 
-def _union(names: Names, more: Names, *, labels: bool) -> Names:
-    missing = np.flatnonzero(match_names(more, names, labels=labels) < 0)
-    return (*names, *(more[at] for at in missing.tolist()))
+def union(old: Names, new: Names, *, labels: bool) -> Names:
+    """Add the names that match none. Of several that match one, only the same spelling does."""
+    places = match_names(new, old, labels=labels)
+    shared = np.bincount(places + 1)[places + 1] > 1
+    matched = zip(new, places.tolist(), shared, strict=True)
+    return *old, *(x for x, at, rivals in matched if at < 0 or (rivals and str(x) != str(old[at])))

@@ -183,9 +183,8 @@ def with_findings(
     """
     data, history = result.data, result.options.get("history")
     overlap = identifiability_warnings(labels, bool(history and history.covers_most))
-    overlap = [
-        f"in a sample of {count(len(data.tasks), 'task')}, " * is_sample + x for x in overlap
-    ]
+    where = f"in a sample of {count(len(data.tasks), 'task')}, " * is_sample
+    overlap = [where + warning for warning in overlap]
     few = has_few_labels(data, tested, history.counts) if history else tested.too_few_labels
     few_labels, flagged = describe_flags(data.workers, tested._replace(too_few_labels=few))
     known = [f"{result.is_gold.sum():,} tasks have a known answer"] * (result.draw is not None)

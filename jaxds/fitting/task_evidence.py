@@ -13,13 +13,7 @@ from jaxds.estimators.task_prior import MOST_FEATURES, TRAINING_TASKS, Classifie
 from jaxds.fitting.methods import EVIDENCE, METHODS, Method
 from jaxds.fitting.result import Draw, Fit
 from jaxds.fitting.running import run_method
-from jaxds.io.read.task_tables import (
-    columns_for,
-    read_probabilities,
-    read_task_table,
-    rows_for,
-    with_tasks_of,
-)
+from jaxds.io.read import task_tables
 
 _FLOOR = 1e-12
 
@@ -43,17 +37,19 @@ def read_task_numbers(
     """The data, with the tasks that only these tables have, and the tables in its order."""
     if features is None and task_prior is None:
         return data, None
-    of_features = None if features is None else read_task_table(features, "features")
-    of_prior = None if task_prior is None else read_task_table(task_prior, "task priors")
+    of_features = None if features is None else task_tables.read_task_table(features, "features")
+    of_prior = (
+        None if task_prior is None else task_tables.read_task_table(task_prior, "task priors")
+    )
     for table in filter(None, (of_features, of_prior)):
-        data = with_tasks_of(data, table)
-    probabilities = of_prior and read_probabilities(of_prior, data)
+        data = task_tables.with_tasks_of(data, table)
+    probabilities = of_prior and task_tables.read_probabilities(of_prior, data)
     if of_features is None:
         return data, TaskNumbers(None, (), probabilities)
     if feature_names is not None:
-        of_features = columns_for(feature_names, of_features, "feature", labels=False)
+        of_features = task_tables.columns_for(feature_names, of_features, "feature", labels=False)
     names = of_features.names or range(of_features.values.shape[1])
-    return data, TaskNumbers(rows_for(data, of_features), tuple(names), probabilities)
+    return data, TaskNumbers(task_tables.rows_for(data, of_features), tuple(names), probabilities)
 
 
 def learn_evidence(
@@ -85,9 +81,8 @@ def learn_evidence(
     def likelihood(fitted: Fit, tempered: bool = False) -> np.ndarray:
         """What the answers alone say of each class, under this fit."""
         beliefs = calibration.probabilities(fitted.crowd, fitted.calibration, plain)
-        beliefs = (
-            beliefs if tempered else calibration.untempered(beliefs, plain, fitted.calibration)
-        )
+        if not tempered:
+            beliefs = calibration.untempered(beliefs, plain, fitted.calibration)
         beliefs = fix_known(beliefs, gold)
         return np.log(beliefs + _FLOOR) - np.log(beliefs[informed].mean(axis=0) + _FLOOR)
 

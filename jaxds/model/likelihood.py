@@ -6,7 +6,7 @@ A task has one true class k, drawn from the prior d, and its workers answer inde
 """
 
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -19,12 +19,7 @@ from jaxds.model.params import Params, Weights, check_shape, label_weights, weig
 
 # Identical tasks are merged unless, among the first so many, more than this share is distinct.
 _LOOK, _DISTINCT = 2**16, 0.8
-
-
-class Crowd(Protocol):
-    """What is needed here of `model.crowd.Crowd`, which builds on this file."""
-
-    def log_joint(self, data: Annotations, weights: Weights = None) -> Array: ...
+Crowd = Any  # `model.crowd.Crowd`, which builds on this file
 
 
 def _is_crowd(params: Any = None, *_: Any, **__: Any) -> bool:

@@ -172,10 +172,8 @@ def implied_votes(pairs: Array, partners: ArrayLike) -> Params:
     follow from the pairs.
     """
     others = pairs.sum(axis=1)
-    with_itself = (
-        others.sum(axis=2, keepdims=True) * xp.eye(pairs.shape[2], dtype=pairs.dtype) / partners
-    )
-    agreed = (others + with_itself) / (partners + 1)
+    with_itself = others.sum(axis=2, keepdims=True) * xp.eye(pairs.shape[2], dtype=pairs.dtype)
+    agreed = (others + with_itself / partners) / (partners + 1)
     return Params(agreed, agreed.sum(axis=(0, 1)) / (partners + 1))
 
 
@@ -188,11 +186,8 @@ def symmetric(index: tuple[Array, ...], counts: Array, workers: int, classes: in
 def check_dense(tables: Any, balanced: Any) -> None:
     """Refuse arrays that are no tables of counts."""
     shape = np.shape(tables)
-    if (
-        len(shape) != 4
-        or shape[::2] != shape[1::2]
-        or (balanced is not None and np.shape(balanced) != shape)
-    ):
+    differs = balanced is not None and np.shape(balanced) != shape
+    if len(shape) != 4 or shape[::2] != shape[1::2] or differs:
         raise InputError(
             f"all tables need one shape, (workers, workers, classes, classes); found {shape}"
         )

@@ -71,9 +71,8 @@ def _batches(data: Annotations, weights: Any, task_weights: Any) -> Iterator[Bat
         count = _sparse_product
     for first, second, counts in count(matrix, scale):
         apart = first // len(data.classes) < second // len(data.classes)
-        yield (
-            (first, second, counts) if apart.all() else (first[apart], second[apart], counts[apart])
-        )
+        kept = slice(None) if apart.all() else apart
+        yield first[kept], second[kept], counts[kept]
 
 
 def sum_pairs(batches: Iterable[Batch], size: int, labels: int) -> sparse.csr_array:

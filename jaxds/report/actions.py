@@ -87,11 +87,8 @@ def _advice(report: Findings) -> Iterator[tuple[int, str, str]]:
     if (past := report.judged.past) is not None:
         for at in _where(~np.isnan(past.fallen)):
             before = past.before.counts[at].trace() / past.before.counts[at].sum()
-            yield (
-                at,
-                _CHECK,
-                f"Accuracy fell from {before:.0%} to {report.accuracy.estimate[at]:.0%}.",
-            )
+            now = report.accuracy.estimate[at]
+            yield at, _CHECK, f"Accuracy fell from {before:.0%} to {now:.0%}."
 
 
 def _inaccurate(report: Findings) -> Iterator[tuple[int, str, str]]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,7 +10,7 @@ from jaxds.analysis.intervals import LEVEL, Interval
 from jaxds.analysis.relabel import Requests
 from jaxds.checks.habits import are_rules
 from jaxds.data import Groups
-from jaxds.errors import InputError
+from jaxds.errors import InputError, require_choice
 from jaxds.estimators.abstaining import Coverage, coverage
 from jaxds.fitting.record import FLAGS
 from jaxds.fitting.result import Fit
@@ -44,8 +43,7 @@ class Catalogue(Findings):
 
     def table(self, name: str) -> pl.DataFrame:
         """One of `TABLES`."""
-        if name not in TABLES:
-            raise InputError(f"unknown table {name!r}: choose {', '.join(TABLES)}")
+        require_choice("table", name, TABLES)
         if name not in self._tables:
             self._tables[name] = TABLES[name](self)
         return self._tables[name].clone()
@@ -62,7 +60,7 @@ def _workers(report: Catalogue) -> pl.DataFrame:
     table = {
         "worker": as_text(report.data.workers),
         "labels": report.load,
-        **_with_interval("accuracy", accuracy),
+        **accuracy.columns("accuracy"),
         "flags": pl.Series(
             ["; ".join(names[row]) or None for row in report.flags], dtype=pl.String
         ),
@@ -74,7 +72,7 @@ def _classes(report: Catalogue) -> pl.DataFrame:
     table = {
         "class": as_text(report.data.classes),
         "tasks": report.totals.by_class,
-        **_with_interval("share", report.shares),
+        **report.shares.columns("share"),
     }
     return pl.DataFrame(table)
 
@@ -86,11 +84,11 @@ def _groups(report: Catalogue) -> pl.DataFrame:
         "group": pick(groups.names, group),
         "tasks": np.bincount(groups.of_task + 1, minlength=len(groups.names) + 1)[group + 1],
         "class": pick(report.data.classes, name),
-        **_with_interval("share", report.means(groups).interval()),
+        **report.means(groups).interval().columns("share"),
     }
     if report.grades is not None:
         mean = report.means(groups, report.grades).interval()
-        table |= _with_interval("mean", Interval(*(x[group] for x in mean)))
+        table |= Interval(*(x[group] for x in mean)).columns("mean")
     return pl.DataFrame(table)
 
 
@@ -107,7 +105,7 @@ def _differences(report: Catalogue) -> pl.DataFrame:
         "group": pick(groups.names, first.repeat(len(names))),
         "other": pick(groups.names, second.repeat(len(names))),
         "class": pick(report.data.classes, np.tile(names, len(first))),
-        **_with_interval("difference", together),
+        **together.columns("difference"),
     }
     return pl.DataFrame(table | {"alone_low": alone.low.ravel(), "alone_high": alone.high.ravel()})
 
@@ -124,18 +122,13 @@ def _given_groups(report: Catalogue) -> Groups:
     return report.result.groups
 
 
-def _with_interval(name: str, interval: Interval) -> dict[str, Any]:
-    columns = name, f"{name}_low", f"{name}_high"
-    return {column: x.ravel() for column, x in zip(columns, interval, strict=False)}
-
-
 def _rules(report: Catalogue) -> pl.DataFrame:
     answer, *shares = coverage(report.data)
     table = {
         "worker": as_text(report.data.workers),
         "class": pick(report.data.classes, answer),
         **dict(zip(Coverage._fields[1:], shares, strict=True)),
-        **_with_interval("precision", report.accuracy),
+        **report.accuracy.columns("precision"),
     }
     return pl.DataFrame(table)[report.ranking]
 

@@ -8,7 +8,6 @@ import numpy as np
 from jaxds._numerics.arrays import look_up
 from jaxds.analysis.figures import Figures
 from jaxds.analysis.intervals import Interval
-from jaxds.analysis.own_columns import raters_of
 from jaxds.analysis.raters import RaterFigures
 from jaxds.analysis.relabel import Requests, Team, worth_relabelling
 from jaxds.analysis.reliability import agreement_measures
@@ -19,6 +18,7 @@ from jaxds.data import SOFT, Annotations, responses, take_labels
 from jaxds.fitting.record import CONSTANT, FLIPPER, UNINFORMATIVE
 from jaxds.model.blocks import sum_blocks
 from jaxds.report import ratings
+from jaxds.report.tables import raters_of
 
 SURE = 0.9  # the confidence from which a label counts as settled, unless `accept=` chose another
 MAPPED = 40  # workers in a map of pairs; a larger one cannot be read

@@ -13,7 +13,7 @@ from jaxds.analysis.intervals import Grouping, plain_means
 from jaxds.analysis.reliability import agreement_measures, describe_agreement
 from jaxds.checks.judges import FOLDS, MIN_TASKS, alternative_annotator_test, beats, best_panels
 from jaxds.data import Annotations
-from jaxds.errors import InputError, count, listing, require_memory, show, unknown_choice, warn
+from jaxds.errors import InputError, count, listing, require_choice, require_memory, show, warn
 from jaxds.fitting.result import find_clusters
 from jaxds.io.read import in_order, match_names, read, read_unrounded
 from jaxds.io.read.columns import ROLES
@@ -110,8 +110,7 @@ class Judges:
 
     def to_polars(self, table: str = "judges") -> pl.DataFrame:
         """The table "judges", "panels" or "agreement". docs/judges.md has their columns."""
-        if table not in TABLES:
-            raise InputError(unknown_choice("table", table, TABLES))
+        require_choice("table", table, TABLES)
         return self._tables[table].clone()
 
     def to_pandas(self, table: str = "judges") -> "pd.DataFrame":

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from numbers import Integral
 
 import numpy as np
 import polars as pl
@@ -10,7 +9,7 @@ import polars as pl
 from jaxds.analysis.gold_plan import answers_needed, draw_tasks
 from jaxds.analysis.relabel import Requests, plan_queue
 from jaxds.data import Annotations
-from jaxds.errors import InputError, count
+from jaxds.errors import InputError, count, require_count
 from jaxds.io.read.gold import PROBABILITY, ROUND
 from jaxds.report.findings import Findings
 from jaxds.report.tables import pick, with_input_columns
@@ -20,9 +19,9 @@ _HALF_WIDTHS = 10, 5, 3, 2, 1  # in points
 
 def queue_table(report: Findings, budget: int, cap: int | None) -> pl.DataFrame:
     """One row a label. It shows no present label, which would sway whoever reads the file."""
-    _check_count("budget", budget)
+    require_count("budget", budget)
     cap = report.team.even_cap(budget) if cap is None else cap
-    _check_count("cap", cap)
+    require_count("cap", cap)
     tasks = np.flatnonzero(~report.result.accepted)
     requests = plan_queue(report.result, report.team, tasks, budget, cap)
     names = pick(report.data.tasks, requests.task).alias("task")
@@ -45,10 +44,8 @@ def describe_queue(report: Findings, queue: pl.DataFrame, budget: int) -> list[s
     size = f"{count(queue.height, 'label')} on {count(queue['task'].n_unique(), 'task')}"
     if loads:
         size += f", from {count(len(loads), 'known worker')}. None gets more than {max(loads):,}"
-    notes, unassigned = (
-        [f"The queue asks for {size}."],
-        queue["task"].filter(queue["worker"].is_null()),
-    )
+    notes = [f"The queue asks for {size}."]
+    unassigned = queue["task"].filter(queue["worker"].is_null())
     spent = unassigned.is_in(pick(report.data.tasks, np.flatnonzero(report.exhausted)).to_list())
     if tasks := unassigned.filter(spent).n_unique():
         notes.append(
@@ -78,8 +75,8 @@ def gold_sample(report: Findings, tasks: int, seed: int, show: Collection[str]) 
             f"cannot show the column {lacking[0]!r}, because the fit did not keep it. "
             f"Fit with keep_columns={lacking!r}."
         )
-    _check_count("the size of the sample", tasks)
-    _check_count("seed", seed, least=0)
+    require_count("the size of the sample", tasks)
+    require_count("seed", seed, least=0)
     unknown = np.flatnonzero(~report.result.is_gold)
     if tasks > len(unknown):
         raise InputError(
@@ -113,8 +110,3 @@ def describe_sample(report: Findings, tasks: int) -> list[str]:
         "How many known answers in all give the shares a wanted width, in points and for "
         f"independent tasks: {widths}.",
     ]
-
-
-def _check_count(name: str, value: object, least: int = 1) -> None:
-    if not isinstance(value, Integral) or not least <= int(value) < 2**31:
-        raise InputError(f"{name} must be a whole number from {least} to 2**31, not {value!r}")

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jaxds.analysis.own_columns import expected_ratings
 from jaxds.analysis.raters import RaterFigures
 from jaxds.data import Annotations
 from jaxds.errors import points
 from jaxds.fitting.result import Fit
 from jaxds.io.read.ratings import as_numbers
+from jaxds.report.tables import expected_ratings
 
 SPREADS = 2  # a task's interval reaches so many to either side
 # What a rater's whole interval must pass: the bias, in standard deviations of all ratings; the

@@ -94,13 +94,12 @@ def accelerate(update: Update, start: Any, stopping: Stopping, coordinates: Coor
         good = (memory.kept <= 1) | (value >= last.value - rounding * xp.abs(last.value))
 
         slot = (memory.kept - 1) % _MEMORY
-        successors, moves = (
-            put(past, slot, choose(good, change, past[slot]))
-            for past, change in (
-                (memory.successors, new.successor - last.successor),
-                (memory.moves, new.move - last.move),
-            )
-        )
+
+        def remember(past: Array, change: Array) -> Array:
+            return put(past, slot, choose(good, change, past[slot]))
+
+        successors = remember(memory.successors, new.successor - last.successor)
+        moves = remember(memory.moves, new.move - last.move)
         extrapolation = -_mix(moves, new.move, xp.arange(_MEMORY) < memory.kept) @ successors
         # Extrapolation heads for any fixed point. If it points downhill, that point is a saddle,
         # so we go the other way.

@@ -22,7 +22,7 @@ from jax.typing import ArrayLike
 from jaxds._numerics.arrays import smallest
 from jaxds._numerics.backend import precise
 from jaxds._numerics.trees import Flat
-from jaxds.errors import InputError, unknown_choice
+from jaxds.errors import InputError, require_choice
 from jaxds.model.params import SIMPLEX, Params, check_shape, normalise, totals
 from jaxds.solve.descent import curvature_scale, default_tolerance, find_optimiser, minimise_vector
 from jaxds.solve.fixed_point import interior, steps_to_record, tolerance
@@ -73,10 +73,8 @@ def minimise(
     output = jax.eval_shape(lambda x: jnp.asarray(loss(flat.at(x))), flat.vector)
     if output.shape:
         raise InputError(f"the loss must return a scalar, not an array of shape {output.shape}")
-    dtype, recorded = (
-        jnp.result_type(float, flat.vector, output),
-        steps_to_record(history, max_steps),
-    )
+    dtype = jnp.result_type(float, flat.vector, output)
+    recorded = steps_to_record(history, max_steps)
     flat = Flat.of(start, dtype=dtype)
 
     def typed_loss(params: Any) -> Array:
@@ -134,13 +132,8 @@ def _curvature(loss: Loss, start: Params) -> Params:
 
     def probe(key: Array) -> Params:
         def move(x: Array, key: Array) -> Array:
-            return (
-                x
-                + step
-                * jnp.sqrt(x)
-                * jax.random.rademacher(key, x.shape, x.dtype)
-                / x.shape[-1] ** 0.5
-            )
+            signs = jax.random.rademacher(key, x.shape, x.dtype)
+            return x + step * jnp.sqrt(x / x.shape[-1]) * signs
 
         moved = _slope(loss, normalise(jax.tree.map(move, inside, Params(*jax.random.split(key)))))
         return jax.tree.map(lambda new, old: (new - old) / step, moved[1], slope)
@@ -173,6 +166,6 @@ def _find_solver(solver: Any) -> Solver:
         from jaxds.solve.mirror import mirror  # jaxopt is slow to import
 
         return partial(mirror, search=True)
-    if solver == "optax" or hasattr(solver, "update"):
-        return partial(optimise, optimiser=None if solver == "optax" else solver, chart=ROOTS)
-    raise InputError(unknown_choice("solver", solver, _SOLVERS))
+    if not hasattr(solver, "update"):
+        require_choice("solver", solver, _SOLVERS)
+    return partial(optimise, optimiser=None if solver == "optax" else solver, chart=ROOTS)

@@ -122,9 +122,8 @@ def hold_prior(
         value, counts = statistics(params._replace(prior=known))
         # Gradient solvers need a loss whose gradient matches the counts, so the divergence
         # from the known prior is added.
-        return value + known @ (safe_log(params.prior) - safe_log(known)), counts._replace(
-            prior=known
-        )
+        value += known @ (safe_log(params.prior) - safe_log(known))
+        return value, counts._replace(prior=known)
 
     return held, start._replace(prior=known)
 

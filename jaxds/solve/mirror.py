@@ -37,11 +37,8 @@ def mirror(
     def update(params: Params) -> tuple[Array, Params, Params]:
         successor, state = descent.update(params, descent.init_state(params, None), None)
         value, counts = state.aux
-        return (
-            value,
-            counts,
-            _shorten(statistics, params, value, successor) if search else successor,
-        )
+        successor = _shorten(statistics, params, value, successor) if search else successor
+        return value, counts, successor
 
     return accelerate(update, start, stopping, roots(start))
 

@@ -39,8 +39,7 @@ from jaxds.report.tables import formula_names
 from jaxds.stream.blocks import CannotStream
 from jaxds.stream.counts import Counts
 from jaxds.stream.labels import Labels, label
-from jaxds.stream.partition import Partition
-from jaxds.stream.partitions import Partitions, partition
+from jaxds.stream.partitions import Partition, Partitions, partition
 from jaxds.stream.report import StreamReport, judge
 from jaxds.stream.runner import Runner, local
 from jaxds.stream.sources import OPTIONS, check_options, is_dask_frame, open_files, open_frame
@@ -91,10 +90,8 @@ def save(done: Finished, out: OutputFolder, parquet: bool) -> list[str]:
     names = file_names(parquet)
     sheets, notes = list(SHEETS), report.result.notes
     if report.sampled:
-        sheets, notes = (
-            [x for x in SHEETS if x != "labels"],
-            (*notes, sheet_left_out("labels", names[0])),
-        )
+        sheets.remove("labels")
+        notes += (sheet_left_out("labels", names[0]),)
     facts = {"streamed": True, "tasks": result.tasks, "labels": result.labels, "notes": notes}
     files, left_out = fit_files(report, result.scores, result.model, sheets, **facts)
     tables: dict[str, Writer] = {
@@ -227,16 +224,9 @@ def run(
         sample = replace(sample, notes=sample.notes + notes, warnings=sample.warnings + warnings)
         sample = Result.of(sample)
         report = StreamReport(sample, parts, judged)
-        result = StreamResult(
-            *(
-                Model.of(sample, parts.given),
-                _counts(parts),
-                parts.labels,
-                parts.tasks,
-                sample.steps,
-            ),
-            *(report.agreement, labels.scores, sample.notes, sample.warnings, sample),
-        )
+        fitted = Model.of(sample, parts.given), _counts(parts), parts.labels, parts.tasks
+        remarks = report.agreement, labels.scores, sample.notes, sample.warnings
+        result = StreamResult(*fitted, sample.steps, *remarks, sample)
         yield Finished(result, labels, report)
 
 

@@ -87,10 +87,7 @@ def recognise(
     sample: Table, options: Options, several: bool
 ) -> tuple[dict[str, list[int]], list[str], list[str]]:
     """The columns of a long table, and the notes and warnings that come of choosing them."""
-    block_notes, doubts = (
-        len(sample.notes),
-        len(sample.warnings),
-    )  # the blocks report these themselves
+    block_notes, doubts = len(sample.notes), len(sample.warnings)  # which the blocks report
     paths = [] if sample.source == "the frame" else [sample.source]
     adviser = Adviser(
         lambda x: find_compared([[sample]], x) if x.rank else build(find_all([[sample]], x), x),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
 from operator import add
@@ -18,6 +17,7 @@ from jaxds.api import Model
 from jaxds.data import REPEATS, Annotations, Names, repeat_rule, response_index, votes_given
 from jaxds.errors import InputError, count, warn
 from jaxds.fitting.methods import METHODS
+from jaxds.fitting.record import union
 from jaxds.fitting.running import run_method
 from jaxds.io import archive
 from jaxds.io.files import write_file
@@ -66,14 +66,14 @@ class Counts(Shell):
                 f"cannot add counts whose repeated answers count as {self.repeats!r} and as "
                 f"{other.repeats!r}: count both with the same repeats="
             )
-        workers = _union(self.workers, other.workers, labels=False)
-        classes = _union(self.classes, other.classes, labels=True)
+        workers = union(self.workers, other.workers, labels=False)
+        classes = union(self.classes, other.classes, labels=True)
         if list(self.classes) == sorted(self.classes, key=class_order):
-            classes.sort(key=class_order)
+            classes = tuple(sorted(classes, key=class_order))
         parts = (counts._spread(workers, classes) for counts in (self, other))
         pairs, votes, labels = tree_map(add, *parts)
         moments, tasks = as_moments(pairs, votes), self.tasks + other.tasks
-        return Counts(tuple(workers), tuple(classes), moments, labels, tasks, self.repeats)
+        return Counts(workers, classes, moments, labels, tasks, self.repeats)
 
     def fit(self, method: str = "spa-kl", **options: Any) -> Model:
         """Fit a model that predicts. The options are those of `jaxds.fit`, without gold.
@@ -140,20 +140,6 @@ class Counts(Shell):
         prior = np.bincount(answer, self.moments.votes.prior, len(classes))
         votes = Params(confusion, prior)  # type: ignore[arg-type]
         return pairs, votes, np.bincount(worker, self.given, len(workers))
-
-
-def _union(old: Names, new: Names, *, labels: bool) -> list[Hashable]:
-    """Add the names that match none. Of several that match one, only the same spelling does."""
-    places = match_names(new, old, labels=labels)
-    shared = np.bincount(places + 1)[places + 1] > 1
-    return [
-        *old,
-        *(
-            name
-            for name, at, rivals in zip(new, places.tolist(), shared, strict=True)
-            if at < 0 or (rivals and str(name) != str(old[at]))
-        ),
-    ]
 
 
 def _assemble(header: dict[str, Any], arrays: dict[str, Any]) -> Counts:

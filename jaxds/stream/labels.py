@@ -10,15 +10,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from jaxds.analysis.own_columns import expected_ratings, rating_values
 from jaxds.checks.agreement import vote_shares
 from jaxds.checks.scores import Scores, leaders, score
 from jaxds.estimators.calibration import Calibration
 from jaxds.fitting.result import Fit
 from jaxds.model.crowd import Crowd
-from jaxds.report.tables import as_text, csv_part, formula_names
-from jaxds.stream.partition import Partition
-from jaxds.stream.partitions import Partitions, rows_at_a_time
+from jaxds.report.tables import as_text, csv_part, expected_ratings, formula_names, rating_values
+from jaxds.stream.partitions import Partition, Partitions, rows_at_a_time
 from jaxds.stream.runner import local
 from jaxds.stream.spill import Piece, gather, keep, regroup, scan, store
 

@@ -21,8 +21,7 @@ from jaxds.model.crowd import Crowd
 from jaxds.model.params import Params
 from jaxds.report import Report
 from jaxds.report.findings import Answered, Findings, Totals, count_answered
-from jaxds.stream.partition import Partition
-from jaxds.stream.partitions import Partitions
+from jaxds.stream.partitions import Partition, Partitions
 
 # Labels in all and of each worker that are compared with the others' answers, if there are so many.
 TESTED, TESTED_EACH = 2**19, 500

@@ -26,7 +26,7 @@ OPTIONS = FOR_ANY_METHOD.union(_HELD, {"gold_sample"}, *(METHODS[x].options for 
 OPTIONS -= {"gold_weights"}
 
 
-class Source(NamedTuple):
+class Input(NamedTuple):
     """Labels that have not been read yet."""
 
     name: str
@@ -37,7 +37,7 @@ class Source(NamedTuple):
     warnings: list[str]
 
 
-def open_files(source: Any, options: Options) -> Source:
+def open_files(source: Any, options: Options) -> Input:
     """Open one path or several.
 
     Raises:
@@ -57,15 +57,9 @@ def open_files(source: Any, options: Options) -> Source:
         return runner.map(function, chain.from_iterable(file.cut() for file in files))
 
     name = paths[0] + f" with {count(len(paths) - 1, 'other file')}" * several
-    notes, warnings = (
-        [
-            f"{file.source}: {line}" if several else line
-            for file in files
-            for line in getattr(file, kind)
-        ]
-        for kind in ("notes", "warnings")
-    )
-    return Source(name, paths, options, scatter, notes, warnings)
+    notes = [f"{x.source}: " * several + note for x in files for note in x.notes]
+    warnings = [f"{x.source}: " * several + warning for x in files for warning in x.warnings]
+    return Input(name, paths, options, scatter, notes, warnings)
 
 
 def is_dask_frame(source: Any) -> bool:
@@ -74,7 +68,7 @@ def is_dask_frame(source: Any) -> bool:
     return module is not None and isinstance(source, module.DataFrame)
 
 
-def open_frame(frame: Any, options: Options, runner: Runner) -> Source:
+def open_frame(frame: Any, options: Options, runner: Runner) -> Input:
     """Open a Dask frame. Each of its partitions is a block, however it was split."""
     from dask import delayed
 
@@ -89,7 +83,7 @@ def open_frame(frame: Any, options: Options, runner: Runner) -> Source:
         job = delayed(partial(_scatter_partition, function, roles), name="scatter", pure=False)
         return iter(runner.compute([job(part, number) for number, part in enumerate(parts)]))
 
-    return Source("the frame", [], options, scatter, notes, warnings)
+    return Input("the frame", [], options, scatter, notes, warnings)
 
 
 def _scatter_partition(

@@ -12,7 +12,7 @@ from jaxds.estimators import bwa, ebcc, em, kl
 from jaxds.estimators.kernels.expectation import tile
 from jaxds.estimators.kernels.projection import find_corners
 from jaxds.estimators.recipes import run_grades, run_one_coin
-from jaxds.estimators.source import InMemory
+from jaxds.estimators.source import Source
 from jaxds.estimators.spa import successive_projection
 from jaxds.model.crowd import expected_counts, implied_params
 
@@ -85,7 +85,7 @@ def one_coin_step(params, answers):
 @on_both_layouts
 def test_one_coin(data, backend):
     with backend():
-        found = implied_params(run_one_coin(InMemory(data), smoothing=0.0, tol=1e-12).crowd, data)
+        found = implied_params(run_one_coin(Source(data), smoothing=0.0, tol=1e-12).crowd, data)
     assert gap(found, one_coin_step(found, one_hot(data))) < 1e-9
     assert gap(START, one_coin_step(START, one_hot(data))) > 0.01
 
@@ -124,7 +124,7 @@ def test_bwa(backend):
 
 def test_ordinal(backend):
     with backend():
-        found = implied_params(run_grades(InMemory(EVEN)).crowd, EVEN)
+        found = implied_params(run_grades(Source(EVEN)).crowd, EVEN)
     counts, tasks = em.e_step(found, one_hot(EVEN))
     crowd = np.einsum("nmj,nk->jk", one_hot(EVEN), jaxds.vote(EVEN)) + 1 / 9
     counts = counts + 4 * crowd / crowd.sum()

@@ -7,7 +7,7 @@ import pytest
 from oracle import annotations
 
 import jaxds
-from jaxds.analysis.scattering import scattering, split_scattering
+from jaxds.analysis.identifiability import scattering, split_scattering
 from jaxds.checks.dependence import dependent_pairs
 from jaxds.cli import main
 

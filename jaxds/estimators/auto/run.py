@@ -20,7 +20,7 @@ from jaxds.estimators.calibration import LARGE_TOL, Calibration, Estimate, proba
 from jaxds.estimators.known import WorkerHistory, reorder
 from jaxds.estimators.raters import run_raters
 from jaxds.estimators.recipes import run_grades, run_one_coin, run_shrunk_em, run_spa_kl
-from jaxds.estimators.source import InMemory, Source
+from jaxds.estimators.source import Source
 from jaxds.estimators.spa import spa
 from jaxds.model.crowd import Crowd, implied_params
 from jaxds.model.params import Params, normalise
@@ -55,7 +55,7 @@ def run_auto(
     """Choose without the weights, so that derivatives in them hold the choices fixed."""
     labels, weights, task_weights = source.sample.weighted_labels
     weighted, held_out = weights is not None or task_weights is not None, None
-    plain, labels = InMemory(labels) if weighted else source, labels.in_numpy()
+    plain, labels = Source(labels) if weighted else source, labels.in_numpy()
     if labels.scale:
         tol = LARGE_TOL if tol is None else tol
         return run_raters(source.sample, gold, CORRELATION, tol, max_steps)

@@ -122,12 +122,8 @@ def expectation(
     size, label_weight = workers * classes, label_weights(data, weights, dtype)
     # Empty places give one more response, which is no evidence and whose count is dropped.
     rows = xp.append(responses(data), xp.asarray(size))[tiles.label]
-    if (
-        label_weight is None
-        and task_weights is None
-        and tiles.local is None
-        and dtype == np.float64
-    ):
+    is_unweighted = label_weight is None and task_weights is None
+    if is_unweighted and tiles.local is None and dtype == np.float64:
         return partial(_expect_by_products, rows, tiles.portion.astype(dtype))
     label_weight = None if label_weight is None else xp.append(label_weight, 0)[tiles.label]
     task_weight = xp.append(weigh(xp.ones(tasks, dtype), task_weights, "task"), 0)[tiles.task]

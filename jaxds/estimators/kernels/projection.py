@@ -185,10 +185,8 @@ def _project(
         return length, pick, put(basis, (slice(None), turn), unit), put(winners, turn, winner)
 
     length = (columns.squares() + columns.dots(pseudo) + dots(pseudo)) * scale**2
-    unpicked, basis = (
-        xp.full(scale.shape, classes, xp.int32),
-        xp.zeros((workers, classes, classes), usual.dtype),
-    )
+    unpicked = xp.full(scale.shape, classes, xp.int32)
+    basis = xp.zeros((workers, classes, classes), usual.dtype)
     state: tuple[Array, ...] = length, unpicked, basis, xp.zeros((classes, workers), xp.int32)
     _, pick, _, winners = scan(pick_next, state, xp.arange(classes, dtype=xp.int32))
     return pick, winners.T

@@ -162,12 +162,8 @@ def _matrices(report: Catalogue) -> dict[str, Any]:
     rows = (truth >= 0) & (answer >= 0)
     cell, of_worker = (truth * size + answer)[rows], matrix[worker[rows]]
     shares = (data.share if data.repeats == "soft" else times)[rows]
-    counts = (
-        np.bincount(
-            (of_worker * size**2 + cell)[of_worker > 0], shares[of_worker > 0], percent.size
-        )
-        * 1.0
-    )
+    shown = of_worker > 0
+    counts = np.bincount((of_worker * size**2 + cell)[shown], shares[shown], percent.size) * 1.0
     counts[: size**2] = np.bincount(cell, shares, size**2)
     return {
         "classes": classes.tolist(),
