@@ -5,6 +5,7 @@ python -m experiments.reference
 
 import inspect
 import re
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from typing import Any
 import jaxds
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
+PUBLIC = tomllib.loads(PAGE.with_name("public-names.toml").read_text("utf-8"))
+_RETURNED = "Result", "Model", "Ranking"  # users do not construct these
 _HEAD = """# Reference
 
 The public functions and classes of `jaxds`. `python -m experiments.reference` makes this page from
@@ -32,10 +35,12 @@ def page() -> str:
 def _entry(name: str, thing: Any) -> Iterator[str]:
     yield f"## {name}\n"
     is_class = inspect.isclass(thing)
-    if not (is_class and issubclass(thing, Exception)):
+    if not (is_class and issubclass(thing, Exception)) and name not in _RETURNED:
         yield f"```text\n{_call(name, thing)}\n```\n"
     yield _markdown(thing)
-    for member, value in vars(thing).items() if is_class else ():
+    listed = PUBLIC[name].split() if name in PUBLIC else vars(thing) if is_class else ()
+    for member in listed:
+        value = inspect.getattr_static(thing, member, None)
         is_method = inspect.isfunction(value) or isinstance(value, classmethod)
         is_field = member in getattr(thing, "_fields", ())
         if (

@@ -1,10 +1,7 @@
 """The one source of each share and accuracy, with its interval.
 
-Without known answers a figure is the model's own, and its interval comes from the curvature of the
-likelihood. Random known answers give a corrected outcome, whose interval needs no model.
-
-Averaging the probabilities would draw the shares toward that prior. So the prior is fitted anew to
-those tasks, with the confusion matrices held fixed (Saerens, Latinne and Decaestecker, 2002).
+A figure is that of the fitted model. Without known answers its interval comes from the curvature of
+the likelihood. Random known answers give an interval that needs no model.
 """
 
 from dataclasses import replace
@@ -67,8 +64,7 @@ class Figures(Shell):
         """Each worker's share of right answers."""
         if self.gold is None:
             return self.model_intervals[0]
-        measured = self.gold.accuracy(self.level)
-        return measured.around(self.result.params.accuracy) if self.result.corrected else measured
+        return self.gold.accuracy(self.level).around(self.result.params.accuracy)
 
     @cached_property
     def shares(self) -> Interval:
@@ -78,8 +74,13 @@ class Figures(Shell):
             return exactly(result.params.prior)
         if self.gold is None and not result.predicted and result.clusters is None:
             return self.model_intervals[1]
-        means = Interval(*(x[0] for x in self.means().interval(self.level)))
-        return means if self.gold or result.predicted else means.around(result.params.prior)
+        shares = self.task_shares
+        return shares if result.predicted else shares.around(result.params.prior)
+
+    @cached_property
+    def task_shares(self) -> Interval:
+        """The shares as means over the tasks, corrected by any random known answers."""
+        return Interval(*(x[0] for x in self.means().interval(self.level)))
 
     @cached_property
     def gold_confusion(self) -> Interval:
@@ -146,7 +147,7 @@ def with_corrected_shares(result: Fit) -> Fit:
     """
     if not (result.corrected and result.has_random_gold) or "prior" in result.options:
         return result
-    shares = Shares(log_odds(Figures(result).shares.estimate, floor=0), xp.zeros(()))
+    shares = Shares(log_odds(Figures(result).task_shares.estimate, floor=0), xp.zeros(()))
     calibration = result.calibration._replace(shares=result.params.prior)
     return replace(result, crowd=result.crowd._replace(truth=shares), calibration=calibration)
 
@@ -154,6 +155,8 @@ def with_corrected_shares(result: Fit) -> Fit:
 def means_by_model(result: Fit, groups: Groups, grades: np.ndarray | None = None) -> Means:
     """In each group, each class's share, or the mean of the classes' `grades` from 0 to 1.
 
+    Averaging the probabilities would draw the shares toward the overall prior. So a prior is fitted
+    to each group, with the matrices held fixed (Saerens, Latinne and Decaestecker, 2002).
     An interval spans those of the result's matrices and of the mean of its probabilities.
     Like them it takes the matrices to be right, and the same in all groups.
     """

@@ -1,6 +1,7 @@
 """A fitted model as a file. docs/saved-models.md describes the format."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -130,4 +131,7 @@ def _check(model: FittedModel) -> None:
         raise ValueError("its header has a wrong value")
     if model.layout is None or (model.crowd and hasattr(model.crowd.answers, "task_log_prob")):
         one = np.zeros(1, np.int32)  # label one task, so that any other fault shows now
-        model.label(Annotations(one, one, one, None, range(1), model.workers[:1], model.classes))
+        data = Annotations(one, one, one, None, range(1), model.workers[:1], model.classes)
+        model.label(data)
+        if model.crowd:
+            model.crowd.log_joint(replace(data, workers=model.workers))

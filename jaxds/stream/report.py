@@ -65,7 +65,6 @@ def _examine(
 class _Sums(NamedTuple):
     totals: Totals
     answers: np.ndarray  # as `count_answered`
-    right: np.ndarray  # (workers,) the expected number of right answers
     trials: tuple[np.ndarray, int]  # as `count_trials`
 
 
@@ -104,15 +103,6 @@ class StreamReport(Report):
         return Answered.of(self._sums.answers)
 
     @cached_property
-    def accuracy(self) -> Interval:
-        accuracy = super().accuracy
-        if self.gold is None or not self.sampled or self.result.corrected:
-            return accuracy
-        # The mean probability of a worker's answers is what known answers would correct.
-        inferred = self._sums.right / self.load.clip(1)
-        return accuracy.around(np.where(self._rare, inferred, accuracy.estimate))
-
-    @cached_property
     def model_intervals(self) -> tuple[Interval, Interval]:
         """As `quick_intervals`, with the sample's variances scaled to all labels."""
         accuracy, prior = super().model_intervals
@@ -145,5 +135,4 @@ def _sum_up(crowd: Crowd, calibration: Calibration, part: Partition) -> _Sums:
     data, probabilities = part.infer(crowd, calibration)
     result = Fit(data, Method("", ""), {}, crowd, calibration, probabilities)
     answers = count_answered(data, None, result.positions)
-    right = np.bincount(data.worker, probabilities[data.task, data.answer], len(data.workers))
-    return _Sums(Findings(result).totals, answers, right, count_trials(data))
+    return _Sums(Findings(result).totals, answers, count_trials(data))

@@ -171,3 +171,41 @@ def test_a_start_is_aligned_by_names(result, rows):
     assert (wider.accuracy > 0.5).all()
     with pytest.raises(jaxds.InputError, match="none of them"):
         result.params_for(jaxds.read([("t", "w1", "z")]))
+
+
+def with_crowd(folder, change):
+    """A saved MACE model, whose description of its crowd was changed."""
+    quiet_fit([(n, m, (n + (m == n % 7)) % 2) for n in range(40) for m in range(4)], "mace").save(
+        path := folder / "model"
+    )
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    (name,) = (x for x in members if x.endswith(".json"))
+    change((header := json.loads(members[name]))["crowd"])
+    with zipfile.ZipFile(path, "w") as archive:
+        for member, content in (members | {name: json.dumps(header)}).items():
+            archive.writestr(member, content)
+    return path
+
+
+@pytest.mark.parametrize("name", ["subprocess.Popen", "pathlib.PosixPath", "argparse.Namespace"])
+@pytest.mark.parametrize("place", ["crowd", "part", "field"])
+def test_loading_makes_nothing_but_the_parts_of_a_crowd(name, place, tmp_path):
+    def change(crowd):
+        foreign = {"class": name, "fields": {}}
+        if place == "field":
+            crowd["fields"]["answers"]["fields"]["knows"] = foreign
+        else:
+            (crowd if place == "crowd" else crowd["fields"]["answers"]).update(foreign)
+
+    with pytest.raises(jaxds.InputError, match=r"is not a (part of a )?crowd"):
+        jaxds.load(with_crowd(tmp_path, change))
+
+
+@pytest.mark.parametrize("node", [{"array": 99}, {"array": 1}, {"value": "x"}, {}, 3, {"list": 1}])
+def test_a_damaged_crowd_gets_a_message(node, tmp_path):
+    def change(crowd):
+        crowd["fields"]["answers"]["fields"]["knows"] = node
+
+    with pytest.raises(jaxds.InputError, match="damaged"):
+        jaxds.load(with_crowd(tmp_path, change))

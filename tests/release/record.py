@@ -13,6 +13,7 @@ import io
 import json
 import sys
 import tempfile
+import tomllib
 import warnings
 from pathlib import Path
 
@@ -24,6 +25,7 @@ import jaxds
 import jaxds.compat
 from jaxds.cli import build_parser, main
 
+PUBLIC = tomllib.loads((Path(__file__).parents[2] / "docs/public-names.toml").read_text("utf-8"))
 TABLES = "labels workers confusion classes disagreements relabel overlap copies".split()  # noqa: SIM905
 GOLD = {f"t{task}": "abc"[task % 3] for task in range(30)}
 RENAMED = {task: "bca"["abc".index(name)] for task, name in GOLD.items()}
@@ -101,10 +103,11 @@ def arguments(function):
     ]
 
 
-def members(thing):
+def members(thing, name=""):
     """The public attributes of a class or an object, with the arguments of its methods."""
     kind = thing if inspect.isclass(thing) else type(thing)
     names = {*dir(thing), *getattr(kind, "__dataclass_fields__", ())}
+    names &= set(PUBLIC[name].split()) if name in PUBLIC else names
     builtin = {*dir(tuple), *dir(Exception)}
     return {
         name: arguments(member) if inspect.isfunction(member := getattr(kind, name, None)) else None
@@ -113,10 +116,13 @@ def members(thing):
     }
 
 
-def describe(thing):
+def describe(thing, name):
     if inspect.isclass(thing):
         is_error = issubclass(thing, Exception)
-        return {"arguments": None if is_error else arguments(thing), "members": members(thing)}
+        return {
+            "arguments": None if is_error else arguments(thing),
+            "members": members(thing, name),
+        }
     if callable(thing):
         return {"arguments": arguments(thing)}
     return {"members": dict.fromkeys(thing)} if isinstance(thing, dict | tuple) else {}
@@ -170,7 +176,6 @@ def surface():
         streamed = jaxds.fit_stream(Path(folder, "labels.csv"), Path(folder, "api"))
     returned = {
         "report": result.report,
-        "rule": result.rule,
         "scores": result.score(GOLD),
         "diagnosis": jaxds.diagnose(result.data),
         "streamed": streamed,
@@ -178,11 +183,11 @@ def surface():
     }
     return {
         "names": {
-            f"{module.__name__}.{name}": describe(getattr(module, name))
+            f"{module.__name__}.{name}": describe(getattr(module, name), name)
             for module in (jaxds, jaxds.compat, jaxds.datasets)
             for name in module.__all__
         },
-        "returned": {name: members(thing) for name, thing in returned.items()},
+        "returned": {name: members(thing, name) for name, thing in returned.items()},
         "flags": flags(),
         "files": written,
         "tables": {name: dict.fromkeys(result.to_polars(name).columns) for name in TABLES},

@@ -32,12 +32,15 @@ def accepts_every_call(old, new):
     def by_position(arguments):
         return [name for name, kind, _ in arguments if kind.startswith("POSITIONAL")]
 
+    def named(arguments):
+        return {kind if kind.startswith("VAR") else name for name, kind, _ in arguments}
+
     def required(arguments):
         return {name for name, kind, needed in arguments if needed and not kind.startswith("VAR")}
 
     return (
         by_position(new)[: len(by_position(old))] == by_position(old)
-        and {name for name, *_ in old} <= {name for name, *_ in new}
+        and named(old) <= named(new)
         and required(new) <= required(old)
     )
 
@@ -49,11 +52,34 @@ def test_the_comparison_sees_each_kind_of_break():
         assert list(broken({"f": [a, b]}, new)) == ["/f"]
 
 
-def test_every_released_name_argument_flag_and_column_is_still_there():
-    assert RELEASES
-    present = record.surface()
-    for release in RELEASES:
-        assert not list(broken(json.loads((release / "surface.json").read_text()), present))
+@pytest.fixture(scope="module")
+def present():
+    return record.surface()
+
+
+def promised(release):
+    """What a release offered, less the internal members of its classes."""
+    surface = json.loads((release / "surface.json").read_text())
+    surface["returned"] = {x: y for x, y in surface["returned"].items() if x in record.PUBLIC}
+    for name, public in record.PUBLIC.items():
+        of_class = surface["names"].get(f"jaxds.{name}", {})
+        members = surface["returned"].get(name, of_class.get("members", {}))
+        for internal in members.keys() - public.split():
+            del members[internal]
+        if name in ("Result", "Model"):  # only `fit`, `predict` and `load` make these
+            del of_class["arguments"]
+    return surface
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_every_released_name_argument_flag_and_column_is_still_there(release, present):
+    assert not list(broken(promised(release), present))
+
+
+def test_every_listed_name_exists(present):
+    for name, public in record.PUBLIC.items():
+        offered = present["returned"].get(name) or present["names"][f"jaxds.{name}"]["members"]
+        assert set(offered) == set(public.split()), name
 
 
 def assert_predicts_as_recorded(model, release, name):
