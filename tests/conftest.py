@@ -7,6 +7,8 @@ import jax
 import pytest
 from hypothesis import settings
 
+from jaxds._numerics.backend import on_numpy
+
 jax.config.update("jax_enable_x64", True)
 # On the tests' small data, optimising a program takes longer than running it.
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
@@ -67,3 +69,10 @@ def data_dir():
     if not os.environ.get("JAXDS_DATA"):
         pytest.skip("needs the real data sets: set JAXDS_DATA to their folder")
     return Path(os.environ["JAXDS_DATA"])
+
+
+@pytest.fixture
+def in_numpy():
+    """For a test of an internal function, which runs on the backend that its caller chose."""
+    with on_numpy():
+        yield

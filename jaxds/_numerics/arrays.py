@@ -11,6 +11,7 @@ from scipy import sparse
 from jaxds._numerics.backend import (
     Array,
     ArrayLike,
+    add_up,
     is_numpy,
     load_jax,
     on_accelerator,
@@ -19,7 +20,7 @@ from jaxds._numerics.backend import (
     tree_map,
     xp,
 )
-from jaxds._numerics.machine import add_up, map_in_threads
+from jaxds._numerics.machine import map_in_threads
 
 Carry = TypeVar("Carry")
 

@@ -8,12 +8,13 @@ Only this folder and `estimators/kernels` may ask which backend is running.
 
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from functools import cache, cached_property, partial, wraps
+from functools import cache, cached_property, partial, reduce, wraps
 from importlib import import_module
 from itertools import islice
+from operator import add
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
@@ -204,6 +205,11 @@ def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
         parts = map(partial(tree_map, function), tree, *others)
         return tree._make(parts) if hasattr(tree, "_make") else tuple(parts)
     return None if tree is None else function(tree, *others)
+
+
+def add_up(terms: Iterable[State]) -> State:
+    """The sum of arrays, or of tuples of them, in the order of the terms."""
+    return reduce(partial(tree_map, add), terms)
 
 
 def while_loop(

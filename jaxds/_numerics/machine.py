@@ -3,16 +3,13 @@
 import ctypes
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
-from functools import partial, reduce
-from operator import add, call
+from operator import call
 from pathlib import Path
 from typing import Any, TypeVar
-
-from jaxds._numerics.backend import tree_map
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
@@ -71,11 +68,6 @@ def map_in_threads(function: Callable[[Item], Outcome], items: Sequence[Item]) -
 def side_by_side(*jobs: Callable[[], Any]) -> list[Any]:
     """The results of jobs that do not depend on each other."""
     return list(map_in_threads(call, jobs))
-
-
-def add_up(terms: Iterable[Outcome]) -> Outcome:
-    """The sum of arrays, or of tuples of them, in an order that does not depend on the threads."""
-    return reduce(partial(tree_map, add), terms)
 
 
 def _cores() -> int:

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jaxds._numerics.machine import add_up, map_in_threads
+from jaxds._numerics.backend import add_up
+from jaxds._numerics.machine import map_in_threads
 from jaxds.analysis.intervals import Interval, spanning, wilson
 from jaxds.checks.overlap import worker_groups
 from jaxds.checks.sampling import merged_params, with_merged_classes

@@ -18,8 +18,7 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jaxds._numerics.backend import on_jax
-from jaxds._numerics.machine import add_up
+from jaxds._numerics.backend import add_up, on_jax
 from jaxds._numerics.trees import Flat, arrays, is_array, is_float, map_leaves
 from jaxds.analysis.figures import Figures
 from jaxds.analysis.influence import refit, refit_resampled, unreliable_derivative
@@ -79,7 +78,8 @@ def intervals(
         of: "truth" gives intervals for the true parameters. They span the result and a fit of the
             full likelihood, because the other methods keep a bias however much data there is.
             "fit" gives intervals around `result.params`, for what its own method tends to. A
-            method that has no derivative is then refitted on resampled tasks.
+            crowd or a function of your own always gets those. A method that has no derivative is
+            then refitted on resampled tasks.
         draws: The bootstrap's resamples, or the delta method's directions on a large job.
         seed: For those draws.
     """
@@ -94,6 +94,7 @@ def intervals(
     if of == "truth" and figures.gold is not None:
         confusion = figures.gold_confusion
         return Intervals(confusion, figures.accuracy, figures.shares, result.converged)
+    of = "fit" if result.estimator.is_custom or result.estimator.takes_crowd else of
     if of == "truth":
         estimates = estimates[0], figures.accuracy.estimate, figures.shares.estimate
         fitted = figures.likelihood_fit

@@ -38,7 +38,7 @@ def register(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     with working("comparing"):
-        from jaxds.cli.output import deliver_judges
+        from jaxds.cli.output import deliver_tables
         from jaxds.report.judges import TABLES, compare_judges
 
         inputs = [*args.files, *expand(args.people)]
@@ -48,4 +48,5 @@ def run(args: argparse.Namespace) -> None:
         judged = compare_judges(args.paths, people, args.margin, args.ordered, options)
     tell(judged.data.describe(), repr(judged), notes=judged.data.notes, warnings=judged.warnings)
     tables = {name: judged.to_polars(name) for name in TABLES}
-    deliver_judges(tables, judged.data.workers[: judged.size], out)
+    files = {f"{name}.csv": table.write_csv().encode() for name, table in tables.items()}
+    deliver_tables(files, tables, "judges.xlsx", [judged.data.workers[: judged.size]], out)

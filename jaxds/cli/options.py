@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from jaxds.cli.reading import split_names
+from jaxds.errors import split_names
 from jaxds.fitting.methods import BACKENDS, DECISIONS, GOLD_SAMPLES, METHODS
 from jaxds.io.files import OutputFolder
 from jaxds.solve import SOLVERS

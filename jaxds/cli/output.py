@@ -18,14 +18,14 @@ from jaxds.checks.scores import Scores, score
 from jaxds.cli.options import tell
 from jaxds.cli.process import working
 from jaxds.data import Annotations, Names
-from jaxds.errors import SHOWN_NAMES
+from jaxds.errors import listing
 from jaxds.fitting.workflow import fallen_warnings
 from jaxds.io.files import OutputFolder, Writer
 from jaxds.report import tables
 from jaxds.report.catalogue import further_tables
 from jaxds.report.files import FILES, PAGE, WORKBOOK, fit_files
 from jaxds.report.headlines import agreement_lines, gold_lines, group_lines
-from jaxds.report.spreadsheet import SHEETS, as_workbook, formulas_in_csv
+from jaxds.report.spreadsheet import SHEETS, as_workbook
 
 _CSV = "labels", "workers", "confusion"
 _FURTHER_FILES = "changes.csv", "differences.csv", "groups.csv", "outcomes.csv", "rules.csv"
@@ -88,7 +88,7 @@ def deliver_prediction(result: Result, truth: np.ndarray | None, out: OutputFold
     workbook, left_out = as_workbook(sheets)
     writers = _csv(sheets["predictions"]), workbook, _csv(sheets["workers"])
     write(out, dict(zip(PREDICTION_FILES, writers, strict=True)))
-    formulas = _formula_warnings(result.data, str(out.path / PREDICTION_FILES[1]))
+    formulas = formula_warnings(written_names(result.data), PREDICTION_FILES[1], out.path)
     tell(notes=left_out, warnings=formulas)
 
 
@@ -102,34 +102,32 @@ def deliver_queue(
     """Write the tables of `jaxds queue`, of which standard output takes one."""
     _announce(result, truth, result.method + ending(result.converged, result.steps))
     tell(notes=notes)
-    texts = {}
+    files, names = {}, []
     if "queue" in sheets:  # programs upload this table, so its names stay as they are
-        place = f"the {_QUEUE_WORKBOOK} of --out DIR" if out is None else out.path / _QUEUE_WORKBOOK
-        tell(warnings=_formula_warnings(result.data, str(place)))
-        texts["queue.csv"] = tables.csv_part(sheets["queue"], header=True)
+        files["queue.csv"], names = sheets["queue"].write_csv().encode(), written_names(result.data)
     if "to-check" in sheets:
-        texts["to-check.csv"] = tables.csv_to_fill_in(sheets["to-check"], result.data.tasks)
-    if out is None:
-        print_bytes(*texts.values())
-        return
-    workbook, left_out = as_workbook(sheets)
-    writers: dict[str, Writer] = {x: partial(Path.write_bytes, data=texts[x]) for x in texts}
-    write(out, writers | {_QUEUE_WORKBOOK: workbook})
-    tell(notes=left_out)
-    _tell_stale(out, {"queue.csv", "to-check.csv"} - writers.keys())
+        files["to-check.csv"] = tables.csv_to_fill_in(sheets["to-check"], result.data.tasks)
+    deliver_tables(files, sheets, _QUEUE_WORKBOOK, names, out)
+    if out is not None:
+        _tell_stale(out, {"queue.csv", "to-check.csv"} - files.keys())
 
 
-def deliver_judges(
-    sheets: dict[str, pl.DataFrame], judges: Names, out: OutputFolder | None
+def deliver_tables(
+    files: dict[str, bytes],
+    sheets: dict[str, pl.DataFrame],
+    workbook: str,
+    names: list[Names],
+    out: OutputFolder | None,
 ) -> None:
-    """Write the tables of `jaxds judges`, of which standard output takes the first."""
+    """Write the files and a workbook, or print the first file. `names` are those that they hold."""
+    tell(warnings=formula_warnings(names, workbook, out and out.path))
     if out is None:
-        tell(warnings=_formulas("the judges.xlsx of --out DIR", judges))
-        _print_table(sheets["judges"])
+        print_bytes(next(iter(files.values())))
         return
-    writers: dict[str, Writer] = {f"{name}.csv": _csv(table) for name, table in sheets.items()}
-    write(out, writers | {"judges.xlsx": as_workbook(sheets)[0]})
-    tell(warnings=_formulas(str(out.path / "judges.xlsx"), judges))
+    writers: dict[str, Writer] = {x: partial(Path.write_bytes, data=files[x]) for x in files}
+    writers[workbook], left_out = as_workbook(sheets)
+    write(out, writers)
+    tell(notes=left_out)
 
 
 def save(result: Result, scores: Scores | None, out: OutputFolder) -> None:
@@ -141,7 +139,7 @@ def save(result: Result, scores: Scores | None, out: OutputFolder) -> None:
 def fit_writers(result: Result, scores: Scores | None, folder: Path) -> dict[str, Writer]:
     """Prepare the files of a fit, and tell what they leave out."""
     report, further = result.report, further_tables(result)
-    formulas = _formula_warnings(result.data, str(folder / WORKBOOK))
+    formulas = formula_warnings(written_names(result.data), WORKBOOK, folder)
     with working("making the tables"):
         warnings = [*result.warnings, *formulas]
         model, _ = side_by_side(partial(Model.of, result), lambda: report.accuracy)
@@ -211,7 +209,7 @@ def _tell_stale(out: OutputFolder, names: Iterable[str]) -> None:
 def _print_labels(result: Result, workbook: str = WORKBOOK) -> None:
     table, formulas = side_by_side(
         lambda: tables.with_input_columns(tables.labels_table(result), result.data),
-        lambda: formula_warnings(result.data, f"the {workbook} of --out DIR"),
+        lambda: formula_warnings(label_names(result.data), workbook),
     )
     tell(warnings=formulas)
     _print_table(table)
@@ -229,16 +227,23 @@ def _csv(table: pl.DataFrame) -> Writer:
     return tables.as_written(table).write_csv if "task" in table.columns else table.write_csv
 
 
-def formula_warnings(data: Annotations, workbook: str, *more: Names) -> list[str]:
-    """A warning if a spreadsheet would run some text of a table of tasks, or of these names."""
+def label_names(data: Annotations) -> list[Names]:
+    """The text of the input that the table of labels repeats."""
     kept = [list(x) for name, cells in data.columns.items() for x in ([name], cells.values())]
-    return _formulas(workbook, data.classes, *more, data.tasks, *kept)
+    return [data.classes, data.tasks, *kept]
 
 
-def _formulas(workbook: str, *written: Names) -> list[str]:
-    names = list(dict.fromkeys(tables.formula_names(*written)))
-    return [formulas_in_csv(len(names), names[:SHOWN_NAMES], workbook)] if names else []
+def written_names(data: Annotations) -> list[Names]:
+    """That which any table repeats."""
+    return [data.workers, list(dict.fromkeys(data.groups.values())), *label_names(data)]
 
 
-def _formula_warnings(data: Annotations, workbook: str) -> list[str]:
-    return formula_warnings(data, workbook, data.workers, list(dict.fromkeys(data.groups.values())))
+def formula_warnings(written: list[Names], workbook: str, folder: Path | None = None) -> list[str]:
+    """A warning if a spreadsheet would run some of these names."""
+    if not (names := list(dict.fromkeys(tables.formula_names(*written or [()])))):
+        return []
+    place = folder / workbook if folder else f"the {workbook} of --out DIR"
+    return [
+        f"the CSV output is verbatim, and a spreadsheet would run {listing(names)} as a formula: "
+        f"in a spreadsheet, open {place} instead"
+    ]

@@ -114,8 +114,8 @@ def _summary(results: dict[str, Result]) -> pl.DataFrame:
 def _print_labels(results: dict[str, Result]) -> None:
     """One table for all. Each question has its own classes, so their probabilities are left out."""
     for index, (name, result) in enumerate(results.items()):
-        source, workbook = f"question {show(name)}", "the results.xlsx of --out DIR"
-        warnings = [*result.warnings, *output.formula_warnings(result.data, workbook, [name])]
+        source, written = f"question {show(name)}", [[name], *output.label_names(result.data)]
+        warnings = [*result.warnings, *output.formula_warnings(written, "results.xlsx")]
         tell(
             *(f"{source}: {x}" for x in output.figure_lines(result)),
             notes=[f"{source}: {x}" for x in result.notes],

@@ -1,10 +1,9 @@
 """`jaxds rank`."""
 
 import argparse
-from functools import partial
 from typing import Any
 
-from jaxds.cli.options import add_command, add_output_arguments, output_folder, tell
+from jaxds.cli.options import add_command, add_lists, add_output_arguments, output_folder, tell
 from jaxds.cli.process import working
 from jaxds.cli.reading import add_file_arguments, add_files, reading_options, split_names
 
@@ -37,6 +36,10 @@ _COLUMNS = {
     "worker": "who compared",
     "frequency": "how often each row occurred",
 }
+_CLUSTER = {
+    "--cluster A,B": "columns whose rows the intervals should not take as independent (default: "
+    "the prompt, or else the worker; '' is none)"
+}
 _TABLES = "ranking.csv", "ranking-workers.csv", "ranking-covariates.csv"
 _PICTURE, _WORKBOOK = "ranking.svg", "ranking.xlsx"
 
@@ -45,14 +48,7 @@ def register(commands: Any) -> None:
     parser = add_command(commands, "rank", "rank items from side-by-side comparisons", _EXAMPLES)
     add_files(parser, "the comparisons")
     add_output_arguments(parser, "write all results into a folder")
-    parser.add_argument(
-        "--cluster",
-        type=split_names,
-        action="extend",
-        metavar="A,B",
-        help="columns whose rows the intervals should not take as independent (default: the "
-        "prompt, or else the worker; '' is none)",
-    )
+    add_lists(parser, _CLUSTER)
     parser.add_argument(
         "--covariate",
         dest="covariates",
@@ -77,13 +73,9 @@ def register(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     with working("ranking"):
-        from jaxds.cli.output import print_bytes, write
-        from jaxds.errors import SHOWN_NAMES
-        from jaxds.io.files import Writer
+        from jaxds.cli.output import deliver_tables
         from jaxds.report.ranking import rank_quietly
         from jaxds.report.ranking_picture import draw_ranking
-        from jaxds.report.spreadsheet import as_workbook, formulas_in_csv
-        from jaxds.report.tables import formula_names
 
         out = output_folder(args, (*_TABLES, _PICTURE, _WORKBOOK))
         ranking = rank_quietly(args.paths, **reading_options(args))
@@ -93,18 +85,9 @@ def run(args: argparse.Namespace) -> None:
         for name, effect, low, high in ranking.covariates.rows()
     )
     tell(ranking.describe(), *effects, notes=ranking.notes, warnings=ranking.warnings)
-    if names := formula_names(*(x[:, 0].to_list() for x in tables[: 3 if args.out else 1])):
-        workbook = f"the {_WORKBOOK} of --out DIR"
-        tell(warnings=[formulas_in_csv(len(names), names[:SHOWN_NAMES], workbook)])
-    if out is None:
-        print_bytes(ranking.items.write_csv(float_precision=4).encode())
-        return
-    writers: dict[str, Writer] = {
-        name: x.write_csv for name, x in zip(_TABLES, tables, strict=True)
-    }
-    writers[_TABLES[0]] = partial(ranking.items.write_csv, float_precision=4)
+    files = {name: x.write_csv().encode() for name, x in zip(_TABLES, tables, strict=True)}
+    files[_TABLES[0]] = ranking.items.write_csv(float_precision=4).encode()
+    files[_PICTURE] = draw_ranking(ranking.items).encode()
     sheets = {name.removesuffix(".csv"): x for name, x in zip(_TABLES, tables, strict=True)}
-    writers[_WORKBOOK], left_out = as_workbook(sheets)
-    writers[_PICTURE] = lambda path: path.write_text(draw_ranking(ranking.items), encoding="utf-8")
-    write(out, writers)
-    tell(notes=left_out)
+    names = [x[:, 0].to_list() for x in tables[: 3 if args.out else 1]]
+    deliver_tables(files, sheets, _WORKBOOK, names, out)

@@ -5,11 +5,49 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING, Any
 
+from jaxds.cli.options import add_flags, add_lists
 from jaxds.errors import split_names
 from jaxds.io.paths import expand
 
 if TYPE_CHECKING:
     from jaxds.data import Annotations
+
+_COLUMNS = {
+    "--task COLUMN": "the column that says what was labelled; write A,B where it takes two "
+    "columns, or '#' to match the rows of several files by position",
+    "--task-pattern REGEX": "name each task by the part of its name that this expression's group "
+    "matches",
+    "--worker COLUMN": "the column that says who answered; with --layout wide, the workers' "
+    "columns A,B,C",
+    "--label COLUMN": "the column of answers, or one of several questions",
+}
+_CLASSES = {
+    "--classes A,B,C": "the real classes, in order; any other answer is skipped and counted (write "
+    "--classes=-1,0,1 if the first starts with a minus)"
+}
+_LAYOUT = {
+    "--frequency COLUMN": "the column that says how often each row occurred",
+    "--explode PATH": "make a row of each element of a list, a text such as 0,1,1 or an object; "
+    "the column PATH.key holds its position or key; write A,B to pair two",
+    "--by COLUMN": "the column that gives each task a group, such as the system under evaluation; "
+    "the classes' shares, or with --ordered the mean grades, are then compared between the groups; "
+    "write A,B for a group for each combination",
+    "--cluster COLUMN": "the column that says which tasks share a prompt or a document; the "
+    "intervals then allow for it, and pair the groups of --by",
+    "--keep-columns": "write the input's other columns beside the labels, if they have one value "
+    "for each task",
+    "--one-label LABEL": "where an answer lists several labels, aggregate this one as yes or no",
+}
+_MISSING = {
+    "--missing A,B": "answers that mean 'no answer', such as NA,skip (default: none in a long "
+    "table, NA and the like in a wide one, also -1 in a matrix; --missing '' leaves only blanks)"
+}
+_FILE = {
+    "--records PATH": "in JSON, the keys that lead to the records, as a.b",
+    "--separator CHARACTER": "what stands between cells, such as ';' or tab (default: recognised)",
+    "--encoding NAME": "such as cp1251 or shift_jis (default: Unicode, or else Windows-1252)",
+    "--sheet NAME": "the sheet of a workbook, by name or number (default: those that hold labels)",
+}
 
 
 class _Files(argparse.Action):
@@ -43,32 +81,8 @@ def add_reading_arguments(parser: argparse.ArgumentParser, needs_files: bool = T
         "SageMaker, Zooniverse, Qualtrics and Google Forms. A COLUMN is a name, or a position from "
         "0 such as '#3'.",
     )
-    group.add_argument(
-        "--task",
-        metavar="COLUMN",
-        help="the column that says what was labelled; write A,B where it takes two columns, or "
-        "'#' to match the rows of several files by position",
-    )
-    group.add_argument(
-        "--task-pattern",
-        metavar="REGEX",
-        help="name each task by the part of its name that this expression's group matches",
-    )
-    group.add_argument(
-        "--worker",
-        metavar="COLUMN",
-        help="the column that says who answered; with --layout wide, the workers' columns A,B,C",
-    )
-    group.add_argument(
-        "--label", metavar="COLUMN", help="the column of answers, or one of several questions"
-    )
-    group.add_argument(
-        "--classes",
-        type=split_names,
-        metavar="A,B,C",
-        help="the real classes, in order; any other answer is skipped and counted (write "
-        "--classes=-1,0,1 if the first starts with a minus)",
-    )
+    add_flags(group, _COLUMNS)
+    add_flags(group, _CLASSES, type=split_names)
     group.add_argument(
         "--repeats",
         choices=("share", "all", "first", "last"),
@@ -82,75 +96,16 @@ def add_reading_arguments(parser: argparse.ArgumentParser, needs_files: bool = T
         "workers; matrix is wide without a header or task names; transposed has a row for each "
         "worker; counts has the number of votes for each class (default: recognised)",
     )
-    group.add_argument(
-        "--frequency", metavar="COLUMN", help="the column that says how often each row occurred"
-    )
-    group.add_argument(
-        "--explode",
-        metavar="PATH",
-        help="make a row of each element of a list, a text such as 0,1,1 or an object; the column "
-        "PATH.key holds its position or key; write A,B to pair two",
-    )
-    group.add_argument(
-        "--by",
-        metavar="COLUMN",
-        help="the column that gives each task a group, such as the system under evaluation; the "
-        "classes' shares, or with --ordered the mean grades, are then compared between the groups; "
-        "write A,B for a group for each combination",
-    )
-    group.add_argument(
-        "--cluster",
-        metavar="COLUMN",
-        help="the column that says which tasks share a prompt or a document; the intervals then "
-        "allow for it, and pair the groups of --by",
-    )
-    group.add_argument(
-        "--keep-columns",
-        action="store_true",
-        help="write the input's other columns beside the labels, if they have one value a task",
-    )
-    group.add_argument(
-        "--missing",
-        type=split_names,
-        action="extend",
-        metavar="A,B",
-        help="answers that mean 'no answer', such as NA,skip (default: none in a long table, NA "
-        "and the like in a wide one, also -1 in a matrix; --missing '' leaves only empty cells)",
-    )
-    group.add_argument(
-        "--one-label",
-        metavar="LABEL",
-        help="where an answer lists several labels, aggregate this one as yes or no",
-    )
+    add_flags(group, _LAYOUT)
+    add_lists(group, _MISSING)
     add_file_arguments(group)
 
 
 def add_file_arguments(group: Any) -> None:
     """Add the flags that say how a file is opened, and its names are read."""
-    group.add_argument(
-        "--records", metavar="PATH", help="in JSON, the keys that lead to the records, as a.b"
-    )
-    group.add_argument(
-        "--no-merge",
-        dest="merge",
-        action="store_false",
-        help="keep names as typed: Cat is not cat, 1.0 is not 1, and spaces count",
-    )
-    group.add_argument(
-        "--separator",
-        metavar="CHARACTER",
-        help="what stands between cells, such as ';', tab or space (default: recognised)",
-    )
-    group.add_argument(
-        "--encoding",
-        metavar="NAME",
-        help="such as cp1251 or shift_jis (default: Unicode, or else Windows-1252)",
-    )
-    group.add_argument(
-        "--sheet",
-        metavar="NAME",
-        help="the sheet of a workbook, by name or number (default: those that hold labels)",
-    )
+    add_flags(group, _FILE)
+    as_typed = "keep names as typed: Cat is not cat, 1.0 is not 1, and spaces count"
+    group.add_argument("--no-merge", dest="merge", action="store_false", help=as_typed)
 
 
 def read_from_arguments(args: argparse.Namespace) -> Annotations:

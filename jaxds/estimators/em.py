@@ -1,5 +1,8 @@
 """Expectation-maximisation on the full likelihood (Dawid and Skene, 1979).
 
+Here `xp` is `jax.numpy` and `jit` is `jax.jit`. Only `jaxds.fit` and the command line run the same
+code with `xp` as NumPy, which spares a small fit its compilation: see `_numerics/backend.py`.
+
 With X[n, m, j] = 1 where worker m gave task n the answer j, it maximises
 
     Σ_n log Σ_k d[k] ∏_{m,j} A_m[j, k] ^ X[n, m, j]

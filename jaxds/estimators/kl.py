@@ -1,5 +1,8 @@
 """MultiSPA-KL: fit the pairwise model of Eq. (3) to the tables of all pairs of workers.
 
+Here `xp` is `jax.numpy` and `jit` is `jax.jit`. Only `jaxds.fit` and the command line run the same
+code with `xp` as NumPy, which spares a small fit its compilation: see `_numerics/backend.py`.
+
 Eq. (13) asks for confusion matrices A_m and a prior d that give every observed table R̂_ml exactly.
 Sampled tables allow no exact solution, so the fit is
 

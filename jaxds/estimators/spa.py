@@ -1,5 +1,8 @@
 """MultiSPA, Algorithm 1 of the paper: each worker's confusion matrix from its pairwise tables.
 
+Here `xp` is `jax.numpy` and `jit` is `jax.jit`. Only `jaxds.fit` and the command line run the same
+code with `xp` as NumPy, which spares a small fit its compilation: see `_numerics/backend.py`.
+
 Put worker m's tables R_ml = A_m diag(d) A_lᵀ (Eq. 3) side by side, and scale each column to sum to
 1. The result is Z̄_m = A_m H̄_mᵀ, in which every column is a convex mixture of the columns of A_m.
 

@@ -31,6 +31,11 @@ class Method(NamedTuple):
     crowd: Any = None  # the one that a user gave
     name: str = ""
 
+    @property
+    def is_custom(self) -> bool:
+        """Whether it is a user's function or crowd."""
+        return callable(self.location) or self.crowd is not None
+
 
 def _declare(place: str, summary: str, options: str, **abilities: Any) -> Method:
     return Method(place, summary, options=frozenset(options.split()), **abilities)

@@ -53,7 +53,7 @@ def as_method(method: Any, keywords: Any = ()) -> Method:
         )
     elif not isinstance(method, Method):
         method = find_method(method)
-    if unknown := set(keywords) - method.options:
+    if unknown := set(keywords) - (method.options - {"gold_weights"}):
         raise TypeError(f"fit() got an unexpected keyword argument {min(unknown)!r}")
     return method
 

@@ -85,8 +85,7 @@ def run_once(
             "them, such as auto. A few hundred are a good start"
         )
     # A user's own method may rely on the order of the rows.
-    is_own = callable(method.location) or method.crowd is not None
-    labels = data.in_numpy() if is_own else in_fast_order(data)
+    labels = data.in_numpy() if method.is_custom else in_fast_order(data)
     result = checked_fit(method, data, given, labels, numbers)
     tested, repeated, tied, _ = side_by_side(
         partial(flag_workers, labels, result.params, result.probabilities),

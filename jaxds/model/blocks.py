@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxds._numerics.arrays import block_floats
-from jaxds._numerics.backend import tree_map
-from jaxds._numerics.machine import add_up, map_in_threads
+from jaxds._numerics.backend import add_up, tree_map
+from jaxds._numerics.machine import map_in_threads
 from jaxds.data import Annotations, take_run
 
 # A function of a block's labels, of their weights, and of the block's rows of arrays by task.

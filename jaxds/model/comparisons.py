@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from jaxds._numerics.machine import add_up, map_in_threads
+from jaxds._numerics.backend import add_up
+from jaxds._numerics.machine import map_in_threads
 
 _FLOOR = 1e-12  # no outcome is less probable
 _BLOCK = 2**15  # rows whose intermediates stay in the cache

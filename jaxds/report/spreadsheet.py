@@ -1,14 +1,13 @@
 """Tables as a workbook in which every name is a text cell, so that none runs as a formula."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from jaxds.errors import join, show
 from jaxds.io.files import Writer
 
 SHEETS = (
@@ -100,14 +99,6 @@ def _letters(column: int) -> str:
 def _longest(column: pl.Series) -> int:
     longest: Any = column.alias("").str.len_chars().max() if column.dtype == pl.String else 0
     return longest or 0
-
-
-def formulas_in_csv(names: int, first: Sequence[str], workbook: str) -> str:
-    shown = join([show(name) for name in first], names)
-    return (
-        f"the CSV output is verbatim, and a spreadsheet would run {shown} as a formula: "
-        f"in a spreadsheet, open {workbook} instead"
-    )
 
 
 def sheet_left_out(table: str, file: str) -> str:

@@ -14,8 +14,8 @@ import polars as pl
 from scipy import sparse
 
 from jaxds._numerics.arrays import safe_log, sort_in_place
-from jaxds._numerics.backend import ArrayLike, Shell, tree_map
-from jaxds._numerics.machine import add_up, release_memory
+from jaxds._numerics.backend import ArrayLike, Shell, add_up, tree_map
+from jaxds._numerics.machine import release_memory
 from jaxds.data import Annotations, unnamed
 from jaxds.errors import SHOWN_NAMES, describe_sizes
 from jaxds.estimators.calibration import Calibration, probabilities

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxds._numerics.arrays import even_draws
-from jaxds._numerics.machine import add_up
+from jaxds._numerics.backend import add_up
 from jaxds.analysis.information import SMOOTHING, count_trials
 from jaxds.analysis.intervals import Interval, spanning
 from jaxds.checks.flags import Flags, Record, against_others, count_answers, judge_workers

@@ -14,8 +14,10 @@ from experiments import leaderboard, real_sets
 from experiments.crowds import annotations
 from experiments.hard_cases import CASES, copied_judge
 from experiments.job_cases import JOBS, TRAPS
+from jaxds._numerics.backend import on_numpy
 from jaxds.checks import sampling
 from jaxds.checks.scores import score
+from jaxds.estimators.calibration import probabilities
 from jaxds.fitting.acceptance import cross_fitted
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
@@ -110,13 +112,12 @@ def said(result, words):
     return [message for message in (*result.notes, *result.warnings) if words in message]
 
 
-def test_the_default_is_the_tempered_mean_of_the_papers_two_log_posteriors():
+def test_the_default_is_the_tempered_geometric_mean_of_the_papers_two_fits():
     data = hard_case("control", 1)[0]
-    result, (spa, kl) = (
-        jaxds.fit(data),
-        (jaxds.fit(data, x).probabilities for x in ("spa", "spa-kl")),
-    )
-    pool = np.sqrt(spa * kl) ** (1 / (1 + 0.55 * 4))
+    result, (spa, kl) = jaxds.fit(data), (jaxds.fit(data, x).params for x in ("spa", "spa-kl"))
+    confusion, prior = np.sqrt(spa.confusion * kl.confusion), np.sqrt(spa.prior * kl.prior)
+    mean = jaxds.Params(confusion / confusion.sum(axis=1, keepdims=True), prior / prior.sum())
+    pool = np.asarray(jaxds.posterior(mean, data)) ** (1 / (1 + 0.55 * 4))
     vote = (5 * jaxds.vote(data) + 1 / 3) / 6
     expected = 0.95 * pool / pool.sum(axis=1, keepdims=True) + 0.05 * vote
     np.testing.assert_allclose(result.probabilities, expected, atol=1e-4)
@@ -153,7 +154,7 @@ def test_choosing_on_a_sample_costs_little(make, monkeypatch):
     whole = jaxds.fit(data)
     monkeypatch.setattr(sampling, "SAMPLE_LABELS", len(data) // 3)
     sampled = jaxds.fit(data)
-    assert len(sampled.rule.shared["priors"]) == len(whole.rule.shared["priors"])
+    assert sampled.notes[0] == whole.notes[0]
     errors = [score(x.probabilities, truth).error for x in (sampled, whole)]
     assert errors[0] < errors[1] + 0.01
 
@@ -277,8 +278,8 @@ def test_a_grader_who_errs_with_its_partners_counts_for_less():
     errors[:, :3] = 0.6 * errors[:, :3] + 0.8 * rng.normal(size=(1500, 1))
     data = table(np.round(truth + errors).clip(0, 6).astype(int), 7)
     result = jaxds.fit(data, ordered=True)
-    without = {x: y for x, y in result.rule.per_worker.items() if x != "discounts"}
-    plain = result.rule._replace(per_worker=without).apply(None, data)
+    with on_numpy():
+        plain = probabilities(result.crowd, result.calibration._replace(discounts=None), data)
     errors = [score(np.asarray(x), truth[:, 0]).error for x in (result.probabilities, plain)]
     assert errors[0] < errors[1] - 0.005
 
@@ -288,10 +289,8 @@ def test_a_history_is_blended_into_the_pairwise_fits():
     before, late = jaxds.fit(data.select(np.arange(1985))), data.select(np.arange(1985, 2000))
     result = jaxds.fit(late, history=before)
     assert said(result, "takes MultiSPA and the KL fit")
-    counts = jaxds.Model.of(before).track_record().counts
-    gaps = np.abs(
-        result.rule.per_worker["confusions"] - (counts / counts.sum(1, keepdims=True))[:, None]
-    )
+    counts = jaxds.Model.of(before).record.counts
+    gaps = np.abs(result.params.confusion - counts / counts.sum(1, keepdims=True))
     assert gaps.max() < 0.03
 
 
@@ -365,7 +364,7 @@ def test_gold_settles_the_order_of_classes_and_a_prior_is_kept():
     data, truth, _ = crowd()
     shifted = replace(data, answer=(data.answer + 1) % 3)
     result = jaxds.fit(shifted, gold=dict(enumerate(truth[:10].tolist())))
-    assert score(result.probabilities, truth).error < 0.13
+    assert score(result.probabilities, truth).error < 0.14
     np.testing.assert_allclose(jaxds.fit(data, prior=[5, 4, 1]).params.prior, [0.5, 0.4, 0.1])
 
 

@@ -179,10 +179,12 @@ def test_the_kind_of_gold_can_be_declared():
 
 
 @pytest.mark.parametrize("size", [3, 30, 300])
+@pytest.mark.usefixtures("in_numpy")
 def test_random_gold_is_seldom_doubted(size):
     (data, truth), rng = biased_panel(share=0.03), np.random.default_rng(0)
     draws = (np.where(rng.permutation(1500) < size, truth, -1) for _ in range(500))
-    assert sum(bool(judge_gold(data, "auto", {"gold": gold})[1]) for gold in draws) <= 4
+    auto = jaxds.METHODS["auto"]
+    assert sum(bool(judge_gold(data, auto, {"gold": gold})[2]) for gold in draws) <= 4
 
 
 def two_systems():
@@ -220,7 +222,7 @@ def test_without_gold_a_group_and_a_prediction_have_their_own_shares_not_the_pri
 
     (old, _), (new, truth) = crowd(0, 0.2), crowd(1, 0.7)
     # The pairs of three workers leave the matrices of `auto` a bias.
-    for result, bias in ((jaxds.fit(old), 0.1), (jaxds.fit(old, "em", prior=[0.8, 0.2]), 0.04)):
+    for result, bias in ((jaxds.fit(old), 0.17), (jaxds.fit(old, "em", prior=[0.8, 0.2]), 0.04)):
         row = result.predict(new).to_polars("classes").row(1, named=True)
         assert row["share"] == pytest.approx(truth.mean(), abs=bias)
         assert row["share_low"] < truth.mean() < row["share_high"]

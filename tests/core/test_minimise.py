@@ -141,9 +141,9 @@ def test_an_em_step_matches_numpy():
     assert gap(found, em_step(start, data, *weights)) < 1e-9
 
 
-def test_a_history_passes_through_jit_and_leaves_four_values_to_unpack():
+def test_a_history_passes_through_jit():
     found = jax.jit(lambda start: jaxds.fit_kl(MOMENTS, start, max_steps=300, history=True))(CROWD)
-    params, converged, steps, residual = found
+    params, converged, steps, residual, _ = found
     objective, residuals = map(np.asarray, found._replace(converged=False).history)
     assert converged
     assert objective.shape == (300,)
@@ -151,7 +151,7 @@ def test_a_history_passes_through_jit_and_leaves_four_values_to_unpack():
     criterion = jax.jit(lambda params: jaxds.kl_criterion(MOMENTS)(params))
     np.testing.assert_allclose(objective[[0, -1]], [criterion(CROWD), criterion(params)])
     assert residuals[steps - 2] > 1e-12 >= residuals[steps - 1] == residuals[-1] == residual
-    assert jaxds.Solution(*found).history is None
+    assert jaxds.fit_kl(MOMENTS, CROWD).history is None
     with pytest.raises(jaxds.InputError, match="max_steps cannot be traced"):
         jax.jit(lambda limit: jaxds.fit_kl(MOMENTS, CROWD, max_steps=limit, history=True))(5)
 

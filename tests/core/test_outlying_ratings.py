@@ -28,13 +28,15 @@ def expected(result):
 @pytest.mark.parametrize("decimals", [0, 1, 4])
 @pytest.mark.parametrize("typos", [[750], [25], [-99, 75, 7500, 7500]])
 def test_mistyped_ratings_are_named_and_change_no_other_task(decimals, typos):
-    clean = jaxds.fit(table(values := ratings(decimals)), ordered=True)
+    rows = table(values := ratings(decimals))
+    clean = jaxds.fit(
+        rows.filter((pl.col("worker") > 0) | (pl.col("task") >= len(typos))), ordered=True
+    )
     values[: len(typos), 0] = typos
     result = jaxds.fit(table(values), ordered=True)
     assert any(f"such as {typos[0]} from worker 0 for task 0" in x for x in result.warnings)
     assert result.data.classes == clean.data.classes
-    np.testing.assert_allclose(expected(result)[4:], expected(clean)[4:], atol=0.1)
-    np.testing.assert_allclose(expected(result)[:4], expected(clean)[:4], atol=1)
+    np.testing.assert_allclose(expected(result), expected(clean), atol=1e-3)
 
 
 def test_streams_and_predictions_skip_them_too(tmp_path):

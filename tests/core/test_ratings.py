@@ -35,7 +35,7 @@ def test_raters_own_bias_and_noise_are_found_and_beat_the_mean():
     assert len(result.data.classes) <= 26
     ours, mean = squared_errors(result, table, truth)
     assert ours < 0.65 * mean
-    found, workers = result.rule.per_worker, list(result.data.workers)
+    found, workers = result.crowd.answers._asdict(), list(result.data.workers)
     assert np.corrcoef(found["bias"], bias[workers])[0, 1] > 0.97
     assert np.corrcoef(found["noise"] ** 0.5, noise[workers])[0, 1] > 0.9
     # These raters do not err together, which the spread allows for with a factor of 1 + 4 × 0.55.
@@ -66,7 +66,7 @@ def test_a_scale_is_written_scored_saved_and_used_on_new_ratings(tmp_path, capsy
 def test_grades_get_their_expected_rating():
     table = rated(200)[0].with_columns((pl.col("label") / 20).round().clip(1, 5).cast(int))
     result = jaxds.fit(table, ordered=True)
-    assert result.rule.name == "pooled"
+    assert isinstance(result.crowd.answers, jaxds.parts.Grades)
     np.testing.assert_allclose(
         result.to_polars()["expected_rating"], result.probabilities @ range(1, 6)
     )
@@ -114,7 +114,7 @@ def test_a_rater_who_uses_half_of_the_scale_gets_half_the_slope():
     rng, slopes = np.random.default_rng(0), np.array([0.5, 1.0, 1.0, 1.0, 1.5])
     answers = 50 + rng.normal(0, 10, (600, 1)) * slopes + rng.normal(0, 3, (600, 5))
     rows = [(n, m, answers[n, m]) for n, m in np.ndindex(answers.shape)]
-    found = jaxds.fit(rows, ordered=True).rule.per_worker["slope"]
+    found = jaxds.fit(rows, ordered=True).crowd.answers.slope
     np.testing.assert_allclose(found, slopes, atol=0.06)
 
 

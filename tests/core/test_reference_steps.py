@@ -7,7 +7,7 @@ from oracle import crowd, dense, gap, ragged
 
 import jaxds
 from jaxds._numerics import arrays
-from jaxds._numerics.backend import jit, on_jax, on_numpy_alone
+from jaxds._numerics.backend import jit, on_jax, on_numpy_alone, xp
 from jaxds.estimators import bwa, ebcc, em, kl
 from jaxds.estimators.kernels.expectation import tile
 from jaxds.estimators.kernels.projection import find_corners
@@ -37,7 +37,7 @@ def one_hot(data):
 def test_em(data, backend):
     with backend():
         found = jaxds.fit_em(data, START, smoothing=2.0, target=START, unroll=1).params
-        general = expected_counts(data, None, None, np.log(START.confusion), START.prior)[1]
+        general = expected_counts(data, None, None, xp.log(START.confusion), START.prior)[1]
     pseudo = jax.tree.map(lambda x: 2 * x, START)
     assert gap(found, em.dense_em_step(START, one_hot(data), pseudo)) < 1e-10
     assert gap(general, em.e_step(START, one_hot(data))) < 1e-10

@@ -83,7 +83,8 @@ def test_refusals(rows, tmp_path):
     counts.save(path)
     with pytest.raises(jaxds.InputError, match="not a jaxds model"):
         jaxds.load(path)
-    header, arrays = archive.read_archive(path, archive.COUNTS)
+    with archive.opened(path, archive.COUNTS, "count") as content:
+        header, arrays = content
     for name, change in ("second", 1000), ("counts", -1e9), ("first", 23):
         archive.write_archive(path, header, {**arrays, name: arrays[name] + change}, archive.COUNTS)
         with pytest.raises(jaxds.InputError, match="damaged"):

@@ -97,7 +97,7 @@ def test_totals_flags_and_intervals_are_those_of_all_labels(both):
     assert found["confusion"] == expected["confusion"]
     assert found["workers"]["same_as_label"] == expected["workers"]["same_as_label"]
     assert found["totals"]["islands"] <= expected["totals"]["islands"]
-    records = [jaxds.load(folder).track_record() for folder in folders]
+    records = [jaxds.load(folder).record for folder in folders]
     np.testing.assert_array_equal(records[0].flags, records[1].flags)
 
 

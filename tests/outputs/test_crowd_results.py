@@ -141,13 +141,14 @@ def test_a_saved_crowd_predicts_for_any_order_and_new_workers_and_tasks(name, tm
     assert others.explain("more1").height == 5
 
 
-def test_without_its_class_a_saved_crowd_falls_back_on_its_matrices_and_says_so(tmp_path):
+def test_without_its_class_a_saved_crowd_refuses_to_label(tmp_path):
     result = fitted("drift")
     result.save(tmp_path / "model")
     as_frame(result.data, "{}", "{}").write_csv(tmp_path / "new.csv")
     command = [sys.executable, "-m", "jaxds", "predict", tmp_path / "model", tmp_path / "new.csv"]
-    told = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert "the class models.Drift is not defined here" in told
+    refused = subprocess.run(command, capture_output=True, text=True)
+    assert (refused.returncode, refused.stdout) == (2, "")
+    assert "the class models.Drift is not defined here" in refused.stderr
 
     class Moved(NamedTuple):
         skill: object
@@ -318,3 +319,23 @@ def test_a_streamed_fit_with_a_gradient_that_is_not_a_number_has_not_converged(t
     streamed = jaxds.fit_stream(path, tmp_path / "out", Crowd(Broken(*start.answers)))
     assert not streamed.model.converged
     assert any("converged" in x for x in streamed.warnings)
+
+
+@pytest.mark.parametrize("is_text", [False, True])
+def test_a_covariate_that_changes_between_text_and_numbers_is_refused(is_text):
+    def labels(as_text):
+        data = case("regression")[0]
+        size = (data.task_covariates["size"] > 0)[data.task].astype(int)
+        columns = {"task": data.task, "worker": data.worker, "label": data.answer}
+        table = pl.DataFrame(
+            columns | {"size": np.array(["small", "large"])[size] if as_text else size}
+        )
+        return jaxds.read(table, task_covariates="size")
+
+    data = labels(is_text)
+    result = jaxds.fit(data, Crowd(jaxds.parts.MACE.of(data), jaxds.parts.Regression.of(data)))
+    np.testing.assert_allclose(result.predict(data).probabilities, result.probabilities)
+    with pytest.raises(
+        jaxds.InputError, match=r"fitted with (text|numbers) in the covariate 'size'"
+    ):
+        result.predict(labels(not is_text))

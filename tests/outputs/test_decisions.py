@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -60,10 +59,9 @@ def test_a_worker_known_to_be_good_outweighs_two_poor_ones(saved, method, tasks)
     assert 0.85 < ace["accuracy_low"] < ace["accuracy"]
 
 
-def test_history_settles_two_workers_and_comes_from_a_model_without_a_record(saved):
+def test_history_settles_two_workers(saved):
     rows, by_ace = outvoted(8)
-    older = replace(jaxds.load(saved), record=None)
-    result = jaxds.fit([row for row in rows if row[1] != "poor2"], history=older)
+    result = jaxds.fit([row for row in rows if row[1] != "poor2"], history=saved)
     assert (list(result.labels), result.warnings) == (by_ace, ())
 
 

@@ -7,6 +7,7 @@ import pytest
 from fits import quiet_fit
 
 import jaxds
+from jaxds._numerics.backend import on_numpy
 from jaxds.analysis.explanation import KNOWN, REMAINDER, TASK_PRIOR, explain
 
 TWO_CLASSES = "eigen-ratio", "ghosh-svd"
@@ -26,6 +27,7 @@ def panel(classes, tasks=120):
     return jaxds.read([(n, min(m, 7), int(answers[n, m])) for n, m in asked]), truth
 
 
+@on_numpy()
 def check_adds_up(result):
     """Rebuild every task's probabilities from the terms alone. Returns the explanation."""
     tasks, classes = np.arange(len(result.data.tasks)), len(result.data.classes)
@@ -57,7 +59,7 @@ def check_adds_up(result):
 def test_every_method_adds_up(method):
     result = quiet_fit(panel(2 if method in TWO_CLASSES else 3)[0], method, max_steps=30)
     why = check_adds_up(result)
-    if result.follows_rule and method not in ("bwa", "ebcc"):  # these two do not add answers
+    if result.exact and method not in ("bwa", "ebcc"):  # these two do not add answers
         assert not why.terms[REMAINDER].any()
 
 
@@ -67,10 +69,10 @@ def test_each_step_of_auto_has_its_term_and_none_remains(ordered):
     careless = rng.random((400, 8)) < np.where(rng.random((400, 1)) < 0.3, 0.9, 0.15)
     answers = np.where(careless, rng.integers(3, size=careless.shape), truth[:, None])
     data = jaxds.read(answers, layout="matrix")
-    gold = np.where(np.arange(len(truth)) < 40, truth, -1)
+    gold = dict(enumerate(truth[:40].tolist()))
     why = check_adds_up(quiet_fit(data, "auto", gold=gold, gold_sample="random", ordered=ordered))
     assert [name for name, x in why.terms.items() if not x.any()] == [TASK_PRIOR, REMAINDER]
-    assert (np.isinf(why.terms[KNOWN]) == (gold >= 0)).all()
+    assert (np.isinf(why.terms[KNOWN]) == (np.arange(400) < 40)).all()
 
 
 @pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
@@ -81,7 +83,7 @@ def test_a_tasks_own_prior_has_its_term():
     assert not why.terms[REMAINDER].any()
 
 
-def test_what_no_rule_knows_of_goes_to_the_remainder():
+def test_what_the_model_does_not_explain_goes_to_the_remainder():
     result = quiet_fit(panel(2)[0], "auto")
     shifted = result.probabilities * [1, np.e]
     result = replace(result, probabilities=shifted / shifted.sum(axis=1, keepdims=True))

@@ -173,6 +173,7 @@ def test_what_cannot_be_compared_is_told():
             jaxds.judges(judges, others, **options)
 
 
+@pytest.mark.usefixtures("in_numpy")
 def test_kappa_and_raw_agreement_are_those_of_worked_examples():
     """Two textbook examples: ten subjects with fourteen raters, and two readers of proposals."""
     counts = [[0, 0, 0, 0, 14], [0, 2, 6, 4, 2], [0, 0, 3, 5, 6], [0, 3, 9, 2, 0], [2, 2, 8, 1, 1]]
@@ -209,6 +210,7 @@ def test_fleiss_kappa_gives_every_task_the_same_weight(how, tmp_path):
 
 
 @pytest.mark.parametrize(("ordered", "workers"), [(False, 2), (False, 4), (True, 4)])
+@pytest.mark.usefixtures("in_numpy")
 def test_the_errors_of_agreement_are_the_jackknifes(ordered, workers):
     truth = (rng := np.random.default_rng(1)).choice(4, 200, p=[0.1, 0.1, 0.2, 0.6])
     data = jaxds.read(long(answers([0.9, 0.5, 0.7, 0.7][:workers], truth, rng, 4, 0.15), "w"))

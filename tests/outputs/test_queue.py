@@ -11,6 +11,7 @@ from fits import quiet_fit
 import jaxds
 from jaxds.analysis import relabel
 from jaxds.cli import main
+from jaxds.parts.matrices import as_crowd
 
 ACCURACY = {f"w{at}": x for at, x in enumerate(np.linspace(0.86, 0.78, 10))}
 ACCURACY |= {"bot": 0.5, "flip": 0.15, "weak": 0.63}
@@ -51,13 +52,14 @@ def test_a_queue_keeps_its_budget_and_cap_and_asks_nobody_twice(rows, result, bu
 def test_workers_are_chosen_by_the_lower_end_of_their_interval(result):
     confusion = result.params.confusion.copy()
     confusion[result.data.workers.index("lucky")] = [[0.99, 0.01], [0.01, 0.99]]
-    result = replace(result, params=result.params._replace(confusion=confusion))
+    result = replace(result, crowd=as_crowd(result.params._replace(confusion=confusion)))
     assert result.to_polars("workers")["worker"][0] == "lucky"
     assert set(result.report.queue(60, cap=20)["worker"]) < {"w0", "w1", "w2", "w3", "w4"}
 
 
 def test_known_answers_leave_the_choice_of_workers_to_the_model(rows):
-    result = quiet_fit(data := jaxds.read(rows), "auto", gold=np.r_[0, 1, 0, 1, [-1] * 3996])
+    data = jaxds.read(rows)
+    result = quiet_fit(data, "auto", gold=dict(zip(data.tasks, "xyxy", strict=False)))
     queue = result.report.queue(100)
     assert not queue["worker"].has_nulls()
     assert not set(queue["task"]) & set(data.tasks[:4])

@@ -36,18 +36,21 @@ def one_coin(accuracy, classes):
 @pytest.mark.parametrize(
     "accuracy", [[0.7] * 7, [1, 1, 0.7, 0.7, 0.7], [0.97] * 6, [0.99, 0.99, 0.6], [1] * 4]
 )
+@pytest.mark.usefixtures("in_numpy")
 def test_independent_workers_are_not_accused_however_good(accuracy, classes):
     for seed in range(5):
         found = dependent_pairs(read(panel(accuracy, classes=classes, seed=seed)))
         assert (len(found.first), found.effective_workers) == (0, len(accuracy))
 
 
+@pytest.mark.usefixtures("in_numpy")
 def test_workers_who_always_say_the_same_are_not_copiers():
     answers = panel([0.8] * 7)
     answers[:, :3] = 0
     assert not dependent_pairs(read(answers)).groups
 
 
+@pytest.mark.usefixtures("in_numpy")
 def test_a_block_of_copies_is_found_even_where_it_outvotes_the_rest():
     answers = panel([0.6] * 6 + [0.8] * 5, [(0, copier, 1) for copier in range(1, 6)])
     found = dependent_pairs(read(answers))
@@ -58,6 +61,7 @@ def test_a_block_of_copies_is_found_even_where_it_outvotes_the_rest():
     assert found.independent.sum() == 6 * len(answers)
 
 
+@pytest.mark.usefixtures("in_numpy")
 def test_workers_without_labels_change_nothing_but_the_positions():
     answers = panel([0.7] * 7, [(2, 5, 0.9)])
     task, worker = np.indices(answers.shape).reshape(2, -1)

@@ -103,3 +103,9 @@ def test_released_counts_open_whole_and_fit_the_same(release):
     assert (stored.workers, stored.classes, stored.tasks) == (counted.workers, ("a", "b", "c"), 400)
     np.testing.assert_allclose(stored.moments.counts, counted.moments.counts)
     assert_predicts_as_recorded(stored.fit(), release, "counts")
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_a_released_model_serves_as_a_history(release):
+    result = jaxds.fit(record.new_rows(), history=release / "hedged-auto.jaxds")
+    assert result.to_polars("changes").filter(change="new worker")["worker"].to_list() == ["w8"]

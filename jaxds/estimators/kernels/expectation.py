@@ -27,8 +27,17 @@ from jaxds._numerics.arrays import (
     step_floats,
     take_rows,
 )
-from jaxds._numerics.backend import Array, ArrayLike, DTypeLike, is_numpy, is_traced, scan, xp
-from jaxds._numerics.machine import add_up, map_in_threads
+from jaxds._numerics.backend import (
+    Array,
+    ArrayLike,
+    DTypeLike,
+    add_up,
+    is_numpy,
+    is_traced,
+    scan,
+    xp,
+)
+from jaxds._numerics.machine import map_in_threads
 from jaxds.data import Annotations, responses
 from jaxds.model.blocks import map_blocks
 from jaxds.model.crowd import expected_counts

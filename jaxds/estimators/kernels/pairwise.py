@@ -17,8 +17,8 @@ from jaxds._numerics.arrays import (
     sum_steps,
     take_rows,
 )
-from jaxds._numerics.backend import Array, is_numpy, xp
-from jaxds._numerics.machine import add_up, map_in_threads
+from jaxds._numerics.backend import Array, add_up, is_numpy, xp
+from jaxds._numerics.machine import map_in_threads
 from jaxds.model.params import Params
 from jaxds.moments.cells import upper_cells
 from jaxds.moments.cooccurrence import Moments
