@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -116,11 +116,11 @@ def deliver_tables(
     files: dict[str, bytes],
     sheets: dict[str, pl.DataFrame],
     workbook: str,
-    names: list[Names],
+    names: Sequence[Names],
     out: OutputFolder | None,
 ) -> None:
     """Write the files and a workbook, or print the first file. `names` are those that they hold."""
-    tell(warnings=formula_warnings(names, workbook, out and out.path))
+    tell(warnings=formula_warnings(names, workbook, None if out is None else out.path))
     if out is None:
         print_bytes(next(iter(files.values())))
         return
@@ -238,7 +238,9 @@ def written_names(data: Annotations) -> list[Names]:
     return [data.workers, list(dict.fromkeys(data.groups.values())), *label_names(data)]
 
 
-def formula_warnings(written: list[Names], workbook: str, folder: Path | None = None) -> list[str]:
+def formula_warnings(
+    written: Sequence[Names], workbook: str, folder: Path | None = None
+) -> list[str]:
     """A warning if a spreadsheet would run some of these names."""
     if not (names := list(dict.fromkeys(tables.formula_names(*written or [()])))):
         return []
