@@ -9,15 +9,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from jaxds._numerics.arrays import (
-    by_rows,
-    count_each,
-    even_draws,
-    look_up,
-    pack,
-    sort_in_place,
-    stable_order,
-)
+from jaxds._numerics import arrays
+from jaxds._numerics.arrays import by_rows, count_each, even_draws, look_up, pack, sort_in_place
 from jaxds._numerics.backend import Function, holds_tracer, pytree, tree_map
 from jaxds.errors import InputError, describe_sizes, require_choice
 
@@ -196,7 +189,7 @@ class Annotations:
         if self.is_by_task:
             return self
         if self.share is not None or self.repeats == "all" or self.label_covariates:
-            return take_labels(self, stable_order(self.task))
+            return take_labels(self, arrays.stable_order(self.task))
         classes, columns = len(self.classes), (self.task, self.worker, self.answer)
         keys = by_rows(lambda n, m, j: pack(n, response_index(m, j, classes)), *columns)
         keys.sort()

@@ -8,18 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from jaxds._numerics.backend import (
-    Array,
-    ArrayLike,
-    add_up,
-    is_numpy,
-    load_jax,
-    on_accelerator,
-    scan,
-    stop_gradient,
-    tree_map,
-    xp,
-)
+from jaxds._numerics import backend
+from jaxds._numerics.backend import Array, ArrayLike, add_up, is_numpy, load_jax, scan, tree_map, xp
 from jaxds._numerics.machine import map_in_threads
 
 Carry = TypeVar("Carry")
@@ -145,7 +135,7 @@ def look_up(table: Any, index: Any) -> Any:
 
 def step_floats() -> int:
     """The floats in the widest array of one step of a compiled loop."""
-    return _DEVICE_CHUNK if on_accelerator() else _CHUNK
+    return _CHUNK if is_numpy() or load_jax().default_backend() == "cpu" else _DEVICE_CHUNK
 
 
 def block_floats() -> float:
@@ -233,7 +223,7 @@ def _columns(table: Array) -> list[Array]:
 def best_order(score: Array) -> Array:
     """For each square matrix of a batch, the row for each column that makes the sum largest."""
     classes = score.shape[-1]
-    score = stop_gradient(score)
+    score = backend.stop_gradient(score)
     if classes <= _ENUMERATED:
         orders = xp.array(list(permutations(range(classes))))
         return orders[score[:, orders, xp.arange(classes)].sum(axis=2).argmax(axis=1)]

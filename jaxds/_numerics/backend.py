@@ -97,11 +97,6 @@ def _setting(variable: ContextVar[bool], value: bool) -> Iterator[None]:
         variable.reset(token)
 
 
-def on_accelerator() -> bool:
-    """Whether this code runs on a GPU or a TPU, which wants all of its work at once."""
-    return not is_numpy() and load_jax().default_backend() != "cpu"
-
-
 def load_jax() -> ModuleType:
     """Import JAX, and introduce our classes to it."""
     import jax

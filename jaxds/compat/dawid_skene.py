@@ -9,15 +9,8 @@ import pandas as pd
 from scipy.special import entr
 
 from jaxds.checks.agreement import vote_counts
-from jaxds.compat.base import (
-    COUNTS_ARE_SORTED,
-    EM,
-    answers,
-    check_type,
-    encode,
-    labels_series,
-    number,
-)
+from jaxds.compat import base
+from jaxds.compat.base import COUNTS_ARE_SORTED, EM, answers, check_type, encode, number
 from jaxds.data import Annotations, responses
 from jaxds.errors import InputError, count, listing
 from jaxds.model.likelihood import posterior, tally
@@ -144,7 +137,7 @@ class DawidSkene(EM):
             self.errors_ = _errors_frame(state.params.confusion, data, rows)
         self.priors_ = pd.Series(state.params.prior, pd.Index(data.classes), name="prior")
         self.probas_ = pd.DataFrame(state.beliefs, data.tasks, data.classes)
-        self.labels_ = labels_series(state.beliefs, data)
+        self.labels_ = base.labels_series(state.beliefs, data)
         return pd.Series(_skills(state.counts), data.workers, name="skill")
 
     def _first_errors(self, counts: pd.DataFrame, initial: pd.DataFrame) -> pd.DataFrame:

@@ -10,16 +10,8 @@ import pandas as pd
 from jaxds.baselines.kos import exchange
 from jaxds.baselines.signs import Graph
 from jaxds.checks.agreement import vote_counts
-from jaxds.compat.base import (
-    COUNTS_ARE_SORTED,
-    Aggregator,
-    Returns,
-    answers,
-    check_type,
-    encode,
-    labels_series,
-    matches,
-)
+from jaxds.compat import base
+from jaxds.compat.base import COUNTS_ARE_SORTED, Aggregator, Returns, answers, encode, matches
 from jaxds.errors import InputError
 
 
@@ -53,7 +45,7 @@ class MajorityVote(Aggregator):
         if undecided := tasks - np.count_nonzero(totals):
             raise InputError(f"{undecided:,} tasks have no worker with a known skill other than 0")
         self.probas_ = pd.DataFrame(votes / totals, coded.tasks, coded.classes)
-        self.labels_ = labels_series(votes / totals, coded)
+        self.labels_ = base.labels_series(votes / totals, coded)
         self.skills_ = matches(frame, self.labels_, "worker").rename("skill")
         return self
 
@@ -123,7 +115,7 @@ class GoldMajorityVote(_ByAccuracy):
 
     def fit(self, data: pd.DataFrame, true_labels: pd.Series) -> Self:
         """Score a frame of task, worker and label against `true_labels`, by task."""
-        check_type(true_labels, (frame := answers(data))["label"].unique(), "true_labels")
+        base.check_type(true_labels, (frame := answers(data))["label"].unique(), "true_labels")
         self.skills_ = matches(frame, true_labels, "worker").rename("skill")
         return self
 
@@ -198,7 +190,7 @@ class KOS(Aggregator):
         for _ in range(self.n_iter):
             y = exchange(graph, signs, y)  # type: ignore[assignment, arg-type]
         scores = graph.to_tasks(signs * y)
-        self.labels_ = labels_series(np.outer(scores, [-1, 1]), coded)
+        self.labels_ = base.labels_series(np.outer(scores, [-1, 1]), coded)
         return self
 
 

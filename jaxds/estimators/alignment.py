@@ -25,16 +25,8 @@ never forms it, and passes over the cells that were seen.
 from collections.abc import Callable
 from functools import partial
 
-from jaxds._numerics.arrays import (
-    add_rows,
-    best_order,
-    divide,
-    max_rows,
-    one_hot,
-    put,
-    smallest,
-    sparse_product,
-)
+from jaxds._numerics import arrays
+from jaxds._numerics.arrays import add_rows, best_order, divide, max_rows, one_hot, sparse_product
 from jaxds._numerics.backend import Array, jnp, scan, stop_gradient, while_loop, xp
 from jaxds.moments.cooccurrence import Moments
 from jaxds.moments.tables import centred_product, number_tables
@@ -130,7 +122,9 @@ def _regress(moments: Moments, confusion: Array) -> Array:
     product = partial(sparse_product, len(rows), entries=moments.counts, table=rows)
     fitted = (product(*ends) + product(*ends[::-1])).reshape(confusion.shape)
     gram = _sum_over_partners(moments, confusion.mT @ confusion)
-    ridge = xp.finfo(gram.dtype).eps ** 0.5 * xp.trace(gram, axis1=1, axis2=2) + smallest(gram)
+    ridge = xp.finfo(gram.dtype).eps ** 0.5 * xp.trace(gram, axis1=1, axis2=2) + arrays.smallest(
+        gram
+    )
     gram += ridge[:, None, None] * xp.eye(classes, dtype=gram.dtype)
     return xp.linalg.solve(gram, fitted.mT).mT
 
@@ -142,7 +136,9 @@ def _sum_over_partners(moments: Moments, values: Array) -> Array:
 
     def add(total: Array, row: Array) -> Array:
         product = partial(sparse_product, workers, entries=moments.counts, table=values[:, row])
-        return put(total, (slice(None), row), product(first, second) + product(second, first))
+        return arrays.put(
+            total, (slice(None), row), product(first, second) + product(second, first)
+        )
 
     return scan(add, xp.zeros_like(values), xp.arange(values.shape[1]))
 

@@ -22,8 +22,8 @@ from jaxds.estimators.kernels.expectation import Tiles, expectation, is_large, t
 from jaxds.model.likelihood import posterior, tally, with_task_prior
 from jaxds.model.params import Params, check_shape, float_type, normalise, weigh
 from jaxds.model.votes import pseudo_counts, tally_votes, vote_params
-from jaxds.solve.anderson import multiplicative
-from jaxds.solve.fixed_point import hold_prior, regularised, solve, steps_to_record, unrolled
+from jaxds.solve import fixed_point
+from jaxds.solve.fixed_point import hold_prior, multiplicative, regularised, solve, steps_to_record
 from jaxds.solve.loop import MAX_STEPS, Solution, Statistics
 
 SMOOTHING = 4.0
@@ -150,7 +150,7 @@ def maximise(
         prior = xp.full_like(params.prior, 1 / len(params.prior)) if prior is None else prior
     statistics, params = hold_prior(statistics, params, prior)
     if unroll is not None:
-        return unrolled(statistics, params, unroll, tol, None, recorded)
+        return fixed_point.unrolled(statistics, params, unroll, tol, None, recorded)
     return solve(statistics, params, multiplicative, tol, max_steps, recorded)
 
 

@@ -20,26 +20,17 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from jaxds._numerics import backend
 from jaxds._numerics.arrays import divide, matmul, safe_log
-from jaxds._numerics.backend import (
-    Array,
-    ArrayLike,
-    DTypeLike,
-    jit,
-    jnp,
-    stop_gradient,
-    tree_map,
-    xp,
-)
+from jaxds._numerics.backend import Array, ArrayLike, DTypeLike, jit, jnp, tree_map, xp
 from jaxds.errors import InputError, require_choice, require_kind
-from jaxds.estimators.kernels.pairwise import pair_statistics
-from jaxds.estimators.kernels.rotation import MOST_CLASSES, rotate
+from jaxds.estimators.kernels.pairwise import MOST_CLASSES, pair_statistics, rotate
 from jaxds.model.params import Params, check_shape, float_type, normalise
 from jaxds.model.votes import pseudo_counts, vote_params
 from jaxds.moments.cooccurrence import Moments
 from jaxds.moments.tables import above_rank_one, frequencies, number_tables, sum_within
 from jaxds.solve import SOLVERS, fixed_point
-from jaxds.solve.anderson import multiplicative
+from jaxds.solve.fixed_point import multiplicative
 from jaxds.solve.loop import MAX_STEPS, Solution, Solver, Statistics
 
 SMOOTHING = 8.0
@@ -175,7 +166,7 @@ def _fit_kl(
     if not paper and unroll is None:
         method = _find_solver(solver)
         if method is multiplicative and prior is None and _has_flat_directions(moments):
-            method = partial(multiplicative, finish=partial(rotate, stop_gradient(pseudo)))
+            method = partial(multiplicative, finish=partial(rotate, backend.stop_gradient(pseudo)))
         solution = fixed_point.solve(statistics, params, method, tol, max_steps, recorded)
     elif solver in (None, "multiplicative"):
         solution = fixed_point.unrolled(statistics, params, rounds, tol, None, recorded)
@@ -193,7 +184,9 @@ def _fit_kl(
         )
     if solution.history is None:
         return solution
-    objective = solution.history.objective + stop_gradient(_ceiling(moments, counts, pseudo))
+    objective = solution.history.objective + backend.stop_gradient(
+        _ceiling(moments, counts, pseudo)
+    )
     return solution._replace(history=solution.history._replace(objective=objective))
 
 

@@ -14,16 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxds._numerics import trees
 from jaxds._numerics.backend import on_jax, tree_map
-from jaxds._numerics.trees import (
-    arrays,
-    is_array,
-    is_float,
-    leaves,
-    map_leaves,
-    mark_fields,
-    with_arrays,
-)
+from jaxds._numerics.trees import arrays, is_array, is_float, leaves, map_leaves, with_arrays
 from jaxds.data import Annotations, covariates, take_labels, with_covariates
 from jaxds.errors import InputError, listing
 from jaxds.estimators.crowd import Labels, fit_labels
@@ -63,7 +56,7 @@ def find_axes(crowd: Crowd, data: Annotations, unit: str) -> Axes | None:
 
 def declared_axes(part: Any, unit: str) -> Axes:
     """Those that a part names. One number may stand for all workers or tasks."""
-    marks = leaves(mark_fields(part, getattr(part, f"per_{unit}", ())))
+    marks = leaves(trees.mark_fields(part, getattr(part, f"per_{unit}", ())))
     marked = zip(leaves(part), marks, strict=True)
     return [0 if mark and np.ndim(x) else None for x, mark in marked if is_array(x)]
 

@@ -12,38 +12,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from jaxds._numerics import backend
 from jaxds._numerics.arrays import add_rows, divide, matmul, pack, prefers_dense, put, take_rows
-from jaxds._numerics.backend import (
-    Array,
-    ArrayLike,
-    holds_tracer,
-    is_traced,
-    jit,
-    load_jax,
-    tree_map,
-    xp,
-)
+from jaxds._numerics.backend import Array, ArrayLike, is_traced, jit, load_jax, tree_map, xp
 from jaxds.data import Annotations, responses
 from jaxds.errors import require_kind
 from jaxds.model.params import Params, float_type, implied_pairs, weigh, weigh_labels
 from jaxds.model.votes import tally_votes
-from jaxds.moments.cells import (
-    Cells,
-    all_cells,
-    cells_of,
-    check_dense,
-    check_dense_count,
-    check_size,
-    check_tables,
-    count_pairs,
-    implied_votes,
-    in_all_cells,
-    list_pairs,
-    merge,
-    number_columns,
-    symmetric,
-    table_index,
-)
+from jaxds.moments import cells as layout
+from jaxds.moments.cells import Cells, all_cells, cells_of, check_tables, symmetric, table_index
 from jaxds.moments.pairs import balance, pair_batches, sum_pairs
 
 
@@ -87,11 +64,11 @@ class Moments(NamedTuple):
         if unknown := is_traced(self.cells.first, other.cells.first):
             cells = all_cells(*self.shape)
         else:
-            cells, place = merge(self.cells, other.cells, self.shape[1])
+            cells, place = layout.merge(self.cells, other.cells, self.shape[1])
 
         def add(a: Array, b: Array) -> Any:
             if unknown:
-                return in_all_cells(self.cells, a, *self.shape) + in_all_cells(
+                return layout.in_all_cells(self.cells, a, *self.shape) + layout.in_all_cells(
                     other.cells, b, *self.shape
                 )
             if traced:
@@ -133,12 +110,12 @@ class Moments(NamedTuple):
                 default, exactly for `balanced` if everyone answered everything.
         """
         given = np.asarray(tables) if isinstance(tables, list) else tables
-        check_dense(given, balanced)
+        layout.check_dense(given, balanced)
         (workers, _, classes, _), dtype = np.shape(given), float_type(given)
         cells = all_cells(workers, classes)
         if not is_traced(given):
             seen = np.asarray(given)[table_index(cells, classes)] > 0
-            cells = number_columns(cells.first[seen], cells.second[seen], classes)
+            cells = layout.number_columns(cells.first[seen], cells.second[seen], classes)
         index = table_index(cells, classes)
         counts = xp.asarray(given, dtype)[index]
         pairs = symmetric(index, counts, workers, classes)
@@ -146,7 +123,7 @@ class Moments(NamedTuple):
         # A worker gave at least as many labels as it shares with any one partner.
         partners = xp.maximum(divide(shared.sum(), shared.max(axis=1).sum()), 1)
         weighted = counts / partners if balanced is None else xp.asarray(balanced, dtype)[index]
-        return cls(cells, counts, weighted, votes or implied_votes(pairs, partners))
+        return cls(cells, counts, weighted, votes or layout.implied_votes(pairs, partners))
 
     def to_dense(self, *, balanced: bool = False) -> Array:
         """All counts as (worker, partner, answer, partner's answer), like `implied_pairs`.
@@ -211,7 +188,7 @@ def cooccurrence(
         np.asarray(x) if isinstance(x, list) else x for x in (weights, task_weights)
     )
     votes = tally_votes(data, weights, task_weights)
-    if holds_tracer((weights, task_weights, data)):
+    if backend.holds_tracer((weights, task_weights, data)):
         cells, (counts, balanced) = _count_traced(data, weights, task_weights)
         return Moments(cells, counts, balanced, votes)
     exact = as_moments(_count(data, *tree_map(np.asarray, (weights, task_weights))), votes)
@@ -231,7 +208,7 @@ def expected_moments(params: Params, tasks: float = 1e12) -> Moments:
     cells, partners = all_cells(workers, classes), max(workers - 1, 1)
     index = table_index(cells, classes)
     counts = tasks * implied_pairs(params)[index]
-    votes = implied_votes(symmetric(index, counts, workers, classes), partners)
+    votes = layout.implied_votes(symmetric(index, counts, workers, classes), partners)
     return Moments(cells, counts, counts / partners, votes)
 
 
@@ -252,15 +229,15 @@ def _count_traced(
     """The same counts in JAX, on every cell that the traced values could fill."""
     tasks, workers, classes = data.shape
     if is_traced(data.task, data.worker, data.answer):
-        check_dense_count(tasks, workers, classes)
+        layout.check_dense_count(tasks, workers, classes)
         cells = all_cells(workers, classes)
         return cells, _weigh_cells(data, cells, None, weights, task_weights)
     cells = cells_of(_count(replace(data, share=None)), classes)
-    pairs = count_pairs(data)
+    pairs = layout.count_pairs(data)
     if pairs > workers * classes * (tasks + workers * classes):
         return cells, _weigh_cells(data, cells, None, weights, task_weights)
-    check_size(pairs, traced=True)
-    return cells, _weigh_cells(data, cells, list_pairs(data, cells), weights, task_weights)
+    layout.check_size(pairs, traced=True)
+    return cells, _weigh_cells(data, cells, layout.list_pairs(data, cells), weights, task_weights)
 
 
 @jit

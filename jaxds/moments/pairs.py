@@ -13,11 +13,10 @@ import numpy as np
 from scipy import sparse
 
 from jaxds._numerics.arrays import by_rows, look_up
-from jaxds._numerics.backend import on_accelerator, on_numpy
+from jaxds._numerics.backend import on_numpy
 from jaxds.data import Annotations
 from jaxds.model.blocks import map_blocks
 from jaxds.model.likelihood import response_matrix
-from jaxds.moments.at_once import count_at_once, fits_one_table
 from jaxds.moments.cells import check_deepest_task, check_size, count_pairs
 
 # Two responses, the lower first, and their count. A cell may come more than once.
@@ -43,8 +42,6 @@ def pair_batches(
     data: Annotations, weights: Any = None, task_weights: Any = None
 ) -> Iterator[Batch]:
     """The pairs of some labels. Other threads list those of the next blocks meanwhile."""
-    if on_accelerator() and fits_one_table(data):
-        return iter([count_at_once(data, weights, task_weights, balance)])
     if count_pairs(data) > _SHALLOW * len(data):  # a product adds up many pairs into each cell
         return _batches(data, weights, task_weights)
     with on_numpy():

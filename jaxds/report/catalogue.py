@@ -14,19 +14,11 @@ from jaxds.errors import InputError, require_choice
 from jaxds.estimators.abstaining import Coverage, coverage
 from jaxds.fitting.record import FLAGS
 from jaxds.fitting.result import Fit
+from jaxds.report import tables
 from jaxds.report.actions import actions_table, changes_table
 from jaxds.report.findings import Findings
 from jaxds.report.queue import assignments
-from jaxds.report.tables import (
-    agreement_table,
-    as_text,
-    confusion_table,
-    labels_table,
-    outcomes_table,
-    pick,
-    with_input_columns,
-    with_own_columns,
-)
+from jaxds.report.tables import agreement_table, as_text, confusion_table, labels_table, pick
 
 
 class Catalogue(Findings):
@@ -65,7 +57,7 @@ def _workers(report: Catalogue) -> pl.DataFrame:
             ["; ".join(names[row]) or None for row in report.flags], dtype=pl.String
         ),
     }
-    return with_own_columns(pl.DataFrame(table), report.judged, "worker")[report.ranking]
+    return tables.with_own_columns(pl.DataFrame(table), report.judged, "worker")[report.ranking]
 
 
 def _classes(report: Catalogue) -> pl.DataFrame:
@@ -113,7 +105,7 @@ def _differences(report: Catalogue) -> pl.DataFrame:
 def _outcomes(report: Catalogue) -> pl.DataFrame:
     if report.gold is None:
         raise InputError("corrected outcomes need known answers that were drawn at random (--gold)")
-    return outcomes_table(report.result, report.gold.outcomes(), report.grades)
+    return tables.outcomes_table(report.result, report.gold.outcomes(), report.grades)
 
 
 def _given_groups(report: Catalogue) -> Groups:
@@ -170,7 +162,7 @@ def _copies(report: Catalogue) -> pl.DataFrame:
 
 
 TABLES: dict[str, Callable[[Catalogue], pl.DataFrame]] = {
-    "labels": lambda found: with_input_columns(found.labels, found.data),
+    "labels": lambda found: tables.with_input_columns(found.labels, found.data),
     "workers": _workers,
     "confusion": lambda found: confusion_table(found.result),
     "classes": _classes,

@@ -11,14 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxds._numerics.backend import (
-    Array,
-    ArrayLike,
-    load_jax,
-    stop_gradient,
-    while_loop,
-    xp,
-)
+from jaxds._numerics.backend import Array, ArrayLike, load_jax, stop_gradient, while_loop, xp
 from jaxds._numerics.trees import Flat
 from jaxds.errors import InputError
 from jaxds.solve.loop import Outcome, Solution, Stopping, as_solution, begin

@@ -6,41 +6,140 @@ number of labels that the parameter accounts for. Normalising the expected count
 multiplicative update, and every solver stops where that update no longer moves.
 
 The solutions hold the vector of the parameters, which `Flat.at` turns back into a tree.
+
+Anderson acceleration of an update that never lowers the objective.
+
+The plain updates move very slowly in directions that only the regulariser determines.
+Extrapolating from the last few updates covers those in a few steps. On simplices it works on the
+square roots of the probabilities, which keeps them positive and lets an entry reach zero.
 """
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from jaxds._numerics.arrays import safe_log
-from jaxds._numerics.backend import (
-    Array,
-    ArrayLike,
-    is_traced,
-    repeat,
-    stop_gradient,
-    tree_map,
-    with_derivative,
-    xp,
-)
+from jaxds._numerics import backend
+from jaxds._numerics.arrays import put, safe_log, smallest
+from jaxds._numerics.backend import Array, ArrayLike, choose, is_traced, stop_gradient, tree_map, xp
 from jaxds._numerics.trees import Flat
 from jaxds.errors import InputError
-from jaxds.model.params import Params, normalise
-from jaxds.solve.anderson import Coordinates, accelerate
-from jaxds.solve.loop import (
-    History,
-    Solution,
-    Solver,
-    Statistics,
-    Stopping,
-    as_solution,
-    begin,
-    distance,
-    iterate,
-)
+from jaxds.model.params import Params, normalise, totals
+from jaxds.solve import loop
+from jaxds.solve.loop import History, Outcome, Solution, Solver, Statistics, Stopping, as_solution
+
+# A point's objective, its expected counts and its successor.
+Update = Callable[[Any], tuple[Array, Any, Any]]
+
+_MEMORY = 8  # updates that are mixed
+_SHORTER = 0.25  # a refused extrapolation is tried once more at this share of its length
 
 # A multiplicative update cannot leave zero, so a start is moved this far inside the simplex.
 _START_FLOOR = 1e-6
+
+
+class Coordinates(NamedTuple):
+    """The vector in which points are mixed. By default a point is that vector."""
+
+    of: Callable[[Any], Array] = lambda point: point
+    point: Callable[[Array], Any] = lambda vector: vector
+    metric: Callable[[Any], Any] = lambda counts: 1  # how much each entry's move matters
+
+
+def roots(like: Params) -> Coordinates:
+    """The probabilities' square roots. Each simplex matters by the root of its total count."""
+
+    def of(params: Params) -> Array:
+        return xp.sqrt(xp.concatenate([params.confusion.ravel(), params.prior]))
+
+    def point(vector: Array) -> Params:
+        confusion, prior = xp.split(vector**2 + smallest(vector), [like.confusion.size])
+        return normalise(Params(confusion.reshape(like.confusion.shape), prior))
+
+    def metric(counts: Params) -> Array:
+        return of(
+            tree_map(lambda x, total: xp.broadcast_to(total, x.shape), counts, totals(counts))
+        )
+
+    return Coordinates(of, point, metric)
+
+
+class Accepted(NamedTuple):
+    """The best point so far."""
+
+    params: Any
+    counts: Any
+    value: Array
+    successor: Array  # the coordinates after one plain update
+    move: Array  # that update, scaled by the metric
+
+
+class Memory(NamedTuple):
+    accepted: Accepted
+    extrapolation: Array  # the next point to evaluate is the accepted one's successor plus this
+    successors: Array  # (memory, entries) differences between consecutive accepted points
+    moves: Array  # (memory, entries)
+    kept: Array  # points accepted since the memory was cleared
+    refused: Array  # whether the last point was
+
+
+def multiplicative(
+    statistics: Statistics,
+    start: Params,
+    stopping: Stopping,
+    finish: Callable[[Params], Params] = lambda params: params,
+) -> Outcome:
+    """Split each count among the classes, add up, normalise and `finish`. It needs no step size."""
+
+    def update(params: Params) -> tuple[Array, Params, Params]:
+        value, counts = statistics(params)
+        return value, counts, finish(normalise(counts))
+
+    return accelerate(update, start, stopping, roots(start))
+
+
+def accelerate(update: Update, start: Any, stopping: Stopping, coordinates: Coordinates) -> Outcome:
+    """Iterate `update`, mixing its last results wherever that does not lower the objective."""
+    flat = coordinates.of(start)
+    rounding = 16 * xp.finfo(flat.dtype).eps
+
+    def advance(memory: Memory) -> tuple[Memory, Any, Any, Array]:
+        last = memory.accepted
+        params = coordinates.point(last.successor + memory.extrapolation)
+        value, counts, successor = update(params)
+        target, metric = coordinates.of(successor), coordinates.metric(counts)
+        new = Accepted(params, counts, value, target, (target - coordinates.of(params)) * metric)
+        good = (memory.kept <= 1) | (value >= last.value - rounding * xp.abs(last.value))
+
+        slot = (memory.kept - 1) % _MEMORY
+
+        def remember(past: Array, change: Array) -> Array:
+            return put(past, slot, choose(good, change, past[slot]))
+
+        successors = remember(memory.successors, new.successor - last.successor)
+        moves = remember(memory.moves, new.move - last.move)
+        extrapolation = -_mix(moves, new.move, xp.arange(_MEMORY) < memory.kept) @ successors
+        # Extrapolation heads for any fixed point. If it points downhill, that point is a saddle,
+        # so we go the other way.
+        extrapolation *= xp.where((extrapolation * metric + new.move) @ new.move < 0, -1, 1)
+
+        retry = good | ~memory.refused
+        extrapolation = choose(good, extrapolation, memory.extrapolation * (_SHORTER * retry))
+        kept = xp.where(retry, memory.kept + good, 1)
+        new = choose(good, new, last)
+        memory = Memory(new, extrapolation, successors, moves, kept, ~good)
+        return memory, new.params, new.counts, new.value
+
+    zeros, empty = xp.zeros_like(flat), xp.zeros((2, _MEMORY, len(flat)), flat.dtype)
+    nothing = Accepted(start, start, xp.zeros((), flat.dtype), flat, zeros)
+    memory = Memory(nothing, zeros, empty[0], empty[1], xp.asarray(0), xp.asarray(False))
+    return loop.iterate(advance, memory, loop.begin(start, stopping), stopping)
+
+
+def _mix(moves: Array, move: Array, valid: Array) -> Array:
+    """The combination of the valid `moves` that comes closest to `move`."""
+    gram = xp.where(valid & valid[:, None], moves @ moves.T, 0)
+    ridge = xp.finfo(gram.dtype).eps ** 0.5 * gram.diagonal() + smallest(gram)
+    return xp.linalg.solve(gram + xp.diag(ridge), xp.where(valid, moves @ move, 0))
 
 
 def solve(
@@ -62,7 +161,7 @@ def solve(
 
         return differentiate(statistics, params, last.counts)
 
-    return as_solution(outcome, with_derivative(last.params, implicit_derivative), stopping)
+    return as_solution(outcome, backend.with_derivative(last.params, implicit_derivative), stopping)
 
 
 def unrolled(
@@ -79,7 +178,7 @@ def unrolled(
 
     def measure(params: Params) -> History:
         value, counts = stop_gradient(statistics(params))
-        return History(-value, stop_gradient(distance(params, counts)))
+        return History(-value, stop_gradient(loop.distance(params, counts)))
 
     def step(state: tuple[Params, Any]) -> tuple[Params, Any]:
         params, history = update(state[0]), state[1]
@@ -87,7 +186,7 @@ def unrolled(
         return params, history and tree_map(append, history, measure(params))
 
     empty = History(*xp.zeros((2, steps), start.prior.dtype)) if recorded else None
-    params, history = repeat(step, (start, empty), steps)
+    params, history = backend.repeat(step, (start, empty), steps)
     residual = measure(params).residual
     return Solution(params, residual <= tolerance(tol, start), xp.asarray(steps), residual, history)
 
@@ -167,7 +266,9 @@ def iterate_update(update: Callable[[Any], Any], start: Flat, stopping: Stopping
         return stop_gradient(stopping.residual(start.at(new), start.at(old)))
 
     first = stop_gradient(start.vector)
-    outcome = iterate(advance, first, begin(first, stopping), stopping._replace(residual=residual))
+    outcome = loop.iterate(
+        advance, first, loop.begin(first, stopping), stopping._replace(residual=residual)
+    )
     return as_solution(outcome, _with_derivative(update, start, outcome[0].params), stopping)
 
 
@@ -182,4 +283,4 @@ def _with_derivative(update: Callable[[Any], Any], start: Flat, point: Array) ->
 
         return differentiate_fixed_point(lambda x: start.vector_of(update(start.at(x))), point)
 
-    return with_derivative(point, attach)
+    return backend.with_derivative(point, attach)

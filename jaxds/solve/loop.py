@@ -4,16 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from jaxds._numerics import backend
 from jaxds._numerics.arrays import put
-from jaxds._numerics.backend import (
-    Array,
-    ArrayLike,
-    choose,
-    stop_gradient,
-    tree_map,
-    while_loop,
-    xp,
-)
+from jaxds._numerics.backend import Array, ArrayLike, choose, stop_gradient, tree_map, xp
 from jaxds._numerics.trees import leaves
 from jaxds.model.params import Params, normalise
 
@@ -104,7 +97,7 @@ def iterate(
     def entry(point: Iterate) -> History:
         return History(-point.value, point.residual)
 
-    *_, final, history = while_loop(unfinished, step, (state, xp.asarray(True), *so_far))
+    *_, final, history = backend.while_loop(unfinished, step, (state, xp.asarray(True), *so_far))
     taken = xp.arange(stopping.recorded) < final.steps
     return final, history and tree_map(partial(xp.where, taken), history, entry(final))
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxds.model.params import SIMPLEX, Params, normalise
-from jaxds.solve.anderson import accelerate, roots
+from jaxds.solve.fixed_point import accelerate, roots
 from jaxds.solve.loop import Outcome, Statistics, Stopping, loss
 
 with warnings.catch_warnings():

@@ -41,9 +41,8 @@ from jaxds.stream.counts import Counts
 from jaxds.stream.labels import Labels, label
 from jaxds.stream.partitions import Partition, Partitions, partition
 from jaxds.stream.report import StreamReport, judge
-from jaxds.stream.runner import Runner, local
 from jaxds.stream.sources import OPTIONS, check_options, is_dask_frame, open_files, open_frame
-from jaxds.stream.spill import discard, spilling, store
+from jaxds.stream.spill import Runner, discard, local, spilling, store
 
 
 @dataclass(frozen=True, eq=False, repr=False)

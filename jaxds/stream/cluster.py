@@ -20,7 +20,7 @@ import polars as pl
 
 from jaxds import __version__
 from jaxds.errors import InputError
-from jaxds.stream.runner import Runner
+from jaxds.stream.spill import Runner
 
 try:
     import distributed

@@ -17,8 +17,7 @@ from jaxds.fitting.result import Fit
 from jaxds.model.crowd import Crowd
 from jaxds.report.tables import as_text, csv_part, expected_ratings, formula_names, rating_values
 from jaxds.stream.partitions import Partition, Partitions, rows_at_a_time
-from jaxds.stream.runner import local
-from jaxds.stream.spill import Piece, gather, keep, regroup, scan, store
+from jaxds.stream.spill import Piece, gather, keep, local, regroup, scan, store
 
 
 class _Labelled(NamedTuple):

@@ -39,10 +39,9 @@ from jaxds.model.votes import SHARPNESS, tally_votes, vote_params
 from jaxds.moments.cooccurrence import Moments, as_moments
 from jaxds.moments.pairs import pair_batches, sum_pairs
 from jaxds.solve.loop import Solution
-from jaxds.stream.runner import Outcome, Runner
 from jaxds.stream.scatter import id_keys, scatter, survey
 from jaxds.stream.sources import Input
-from jaxds.stream.spill import discard, gather, keep, regroup, scan, store
+from jaxds.stream.spill import Outcome, Runner, discard, gather, keep, regroup, scan, store
 
 _ORDER_SEED = 2  # a new seed, as a partition's tasks share the remainder of the first hash
 

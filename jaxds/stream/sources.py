@@ -16,8 +16,8 @@ from jaxds.io.read import frames
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
 from jaxds.stream.blocks import SAMPLE_ROWS, Block, CannotStream, open_blocks, recognise
-from jaxds.stream.runner import Runner
 from jaxds.stream.scatter import Scattered
+from jaxds.stream.spill import Runner
 
 Scatter = Callable[[Block], Scattered]
 STREAMED = [name for name, method in METHODS.items() if method.streams]

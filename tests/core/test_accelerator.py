@@ -11,7 +11,6 @@ import jaxds
 from jaxds import parts
 from jaxds._numerics import arrays
 from jaxds.estimators.kernels import expectation
-from jaxds.moments import at_once
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
 DENSE, SPARSE = crowd(tasks=300, workers=7)[0], ragged(labels=900, shape=(300, 60, 3))
@@ -39,18 +38,6 @@ def equations(jaxpr):
         yield equation
         for inner in jaxprs_in_params(equation.params):
             yield from equations(inner)
-
-
-@pytest.mark.parametrize("data", [DENSE, SPARSE], ids=["dense", "sparse"])
-@pytest.mark.parametrize("weighted", [False, True])
-def test_pairs_are_counted_alike(both, data, weighted, monkeypatch):
-    rng, count, calls = np.random.default_rng(0), at_once._count, []
-    monkeypatch.setattr(at_once, "_count", lambda *x: calls.append(x) or count(*x))
-    weights = [rng.integers(3, size=size) / 2 for size in (len(data), len(data.tasks))] * weighted
-    host, device = both(lambda: jaxds.cooccurrence(data, *weights))
-    assert len(calls) == 1
-    for a, b in zip(jax.tree.leaves(host), jax.tree.leaves(device), strict=True):
-        np.testing.assert_allclose(a, b, rtol=1e-12)
 
 
 @pytest.mark.parametrize("data", [DENSE, SPARSE], ids=["dense", "sparse"])

@@ -16,7 +16,7 @@ from jaxds._numerics import arrays, backend
 from jaxds._numerics.backend import on_numpy
 from jaxds.cli import main
 from jaxds.estimators.kernels import expectation
-from jaxds.estimators.kernels.rotation import rotate
+from jaxds.estimators.kernels.pairwise import rotate
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
 ROWS = "task,worker,label\n" + "".join(

@@ -13,9 +13,9 @@ from jaxds.io.read import make_options
 from jaxds.io.read.names import id_key
 from jaxds.moments import pairs
 from jaxds.stream import partitions
-from jaxds.stream.runner import local
 from jaxds.stream.scatter import id_keys
 from jaxds.stream.sources import open_files
+from jaxds.stream.spill import local
 
 
 @pytest.fixture

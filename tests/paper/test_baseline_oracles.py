@@ -13,8 +13,7 @@ from scipy.special import log_softmax, softmax
 import jaxds
 from jaxds.baselines.minimax_entropy import minimax_entropy
 from jaxds.baselines.spectral_em import assign_groups, spectral_start
-from jaxds.baselines.tensor_admm import tensor_admm
-from jaxds.baselines.triples import count_triples
+from jaxds.baselines.tensor_admm import count_triples, tensor_admm
 
 SIGNED = ("kos", "ghosh-svd", "eigen-ratio")
 

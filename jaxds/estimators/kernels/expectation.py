@@ -18,25 +18,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxds._numerics.arrays import (
-    add_rows,
-    matmul,
-    opaque,
-    row_sums,
-    stable_order,
-    step_floats,
-    take_rows,
-)
-from jaxds._numerics.backend import (
-    Array,
-    ArrayLike,
-    DTypeLike,
-    add_up,
-    is_numpy,
-    is_traced,
-    scan,
-    xp,
-)
+from jaxds._numerics import arrays, backend
+from jaxds._numerics.arrays import add_rows, matmul, opaque, row_sums, stable_order, take_rows
+from jaxds._numerics.backend import Array, ArrayLike, DTypeLike, add_up, is_numpy, scan, xp
 from jaxds._numerics.machine import map_in_threads
 from jaxds.data import Annotations, responses
 from jaxds.model.blocks import map_blocks
@@ -73,7 +57,7 @@ def tile(data: Annotations) -> Tiles:
     labels, (tasks, _, classes) = len(data), data.shape
     if is_numpy() and not is_large(data):
         return Tiles(None, None, None, None)  # NumPy will run the fit, and needs no layout
-    if is_traced(data.task):
+    if backend.is_traced(data.task):
         return _one_chunk(data.task, tasks)
     depth = np.bincount(np.asarray(data.task), minlength=tasks)
     mean = max(-(-labels // tasks), 1)
@@ -83,7 +67,7 @@ def tile(data: Annotations) -> Tiles:
     first = np.cumsum(count) - count
     # A task goes to the chunk in which it starts, so a chunk has room for one task more.
     total, most = max(int(count.sum()), 1), max(int(count.max()), 1)
-    chunks = max(total // max(step_floats() // (2 * classes), 4 * most), 1)
+    chunks = max(total // max(arrays.step_floats() // (2 * classes), 4 * most), 1)
     stride = -(-total // chunks)
     size = stride + (most - 1) * (chunks > 1)
     chunk, local = np.divmod(first, stride)

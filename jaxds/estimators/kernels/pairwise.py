@@ -1,4 +1,11 @@
-"""The sums of a KL step over the cells that were seen. `kl.dense_kl_step` is their reference."""
+"""The sums of a KL step over the cells that were seen. `kl.dense_kl_step` is their reference.
+
+A step along the directions that the pairwise tables do not determine.
+
+With B = A √d stacked over the workers, the pairs are B Bᵀ, which no rotation of B changes. Only the
+regulariser settles those K(K − 1)/2 directions, so with many labels the multiplicative update
+hardly moves along them. A Newton step on the regulariser alone does, and needs no counts.
+"""
 
 import math
 from collections.abc import Callable
@@ -6,26 +13,19 @@ from typing import Any
 
 import numpy as np
 
-from jaxds._numerics.arrays import (
-    add_rows,
-    fold,
-    matmul,
-    put,
-    row_sums,
-    smallest,
-    step_floats,
-    sum_steps,
-    take_rows,
-)
-from jaxds._numerics.backend import Array, add_up, is_numpy, xp
+from jaxds._numerics import arrays
+from jaxds._numerics.arrays import add_rows, fold, matmul, put, smallest, step_floats, take_rows
+from jaxds._numerics.backend import Array, add_up, choose, is_numpy, xp
 from jaxds._numerics.machine import map_in_threads
-from jaxds.model.params import Params
+from jaxds.model.params import Params, normalise
 from jaxds.moments.cells import upper_cells
 from jaxds.moments.cooccurrence import Moments
 from jaxds.solve.loop import Statistics
 
 # From the stacked confusion matrices and the prior, to the objective and their expected counts.
 Kernel = Callable[[Array, Array], tuple[Array, Array]]
+
+MOST_CLASSES = 12  # the step solves a system with K(K − 1)/2 unknowns
 
 
 def pair_statistics(moments: Moments, counts: Array) -> Statistics:
@@ -52,7 +52,7 @@ def _sparse_kernel(moments: Moments, counts: Array) -> Kernel:
         def add(sums: tuple[Array, Array], a: Array, b: Array, count: Array) -> tuple[Array, Array]:
             value, expected = sums
             joint = take_rows(weighted, a) * take_rows(rows, b)
-            model = row_sums(joint) + floor
+            model = arrays.row_sums(joint) + floor
             split = joint * (count / model)[:, None]
             return value + matmul(count, xp.log(model)), add_rows(
                 add_rows(expected, a, split), b, split
@@ -110,7 +110,39 @@ def _dense_kernel(moments: Moments, counts: Array) -> Kernel:
             return value + matmul(table.ravel(), xp.log(model).ravel()), gradient
 
         zeros = xp.zeros((), rows.dtype), xp.zeros_like(padded)
-        value, gradient = sum_steps(add, zeros, (upper, lower, tiles))
+        value, gradient = arrays.sum_steps(add, zeros, (upper, lower, tiles))
         return value, rows * prior * gradient.reshape(-1, classes)[:size]
 
     return kernel
+
+
+def rotate(pseudo: Params, params: Params) -> Params:
+    """Parameters with the same pairs and, if the step finds any, likelier pseudo-labels."""
+    classes = len(params.prior)
+    roots, identity = xp.sqrt(params.prior), xp.eye(classes, dtype=params.prior.dtype)
+    counts = pseudo.confusion.reshape(-1, classes)
+    # With √d as one more row, the regulariser is Σ weights · log(rows).
+    rows = xp.vstack([params.confusion.reshape(-1, classes) * roots, roots])
+    weights = xp.vstack([counts, 2 * pseudo.prior - counts.sum(axis=0)])
+
+    planes = _planes(classes).astype(rows.dtype)
+    slope = rows.T @ (weights / rows)
+    bend = xp.stack([(rows.T * weight) @ rows for weight in (weights / rows**2).T])
+    curvature = xp.einsum("pjk,qjk->pq", xp.einsum("pik,kij->pjk", planes, bend), planes)
+    twice = xp.einsum("pji,qji->pq", xp.einsum("pij,ik->pjk", planes, slope), planes)
+    curvature -= (twice + twice.T) / 2
+    curvature += 1e-9 * (1 + xp.abs(curvature).max()) * xp.eye(len(planes), dtype=rows.dtype)
+    angles = xp.linalg.solve(curvature, xp.einsum("pik,ik->p", planes, slope))
+    half = xp.einsum("p,pik->ik", angles, planes) / 2
+    turned = rows @ xp.linalg.solve(identity - half, identity + half)  # Cayley's rotation
+
+    gain: Array = xp.sum(weights * xp.log(turned / rows))  # NaN if an entry turned negative
+    moved = normalise(Params(turned[:-1].reshape(params.confusion.shape), turned[-1] ** 2))
+    return choose(gain > -1e-9, moved, params)
+
+
+def _planes(classes: int) -> np.ndarray:
+    """A basis of the skew-symmetric matrices."""
+    first, second = (np.eye(classes)[index] for index in np.triu_indices(classes, 1))
+    planes = first[:, :, None] * second[:, None, :]
+    return planes - planes.transpose(0, 2, 1)
