@@ -13,7 +13,7 @@ from scipy.special import entr
 from jaxds._numerics.arrays import add_rows
 from jaxds._numerics.backend import tree_map, xp
 from jaxds.checks.agreement import vote_counts
-from jaxds.checks.habits import MIN_LABELS, given_answers
+from jaxds.checks.habits import given_answers
 from jaxds.checks.overlap import worker_groups
 from jaxds.checks.sampling import sample
 from jaxds.checks.scores import leaders
@@ -52,21 +52,19 @@ def has_one_common_class(data: Annotations, counted: np.ndarray) -> bool:
     return bool((leads / leads.sum(axis=1, keepdims=True)).mean(axis=0).max() > _NEARLY_ALL)
 
 
-def settlers(data: Annotations) -> np.ndarray | None:
-    """If more labels are asked for just where the first ones disagree, who is asked only then.
+def overdispersion(data: Annotations, params: Params, weights: np.ndarray) -> float:
+    """A score test of the fitted model against tasks that differ in difficulty, as a z-score.
 
-    Then nearly all tasks with the first number of labels are unanimous, and nearly no others.
+    Each answer's log-probability, less its expectation, is a residual. Given the class, the
+    residuals of two answers to a task are uncorrelated if the model holds. That stays so where
+    further answers are asked for only when the first ones disagree.
     """
-    rows = first_answers(data)
-    votes = vote_counts(replace(take_labels(data, rows), share=None))
-    depth, unanimous = votes.sum(axis=1), np.count_nonzero(votes, axis=1) == 1
-    for first in range(2, int(np.median(depth)) + 1):
-        stopped, continued = unanimous[depth == first], unanimous[depth > first]
-        enough = min(len(stopped), len(continued)) >= MIN_LABELS
-        if enough and stopped.mean() - continued.mean() > _NEARLY_ALL:
-            asked_at_once = np.bincount(data.worker, depth[data.task] <= first, len(data.workers))
-            return np.flatnonzero((asked_at_once == 0) & (data.load >= MIN_LABELS))
-    return None
+    logs = np.log(params.confusion)
+    residuals = logs - np.sum(params.confusion * logs, axis=1, keepdims=True)
+    squares = weights**2 * (1 if data.share is None else data.share)
+    products = sum_by_task(residuals, data, weights) ** 2 - sum_by_task(residuals**2, data, squares)
+    scores = np.einsum("nk,nk->n", posterior(params, data, weights), products)
+    return float(scores.sum() / (np.linalg.norm(scores) + 1e-6))
 
 
 def assignment_effect(data: Annotations) -> float:

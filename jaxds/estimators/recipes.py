@@ -18,13 +18,13 @@ from jaxds.estimators.kl import fit_kl
 from jaxds.estimators.known import WorkerHistory, count_known, fix_known, use_gold
 from jaxds.estimators.source import Source
 from jaxds.estimators.spa import PAPER_PARTNERS, SMOOTHING, authors_start, paper_spa, spa
-from jaxds.model.crowd import Crowd, check_distributions, implied_params, is_dawid_skene
+from jaxds.model.crowd import Crowd, check_distributions, is_dawid_skene
 from jaxds.model.params import Params
 from jaxds.model.votes import pseudo_counts, vote_params, vote_prior
 from jaxds.moments.cooccurrence import Moments
 from jaxds.parts import GLAD, MACE, Grades, KnownShares, OneCoin, Shares
 from jaxds.parts.matrices import as_crowd
-from jaxds.parts.one_coin import coins_against_vote
+from jaxds.parts.one_coin import as_coins, coins_against_vote
 from jaxds.solve.loop import MAX_STEPS, Solution
 
 _SHRINKAGE = 8.0  # pseudo-labels for each column, and for each one-coin worker's accuracy
@@ -143,9 +143,10 @@ def run_shrunk_em(
     **stopping: Any,
 ) -> Estimate:
     """EM whose pseudo-labels follow one-coin workers. Those of the vote inflate a rare class."""
-    fitted = run_one_coin(source.sample, prior=prior, smoothing=_SHRINKAGE, tol=stopping["tol"])
-    coins = implied_params(fitted.crowd, source.sample.data)
-    start, pseudo = start or coins, pseudo_counts(coins, smoothing)
+    counts, tasks = source.votes(sharpness=1)
+    coins = OneCoin.from_counts(as_coins(counts), len(tasks), _SHRINKAGE)
+    pseudo = pseudo_counts(Params(coins.confusion(), vote_prior(tasks)), smoothing)
+    start = start or vote_params(Params(counts, tasks))
     start = start if history is None else history.blended_with(start)
     solution = _fit_em(source, start, pseudo, history, prior=prior, **stopping)
     return _estimate(solution, pseudo, prior, "likelihood")

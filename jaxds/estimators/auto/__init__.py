@@ -1,5 +1,6 @@
-"""The default method: the geometric mean of MultiSPA and the KL fit, always tempered.
+"""The default method: a geometric mean of EM and the paper's two estimators, always tempered.
 
-`plan` chooses another model where the labels plainly show that the pairs would mislead, `run` fits
-it, and `known` corrects it by known answers. `estimators.calibration` has the tempering.
+`plan` weighs them by a test of the model's fit, and chooses another model where the labels show
+that confusion matrices would mislead. `run` fits the plan, and `known` corrects it by known
+answers. `estimators.calibration` has the tempering.
 """

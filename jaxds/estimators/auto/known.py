@@ -28,7 +28,8 @@ from jaxds.model.votes import count_against, count_votes
 from jaxds.solve.descent import scipy_lbfgs
 from jaxds.solve.loop import MAX_STEPS, Stopping
 
-POWER_SPREAD, SHIFT_SPREAD, BONUS_SPREAD = 0.3, 0.5, 1.0  # the priors' standard deviations
+# The standard deviations of the Gaussian priors. The first is that of the power's logarithm.
+POWER_SPREAD, SHIFT_SPREAD, BONUS_SPREAD = 0.8, 0.5, 1.0
 
 
 class Correction(NamedTuple):

@@ -12,17 +12,19 @@ from jaxds.checks.flags import losing_camp
 from jaxds.checks.habits import are_rules, constant_workers
 from jaxds.checks.sampling import sample
 from jaxds.data import Annotations
-from jaxds.errors import listing
 from jaxds.estimators.known import known_order
+from jaxds.estimators.recipes import run_shrunk_em
+from jaxds.estimators.source import Source
+from jaxds.model.crowd import implied_params
 from jaxds.model.params import Params
 from jaxds.moments.cells import count_pairs
 from jaxds.parts.one_coin import needs_no_matrices
+from jaxds.solve.loop import MAX_STEPS
 
-# The models, as a note names them.
-PAIRS, EM, COINS = "MultiSPA and the KL fit", "EM", "one accuracy a worker"
-GRADES, RULES = "the model of ordered grades", "the rules' weights"
+MATRICES, COINS, GRADES, RULES = "matrices", "coins", "grades", "rules"  # the models
 _MOST_WORK = 60_000_000  # cells times classes up to which the pairs are worth their time
-_LEAST_MARGIN = 0.1
+_LEAST_MARGIN, _TOL = 0.1, 1e-4
+_FITS, _FAILS = 2.0, 4.0  # the z-scores of misfit between which the likelihood loses its weight
 
 
 class Plan(NamedTuple):
@@ -30,6 +32,8 @@ class Plan(NamedTuple):
 
     model: str
     worker_weights: np.ndarray
+    likelihood: float = 0.0  # the weight of EM's matrices beside those of the pairs
+    start: Params | None = None  # EM's fit to the sample
     order: Any = None  # the crowd's name for each class, where known answers show another
     wide: bool = False  # whether matrices cannot be afforded
     follows_vote: bool = False
@@ -53,7 +57,7 @@ def make_plan(data: Annotations, labels: int, ordered: bool, history: Any) -> Pl
     remarks, warnings = [], [*find_copies(data).warnings]
     cells = min(count_pairs(data) * labels / len(data), (workers * classes) ** 2 / 2)
 
-    model = PAIRS
+    model = MATRICES
     if wide := needs_no_matrices(data, ordered, history):
         model = COINS
         warnings.append(
@@ -70,20 +74,8 @@ def make_plan(data: Annotations, labels: int, ordered: bool, history: Any) -> Pl
         )
     elif ordered:
         model = GRADES
-    elif (settlers := design.settlers(part)) is not None:
-        model, names = EM, listing(data.workers[x] for x in settlers)
-        about_experts = names and (
-            ". The labels cannot tell the accuracy of a worker who only settles disagreements, but "
-            f"known answers can (--gold): {names}"
-        )
-        remarks.append(
-            "more labels were asked for only where the first ones disagree. That biases the pairs "
-            f"of workers, so auto fits the likelihood{about_experts}"
-        )
-    elif obstacle or cells * classes > _MOST_WORK or design.has_one_common_class(part, counts):
-        model = EM
     known = labels + (history.labels.sum() if history else 0)
-    if model in (PAIRS, EM) and known < (parameters := workers * classes * (classes - 1)):
+    if model == MATRICES and known < (parameters := workers * classes * (classes - 1)):
         warnings.append(
             f"too few labels for full matrices: {labels:,} for {parameters:,} parameters. They "
             "rest mostly on the vote. Give each worker more tasks, or merge classes"
@@ -99,7 +91,19 @@ def make_plan(data: Annotations, labels: int, ordered: bool, history: Any) -> Pl
             f"{obstacle}, so there is nothing to learn: auto follows the vote and claims no "
             "certainty. Have more workers share the tasks, or give known answers (--gold)"
         )
-    return Plan(model, weights, None, wide, follows_vote, (*remarks,), (*warnings,))
+    plan = Plan(model, weights, 1.0, None, None, wide, follows_vote, (*remarks,), (*warnings,))
+    has_pairs = not obstacle and cells * classes <= _MOST_WORK
+    return _weigh_likelihood(plan, part, history) if model == MATRICES and has_pairs else plan
+
+
+def _weigh_likelihood(plan: Plan, part: Annotations, history: Any) -> Plan:
+    """The likelihood is efficient where the model holds, and the pairs are robust where not."""
+    weights = plan.worker_weights[part.worker]
+    source = Source(part, weights if (weights != 1).any() else None)
+    fitted = run_shrunk_em(source, None, None, history, tol=_TOL, max_steps=MAX_STEPS).crowd
+    misfit = design.overdispersion(part, params := implied_params(fitted, part), weights)
+    weight = float(np.interp(misfit, (_FITS, _FAILS), (1, 0)))
+    return plan._replace(likelihood=weight, start=params)
 
 
 def revise(plan: Plan, data: Annotations, params: Params, gold: np.ndarray | None) -> Plan:
@@ -108,8 +112,8 @@ def revise(plan: Plan, data: Annotations, params: Params, gold: np.ndarray | Non
     if plan.model == RULES or plan.follows_vote:
         return plan
     if plan.model != COINS and (camp := losing_camp(part, params, data, gold)).any():
-        return plan._replace(worker_weights=plan.worker_weights * ~camp)
-    lacks_margin = plan.model == EM and least_margin(params, part.load) < _LEAST_MARGIN
+        return plan._replace(worker_weights=plan.worker_weights * ~camp, start=None)
+    lacks_margin = plan.model == MATRICES and least_margin(params, part.load) < _LEAST_MARGIN
     if lacks_margin and design.has_one_common_class(part, plan.worker_weights > 0):
         note = (
             "confusion matrices would make a class of tasks that most workers call something else, "

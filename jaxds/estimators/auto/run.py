@@ -15,7 +15,7 @@ from jaxds.checks.sampling import sample
 from jaxds.data import Annotations
 from jaxds.estimators.abstaining import fit_rules, with_label_shares
 from jaxds.estimators.auto.known import correct, known_less_inferred
-from jaxds.estimators.auto.plan import EM, GRADES, PAIRS, RULES, Plan, make_plan, revise
+from jaxds.estimators.auto.plan import GRADES, MATRICES, RULES, Plan, make_plan, revise
 from jaxds.estimators.calibration import LARGE_TOL, Calibration, Estimate, probabilities
 from jaxds.estimators.known import WorkerHistory, reorder
 from jaxds.estimators.raters import run_raters
@@ -92,8 +92,7 @@ def run_auto(
             change = known_less_inferred(crowd, counted_by, labels, gold, weights, task_weights)
             counts = tree_map(xp.add, counts, change)
         crowd = recount(crowd, counts)
-    notes = plan.notes if plan.follows_vote else (_describe(plan), *plan.notes)
-    ending = estimate.converged, estimate.steps, notes, plan.warnings
+    ending = estimate.converged, estimate.steps, plan.notes, plan.warnings
     unused = estimate.unused + ("start",) * (start is None)
     return Estimate(crowd, calibration, *ending, unused, held_out=held_out, corrected=corrected)
 
@@ -110,24 +109,43 @@ def _fit(
     data = source.sample.data
     if plan.model == RULES:
         return Estimate(fit_rules(data, prior), unused=("start", "history", *options))
-    if plan.model == EM:
-        estimate, history = run_shrunk_em(source, start, prior, history, **options), None
-    elif plan.model == PAIRS:
-        algebraic = spa(source.moments)
-        estimate = run_spa_kl(source, start=start or algebraic, prior=prior, **options)
+    if plan.model == MATRICES:
+        estimate = _fit_matrices(plan, source, start, prior, history, **options)
     else:  # these have few parameters, so a streamed job's sample will do
         shares = _shrunk_shares(data) if plan.wide and prior is None else prior
         run: Any = run_grades if plan.model == GRADES else _run_coins
         estimate = run(source.sample, prior=shares, **options)._replace(unused=("start",))
-    if plan.model != PAIRS and not history and plan.order is None:
+        if history:
+            params = history.blended_with(implied_params(estimate.crowd, data))
+            estimate = estimate._replace(crowd=as_crowd(params, known_prior=prior is not None))
+    if plan.order is None:
         return estimate
-    params = implied_params(estimate.crowd, data)
-    if plan.model == PAIRS:
-        algebraic = algebraic if prior is None else algebraic._replace(prior=prior)
-        params = normalise(tree_map(lambda a, b: xp.sqrt(a * b), algebraic, params))
-    params = history.blended_with(params) if history else params
-    params = params if plan.order is None else reorder(params, plan.order)
+    params = reorder(implied_params(estimate.crowd, data), plan.order)
     return estimate._replace(crowd=as_crowd(params, known_prior=prior is not None))
+
+
+def _fit_matrices(
+    plan: Plan, source: Source, start: Any, prior: Any, history: Any, **options: Any
+) -> Estimate:
+    """The geometric mean of MultiSPA and the KL fit, and of that and EM, by the plan's weight."""
+    data, weight, fits = source.sample.data, plan.likelihood, []
+    if weight > 0:
+        fits.append(run_shrunk_em(source, start or plan.start, prior, history, **options))
+        params = implied_params(fits[0].crowd, data)
+    if weight < 1:
+        algebraic = spa(source.moments)
+        fits.append(run_spa_kl(source, start=start or algebraic, prior=prior, **options))
+        algebraic = algebraic if prior is None else algebraic._replace(prior=prior)
+        pairs = _geometric_mean(algebraic, implied_params(fits[-1].crowd, data), 0.5)
+        pairs = history.blended_with(pairs) if history else pairs
+        params = _geometric_mean(params, pairs, weight) if weight else pairs
+    converged, steps = xp.array([x.converged for x in fits]), xp.array([x.steps for x in fits])
+    crowd = as_crowd(params, known_prior=prior is not None)
+    return Estimate(crowd, converged=converged.all(), steps=steps.max())
+
+
+def _geometric_mean(first: Params, second: Params, weight: float) -> Params:
+    return normalise(tree_map(lambda a, b: a**weight * b ** (1 - weight), first, second))
 
 
 def _calibration(plan: Plan, crowd: Crowd, data: Annotations) -> Calibration:
@@ -176,11 +194,3 @@ def _shrunk_shares(data: Annotations) -> np.ndarray:
     tasks = np.asarray(vote_shares(data.in_numpy()))[data.answered()].sum(axis=0)
     tasks += tasks.mean() ** 2 / max(tasks.var() - tasks.mean(), 1e-9)
     return tasks / tasks.sum()
-
-
-def _describe(plan: Plan) -> str:
-    return (
-        f"auto takes {plan.model}, tempers the result as if workers' errors were correlated, and "
-        f"gives the vote a weight of {VOTE_WEIGHT:.0%}. A mistake that all workers share would "
-        "not show: labels alone cannot reveal it, only known answers can (--gold)"
-    )
