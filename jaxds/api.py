@@ -91,10 +91,10 @@ class Result(Fit):
     def to_polars(self, table: str = "labels") -> pl.DataFrame:
         """A table of the result, under the user's own names.
 
-        The tables are "labels", "workers", "confusion", "classes", "disagreements", "relabel",
-        "overlap", "copies", "actions" and "agreement". A fit with `by=` also has "groups" and
-        "differences", one with random gold has "outcomes", and one with `history=`, or a
-        prediction, has "changes".
+        The tables are "labels", "workers", "confusion", "recall", "classes", "disagreements",
+        "relabel", "overlap", "copies", "actions" and "agreement". A fit with `by=` also has
+        "groups" and "differences", one with random gold has "outcomes", and one with `history=`,
+        or a prediction, has "changes". Of two classes, "recall" has sensitivity and specificity.
         """
         return as_polars(self.report.table(table), self.data)
 

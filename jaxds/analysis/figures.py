@@ -2,8 +2,12 @@
 
 A figure is that of the fitted model. Without known answers its interval comes from the curvature of
 the likelihood. Random known answers give an interval that needs no model.
+
+Real workers share mistakes, which no fit can see. So without known answers the default method
+widens its intervals, by enough to cover the truth on public data (docs/results.md).
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -13,11 +17,18 @@ import numpy as np
 from jaxds._numerics.backend import Shell, xp
 from jaxds._numerics.machine import release_memory
 from jaxds._numerics.trees import Flat
-from jaxds.analysis.information import count_trials, likelihood_fit, quick_intervals
+from jaxds.analysis.information import (
+    count_trials,
+    likelihood_fit,
+    quick_intervals,
+    recall_intervals,
+)
 from jaxds.analysis.intervals import LEVEL, Grouping, Interval, Means, exactly
 from jaxds.analysis.prediction_powered import GoldFigures
 from jaxds.checks.dependence import one_label_a_group
+from jaxds.checks.scores import highest
 from jaxds.data import Annotations, Groups, first_answers
+from jaxds.estimators.calibration import untempered
 from jaxds.fitting.methods import METHODS
 from jaxds.fitting.result import Fit
 from jaxds.fitting.workflow import fit_with_history, run_once
@@ -29,6 +40,9 @@ from jaxds.solve.fixed_point import iterate_update, largest_change
 from jaxds.solve.loop import Stopping
 
 _TOL, _MAX_STEPS = 1e-6, 1000
+# The share of labels that shared mistakes may have made wrong: a multiple of the labels' mean
+# uncertainty, up to a limit.
+_SHARED, _MOST_SHARED = 2.2, 0.45
 
 
 class Figures(Shell):
@@ -60,11 +74,43 @@ class Figures(Shell):
         return GoldFigures(self.result) if self.result.has_random_gold else None
 
     @cached_property
+    def shared_error(self) -> float:
+        """The share of wrong labels that the intervals allow for, beyond those of the model."""
+        result = self.result
+        doubt = 1 - result.confidence[result.answered].mean()
+        return min(_SHARED * doubt, _MOST_SHARED) * (result.method == "auto")
+
+    def with_shared_errors(self, right: Interval) -> Interval:
+        """For probabilities of a right answer, which shared mistakes make look too high."""
+        return right.widened(self.shared_error * right.estimate, self.shared_error / 10)
+
+    def with_moved_tasks(self, shares: Interval) -> Interval:
+        """For shares of the classes, which known answers would measure instead."""
+        moved = self.shared_error * min(0.3, 2 / len(self.data.classes))
+        return shares if self.gold else shares.widened(moved, moved)
+
+    @cached_property
     def accuracy(self) -> Interval:
         """Each worker's share of right answers."""
         if self.gold is None:
-            return self.model_intervals[0]
-        return self.gold.accuracy(self.level).around(self.result.params.accuracy)
+            return self.with_shared_errors(self.model_intervals[0])
+        measured = self.gold.accuracy(self.level).around(self.result.params.accuracy)
+        return self._or_by_model(measured, lambda: self.model_intervals[0])
+
+    @cached_property
+    def recall(self) -> Interval:
+        """Each worker's share of right answers in each class, (workers, classes)."""
+        by_model = partial(recall_intervals, self.judged, self.likelihood_fit, self.level)
+        if self.gold is None:
+            return self.with_shared_errors(by_model())
+        measured = Interval(*(x.diagonal(axis1=1, axis2=2) for x in self.gold_confusion))
+        return self._or_by_model(measured, by_model)
+
+    def _or_by_model(self, measured: Interval, by_model: Callable[[], Interval]) -> Interval:
+        """A worker who met few known tasks keeps the interval that the labels alone give."""
+        if not self.shared_error:
+            return measured
+        return measured.or_narrower(self.with_shared_errors(by_model()))
 
     @cached_property
     def shares(self) -> Interval:
@@ -73,9 +119,18 @@ class Figures(Shell):
         if "prior" in result.options and not result.predicted:
             return exactly(result.params.prior)
         if self.gold is None and not result.predicted and result.clusters is None:
-            return self.model_intervals[1]
+            return self.with_moved_tasks(self.model_intervals[1])
         shares = self.task_shares
-        return shares if result.predicted else shares.around(result.params.prior)
+        return self.with_moved_tasks(
+            shares if result.predicted else shares.around(result.params.prior)
+        )
+
+    @cached_property
+    def label_error(self) -> tuple[float, float]:
+        """The share of wrong labels if workers are independent, and if they are like real ones."""
+        result = self.result
+        independent = highest(untempered(result.probabilities, self.data, result.calibration))
+        return tuple(1 - x[result.answered].mean() for x in (independent, result.confidence))
 
     @cached_property
     def task_shares(self) -> Interval:

@@ -85,11 +85,30 @@ def quick_intervals(result: Fit, data: Annotations, level: float) -> tuple[Inter
     return accuracy, spanning(shown.prior, [fitted.params.prior], of_prior, tasks, level)
 
 
+def recall_intervals(result: Fit, fitted: Fit, level: float) -> Interval:
+    """The same for each worker's recall of each class. `fitted` is from `likelihood_fit`."""
+    _, workers, classes = fitted.data.shape
+    shown, recall = (x.params.confusion.diagonal(axis1=1, axis2=2) for x in (result, fitted))
+    trials = count_trials(fitted.data)[0][:, None] * fitted.params.prior
+    probes = deal((trials + recall).ravel(), _floats(fitted.data))
+    diagonal = np.arange(workers * classes), np.tile(np.arange(classes), workers)
+    target = np.zeros((workers * classes + 1, classes, probes.shape[1]), np.float32)
+    target[diagonal] = probes
+    of_logs = np.sum(_solve_information(fitted, target)[diagonal] * readers(probes), axis=1)
+    variance = of_logs.clip(0).reshape(recall.shape) * recall**2
+    return spanning(shown, [recall], variance, trials, level)
+
+
+def _floats(data: Annotations) -> int:
+    """Those that the solver holds for one probe."""
+    return len(data.classes) * max(len(data), _COPIES * len(data.workers) * len(data.classes))
+
+
 def _variances(fitted: Fit, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """gᵀ H⁻¹ g for the gradient g of each accuracy and of each class's share."""
     _, workers, classes = fitted.data.shape
     confusion, prior = map(np.asarray, fitted.params)
-    size = classes * max(len(fitted.data), _COPIES * workers * classes)
+    size = _floats(fitted.data)
     # Gradients are in the logarithms of the probabilities, and the prior is the last row.
     right = confusion.diagonal(axis1=1, axis2=2) * prior
     through_prior = right - right.sum(axis=1, keepdims=True) * prior

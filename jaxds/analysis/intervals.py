@@ -30,6 +30,17 @@ class Interval(NamedTuple):
         ends = name, f"{name}_low", f"{name}_high"
         return dict(zip(ends, map(np.ravel, self[:3]), strict=True))
 
+    def widened(self, below: Any, above: Any) -> "Interval":
+        """An interval of proportions with further, independent errors of these sizes."""
+        low = self.estimate - np.hypot(self.estimate - self.low, below)
+        high = self.estimate + np.hypot(self.high - self.estimate, above)
+        return self._replace(low=low.clip(0), high=high.clip(max=1))
+
+    def or_narrower(self, other: "Interval") -> "Interval":
+        """For each entry, the narrower of two intervals of the same thing."""
+        is_narrower = other.high - other.low < self.high - self.low
+        return Interval(*np.where(is_narrower, other, self))
+
     def around(self, estimate: Any) -> "Interval":
         """The interval for another estimate of the same thing, widened to contain it."""
         low, high = np.minimum(self.low, estimate), np.maximum(self.high, estimate)

@@ -18,14 +18,18 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxds.analysis.intervals import LEVEL, Grouping, Interval, Means, wilson
+from jaxds.checks.agreement import vote_counts
 from jaxds.checks.design import sum_within_groups
 from jaxds.checks.scores import highest, leaders
 from jaxds.data import Groups, first_answers
 from jaxds.fitting.acceptance import cross_fitted
+from jaxds.fitting.gold_draw import leading_share
 from jaxds.fitting.result import Fit
 from jaxds.model.likelihood import tally
 
 _TRUST = 0.25  # draws λ toward 1, which gives a group without known tasks the model's estimate
+
+_STRATUM = 25  # known tasks that a stratum needs
 
 
 class EffectiveVotes(NamedTuple):
@@ -56,6 +60,21 @@ class GoldFigures:
         assert result.draw is not None
         self.picked, self.doubted = result.draw.picked, result.draw.doubted
         self.weights = np.asarray(result.draw.weights)
+        # For how many tasks of the job each one stands. Only a stream's sample leaves some out.
+        others = 1 + result.draw.unseen / max(np.sum(~self.known), 1)
+        self.mass = np.where(self.known, 1.0, others)
+        if result.draw.estimated:
+            self.weights = self._post_stratified()
+
+    def _post_stratified(self) -> np.ndarray:
+        """Weights with which tasks of low, middle and high agreement count as in the whole job."""
+        drawn, agreement = self.known & ~self.picked, leading_share(vote_counts(self.data)).round(6)
+        strata = np.clip(drawn.sum() // _STRATUM, 1, 3)
+        edges = np.quantile(agreement[drawn], np.arange(1, strata) / strata, method="lower")
+        stratum = np.searchsorted(edges[edges < agreement[drawn].max()], agreement)
+        wanted, given = (np.bincount(stratum, x * ~self.picked) for x in (self.mass, self.weights))
+        scaled = self.weights * (wanted / given.clip(1e-300))[stratum]
+        return np.where(drawn, scaled.clip(1), self.weights)
 
     def means(self, groups: Groups, grades: np.ndarray | None = None) -> Means:
         """In each group, each class's share, or the mean of the classes' `grades` from 0 to 1."""
@@ -70,7 +89,7 @@ class GoldFigures:
         """The corrected outcome z of each task and class. A row sums to 1."""
         hits = np.equal.outer(self.gold, np.arange(len(self.data.classes)))
         everything = Grouping(np.zeros(len(hits), int), 1)
-        return corrected(self.probabilities, hits, self.weights, everything)[0]
+        return corrected(self.probabilities, hits, self.weights, self.mass, everything)[0]
 
     def accuracy(self, level: float) -> Interval:
         """Each worker's share of right answers."""
@@ -107,7 +126,7 @@ class GoldFigures:
         miss: float = 1.0,
     ) -> Means:
         grouping = Grouping(group, groups, None if self.clusters is None else self.clusters[task])
-        return corrected_means(f, y, self.weights[task], grouping, miss)
+        return corrected_means(f, y, self.weights[task], self.mass[task], grouping, miss)
 
     def worth(self) -> EffectiveVotes | None:
         """From the known tasks alone. None if no worker errs beside another there."""
@@ -140,12 +159,13 @@ class GoldFigures:
 
 
 def corrected(
-    f: np.ndarray, y: np.ndarray, weights: np.ndarray, grouping: Grouping
+    f: np.ndarray, y: np.ndarray, weights: np.ndarray, mass: np.ndarray, grouping: Grouping
 ) -> tuple[np.ndarray, np.ndarray]:
     """The corrected outcomes, and the weights as they were scaled to each group's size.
 
     `weights` is 1 / π in the rows that have a y, and 0 in the others. A known row speaks for
-    itself, and with the rest of its weight for the unknown rows of its group.
+    itself, and with the rest of its weight for the unknown rows of its group, which each count as
+    their `mass`.
     """
     known, group = np.flatnonzero(weights), grouping.group
     known_group, rest = group[known], weights[known, None] - 1
@@ -157,7 +177,7 @@ def corrected(
     covariance, variance = (drawn * grouping.total(x, known) + _TRUST for x in moments)
     slope = np.clip(covariance / variance, 0, 1)
     z = slope[group] * f + (mean_y - slope * mean_f)[group]
-    unknown = grouping.total(weights[:, None] == 0)
+    unknown = grouping.total((mass * (weights == 0))[:, None])
     scaled = np.zeros(len(weights))
     is_covered = (represented > 0) | (unknown == 0)
     scaled[known] = ((1 + part * unknown[known_group]) * is_covered[known_group])[:, 0]
@@ -166,17 +186,22 @@ def corrected(
 
 
 def corrected_means(
-    f: np.ndarray, y: np.ndarray, weights: np.ndarray, grouping: Grouping, miss: float = 1.0
+    f: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    mass: np.ndarray,
+    grouping: Grouping,
+    miss: float,
 ) -> Means:
     """The mean of each column of y in each group. Several columns are shares, and sum to 1.
 
     One residual of the size `miss` is added to those that were seen, for the mistakes that a
     small sample lacks, but not beyond the variance that the known rows alone would have.
     """
-    z, weights = corrected(f, y, weights, grouping)
-    size, group = grouping.size.clip(1), grouping.group
-    mean = grouping.total(z) / size
-    terms, estimate = (z - mean[group]) / size[group], mean.clip(0, 1)
+    z, weights = corrected(f, y, weights, mass, grouping)
+    size, group = grouping.total(mass[:, None]).clip(1), grouping.group
+    mean = grouping.total(mass[:, None] * z) / size
+    terms, estimate = mass[:, None] * (z - mean[group]) / size[group], mean.clip(0, 1)
     if f.shape[1] > 1:
         estimate /= estimate.sum(axis=1, keepdims=True).clip(1e-12)
     rows, clusters = grouping.effective(weights)

@@ -107,6 +107,12 @@ def intervals(
     trials = labels[:, None, None] * result.params.prior, labels, tasks
     limits = ([centre.clip(0, 1)] for centre in centres)
     confusion, accuracy, prior = map(spanning, estimates, limits, variances, trials, [level] * 3)
+    if of == "truth":
+        # What a right answer loses to shared mistakes, the wrong ones gain.
+        is_right, little = np.eye(len(data.classes), dtype=bool), figures.shared_error / 10
+        lost = figures.shared_error * confusion.estimate.diagonal(axis1=1, axis2=2)[:, None]
+        confusion = confusion.widened(*np.where([[is_right], [~is_right]], lost, little))
+        accuracy, prior = figures.with_shared_errors(accuracy), figures.with_moved_tasks(prior)
     if of == "truth" and method == "delta":
         accuracy, prior = figures.accuracy, figures.shares
     elif "prior" in result.options and not result.predicted:

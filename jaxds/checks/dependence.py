@@ -36,6 +36,7 @@ _SLAB = 2**20  # numbers in the widest intermediate array
 _COPIED = 0.8  # the share of a pair's answers that must be copied. Related models reach 0.7
 _SHOWN = 12  # names in a group of copies, and groups
 _IDENTICAL = 0.99  # agreement
+_BLOCK = 0.25  # the share of all votes from which a dependent group can mislead a fit
 
 
 class Dependence(NamedTuple):
@@ -272,6 +273,7 @@ class Copies(NamedTuple):
     weights: np.ndarray  # (workers,) a group of exact copies has one vote in all
     group: np.ndarray  # (workers,) a number that the workers of one group share
     warnings: list[str]
+    may_mislead: bool  # whether a large group is dependent, and yet keeps most of its weight
 
 
 @remembered
@@ -308,8 +310,16 @@ def find_copies(data: Annotations) -> Copies:
         )
     if len(warnings) > _SHOWN:
         warnings[_SHOWN:] = [f"{count(len(warnings) - _SHOWN, 'more group')} of copies"]
-    groups = link(workers, first, second)
-    return Copies(first, second, shared, agreement, expected, weights, groups, warnings)
+    votes = weights * data.load
+    blocks = [x for x in dependence.groups if votes[x].sum() > _BLOCK * votes.sum()]
+    if blocks := [x for x in blocks if weights[x].sum() > 1.5]:
+        warnings.append(
+            f"workers {_names(data, blocks[0])} agree more than independent workers would. Either "
+            "they share mistakes, or the others do and outvote them. Labels alone cannot tell "
+            "which, so the labels and the accuracies may be wrong. Give known answers (--gold)"
+        )
+    pairs, groups = (first, second, shared, agreement, expected), link(workers, first, second)
+    return Copies(*pairs, weights, groups, warnings, bool(blocks))
 
 
 def _names(data: Annotations, group: np.ndarray) -> str:

@@ -16,7 +16,7 @@ from jaxds.errors import InputError
 
 COMMANDS = (fit, predict, queue, judges, rank, compare, diagnose, plan, demo)
 # These reach JAX only through `on_jax`.
-_HOST_COMMANDS = [x.__name__ for x in (fit, predict, queue, judges, rank)]
+_HOST_COMMANDS = [x.__name__ for x in (fit, predict, queue, judges, rank, demo)]
 _MISTAKE, _PIPE_CLOSED = 2, 141  # the second is 128 plus the signal
 
 

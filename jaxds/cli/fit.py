@@ -3,6 +3,7 @@
 import argparse
 import os
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from jaxds._numerics.machine import release_memory
@@ -62,9 +63,11 @@ def _add_own_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _repeatable(args: argparse.Namespace) -> list[str]:
-    """The words with which another command reads and fits alike. A pipe cannot be read again."""
+    """The words with which another command reads and fits alike. FILE stands for a pipe."""
     _add_own_arguments(parser := argparse.ArgumentParser(add_help=False))
-    return parser.parse_known_args(args.words[1:])[1] * all(map(os.path.isfile, args.files))
+    words = parser.parse_known_args(args.words[1:])[1]
+    pipes = {x for x in args.files if not os.path.exists(x) or Path(x).is_fifo()}
+    return ["FILE" if word in pipes else word for word in words]
 
 
 def run(args: argparse.Namespace) -> None:

@@ -28,9 +28,9 @@ from jaxds.report.headlines import agreement_lines, gold_lines, group_lines
 from jaxds.report.spreadsheet import SHEETS, as_workbook
 
 _CSV = "labels", "workers", "confusion"
-_FURTHER_FILES = "changes.csv", "differences.csv", "groups.csv", "outcomes.csv", "rules.csv"
+_FURTHER_FILES = "changes", "differences", "groups", "outcomes", "recall", "rules"
 _EVERY_FIT = *(f"{name}.csv" for name in _CSV), *FILES
-FIT_FILES = *_EVERY_FIT, *_FURTHER_FILES
+FIT_FILES = *_EVERY_FIT, *(f"{name}.csv" for name in _FURTHER_FILES)
 # These are named so that they can lie beside a fit's.
 PREDICTION_FILES = "predictions.csv", "predictions.xlsx", "predictions-workers.csv"
 _QUEUE_WORKBOOK = "queue.xlsx"
@@ -45,6 +45,7 @@ def fit_file_names(args: argparse.Namespace, data: Annotations | None = None) ->
         "differences.csv": given("by"),
         "groups.csv": given("by"),
         "outcomes.csv": given("gold") or given("export_gold"),
+        "recall.csv": True,
         "rules.csv": data is not None and are_rules(data),
     }
     return [*_EVERY_FIT, *(name for name, written in further.items() if written)]

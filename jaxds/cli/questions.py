@@ -58,7 +58,7 @@ def fit_all(
         writers: dict[str, Writer] = {SUMMARY: table.write_csv}
         for name, result in results.items():
             tell(f"question {show(name)}:")
-            result.report.typed = args.typed and [*args.typed, f"--label={name}"]
+            result.report.typed = [*args.typed, f"--label={name}"]
             of_question = output.fit_writers(
                 result, output.announce_fit(result, None), out.path / folders[name]
             )

@@ -92,6 +92,7 @@ def _stream(args: argparse.Namespace, start: Model | None, out: OutputFolder | N
         args.files, reading, find_method(args.method), fitting, args.truth, *places, working
     ) as done:
         result, labels, report = done
+        report.typed = args.typed
         ending = output.ending(result.model.converged, result.steps)
         tell(result.describe(), f"{args.method}, streamed{ending}")
         tell(f"agreement: {result.agreement}", *agreement_lines(report))

@@ -49,7 +49,7 @@ def with_acceptance(result: Fit, aim: float) -> Fit:
     """The result with the threshold that its gold supports, and a note of what that accepts."""
     result = replace(result, options={**result.options, "accept": aim})
     assert result.draw is not None
-    picked, weights, _, doubted = result.draw
+    picked, weights, _, doubted = result.draw[:4]
     if weights is None or doubted:
         warning = (
             f"only the known tasks are accepted: a promise of {100 * aim:.4g}% right labels needs "

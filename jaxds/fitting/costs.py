@@ -60,7 +60,16 @@ def with_costs(result: Fit, costs: np.ndarray) -> Fit:
         f"{count(changed, 'task')}. Its expected cost is {float(least[known].sum()):,.1f} in all, "
         f"against {float(usual[known].sum()):,.1f}."
     )
-    return replace(result, notes=(*result.notes, note))
+    name = int(np.bincount(chosen[known]).argmax())
+    share, labelled = (np.mean(x[known] == name) for x in (chosen, result.positions))
+    doubt = (
+        f"the costs choose {show(result.data.classes[name])} for {share:.0%} of the tasks, where "
+        f"{labelled:.0%} have that label. The choice rests on small probabilities, which labels "
+        "alone cannot support. Check about 100 random tasks, and give them with --gold"
+    )
+    is_doubtful = share > 0.5 > labelled and share > 2 * labelled and not result.has_random_gold
+    warnings = result.warnings + (doubt,) * bool(is_doubtful)
+    return replace(result, notes=(*result.notes, note), warnings=warnings)
 
 
 def _entries(source: Any, classes: Names) -> Iterator[_Entry]:

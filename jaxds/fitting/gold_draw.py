@@ -41,6 +41,7 @@ def judge_gold(
         return given, None, []
     gold = given["gold"] if isinstance(given["gold"], Gold) else Gold.plain(given["gold"])
     known, votes, warnings = gold.classes >= 0, vote_counts(data), list(gold.warnings)
+    blank = ~known & (gold.probability < 1)
     on_purpose = (gold.probability == 1) & ~known.all()  # a census favours no task
     picked = known & (on_purpose | (declared == "selected"))
     weights, doubt, insists = None, None, declared == "random"
@@ -55,6 +56,14 @@ def judge_gold(
                 insists,
                 "backs no guarantee, and its figures hold only if the others are like these",
                 "Check some of the others too",
+            )
+        if _differ(votes, drawn, blank):
+            doubt = _doubt(
+                f"the {int(blank.sum()):,} drawn tasks that were left blank differ from the others "
+                "in how well the workers agree, so the gold is no random sample",
+                insists,
+                "is weighted to allow for that, but backs no guarantee",
+                "Fill in the blank tasks, even with a best guess",
             )
         if shares := agreement_by_chance(votes[drawn], gold.classes[drawn]):
             warnings.append(
@@ -71,7 +80,8 @@ def judge_gold(
             "figure. jaxds queue --draw-gold draws a sample of the others"
         )
     sample = "random" if drawn.any() else "selected"
-    draw = Draw(picked, weights, int(gold.round.max()), doubted=bool(doubt) and not insists)
+    doubted, estimated = bool(doubt) and not insists, bool(tested or blank.any())
+    draw = Draw(picked, weights, int(gold.round.max()), doubted, estimated, gold.unseen)
     given |= {"gold": gold.classes, "gold_sample": sample}
     return given, draw, [doubt, *warnings] if doubt else warnings
 
@@ -129,6 +139,20 @@ def _test_unweighted(
     return gold, picked if insists else picked | unweighted, doubt
 
 
+def _differ(votes: np.ndarray, first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two sets of tasks differ in the workers' agreement, by a permutation test's z."""
+    agreement = leading_share(votes)
+    sizes = np.array([first.sum(), second.sum()])
+    error = np.sqrt(np.var(agreement[first | second]) * np.sum(1 / sizes.clip(1))) + 1e-9
+    gap = agreement[first].mean() - agreement[second].mean() if sizes.all() else 0
+    return bool(abs(gap) > _SHORT * error)
+
+
+def leading_share(votes: np.ndarray) -> np.ndarray:
+    """The share of each task's votes that its leading class has."""
+    return highest(votes) / votes.sum(axis=1).clip(1e-12)
+
+
 def _chance(data: Annotations, drawn: np.ndarray, picked: np.ndarray) -> np.ndarray:
     """Each task's probability of being drawn, as far as the groups of `by=` show it."""
     groups, chance = find_groups(data), np.zeros(len(drawn))
@@ -146,8 +170,8 @@ def _weigh(gold: Gold, picked: np.ndarray) -> tuple[np.ndarray, float]:
     drawn = (gold.classes >= 0) & ~picked
     weights, before, least = np.zeros(len(picked)), picked.copy(), 1.0
     for number in np.unique(gold.round[drawn]):
-        in_round, rest = drawn & (gold.round == number), int(np.sum(~before))
-        least = min(least, coverage(gold.probability[in_round], rest + gold.unseen))
+        in_round, rest = drawn & (gold.round == number), int(np.sum(~before)) + gold.unseen
+        least = min(least, coverage(gold.probability[in_round], rest))
         inverse = 1 / gold.probability[in_round]
         weights[before] += in_round.sum()
         weights[in_round] += in_round.sum() * np.maximum(inverse * rest / inverse.sum(), 1)

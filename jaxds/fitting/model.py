@@ -65,7 +65,11 @@ class FittedModel(Shell):
         `labels` has each worker's number of them, if the fit had more than its result holds.
         """
         data, crowd, layout = result.data.in_numpy(), result.crowd, None
-        if hasattr(crowd.answers, "task_log_prob") or not is_dawid_skene(crowd, data):
+        if (
+            hasattr(crowd.answers, "task_log_prob")
+            or not is_dawid_skene(crowd, data)
+            or result.assumes_shares
+        ):
             layout, crowd = Layout.of(crowd, data)
         if labels is None:
             beliefs = untempered(result.probabilities, data, result.calibration)

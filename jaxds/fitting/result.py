@@ -24,6 +24,7 @@ from jaxds.io.read import read_answers
 from jaxds.io.read.names import match_names
 from jaxds.model.crowd import Crowd, implied_params
 from jaxds.model.params import Params
+from jaxds.model.votes import vote_prior
 
 _MOST = 100  # the table of differences has a row for each two groups and a class
 
@@ -35,6 +36,8 @@ class Draw(NamedTuple):
     weights: np.ndarray | None  # 1 / π, or 0 if unknown. None if the gold gives no intervals
     rounds: int  # the number of the last
     doubted: bool  # whether the sample may not be random, so that its figures promise nothing
+    estimated: bool = False  # whether π is only assumed: it was not given, or answers are missing
+    unseen: int = 0  # tasks of the job that are not in this data, as in a stream's sample
 
     def training(self, gold: np.ndarray) -> np.ndarray | None:
         """The known answers that a fit may learn from, if there are any."""
@@ -76,10 +79,18 @@ class Fit(Shell):
     def params(self) -> Params:
         """The crowd's confusion matrices and the classes' shares.
 
-        A crowd that has no matrices has its answers counted against the probabilities.
+        A crowd that has no matrices has its answers counted against the probabilities, and
+        likewise the classes, if the method does not estimate their shares.
         """
         params = implied_params(self.crowd, self.data.in_numpy(), self.probabilities)
+        if self.assumes_shares:
+            params = params._replace(prior=vote_prior(self.answered @ self.probabilities))
         return tree_map(lambda x: np.require(x, requirements=["E", "W"]), params)
+
+    @property
+    def assumes_shares(self) -> bool:
+        """Whether the method labels with equal shares, which then say nothing of the tasks."""
+        return self.method == "mace" and "prior" not in self.options and not self.predicted
 
     @property
     def method_options(self) -> dict[str, Any]:

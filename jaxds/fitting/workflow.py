@@ -63,10 +63,11 @@ def run(
     if earlier or readmit:
         kept = without_banned(kept, earlier.left_out if earlier else (), readmit)
     result = fit_to(kept)
-    if flags is not None and (dropped := flagged(result, flags)).any():
-        result = fit_to(without(kept, dropped, "by flag"))
-    elif flags is not None:
+    if flags is not None and not flagged(result, flags).any():
         result = replace(result, notes=(*result.notes, "No worker was left out by flag."))
+    # Without the worst workers the fit is sharper, and may flag others.
+    while flags is not None and (dropped := flagged(result, flags)).any():
+        result = fit_to(kept := without(kept, dropped, "by flag"))
     return result if costs is None else with_costs(result, costs)
 
 

@@ -87,6 +87,10 @@ class Report(Catalogue):
         """Each worker's accuracy with its interval, the best first."""
         return plots.accuracies(self.table("workers"), ax)
 
+    def plot_recall(self, ax: Any = None) -> Any:
+        """Each worker's sensitivity and specificity, or recall of each class, with intervals."""
+        return plots.recalls(self.table("recall"), ax)
+
     def plot_confusion(self, worker: Hashable | None = None, ax: Any = None) -> Any:
         """The confusion matrix of one worker, or of the whole crowd."""
         if worker is None:

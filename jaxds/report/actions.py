@@ -12,7 +12,6 @@ from jaxds.report.findings import Findings
 
 ACTIONS = "stop", "retrain", "check"
 _STOP, _RETRAIN, _CHECK = ACTIONS
-_GAP = 0.1  # by which a worker's whole interval must lie under the typical accuracy
 _ACTION_COLUMNS = {"worker": pl.String, "action": pl.String, "labels": pl.Int64, "why": pl.String}
 _CHANGE_COLUMNS = {"worker": pl.String, "change": pl.String, "flags": pl.String, "labels": pl.Int64}
 _CHANGE_COLUMNS |= {"accuracy_before": pl.Float64, "accuracy_now": pl.Float64}
@@ -92,25 +91,19 @@ def _advice(report: Findings) -> Iterator[tuple[int, str, str]]:
 
 
 def _inaccurate(report: Findings) -> Iterator[tuple[int, str, str]]:
-    accuracy = report.accuracy
-    # Known answers say nothing of a worker who met none of them, but the model does.
-    high = np.where(accuracy.high < 1, accuracy.high, report.model_intervals[0].high)
-    order = np.argsort(accuracy.estimate)
-    middle = np.searchsorted(np.cumsum(report.load[order]), report.load.sum() / 2)
-    typical = float(accuracy.estimate[order[middle]])
-    for at in _where(high < typical - _GAP):
-        poor = f"Right {accuracy.estimate[at]:.0%} of the time, where a typical worker is at"
-        yield at, _RETRAIN, f"{poor} {typical:.0%}. {_commonest_mistake(report, at)}"
+    accuracy, typical = report.accuracy.estimate, report.typical_accuracy
+    for at in _where(report.poor & (accuracy < typical)):
+        poor = f"Right {accuracy[at]:.0%} of the time, where a typical worker is at {typical:.0%}."
+        yield at, _RETRAIN, f"{poor} {_commonest_mistake(report, at)}".rstrip()
 
 
-def _commonest_mistake(report: Findings, worker: int) -> str:
-    confusion, prior = map(np.asarray, report.judged.params)
-    mistakes = confusion[worker] * prior * (1 - np.eye(len(prior)))
-    answer, truth = divmod(int(mistakes.argmax()), len(prior))
-    return (
-        f"The commonest mistake is to answer {show(report.data.classes[answer])} when the truth is "
-        f"{show(report.data.classes[truth])}."
-    )
+def _commonest_mistake(report: Findings, at: int) -> str:
+    """Counted against the labels, as a model's matrix may hold mistakes that were never made."""
+    classes, mistakes = report.data.classes, report.mistakes[[at]]
+    if not mistakes.nnz:
+        return ""
+    given, truth = (show(classes[x]) for x in divmod(int(mistakes.argmax()), len(classes)))
+    return f"The commonest mistake is to answer {given} when the truth is {truth}."
 
 
 def _where(mask: np.ndarray) -> list[int]:

@@ -9,16 +9,20 @@ import polars as pl
 from jaxds.analysis.intervals import LEVEL, Interval
 from jaxds.analysis.relabel import Requests
 from jaxds.checks.habits import are_rules
+from jaxds.checks.sampling import sample
 from jaxds.data import Groups
 from jaxds.errors import InputError, require_choice
 from jaxds.estimators.abstaining import Coverage, coverage
 from jaxds.fitting.record import FLAGS
 from jaxds.fitting.result import Fit
 from jaxds.report import tables
+from jaxds.parts.one_coin import is_too_wide
 from jaxds.report.actions import actions_table, changes_table
 from jaxds.report.findings import Findings
 from jaxds.report.queue import assignments
 from jaxds.report.tables import agreement_table, as_text, confusion_table, labels_table, pick
+
+_RECALLS = 2000  # rows up to which that table is written without being asked for
 
 
 class Catalogue(Findings):
@@ -44,6 +48,9 @@ class Catalogue(Findings):
 def further_tables(result: Fit) -> list[str]:
     """Those of `TABLES` that only some results have."""
     names = ["groups", "differences"] * (result.groups is not None)
+    _, workers, classes = result.data.shape
+    is_small = workers * classes <= _RECALLS and sample(result.data) is result.data
+    names += ["recall"] * (is_small and not result.data.scale)
     return names + ["changes"] * (result.past is not None) + ["rules"] * are_rules(result.data)
 
 
@@ -58,6 +65,20 @@ def _workers(report: Catalogue) -> pl.DataFrame:
         ),
     }
     return tables.with_own_columns(pl.DataFrame(table), report.judged, "worker")[report.ranking]
+
+
+def _recall(report: Catalogue) -> pl.DataFrame:
+    """Of two classes the second is the positive one."""
+    (_, workers, classes), order = report.data.shape, report.ranking
+    if is_too_wide(report.data):
+        raise InputError("there are too few labels for the recall of each of so many classes")
+    table = {
+        "worker": pick(report.data.workers, order.repeat(classes)),
+        "class": pick(report.data.classes, np.tile(np.arange(classes), workers)),
+        "measure": (["specificity", "sensitivity"] if classes == 2 else ["recall"] * classes)
+        * workers,
+    }
+    return pl.DataFrame(table | Interval(*(x[order] for x in report.recall)).columns("recall"))
 
 
 def _classes(report: Catalogue) -> pl.DataFrame:
@@ -76,7 +97,7 @@ def _groups(report: Catalogue) -> pl.DataFrame:
         "group": pick(groups.names, group),
         "tasks": np.bincount(groups.of_task + 1, minlength=len(groups.names) + 1)[group + 1],
         "class": pick(report.data.classes, name),
-        **report.means(groups).interval().columns("share"),
+        **report.with_moved_tasks(report.means(groups).interval()).columns("share"),
     }
     if report.grades is not None:
         mean = report.means(groups, report.grades).interval()
@@ -162,9 +183,10 @@ def _copies(report: Catalogue) -> pl.DataFrame:
 
 
 TABLES: dict[str, Callable[[Catalogue], pl.DataFrame]] = {
-    "labels": lambda found: tables.with_input_columns(found.labels, found.data),
+    "labels": lambda report: tables.with_input_columns(report.labels, report.data),
     "workers": _workers,
-    "confusion": lambda found: confusion_table(found.result),
+    "confusion": lambda report: confusion_table(report.result),
+    "recall": _recall,
     "classes": _classes,
     "disagreements": _disagreements,
     "relabel": relabel_table,
@@ -176,5 +198,5 @@ TABLES: dict[str, Callable[[Catalogue], pl.DataFrame]] = {
     "groups": _groups,
     "differences": _differences,
     "outcomes": _outcomes,
-    "agreement": lambda found: agreement_table(found.measures),
+    "agreement": lambda report: agreement_table(report.measures),
 }

@@ -64,7 +64,9 @@ def _summary(report: Report, scores: Scores | None) -> dict[str, Any]:
         "shares": report.table("classes").drop("tasks").to_dicts(),
         "intervals_rest_on": "the models" if gold is None else "known answers",
     }
-    if gold is not None:
+    if gold is None:
+        facts["label_error_range"] = list(map(float, report.label_error))
+    else:
         error, worth = gold.error(), gold.worth()
         facts["label_error"] = dict(zip(error._fields, map(float, error), strict=True))
         facts |= {"mean_grade": report.mean_grade._asdict()} if report.mean_grade else {}

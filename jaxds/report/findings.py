@@ -4,8 +4,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from jaxds._numerics.arrays import look_up
+from jaxds._numerics.arrays import look_up, lowest
 from jaxds.analysis.figures import Figures
 from jaxds.analysis.intervals import Interval
 from jaxds.analysis.raters import RaterFigures
@@ -21,6 +22,8 @@ from jaxds.report import ratings
 from jaxds.report.tables import raters_of
 
 SURE = 0.9  # the confidence from which a label counts as settled, unless `accept=` chose another
+_GAP = 0.1  # by which a poor worker's whole interval lies under the typical accuracy
+_LISTED, _FEWEST, _MOST = 0.1, 20, 500  # the tasks to relabel: their share, and limits to it
 MAPPED = 40  # workers in a map of pairs; a larger one cannot be read
 
 
@@ -28,8 +31,6 @@ class Totals(NamedTuple):
     """Sums over the tasks that have a label."""
 
     by_class: np.ndarray  # (classes,) the tasks with each label
-    sure: int  # those with a confidence of `SURE` or more
-    confidence: float
     overruled: int
 
 
@@ -67,12 +68,8 @@ class Findings(Figures):
     @cached_property
     def totals(self) -> Totals:
         """What the summary says of the labels."""
-        result = self.result
-        confidence = result.confidence[result.positions >= 0]
-        by_class = np.bincount(result.positions + 1, minlength=len(self.data.classes) + 1)[1:]
-        return Totals(
-            by_class, int(np.sum(confidence >= SURE)), confidence.sum(), len(self.overruled)
-        )
+        by_class = np.bincount(self.result.positions + 1, minlength=len(self.data.classes) + 1)[1:]
+        return Totals(by_class, len(self.overruled))
 
     @cached_property
     def answered(self) -> Answered:
@@ -81,6 +78,15 @@ class Findings(Figures):
         if data.repeats == SOFT or len(data) < len(data.workers) * len(data.classes) ** 2:
             return Answered(data.worker, data.answer, positions[data.task], np.ones(len(data)))
         return Answered.of(sum_blocks(count_answered, data, None, positions))
+
+    @cached_property
+    def mistakes(self) -> sparse.csr_array:
+        """How often each worker's answer differs from the label, (workers, answer × label)."""
+        _, workers, classes = self.data.shape
+        differs = (self.answered.answer != self.answered.label) & (self.answered.label >= 0)
+        worker, answer, label, times = (x[differs] for x in self.answered)
+        cells = worker, answer.astype(int) * classes + label
+        return sparse.csr_array((times, cells), (workers, classes**2))
 
     @cached_property
     def agreement(self) -> Agreement:
@@ -145,16 +151,40 @@ class Findings(Figures):
 
     @cached_property
     def unsure(self) -> np.ndarray:
-        """The tasks that are not accepted, or without `accept=` those whose label is in doubt."""
+        """The tasks that are not accepted or, without `accept=`, the most doubtful few."""
         result = self.result
-        doubtful = ratings.are_wide(result) if self.data.scale else result.confidence < SURE
-        doubtful |= ~result.answered | ("accept" in result.options)
-        return np.flatnonzero(~result.accepted & doubtful)
+        if "accept" in result.options:
+            return np.flatnonzero(~result.accepted)
+        confidence = 1 / (1 + ratings.reaches(result)) if self.data.scale else result.confidence
+        doubtful = ratings.are_wide(result) if self.data.scale else confidence < SURE
+        tasks = np.flatnonzero(~result.is_gold & (doubtful | ~result.answered))
+        most = int(np.clip(_LISTED * len(confidence), _FEWEST, _MOST))
+        return np.sort(tasks[lowest(confidence[tasks], most)])
+
+    @cached_property
+    def typical_accuracy(self) -> float:
+        """That of the worker who gave the median label."""
+        order = np.argsort(accuracy := self.accuracy.estimate)
+        middle = np.searchsorted(np.cumsum(self.load[order]), self.load.sum() / 2)
+        return float(accuracy[order[middle]])
+
+    @cached_property
+    def poor(self) -> np.ndarray:
+        """Who is clearly worse than the others. A shared mistake lowers all accuracies alike."""
+        poor = (
+            np.zeros(len(self.load), bool)
+            if self.raters is None
+            else ratings.are_noisy(self.data, self.raters)
+        )
+        if self.data.scale or (self.copies.may_mislead and self.gold is None):
+            return poor
+        high = np.minimum(self.accuracy.high, self.model_intervals[0].high)
+        return poor | (high < self.typical_accuracy - _GAP)
 
     @cached_property
     def team(self) -> Team:
-        """The workers who may be asked for more labels: those without a flag."""
-        trusted = self.flags.sum(axis=1) == 0
+        """The workers who may be asked for more labels: those with no flag and no poor record."""
+        trusted = ~self.flags.any(axis=1) & ~self.poor
         if self.raters and self.data.scale:
             return Team.of_raters(self.judged, trusted, self.raters)
         return Team.of(self.judged, trusted, self.model_intervals[0].low)

@@ -6,25 +6,24 @@ import numpy as np
 
 from jaxds.analysis.reliability import describe_agreement
 from jaxds.checks.sampling import sample
-from jaxds.checks.scores import Scores
+from jaxds.checks.scores import Scores, highest
 from jaxds.errors import SHOWN_NAMES, count, points, show
 from jaxds.fitting.record import FLAGS
 from jaxds.report import ratings
 from jaxds.report.catalogue import Catalogue
-from jaxds.report.findings import SURE
 
+_CHECKED = 100
 _FEW = 6  # the differences between four groups
 
 
 def headlines(report: Catalogue, scores: Scores | None = None) -> list[str]:
     """The summary, in plain words."""
     result, where = report.result, report.sampled and f" in {report.sampled}"
-    labelled = int(report.totals.by_class.sum())
     lines = [
         f"{report.describe()}, aggregated by the method {result.method}.",
         *gold_lines(report),
         *group_lines(report),
-        *(_rating_lines(report, where) if report.data.scale else _label_lines(report, labelled)),
+        *(_rating_lines(report, where) if report.data.scale else _label_lines(report)),
         *agreement_lines(report),
         *[f"Agreement between workers is {report.agreement}."] * (report.agreement.alpha is None),
     ]
@@ -49,16 +48,41 @@ def headlines(report: Catalogue, scores: Scores | None = None) -> list[str]:
     return lines
 
 
-def _label_lines(report: Catalogue, labelled: int) -> list[str]:
-    """Known answers measure the error, so the model's own guess of it is then left out."""
-    _, sure, confidence, overruled = report.totals
-    guess = (
-        f"Labels with a confidence of {SURE:.0%} or more: {sure:,} of "
-        f"{labelled:,}. The mean confidence is {confidence / labelled:.1%}. That is the model's "
-        "own estimate, and only known answers can show whether it is too high or too low."
+def _label_lines(report: Catalogue) -> list[str]:
+    differs = (
+        f"The label differs from the majority vote on {count(report.totals.overruled, 'task')}."
     )
-    differs = f"The label differs from the majority vote on {count(overruled, 'task')}."
-    return [differs] if report.gold else [guess, differs]
+    return [*error_lines(report), differs, *_relabelling_lines(report)]
+
+
+def error_lines(report: Catalogue) -> list[str]:
+    """The model's own estimate of its error. Known answers measure that instead."""
+    if report.gold or report.data.scale:
+        return []
+    least, most = report.label_error
+    if report.result.calibration.correlation is None:
+        return [f"By the model, {most:.1%} of the labels are wrong. Real data usually has more."]
+    return [
+        f"About {least:.1%} of the labels are wrong if the workers err independently, and "
+        f"{most:.1%} if they share mistakes as real workers typically do."
+    ]
+
+
+def _relabelling_lines(report: Catalogue) -> list[str]:
+    """What further answers would buy, beside what known answers would."""
+    if not len(beliefs := report.result.probabilities[report.unsure]):
+        return []
+    after = sum(highest(beliefs * chances) for chances in report.crowd)
+    corrected, error = np.sum(after - highest(beliefs)), report.label_error[1]
+    instead = (
+        f" Checking {_CHECKED} random tasks would instead measure the share of wrong labels to "
+        f"within {196 * np.sqrt(error * (1 - error) / _CHECKED):.0f} points, and calibrate the "
+        "confidence of all labels."
+    )
+    return [
+        f"One more answer for each of the {count(len(beliefs), 'task')} to relabel would correct "
+        f"about {count(round(corrected), 'label')}.{instead * (report.gold is None)}"
+    ]
 
 
 def _rating_lines(report: Catalogue, where: str) -> list[str]:

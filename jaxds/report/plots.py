@@ -40,6 +40,20 @@ def accuracies(workers: pl.DataFrame, ax: Any) -> Any:
     return ax
 
 
+def recalls(table: pl.DataFrame, ax: Any) -> Any:
+    """A dot and a line for each worker and class."""
+    ax, by_class = _axes(ax, len(table)), table.partition_by("class", maintain_order=True)
+    for at, rows in enumerate(by_class):
+        place = np.arange(len(rows)) + (at + 0.5) / len(by_class) * 0.7 - 0.35
+        ax.hlines(place, rows["recall_low"], rows["recall_high"], color=f"C{at}", alpha=0.5)
+        name = f"{rows['measure'][0]} ({rows['class'][0][:_CHARACTERS]})".replace("$", r"\$")
+        ax.plot(rows["recall"], place, ".", color=f"C{at}", label=name)
+    _name_ticks(ax.yaxis, rows["worker"])
+    ax.set(xlabel="right answers, with 95% interval", xlim=(0, 1.01), ylim=(len(rows) - 0.5, -0.5))
+    ax.legend()
+    return ax
+
+
 def confusion(matrix: np.ndarray, classes: Names, title: str, ax: Any) -> Any:
     """One row a true class, as in `confusion.csv`."""
     ax = _heat_map(matrix.T, classes, 1, "{:.0%}", ax)

@@ -28,12 +28,17 @@ def are_wide(result: Fit) -> np.ndarray:
     return 2 * reaches(result) > np.ptp(np.array(result.data.classes, float)) / 2
 
 
+def are_noisy(data: Annotations, raters: RaterFigures) -> np.ndarray:
+    """Whose noise is clearly above the typical rater's."""
+    return raters.noise.low > _NOISE * np.median(raters.noise.estimate[data.worker])
+
+
 def advice(data: Annotations, raters: RaterFigures) -> Iterator[tuple[int, str, str]]:
     """Workers, what to do about each, and why."""
     bias, slope, noise = raters
     deviation = np.take(as_numbers(data.classes), data.answer).std()  # type: ignore[arg-type]
     typical = float(np.median(noise.estimate[data.worker]))
-    for at in np.flatnonzero(noise.low > _NOISE * typical).tolist():
+    for at in np.flatnonzero(are_noisy(data, raters)).tolist():
         usual = f"a typical rater strays by {points(typical)}"
         yield at, "retrain", f"Strays by about {points(noise.estimate[at])}, where {usual}."
     for at in np.flatnonzero(np.maximum(bias.low, -bias.high) > _BIAS * deviation).tolist():

@@ -71,8 +71,6 @@ class _Sums(NamedTuple):
 class StreamReport(Report):
     """`result` is the fit on the sample. It can be used while the partitions last."""
 
-    typed = ()  # the other commands hold all labels in memory
-
     def __init__(self, result: Fit, parts: Partitions, judged: Judged) -> None:
         super().__init__(result)
         self._parts, self._judged = parts, judged

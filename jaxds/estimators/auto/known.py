@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import log_softmax
 
 from jaxds._numerics.backend import tree_map, xp
 from jaxds.data import Annotations
@@ -23,6 +22,7 @@ from jaxds.estimators.calibration import Calibration, probabilities
 from jaxds.estimators.known import fix_known, folds
 from jaxds.estimators.source import Source
 from jaxds.model.crowd import Crowd
+from jaxds.model.likelihood import infer
 from jaxds.model.params import Params, weigh
 from jaxds.model.votes import count_against, count_votes
 from jaxds.solve.descent import scipy_lbfgs
@@ -93,22 +93,28 @@ def recalibrate(
     order = np.arange(size) if calibration.order is None else calibration.order
     cells = known.task * size + np.argsort(order)[known.answer], known.worker
     votes = weigh(1 / np.sqrt(np.maximum(depth, 1))[known.task], known.share, "label")
-    # One row for each task and class, and one column for each coefficient, scaled by its prior.
+    # One row for each task and class, and a column for each shift and bonus, scaled by its prior.
     columns = [
-        POWER_SPREAD * logs.reshape(-1, 1),
         SHIFT_SPREAD * sparse.kron(np.ones((tasks, 1)), sparse.eye_array(size)),
         BONUS_SPREAD * sparse.coo_array((votes, cells), (logs.size, workers)),
     ]
     design, hits = sparse.hstack(columns, format="csr"), np.equal.outer(classes, np.arange(size))
 
-    def loss(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
-        predicted = log_softmax(logs + (design @ coefficients).reshape(logs.shape), axis=1)
-        value = coefficients @ coefficients / 2 - weights @ predicted[hits]
-        residuals = weights[:, None] * (np.exp(predicted) - hits)
-        return value, coefficients + design.T @ residuals.ravel()
+    transposed = design.T.tocsr()
 
-    fitted = scipy_lbfgs(loss, np.zeros(design.shape[1]), Stopping(1e-6, MAX_STEPS)).params
+    def loss(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
+        sharpened = np.exp(POWER_SPREAD * coefficients[0]) * logs
+        logits = sharpened + (design @ coefficients[1:]).reshape(logs.shape)
+        beliefs, total = infer(None, logits)
+        value = coefficients @ coefficients / 2 + weights @ (total - logits[hits])
+        residuals = (weights[:, None] * (beliefs - hits)).ravel()
+        of_power = POWER_SPREAD * sharpened.ravel() @ residuals
+        return value, coefficients + np.r_[of_power, transposed @ residuals]
+
+    fitted = scipy_lbfgs(loss, np.zeros(1 + design.shape[1]), Stopping(1e-6, MAX_STEPS)).params
     power, shift, bonus = np.split(fitted, [1, 1 + size])
     return calibration._replace(
-        power=1 + POWER_SPREAD * power[0], shift=SHIFT_SPREAD * shift, bonus=BONUS_SPREAD * bonus
+        power=np.exp(POWER_SPREAD * power[0]),
+        shift=SHIFT_SPREAD * shift,
+        bonus=BONUS_SPREAD * bonus,
     )

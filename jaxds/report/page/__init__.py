@@ -56,7 +56,7 @@ def _part(name: str) -> str:
 
 
 def commands(report: Findings, typed: Sequence[str] | None) -> dict[str, str]:
-    """`typed` is the fit's files and flags: empty if they cannot serve again, None in Python."""
+    """`typed` is the fit's files and flags, or None in Python."""
     budget, gold = len(report.requests.task), min(_GOLD, int((~report.result.is_gold).sum()))
     if typed is None:
         return {
@@ -66,8 +66,7 @@ def commands(report: Findings, typed: Sequence[str] | None) -> dict[str, str]:
         }
 
     def line(command: str, flags: str) -> str:
-        rest = f"{flags} {shlex.join(typed)}" if typed else "--help"
-        return f"jaxds {command} {rest}".encode(errors="replace").decode()
+        return f"jaxds {command} {flags} {shlex.join(typed)}".encode(errors="replace").decode()
 
     return {
         "leaveOut": line("fit", "--leave-out-flagged spammer --out without-spammers"),

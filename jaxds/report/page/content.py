@@ -13,7 +13,7 @@ from jaxds.checks.overlap import worker_groups
 from jaxds.checks.scores import leaders
 from jaxds.data import first_answers
 from jaxds.report.catalogue import Catalogue, further_tables, relabel_table
-from jaxds.report.findings import MAPPED, SURE
+from jaxds.report.findings import MAPPED
 from jaxds.report.ratings import SPREADS, reaches
 from jaxds.report.tables import as_text
 
@@ -35,6 +35,8 @@ def page_content(report: Catalogue) -> dict[str, Any]:
     worker, answer, label, times = report.answered
     agreed = np.bincount(worker, times * (answer == label), len(data.workers)).astype(int)
     workers = report.table("workers").with_columns(same_as_label=agreed[report.ranking])
+    for_person = (report.exhausted[requests.task] | (requests.gain == 0)) & (requests.worker < 0)
+    relabel = relabel.with_columns(for_person=for_person[:LISTED])
     active, ends = np.flatnonzero(data.load), (data.classes[0], data.classes[-1])
     return {
         "workerNames": list(map(str, data.workers)),
@@ -47,10 +49,10 @@ def page_content(report: Catalogue) -> dict[str, Any]:
             **{name: report.table(name).height for name in lists},
             "relabel": len(requests.task),
             "tasks": len(data.tasks),
-            "forPerson": int(np.sum(report.exhausted[requests.task] | (requests.gain == 0))),
+            "forPerson": int(for_person.sum()),
             "islands": len(np.unique(worker_groups(data)[0][active])),
         },
-        "sure": None if "accept" in result.options else SURE,
+        "accepts": "accept" in result.options,
         "scale": {"ends": ends, "spreads": SPREADS} if data.scale else None,
         "sampled": report.sampled,
         "hasGold": report.gold is not None,

@@ -1,6 +1,7 @@
 // A table that sorts, searches, pages, shows all its rows and saves them as CSV.
 
 const PAGE = 15; // rows drawn at a time, which keeps thousands of workers quick
+const PRINTED = 30; // rows of each list on paper
 const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 const collator = new Intl.Collator("en", { numeric: true });
 
@@ -89,10 +90,10 @@ function chooser(rows, key, onchange) {
   return make("select", { ariaLabel: `Only one ${key}`, onchange }, new Option(`Every ${key}`, ""), ...options);
 }
 
-// `searched` names the keys that the search reads. With `opens`, a search also shows the row whose
-// first key it spells out. With `chosen`, a menu keeps the rows that have one value of that key,
-// and those are saved with only the `chosenKeys`.
-function list(file, rows, columns, searched, { opens, chosen, chosenKeys } = {}) {
+// `searched` names the keys that the search reads. With `opens`, a search also shows its best
+// match. With `chosen`, a menu keeps the rows that have one value of that key,
+// and those are saved with only the `chosenKeys`. With `limited`, a field keeps the first so many.
+function list(file, rows, columns, searched, { opens, chosen, chosenKeys, limited } = {}) {
   let [kept, first, size] = [rows, 0, PAGE];
   const [body, place] = [make("tbody"), make("span", { role: "status" })];
   const button = (text, onclick) => make("button", { onclick }, text);
@@ -147,30 +148,31 @@ function list(file, rows, columns, searched, { opens, chosen, chosenKeys } = {})
   const label = `Find ${searched.join(" or ")}`;
   const search = make("input", { type: "search", placeholder: label, ariaLabel: label });
   const menu = chosen ? chooser(rows, chosen, filter) : "";
+  const most = limited ? make("input", { type: "number", min: 1, placeholder: "First N", ariaLabel: "Keep the first N rows", oninput: filter }) : "";
 
   function filter() {
     const own = menu.value ? rows.filter((row) => row[chosen] === menu.value) : rows;
-    kept = matching(own, searched, search.value.trim());
+    kept = matching(own, searched, search.value.trim()).slice(0, most.value > 0 ? most.value : undefined);
     draw(0);
   }
 
   search.oninput = () => {
     filter();
     const [query, best] = [search.value.trim(), kept[0]?.[searched[0]]];
-    if (opens && query) stay(addressOf(searched[0], best?.toLowerCase() === query.toLowerCase() ? best : query));
+    if (opens && query) stay(addressOf(searched[0], best ?? query));
   };
-  addEventListener("beforeprint", () => show(kept, 0));
+  addEventListener("beforeprint", () => show(kept.slice(0, Math.max(size, PRINTED)), 0));
   addEventListener("afterprint", () => draw(first));
   draw(0);
   const head = make("thead", {}, make("tr", {}, ...headings));
-  const paging = rows.length > PAGE ? [search, previous, next, all] : [];
+  const paging = rows.length > PAGE ? [search, most, previous, next, all] : [];
   const controls = make("div", { className: "controls" }, ...paging, menu.length > 2 ? menu : "", save, place);
   return make("div", {}, controls, scrolling(make("table", { className: "list cards" }, head, body)));
 }
 
 // One of the result's tables as a list, with a sentence if it is empty or cut short.
 function namedList(key, columns, searched, empty, options) {
-  const [rows, total] = [records(content[key]), content.totals[key]];
+  const [rows, total] = [options?.rows ?? records(content[key]), content.totals[key]];
   if (!rows.length) return paragraph(empty);
   const cut = total > rows.length && hint(
     `This page holds the first ${whole(rows.length)} of ${whole(total)} rows. ` +

@@ -30,9 +30,13 @@ function go(address) {
   arrive(reveal(address));
 }
 
-// Shows what a search found. It takes the place of the present address, so that Back returns to it.
+// Shows what a search found. A whole search is one step in the history, so Back returns from it.
 function stay(address) {
-  if (ownsHistory) history.replaceState(null, "", `#${address}`);
+  if (ownsHistory) {
+    const isSearching = history.state === "search";
+    if (!isSearching) origins.set(location.hash.slice(1), document.activeElement);
+    history[isSearching ? "replaceState" : "pushState"]("search", "", `#${address}`);
+  }
   reveal(address);
 }
 

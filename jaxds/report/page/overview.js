@@ -1,14 +1,14 @@
 // What to do, what changed, and the classes and groups. Last, the whole page is drawn.
 
 function nextSteps() {
-  const { totals, sure, hasGold, sampled, commands } = content;
+  const { totals, accepts, hasGold, sampled, commands } = content;
   const step = (...parts) => make("li", {}, ...parts);
   const tally = ["stop", "retrain", "check"]
     .map((action) => [action, content.actions.action.filter((x) => x === action).length])
     .filter(([, workers]) => workers)
     .map(([action, workers]) => `${action} ${whole(workers)}`);
-  const unsure = content.scale ? "whose interval is wider than half of the scale" : `with a confidence under ${Math.round(100 * sure)}%`;
-  const doubt = `${sure === null ? "not accepted" : unsure}${sampled && `, in ${sampled}`}`;
+  const unsure = content.scale ? "with the widest intervals" : "with the least confidence";
+  const doubt = `${accepts ? "not accepted" : unsure}${sampled && `, in ${sampled}`}`;
   const review = totals.forPerson === totals.relabel ? "Have a person check" : "Relabel";
   const partly = totals.forPerson && totals.forPerson < totals.relabel ? ` Have a person check ${whole(totals.forPerson)} of them.` : "";
   const warnings = byId("warnings").querySelectorAll("li").length;
@@ -83,6 +83,7 @@ drawChanges();
 drawClasses();
 drawGroups();
 drawWorkers();
+drawRecall();
 drawRules();
 drawCopies();
 drawTasks();

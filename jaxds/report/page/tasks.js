@@ -67,24 +67,25 @@ function showTask(text) {
 const beyondThisPage = () => `labels.csv has every task${content.sampled ? "" : ", and in Python result.explain(task) explains any"}.`;
 
 function drawRelabelling() {
-  const { totals, commands, sure } = content;
-  const nobody = totals.forPerson === totals.relabel ? "a person" : "someone new";
+  const { totals, commands, accepts } = content;
+  const nobody = ["someone new", "a person to check"];
+  const rows = records(content.relabel).map(({ for_person: forPerson, ...row }) => ({ ...row, worker: row.worker ?? nobody[Number(forPerson)] }));
   const request = [
-    { title: "Ask", key: "worker", draw: (row) => (row.worker === null ? make("em", {}, nobody) : workerLink(row.worker)) },
+    { title: "Ask", key: "worker", draw: ({ worker }) => (workerIds.has(worker) ? workerLink(worker) : make("em", {}, worker)) },
     workerColumn("Or else", "alternative"),
     numberColumn("Gain in bits", "gain_bits", (x) => x.toFixed(3)),
   ];
-  const empty = sure === null ? "Every label is accepted." : "No label is unsure.";
+  const empty = accepts ? "Every label is accepted." : "No label is unsure.";
   const notes = [
     totals.forPerson && paragraph(
       `${whole(totals.forPerson)} of these ${counted(totals.relabel, "task")} are for a person to check: every trusted ` +
-      "worker has already answered them, or another answer would tell next to nothing.",
+      "worker has already answered them, or another answer would tell next to nothing. The menu lists them apart.",
     ),
     totals.relabel > totals.forPerson && hint("For a set budget: ", code(commands.queue)),
   ];
   byId("relabel").append(
     ...notes.filter(Boolean),
-    namedList("relabel", [...taskColumns, ...request], ["task", "worker"], empty, { chosen: "worker", chosenKeys: ASSIGNMENT_KEYS }),
+    namedList("relabel", [...taskColumns, ...request], ["task", "worker"], empty, { rows, limited: true, chosen: "worker", chosenKeys: ASSIGNMENT_KEYS }),
   );
 }
 

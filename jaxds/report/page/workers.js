@@ -76,7 +76,7 @@ function drawWorkers() {
     ...ownColumns(content.workers, WORKER_KEYS),
   ];
   if (content.hasGold && !content.scale) {
-    byId("workers").append(hint("Accuracies rest on the known answers. A worker who met none has an interval from 0 to 100%."));
+    byId("workers").append(hint("The intervals rest on the known answers. They are wide for a worker who met few."));
   }
   byId("workers").append(list("workers", workers, columns, ["worker", "flags"], { opens: true }));
   byId("crowd-map")?.append(heading("All workers"), confusionMap(0));
@@ -85,6 +85,12 @@ function drawWorkers() {
   }
   views.set("worker", showWorker);
   showWorker(content.actions.worker[0] ?? workers[0].worker);
+}
+
+function drawRecall() {
+  if (!content.recall) return byId("recall")?.remove();
+  const columns = [workerColumn(), textColumn("Class", "class"), textColumn("Measure", "measure"), ...intervalColumns("Right", "recall")];
+  byId("recall").append(namedList("recall", columns, ["worker", "class", "measure"], "", { chosen: "class", chosenKeys: Object.keys(content.recall) }));
 }
 
 function drawRules() {
