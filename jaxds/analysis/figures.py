@@ -203,7 +203,9 @@ def with_corrected_shares(result: Fit) -> Fit:
     if not (result.corrected and result.has_random_gold) or "prior" in result.options:
         return result
     shares = Shares(log_odds(Figures(result).task_shares.estimate, floor=0), xp.zeros(()))
-    calibration = result.calibration._replace(shares=result.params.prior)
+    calibration = result.calibration
+    if calibration.shares is None:
+        calibration = calibration._replace(shares=result.params.prior)
     return replace(result, crowd=result.crowd._replace(truth=shares), calibration=calibration)
 
 

@@ -7,7 +7,7 @@ from warnings import catch_warnings
 from jaxds.cli import options
 from jaxds.cli.process import working
 
-_TASKS, _WORKERS, _SPAMMERS, _DEPTH, _CHECKED = 2000, 20, 3, 5, 150
+_TASKS, _WORKERS, _SPAMMERS, _DEPTH, _CHECKED = 2000, 20, 3, 5, 200
 _MISLEADING = 0.06  # the share of images that look like another animal to everyone
 _CLASSES, _SHARES = ("cat", "dog", "fox"), (0.5, 0.35, 0.15)
 _INPUTS = "demo-labels.csv", "demo-gold.csv"
@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> None:
 
     out = options.output_folder(args, [*output.FIT_FILES, *_INPUTS], [])
     labels, truth = _simulate()
-    gold = truth.sample(_CHECKED, seed=0)
+    gold = truth.gather_every(_TASKS // _CHECKED)
     with working("fitting"), catch_warnings(action="ignore"):
         vote, blind = api.fit(labels, "vote"), api.fit(labels)
         informed = api.fit(labels, gold=gold)

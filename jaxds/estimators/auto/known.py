@@ -6,7 +6,8 @@ The probabilities q are recalibrated by a penalised multinomial logistic regress
 
 whose Gaussian priors favour leaving q as it is, so that few known answers change little. The
 workers' answers are then counted against p, which gives a corrected crowd. That crowd labels the
-tasks, after a recalibration of its own.
+tasks, after a recalibration of its own. But if the uncorrected crowd, without any tempering,
+predicts the known answers better, then the model holds, and only the tempering is removed.
 """
 
 from collections.abc import Callable
@@ -31,11 +32,17 @@ from jaxds.solve.loop import MAX_STEPS, Stopping
 # The standard deviations of the Gaussian priors. The first is that of the power's logarithm.
 POWER_SPREAD, SHIFT_SPREAD, BONUS_SPREAD = 0.8, 0.5, 1.0
 
+_ENOUGH, _LEAST_VOTE = (
+    50,
+    0.01,
+)  # known tasks that can confirm the model, and the vote's weight then
+
 
 class Correction(NamedTuple):
     crowd: Crowd
     calibration: Calibration
-    first: Calibration  # that of the uncorrected crowd, against which the answers were counted
+    # That of the uncorrected crowd, against which the answers were counted, if they were.
+    first: Calibration | None = None
 
 
 def correct(
@@ -61,7 +68,7 @@ def correct(
     def fit(used: np.ndarray) -> Correction:
         first = recalibrate(crowd, calibration, known, classes, weights * used)
         if recount is None:
-            return Correction(crowd, first, first)
+            return Correction(crowd, first)
         # The recalibration must see the known tasks as it will see the others: counted as unknown.
         counts = source.count(partial(probabilities, crowd, first))
         second = recalibrate(recount(counts), calibration, known, classes, weights * used)
@@ -71,6 +78,15 @@ def correct(
     held_out, fold = np.empty((len(classes), len(known.classes))), folds(classes)
     for number in np.unique(fold):
         held_out[fold == number] = probabilities(*fit(fold != number)[:2], known)[fold == number]
+    independent = calibration._replace(correlation=0.0, vote_weight=_LEAST_VOTE)
+    plain, right = probabilities(crowd, independent, known), (np.arange(len(classes)), classes)
+    gain = weights @ np.log(held_out[right] / plain[right])
+    if (
+        calibration.correlation
+        and calibration.vote_weight < 1
+        and gain < 0 < weights.sum() - _ENOUGH
+    ):
+        return Correction(crowd, independent), plain
     return fit(fold >= 0), held_out
 
 

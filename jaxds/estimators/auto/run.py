@@ -76,25 +76,26 @@ def run_auto(
             crowd = with_label_shares(crowd, labels)
         # The fit knows nothing of a worker without weight, nor of the known answers. So that
         # worker's matrix, or with known answers every one, is counted against the probabilities.
-        corrected = gold is not None and plan.model != RULES
-        recount = partial(_recount, plan=plan, history=history, data=labels, everyone=corrected)
-        counted_by = calibration
+        recount = partial(_recount, plan=plan, history=history, data=labels)
+        counted_by = None
         if gold is not None:
-            from_counts = partial(recount, crowd) if corrected else None
+            from_counts = None if plan.model == RULES else partial(recount, crowd, everyone=True)
             (crowd, calibration, counted_by), held_out = correct(
                 crowd, calibration, plain, gold, gold_weights, from_counts
             )
     if weighted and plan.model != RULES:  # no weight changes how often a rule fires
         crowd = (estimate := fit(plan, source)).crowd
-    if weighted if corrected else not plan.worker_weights.all():
-        counts = source.count(partial(probabilities, crowd, counted_by))
-        if gold is not None:
+    if weighted if (corrected := counted_by is not None) else not plan.worker_weights.all():
+        counts = source.count(partial(probabilities, crowd, counted_by or calibration))
+        if counted_by is not None and gold is not None:
             change = known_less_inferred(crowd, counted_by, labels, gold, weights, task_weights)
             counts = tree_map(xp.add, counts, change)
-        crowd = recount(crowd, counts)
+        crowd = recount(crowd, counts, everyone=corrected)
     ending = estimate.converged, estimate.steps, plan.notes, plan.warnings
     unused = estimate.unused + ("start",) * (start is None)
-    return Estimate(crowd, calibration, *ending, unused, held_out=held_out, corrected=corrected)
+    return Estimate(
+        crowd, calibration, *ending, unused, held_out=held_out, corrected=gold is not None
+    )
 
 
 def _fit(
