@@ -15,8 +15,8 @@ from jaxds.errors import InputError, require_choice
 from jaxds.estimators.abstaining import Coverage, coverage
 from jaxds.fitting.record import FLAGS
 from jaxds.fitting.result import Fit
-from jaxds.report import tables
 from jaxds.parts.one_coin import is_too_wide
+from jaxds.report import tables
 from jaxds.report.actions import actions_table, changes_table
 from jaxds.report.findings import Findings
 from jaxds.report.queue import assignments
