@@ -20,6 +20,7 @@ from .errors import JaxdsWarning as JaxdsWarning
 from .errors import NotApplicableError as NotApplicableError
 from .errors import TooLargeError as TooLargeError
 from .estimators.crowd import fit_crowd as fit_crowd
+from .estimators.curvature import standard_errors as standard_errors
 from .estimators.em import em_step as em_step
 from .estimators.em import fit_em as fit_em
 from .estimators.kl import fit_kl as fit_kl

@@ -19,14 +19,14 @@ from jaxds.errors import InputError, show, warn
 from jaxds.fitting.methods import EVIDENCE
 from jaxds.fitting.model import FittedModel
 from jaxds.fitting.options import as_method, refuse_traced
-from jaxds.fitting.result import Fit
+from jaxds.fitting.result import Fit, with_states
 from jaxds.fitting.saved import read_model, write_model
 from jaxds.fitting.task_evidence import read_task_numbers
 from jaxds.fitting.workflow import run
 from jaxds.io.files import write_file
 from jaxds.io.read import in_order, read, read_questions
 from jaxds.io.read.gold import read_gold
-from jaxds.model.crowd import Crowd
+from jaxds.model.crowd import Crowd, class_names
 from jaxds.model.params import Params
 from jaxds.report import Report
 from jaxds.report.page import result_html
@@ -96,11 +96,11 @@ class Result(Fit):
         "groups" and "differences", one with random gold has "outcomes", and one with `history=`,
         or a prediction, has "changes". Of two classes, "recall" has sensitivity and specificity.
         """
-        return as_polars(self.report.table(table), self.data)
+        return as_polars(self.report.table(table), with_states(self.data, self.classes))
 
     def to_pandas(self, table: str = "labels") -> pd.DataFrame:
         """The same tables as `to_polars`."""
-        return as_pandas(self.report.table(table), self.data)
+        return as_pandas(self.report.table(table), with_states(self.data, self.classes))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Save the model, without the tasks and answers, for `jaxds.load`."""
@@ -118,8 +118,8 @@ class Result(Fit):
     def _model(self) -> Model:
         return Model.of(self)
 
-    def _repr_html_(self) -> str:
-        return result_html(self.report)
+    def _repr_html_(self) -> str | None:
+        return None if self.is_latent else result_html(self.report)
 
     def __repr__(self) -> str:
         return f"Result({self.method!r}, {self.data!r}, converged={self.converged})"
@@ -194,6 +194,7 @@ def fit(
     prior: Any = None,
     start: Any = None,
     criterion: str | None = None,
+    restarts: int | None = None,
     solver: Any = None,
     weighting: str | None = None,
     smoothing: float | None = None,
@@ -244,6 +245,7 @@ def fit(
         prior: The classes' known shares, in the order of `data.classes` or as a mapping.
         start: Where an iterative fit starts: `Params`, or an earlier result or saved model.
         criterion: For a crowd: "likelihood" (the default) or "pairs", as in `fit_crowd`.
+        restarts: For a crowd: fit from so many starts, all but the first random, and keep the best.
         solver: "optax" or an optax optimiser. The KL fit also has "multiplicative" and "mirror".
         weighting: For the KL fit, what counts once: each "label", "count" or "pair" of workers.
         smoothing: Pseudo-labels for each confusion column, in place of the method's default.
@@ -278,7 +280,10 @@ def fit(
     data = replace(data, clusters=dict(cluster.items())) if hasattr(cluster, "items") else data
     data = in_order(data) if ordered else data
     data, numbers = read_task_numbers(data, features, task_prior)
-    options |= {"gold": None if gold is None else read_gold(gold, data), "ordered": ordered or None}
+    if gold is not None:
+        names = data.classes if chosen.crowd is None else class_names(chosen.crowd, data.in_numpy())
+        options["gold"] = read_gold(gold, with_states(data, names))
+    options["ordered"] = ordered or None
     result = run(data, chosen, numbers=numbers, **options, **keywords)
     warn(result.warnings, depth=2)
     return Result.of(result)

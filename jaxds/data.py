@@ -12,13 +12,13 @@ import numpy as np
 from jaxds._numerics import arrays
 from jaxds._numerics.arrays import by_rows, count_each, even_draws, look_up, pack, sort_in_place
 from jaxds._numerics.backend import Function, holds_tracer, pytree, tree_map
-from jaxds.errors import InputError, describe_sizes, require_choice
+from jaxds.errors import InputError, describe_sizes, require_choice, require_count
 
 Names = Sequence[Hashable]
 REPEATS = ("share", "all", "first", "last")
 SOFT = "soft"  # in place of a rule for repeats, where `share` holds soft labels' probabilities
-_OF_LABELS = "task", "worker", "answer", "share", "label_covariates"
-_OF_TASKS = "task_evidence", "task_covariates"
+_OF_LABELS = "task", "worker", "answer", "share", "value", "label_covariates"
+_OF_TASKS = "task_evidence", "task_covariates", "sequence", "position"
 _ARRAYS = *_OF_LABELS, *_OF_TASKS, "worker_covariates"
 _CACHED_LABELS = 2**19  # the order of so few rows makes no difference to the speed
 
@@ -87,6 +87,11 @@ class Annotations:
     worker_covariates: dict[str, Any] = field(default_factory=dict)
     # A column of text is held as positions in its sorted values, which are kept here.
     levels: Mapping[str, tuple[Hashable, ...]] = field(default_factory=dict)
+    value: Any = None  # (labels,) each answer as a number, where `answer` is the nearest class
+    sequence: Any = None  # (tasks,) a number that the tasks of one Markov chain share
+    position: Any = None  # (tasks,) a number that rises along each chain
+    # The keywords of `jaxds.read` that gave those three. A saved model reads further labels so.
+    read_with: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, size in zip(("task", "worker", "answer"), self.shape, strict=True):
@@ -171,6 +176,25 @@ class Annotations:
         gold = {name: self.gold[name] for name in names if name in self.gold} if self.gold else {}
         return replace(self, **arrays, tasks=names, gold=gold)
 
+    def batches(self, size: int, seed: int = 0) -> Iterator[Annotations]:
+        """One pass over the tasks in random order, `size` at a time and always in one shape.
+
+        A jitted step on them compiles once. Each is filled up with labels that have no weight.
+        """
+        require_count("size", size)
+        data, order = self.in_numpy(), np.random.default_rng(seed).permutation(len(self.tasks))
+        share = np.ones(len(data)) if data.share is None else data.share
+        data = replace(data, share=share, tasks=range(len(order)), gold={}, position=None).by_task()
+        room, starts = int(np.sort(data.depth)[-size:].sum()), data.depth.cumsum() - data.depth
+        for tasks in np.split(order, range(size, len(order), size)):
+            task = np.arange(len(tasks)).repeat(depth := data.depth[tasks])
+            rows = np.arange(len(task)) + (starts[tasks] - depth.cumsum() + depth)[task]
+            fields = _take(data, _OF_LABELS, np.resize(rows, room))
+            fields |= _take(data, _OF_TASKS, np.resize(tasks, size))
+            fields["share"] *= np.arange(room) < len(rows)
+            fields["task"] = np.resize(task, room)
+            yield replace(data, **fields, tasks=range(size))
+
     def in_numpy(self) -> Annotations:
         """The same labels in NumPy arrays, if they were simulated in JAX."""
         self._check()
@@ -188,7 +212,8 @@ class Annotations:
         """The same labels with each task's rows together, which the processor's cache rewards."""
         if self.is_by_task:
             return self
-        if self.share is not None or self.repeats == "all" or self.label_covariates:
+        has_more = self.share is not None or self.value is not None or self.label_covariates
+        if has_more or self.repeats == "all":
             return take_labels(self, arrays.stable_order(self.task))
         classes, columns = len(self.classes), (self.task, self.worker, self.answer)
         keys = by_rows(lambda n, m, j: pack(n, response_index(m, j, classes)), *columns)

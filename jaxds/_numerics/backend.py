@@ -61,9 +61,9 @@ def on_numpy_alone() -> Iterator[None]:
 
 
 @contextmanager
-def on_jax() -> Iterator[None]:
-    """Run the core in JAX, in float64."""
-    with _setting(_numpy, False), load_jax().enable_x64(True), precise():
+def on_jax(double: bool = True) -> Iterator[None]:
+    """Run the core in JAX, by default in float64."""
+    with _setting(_numpy, False), load_jax().enable_x64(double), precise():
         yield
 
 

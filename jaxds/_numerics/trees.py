@@ -53,6 +53,24 @@ def mark_fields(part: Any, names: Sequence[str]) -> Any:
     return with_fields(marks, **fields) if fields else marks
 
 
+def marked(tree: Any, attribute: str) -> Any:
+    """For each leaf, whether a part that holds it names its field in this attribute."""
+
+    def mark(node: Any) -> Any:
+        names = getattr(node, attribute, ())
+        names = [names] if isinstance(names, str) else names
+        return mark_fields(node, list(names) if isinstance(names, tuple | list | set) else [])
+
+    if "jax" not in sys.modules:  # then it is a crowd of our own parts
+        return tree._make(map(mark, tree))
+    return load_jax().tree.map(mark, tree, is_leaf=lambda node: hasattr(node, attribute))
+
+
+def free_leaves(tree: Any) -> Any:
+    """For each leaf, whether it may be fitted, which it may unless its part calls it `fixed`."""
+    return map_leaves(lambda mark: not mark, marked(tree, "fixed"))
+
+
 def is_array(leaf: Any) -> bool:
     """Python's whole numbers are sizes and settings, as its strings are, and so no arrays."""
     return isinstance(leaf, float) or (hasattr(leaf, "shape") and hasattr(leaf, "dtype"))
@@ -134,6 +152,12 @@ class Flat:
 
         map_leaves(collect, self.outline, tree)
         return xp.concatenate([pieces[start] for start in sorted(pieces)])
+
+    def places(self, marks: Any) -> np.ndarray:
+        """The positions in the vector of the parameters that are true in the tree `marks`."""
+        pairs = zip(leaves(self.outline), leaves(marks), strict=True)
+        spans = [x.span for x, mark in pairs if mark and isinstance(x, _Parameter)]
+        return np.r_[(np.zeros(0, int), *spans)]
 
     def tree_flatten(self) -> tuple[tuple[Any, ...], Any]:
         places, structure = load_jax().tree.flatten(self.outline)

@@ -15,7 +15,7 @@ from jaxds.checks.scores import TIE
 from jaxds.data import Annotations
 from jaxds.estimators import calibration
 from jaxds.fitting.result import Fit
-from jaxds.model.crowd import class_logs, is_local, label_logs
+from jaxds.model.crowd import class_logs, class_map, has_states, is_local, label_logs
 from jaxds.model.params import weigh
 
 SHARE, TASK_PRIOR = "class share", "task prior"
@@ -43,6 +43,7 @@ class Explanation(NamedTuple):
 
 def explain(result: Fit, tasks: np.ndarray, against: np.ndarray | None = None) -> Explanation:
     """Explain distinct tasks against a class for each, or by default against the runner-up."""
+    result.require_classes("an explanation")
     data, each = result.data.in_numpy().select(tasks), np.arange(len(tasks))
     rows = np.flatnonzero(np.isin(np.arange(len(result.data.tasks)), tasks)[result.data.task])
     probabilities, label = result.probabilities[tasks], result.positions[tasks].clip(0)
@@ -65,7 +66,9 @@ def explain(result: Fit, tasks: np.ndarray, against: np.ndarray | None = None) -
 
     total = so_far = lead(summed)
     terms = {SHARE: lead(share), TASK_PRIOR: lead(prior)}
-    if not in_votes and is_local(result.crowd, result.data):
+    if not in_votes and has_states(result.crowd, result.data):  # then the answers do not add up
+        total = log_odds(probabilities, so_far)
+    elif not in_votes and is_local(result.crowd, result.data):
         stages = [calibration.probabilities(result.crowd, x, data) for x in _stages(result)]
         before = log_odds(stages[0], so_far)
         for name, stage in zip(STEPS, stages[1:], strict=True):
@@ -106,12 +109,16 @@ def _evidence(
     if settings.is_plain_vote:
         votes = np.equal.outer(data.answer, np.arange(len(data.classes))) * 1.0
         return np.zeros(data.shape[::2]), weigh(votes, data.share, "label")
-    if is_local(crowd, result.data):
+    has_matrices = not hasattr(crowd.answers, "log_prob") or hasattr(crowd.answers, "task_log_prob")
+    if has_matrices or class_map(crowd, result.data) is not None:
         support: Any = safe_log(result.params.confusion[data.worker, data.answer])
+    elif is_local(crowd, result.data):
+        support = label_logs(crowd, data)
     else:  # it may read any of the labels, so it gets all
         support = np.maximum(label_logs(crowd, result.data)[rows], np.log(_FLOOR))
     for factors in (settings.worker_weights, settings.discounts):
         support = support if factors is None else support * factors[data.worker, None]
     share = class_logs(crowd, result.data) if settings.shares is None else np.log(settings.shares)
+    share = safe_log(result.params.prior) if has_states(crowd, result.data) else share
     share = np.broadcast_to(share, result.data.shape[::2])[tasks]
     return share, weigh(support, data.share, "label")

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxds._numerics.backend import Shell, xp
+from jaxds._numerics.backend import Shell, on_jax, xp
 from jaxds._numerics.machine import release_memory
 from jaxds._numerics.trees import Flat
 from jaxds.analysis.information import (
@@ -23,17 +23,19 @@ from jaxds.analysis.information import (
     quick_intervals,
     recall_intervals,
 )
-from jaxds.analysis.intervals import LEVEL, Grouping, Interval, Means, exactly
+from jaxds.analysis.intervals import LEVEL, Grouping, Interval, Means, exactly, wilson
 from jaxds.analysis.prediction_powered import GoldFigures
 from jaxds.checks.dependence import one_label_a_group
 from jaxds.checks.scores import highest
-from jaxds.data import Annotations, Groups, first_answers
+from jaxds.data import Annotations, Groups, first_answers, votes_given
 from jaxds.estimators.calibration import untempered
 from jaxds.fitting.methods import METHODS
 from jaxds.fitting.result import Fit
 from jaxds.fitting.workflow import fit_with_history, run_once
 from jaxds.io.read.ratings import as_numbers
+from jaxds.model.crowd import implied_params
 from jaxds.model.likelihood import posterior
+from jaxds.model.params import Params
 from jaxds.parts import Shares
 from jaxds.parts.common import log_odds
 from jaxds.solve.fixed_point import iterate_update, largest_change
@@ -100,7 +102,12 @@ class Figures(Shell):
     @cached_property
     def recall(self) -> Interval:
         """Each worker's share of right answers in each class, (workers, classes)."""
-        by_model = partial(recall_intervals, self.judged, self.likelihood_fit, self.level)
+
+        def by_model() -> Interval:
+            if self.result.has_own_curvature:
+                return self._of_crowd[2]
+            return recall_intervals(self.judged, self.likelihood_fit, self.level)
+
         if self.gold is None:
             return self.with_shared_errors(by_model())
         measured = Interval(*(x.diagonal(axis1=1, axis2=2) for x in self.gold_confusion))
@@ -118,6 +125,19 @@ class Figures(Shell):
         result = self.result
         if "prior" in result.options and not result.predicted:
             return exactly(result.params.prior)
+        if (
+            result.has_own_curvature
+            and self.gold is None
+            and (result.clusters is None or result.is_latent)
+        ):
+            return self._of_crowd[0]
+        if result.is_latent:  # a plain mean, as if the states were known
+            shares, tasks = (
+                result.probabilities[result.answered].mean(axis=0),
+                result.answered.sum(),
+            )
+            shares = shares if result.predicted else result.params.prior
+            return wilson(shares, 0 * shares, tasks, self.level)
         if self.gold is None and not result.predicted and result.clusters is None:
             return self.with_moved_tasks(self.model_intervals[1])
         shares = self.task_shares
@@ -151,10 +171,31 @@ class Figures(Shell):
     @cached_property
     def model_intervals(self) -> tuple[Interval, Interval]:
         """Those of the accuracies and of the shares, if the model holds."""
+        if self.result.has_own_curvature:
+            return self._of_crowd[1], self._of_crowd[0]
         release_memory()
         intervals = quick_intervals(self.judged, self.independent, self.level)
         release_memory()
         return intervals
+
+    @cached_property
+    def _of_crowd(self) -> list[Interval]:
+        """The shares, accuracies and recalls of a user's crowd, from its own curvature."""
+        result, data = self.result, self.data.in_numpy()
+
+        def figures(params: Params) -> list[Any]:
+            if result.is_latent:
+                return [params.prior]
+            return [params.prior, params.accuracy, params.confusion.diagonal(axis1=1, axis2=2)]
+
+        with on_jax():
+            errors = result.curvature.errors(
+                lambda crowd: figures(implied_params(crowd, data, posterior(crowd, data)))
+            )
+        labels = votes_given(data)
+        trials = result.answered.sum(), labels, labels[:, None] * result.params.prior
+        variances = (np.square(np.asarray(x)) for x in errors)
+        return list(map(wilson, figures(result.params), variances, trials, [self.level] * 3))
 
     @cached_property
     def independent(self) -> Annotations:

@@ -39,7 +39,7 @@ def refit(result: Fit) -> Callable[[Array | None, Array | None], Refit]:
     if "start" in method.options and not options.get("paper"):
         options["start"] = result.params
     elif method.takes_crowd and not result.predicted:
-        options["crowd"] = result.crowd
+        options |= {"crowd": result.crowd, "restarts": 1}
 
     def run(weights: Array | None, task_weights: Array | None) -> Refit:
         estimate = call_method(method, data, weights, task_weights, **options)
@@ -58,9 +58,8 @@ def refit_resampled(result: Fit, _: None, times: Array) -> Refit:
     drawn = np.arange(len(times)).repeat(np.asarray(times, int))
     depth = data.depth[drawn]
     rows = np.arange(depth.sum()) + np.repeat(data.depth.cumsum()[drawn] - depth.cumsum(), depth)
-    of_tasks = tree_map(
-        lambda x: x[drawn], {x: getattr(data, x) for x in ("task_evidence", "task_covariates")}
-    )
+    fields = "task_evidence", "task_covariates", "sequence", "position"
+    of_tasks = tree_map(lambda x: x[drawn], {x: getattr(data, x) for x in fields})
     task = np.arange(len(drawn)).repeat(depth)
     data = replace(take_labels(data, rows), task=task, tasks=range(len(drawn)), **of_tasks)
     options = result.method_options

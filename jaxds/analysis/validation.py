@@ -14,13 +14,24 @@ from scipy.special import logsumexp, softmax
 
 from jaxds._numerics.backend import on_numpy
 from jaxds.data import Annotations, assignments, first_answers, take_labels
-from jaxds.errors import InputError, warn
+from jaxds.errors import InputError, NotApplicableError, warn
 from jaxds.fitting.methods import Method
 from jaxds.fitting.options import as_method, given_options
 from jaxds.fitting.result import Fit
 from jaxds.fitting.running import run_method
 from jaxds.io.read import in_order, read
-from jaxds.model.crowd import Crowd, answer_chances, class_logs, is_local, label_logs
+from jaxds.model.crowd import (
+    Crowd,
+    class_logs,
+    class_map,
+    factors,
+    has_states,
+    infer_states,
+    is_chain,
+    is_density,
+    label_logs,
+)
+from jaxds.model.distributions import answer_chances, require_independent
 
 _FLOOR = 1e-12  # for a probability, as in the scores against the truth
 
@@ -60,6 +71,8 @@ def held_out_loss(
     """`cross_validate` of labels already read, and the warnings of fits that did not converge."""
     if not isinstance(folds, int) or not 2 <= folds <= len(data):
         raise InputError(f"folds must be a whole number from 2 to the number of labels: {folds!r}")
+    if method.crowd is not None:
+        require_independent(method.crowd, data, "cross-validation")
     fold = _deal(data, folds, given.get("seed", 0))
     share = np.ones(len(data)) if data.share is None else data.share
     is_crowd, losses = method.takes_crowd, np.zeros(len(data))
@@ -69,11 +82,14 @@ def held_out_loss(
         # A crowd may hold arrays that follow the rows, so it keeps them all, and is compiled once.
         seen = replace(data, share=share * ~held) if is_crowd else take_labels(data, ~held)
         result = run_method(method, seen, given)
-        if is_local(result.crowd, data):
+        crowd, beliefs = result.crowd, result.probabilities
+        if has_states(crowd, data):
+            beliefs = infer_states(factors(crowd, seen), seen)[0]
+        if hasattr(crowd.answers, "task_log_prob"):
             logs = np.log(result.params.confusion[data.worker[held], data.answer[held]])
         else:
-            logs = np.asarray(label_logs(result.crowd, data))[held]
-        losses[held] = -logsumexp(logs, axis=1, b=result.probabilities[data.task[held]])
+            logs = np.asarray(label_logs(crowd, data))[held]
+        losses[held] = -logsumexp(logs, axis=1, b=beliefs[data.task[held]])
         warnings |= dict.fromkeys(() if result.converged else result.warnings)
     return float(np.average(losses.clip(max=-np.log(_FLOOR)), weights=share)), list(warnings)
 
@@ -100,6 +116,9 @@ def check_agreement(result: Fit, *, draws: int = 100, seed: int = 0) -> Agreemen
     z is its excess agreement on the scale of those `draws`, and the test is of the sum of z².
     """
     data, rng = result.data.in_numpy(), np.random.default_rng(seed)
+    if is_chain(result.crowd) or is_density(result.crowd, data):
+        raise NotApplicableError("this check needs independent tasks, and answers that are classes")
+    require_independent(result.crowd, data, "this check")
     rows, classes = first_answers(data), len(data.classes)
     shared = sparse.triu(_sum_of_products(data, rows, np.ones((len(data), 1))), 1).tocoo()
     if draws < 2 or not shared.nnz:
@@ -119,7 +138,8 @@ def check_agreement(result: Fit, *, draws: int = 100, seed: int = 0) -> Agreemen
     def excess_in_a_draw() -> np.ndarray:
         truth = _choose(rng, _priors(result.crowd, data))
         drawn = replace(data, answer=_choose(rng, answer_chances(result.crowd, data, truth)))
-        options = result.method_options
+        options, of_state = result.method_options, class_map(result.crowd, data)
+        truth = truth if of_state is None else _choose(rng, of_state[truth])
         options |= {"gold": np.where(options["gold"] >= 0, truth, -1)} if "gold" in options else {}
         fitted = result if result.predicted else run_method(result.estimator, drawn, options)
         return observed(drawn) - expected(fitted)
@@ -142,7 +162,7 @@ def check_agreement(result: Fit, *, draws: int = 100, seed: int = 0) -> Agreemen
 
 
 def _priors(crowd: Crowd, data: Annotations) -> np.ndarray:
-    evidence = np.zeros(data.shape[::2]) if data.task_evidence is None else data.task_evidence
+    evidence = np.zeros((len(data.tasks), 1)) if data.task_evidence is None else data.task_evidence
     return softmax(class_logs(crowd, data) + evidence, axis=1)
 
 

@@ -19,8 +19,8 @@ from jaxds._numerics.arrays import row_peaks, row_sums, safe_log, take_rows
 from jaxds._numerics.backend import Array, jit, xp
 from jaxds.data import Annotations
 from jaxds.model.blocks import stack_blocks
-from jaxds.model.crowd import Crowd, class_logs, factors, is_dawid_skene, is_local
-from jaxds.model.likelihood import infer, sum_by_task
+from jaxds.model.crowd import Crowd, class_logs, factors, has_states, is_dawid_skene, is_local
+from jaxds.model.likelihood import infer, posterior, sum_by_task
 from jaxds.model.params import Weights, weigh
 from jaxds.model.votes import count_votes, vote, weighted_means
 from jaxds.parts import OneCoin
@@ -61,6 +61,8 @@ def probabilities(
     """The probabilities of each task's classes, (tasks, classes)."""
     if calibration.is_plain_vote:
         return stack_blocks(vote, data, weights)
+    if has_states(crowd, data):
+        return posterior(crowd, data, weights)
     prior = class_logs(crowd, data) if calibration.shares is None else safe_log(calibration.shares)
     label = partial(_label, _evidence(crowd, data), prior, calibration)
     return stack_blocks(label, data, weights) if is_local(crowd, data) else label(data, weights)

@@ -10,19 +10,40 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from operator import gt
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxds._numerics.arrays import safe_log
-from jaxds._numerics.backend import Array, ArrayLike, jit, on_jax, tree_map, vjp, xp
-from jaxds._numerics.trees import Flat
+from jaxds._numerics.backend import (
+    Array,
+    ArrayLike,
+    holds_tracer,
+    jit,
+    on_jax,
+    stop_gradient,
+    tree_map,
+    vjp,
+    xp,
+)
+from jaxds._numerics.trees import Flat, free_leaves, map_leaves, marked
 from jaxds.data import Annotations
 from jaxds.errors import InputError, require_choice, require_kind
 from jaxds.estimators.kernels.expectation import expectation, is_large, tile
 from jaxds.estimators.kernels.pairwise import pair_statistics
 from jaxds.model.blocks import sum_blocks
-from jaxds.model.crowd import Crowd, Factors, class_logs, expect, factors, flatten, is_dawid_skene
+from jaxds.model.crowd import (
+    Crowd,
+    Factors,
+    adds_up,
+    class_logs,
+    expect,
+    factors,
+    flatten,
+    has_states,
+    is_chain,
+)
 from jaxds.model.likelihood import infer
 from jaxds.model.params import Params, Weights, weigh
 from jaxds.moments.cooccurrence import Moments, cooccurrence
@@ -50,7 +71,8 @@ def fit_crowd(
 ) -> Solution:
     """Maximise a criterion plus the parts' priors. The solution's `params` is the fitted crowd.
 
-    It is differentiable in the weights, in the covariates and in whatever the parts hold fixed.
+    Fields that a part names in `hyper` are fitted with all others integrated out. The solution is
+    differentiable in the weights, in the covariates and in whatever the parts hold fixed.
 
     Args:
         data: The labels.
@@ -91,10 +113,10 @@ class Labels(NamedTuple):
         data, weights, task_weights, tiles, moments = self
         crowd, dtype = start.at(start.vector), start.vector.dtype
         if moments is not None:
-            require_dawid_skene(crowd, data, "the criterion pairs")
+            require_counts(crowd, data, "the criterion pairs")
             pairs = pair_statistics(moments, xp.asarray(moments.balanced, dtype))
             return Objective(start, data, on_matrices(pairs), known, matrices=True)
-        if not is_dawid_skene(crowd, data):
+        if not adds_up(crowd, data) or (data.task_evidence is not None and has_states(crowd, data)):
             return Objective(start, data, lambda x: expect(x, data, weights, task_weights), known)
         kernel = expectation(data, tiles, weights, task_weights, dtype)
         statistics = on_matrices(lambda params: kernel(safe_log(params.confusion), params.prior))
@@ -128,8 +150,88 @@ def fit_labels(
 ) -> Solution:
     """`fit_crowd`, with `known` counts beside the labels, and with `free` as in `flatten`."""
     start = flatten(with_shares(crowd, labels.data), labels.weights, labels.task_weights, free=free)
-    solution = _fit(labels, start, known, tol, max_steps, solver, recorded)
-    return solution._replace(params=start.at(solution.params))
+    problem, tol = Problem(labels, start, known), descent.default_tolerance(tol, start)
+    is_concrete = not holds_tracer((problem, tol, max_steps))
+    if len(problem.hyper):
+        solution = _fit_marginally(problem, solver, tol, max_steps, is_concrete)
+    elif is_concrete and not recorded and _uses_lbfgs(crowd, solver) and _has_value(problem):
+        solution = descent.minimise_from_host(
+            partial(_slope, problem), start.vector, tol, max_steps
+        )
+    else:
+        solution = _fit(labels, start, known, tol, max_steps, solver, recorded)
+    return solution._replace(params=start.at(xp.asarray(solution.params)))
+
+
+class Problem(NamedTuple):
+    """What an objective is made of, in a form that can pass through `jit`."""
+
+    labels: Labels
+    flat: Flat
+    known: Params | None
+
+    @property
+    def hyper(self) -> np.ndarray:
+        """The positions of the hyperparameters."""
+        return self.flat.places(marked(self.flat.outline, "hyper"))
+
+    def slope(self, vector: Array) -> tuple[Array, Array]:
+        return self.labels.objective(self.flat, self.known).slope(vector)
+
+    def gradient(self, vector: Array) -> Array:
+        return self.slope(vector)[1]
+
+
+_slope: Any = jit(when=lambda *_: True)(Problem.slope)
+
+
+def crowd_loss(labels: Labels, crowd: Crowd, known: Params | None) -> float:
+    """Minus the criterion and the parts' priors."""
+    flat = flatten(crowd)
+    with on_jax():
+        labels = labels._replace(tiles=tile(labels.data))
+        return float(_slope(Problem(labels, flat, known), np.asarray(flat.vector))[0])
+
+
+def _uses_lbfgs(crowd: Crowd, solver: Any) -> bool:
+    return descent.find_optimiser(solver) is None and (solver is not None or not has_updates(crowd))
+
+
+def _has_value(problem: Problem) -> bool:
+    """A part may close over traced values."""
+    return not holds_tracer(_slope(problem, np.asarray(problem.flat.vector)))
+
+
+@jit
+def _marginal(problem: Problem, vector: Array) -> Any:
+    from jaxds.solve.laplace import marginal  # it imports JAX
+
+    return marginal(problem.gradient, vector, problem.hyper)
+
+
+def _fit_marginally(
+    problem: Problem, solver: Any, tol: Any, max_steps: ArrayLike, is_concrete: bool
+) -> Solution:
+    from jaxds.solve.implicit import differentiate_fixed_point  # these import JAX
+    from jaxds.solve.laplace import minimise_marginal
+
+    held, hyper = stop_gradient(problem), problem.hyper
+    labels, flat, known = held
+    inner = map_leaves(gt, free_leaves(flat.outline), marked(flat.outline, "hyper"))
+
+    def fit_inner(vector: Array) -> Solution:
+        solution = fit_labels(labels, flat.at(vector), known, solver, tol, max_steps, free=inner)
+        return solution._replace(params=flat.vector_of(solution.params))
+
+    def update(vector: Array) -> Array:
+        gradient, step, _ = _marginal(problem, vector)
+        return (vector + step).at[hyper].add(-gradient)
+
+    start = xp.asarray(flat.vector)
+    fitted = minimise_marginal(fit_inner, lambda x: _marginal(held, x)[0], start, hyper, tol**0.5)
+    if is_concrete:
+        return fitted
+    return fitted._replace(params=differentiate_fixed_point(update, fitted.params))
 
 
 def _is_worth_compiling(labels: Labels, start: Flat, *_: Any) -> bool:
@@ -173,7 +275,7 @@ class Objective(NamedTuple):
     def update(self, crowd: Crowd) -> tuple[Array, Crowd]:
         """The objective, and the crowd after one step of EM."""
         value, counts = self.kernel(crowd) if self.kernel else self._count(self._factors(crowd))
-        parts = (part.update(x, self.data) for part, x in zip(crowd, counts, strict=True))
+        parts = (part.update(x, self.data) for part, x in zip(crowd, counts[:2], strict=True))
         return xp.asarray(value + crowd.log_prior(), self.start.vector.dtype), Crowd(*parts)
 
     def slope(self, vector: Array) -> tuple[Array, Array]:
@@ -216,9 +318,9 @@ class Objective(NamedTuple):
     def _count(self, logs: Factors) -> tuple[Array, Factors]:
         value, counts = self.expect(logs)
         if self.known is not None:
-            known = Factors(*self.known)
-            value += sum(tree_map(lambda count, log: xp.sum(count * log), known, logs))
-            counts = tree_map(xp.add, counts, known)
+            (answers, truth), known = logs[:2], self.known
+            value += xp.sum(known.confusion * answers) + xp.sum(known.prior * truth)
+            counts = Factors(counts.answers + known.confusion, counts.truth + known.prior)
         return value, tree_map(lambda count, log: xp.asarray(count, log.dtype), counts, logs)
 
 
@@ -232,22 +334,23 @@ def on_matrices(statistics: Statistics) -> Expect:
     """A criterion of `Params` as one of a crowd that has them."""
 
     def expect(logs: Factors) -> tuple[Array, Factors]:
-        value, counts = statistics(Params(*map(xp.exp, logs)))
+        value, counts = statistics(Params(*map(xp.exp, logs[:2])))
         return value, Factors(*counts)
 
     return expect
 
 
-def require_dawid_skene(crowd: Crowd, data: Annotations, what: str) -> None:
+def require_counts(crowd: Crowd, data: Annotations, what: str) -> None:
     """Refuse a crowd whose counts do not add up over tasks."""
     if not hasattr(crowd.answers, "confusion"):
         raise InputError(
             f"{what} needs confusion matrices, and {type(crowd.answers).__name__} has no method "
             "confusion()"
         )
-    if not is_dawid_skene(crowd, data, matrices=True):
+    if not adds_up(crowd, data, matrices=True):
         raise InputError(
-            f"{what} adds counts over all tasks, so it cannot fit a truth that differs between them"
+            f"{what} adds counts over all tasks, so it cannot fit a truth that differs between "
+            "them, or a chain"
         )
 
 
@@ -257,13 +360,15 @@ def with_shares(crowd: Crowd, data: Annotations) -> Crowd:
         raise InputError(not_a_crowd(type(crowd).__name__))
     if crowd.truth is not None:
         return crowd
-    logits = xp.zeros(len(data.classes) - 1, flatten(crowd).vector.dtype)
+    logits = xp.zeros(class_logs(crowd, data).shape[-1] - 1, flatten(crowd).vector.dtype)
     return crowd._replace(truth=Shares(logits, xp.zeros((), logits.dtype)))
 
 
 def has_updates(crowd: Crowd) -> bool:
     """Whether EM can fit it."""
-    return all(part is None or hasattr(part, "update") for part in crowd)
+    if is_chain(crowd) or callable(getattr(crowd.truth, "classes", None)):
+        return False
+    return all(x is None or (hasattr(x, "update") and not hasattr(x, "hyper")) for x in crowd)
 
 
 def not_a_crowd(kind: str) -> str:

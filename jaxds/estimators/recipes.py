@@ -8,17 +8,30 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from jaxds._numerics.arrays import safe_log
-from jaxds._numerics.backend import Array, ArrayLike, is_traced, special, tree_map, xp
+from jaxds._numerics.backend import (
+    Array,
+    ArrayLike,
+    holds_tracer,
+    is_traced,
+    on_numpy,
+    special,
+    tree_map,
+    xp,
+)
 from jaxds._numerics.trees import is_float, map_leaves
+from jaxds.errors import InputError
 from jaxds.estimators import em, kl
 from jaxds.estimators.calibration import LARGE_TOL, TOL, Calibration, Estimate
-from jaxds.estimators.crowd import with_shares
+from jaxds.estimators.crowd import Labels, crowd_loss, with_shares
 from jaxds.estimators.kl import fit_kl
 from jaxds.estimators.known import WorkerHistory, count_known, fix_known, use_gold
 from jaxds.estimators.source import Source
 from jaxds.estimators.spa import PAPER_PARTNERS, SMOOTHING, authors_start, paper_spa, spa
-from jaxds.model.crowd import Crowd, check_distributions, is_dawid_skene
+from jaxds.model.crowd import Crowd, class_names, flatten, has_states, is_dawid_skene
+from jaxds.model.distributions import check_distributions
 from jaxds.model.params import Params
 from jaxds.model.votes import pseudo_counts, vote_params, vote_prior
 from jaxds.moments.cooccurrence import Moments
@@ -30,6 +43,7 @@ from jaxds.solve.loop import MAX_STEPS, Solution
 _SHRINKAGE = 8.0  # pseudo-labels for each column, and for each one-coin worker's accuracy
 _MANY_CELLS = 10**6
 _CROWD_TOL = 1e-7
+_SAME_OPTIMUM = 0.01  # in the log-likelihood
 
 
 def run_vote(source: Source) -> Estimate:
@@ -178,6 +192,8 @@ def run_crowd(
     prior: ArrayLike | None = None,
     history: WorkerHistory | None = None,
     solver: Any = None,
+    restarts: int = 1,
+    seed: int = 0,
     tol: float = _CROWD_TOL,
     max_steps: int = MAX_STEPS,
 ) -> Estimate:
@@ -185,12 +201,35 @@ def run_crowd(
     crowd = map_leaves(lambda x: xp.asarray(x, float) if is_float(x) else x, crowd)
     crowd = with_shares(crowd, source.sample.data)
     source, known = with_known(source, crowd, criterion, gold, history)
-    crowd, converged, steps = source.fit_crowd(crowd, criterion, known, solver, tol, max_steps)[:3]
-    return Estimate(crowd, Calibration(), converged, steps, criterion=criterion)
+    flat, rng = flatten(crowd), np.random.default_rng(seed)
+    shifts = rng.normal(size=(restarts - 1, len(flat.vector)))
+    starts = [crowd, *(flat.at(flat.vector + shift) for shift in shifts)]
+    fits = [source.fit_crowd(x, criterion, known, solver, tol, max_steps) for x in starts]
+    best, notes = _best_start(fits, source.sample, criterion, known)
+    return Estimate(best.params, Calibration(), *best[1:3], notes, criterion=criterion)
+
+
+def _best_start(
+    fits: list[Solution], source: Source, criterion: str, known: Params | None
+) -> tuple[Solution, tuple[str, ...]]:
+    """Of equally good fits, which may only name the states differently, the first."""
+    if len(fits) == 1:
+        return fits[0], ()
+    labels = Labels.of(*source.weighted_labels, criterion)
+    losses = np.nan_to_num([crowd_loss(labels, x.params, known) for x in fits], nan=np.inf)
+    worse = losses > losses.min() + _SAME_OPTIMUM
+    note = (
+        f"{worse.sum()} of {len(fits)} starts ended at other optima, whose log-likelihoods are "
+        f"lower by up to {np.ptp(losses):.3g}. The best is kept"
+    )
+    return fits[worse.argmin()], (note,) * bool(worse.any())
 
 
 def run_own_crowd(source: Source, **options: Any) -> Estimate:
-    check_distributions(options["crowd"], source.sample.data)
+    if not holds_tracer((options["crowd"], source.sample.weighted_labels)):
+        with on_numpy():
+            check_distributions(options["crowd"], source.sample.data.in_numpy())
+            options["crowd"] = with_shares(options["crowd"], source.sample.data.in_numpy())
     return run_crowd(source, **options)
 
 
@@ -243,13 +282,20 @@ def with_known(
     Where counts cannot stand for a task, its known class is evidence that rules the others out.
     """
     data, known = source.sample.data, []
+    if has_states(crowd, data) and (history or (gold is not None and criterion == "pairs")):
+        raise InputError(
+            "a history, and known answers under the criterion pairs, are counted against the "
+            "classes, so the crowd's states must be independent classes"
+        )
     if history is not None:
         known.append(Params(xp.asarray(history.counts), xp.zeros(len(data.classes))))
     if gold is not None and is_dawid_skene(crowd, data, criterion == "pairs"):
         known.append(count_known(source.sample, gold))
         source = source.without(gold)
     elif gold is not None:
-        evidence: Array = safe_log(fix_known(xp.ones(data.shape[::2]), gold))
+        evidence: Array = safe_log(
+            fix_known(xp.ones((len(data.tasks), len(class_names(crowd, data)))), gold)
+        )
         evidence += 0 if data.task_evidence is None else data.task_evidence
         source = replace(source, data=replace(data, task_evidence=evidence))
     return source, tree_map(lambda *counts: sum(counts), *known) if known else None

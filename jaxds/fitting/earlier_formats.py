@@ -24,6 +24,7 @@ from jaxds.parts.one_coin import coin_matrices
 from jaxds.parts.raters import Raters
 
 # The stored names of the arrays that are fields of a `Calibration`.
+_POOLED = "jaxds.parts.pooled."
 _CALIBRATION = {"voice": "worker_weights", "doubt": "vote_weight", "usual": "pseudo_votes"}
 _CALIBRATION |= {x: x for x in ("discounts", "evidence_votes", "precision", "order")}
 _CALIBRATION |= {x: x for x in ("power", "shift", "bonus")}
@@ -102,7 +103,11 @@ def convert(file: Path, header: dict[str, Any], arrays: dict[str, Any]) -> None:
     arrays |= {f"calibration/{name}": np.asarray(value) for name, value in calibration.items()}
     header.setdefault("left_out", [])
     if stored := header.get("crowd"):  # a crowd that was not `exact` labelled by its own parts
-        layout = None if header["exact"] else {name: stored[name] for name in Layout._fields}
+        layout = None if header["exact"] else {x: stored[x] for x in Layout._fields[:3]}
+        if (part := stored["tree"]["fields"]["answers"]).get("class", "").startswith(_POOLED):
+            unused = part["fields"].pop("expected")["array"]  # it only served the fit
+            for axes in ((layout and layout["axes"]) or {}).values():
+                del axes[unused]
         header |= {"crowd": stored["tree"], "layout": layout, "exact": True}
         return
     crowd, leaves = as_crowd(params), list[Any]()

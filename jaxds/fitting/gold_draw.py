@@ -20,6 +20,7 @@ from jaxds.estimators.calibration import probabilities
 from jaxds.fitting.methods import Method
 from jaxds.fitting.result import Draw, Fit, find_clusters, find_groups
 from jaxds.io.read.gold import Gold
+from jaxds.model.crowd import class_names
 
 _LEVEL = 0.001
 _SURPRISING = 0.05  # a group whose number of known tasks is less likely than this is a stratum
@@ -65,7 +66,8 @@ def judge_gold(
                 "is weighted to allow for that, but backs no guarantee",
                 "Fill in the blank tasks, even with a best guess",
             )
-        if shares := agreement_by_chance(votes[drawn], gold.classes[drawn]):
+        is_latent = method.crowd and class_names(method.crowd, data) is not data.classes
+        if not is_latent and (shares := agreement_by_chance(votes[drawn], gold.classes[drawn])):
             warnings.append(
                 f"the known answers agree with the crowd no more than chance does: with "
                 f"{shares[0]:.0%} of the votes, where chance gives {shares[1]:.0%}. Unless the "

@@ -16,14 +16,22 @@ import numpy as np
 
 from jaxds._numerics import trees
 from jaxds._numerics.backend import on_jax, tree_map
-from jaxds._numerics.trees import arrays, is_array, is_float, leaves, map_leaves, with_arrays
+from jaxds._numerics.trees import (
+    arrays,
+    free_leaves,
+    is_array,
+    is_float,
+    leaves,
+    map_leaves,
+    with_arrays,
+)
 from jaxds.data import Annotations, covariates, take_labels, with_covariates
 from jaxds.errors import InputError, listing
 from jaxds.estimators.crowd import Labels, fit_labels
 from jaxds.estimators.recipes import TOL
 from jaxds.io import archive
 from jaxds.io.read import match_names
-from jaxds.model.crowd import Crowd, class_logs, factors, free_leaves, label_logs
+from jaxds.model.crowd import Crowd, class_logs, factors, label_logs
 from jaxds.parts.common import lacks_covariate
 
 Axes = list[int | None]  # for each array of a crowd
@@ -39,7 +47,8 @@ def find_axes(crowd: Crowd, data: Annotations, unit: str) -> Axes | None:
     size, axes = len(getattr(data, f"{unit}s")), []
     is_declared = [x is None or hasattr(x, "per_worker") or hasattr(x, "per_task") for x in crowd]
     tasks, workers, classes = data.shape
-    is_ambiguous = [tasks, workers, classes, classes - 1].count(size) > 1
+    states = class_logs(crowd, data).shape[-1]
+    is_ambiguous = [tasks, workers, *{classes, classes - 1, states, states - 1}].count(size) > 1
     for part, declared in zip(crowd, is_declared, strict=True):
         if declared:
             axes += declared_axes(part, unit)
@@ -107,8 +116,8 @@ def rows_or_typical(rows: np.ndarray, positions: np.ndarray, weights: np.ndarray
 
 
 def _by_label(crowd: Crowd, data: Annotations) -> np.ndarray:
-    truth = np.broadcast_to(class_logs(crowd, data), data.shape[::2])
-    return np.asarray(label_logs(crowd, data)) + truth[data.task]
+    truth = np.asarray(class_logs(crowd, data))
+    return np.asarray(label_logs(crowd, data)) + (truth if truth.ndim == 1 else truth[data.task])
 
 
 class Layout(NamedTuple):
@@ -117,6 +126,7 @@ class Layout(NamedTuple):
     axes: dict[str, Axes] | None  # for "worker" and "task". None if they are not known
     covariates: dict[str, list[str]]  # those of each "label", "task" or "worker" that it reads
     levels: dict[str, list[Any]]  # the values of those that are text
+    keywords: Mapping[str, Any] = {}  # as `Annotations.read_with`
 
     @classmethod
     def of(cls, crowd: Crowd, data: Annotations) -> tuple[Layout, Crowd]:
@@ -134,8 +144,8 @@ class Layout(NamedTuple):
         levels = {x: y for x, y in levels.items() if any(x in names for names in used.values())}
         of_workers, of_tasks = (find_axes(crowd, data, unit) for unit in ("worker", "task"))
         if of_workers is None or of_tasks is None:
-            return cls(None, used, levels), crowd
-        layout = cls({"worker": of_workers, "task": of_tasks}, used, levels)
+            return cls(None, used, levels, dict(data.read_with)), crowd
+        layout = cls({"worker": of_workers, "task": of_tasks}, used, levels, dict(data.read_with))
         return layout, along_axes(typical_row, crowd, of_tasks)
 
     @classmethod
@@ -145,9 +155,10 @@ class Layout(NamedTuple):
         axes = {x: [axis for part in crowd for axis in declared_axes(part, x)] for x in units}
         return cls(axes, {}, {})
 
-    def reading(self) -> dict[str, list[str]]:
+    def reading(self) -> dict[str, Any]:
         """The keywords with which `jaxds.read` gives the covariates that it needs."""
-        return {f"{unit}_covariates": x for unit, x in self.covariates.items() if x}
+        columns = {f"{unit}_covariates": x for unit, x in self.covariates.items() if x}
+        return {**self.keywords, **columns}
 
     def recoded(self, data: Annotations) -> Annotations:
         """The labels with their covariates of text numbered as the fit had them."""

@@ -43,7 +43,7 @@ def _declare(place: str, summary: str, options: str, **abilities: Any) -> Method
 
 _LOOP = "tol max_steps"
 _EM = f"start gold prior history smoothing paper {_LOOP}"
-_CROWD = f"criterion gold prior solver {_LOOP}"
+_CROWD = f"criterion gold prior solver restarts seed {_LOOP}"
 _plain = partial(_declare, numpy=True)
 _model = partial(_plain, differentiable=True, takes_evidence=True)
 _recipe = partial(_model, streams=True, accelerated=True)

@@ -23,6 +23,7 @@ from jaxds.io.read.classes import OutsideClasses
 from jaxds.io.read.ratings import as_numbers, on_scale, without_outliers
 from jaxds.model.crowd import Crowd, is_dawid_skene
 from jaxds.model.params import Params
+from jaxds.parts.gaussian import Gaussian
 from jaxds.parts.matrices import as_crowd
 from jaxds.parts.raters import Raters
 
@@ -71,7 +72,10 @@ class FittedModel(Shell):
             or result.assumes_shares
         ):
             layout, crowd = Layout.of(crowd, data)
-        if labels is None:
+        if result.is_latent:  # no answer was right or wrong, so there is nothing to record
+            labels, nothing = votes_given(data), np.zeros((len(data.tasks), len(data.classes)))
+            record = TrackRecord.of(data, nothing, result.flags)
+        elif labels is None:
             beliefs = untempered(result.probabilities, data, result.calibration)
             labels, record = votes_given(data), TrackRecord.of(data, beliefs, result.flags)
         else:
@@ -159,14 +163,19 @@ class FittedModel(Shell):
             return Annotations(none, none, none, None, (), self.workers, self.classes, self.repeats)
         if self.layout and not isinstance(source, Annotations):
             reading = self.layout.reading() | reading
+        elif self.layout and self.layout.keywords.get("numeric"):
+            reading = reading | {"numeric": True}
         if reading.get("classes") is not None:
             raise InputError(f"a model has its own classes ({listing(self.classes)}): give none")
         repeats = reading.get("repeats") or inherited_repeats(source, self.repeats)
-        if self.crowd and isinstance(self.crowd.answers, Raters):
+        is_rated = self.crowd and isinstance(self.crowd.answers, Raters | Gaussian)
+        if (is_numeric := reading.pop("numeric", False)) or is_rated:
             data = read_unrounded(source, **{**reading, "repeats": repeats})
             if as_numbers(data.classes) is None:
                 raise InputError(f"the model needs numbers for answers: {listing(data.classes)}")
-            return on_scale(without_outliers(data, self.classes), self.classes)
+            return on_scale(
+                data if is_numeric else without_outliers(data, self.classes), self.classes
+            )
         data = read(source, **{**reading, "classes": self.classes, "repeats": repeats})
         notes, warnings = [], list(data.warnings)
         for note in data.notes:

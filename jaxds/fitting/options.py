@@ -148,6 +148,7 @@ def _check_values(options: dict[str, Any]) -> None:
         value = options.get(name, 0)
         if not isinstance(value, Real) or not math.isfinite(value) or value < 0:
             raise InputError(f"{name} must be a finite number of 0 or more, not {value!r}")
+    require_count("restarts", options.get("restarts", 1))
     require_count("max_steps", options.get("max_steps", 1))
     require_count("seed", options.get("seed", 0), least=0)
     if not (isinstance(aim := options.get("accept", 0.5), Real) and 0 < float(aim) < 1):

@@ -1,28 +1,30 @@
 """The data, one fitted model, and what the checks found. `jaxds.Result` adds tables and files."""
 
+import math
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxds._numerics.arrays import by_rows
-from jaxds._numerics.backend import Shell, tree_map
+from jaxds._numerics.backend import Shell, on_jax, tree_map
 from jaxds.checks.dependence import Copies, find_copies
 from jaxds.checks.flags import Flags, flag_workers
 from jaxds.checks.scores import TIE, Scores, highest, leaders, score
-from jaxds.data import Annotations, Groups
-from jaxds.errors import InputError, listing
+from jaxds.data import Annotations, Groups, Names, take_labels
+from jaxds.errors import InputError, NotApplicableError, listing
 from jaxds.estimators.calibration import Calibration
 from jaxds.estimators.task_prior import Classifier
 from jaxds.fitting.methods import Method
 from jaxds.fitting.options import usable_options
-from jaxds.fitting.record import Past, find_flags
+from jaxds.fitting.record import FLAGS, Past, find_flags
 from jaxds.io.archive import plain_options
 from jaxds.io.read import read_answers
 from jaxds.io.read.names import match_names
-from jaxds.model.crowd import Crowd, implied_params
+from jaxds.model.crowd import Crowd, class_logs, implied_params
+from jaxds.model.likelihood import log_likelihood
 from jaxds.model.params import Params
 from jaxds.model.votes import vote_prior
 
@@ -76,6 +78,59 @@ class Fit(Shell):
         return self.estimator.name
 
     @cached_property
+    def classes(self) -> Names:
+        """Those of the data, or the numbers of the crowd's states where those are no classes."""
+        states = self.probabilities.shape[1]
+        return self.data.classes if states == len(self.data.classes) else range(states)
+
+    @property
+    def is_latent(self) -> bool:
+        """Whether the states are no classes, so that no answer is right or wrong."""
+        return self.classes is not self.data.classes
+
+    def require_classes(self, what: str) -> None:
+        """Refuse what compares answers with true classes."""
+        if self.is_latent:
+            raise NotApplicableError(
+                f"{what} would compare answers with true classes, but this model has "
+                f"{len(self.classes)} numbered states. Give its truth a method classes(), or use "
+                "the tables labels, classes, confusion and workers"
+            )
+
+    @cached_property
+    def curvature(self) -> Any:
+        """The `estimators.curvature.Fitted` of the crowd."""
+        from jaxds.estimators.curvature import Fitted  # it imports JAX
+
+        known = map(self.method_options.get, ("gold", "history"))
+        with on_jax():
+            return Fitted(self.data.in_numpy(), self.crowd, self.criterion or "likelihood", *known)
+
+    @cached_property
+    def has_own_curvature(self) -> bool:
+        """Whether a user's crowd is small enough for its curvature to show what is identified."""
+        if self.estimator.crowd is None or not self.criterion or self.predicted:
+            return False
+        from jaxds.estimators.curvature import has_scores
+
+        return has_scores(self.data, self.crowd, class_logs(self.crowd, self.data).shape[-1])
+
+    @cached_property
+    def log_likelihood(self) -> float:
+        """That of the answers under the crowd, without its priors."""
+        return float(log_likelihood(self.crowd, self.data.in_numpy()))
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion, for the parameters that are identified. Lower is better."""
+        return 2 * self.curvature.parameters - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion, with the tasks as the observations."""
+        return self.aic + self.curvature.parameters * (math.log(self.answered.sum()) - 2)
+
+    @cached_property
     def params(self) -> Params:
         """The crowd's confusion matrices and the classes' shares.
 
@@ -106,7 +161,7 @@ class Fit(Shell):
     @property
     def has_random_gold(self) -> bool:
         """Whether figures that need no model can be given."""
-        return self.draw is not None and self.draw.weights is not None
+        return self.draw is not None and self.draw.weights is not None and not self.is_latent
 
     @cached_property
     def answered(self) -> np.ndarray:
@@ -122,7 +177,7 @@ class Fit(Shell):
     @cached_property
     def labels(self) -> np.ndarray:
         """Each task's most probable class, by name; None for a task with no answer."""
-        return np.fromiter([*self.data.classes, None], object)[self.positions]
+        return np.fromiter([*self.classes, None], object)[self.positions]
 
     @cached_property
     def confidence(self) -> np.ndarray:
@@ -159,12 +214,22 @@ class Fit(Shell):
     @cached_property
     def flags(self) -> np.ndarray:
         """Which flags each worker has, (workers, flags). The table "workers" names them."""
+        if self.is_latent:
+            return np.zeros((len(self.data.workers), len(FLAGS)), bool)
         tested = self.tested or flag_workers(self.data, self.params, self.probabilities)
         return find_flags(self.data, tested, self.copies, self.past)
 
     def score(self, truth: Any) -> Scores:
         """Compare with true classes: a file, a frame or a mapping from task to class."""
-        return score(self.probabilities, read_answers(truth, self.data, unseen_classes=True))
+        known = read_answers(truth, with_states(self.data, self.classes), unseen_classes=True)
+        return score(self.probabilities, known)
+
+
+def with_states(data: Annotations, classes: Names) -> Annotations:
+    """The tasks with these classes, for reading known answers that may name a model's states."""
+    if classes is data.classes:
+        return data
+    return replace(take_labels(data, slice(0)), classes=tuple(classes), scale=False)
 
 
 def find_groups(data: Annotations) -> Groups | None:

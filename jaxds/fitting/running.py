@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxds._numerics.backend import Array, on_jax, on_numpy, on_numpy_alone
-from jaxds._numerics.trees import map_leaves
+from jaxds._numerics.backend import Array, load_jax, on_jax, on_numpy, on_numpy_alone
+from jaxds._numerics.trees import is_float, map_leaves
 from jaxds.checks.flags import Flags, describe_flags
 from jaxds.checks.habits import MIN_LABELS, given_answers
 from jaxds.checks.overlap import identifiability_warnings
@@ -17,6 +17,8 @@ from jaxds.data import REPEATS, Annotations
 from jaxds.errors import NotApplicableError, count, listing, require_memory
 from jaxds.estimators.calibration import Estimate, probabilities
 from jaxds.estimators.known import fix_known
+from jaxds.estimators.recipes import with_known
+from jaxds.estimators.source import Source
 from jaxds.fitting.methods import EVIDENCE, METHODS, Method
 from jaxds.fitting.options import (
     FOR_ANY_METHOD,
@@ -27,6 +29,7 @@ from jaxds.fitting.options import (
 )
 from jaxds.fitting.record import has_few_labels
 from jaxds.fitting.result import Draw, Fit
+from jaxds.model.crowd import class_map, is_chain
 from jaxds.parts.one_coin import needs_no_matrices
 from jaxds.solve import SOLVERS
 from jaxds.solve.loop import MAX_STEPS
@@ -166,6 +169,8 @@ def label_tasks(estimate: Estimate, data: Annotations, weights: Any, gold: Any) 
     """Each task's probabilities, with the known answers fixed."""
     if estimate.probabilities is not None:
         return fix_known(estimate.probabilities, gold)
+    if gold is not None and is_chain(estimate.crowd):  # a known task tells of its neighbours too
+        data = with_known(Source(data), estimate.crowd, "likelihood", gold, None)[0].data
     return fix_known(probabilities(estimate.crowd, estimate.calibration, data, weights), gold)
 
 
@@ -182,7 +187,10 @@ def with_findings(
         is_sample: Whether the job has more tasks than the result.
     """
     data, history = result.data, result.options.get("history")
-    overlap = identifiability_warnings(labels, bool(history and history.covers_most))
+    if result.has_own_curvature:
+        overlap = _unidentified(result)
+    else:
+        overlap = identifiability_warnings(labels, bool(history and history.covers_most))
     where = f"in a sample of {count(len(data.tasks), 'task')}, " * is_sample
     overlap = [where + warning for warning in overlap]
     few = has_few_labels(data, tested, history.counts) if history else tested.too_few_labels
@@ -194,6 +202,22 @@ def with_findings(
         notes=(*data.notes, *counting, *result.notes, *few_labels, *known),
         warnings=(*data.warnings, *overlap, *result.warnings, *flagged, *_erased(labels, result)),
     )
+
+
+def _unidentified(result: Fit) -> list[str]:
+    """A warning that names the parameters whose standard errors are infinite."""
+    with on_jax():
+        errors = load_jax().tree.leaves_with_path(result.curvature.errors())
+    names = []
+    for path, error in errors:
+        if is_float(error) and (flat := np.isinf(np.asarray(error))).any():
+            some = "" if flat.all() else f" ({flat.sum():,} of its {flat.size:,} entries)"
+            names.append(load_jax().tree_util.keystr(path, simple=True, separator=".") + some)
+    return bool(names) * [
+        f"not identifiable: other values of {', '.join(names)} explain the labels equally well. "
+        "Their estimates rest on the start and the priors. Fix a parameter, or add workers, "
+        "covariates or known answers"
+    ]
 
 
 def count_ties(data: Annotations, probabilities: np.ndarray) -> int:
@@ -216,6 +240,8 @@ def describe_counting(rule: str, repeated: int, tied: int) -> list[str]:
 
 def _erased(data: Annotations, result: Fit) -> list[str]:
     """A warning of classes that workers often give, and that no task gets."""
+    if result.is_latent or class_map(result.crowd, result.data) is not None:
+        return []  # the model itself says which classes there are
     tasks = np.bincount(result.positions + 1, minlength=len(data.classes) + 1)[1:]
     given = given_answers(data).sum(axis=0) * (not data.scale)  # a mean is seldom a scale's end
     erased = (tasks == 0) & (given >= max(_OFTEN * given.sum(), MIN_LABELS))

@@ -21,7 +21,7 @@ from jaxds.fitting.record import TrackRecord
 from jaxds.fitting.trees import NotRebuilt, decode_crowd, encode_tree
 from jaxds.io import archive
 from jaxds.model.crowd import Crowd
-from jaxds.model.params import Params, check_shape
+from jaxds.model.params import Params
 from jaxds.parts.raters import Raters
 
 MODEL_FILE = "model.jaxds"
@@ -75,7 +75,8 @@ def read_model(path: str | os.PathLike[str], like: Crowd | None = None) -> Fitte
 def _assemble(header: dict[str, Any], arrays: dict[str, Any], like: Crowd | None) -> FittedModel:
     workers, classes, left_out = (tuple(map(archive.decode_name, header[x])) for x in _NAMES)
     params, labels = Params(arrays["confusion"], arrays["prior"]), arrays["labels"]
-    check_shape(params, len(workers), len(classes))
+    if params.confusion.shape != (len(workers), len(classes), *params.prior.shape):
+        raise ValueError("its matrices do not suit its workers and classes")
     stored = [arrays[f"crowd/{at}"] for at in range(sum(x.startswith("crowd/") for x in arrays))]
     try:
         crowd, missing = decode_crowd(header["crowd"], stored, like, _BUILT_IN), None

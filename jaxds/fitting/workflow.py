@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxds._numerics.machine import side_by_side
 from jaxds.checks.agreement import agreement
-from jaxds.checks.flags import fallen_accuracy, flag_workers
+from jaxds.checks.flags import Flags, fallen_accuracy, flag_workers
 from jaxds.checks.overlap import worker_groups
 from jaxds.checks.sampling import sample
 from jaxds.data import Annotations, in_fast_order, votes_given
@@ -68,6 +68,8 @@ def run(
     # Without the worst workers the fit is sharper, and may flag others.
     while flags is not None and (dropped := flagged(result, flags)).any():
         result = fit_to(kept := without(kept, dropped, "by flag"))
+    if costs is not None:
+        result.require_classes("costs")
     return result if costs is None else with_costs(result, costs)
 
 
@@ -89,13 +91,21 @@ def run_once(
     labels = data.in_numpy() if method.is_custom else in_fast_order(data)
     result = checked_fit(method, data, given, labels, numbers)
     tested, repeated, tied, _ = side_by_side(
-        partial(flag_workers, labels, result.params, result.probabilities),
+        partial(_test_workers, labels, result),
         labels.count_repeats,
         partial(count_ties, labels, result.probabilities),
         partial(worker_groups, labels),  # which is remembered for the warnings
     )
     result = with_findings(result, labels, tested, describe_counting(data.repeats, repeated, tied))
+    if accept is not None:
+        result.require_classes("accept")
     return result if accept is None else with_acceptance(result, accept)
+
+
+def _test_workers(labels: Annotations, result: Fit) -> Flags:
+    if result.is_latent:
+        return Flags(*np.zeros((len(Flags._fields), len(labels.workers)), bool))
+    return flag_workers(labels, result.params, result.probabilities)
 
 
 def checked_fit(
@@ -106,7 +116,12 @@ def checked_fit(
     numbers: TaskNumbers | None = None,
 ) -> Fit:
     """`run_method`, with the tests of any known answers and with any evidence on the tasks."""
-    if not given.get("ordered") and not data.scale and _look_like_ratings(data):
+    if (
+        not given.get("ordered")
+        and data.value is None
+        and not data.scale
+        and _look_like_ratings(data)
+    ):
         data = replace(data, notes=(*data.notes, looks_like_ratings(len(data.classes))))
     insists, classifier = given.get("gold_sample") == "random", None
     given, draw, about_gold = judge_gold(data, method, given)

@@ -1,35 +1,38 @@
-"""A crowd: one part for how workers answer, and one for how the true classes come about.
+"""A crowd: one part for how workers answer, and one for how the tasks' hidden states come about.
 
-    P(answers of task n) = Σ_k truth_n[k] · ∏_l answers_l[k],  over the task's labels l
+    P(answers of task n) = Σ_s truth_n[s] · ∏_l answers_l[s],  over the task's labels l
 
-The fit, the posterior, simulation and all the rest follow from those two factors.
+The fit, the posterior, simulation and all the rest follow from those two factors. The states are
+usually the classes. They may be any others, and may form Markov chains.
 """
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxds._numerics.arrays import add_rows, safe_log, take_rows
-from jaxds._numerics.backend import Array, is_traced, xp
-from jaxds._numerics.trees import Flat, map_leaves, mark_fields
-from jaxds.data import Annotations
+from jaxds._numerics.backend import Array, is_numpy, jit, load_jax, special, tree_map, xp
+from jaxds._numerics.trees import Flat, free_leaves
+from jaxds.data import Annotations, Names
 from jaxds.errors import InputError
+from jaxds.model.chains import forward_backward
 from jaxds.model.likelihood import infer, sum_by_task, tally
-from jaxds.model.params import Params, Weights, float_type, weigh, weigh_labels
-from jaxds.model.votes import counted_params
+from jaxds.model.params import Params, Weights, float_type, normalise, weigh, weigh_labels
+from jaxds.model.votes import TRACE, counted_params
 
-_ROUNDING = 1e-3  # allowed in a sum of probabilities
 _RULED_OUT = -1e30  # in place of the logarithm of zero
 
 
 class Factors(NamedTuple):
     """The logarithms of a crowd's probabilities or, in the same shapes, their expected counts."""
 
-    answers: Array  # (workers, answer, truth), or (labels, truth) of the answers that were given
-    truth: Array  # (classes,) or (tasks, classes)
+    answers: Array  # (workers, answer, state), or (labels, state) of the answers that were given
+    truth: Array  # (states,) or (tasks, states)
+    transition: Any = None  # (state, next state) of a chain
+    classes: Any = None  # (states, classes), where the data has evidence on the classes
 
     @property
     def by_worker(self) -> bool:
@@ -41,29 +44,35 @@ class Crowd(NamedTuple):
     """A model of the labels. Each part is any pytree, and its float leaves are its parameters.
 
     A part may also have `log_prior()`, of its parameters, and `fixed`, the names of fields that are
-    not to be fitted, and `per_worker` and `per_task`, those of fields with a row for each worker or
-    task. If both parts have `update(counts, data)`, which returns the part that suits
-    these expected counts better, the fit is EM and need not be compiled. `jaxds.parts` has parts
-    that are ready made.
+    not to be fitted. `hyper` names fields that are fitted with all other parameters integrated out.
+    `per_worker` and `per_task` name those with a row for each worker or task. If both parts have
+    `update(counts, data)`, which returns the part that suits these expected counts better, the fit
+    is EM and need not be compiled. `jaxds.parts` has parts that are ready made.
 
     Attributes:
-        answers: Has `confusion()`, of (workers, answer, truth), or `log_prob(data)`, of (labels,
-            truth): the log-probability of each answer that was given.
-        truth: Has `log_prob(data)`, of (classes,) or (tasks, classes). By default each class has
-            one free share, and the shares start equal.
+        answers: Has `confusion()`, of (workers, answer, state), or `log_prob(data)`, of (labels,
+            state): the log-probability of each answer that was given. That is a density if the
+            answers are numbers, and `sample(key, data, states)` then draws them.
+        truth: Has `log_prob(data)`, of (states,) or (tasks, states). By default each state has one
+            free share. With `classes()`, of (states, classes), each state has those probabilities
+            of the classes. Without it the states are the classes if they are as many, and else
+            they are numbered. With `log_transition()`, of (state, next state), they form chains.
     """
 
     answers: Any
     truth: Any = None
 
     def evidence(self, data: Annotations, weights: Weights = None) -> Array:
-        """The log-probability of each task's answers under each class, (tasks, classes)."""
+        """The log-probability of each task's answers under each state, (tasks, states)."""
         if hasattr(self.answers, "task_log_prob"):  # its answers are not independent
             return self.answers.task_log_prob(data, weights)
         return _evidence(factors(self, data), data, weights)
 
     def log_joint(self, data: Annotations, weights: Weights = None) -> Array:
         """The log-probability of each task's answers together with each class, (tasks, classes)."""
+        if class_map(self, data) is not None or is_chain(self):
+            beliefs, likelihood = infer_states(factors(self, data), data, weights)
+            return safe_log(as_classes(self, data, beliefs)) + likelihood[:, None]
         joint = self.evidence(data, weights) + class_logs(self, data)
         return joint if data.task_evidence is None else joint + data.task_evidence
 
@@ -74,42 +83,90 @@ class Crowd(NamedTuple):
 
 def factors(crowd: Crowd, data: Annotations, matrices: bool = False) -> Factors:
     """A part that has both methods is asked for `log_prob`, unless `matrices` are needed."""
-    _, workers, classes = data.shape
-    if hasattr(crowd.answers, "log_prob") and not matrices:
-        answers = _ask(crowd.answers, "log_prob", [(len(data), classes)], data)
-    elif hasattr(crowd.answers, "confusion"):
-        answers = safe_log(_ask(crowd.answers, "confusion", [(workers, classes, classes)]))
-    else:
+    answers = _answer_logs(crowd.answers, data, matrices)
+    states, truth = answers.shape[-1], class_logs(crowd, data)
+    if truth.shape[-1] != states:
         raise InputError(
-            f"{type(crowd.answers).__name__} cannot model the answers: it needs a method "
-            "confusion() or log_prob(data)"
+            f"{type(crowd.answers).__name__} returned the shape {answers.shape}, for {states} "
+            f"states, but {type(crowd.truth).__name__} has {truth.shape[-1]} states"
         )
-    truth = class_logs(crowd, data)
+    transition = _ask(crowd.truth, "log_transition", [(states,) * 2]) if is_chain(crowd) else None
+    classes = None if data.task_evidence is None else class_map(crowd, data)
+    logs = Factors(answers, truth, transition, None if classes is None else safe_log(classes))
     dtype = answers.dtype if crowd.truth is None else float_type(answers, truth)
-    return Factors(answers.astype(dtype), truth.astype(dtype))
+    return tree_map(lambda x: x.astype(dtype), logs)
+
+
+def _answer_logs(part: Any, data: Annotations, matrices: bool = False) -> Array:
+    if hasattr(part, "log_prob") and not matrices:
+        return _ask(part, "log_prob", [(len(data), "states")], data)
+    if not hasattr(part, "confusion"):
+        raise InputError(
+            f"{type(part).__name__} cannot model the answers: it needs a method confusion() or "
+            "log_prob(data)"
+        )
+    return safe_log(_ask(part, "confusion", [(*data.shape[1:], "states")]))
 
 
 def class_logs(crowd: Crowd, data: Annotations) -> Array:
-    """The log-prior of the classes, (classes,) or (tasks, classes)."""
-    tasks, _, classes = data.shape
+    """The log-prior of the states, (states,) or (tasks, states). In a chain, of its first task."""
     if crowd.truth is None:
-        return xp.full(classes, -float(np.log(classes)))
+        states = _answer_logs(crowd.answers, data).shape[-1]
+        return xp.full(states, -float(np.log(states)))
     if not hasattr(crowd.truth, "log_prob"):
         raise InputError(
             f"{type(crowd.truth).__name__} cannot model the truth: it needs a method log_prob(data)"
         )
-    return _ask(crowd.truth, "log_prob", [(classes,), (tasks, classes)], data)
+    return _ask(crowd.truth, "log_prob", [("states",), (len(data.tasks), "states")], data)
+
+
+def class_map(crowd: Crowd, data: Annotations) -> Array | None:
+    """Each state's probabilities of the classes, if the truth gives them."""
+    if not callable(getattr(crowd.truth, "classes", None)):
+        return None
+    states = class_logs(crowd, data).shape[-1]
+    return _ask(crowd.truth, "classes", [(states, len(data.classes))]) * 1.0
+
+
+def class_names(crowd: Crowd, data: Annotations) -> Names:
+    """What a posterior is of: the data's classes, or else the numbers of the states."""
+    states = class_logs(crowd, data).shape[-1]
+    is_latent = states != len(data.classes) and class_map(crowd, data) is None
+    return range(states) if is_latent else data.classes
+
+
+def is_chain(crowd: Crowd) -> bool:
+    """Whether each task's state depends on that of the task before it."""
+    return hasattr(crowd.truth, "log_transition")
+
+
+def is_density(crowd: Crowd, data: Annotations) -> bool:
+    """Whether the crowd takes the answers as numbers."""
+    return data.value is not None and hasattr(crowd.answers, "log_prob")
+
+
+def has_states(crowd: Crowd, data: Annotations) -> bool:
+    """Whether the states are anything other than independent classes."""
+    is_mapped = class_map(crowd, data) is not None
+    return is_mapped or is_chain(crowd) or class_names(crowd, data) is not data.classes
+
+
+def adds_up(crowd: Crowd, data: Annotations, matrices: bool = False) -> bool:
+    """Whether it has confusion matrices and one prior, so that counts over any tasks add up."""
+    has_matrices = matrices or not hasattr(crowd.answers, "log_prob")
+    return has_matrices and not is_chain(crowd) and class_logs(crowd, data).ndim == 1
 
 
 def is_dawid_skene(crowd: Crowd, data: Annotations, matrices: bool = False) -> bool:
-    """Whether it has confusion matrices and one prior, so that counts over any tasks add up."""
-    has_matrices = matrices or not hasattr(crowd.answers, "log_prob")
-    return has_matrices and class_logs(crowd, data).ndim == 1
+    """Whether it has such matrices, and its states are the classes."""
+    return adds_up(crowd, data, matrices) and not has_states(crowd, data)
 
 
 def is_local(crowd: Crowd, data: Annotations) -> bool:
     """Whether nothing in it follows the tasks, so that any of them can be labelled alone."""
-    return hasattr(crowd.answers, "task_log_prob") or is_dawid_skene(crowd, data)
+    if hasattr(crowd.answers, "task_log_prob"):
+        return True
+    return is_dawid_skene(crowd, data, matrices=getattr(crowd.answers, "is_local", False))
 
 
 def implied_params(
@@ -120,32 +177,74 @@ def implied_params(
     task_weights: Weights = None,
 ) -> Params:
     """A crowd's matrices and shares. Those that it lacks are counted against these beliefs."""
-    if is_dawid_skene(crowd, data):
-        return Params(xp.asarray(crowd.answers.confusion()), xp.exp(class_logs(crowd, data)))
-    params = counted_params(data, beliefs, weights, task_weights)
-    if hasattr(crowd.answers, "log_prob"):
-        return params
-    return params._replace(confusion=xp.asarray(crowd.answers.confusion()))
+    classes, has_matrices = class_map(crowd, data), not hasattr(crowd.answers, "log_prob")
+    matrices: Any = _ask(crowd.answers, "confusion") if has_matrices else None
+    if not adds_up(crowd, data):
+        params = counted_params(data, beliefs, weights, task_weights)
+        return params._replace(confusion=matrices) if has_matrices and classes is None else params
+    prior = xp.exp(class_logs(crowd, data))
+    if classes is None:
+        return Params(matrices, prior)
+    joint = prior[:, None] * (classes + TRACE)
+    return normalise(Params(matrices @ joint, joint.sum(axis=0)))
 
 
-def _ask(part: Any, method: str, shapes: list[tuple[int, ...]], *arguments: Any) -> Array:
-    values = xp.asarray(getattr(part, method)(*arguments))
-    if values.shape not in shapes:
+def _ask(part: Any, method: str, shapes: Sequence[tuple[Any, ...]] = (), *arguments: Any) -> Array:
+    """Call a part's method. Where a shape has a word, any size will do."""
+    # Run eagerly, a user's JAX code would compile each of its operations by itself.
+    is_jax = not type(part).__module__.startswith("jaxds.") and not hasattr(part, "update")
+    if is_jax and is_numpy() and all(type(x.task_covariates) is dict for x in arguments):
+        values = xp.asarray(_call_compiled(Flat.of(part), method, *arguments))
+    else:
+        values = xp.asarray(getattr(part, method)(*arguments))
+    fitting = (x for x in shapes if len(x) == values.ndim)
+    if shapes and not any(
+        x[:-1] == values.shape[:-1] and x[-1] in ("states", values.shape[-1]) for x in fitting
+    ):
         raise InputError(
             f"{type(part).__name__}.{method} returned the shape {values.shape}, and these labels "
-            f"need {' or '.join(map(str, shapes))}"
+            f"need {' or '.join(map(str, shapes))}".replace("'", "")
         )
     return values
+
+
+@jit(when=lambda *_: True, static=("method",))
+def _call_compiled(part: Flat, method: str, data: Annotations | None = None) -> Array:
+    return getattr(part.at(part.vector), method)(*(() if data is None else (data,)))
+
+
+def infer_states(logs: Factors, data: Annotations, weights: Weights = None) -> tuple[Array, Array]:
+    """Each task's posterior of the states, and its log-likelihood."""
+    evidence, other = _evidence(logs, data, weights), data.task_evidence
+    if other is not None:
+        mapped = logs.classes is not None
+        evidence += special.logsumexp(other[:, None] + logs.classes, axis=2) if mapped else other
+    if logs.transition is None:
+        return infer(None, evidence + logs.truth)
+    return forward_backward(evidence, logs.truth, logs.transition, data)
+
+
+def as_classes(crowd: Crowd, data: Annotations, beliefs: Array) -> Array:
+    """From the posterior of the states to that of the classes."""
+    if (classes := class_map(crowd, data)) is None:
+        return beliefs
+    if data.task_evidence is None:
+        return beliefs @ classes
+    given_state = special.softmax(data.task_evidence[:, None] + safe_log(classes), axis=2)
+    return xp.einsum("ns,nsk->nk", beliefs, given_state)
 
 
 def expect(
     logs: Factors, data: Annotations, weights: Weights = None, task_weights: Weights = None
 ) -> tuple[Array, Factors]:
     """The E-step: the log-likelihood, and its gradient in `logs`, which is the expected counts."""
-    joint = _evidence(logs, data, weights) + logs.truth
-    joint = joint if data.task_evidence is None else joint + data.task_evidence
-    beliefs, likelihood = infer(None, joint)
-    beliefs, likelihood = (weigh(x, task_weights, "task") for x in (beliefs, likelihood))
+
+    def weighted(logs: Factors) -> list[Array]:
+        return [weigh(x, task_weights, "task") for x in infer_states(logs, data, weights)]
+
+    if logs.transition is not None or logs.classes is not None:
+        return load_jax().value_and_grad(lambda logs: weighted(logs)[1].sum())(logs)
+    beliefs, likelihood = weighted(logs)
     if logs.by_worker:
         answers = tally(data, beliefs, weights)
     else:
@@ -159,7 +258,7 @@ def expected_counts(
 ) -> tuple[Array, Params]:
     """`expect` for the logarithms of confusion matrices, and a prior."""
     value, counts = expect(Factors(logs, safe_log(prior)), data, weights, task_weights)
-    return value, Params(*counts)
+    return value, Params(*counts[:2])
 
 
 def _evidence(logs: Factors, data: Annotations, weights: Weights) -> Array:
@@ -167,45 +266,13 @@ def _evidence(logs: Factors, data: Annotations, weights: Weights) -> Array:
         return sum_by_task(logs.answers, data, weights)
     # A weight of zero must also silence an answer that a class rules out.
     terms = weigh_labels(xp.maximum(logs.answers, _RULED_OUT), data, weights)
-    return add_rows(xp.zeros(data.shape[::2], terms.dtype), data.task, terms)
+    return add_rows(xp.zeros((len(data.tasks), terms.shape[1]), terms.dtype), data.task, terms)
 
 
 def label_logs(crowd: Crowd, data: Annotations) -> Array:
-    """The log-probability of each answer under each class, (labels, truth)."""
+    """The log-probability of each answer under each state, (labels, state)."""
     logs = factors(crowd, data)
     return logs.answers[data.worker, data.answer] if logs.by_worker else logs.answers
-
-
-def answer_chances(crowd: Crowd, data: Annotations, truth: Any) -> Array:
-    """The probability of each answer that a label might have had, (labels, answer).
-
-    `truth` gives each task a class.
-    """
-    rows, true = xp.arange(len(data)), xp.asarray(truth)[data.task]
-    if (matrices := factors(crowd, data)).by_worker:
-        return xp.exp(matrices.answers)[data.worker, :, true]
-    answers = (np.full(len(data), x, np.int32) for x in range(len(data.classes)))
-    logs = [label_logs(crowd, replace(data, answer=answer))[rows, true] for answer in answers]
-    return xp.exp(xp.stack(logs, axis=1))
-
-
-def check_distributions(crowd: Crowd, data: Annotations) -> None:
-    """Refuse a crowd whose probabilities do not sum to 1, as a fit would exploit that."""
-    logs = factors(crowd, data)
-    if logs.by_worker:
-        answers = xp.exp(logs.answers).sum(axis=1)
-    else:
-        answers = answer_chances(crowd, data, np.arange(len(data.tasks)) % len(data.classes)).sum(1)
-    sums = answers, xp.exp(logs.truth).sum(axis=-1)
-    for part, over, values in zip(crowd, ("answers", "classes"), sums, strict=True):
-        if len(data.classes) < 2 or is_traced(values):
-            continue
-        if len(wrong := np.extract(~np.isclose(values, 1, atol=_ROUNDING), values)):
-            raise InputError(
-                f"the probabilities of {type(part).__name__} sum to {wrong[0]:.4g} over the "
-                f"{over}, and must sum to 1. Confusion matrices have the axes (worker, answer, "
-                "truth), and log_prob returns logarithms"
-            )
 
 
 def flatten(crowd: Crowd, *weights: Weights, free: Crowd | None = None) -> Flat:
@@ -215,9 +282,3 @@ def flatten(crowd: Crowd, *weights: Weights, free: Crowd | None = None) -> Flat:
     """
     free = free_leaves(crowd) if free is None else free
     return Flat.of(crowd, free, float_type(Flat.of(crowd, free).vector, *weights))
-
-
-def free_leaves(crowd: Crowd) -> Crowd:
-    """For each leaf, whether it may be fitted, which it may unless its part calls it `fixed`."""
-    fixed = (mark_fields(part, getattr(part, "fixed", ())) for part in crowd)
-    return map_leaves(lambda mark: not mark, Crowd(*fixed))

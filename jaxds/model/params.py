@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from jaxds._numerics.arrays import axis_sums
 from jaxds._numerics.backend import Array, ArrayLike, DTypeLike, tree_map, xp
 from jaxds.data import Annotations
-from jaxds.errors import require_kind
+from jaxds.errors import NotApplicableError, require_kind
 
 Weights = ArrayLike | None  # None stands for weights of 1
 
@@ -25,6 +25,10 @@ class Params(NamedTuple):
     @property
     def accuracy(self) -> Array:
         """Each worker's chance of answering a random task correctly."""
+        if self.confusion.shape[-1] != self.confusion.shape[-2]:
+            raise NotApplicableError(
+                "the states are not the classes, so no answer is right or wrong"
+            )
         return (self.confusion.diagonal(axis1=-2, axis2=-1) * self.prior[..., None, :]).sum(-1)
 
 

@@ -1,6 +1,7 @@
 """Draw workers, assignments and answers from the model."""
 
 from dataclasses import replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,10 +9,12 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxds._numerics.backend import jit, scan
+from jaxds._numerics.backend import is_traced, jit, scan
 from jaxds.data import Annotations, unnamed
-from jaxds.errors import InputError
-from jaxds.model.crowd import Crowd, answer_chances, class_logs, factors
+from jaxds.errors import InputError, NotApplicableError
+from jaxds.model.chains import draw_states
+from jaxds.model.crowd import Crowd, class_map, factors, has_states, is_chain, is_density
+from jaxds.model.distributions import answer_chances, check_distributions, require_independent
 from jaxds.model.params import Params, check_shape
 
 _TICKETS = 2**30  # shared among the workers; whole numbers make sampling without replacement exact
@@ -21,7 +24,6 @@ _SIMULATE_NEEDS_A_DESIGN = (
 )
 
 
-@jax.jit(static_argnames=("workers", "classes", "spammers"))
 def random_params(
     key: Array,
     workers: int,
@@ -38,8 +40,25 @@ def random_params(
         spammers: So many of the workers, the last ones, ignore the truth. Each has its own bias.
         prior: The classes' probabilities; uniform by default.
     """
+    _require_static(workers=workers, classes=classes, spammers=spammers)
     if classes < 2 or not 0 <= spammers <= workers:
         raise InputError("a crowd needs at least two classes, and no more spammers than workers")
+    return _random_params(key, workers, classes, spammers, accuracy, prior)
+
+
+def _require_static(**arguments: Any) -> None:
+    for name, value in arguments.items():
+        if is_traced(value):
+            raise InputError(
+                f"{name} sets the shape of the result or how it is drawn, so it cannot be traced "
+                "by vmap or jit. Loop over its values in Python"
+            )
+
+
+@jax.jit(static_argnums=(1, 2, 3))
+def _random_params(
+    key: Array, workers: int, classes: int, spammers: int, accuracy: Any, prior: Any
+) -> Params:
     for_right, for_wrong, for_bias = jax.random.split(key, 3)
     eye = jnp.eye(classes)
     right = jax.random.uniform(for_right, (workers, 1, classes), float, *accuracy)
@@ -60,7 +79,7 @@ def simulate(
     skew: float = 0.0,
     like: Annotations | None = None,
 ) -> tuple[Annotations, Array]:
-    """Draw labels, and the true classes as positions.
+    """Draw labels, and the true classes as positions, or the states where those are no classes.
 
     Args:
         params: The model.
@@ -70,27 +89,61 @@ def simulate(
             and 1 gives the long tail of a real crowd.
         like: In place of those three, labels whose tasks, workers and covariates are kept.
     """
+    _require_static(tasks=tasks, labels_per_task=labels_per_task, skew=skew)
     if like is not None and (tasks, labels_per_task, skew) == (None, None, 0):
-        for_truth, for_answers = jax.random.split(key)
-        logs = class_logs(params, like) if isinstance(params, Crowd) else jnp.log(params.prior)
-        logs += 0 if like.task_evidence is None else like.task_evidence
-        truth = jax.random.categorical(for_truth, logs, shape=(len(like.tasks),))
-        if isinstance(params, Crowd):
-            chances = answer_chances(params, like, truth)
-        else:
+        if not isinstance(params, Crowd):
             check_shape(params, *like.shape[1:])
-            chances = jnp.asarray(params.confusion)[like.worker, :, truth[like.task]]
-        answer = jax.random.categorical(for_answers, jnp.log(chances))
-        return replace(like, answer=answer.astype(jnp.int32), gold={}, notes=(), warnings=()), truth
-    if like is not None or tasks is None:
+        return _simulate_like(key, params, like)
+    has_matrices = not isinstance(params, Crowd) or hasattr(params.answers, "confusion")
+    if like is not None or tasks is None or not has_matrices:
         raise InputError(_SIMULATE_NEEDS_A_DESIGN)
-    if isinstance(params, Crowd):
-        if not hasattr(params.answers, "confusion"):
-            raise InputError(_SIMULATE_NEEDS_A_DESIGN)
-        workers, classes, _ = params.answers.confusion().shape
-        names = unnamed((0, workers, classes), *np.zeros((3, 0), np.int32))
-        params = Params(*map(jnp.exp, factors(params, names, matrices=True)))
-    return _simulate(key, params, tasks, labels_per_task, skew)
+    if not isinstance(params, Crowd):
+        return _simulate(key, params, tasks, labels_per_task, skew)
+    workers, classes, _ = params.answers.confusion().shape
+    names = unnamed((0, workers, classes), *np.zeros((3, 0), np.int32))
+    check_distributions(params, names)
+    if (logs := factors(params, names, matrices=True)).truth.ndim == 2:
+        raise InputError(_SIMULATE_NEEDS_A_DESIGN)
+    data, truth = _simulate(key, Params(*map(jnp.exp, logs[:2])), tasks, labels_per_task, skew)
+    if not has_states(params, names):
+        return data, truth
+    order = np.arange(tasks) if is_chain(params) else None
+    return _simulate_like(jax.random.fold_in(key, 1), params, replace(data, position=order))
+
+
+def _simulate_like(
+    key: Array, model: Params | Crowd, like: Annotations
+) -> tuple[Annotations, Array]:
+    for_truth, for_answers = jax.random.split(key)
+    like = replace(like, gold={}, notes=(), warnings=())
+    if not isinstance(model, Crowd):
+        logs = jnp.log(model.prior) + (0 if like.task_evidence is None else like.task_evidence)
+        truth = jax.random.categorical(for_truth, logs, shape=(len(like.tasks),))
+        chances = jnp.asarray(model.confusion)[like.worker, :, truth[like.task]]
+        answer = jax.random.categorical(for_answers, jnp.log(chances))
+        return replace(like, answer=answer.astype(jnp.int32), value=None), truth
+    require_independent(model, like, "simulation")
+    check_distributions(model, like)
+    (_, prior, transition, _), classes = factors(model, like), class_map(model, like)
+    if is_chain(model):
+        states = draw_states(for_truth, prior, transition, like)
+    else:
+        prior += 0 if like.task_evidence is None else like.task_evidence
+        states = jax.random.categorical(for_truth, prior, shape=(len(like.tasks),))
+    truth = states
+    if classes is not None:
+        truth = jax.random.categorical(jax.random.fold_in(key, 2), jnp.log(classes[states]))
+    if not is_density(model, like):
+        answer = jax.random.categorical(for_answers, jnp.log(answer_chances(model, like, states)))
+        return replace(like, answer=answer.astype(jnp.int32), value=None), truth
+    if not hasattr(model.answers, "sample"):
+        name = type(model.answers).__name__
+        raise NotApplicableError(
+            f"to draw numbers, {name} needs a method sample(key, data, states)"
+        )
+    value = model.answers.sample(for_answers, like, states)
+    answer = jnp.abs(value[:, None] - jnp.asarray(like.classes, float)).argmin(axis=1)
+    return replace(like, answer=answer.astype(jnp.int32), value=value), truth
 
 
 @jit(static=("tasks", "labels_per_task", "skew"))
@@ -102,7 +155,7 @@ def _simulate(
     if not 1 <= depth <= workers:
         raise InputError(f"labels_per_task must lie between 1 and the {workers} workers")
     for_truth, for_workers, for_answers = jax.random.split(key, 3)
-    truth = jax.random.choice(for_truth, classes, (tasks,), p=params.prior)
+    truth = jax.random.choice(for_truth, len(params.prior), (tasks,), p=params.prior)
     task = jnp.repeat(jnp.arange(tasks, dtype=jnp.int32), depth)
     if depth == workers:
         worker = jnp.tile(jnp.arange(workers, dtype=jnp.int32), tasks)

@@ -5,6 +5,8 @@
 A distribution is held as the log-odds of each outcome but the first, against the first.
 """
 
+from jaxds.parts.chain import Chain
+from jaxds.parts.gaussian import Gaussian
 from jaxds.parts.given_prior import GivenPrior
 from jaxds.parts.glad import GLAD
 from jaxds.parts.grades import Grades
@@ -13,12 +15,15 @@ from jaxds.parts.mace import MACE
 from jaxds.parts.matrices import Matrices
 from jaxds.parts.one_coin import OneCoin
 from jaxds.parts.pooled import Pooled
+from jaxds.parts.random_effect import Quadrature, RandomEffect
 from jaxds.parts.regression import Regression
 from jaxds.parts.shares import KnownShares, Shares
 
 __all__ = [
     "GLAD",
     "MACE",
+    "Chain",
+    "Gaussian",
     "GivenPrior",
     "Grades",
     "KnownShares",
@@ -26,6 +31,8 @@ __all__ = [
     "Matrices",
     "OneCoin",
     "Pooled",
+    "Quadrature",
+    "RandomEffect",
     "Regression",
     "Shares",
 ]

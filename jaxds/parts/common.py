@@ -13,7 +13,7 @@ Part = TypeVar("Part")
 
 
 def declare(**fields: str) -> Callable[[type[Part]], type[Part]]:
-    """Give a part `fixed`, `reported`, `per_worker` or `per_task`, each from names with spaces.
+    """Give a part `fixed`, `hyper`, `reported`, `per_worker` or `per_task`, as spaced names.
 
     These are plain class attributes, which type checkers do not allow in a NamedTuple's body.
     """

@@ -22,6 +22,7 @@ from jaxds.report.findings import Findings
 from jaxds.report.queue import assignments
 from jaxds.report.tables import agreement_table, as_text, confusion_table, labels_table, pick
 
+_OF_STATES = "labels", "workers", "confusion", "classes", "agreement", "overlap"  # need no classes
 _RECALLS = 2000  # rows up to which that table is written without being asked for
 
 
@@ -40,6 +41,8 @@ class Catalogue(Findings):
     def table(self, name: str) -> pl.DataFrame:
         """One of `TABLES`."""
         require_choice("table", name, TABLES)
+        if name not in _OF_STATES:
+            self.result.require_classes(f"the table {name}")
         if name not in self._tables:
             self._tables[name] = TABLES[name](self)
         return self._tables[name].clone()
@@ -55,6 +58,9 @@ def further_tables(result: Fit) -> list[str]:
 
 
 def _workers(report: Catalogue) -> pl.DataFrame:
+    if report.result.is_latent:
+        loads = pl.DataFrame({"worker": as_text(report.data.workers), "labels": report.load})
+        return tables.with_own_columns(loads, report.result, "worker")
     accuracy, names = report.accuracy, np.array(list(FLAGS))
     table = {
         "worker": as_text(report.data.workers),
@@ -83,7 +89,7 @@ def _recall(report: Catalogue) -> pl.DataFrame:
 
 def _classes(report: Catalogue) -> pl.DataFrame:
     table = {
-        "class": as_text(report.data.classes),
+        "class": as_text(report.result.classes),
         "tasks": report.totals.by_class,
         **report.shares.columns("share"),
     }

@@ -68,8 +68,9 @@ class Findings(Figures):
     @cached_property
     def totals(self) -> Totals:
         """What the summary says of the labels."""
-        by_class = np.bincount(self.result.positions + 1, minlength=len(self.data.classes) + 1)[1:]
-        return Totals(by_class, len(self.overruled))
+        result = self.result
+        by_class = np.bincount(result.positions + 1, minlength=len(result.classes) + 1)[1:]
+        return Totals(by_class, 0 if result.is_latent else len(self.overruled))
 
     @cached_property
     def answered(self) -> Answered:

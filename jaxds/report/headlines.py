@@ -18,6 +18,7 @@ _FEW = 6  # the differences between four groups
 
 def headlines(report: Catalogue, scores: Scores | None = None) -> list[str]:
     """The summary, in plain words."""
+    report.result.require_classes("the report")
     result, where = report.result, report.sampled and f" in {report.sampled}"
     lines = [
         f"{report.describe()}, aggregated by the method {result.method}.",

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from jaxds._numerics.trees import is_float
+from jaxds._numerics.trees import is_array, is_float
 from jaxds.analysis.explanation import SHARE, Explanation
 from jaxds.analysis.intervals import Interval
 from jaxds.analysis.raters import RaterFigures, rater_figures
@@ -37,9 +37,9 @@ def labels_table(result: Fit) -> pl.DataFrame:
     known = pl.Series(result.positions >= 0)
     values = pl.DataFrame(
         {
-            "label": as_text(data.classes).gather(result.positions.clip(0).astype(np.uint32)),
+            "label": as_text(result.classes).gather(result.positions.clip(0).astype(np.uint32)),
             "confidence": result.confidence,
-            **_by_class(data.classes, result.probabilities),
+            **_by_class(result.classes, result.probabilities),
         }
     )
     values = with_own_columns(values, result, "task")
@@ -48,7 +48,7 @@ def labels_table(result: Fit) -> pl.DataFrame:
     if "costs" in result.options:
         chosen, cost = cheapest(result)
         table = table.with_columns(
-            least_cost_label=pl.when(known).then(as_text(data.classes).gather(chosen.clip(0))),
+            least_cost_label=pl.when(known).then(as_text(result.classes).gather(chosen.clip(0))),
             expected_cost=pl.when(known).then(pl.Series(cost)),
         )
     return table.with_columns(accepted=result.accepted) if "accept" in result.options else table
@@ -145,12 +145,12 @@ def agreement_table(measures: Mapping[str, Interval]) -> pl.DataFrame:
 def confusion_table(result: Fit) -> pl.DataFrame:
     """One row a worker and true class: the probability of each answer."""
     data = result.data
-    _, workers, classes = data.shape
-    rows = np.asarray(result.params.confusion).transpose(0, 2, 1).reshape(-1, classes)
+    workers, answers, classes = result.params.confusion.shape
+    rows = np.asarray(result.params.confusion).transpose(0, 2, 1).reshape(-1, answers)
     return pl.DataFrame(
         {
             "worker": as_text(data.workers).gather(np.repeat(np.arange(workers), classes)),
-            "truth": as_text(data.classes).gather(np.tile(np.arange(classes), workers)),
+            "truth": as_text(result.classes).gather(np.tile(np.arange(classes), workers)),
             **_by_class(data.classes, rows),
         }
     )
@@ -277,7 +277,7 @@ def raters_of(result: Fit) -> RaterFigures | None:
 def rating_values(result: Fit) -> np.ndarray | None:
     """The classes as numbers, if they are ordered ones."""
     ordered = result.options.get("ordered") or result.data.scale
-    return as_numbers(result.data.classes) if ordered else None
+    return as_numbers(result.data.classes) if ordered and not result.is_latent else None
 
 
 def expected_ratings(values: np.ndarray, probabilities: np.ndarray) -> Columns:
@@ -300,8 +300,11 @@ def _of_crowd(crowd: Crowd, data: Annotations, unit: str) -> Columns:
 def _reported(crowd: Crowd) -> dict[str, Any]:
     """The attributes that each part names in `reported`, or else its parameters."""
     figures: dict[str, Any] = {}
+    asked = [name for part in crowd for name in getattr(part, "reported", ())]
     for part in (crowd.answers, crowd.truth):
         fields = getattr(part, "_fields", None) or getattr(part, "__dict__", ())
         free = [x for x in fields if x not in getattr(part, "fixed", ())]
         figures |= {name: getattr(part, name) for name in getattr(part, "reported", free)}
-    return {name: x for name, x in figures.items() if is_float(x)}
+    return {
+        name: x for name, x in figures.items() if is_float(x) or (is_array(x) and name in asked)
+    }

@@ -16,15 +16,22 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxds._numerics.arrays import smallest
-from jaxds._numerics.backend import precise
-from jaxds._numerics.trees import Flat
-from jaxds.errors import InputError, require_choice
+from jaxds._numerics.backend import is_traced, precise
+from jaxds._numerics.trees import Flat, free_leaves
+from jaxds.errors import InputError, require_choice, warn
 from jaxds.model.params import SIMPLEX, Params, check_shape, normalise, totals
-from jaxds.solve.descent import curvature_scale, default_tolerance, find_optimiser, minimise_vector
+from jaxds.solve.descent import (
+    curvature_scale,
+    default_tolerance,
+    find_optimiser,
+    minimise_from_host,
+    minimise_vector,
+)
 from jaxds.solve.fixed_point import interior, steps_to_record, tolerance
 from jaxds.solve.implicit import differentiate
 from jaxds.solve.loop import MAX_STEPS, Solution, Solver, Statistics, Stopping, as_solution
@@ -50,6 +57,7 @@ def minimise(
 ) -> Solution:
     """Minimise `loss(params)` over the float leaves of any pytree, or over `Params`.
 
+    Fields that a part names in `fixed` stay as they are.
     `Params` keep every confusion column, and the prior, on the simplex, and may end with entries of
     zero. The solution is differentiable in whatever the loss closes over, by the implicit function
     theorem. Where the loss is flat in some direction, the derivative is that of the nearest
@@ -65,7 +73,7 @@ def minimise(
         max_steps: Stop there, with `converged` false.
         history: Record the loss and the residual at each step, in the solution's `history`.
     """
-    flat = Flat.of(start)
+    flat = Flat.of(start, free := free_leaves(start))
     if not len(flat.vector):
         raise InputError(
             "there is nothing to fit: the parameters are the float leaves, so write 0.0 for 0"
@@ -75,19 +83,30 @@ def minimise(
         raise InputError(f"the loss must return a scalar, not an array of shape {output.shape}")
     dtype = jnp.result_type(float, flat.vector, output)
     recorded = steps_to_record(history, max_steps)
-    flat = Flat.of(start, dtype=dtype)
+    flat = Flat.of(start, free, dtype)
 
     def typed_loss(params: Any) -> Array:
         return jnp.asarray(loss(params), dtype)
 
+    slope = jax.jit(jax.value_and_grad(lambda vector: typed_loss(flat.at(vector))))
+    value, gradient = slope(flat.vector)
+    is_concrete = not is_traced(value, gradient, tol, max_steps)
+    if is_concrete and not np.isfinite(value):
+        raise InputError(f"the loss is {float(value)} at the start, so it cannot be minimised")
     if isinstance(start, Params):
         check_shape(start, *jnp.shape(start.confusion)[:2])
         start = flat.at(flat.vector)
         stopping = Stopping(tolerance(tol, start), max_steps, recorded, _root_distance)
         return jax.jit(partial(_on_simplices, typed_loss, _find_solver(solver), stopping))(start)
     stopping = Stopping(default_tolerance(tol, flat), max_steps, recorded)
-    solution = jax.jit(partial(_on_tree, typed_loss, find_optimiser(solver), stopping))(flat)
-    return solution._replace(params=flat.at(solution.params))
+    if is_concrete and solver == "optax" and not history:
+        solution = minimise_from_host(slope, flat.vector, *stopping[:2])
+    else:
+        solution = jax.jit(partial(_on_tree, typed_loss, find_optimiser(solver), stopping))(flat)
+    if is_concrete and not solution.converged and solution.steps < max_steps:
+        cause = "the loss or its gradient is not finite, or not smooth, near that point"
+        warn([f"the fit stopped after {solution.steps} steps: {cause}"], depth=2)
+    return solution._replace(params=flat.at(jnp.asarray(solution.params)))
 
 
 def _on_tree(loss: Loss, optimiser: Any, stopping: Stopping, start: Flat) -> Solution:

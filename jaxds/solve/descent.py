@@ -4,13 +4,18 @@ Curvature differs by orders of magnitude between a busy worker and a rare one, o
 in different units. So L-BFGS works on parameters that are scaled to a curvature of about 1, and the
 residual is the step that the gradient and this curvature suggest. The curvature changes on the way,
 so it is measured anew after ever longer stages.
+
+Under a transformation the loop is optax's, and is compiled whole. Outside one it is SciPy's, and
+only the gradient is compiled, which takes a fraction of the time.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from jaxds._numerics import backend
 from jaxds._numerics.backend import Array, ArrayLike, load_jax, stop_gradient, while_loop, xp
 from jaxds._numerics.trees import Flat
 from jaxds.errors import InputError
@@ -20,6 +25,7 @@ Slope = Callable[[Array], tuple[Array, Array]]  # from a vector to the loss and 
 
 _PROBES, _ROUNDS = 4, 4
 _FIRST_STAGE, _MEMORY = 100, 30  # steps of L-BFGS
+_STALLS = 4  # stages that may end early, as the first does when the loss is down to its rounding
 _FLAT = 1e-12  # as a share of the largest curvature, below which a parameter has none
 _ROUNDING = 1e-8  # as a share of the loss
 
@@ -46,15 +52,56 @@ def curvature_scale(gradient: Callable[[Array], Array], point: Array) -> Array:
     """
     jax = load_jax()
     _, hessian = jax.linearize(gradient, stop_gradient(point))
+    return stop_gradient(_equilibrate(partial(jax.lax.map, hessian), point))
 
-    def improve(scale: Array, signs: Array) -> tuple[Array, None]:
-        rows = xp.abs(jax.lax.map(hessian, signs / scale) / scale).mean(axis=0)
-        rows = xp.where(rows > _FLAT * rows.max(initial=0), rows, 1)
-        return scale * xp.sqrt(rows), None
 
-    signs = jax.random.rademacher(jax.random.key(0), (_ROUNDS, _PROBES, len(point)), point.dtype)
-    scale = stop_gradient(jax.lax.scan(improve, xp.ones_like(point), signs)[0])
+def _equilibrate(products: Callable[[Any], Any], point: Any) -> Array:
+    def improve(scale: Array, signs: Array) -> Array:
+        rows = xp.abs(products(signs / scale) / scale).mean(axis=0)
+        return scale * xp.sqrt(xp.where(rows > _FLAT * rows.max(initial=0), rows, 1))
+
+    signs = np.random.default_rng(0).choice([-1, 1], (_ROUNDS, _PROBES, len(point)))
+    scale = backend.scan(improve, xp.ones_like(point), signs.astype(point.dtype))
     return xp.exp2(xp.round(xp.log2(scale)))
+
+
+def minimise_from_host(slope: Any, start: Any, tol: Any, max_steps: Any) -> Solution:
+    """`minimise_vector` for a compiled `slope`, with a curvature from its finite differences."""
+    dtype, point = start.dtype, np.asarray(start, float)
+    reach, widest = np.finfo(dtype).eps ** (1 / 3), np.zeros_like(point)
+    is_double = load_jax().config.jax_enable_x64
+
+    def evaluate(vector: np.ndarray) -> tuple[Any, Any]:
+        with backend.on_jax(is_double):
+            return backend.tree_map(lambda x: np.asarray(x, float), slope(vector.astype(dtype)))
+
+    def products(rows: np.ndarray) -> np.ndarray:
+        lengths = reach / np.abs(rows).max(axis=1, keepdims=True)
+        return np.array([evaluate(point + x)[1] - gradient for x in rows * lengths]) / lengths
+
+    def nearby(vector: np.ndarray) -> tuple[Any, Any]:
+        """The change of the loss by the trapezoid rule, which unlike the loss has no rounding."""
+        new = evaluate(vector)[1]
+        return (new + gradient) @ (vector - point) / 2, new
+
+    steps, limit, residual, stalls = 0, 0, np.inf, 0
+    value, gradient = evaluate(point)
+    while np.isfinite(value + gradient.sum()):
+        with backend.on_numpy():
+            scale = _equilibrate(products, point)
+        # A parameter that heads for infinity loses its curvature, and must still be let to stop.
+        widest = np.maximum(widest, scale)
+        residual = np.abs(gradient / widest**2).max(initial=0)
+        if residual <= tol or steps >= max_steps or stalls == _STALLS:
+            break
+        limit = min(2 * limit + _FIRST_STAGE, max_steps - steps)
+        until = Stopping(tol * np.min(widest**2 / scale) / np.min(scale), limit)
+        stage = scipy_lbfgs(nearby if stalls else evaluate, point, until, scale, memory=_MEMORY)
+        point, steps = np.asarray(stage.params), steps + int(stage.steps)
+        stalls += int(stage.steps) < limit
+        value, gradient = evaluate(point)
+    ending = residual <= tol, steps, dtype.type(residual)
+    return Solution(point.astype(dtype), *map(np.asarray, ending))  # type: ignore[arg-type]
 
 
 def minimise_vector(
@@ -110,6 +157,7 @@ def scipy_lbfgs(
     stopping: Stopping,
     scale: Any = 1.0,
     within: tuple[Any, Any] = (-np.inf, np.inf),
+    memory: int = 10,
 ) -> Solution:
     """SciPy's L-BFGS, which compiles nothing and can keep the parameters `within` bounds."""
     from scipy.optimize import Bounds, minimize  # slow to import
@@ -119,6 +167,7 @@ def scipy_lbfgs(
         return value, gradient / scale
 
     limits = {"maxiter": stopping.max_steps, "ftol": 0, "gtol": stopping.tol * np.min(scale)}
+    limits["maxcor"] = memory
     bounds = Bounds(within[0] * scale, within[1] * scale)
     result = minimize(scaled, start * scale, jac=True, bounds=bounds, options=limits)
     gradient = np.abs(np.clip(result.x - result.jac, bounds.lb, bounds.ub) - result.x)

@@ -88,7 +88,7 @@ def iterate(
         state, _, last, history = carry
         state, params, counts, value = advance(state)
         current = Iterate(params, counts, value, stopping.residual(params, counts), last.steps + 1)
-        finite = xp.isfinite(current.residual)
+        finite = xp.isfinite(current.residual) & ~xp.isnan(value)
         history = history and tree_map(
             lambda x, new: put(x, last.steps, new), history, entry(current)
         )

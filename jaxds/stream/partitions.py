@@ -17,7 +17,7 @@ from jaxds._numerics.arrays import safe_log, sort_in_place
 from jaxds._numerics.backend import ArrayLike, Shell, add_up, tree_map
 from jaxds._numerics.machine import release_memory
 from jaxds.data import Annotations, unnamed
-from jaxds.errors import SHOWN_NAMES, describe_sizes
+from jaxds.errors import SHOWN_NAMES, InputError, describe_sizes
 from jaxds.estimators.calibration import Calibration, probabilities
 from jaxds.estimators.crowd import (
     Labels,
@@ -25,7 +25,7 @@ from jaxds.estimators.crowd import (
     fit_labels,
     is_pairs,
     on_matrices,
-    require_dawid_skene,
+    require_counts,
 )
 from jaxds.estimators.em import maximise
 from jaxds.estimators.known import fix_known
@@ -33,7 +33,7 @@ from jaxds.estimators.source import Source, count_block
 from jaxds.io.read.build import choose_spellings, tidied_names, without_answers
 from jaxds.io.read.coded import EMPTY
 from jaxds.io.read.names import id_key
-from jaxds.model.crowd import Crowd, expected_counts, flatten
+from jaxds.model.crowd import Crowd, expected_counts, flatten, has_states
 from jaxds.model.params import Params
 from jaxds.model.votes import SHARPNESS, tally_votes, vote_params
 from jaxds.moments.cooccurrence import Moments, as_moments
@@ -247,10 +247,17 @@ class Partitions(Shell):
         self, crowd: Crowd, criterion: str, known: Params | None, *settings: Any
     ) -> Solution:
         """The same for a crowd, whose pairs take only one pass."""
+        if has_states(crowd, self.names) or (
+            any(hasattr(part, "hyper") for part in crowd) and not is_pairs(criterion)
+        ):
+            raise InputError(
+                "a streamed crowd's states must be independent classes, and its hyperparameters "
+                "need criterion='pairs'. Fit it in memory, with jaxds.fit"
+            )
         if is_pairs(criterion):
             labels = Labels(self.names, None, None, None, self.moments)
             return fit_labels(labels, crowd, known, *settings)
-        require_dawid_skene(crowd, self.names, "streaming")
+        require_counts(crowd, self.names, "streaming")
         start = flatten(crowd)
         objective = Objective(start, self.names, on_matrices(self._expect), known)
         solution = objective.maximise_in_numpy(*settings)
@@ -276,6 +283,7 @@ class Partitions(Shell):
         shares = [np.ones(len(x)) if x.share is None else x.share for x in parts]
         data = replace(
             self.names,
+            value=None,
             task=task[rows],
             worker=np.concatenate([x.worker for x in parts])[rows],
             answer=np.concatenate([x.answer for x in parts])[rows],

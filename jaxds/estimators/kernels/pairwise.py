@@ -35,7 +35,7 @@ def pair_statistics(moments: Moments, counts: Array) -> Statistics:
     kernel = (_dense_kernel if moments.is_dense else of_cells)(moments, counts)
 
     def statistics(params: Params) -> tuple[Array, Params]:
-        value, expected = kernel(params.confusion.reshape(workers * classes, classes), params.prior)
+        value, expected = kernel(params.confusion.reshape(workers * classes, -1), params.prior)
         # Each count went to both of its workers, and belongs to the prior only once.
         return value, Params(expected.reshape(params.confusion.shape), expected.sum(axis=0) / 2)
 
@@ -98,7 +98,7 @@ def _dense_kernel(moments: Moments, counts: Array) -> Kernel:
     tiles = put(xp.zeros(len(upper) * side**2, counts.dtype), place, counts).reshape(-1, side, side)
 
     def kernel(rows: Array, prior: Array) -> tuple[Array, Array]:
-        padded = xp.pad(rows, ((0, bands * side - size), (0, 0))).reshape(bands, side, classes)
+        padded = xp.pad(rows, ((0, bands * side - size), (0, 0))).reshape(bands, side, -1)
 
         def add(sums: tuple[Array, Array], tile: tuple[Array, ...]) -> tuple[Array, Array]:
             (value, gradient), (a, b, table) = sums, tile
@@ -111,7 +111,7 @@ def _dense_kernel(moments: Moments, counts: Array) -> Kernel:
 
         zeros = xp.zeros((), rows.dtype), xp.zeros_like(padded)
         value, gradient = arrays.sum_steps(add, zeros, (upper, lower, tiles))
-        return value, rows * prior * gradient.reshape(-1, classes)[:size]
+        return value, rows * prior * gradient.reshape(-1, len(prior))[:size]
 
     return kernel
 

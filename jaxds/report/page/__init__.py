@@ -31,6 +31,7 @@ _ROWS = 8
 
 def render(report: Catalogue, scores: Scores | None, typed: Sequence[str] | None) -> str:
     """The page. Its policy lets only its own script run, and nothing load."""
+    report.result.require_classes("the report")
     result, source = report.result, report.data.source
     script = "\n".join(['"use strict";', *(_part(f"{name}.js") for name in _SCRIPTS)])
     # With no "<" in it, no name can end the script element that holds the data.

@@ -1,0 +1,257 @@
+"""Standard errors of a crowd, and what its labels identify, from the curvature at its fit.
+
+For the likelihood the covariance is H⁻¹, with H the curvature of the criterion and the priors.
+Pairs that share a task are not independent, so theirs is Godambe's H⁻¹ (J + P) H⁻¹, with J the
+scatter of the tasks' gradients and P the priors' curvature.
+
+A direction is flat if no task's likelihood changes along it. A quantity that moves along a flat
+direction is not identified, and its standard error is infinite, whatever the priors say. Two
+exceptions change no probability at all: a redundancy that a prior settles, such as GLAD's scale,
+and a constant that is added to the logits of a softmax.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from jaxds._numerics.backend import precise
+from jaxds._numerics.trees import Flat, arrays, is_float
+from jaxds.data import Annotations
+from jaxds.errors import require_kind
+from jaxds.estimators.crowd import Labels, Problem, is_pairs, with_shares
+from jaxds.estimators.recipes import with_known
+from jaxds.estimators.source import Source
+from jaxds.model.crowd import Crowd, class_logs, factors, flatten, infer_states
+from jaxds.solve.descent import curvature_scale
+from jaxds.solve.implicit import least_squares
+from jaxds.solve.laplace import marginal
+
+DENSE = 3000  # parameters up to which H is formed
+_PROBES = 64  # beyond that, the solves for each array. One with no more entries is still exact
+_SCORED, _SCORE_FLOATS = 500, 2**25  # parameters, and their scores, up to which those are formed
+_BATCH_FLOATS = 2**22  # labels times states times the directions that are followed side by side
+_MOVES, _SOLVE_TOL = 1e-4, 1e-5
+
+
+class Curvature(NamedTuple):
+    """In the parameters' own units, but `flat` acts on parameters that are times `scale`."""
+
+    covariance: Array  # with the flat directions left out
+    flat: Array  # the projection onto those
+    scale: Array
+
+
+@precise()
+def standard_errors(
+    data: Annotations,
+    crowd: Crowd,
+    of: Callable[[Crowd], Any] | None = None,
+    criterion: str = "likelihood",
+) -> Any:
+    """The standard errors of a fitted crowd. They are infinite for what the labels do not identify.
+
+    Args:
+        data: The labels that it was fitted to.
+        crowd: From `fit_crowd`.
+        of: A function from a crowd to any pytree of arrays, such as sensitivities and a prevalence.
+            By default the errors are those of the parameters, in the crowd's structure, with zeros
+            for what is fixed. The logits of a softmax get the errors of their contrasts.
+        criterion: That of the fit.
+    """
+    require_kind(data, "Annotations", "answer")
+    return Fitted(data, with_shares(crowd, data), criterion).errors(of)
+
+
+class Fitted:
+    """A crowd at its optimum, with any known answers and history that the fit counted."""
+
+    def __init__(
+        self, data: Annotations, crowd: Crowd, criterion: str, gold: Any = None, history: Any = None
+    ) -> None:
+        source, known = with_known(Source(data), crowd, criterion, gold, history)
+        self.flat, self.curvature = flatten(crowd), None
+        self.problem = Problem(Labels.of(*source.weighted_labels, criterion), self.flat, known)
+        size, states = (
+            len(self.flat.vector),
+            jax.eval_shape(lambda: class_logs(crowd, data)).shape[-1],
+        )
+        self.batch = min(max(_BATCH_FLOATS // (states * max(len(data), size)), 1), max(size, 1))
+        self.filling = partial(_filling, self.problem, self.batch) if is_pairs(criterion) else None
+        if size <= DENSE:
+            curvature = _curvature(self.problem, self.batch, has_scores(data, crowd, states))
+            if self.filling:
+                sandwich = self.filling(curvature.covariance) @ curvature.covariance
+                curvature = curvature._replace(covariance=sandwich)
+            self.curvature = curvature
+
+    @property
+    def parameters(self) -> int:
+        """How many are identified."""
+        flat = 0 if self.curvature is None else round(np.trace(self.curvature.flat))
+        return len(self.flat.vector) - flat
+
+    def errors(self, of: Callable[[Crowd], Any] | None = None) -> Any:
+        """As `standard_errors`."""
+        if self.curvature is not None:
+            errors = _errors(self.flat, self.curvature, of, self.batch)
+        elif of is None:
+            errors = self._probed()
+        else:
+            values, unravel = ravel_pytree(of(self.flat.at(self.flat.vector)))
+            slopes = jax.jacrev(lambda x: ravel_pytree(of(self.flat.at(x)))[0])(self.flat.vector)
+            return unravel(jnp.sqrt(self._variances(slopes).sum(axis=1)).astype(values.dtype))
+        return as_errors(self.flat, errors) if of is None else errors
+
+    def _probed(self) -> Array:
+        """Parameters share a solve, with random signs, which averages their covariances away."""
+        probe, probes = np.zeros(size := len(self.flat.vector), int), 0
+        for places in arrays(self.flat.parameters_at(np.arange(size))):
+            probe[np.ravel(places)] = probes + np.arange(places.size) % _PROBES
+            probes += min(places.size, _PROBES)
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], size)
+        scale = _scale(self.problem)
+        variance = self._variances(signs * (np.arange(probes)[:, None] == probe) * scale).sum(
+            axis=0
+        )
+        errors = jnp.where(variance > 1e-7, jnp.sqrt(variance), jnp.inf) / scale
+        return errors.at[self.problem.hyper].set(jnp.nan)
+
+    def _variances(self, rows: Array) -> Array:
+        """Each row times its product with the covariance. Hyperparameters count as known."""
+        solved = _solve(self.problem, rows, self.batch)
+        if self.filling:
+            solved = _solve(self.problem, self.filling(solved), self.batch)
+        return rows * solved
+
+
+def as_errors(flat: Flat, errors: Any) -> Crowd:
+    """A vector of errors in the structure of a crowd, with zeros for what is fixed."""
+    zeros: Any = tuple(np.zeros(x.shape, x.dtype) if is_float(x) else x for x in flat.constants)
+    return replace(flat, constants=zeros).at(errors)
+
+
+def has_scores(data: Annotations, crowd: Crowd, states: int) -> bool:
+    """Whether the tasks' gradients can show the flat directions. That needs few parameters."""
+    size, tasks = len(flatten(crowd).vector), len(data.tasks)
+    is_hierarchical = any(hasattr(part, "hyper") for part in crowd)  # its priors are the model
+    is_small = size <= min(_SCORED, tasks / 3) and size * tasks * states <= _SCORE_FLOATS
+    return is_small and not is_hierarchical
+
+
+def _jacobian(function: Callable[[Array], Any], point: Array, batch: int) -> Any:
+    """With the parameters along the first axis."""
+    directions = jnp.eye(len(point), dtype=point.dtype)
+    return jax.lax.map(jax.linearize(function, point)[1], directions, batch_size=batch)
+
+
+def _null_space(matrix: Array, tol: float) -> tuple[Array, Array]:
+    """Of a symmetric matrix with a diagonal of about 1: the projection, and the pseudo-inverse."""
+    values, vectors = jnp.linalg.eigh(matrix)
+    is_null = values < max(tol, 200 * jnp.finfo(matrix.dtype).eps)
+    return (vectors * is_null) @ vectors.T, (
+        vectors / jnp.where(is_null, jnp.inf, values)
+    ) @ vectors.T
+
+
+def _normalised(matrix: Array, like: Array) -> tuple[Array, Array]:
+    scale = jnp.sqrt(jnp.abs(like.diagonal()))
+    scale = jnp.where(scale > 0, scale, 1)
+    return matrix / scale / scale[:, None], scale
+
+
+@jax.jit(static_argnames=("batch", "scored"))
+def _curvature(problem: Problem, batch: int, scored: bool) -> Curvature:
+    point, hyper, data = problem.flat.vector, problem.hyper, problem.labels.data
+    hessian = _jacobian(problem.gradient, point, batch)
+    if len(hyper):  # along the path of the other parameters, the curvature is the marginal loss's
+        (_, _, path), push = jax.linearize(partial(marginal, problem.gradient, hyper=hyper), point)
+        excess = jax.vmap(push)(path).gradient - path @ hessian @ path.T
+        hessian = hessian.at[np.ix_(hyper, hyper)].add(excess)
+    scaled, scale = _normalised(hessian, hessian)
+    flat, inverse = _null_space(scaled, 1e-6)
+    covariance = inverse / scale / scale[:, None]
+    if not scored:
+        return Curvature(covariance, flat, scale)
+
+    def infer(vector: Array) -> tuple[Array, Array]:
+        return infer_states(factors(problem.flat.at(vector), data), data)
+
+    of_beliefs, of_likelihood = (x.reshape(len(x), -1) for x in _jacobian(infer, point, batch))
+    information = of_likelihood @ of_likelihood.T
+    everything = information + of_beliefs @ of_beliefs.T
+    information, scale = _normalised(information, everything)
+    redundant = _null_space(_normalised(everything, everything)[0], 1e-11)[0]
+    settled = redundant @ (hessian / scale / scale[:, None])
+    return Curvature(covariance, _null_space(information + settled.T @ settled, 1e-10)[0], scale)
+
+
+@jax.jit(static_argnames=("of", "batch"))
+def _errors(flat: Flat, curvature: Curvature, of: Any, batch: int) -> Any:
+    covariance, projection, scale = curvature
+
+    def centred(values: Array, places: np.ndarray) -> Array:
+        """Less their mean along any axis where a constant can be added without effect."""
+        for axis in np.flatnonzero(np.array(places.shape, int) > 1):
+            offsets = np.cos(places.min(axis, keepdims=True)) + 0 * places
+            direction = jnp.zeros_like(scale).at[places].set(offsets.astype(scale.dtype)) * scale
+            is_flat = direction @ projection @ direction > (1 - _MOVES) * direction @ direction
+            values -= is_flat * values.mean(axis, keepdims=True)
+        return values
+
+    def quantities(vector: Array) -> Array:
+        if of is not None:
+            return ravel_pytree(of(flat.at(vector)))[0]
+        places = flat.parameters_at(np.arange(len(vector)))
+        return ravel_pytree(jax.tree.map(centred, flat.parameters_at(vector), places))[0]
+
+    slopes = _jacobian(quantities, flat.vector, batch)
+    errors = jnp.sqrt(jnp.sum(slopes * (covariance @ slopes), axis=0).clip(0))
+    slopes /= scale[:, None]
+    moves = jnp.sum(slopes * (projection @ slopes), axis=0) > _MOVES * jnp.sum(slopes**2, axis=0)
+    errors = jnp.where(moves, jnp.inf, errors)
+    return errors if of is None else ravel_pytree(of(flat.at(flat.vector)))[1](errors)
+
+
+def _filling(problem: Problem, batch: int, rows: Array) -> Array:
+    """J + P, times each row."""
+    (data, _, counted, *_), point = problem.labels, problem.flat.vector
+    ones = jnp.ones(len(data.tasks), point.dtype)
+
+    def weighted(task_weights: Array) -> Problem:
+        task_weights = task_weights if counted is None else counted * task_weights
+        return problem._replace(labels=Labels.of(data, None, task_weights, "pairs"))
+
+    def product(row: Array) -> Array:
+        push = jax.linearize(lambda x: weighted(x).gradient(point), ones)[1]
+        (scores,) = jax.linear_transpose(push, ones)(row)
+        return (
+            push(scores - scores.mean()) + jax.jvp(weighted(0 * ones).gradient, [point], [row])[1]
+        )
+
+    return jax.jit(partial(jax.lax.map, product, batch_size=batch))(rows)
+
+
+@jax.jit
+def _scale(problem: Problem) -> Array:
+    return curvature_scale(problem.gradient, problem.flat.vector)
+
+
+@jax.jit(static_argnames="batch")
+def _solve(problem: Problem, rows: Array, batch: int) -> Array:
+    """H⁻¹ times each row."""
+    point = problem.flat.vector
+    inner = np.isin(np.arange(len(point)), problem.hyper, invert=True) / _scale(problem)
+    push = jax.linearize(problem.gradient, point)[1]
+
+    def solve(row: Array) -> Array:
+        solution, solved = least_squares(lambda x: inner * push(inner * x), inner * row, _SOLVE_TOL)
+        return jnp.where(solved, inner * solution, jnp.nan)
+
+    return jax.lax.map(solve, rows, batch_size=batch)

@@ -1,0 +1,133 @@
+"""Answers that are numbers. Each rater has a bias, a slope and a noise, and seldom slips.
+
+    x = t + b_m + (a_m − 1)(t − c) + ε,  ε ~ N(0, v_m)
+
+The true rating t is one of the scale's points, which are the states, and c is their centre. One
+answer in 500 comes from a wide Cauchy distribution instead, so an outlier has next to no weight.
+The labels cannot tell the scale's origin and unit, so the average rater has no bias and a slope of 1.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxds._numerics.arrays import add_rows, row_sums, take_rows
+from jaxds._numerics.backend import Array, load_jax, xp
+from jaxds.data import Annotations
+from jaxds.errors import InputError
+from jaxds.parts.common import declare
+
+_SLIPS = 0.002
+
+
+@declare(
+    fixed="points centre share usual_noise smoothing",
+    per_worker="bias slope log_noise share",
+    reported="",
+)
+class Gaussian(NamedTuple):
+    """Each rater has `smoothing` pseudo-ratings of the average rater."""
+
+    bias: Array  # (workers,) b
+    slope: Array  # (workers,) a
+    log_noise: Array  # (workers,) log v
+    points: Array  # (states,) t
+    centre: Any  # c
+    share: Array  # (workers,) each one's part of all ratings
+    usual_noise: Any  # the v of the pseudo-ratings
+    smoothing: Any
+    uneven: bool = False  # whether the steps of the scale grow, so that its points count as even
+
+    @classmethod
+    def of(cls, data: Annotations, smoothing: float = 4.0) -> Gaussian:
+        """Start at equal raters. The points are the data's classes, as `read` rounds numbers."""
+        try:
+            points = np.array(data.classes, float)
+        except ValueError:
+            raise InputError("Gaussian answers are numbers: use read(..., numeric=True)") from None
+        ones, steps = xp.ones(len(data.workers)), np.diff(points)
+        uneven = bool(steps.max(initial=0) > 8 * np.median(steps))
+        start = cls(
+            0 * ones,
+            ones,
+            ones,
+            xp.asarray(points),
+            0.0,
+            data.load / len(data),
+            1.0,
+            1.0 * smoothing,
+            uneven,
+        )
+        t, task = np.asarray(start.true_values())[data.answer], np.asarray(data.task)
+        within = t - (np.bincount(task, t) / data.depth[: task.max() + 1].clip(1))[task]
+        noise = within @ within / max(len(t) - data.answered().sum(), 1) + start._least_noise()
+        return start._replace(log_noise=ones * np.log(noise), centre=t.mean(), usual_noise=noise)
+
+    @property
+    def noise(self) -> Array:
+        """v."""
+        return xp.exp(self.log_noise)
+
+    @property
+    def is_local(self) -> bool:
+        """A label's probability reads nothing of other labels, so blocks of tasks can be taken."""
+        return True
+
+    def true_values(self) -> Array:
+        """Where the points lie for the model."""
+        return xp.arange(len(self.points), dtype=float) if self.uneven else xp.asarray(self.points)
+
+    def values(self, data: Annotations) -> Array:
+        """Where the answers lie. Streamed ones are rounded to the points."""
+        value = xp.asarray(self.points)[data.answer] if data.value is None else data.value
+        return xp.interp(value, self.points, self.true_values()) if self.uneven else value
+
+    def log_prob(self, data: Annotations) -> Array:
+        return xp.log(sum(self._densities(data)))
+
+    def sample(self, key: Array, data: Annotations, states: Array) -> Array:
+        noise = load_jax().random.normal(key, (len(data),)) * xp.sqrt(self.noise)[data.worker]
+        value = self._means()[data.worker, states[data.task]] + noise
+        return xp.interp(value, self.true_values(), self.points) if self.uneven else value
+
+    def log_prior(self) -> Array:
+        spread = xp.var(self.true_values())
+        squares = self.usual_noise + self.bias**2 + spread * (self.slope - 1) ** 2
+        off = (self.share @ self.bias) ** 2 / spread + (
+            self.share @ self.slope / self.share.sum() - 1
+        ) ** 2
+        return -self.smoothing * xp.sum(self.log_noise + squares / self.noise) / 2 - 1e6 * off
+
+    def update(self, counts: Array, data: Annotations) -> Gaussian:
+        """A ridge regression of each rater's answers on the true ratings."""
+        usual, slips = self._densities(data)
+        counts, k = counts * usual / (usual + slips), self.smoothing
+        t, x = self.true_values() - self.centre, self.values(data) - self.centre
+        n, first, second = row_sums(counts), counts @ t, counts @ t**2
+        terms = xp.stack([n, first, second, n * x, first * x, n * x**2], axis=1)
+        n, t1, t2, x1, xt, x2 = add_rows(xp.zeros((len(self.bias), 6)), data.worker, terms).T
+        bias = (x1 - self.slope * t1) / (n + k)
+        bias -= self.share @ bias
+        slope = (xt - bias * t1 + k * xp.var(t)) / (t2 + k * xp.var(t))
+        slope /= self.share @ slope
+        squares = x2 + n * bias**2 + t2 * slope**2 - 2 * (bias * x1 + slope * (xt - bias * t1))
+        noise = xp.maximum((squares + k * self.usual_noise) / (n + k), self._least_noise())
+        return self._replace(bias=bias, slope=slope, log_noise=xp.log(noise))
+
+    def _least_noise(self) -> Array:
+        """That of rounding to the points, which keeps v positive where all raters agree."""
+        return xp.diff(self.true_values()).min(initial=1e30) ** 2 / 12
+
+    def _means(self) -> Array:
+        t = self.true_values()
+        return t + self.bias[:, None] + (self.slope[:, None] - 1) * (t - self.centre)
+
+    def _densities(self, data: Annotations) -> tuple[Array, Array]:
+        """Those of each answer under each state if it is no slip, and if it is one."""
+        x, noise = self.values(data)[:, None], take_rows(self.noise, data.worker)[:, None]
+        usual = xp.exp((x - take_rows(self._means(), data.worker)) ** 2 * (-0.5 / noise))
+        width = xp.ptp(self.true_values())
+        slips = _SLIPS * width / (np.pi * (width**2 + (x - self.centre) ** 2))
+        return usual * ((1 - _SLIPS) / xp.sqrt(2 * np.pi * noise)), slips
