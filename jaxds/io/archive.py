@@ -5,8 +5,7 @@ import io
 import json
 import math
 import zipfile
-import zlib
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
+from numpy.lib.format import read_array
 
 from jaxds import __version__
 from jaxds._numerics.machine import memory_limit
@@ -34,28 +34,8 @@ MODEL = Kind(
 )
 COUNTS = Kind("jaxds-counts", 1, "counts.json", "a file of jaxds counts: `Counts.save` writes one")
 # Names that JSON has no type for are written as {tag: text}. A datetime is also a date.
-_TAGGED: dict[str, tuple[type, Callable[[str], Hashable]]] = {
-    "datetime": (datetime.datetime, datetime.datetime.fromisoformat),
-    "date": (datetime.date, datetime.date.fromisoformat),
-    "time": (datetime.time, datetime.time.fromisoformat),
-    "decimal": (Decimal, Decimal),
-    "uuid": (UUID, UUID),
-    "float": (float, float),
-}
-# What zipfile, json and NumPy raise on bytes that are not what they expect.
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    ArithmeticError,
-    AttributeError,
-    EOFError,
-    LookupError,
-    MemoryError,
-    OSError,
-    RuntimeError,
-    TypeError,
-    ValueError,
-)
+_TYPES = datetime.datetime, datetime.date, datetime.time, Decimal, UUID, float
+_TAGGED: dict[str, Any] = {kind.__name__.lower(): kind for kind in _TYPES}
 
 
 def write_archive(
@@ -74,40 +54,30 @@ def write_archive(
 def opened(path: Path, kind: Kind, redo: str) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     """The header and the arrays. Whatever fails while they are read counts as damage."""
     try:
-        yield _read_archive(path, kind)
-    except InputError:
-        raise
-    except _DAMAGE as error:
-        raise InputError(
-            f"{path} is truncated or damaged ({error}): copy it again, or {redo} anew"
-        ) from error
-
-
-def _read_archive(path: Path, kind: Kind) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    try:
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
     foreign = InputError(f"{path} is not {kind.foreign}")
     if not b"PK".startswith(content[:2]):
         raise foreign
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+    try:
+        archive = zipfile.ZipFile(io.BytesIO(content))
         if sum(member.file_size for member in archive.infolist()) > memory_limit():
             raise ValueError("it unpacks to more than the memory")
         header = json.loads(archive.read(kind.header)) if kind.header in archive.namelist() else {}
         if header.get("format") != kind.format:
             raise foreign
-        if header["version"] > kind.version:
-            raise newer(
-                path, f"format version {header['version']}, and this one reads {kind.version}"
-            )
-        if header["version"] not in range(1, kind.version + 1):
+        if (version := header["version"]) > kind.version:
+            raise newer(path, f"format version {version}, and this one reads {kind.version}")
+        if version not in range(1, kind.version + 1):
             raise ValueError("there is no such format version")
-        return header, {
-            name.removesuffix(".npy"): np.lib.format.read_array(io.BytesIO(archive.read(name)))
-            for name in archive.namelist()
-            if name.endswith(".npy")
-        }
+        members = (name for name in archive.namelist() if name.endswith(".npy"))
+        yield header, {x[:-4]: read_array(io.BytesIO(archive.read(x))) for x in members}
+    except InputError:
+        raise
+    except Exception as error:  # zipfile, json and NumPy each fail in many ways
+        remedy = f"copy it again, or {redo} anew"
+        raise InputError(f"{path} is truncated or damaged ({error}): {remedy}") from error
 
 
 def newer(path: Path, reason: str) -> InputError:
@@ -122,7 +92,7 @@ def encode_name(name: Any) -> Any:
         return name
     if isinstance(name, tuple):
         return [part if part is None else encode_name(part) for part in name]
-    tags = (tag for tag, (kind, _) in _TAGGED.items() if isinstance(name, kind))
+    tags = (tag for tag, kind in _TAGGED.items() if isinstance(name, kind))
     return {tag: str(name)} if (tag := next(tags, None)) else str(name)
 
 
@@ -132,7 +102,7 @@ def decode_name(value: Any) -> Hashable:
         return tuple(map(decode_name, value))
     if isinstance(value, dict):
         ((tag, text),) = value.items()
-        return _TAGGED[tag][1](text)
+        return getattr(_TAGGED[tag], "fromisoformat", _TAGGED[tag])(text)
     return value
 
 

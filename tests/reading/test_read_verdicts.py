@@ -103,6 +103,7 @@ def test_a_probability_counts_by_its_size(rank):
         ),
         ("home,away,result\np,q,A\np,q,D\np,q,H\nq,p,A\n", "--outcomes H,A,D", 1, "p", (2, 1, 1)),
         ("left,right,label\np,q,0\np,q,0\np,q,1\n", "--outcomes 0,1", 2, "p", (2, 0, 1)),
+        ("left,right,label\np,q,W\np,q,W\np,q,L\n", "--outcomes W,L", 2, "p", (2, 0, 1)),
         ("winner,loser,n\np,q,7\nq,p,3\n", "--frequency n", 2, "p", (7, 0, 3)),
         (
             "left,right,ann,bob\np,q,left,left\nq,p,right,tie\n",
@@ -121,6 +122,17 @@ def test_an_unclear_verdict_is_refused_with_its_choices(
     assert record(rank(source, *choices[0]))[item] == expected
 
 
+def test_a_second_column_of_verdicts_is_pointed_out(rank):
+    rows = "left,right,winner,winner_swapped\np,q,left,right\np,q,left,left\n"
+    assert record(rank(rows))["p"] == (2, 0, 0)
+    assert "--label winner,winner_swapped" in rank.said
+
+
+def test_goals_are_not_offered_as_verdicts(rank):
+    rows = "".join(f"p,q,{a},{b}\n" for a, b in ("12", "21", "12", "21", "03", "30"))
+    assert rank(f"home,away,home_goals,away_goals\n{rows}") == []
+
+
 def test_values_that_could_be_sides_can_be_declared_items(rank):
     assert record(rank("rank-ab.csv", *rank("rank-ab.csv")[1]))["A"] == (20, 0, 20)
 
@@ -133,9 +145,9 @@ def test_draws_written_as_x_are_ties(rank):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("winner,loser,tie\np,q,no\np,q,perhaps\n", "line 3: 'tie' has 'perhaps'"),
-        ("left,right,p_left_wins\np,q,0.5\np,q,70\n", "line 3: 'p_left_wins' has '70'"),
-        ("left,right,winner1,winner2\np,q,1,2\n", "line 2: 'winner2' has '2'"),
+        ("winner,loser,tie\np,q,no\np,q,perhaps\n", "line 3: the column 'tie' has 'perhaps'"),
+        ("left,right,p_left_wins\np,q,0.5\np,q,70\n", "line 3: the column 'p_left_wins' has '70'"),
+        ("left,right,winner1,winner2\np,q,1,2\n", "line 2: the column 'winner2' has '2'"),
         ("left,right,p_left,p_right\np,q,0.5,0.2\n", "line 2: .* must add up to 1"),
         ("left,right,wins_left,wins_right\np,q,2000000000,2000000000\n", "GB of memory"),
     ],

@@ -7,14 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxds.io.read.coded import EMPTY, Coded
-from jaxds.io.read.names import GAP_WORDS, label_key
+from jaxds.io.read.names import GAP_WORDS, label_key, number
 from jaxds.io.read.options import Options
 from jaxds.io.read.ratings import is_scale
 from jaxds.io.read.table import Answers
 
 SAMPLE = 20_000  # answers; they measure agreement to about 0.01
 _GROUPS = 256  # a sample spreads over so many groups, however large they are
-_CHUNK = 2**18  # rows that fit the processor's cache
 _SURE = 3.5  # standard errors; chance passes this about once in a thousand small tables
 _MANY = 0.1  # of the rows
 WELL = 0.3  # agreement that a mistaken reading hardly reaches
@@ -91,8 +90,11 @@ def score(answers: Answers, options: Options, tasks: int) -> Score:
     task, worker, codes = (column.codes[used] for column in (answers.task, answers.worker, label))
     given = sizes(assignment := cross(task, worker))
     pairs = int((given - 1).sum()) // 2
+    # Probabilities beside two classes are never equal to an answer, so they are not compared.
+    whole = label.map(lambda key: None if "." in key and number(key) else key)
+    hard = whole.codes[used] if len(whole.values) == 2 < len(label.values) - 2 else codes
     return Score(
-        agreement(task, codes, worker if pairs else None),
+        agreement(task, hard, worker if pairs else None),
         agreement(assignment, codes) if pairs else Agreement(),
         round(1 - float(np.mean(1 / given)), 6) if pairs else 0.0,
         pairs,
@@ -161,10 +163,7 @@ def sample_rows(groups: Coded, size: int = SAMPLE) -> np.ndarray:
         return thinned(len(codes), 2 * size)
     # Groups are taken in runs of 16, since every nth alone could all be of one kind.
     mask = (2 ** (step.bit_length() - 1) - 1) * 16
-    starts = range(0, len(codes), _CHUNK)
-    rows = np.concatenate(
-        [at + np.flatnonzero(codes[at : at + _CHUNK] & mask == 0) for at in starts]
-    )
+    rows = np.flatnonzero(codes & mask == 0)
     return rows[thinned(len(rows), 2 * size)]
 
 

@@ -11,11 +11,11 @@ import polars as pl
 from jaxds.data import Annotations, Names
 from jaxds.errors import SHOWN_COLUMNS, SHOWN_NAMES, InputError, count, join, listing, show
 from jaxds.io.read import columns, frames
+from jaxds.io.read.beside import first_rows, to_numbers
 from jaxds.io.read.coded import EMPTY, Coded, concatenate, encode, is_tidy
-from jaxds.io.read.lists import unwrap
 from jaxds.io.read.names import GAP_WORDS, column_key, guarded_names, id_key, label_key, match_names
-from jaxds.io.read.numeric import to_numbers
-from jaxds.io.read.options import Options
+from jaxds.io.read.nested import unwrap
+from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.ratings import as_numbers, nearest
 from jaxds.io.read.sources import open_tables
 from jaxds.io.read.table import Table
@@ -48,33 +48,32 @@ class Gold(NamedTuple):
         return Gold(classes.astype(np.int32), probability, rounds)
 
 
-def read_gold(source: Any, data: Annotations) -> Gold:
-    """Read what `read_answers` does, or a list of files or frames, such as one for each round."""
-    return _read(_open(source), data)
-
-
 def read_named_gold(source: Any, sample: Annotations, truth: bool = False) -> tuple[Names, Gold]:
-    """The same for data of which only a sample is at hand, with the keys of its own tasks."""
-    tables = _open(source)
-    keys = [key for x in tables for key in _with_table_tasks(_set_apart(x)[0], sample).tasks]
-    data = replace(sample.select([]), tasks=list(dict.fromkeys(keys)))
-    return data.tasks, _read(tables, data, truth)
+    """`read_gold` for data of which only a sample is at hand, with the keys of its own tasks."""
+    tables, keys = _open(source), dict[str, None]()
+    for table in tables:
+        if len(table.names) == 1:
+            raise InputError(f"{table.source} has no task column. Give each answer with its task.")
+        names = _find_columns(table.blank(_about_draw(table).values()), sample)[1].values
+        keys |= dict.fromkeys(map(str if is_tidy(names) else id_key, names))
+    return list(keys), read_gold(tables, replace(sample.select([]), tasks=list(keys)), truth)
 
 
 def _open(source: Any) -> list[Table]:
     def is_table(one: Any) -> bool:
         exists = isinstance(one, str) and os.path.isfile(one)  # other text is a class
-        return exists or isinstance(one, os.PathLike) or hasattr(one, "columns")
+        return exists or isinstance(one, os.PathLike | Table) or hasattr(one, "columns")
 
     several = isinstance(source, list | tuple) and source and all(map(is_table, source))
-    return list(map(_open_answers, source if several else [source]))
+    return [x if type(x) is Table else _open_answers(x) for x in (source if several else [source])]
 
 
-def _read(tables: list[Table], data: Annotations, truth: bool = False) -> Gold:
+def read_gold(source: Any, data: Annotations, truth: bool = False) -> Gold:
+    """Read what `read_answers` does, or a list of files or frames, such as one for each round."""
     gold, lost = Gold.plain(np.full(len(data.tasks), EMPTY, np.int32)), []
-    for whole in tables:
-        table, about = _set_apart(whole)
-        table, task, label = _find_columns(table, data)
+    for whole in _open(source):
+        about = _about_draw(whole)
+        table, task, label = _find_columns(whole.blank(about.values()), data)
         classes = _place_answers(table, task, label, data, truth)
         if (clash := (classes >= 0) & (gold.classes >= 0) & (classes != gold.classes)).any():
             raise InputError(
@@ -87,33 +86,28 @@ def _read(tables: list[Table], data: Annotations, truth: bool = False) -> Gold:
         rows = np.flatnonzero((tasks != EMPTY) & (gold.classes[tasks] == EMPTY))[::-1]
         for name, values in ((PROBABILITY, gold.probability), (ROUND, gold.round)):
             if name in about and not truth:
-                values[tasks[rows]] = _numbers(table, about[name], name)[rows]
+                values[tasks[rows]] = _numbers(whole, about[name], name)[rows]
         gold = gold._replace(classes=np.maximum(gold.classes, classes))
     lost = list(dict.fromkeys(lost))
     warnings = (gold_without_tasks(len(lost), lost[:SHOWN_NAMES]),) if lost else ()
     return _completed(gold._replace(round=np.nan_to_num(gold.round), warnings=warnings), data)
 
 
-def _set_apart(table: Table) -> tuple[Table, dict[str, Coded]]:
-    """The table without its columns about the draw, and those by name."""
-    keys = list(map(column_key, table.names))
-    places = {name: keys.index(column_key(name)) for name in _WANTED if column_key(name) in keys}
-    if ROUND in places and "label" in keys and not table.column(keys.index("label")).values:
+def _about_draw(table: Table) -> dict[str, int]:
+    """The columns that say how the tasks were drawn."""
+    places = {x: hits[0] for x in _WANTED if (hits := columns.called(table, column_key(x)))}
+    if ROUND in places and any(not table.column(x).values for x in columns.called(table, "label")):
         raise InputError(f"{table.source}: fill in the column 'label' with the tasks' true classes")
-    return table.blank(places.values()), {name: table.column(at) for name, at in places.items()}
+    return places
 
 
-def _numbers(table: Table, cells: Coded, name: str) -> np.ndarray:
-    cells = cells.map(lambda x: None if label_key(x) in GAP_WORDS else x)
+def _numbers(table: Table, at: int, name: str) -> np.ndarray:
+    cells = table.column(at).map(lambda x: None if label_key(x) in GAP_WORDS else x)
     values = to_numbers(cells.map(lambda x: x.rstrip("% ") if isinstance(x, str) else x))
     values /= np.where(cells.where(lambda x: "%" in str(x)), 100, 1)
     valid = (values > 0) & (values <= 1) if name == PROBABILITY else values >= 0
-    if (wrong := cells.filled & ~valid).any():
-        row = int(wrong.argmax())
-        raise InputError(
-            f"{table.locator()(row)}: the column {name!r} has {show(cells.at(row))}, and needs "
-            f"{_WANTED[name]}. If it means something else, rename it."
-        )
+    wanted = f"{_WANTED[name]}. If it means something else, rename it"
+    table.require(at, valid | ~cells.filled, wanted)
     return values
 
 
@@ -144,15 +138,6 @@ def read_answers(source: Any, data: Annotations, *, unseen_classes: bool = False
     return _place_answers(*_find_columns(_open_answers(source), data), data, unseen_classes)
 
 
-def _with_table_tasks(table: Table, sample: Annotations) -> Annotations:
-    """For data of which only a sample is at hand: its classes, with the table's keys for tasks."""
-    if len(table.names) == 1:
-        raise InputError(f"{table.source} has no task column. Give each answer with its task.")
-    names = _find_columns(table, sample)[1].values
-    keys = names if is_tidy(names) else dict.fromkeys(map(id_key, names))
-    return replace(sample.select([]), tasks=list(map(str, keys)))
-
-
 def _place_answers(
     table: Table, task: Coded, label: Coded, data: Annotations, unseen_classes: bool
 ) -> np.ndarray:
@@ -169,23 +154,21 @@ def _place_answers(
             f"{listing(task.values) or 'no rows'}, and the data has {listing(data.tasks[:3])}."
         )
     classes = _match_classes(label, data)
-    rows = np.flatnonzero((tasks != EMPTY) & (classes != EMPTY))
-    if not unseen_classes and (unknown := rows[classes[rows] >= len(data.classes)]).size:
+    unknown = np.flatnonzero((tasks != EMPTY) & (classes >= len(data.classes)))
+    if unknown.size and not unseen_classes:
         raise InputError(
             f"{where(unknown[0])}: {show(label.at(unknown[0]))} is not a class. The classes are "
             f"{listing(data.classes, SHOWN_COLUMNS)}. Correct it, or if it is a class that no "
             "worker chose, declare them all with --classes (classes= in Python)."
         )
-    known = np.full(len(data.tasks), EMPTY, np.int32)
-    known[tasks[rows[::-1]]] = classes[rows[::-1]]
-    if (clashes := rows[known[tasks[rows]] != classes[rows]]).size:
-        row = clashes[0]
-        other = rows[(tasks[rows] == tasks[row]) & (classes[rows] != classes[row])][0]
+    first, clashes = first_rows(Coded(tasks, data.tasks), Coded(classes, ()), classes)
+    if clashes.size:
+        row, other = clashes[0], first[tasks[clashes[0]]]
         raise InputError(
             f"{where(row)}: task {show(task.at(row))} is {show(label.at(row))} here, but "
             f"{show(label.at(other))} at {table.place(other)}. Keep one of the two."
         )
-    return np.minimum(known, len(data.classes), dtype=np.int32)
+    return np.minimum(np.append(classes, EMPTY)[first], len(data.classes), dtype=np.int32)
 
 
 def _match_classes(label: Coded, data: Annotations) -> np.ndarray:
@@ -204,30 +187,20 @@ def _match_classes(label: Coded, data: Annotations) -> np.ndarray:
 def _open_answers(source: Any) -> Table:
     """The table that holds the answers."""
     if frames.is_pandas(source, "Series"):
-        return _two_columns("the series", source.index, source)
+        return frames.from_columns({"task": source.index, "label": source}, "the series")
     if isinstance(source, Mapping) and not (source and all(map(frames.is_list, source.values()))):
-        return _two_columns("the mapping", list(source), list(source.values()))
+        return frames.from_columns({"task": [*source], "label": [*source.values()]}, "the mapping")
     if frames.is_list(source):
-        cells = source.to_list() if isinstance(source, pl.Series) else source
-        cells = cells.tolist() if hasattr(cells, "tolist") else cells
-        if cells and all(frames.is_list(row) and len(row) == 2 for row in cells):
-            return _two_columns("the list", *zip(*cells, strict=True))
-        if not any(isinstance(row, Mapping) for row in cells):
-            return Table("the list", [0], [cells], len(cells), frames.row_number, header=False)
+        source = source.to_list() if isinstance(source, pl.Series) else as_list(source)
     tables = open_tables(source, Options(known_answers=True))
-    named = [table for table in tables if columns.usual(table.names, "gold")] or [
-        table for table in tables if columns.count_roles(table.names, Options()) == 2
-    ]
+    named = [table for table in tables if columns.usual(table.names, "gold")]
+    named = named or [x for x in tables if columns.count_roles(x.names, Options()) == 2]
     if len(tables) > 1 and len(named) != 1:
         raise InputError(
             f"the known answers could be in {listing(table.source for table in named or tables)}. "
             "Save the right sheet as a file of its own."
         )
     return (named or tables)[0]
-
-
-def _two_columns(source: str, tasks: Any, labels: Any) -> Table:
-    return Table(source, ["task", "label"], [tasks, labels], len(tasks), frames.row_number)
 
 
 def _find_columns(table: Table, data: Annotations) -> tuple[Table, Coded, Coded]:
@@ -242,9 +215,10 @@ def _find_columns(table: Table, data: Annotations) -> tuple[Table, Coded, Coded]
             )
         tasks = Coded(np.arange(table.height, dtype=np.int32), list(data.tasks))
         return table, tasks, table.column(0)
-    label = _usual(table, "gold", everything) or _usual(table, "label", everything)
+    names = table.blank(set(range(len(table.names))) - set(everything)).names
+    label = next(iter(columns.usual(names, "gold") or columns.usual(names, "label")), [])
     others = [at for at in everything if label != [at]]
-    task = _usual(table, "task", others) or others
+    task = next(iter(columns.usual(names, "task")), others)
     if len(task) > 1:
         task = _holding(table, task, data.tasks, labels=False)[:1]
     label = [at for at in label or everything if at not in task]
@@ -269,11 +243,6 @@ def _unguarded(task: Coded, known: Names) -> Coded:
     return task
 
 
-def _usual(table: Table, role: str, among: list[int]) -> list[int]:
-    groups = [[at for at in group if at in among] for group in columns.usual(table.names, role)]
-    return next(filter(None, groups), [])
-
-
 def _holding(table: Table, among: list[int], known: Any, *, labels: bool) -> list[int]:
     """The columns that hold the most of the known names, as a share of their own."""
     hits = {at: match_names(table.column(at).values, known, labels=labels) >= 0 for at in among}
@@ -288,15 +257,10 @@ def _with_first_row(table: Table, data: Annotations, task: int | None, label: in
     if named or match_names([table.names[at]], known, labels=task is None)[0] < 0:
         return table
     cells = [concatenate([encode([name]), table.column(at)]) for at, name in enumerate(table.names)]
-
-    def place(row: int) -> str:
-        return table.place(row - 1) if row else "first row"
-
-    return Table(table.source, [*range(len(cells))], cells, table.height + 1, place, header=False)
+    whole = Table(table.source, [*range(len(cells))], cells, table.height + 1, table.place, False)
+    return replace(whole, place=lambda row: table.place(row - 1) if row else "first row")
 
 
 def gold_without_tasks(answers: int, first: Sequence[Hashable]) -> str:
-    return (
-        f"left out {count(answers, 'known answer')} whose task is not in the labels: "
-        f"{join([show(name) for name in first], answers)}"
-    )
+    names = join(list(map(show, first)), answers)
+    return f"left out {count(answers, 'known answer')} whose task is not in the labels: {names}"

@@ -11,12 +11,12 @@ import polars as pl
 
 from jaxds._numerics.machine import map_in_threads
 from jaxds.errors import InputError, count, flag, show
-from jaxds.io.read.advice import Unclear
-from jaxds.io.read.coded import Coded, encode_numerals
+from jaxds.io.read.coded import encode_numerals
 from jaxds.io.read.columns import count_roles
+from jaxds.io.read.doubts import Unclear
 from jaxds.io.read.names import label_key, number, trim
 from jaxds.io.read.options import Options
-from jaxds.io.read.table import Table
+from jaxds.io.read.table import Place, Table
 
 SAMPLE_ROWS = 200  # enough for the classes to recur, which tells answers from a header
 TITLE_ROWS = 50  # a header further down is not looked for
@@ -69,11 +69,7 @@ def find_start(sample: Sequence[Row], source: str, options: Options) -> Start:
 
 
 def make_table(
-    source: str,
-    sample: Sequence[Row],
-    start: Start,
-    body: pl.DataFrame,
-    place: Callable[[int], str],
+    source: str, sample: Sequence[Row], start: Start, body: pl.DataFrame, place: Place
 ) -> Table:
     """Name the columns of the rows below the header, and drop the rows that are not data."""
     names: list[Hashable] = [str(at) for at in range(body.width)]
@@ -82,36 +78,20 @@ def make_table(
         names += [""] * (body.width - len(names))
         if start.row and (joined := _under_groups(sample[start.row - 1], names)):
             names, start = joined, start._replace(row=start.row - 1)
-    cells = list(map_in_threads(_as_cells, body.get_columns()))
-    table = Table(source, names, cells, body.height, place, start.header, text=True)
+    # Integers in a body stand for the text that they were parsed from.
+    cells = map_in_threads(lambda x: encode_numerals(x) if x.dtype.is_integer() else x, [*body])
+    table = Table(source, names, list(cells), body.height, place, start.header, text=True)
     titles = [cell for row in sample[: start.row] if (cell := next(filter(None, row), "").strip())]
     if titles:
-        table.notes.append(
-            f"Skipped {count(len(titles), 'row')} above the table, starting with {show(titles[0])}."
-        )
+        rows = count(len(titles), "row")
+        table.notes.append(f"Skipped {rows} above the table, starting with {show(titles[0])}.")
     if start.header and body.height:
-        table = _without_total(_without_headers(table, body), body)
+        table = without_total(without_headers(table, body), body)
         table = _without_units(table, body.head(1).cast(pl.String).row(0))
     return table
 
 
-def _as_cells(column: pl.Series) -> Coded | pl.Series:
-    """Integers in a body stand for the text that they were parsed from."""
-    return encode_numerals(column) if column.dtype.is_integer() else column
-
-
-def continue_table(
-    source: str, header: list[Hashable], body: pl.DataFrame, place: Callable[[int], str], last: bool
-) -> Table:
-    """Later rows of a table with this header. Only the `last` can end in a row of totals."""
-    table = Table(source, header, body.get_columns(), body.height, place, text=True)
-    table = _without_headers(table, body)
-    return _without_total(table, body) if last else table
-
-
-def _is_second_header(
-    upper: Sequence[str], row: Sequence[str], below: Sequence[Sequence[str]]
-) -> bool:
+def _is_second_header(upper: list[str], row: list[str], below: list[list[str]]) -> bool:
     """Whether a row repeats a few names under each of several groups, and none is an answer."""
     twice = {cell for cell, times in Counter(row).items() if cell and times > 1}
     if len(twice) < 2 or len(below) < 2 or not _under_groups(upper, row):
@@ -156,16 +136,18 @@ def _start_by_shape(
 ) -> Start:
     recurs = _recurrence(rows)
     width = len({at for row in rows for at, cell in enumerate(row) if cell and at})
-    above = list(
-        takewhile(lambda at: not recurs(rows[at]) or _is_named(rows[at], roles[at]), roles)
-    )
+    # `subject,1,2,3` is a header, although its numbers come again as ratings.
+    named = {at for at in roles if roles[at] and len(set(rows[at])) == len(rows[at])}
+    above = list(takewhile(lambda at: at in named or not recurs(rows[at]), roles))
     best = max(above, key=lambda at: (_size(rows[at]), roles[at]), default=None)
     first = next((at for at in roles if at not in above), min(roles))
     numbered = _numbers_workers(rows[first], rows[first + 1 :])
     if numbered and (best is None or _size(rows[best]) + 1 < _size(rows[first])):
         return Start(first, True)
-    if best is not None and (roles[best] or _spans(rows[best], width)):
-        return Start(best, True)
+    if best is not None:
+        short = all(rows[best]) and len(rows[best]) == width > 1  # R's header lacks one cell
+        if roles[best] or not width or 2 * _size(rows[best]) > width or short:
+            return Start(best, True)
     if options.layout == "wide" or (options.layout == "transposed" and _counts_up(rows[first], 0)):
         return Start(first, True)
     if options.layout is None and len(rows[first]) > 2 and _counts_up(rows[first], 0):
@@ -177,11 +159,6 @@ def _start_by_shape(
     return Start(first if above else 0, False)
 
 
-def _is_named(row: Sequence[str], roles: int) -> bool:
-    """`subject,1,2,3` is a header, although its numbers come again as ratings."""
-    return roles > 0 and len(set(row)) == len(row)
-
-
 def _size(row: Sequence[str]) -> int:
     """Count a row's cells without that of the task column, which a header may leave empty."""
     filled = sum(map(bool, row))
@@ -189,26 +166,17 @@ def _size(row: Sequence[str]) -> int:
     return filled if has_gap else filled - 1
 
 
-def _spans(row: Sequence[str], width: int) -> bool:
-    """Whether a row covers the table as a header does. R's is one cell short."""
-    return not width or 2 * _size(row) > width or (all(row) and len(row) == width > 1)
-
-
 def _numbers_workers(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     """Whether a row such as 0,1,2,3 is a header: tasks are named, or not all are answers."""
     if len(row) > 2 and (_counts_up(row, 0) or _counts_up(row, 1)):
         return not set(row) <= set().union(*below)
     numbered = len(row) > 2 and (_counts_up(row[1:], 0) or _counts_up(row[1:], 1))
-    return numbered and not re.search(r"\d", row[0]) and _has_task_names(below)
+    tasks = [cells[0] for cells in below if any(cells)]
+    return numbered and not re.search(r"\d", row[0]) and len(set(tasks) - {""}) == len(tasks)
 
 
 def _counts_up(cells: Sequence[str], start: int) -> bool:
     return all(cell == str(at) for at, cell in enumerate(cells, start))
-
-
-def _has_task_names(rows: Sequence[Sequence[str]]) -> bool:
-    names = [row[0] for row in rows if any(row)]
-    return all(names) and len(set(names)) == len(names)
 
 
 def _without_units(table: Table, first: Row) -> Table:
@@ -223,7 +191,7 @@ def _without_units(table: Table, first: Row) -> Table:
     return table.without(np.arange(table.height) == 0, note)
 
 
-def _without_headers(table: Table, body: pl.DataFrame) -> Table:
+def without_headers(table: Table, body: pl.DataFrame) -> Table:
     """Drop the copies of the header that joining files leaves."""
     named = [(at, str(name)) for at, name in enumerate(table.names) if name]
     if len(named) < 2 or all(number(name) is not None for _, name in named[1:]):
@@ -238,23 +206,20 @@ def _without_headers(table: Table, body: pl.DataFrame) -> Table:
         cells = body.to_series(at).gather(rows).cast(pl.String)
         if (rows := rows.filter(cells.str.strip_chars(' \t\ufeff"') == name)).is_empty():
             return table
-    copies = np.zeros(table.height, bool)
-    copies[rows.to_numpy()] = True
+    copies = np.isin(np.arange(table.height), rows)
     return table.without(copies, SkippedHeaders.of(len(rows)))
 
 
-def _without_total(table: Table, body: pl.DataFrame) -> Table:
+def without_total(table: Table, body: pl.DataFrame) -> Table:
     """Drop a last row of sums or a fence, unless its name is also that of an earlier task."""
     for back, row in enumerate(body.tail(TITLE_ROWS).cast(pl.String).reverse().iter_rows(), 1):
         cells = [(at, cell) for at, cell in enumerate(row) if cell and cell.strip()]
         if not cells:
             continue
         (column, name), *sums = cells
-        if (
-            (label_key(name).rstrip(":") in _TOTALS or name.strip() == _FENCE)
-            and all(number(cell) is not None for _, cell in sums)
-            and (body.to_series(column) == name).sum() == 1
-        ):
+        ends = label_key(name).rstrip(":") in _TOTALS or name.strip() == _FENCE
+        numeric = all(number(cell) is not None for _, cell in sums)
+        if ends and numeric and (body.to_series(column) == name).sum() == 1:
             what = "Markdown fence" if name.strip() == _FENCE else f"row of totals {show(name)}"
             note = f"Skipped the {what} at {table.place(last := table.height - back)}."
             return table.without(np.arange(table.height) == last, note)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -12,9 +12,10 @@ from jaxds.io.read import columns
 from jaxds.io.read.coded import concatenate
 from jaxds.io.read.evidence import SAMPLE, Agreement, agreement, classes_of, count_alike, thinned
 from jaxds.io.read.limits import MAX_CLASSES
-from jaxds.io.read.lists import parts
-from jaxds.io.read.names import GAP_WORDS, column_key, label_key, number, stem
+from jaxds.io.read.names import GAP_WORDS, column_key, label_key, stem
+from jaxds.io.read.nested import parts
 from jaxds.io.read.options import Options
+from jaxds.io.read.ratings import as_numbers
 from jaxds.io.read.table import Table
 
 # Columns that may hold the same values as the answers, where the cells cannot always show that they
@@ -43,9 +44,8 @@ def find_workers(table: Table, among: list[int], stated: bool) -> Screening:
     """
     stems = {at: stem(table.names[at]) if table.header else str(at) for at in among}
     series = Counter(stems.values())
-    uses = _uses(
-        table, [at for at in among if series[stems[at]] > 1 or not is_extra(table.names[at])]
-    )
+    possible = [at for at in among if series[stems[at]] > 1 or not is_extra(table.names[at])]
+    uses = _uses(table, possible)
     spread = Counter(key for column in uses.values() for key in column)
     shared = {at: sum(n for key, n in uses[at].items() if spread[key] > 1) for at in uses}
     sharing = [at for at in uses if 2 * shared[at] >= uses[at].total() > 0]
@@ -97,17 +97,17 @@ def _holds_names(table: Table, at: int, others: list[int]) -> bool:
     return 2 * sum(label_key(value) in answers for value in values) < len(values)
 
 
-def is_worker(name: object) -> bool:
+def is_worker(name: Hashable) -> bool:
     """Whether a name is like `rater1` or `Annotator B`."""
     return bool(columns.usual([stem(name).replace("0", "")], "worker"))
 
 
-def is_verdict(name: object) -> bool:
+def is_verdict(name: Hashable) -> bool:
     """Whether a name is that of the truth, or of something made of the answers."""
     return bool(_VERDICT.fullmatch(column_key(name)) or columns.usual([name], "gold"))
 
 
-def is_extra(name: object) -> bool:
+def is_extra(name: Hashable) -> bool:
     note = _NOTE.fullmatch(column_key(name)) or columns.usual([name], "task")
     return bool(note) or is_verdict(name)
 
@@ -119,7 +119,7 @@ def _uses(table: Table, positions: list[int]) -> dict[int, Counter[str]]:
         column = table.column(at)
         if len(column.values) <= 2 * MAX_CLASSES:  # twice, since a class has several spellings
             uses[at] = Counter()
-            for value, times in zip(column.values, column.counts().tolist(), strict=True):
+            for value, times in zip(column.values, column.counts.tolist(), strict=True):
                 for key in set(map(label_key, parts(value))) - GAP_WORDS:
                     uses[at][key] += times
     return uses
@@ -150,17 +150,14 @@ def computed(table: Table, workers: list[int]) -> list[int]:
     rows = thinned(table.height, 500)
     cells = [classes_of(table.column(at).sample(rows)) for at in workers]
     filled = np.column_stack([column.filled for column in cells])
-    values = np.array([np.array([*map(number, x.values), None], float)[x.codes] for x in cells]).T
+    values = np.column_stack([column.numbers() for column in cells])
 
     def is_computed(place: int) -> bool:
         # The answers stand on one side of it, perhaps beyond other computed columns.
         sides = product((range(place), range(place + 1, len(workers))), range(_EDGE), range(_EDGE))
-        spans = (side[a : max(len(side) - b, 0)] for side, a, b in sides)
-        return bool(np.isfinite(values[:, place]).any()) and any(
-            _sums_up(values[:, place], values[:, span], filled[:, span].sum(axis=1))
-            for span in spans
-            if len(span) > 1
-        )
+        spans = (x for side, a, b in sides if len(x := side[a : max(len(side) - b, 0)]) > 1)
+        sums = (_sums_up(values[:, place], values[:, x], filled[:, x].sum(axis=1)) for x in spans)
+        return bool(np.isfinite(values[:, place]).any()) and any(sums)
 
     return [workers[place] for place in suspects if is_computed(place)]
 
@@ -191,6 +188,17 @@ def odd_one_out(table: Table, workers: Sequence[int], options: Options) -> tuple
             if rest.above(odd) and rest.far_above(odd) and not odd.real:
                 return workers[place], False
     return None
+
+
+def probabilities(table: Table, among: list[int], workers: list[int]) -> list[int]:
+    """The columns of fractions that lie between the only two answers of these workers."""
+    if len(classes := set().union(*_uses(table, workers[:3] if among else []).values())) != 2:
+        return []
+    low, high = sorted(ends) if (ends := as_numbers(classes)) is not None else (0, 1)
+    starts = {at: table.column(at).sample(thinned(table.height, 100)).numbers(low) for at in among}
+    soft = [at for at, x in starts.items() if ((low <= x) & (x <= high)).all() and any(x % 1)]
+    means = computed(table, sorted(workers + soft)) if soft else []
+    return [at for at in soft if at not in means and not is_extra(table.names[at])]
 
 
 def _suspects(table: Table, workers: Sequence[int]) -> tuple[list[int], bool]:

@@ -1,7 +1,7 @@
 """Read all files and sheets as one, also where one worker filled in each."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePath
@@ -9,25 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from jaxds.errors import SHOWN_NAMES, InputError, count, flag, join, listing, show
+from jaxds.errors import SHOWN_NAMES, InputError, flag, join, listing, show
 from jaxds.io.read import columns
-from jaxds.io.read.advice import SeveralQuestions, Unclear
-from jaxds.io.read.build import join_sources
-from jaxds.io.read.coded import Coded, concatenate
-from jaxds.io.read.columns import holds_classes
-from jaxds.io.read.doubts import check_in_tasks
+from jaxds.io.read.coded import Coded
+from jaxds.io.read.columns import ROLES, combine, fill_down, having, holds_classes
+from jaxds.io.read.doubts import SeveralQuestions, Unclear, check_in_tasks
 from jaxds.io.read.evidence import cross
-from jaxds.io.read.exports import recognise
-from jaxds.io.read.exports.tools import FILE
-from jaxds.io.read.keys import combine, fill_down
-from jaxds.io.read.layouts import find_answers
+from jaxds.io.read.exports import FILE, recognise
+from jaxds.io.read.frames import unnest_table
+from jaxds.io.read.layouts import find_answers, with_lists_paired
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.reading import Reading
-from jaxds.io.read.records import unnest_table
-from jaxds.io.read.reshaping import with_lists_paired
 from jaxds.io.read.screening import is_extra, is_worker
-from jaxds.io.read.table import Answers, Table, in_file
+from jaxds.io.read.table import Answers, Table, end_to_end
 
 
 def find_all(sources: list[list[Table]], options: Options) -> Answers:
@@ -42,13 +37,12 @@ def find_all(sources: list[list[Table]], options: Options) -> Answers:
     sources = [[_prepared(table, options, by_position) for table in x] for x in sources]
     try:
         if (joined := _stack(sources, options)) is not None:
-            answers = find_answers(joined, options)
-        else:
-            if several:
-                sources = [[_with_file_as_worker(table, options) for table in x] for x in sources]
-            answers = join_sources([_in_one_sheet(tables, options) for tables in sources])
+            sources = [[joined]]
+        elif several:
+            sources = [[_with_file_as_worker(table, options) for table in x] for x in sources]
+        answers = _join_answers([_in_one_sheet(tables, options) for tables in sources])
     except Unclear as error:
-        named = options.task or any(columns.usual(x[0].names, "task") for x in sources)
+        named = options.task or any(having(x[0].names, "task") for x in sources)
         if several and not named and len(heights) == 1:
             error.args = (f"{error} If the files have the same tasks in order, use --task '#'.",)
             error.choices.insert(0, {"task": columns.ROW_NUMBER})
@@ -60,11 +54,8 @@ def find_all(sources: list[list[Table]], options: Options) -> Answers:
 def _prepared(table: Table, options: Options, by_position: bool) -> Table:
     """The table with a row for each nested answer, and the tasks named as the user said."""
     if by_position:
-        table = (
-            table
-            if table.header or table.names[1:]
-            else replace(table, names=["label"], header=True)
-        )
+        if not table.header and len(table.names) < 2:
+            table = replace(table, names=["label"], header=True)
         table = table.with_columns({columns.ROW_NUMBER: list(map(str, range(table.height)))})
     table = with_lists_paired(unnest_table(table, options), options)
     if options.task_pattern is None:
@@ -78,10 +69,8 @@ def _prepared(table: Table, options: Options, by_position: bool) -> Table:
     names = table.column(task[0])
     parts = names.map(lambda x: (match := search(str(x))) and (match[match.lastindex or 0] or None))
     if (lost := names.filled & ~parts.filled).any():
-        raise InputError(
-            f"{table.locator()(row := int(lost.argmax()))}: the task {show(names.at(row))} does "
-            "not match the task pattern."
-        )
+        place, name = table.locator()(row := int(lost.argmax())), show(names.at(row))
+        raise InputError(f"{place}: the task {name} does not match the task pattern.")
     return table.with_columns({table.names[task[0]]: parts})
 
 
@@ -101,18 +90,17 @@ def _in_one_sheet(tables: list[Table], options: Options) -> Answers:
         (answers,) = read.values()
         answers.notes.insert(0, f"Read {answers.source}, and none of the other sheets.")
         return answers
-    if not read and len(asked) < 2:
-        raise errors[asked[0]] if asked else _in_sheet(*next(iter(errors.items())))
+    if not read and len(asked) == 1:
+        raise errors[asked[0]]
+    if not read and not asked:
+        sheet, first = next(iter(errors.items()))
+        choices = [{"sheet": sheet, **choice} for choice in getattr(first, "choices", ())]
+        raise Unclear(f"{first} For another sheet, use {flag('sheet', 'NAME')}.", choices)
     sources = [table.source for table in tables if table.sheet in [*read, *asked]]
     raise Unclear(
         f"the labels could be in {' or in '.join(sources)}. Choose with {flag('sheet', 'NAME')}.",
         [{"sheet": sheet} for sheet in [*read, *asked]],
     )
-
-
-def _in_sheet(sheet: str | None, error: InputError) -> Unclear:
-    choices = [{"sheet": sheet, **choice} for choice in getattr(error, "choices", ())]
-    return Unclear(f"{error} For another sheet, use {flag('sheet', 'NAME')}.", choices)
 
 
 def _stack(sources: list[list[Table]], options: Options) -> Table | None:
@@ -127,25 +115,17 @@ def _stack(sources: list[list[Table]], options: Options) -> Table | None:
             return end_to_end(tables, FILE, owners) if same else None
         plain = all(x.header and not (x.layout or x.roles) for x in tables)
         if plain and all(_names_workers(x, options) for x in tables):
-            roles = {
-                tuple(
-                    sorted(
-                        str(x.names[at])
-                        for role in columns.ROLES
-                        for at in columns.having(x.names, role)
-                    )
-                )
-                for x in tables
-            }
-            return end_to_end(tables) if len(roles) == 1 else None
-    if options.worker not in (None, "worker", ["worker"]) or any(
-        _names_workers(x, options) for x in tables
-    ):
+            usual = [[x.names[at] for y in ROLES for at in having(x.names, y)] for x in tables]
+            return end_to_end(tables) if len(set(map(frozenset, usual))) == 1 else None
+    named = options.worker not in (None, "worker", ["worker"])
+    if named or any(_names_workers(table, options) for table in tables):
         return None
     # A workbook may also hold instructions or a verdict. Someone may have added a column.
-    filled = [
-        _with_label_column(x) for x in tables if x.header and x.height and not is_extra(x.sheet)
-    ]
+    filled = [replace(x) for x in tables if x.header and x.height and not is_extra(x.sheet)]
+    for table in (x for x in filled if not having(x.names, "label")):
+        # In `ann.csv`, a column `ann` holds the labels.
+        owner = column_key(table.sheet or PurePath(_owner(table) or "").name)
+        table.names = ["label" if owner and column_key(x) == owner else x for x in table.names]
     keys = [set(map(column_key, table.names)) for table in filled]
     alike = {tuple(at for at, b in enumerate(keys) if len(a & b) > 1) for a in keys}
     for group in sorted(alike, key=lambda group: (-sum(filled[at].height for at in group), group)):
@@ -162,10 +142,8 @@ def _stack(sources: list[list[Table]], options: Options) -> Table | None:
 def _with_file_as_worker(table: Table, options: Options) -> Table:
     """One of several files that names no worker, and has a label for each task, is one's own."""
     tasks, name = columns.having(table.names, "task")[:1], _owner(table)
-    once = any(table.column(at).counts().max(initial=0) == 1 for at in tasks)
-    plain = columns.count_roles(table.names, options) == 2 and not columns.usual(
-        table.names, "worker"
-    )
+    once = any(table.column(at).counts.max(initial=0) == 1 for at in tasks)
+    plain = columns.count_roles(table.names, options) == 2 and not having(table.names, "worker")
     if not (name and once and plain and options.layout is None):
         return table
     worker = Coded(np.zeros(table.height, np.int32), [name])
@@ -194,26 +172,17 @@ def _given(table: Table, wanted: object) -> list[int]:
     return []
 
 
-def _with_label_column(table: Table) -> Table:
-    """In `ann.csv`, a column `ann` holds the labels."""
-    owner = column_key(table.sheet or PurePath(_owner(table) or "").name)
-    names = ["label" if owner and column_key(name) == owner else name for name in table.names]
-    return table if columns.usual(table.names, "label") else replace(table, names=names)
-
-
 def _stack_workers(tables: list[Table], names: list[Any], options: Options) -> Table | None:
     """Stack tables that answer the same tasks once each, unless their columns are the workers."""
     common = set.intersection(*({column_key(name) for name in table.names} for table in tables))
     joined = end_to_end(tables, "worker", names)
     worker = joined.names.index("worker")
     shared = [at for at in range(worker) if column_key(joined.names[at]) in common]
-    if len(shared) < 2 or not (
-        task := _given(joined, options.task) or _key(joined, shared, worker)
-    ):
+    task = _given(joined, options.task) or _key(joined, shared, worker) if shared[1:] else []
+    if not task:
         return None
     ids = combine(fill_down(joined, [*task, worker]), task)
-    met = len(ids.values) < ids.filled.sum()
-    if not met and tables[0].sheet is not None:
+    if not ids.repeats and tables[0].sheet is not None:
         return None  # sheets with no task in common are parts of a job
     if options.label is None and not columns.usual([joined.names[at] for at in shared], "label"):
         others = [at for at in shared if at not in task and holds_classes(joined.column(at))]
@@ -221,7 +190,7 @@ def _stack_workers(tables: list[Table], names: list[Any], options: Options) -> T
             return None
         down = [Reading(joined, options, "long", task, [worker], [at]).score for at in others]
         across = Reading(joined, options, "wide", [], others).score.agreement.alpha
-        if len(others) > 1 and not (met and max(x.agreement.alpha for x in down) > across):
+        if len(others) > 1 and not (ids.repeats and max(x.agreement.alpha for x in down) > across):
             return None
     if not columns.usual(joined.names, "task") and options.task in (None, "task", ["task"]):
         joined = joined.with_columns({"task": ids})
@@ -232,10 +201,7 @@ def _stack_workers(tables: list[Table], names: list[Any], options: Options) -> T
 
 def _key(table: Table, among: list[int], worker: int) -> list[int]:
     """The first column, or the first two or three, that differ in all the rows of each worker."""
-    usual, used = (
-        [at for at in columns.having(table.names, "task") if at in among],
-        table.filled(among),
-    )
+    usual, used = [at for at in having(table.names, "task") if at in among], table.filled(among)
     for key in [[at] for at in usual] + [among[:size] for size in (1, 2, 3) if size < len(among)]:
         whole = fill_down(table, [*key, worker])
         rows = cross(*(whole.column(at).codes[used] for at in [*key, worker]))
@@ -244,29 +210,23 @@ def _key(table: Table, among: list[int], worker: int) -> list[int]:
     return usual[:1]
 
 
-def end_to_end(tables: list[Table], added: str = "", values: Sequence[Any] = ()) -> Table:
-    """Put tables end to end, matching columns by name, and add one with any `values`."""
-    names: dict[tuple[str, int], Hashable] = {}
-    parts: dict[tuple[str, int], list[Coded]] = {}
-    for number, table in enumerate(tables):
-        keys = [str(name).casefold().replace(" ", "_") for name in table.names]  # `_id` is not `id`
-        for at, name in enumerate(table.names):
-            names.setdefault(key := (keys[at], keys[:at].count(keys[at])), name)
-            parts.setdefault(key, [Coded.empty(x.height) for x in tables])[number] = table.column(
-                at
-            )
-    heights, places = [table.height for table in tables], [table.locator() for table in tables]
-    origin, starts = np.repeat(np.arange(len(tables)), heights), np.cumsum([0, *heights])
-    joined = Table(
-        f"{tables[0].source} with {count(len(tables) - 1, 'other')}",
-        list(names.values()),
-        list(map(concatenate, parts.values())),
-        len(origin),
-        lambda row: f"at {places[origin[row]](row - starts[origin[row]])}",
-        text=tables[0].text,
-        notes=[in_file(table.source, note) for table in tables for note in table.notes],
-        warnings=[in_file(table.source, x) for table in tables for x in table.warnings],
-    )
-    return joined.with_columns(
-        {added: Coded(origin.astype(np.int32), values).map(str)} if added else {}
-    )
+def _join_answers(parts: Sequence[Answers]) -> Answers:
+    """Put the answers of files that were read apart end to end."""
+    if len(parts) == 1:
+        return parts[0]
+    if unnamed := [part.source for part in parts if part.positional]:
+        raise Unclear(
+            f"{unnamed[0]} does not name its tasks, so its rows cannot be matched with those of "
+            "the other files. Add a task column, or join the files first."
+        )
+
+    def as_table(part: Answers) -> Table:
+        cells = [part.task, part.worker, part.label, *part.beside.values()]
+        table = Table(part.source, [*ROLES, *part.beside], cells, len(part.task.codes), part.where)
+        table.place = lambda row: part.where(row).removeprefix(f"{part.source}, ")
+        return replace(table, notes=part.notes, warnings=part.warnings)
+
+    table = end_to_end(list(map(as_table, parts)))
+    table.beside = {key: table[key] for part in parts for key in part.beside}
+    joined, gold = table.answers(*table.cells[:3]), [pair for x in parts for pair in x.gold]
+    return replace(joined, gold=gold, question=parts[0].question, wide=all(x.wide for x in parts))
