@@ -1,4 +1,5 @@
 # The public interface. `__init__.py` imports each name from here on first use.
+from . import baselines as baselines
 from . import datasets as datasets
 from . import parts as parts
 from .analysis.density import LogDensity as LogDensity

@@ -134,7 +134,7 @@ class Flat:
 
         return map_leaves(fill, self.outline)
 
-    def parameters_at(self, vector: Array) -> Any:
+    def parameters_at(self, vector: Any) -> Any:
         """The same with None for all other leaves, as an optimiser takes it."""
         return map_leaves(
             lambda place, leaf: leaf if isinstance(place, _Parameter) else None,

@@ -14,13 +14,13 @@ from jaxds._numerics.backend import Array
 from jaxds.analysis.information import SMOOTHING, conjugate_gradients, count_trials, deal, readers
 from jaxds.analysis.intervals import Interval
 from jaxds.data import Annotations, remembered
-from jaxds.estimators.raters import fit_raters
+from jaxds.estimators.calibration import Calibration, probabilities
+from jaxds.estimators.recipes import run_gaussian
 from jaxds.estimators.source import Source
-from jaxds.io.read.ratings import as_numbers
-from jaxds.parts.raters import Raters
-from jaxds.solve.loop import MAX_STEPS
+from jaxds.parts import Gaussian
 
 _LEVEL, _TOL = 0.95, 1e-3
+_SLIP = 4.0  # standard deviations beyond which the fit gives a rating no weight
 
 
 class RaterFigures(NamedTuple):
@@ -34,9 +34,11 @@ class RaterFigures(NamedTuple):
 @remembered
 def rater_figures(data: Annotations) -> RaterFigures:
     """For classes that are numbers."""
-    values = np.asarray(as_numbers(data.classes))
-    raters = fit_raters(Source(data), values, _TOL, MAX_STEPS, SMOOTHING).params
-    mean, variance = raters.true_ratings(data)
+    start = Gaussian.of(data, SMOOTHING)._replace(uneven=False)  # in the ratings' own units
+    crowd = run_gaussian(Source(data), start, tol=_TOL).crowd
+    raters, beliefs = crowd.answers, probabilities(crowd, Calibration(), data)
+    mean = beliefs @ (points := raters.points - raters.centre)
+    variance = np.maximum(beliefs @ points**2 - mean**2, 0)
     ratings = count_trials(data)[0]
     reach = np.where(ratings > 0, stdtrit(np.maximum(ratings - 2, 1), (1 + _LEVEL) / 2), np.nan)
 
@@ -56,7 +58,9 @@ def _by_rater(data: Annotations, x: Array | np.ndarray) -> np.ndarray:
     return np.bincount(data.worker, x if data.share is None else x * data.share, len(data.workers))
 
 
-def _line_variances(data: Annotations, raters: Raters, mean: Array, variance: Array) -> np.ndarray:
+def _line_variances(
+    data: Annotations, raters: Gaussian, mean: Array, variance: Array
+) -> np.ndarray:
     """Of the bias and the slope, each less the average rater's, (2, workers).
 
     The information is that of regressions on known true ratings, less what those have to absorb.
@@ -82,11 +86,13 @@ def _line_variances(data: Annotations, raters: Raters, mean: Array, variance: Ar
     return np.maximum(np.sum(solved * readers(probes), axis=2), 1 / diagonal)
 
 
-def _noise_variances(data: Annotations, raters: Raters, mean: Array, variance: Array) -> np.ndarray:
+def _noise_variances(
+    data: Annotations, raters: Gaussian, mean: Array, variance: Array
+) -> np.ndarray:
     """Of the noise's logarithm. Ratings with heavier tails than a Gaussian's raise it."""
-    bias, slope, noise = (x[data.worker] for x in raters[:3])
+    bias, slope, noise = (x[data.worker] for x in (raters.bias, raters.slope, raters.noise))
     left = (1 - slope**2 * variance[data.task] / noise).clip(0)  # 1 less the rating's leverage
-    residual = raters.centred[data.answer] - bias - slope * mean[data.task]
+    residual = raters.values(data) - raters.centre - bias - slope * mean[data.task]
     information = 2 * (_by_rater(data, left**2) + SMOOTHING)
-    scatter = _by_rater(data, (residual**2 / noise - left) ** 2)
+    scatter = _by_rater(data, (np.minimum(residual**2 / noise, _SLIP**2) - left) ** 2)
     return np.maximum(scatter, information) / information**2

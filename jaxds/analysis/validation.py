@@ -84,7 +84,7 @@ def held_out_loss(
         result = run_method(method, seen, given)
         crowd, beliefs = result.crowd, result.probabilities
         if has_states(crowd, data):
-            beliefs = infer_states(factors(crowd, seen), seen)[0]
+            beliefs = np.asarray(infer_states(factors(crowd, seen), seen)[0])
         if hasattr(crowd.answers, "task_log_prob"):
             logs = np.log(result.params.confusion[data.worker[held], data.answer[held]])
         else:

@@ -32,6 +32,20 @@ RESTARTS = POWER_STEPS = 100  # as in the authors' code
 _VIEWS = np.array([[1, 2, 0], [2, 0, 1], [0, 1, 2]])  # for each group: the two others, and itself
 
 
+def spectral(data: Annotations, key: Array) -> Params:
+    """The tensor method of Zhang, Chen, Zhou and Jordan (2014), without its final EM.
+
+    The workers form three groups in rotation. It is a pure function, for `jit` and `vmap`.
+    """
+    _require_three(data)
+    return spectral_start(data, np.arange(len(data.workers), dtype=np.int32) % 3, key)[0]
+
+
+def _require_three(data: Annotations) -> None:
+    if (workers := len(data.workers)) < 3:
+        raise NotApplicableError(f"Spectral-D&S needs three workers, and the data has {workers}")
+
+
 def run_spectral_em(
     data: Annotations,
     *,
@@ -41,9 +55,8 @@ def run_spectral_em(
     tol: float | None = None,
     max_steps: int = MAX_STEPS,
 ) -> Estimate:
-    _, workers, classes = data.shape
-    if workers < 3:
-        raise NotApplicableError(f"Spectral-D&S needs three workers, and the data has {workers}")
+    _require_three(data)
+    classes = len(data.classes)
     group = assign_groups(data, by_load=not paper)
     start, rank = spectral_start(data, group, jax.random.key(seed), symmetric=not paper)
     if rank == 0:

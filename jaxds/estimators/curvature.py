@@ -77,11 +77,9 @@ class Fitted:
     ) -> None:
         source, known = with_known(Source(data), crowd, criterion, gold, history)
         self.flat, self.curvature = flatten(crowd), None
-        self.problem = Problem(Labels.of(*source.weighted_labels, criterion), self.flat, known)
-        size, states = (
-            len(self.flat.vector),
-            jax.eval_shape(lambda: class_logs(crowd, data)).shape[-1],
-        )
+        labels = Labels.of(source.data, source.weights, source.task_weights, criterion)
+        self.problem, size = Problem(labels, self.flat, known), len(self.flat.vector)
+        states = jax.eval_shape(lambda: class_logs(crowd, data)).shape[-1]
         self.batch = min(max(_BATCH_FLOATS // (states * max(len(data), size)), 1), max(size, 1))
         self.filling = partial(_filling, self.problem, self.batch) if is_pairs(criterion) else None
         if size <= DENSE:
@@ -198,7 +196,7 @@ def _errors(flat: Flat, curvature: Curvature, of: Any, batch: int) -> Any:
 
     def centred(values: Array, places: np.ndarray) -> Array:
         """Less their mean along any axis where a constant can be added without effect."""
-        for axis in np.flatnonzero(np.array(places.shape, int) > 1):
+        for axis in np.flatnonzero(np.array(places.shape, int) > 1).tolist():
             offsets = np.cos(places.min(axis, keepdims=True)) + 0 * places
             direction = jnp.zeros_like(scale).at[places].set(offsets.astype(scale.dtype)) * scale
             is_flat = direction @ projection @ direction > (1 - _MOVES) * direction @ direction

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxds._numerics.arrays import safe_log
+from jaxds._numerics.arrays import count_each, safe_log
 from jaxds._numerics.backend import (
     Array,
     ArrayLike,
@@ -35,7 +35,7 @@ from jaxds.model.distributions import check_distributions
 from jaxds.model.params import Params
 from jaxds.model.votes import pseudo_counts, vote_params, vote_prior
 from jaxds.moments.cooccurrence import Moments
-from jaxds.parts import GLAD, MACE, Grades, KnownShares, OneCoin, Shares
+from jaxds.parts import GLAD, MACE, Gaussian, Grades, KnownShares, OneCoin, Shares
 from jaxds.parts.matrices import as_crowd
 from jaxds.parts.one_coin import as_coins, coins_against_vote
 from jaxds.solve.loop import MAX_STEPS, Solution
@@ -258,6 +258,14 @@ def run_grades(source: Source, smoothing: float = em.SMOOTHING, **options: Any) 
     truth = Shares(tasks, xp.ones(())).update(tasks, data)
     crowd = Crowd(Grades.from_counts(counts, data, smoothing), truth)
     return run_crowd(source, crowd=crowd, **options)
+
+
+def run_gaussian(source: Source, answers: Gaussian, **options: Any) -> Estimate:
+    """EM for ratings, from equal raters."""
+    data = source.sample.data
+    tasks = count_each(np.asarray(data.answer), len(data.classes)) * len(data.tasks) / len(data)
+    truth = Shares(tasks, xp.ones(())).update(xp.asarray(tasks), data)
+    return run_crowd(source, crowd=Crowd(answers, truth), **options)
 
 
 def run_mace(source: Source, **options: Any) -> Estimate:

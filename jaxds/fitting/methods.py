@@ -106,7 +106,7 @@ METHODS = {
         accelerated=True,
     ),
     "tensor-admm": _costly(
-        "baselines.tensor_admm:run_tensor_admm",
+        "baselines.triple_admm:run_tensor_admm",
         "TensorADMM: least squares on triples of workers",
         f"paper seed {_LOOP}",
     ),

@@ -11,6 +11,7 @@ from jaxds.errors import InputError, count, listing
 from jaxds.estimators.calibration import PER_WORKER, Calibration, probabilities, untempered
 from jaxds.estimators.task_prior import Classifier
 from jaxds.fitting.acceptance import describe_acceptance
+from jaxds.fitting.earlier_formats import Raters
 from jaxds.fitting.layout import UNKNOWN_AXES, Layout, rows_or_typical
 from jaxds.fitting.leaving_out import without_banned
 from jaxds.fitting.methods import METHODS, Method
@@ -20,12 +21,11 @@ from jaxds.fitting.running import count_ties, describe_counting
 from jaxds.fitting.task_evidence import with_saved_evidence
 from jaxds.io.read import inherited_repeats, match_names, read, read_unrounded
 from jaxds.io.read.classes import OutsideClasses
-from jaxds.io.read.ratings import as_numbers, on_scale, without_outliers
+from jaxds.io.read.ratings import as_numbers, as_numeric, without_outliers
 from jaxds.model.crowd import Crowd, is_dawid_skene
 from jaxds.model.params import Params
 from jaxds.parts.gaussian import Gaussian
 from jaxds.parts.matrices import as_crowd
-from jaxds.parts.raters import Raters
 
 _FLOOR = 1e-3  # keeps a column defined when all its answers were of classes that are dropped
 
@@ -171,10 +171,9 @@ class FittedModel(Shell):
         is_rated = self.crowd and isinstance(self.crowd.answers, Raters | Gaussian)
         if (is_numeric := reading.pop("numeric", False)) or is_rated:
             data = read_unrounded(source, **{**reading, "repeats": repeats})
-            if as_numbers(data.classes) is None:
-                raise InputError(f"the model needs numbers for answers: {listing(data.classes)}")
-            return on_scale(
-                data if is_numeric else without_outliers(data, self.classes), self.classes
+            is_kept = is_numeric or as_numbers(data.classes) is None
+            return as_numeric(
+                data if is_kept else without_outliers(data, self.classes), self.classes
             )
         data = read(source, **{**reading, "classes": self.classes, "repeats": repeats})
         notes, warnings = [], list(data.warnings)

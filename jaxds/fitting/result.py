@@ -122,7 +122,7 @@ class Fit(Shell):
 
     @property
     def aic(self) -> float:
-        """Akaike's information criterion, for the parameters that are identified. Lower is better."""
+        """Akaike's information criterion, for the identified parameters. Lower is better."""
         return 2 * self.curvature.parameters - 2 * self.log_likelihood
 
     @property

@@ -22,7 +22,6 @@ from jaxds.fitting.trees import NotRebuilt, decode_crowd, encode_tree
 from jaxds.io import archive
 from jaxds.model.crowd import Crowd
 from jaxds.model.params import Params
-from jaxds.parts.raters import Raters
 
 MODEL_FILE = "model.jaxds"
 _ROUNDING = 1e-3  # allowed in a column's sum; float32 over 2,000 classes stays well inside
@@ -30,7 +29,7 @@ _NAMES = "workers", "classes", "left_out"
 _FACTS = {"method": str, "options": dict, "repeats": str, "converged": bool, "exact": bool}
 # A file's own classes are found by their last name, so that their modules may move.
 _BUILT_IN = [getattr(parts, name) for name in parts.__all__]
-_BUILT_IN += [Mixture, Raters, *earlier_formats.PARTS]
+_BUILT_IN += [Mixture, *earlier_formats.PARTS]
 
 
 def model_file(path: str | os.PathLike[str]) -> Path:

@@ -24,7 +24,10 @@ class Chain(NamedTuple):
 
     @classmethod
     def of(cls, data: Annotations, states: int | None = None) -> Chain:
-        """Start at a chain that tends to stay where it is. The states are the classes by default."""
+        """Start at a chain that tends to stay in its state.
+
+        The states are the classes by default.
+        """
         states = states or len(data.classes)
         return cls(xp.zeros(states - 1), log_odds(1 + xp.eye(states)))
 

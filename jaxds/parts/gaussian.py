@@ -4,7 +4,7 @@
 
 The true rating t is one of the scale's points, which are the states, and c is their centre. One
 answer in 500 comes from a wide Cauchy distribution instead, so an outlier has next to no weight.
-The labels cannot tell the scale's origin and unit, so the average rater has no bias and a slope of 1.
+The labels cannot tell the scale's origin and unit, so the average rater has no bias and slope 1.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ _SLIPS = 0.002
 
 
 @declare(
-    fixed="points centre share usual_noise smoothing",
+    fixed="points centre spread share usual_noise smoothing",
     per_worker="bias slope log_noise share",
     reported="",
 )
@@ -35,6 +35,7 @@ class Gaussian(NamedTuple):
     log_noise: Array  # (workers,) log v
     points: Array  # (states,) t
     centre: Any  # c
+    spread: Any  # the variance of the true ratings of the pseudo-ratings
     share: Array  # (workers,) each one's part of all ratings
     usual_noise: Any  # the v of the pseudo-ratings
     smoothing: Any
@@ -49,21 +50,13 @@ class Gaussian(NamedTuple):
             raise InputError("Gaussian answers are numbers: use read(..., numeric=True)") from None
         ones, steps = xp.ones(len(data.workers)), np.diff(points)
         uneven = bool(steps.max(initial=0) > 8 * np.median(steps))
-        start = cls(
-            0 * ones,
-            ones,
-            ones,
-            xp.asarray(points),
-            0.0,
-            data.load / len(data),
-            1.0,
-            1.0 * smoothing,
-            uneven,
-        )
-        t, task = np.asarray(start.true_values())[data.answer], np.asarray(data.task)
-        within = t - (np.bincount(task, t) / data.depth[: task.max() + 1].clip(1))[task]
-        noise = within @ within / max(len(t) - data.answered().sum(), 1) + start._least_noise()
-        return start._replace(log_noise=ones * np.log(noise), centre=t.mean(), usual_noise=noise)
+        t = (np.arange(len(points)) if uneven else points)[data.answer]
+        task, depth = np.asarray(data.task), data.depth.clip(1)
+        within = t - (np.bincount(task, t, len(depth)) / depth)[task]
+        least = (1 if uneven else steps.min(initial=np.ptp(points) or 1)) ** 2 / 12
+        noise = within @ within / max(len(t) - data.answered().sum(), 1) + least
+        fixed = t.mean(), max(t.var() - noise, least), data.load / len(data), noise, 1.0 * smoothing
+        return cls(0 * ones, ones, ones * np.log(noise), xp.asarray(points), *fixed, uneven)
 
     @property
     def noise(self) -> Array:
@@ -93,11 +86,9 @@ class Gaussian(NamedTuple):
         return xp.interp(value, self.true_values(), self.points) if self.uneven else value
 
     def log_prior(self) -> Array:
-        spread = xp.var(self.true_values())
+        spread, share = self.spread, self.share / self.share.sum()
         squares = self.usual_noise + self.bias**2 + spread * (self.slope - 1) ** 2
-        off = (self.share @ self.bias) ** 2 / spread + (
-            self.share @ self.slope / self.share.sum() - 1
-        ) ** 2
+        off = (share @ self.bias) ** 2 / spread + (share @ self.slope - 1) ** 2
         return -self.smoothing * xp.sum(self.log_noise + squares / self.noise) / 2 - 1e6 * off
 
     def update(self, counts: Array, data: Annotations) -> Gaussian:
@@ -110,7 +101,7 @@ class Gaussian(NamedTuple):
         n, t1, t2, x1, xt, x2 = add_rows(xp.zeros((len(self.bias), 6)), data.worker, terms).T
         bias = (x1 - self.slope * t1) / (n + k)
         bias -= self.share @ bias
-        slope = (xt - bias * t1 + k * xp.var(t)) / (t2 + k * xp.var(t))
+        slope = (xt - bias * t1 + k * self.spread) / (t2 + k * self.spread)
         slope /= self.share @ slope
         squares = x2 + n * bias**2 + t2 * slope**2 - 2 * (bias * x1 + slope * (xt - bias * t1))
         noise = xp.maximum((squares + k * self.usual_noise) / (n + k), self._least_noise())

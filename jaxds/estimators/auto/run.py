@@ -18,14 +18,19 @@ from jaxds.estimators.auto.known import correct, known_less_inferred
 from jaxds.estimators.auto.plan import GRADES, MATRICES, RULES, Plan, make_plan, revise
 from jaxds.estimators.calibration import LARGE_TOL, Calibration, Estimate, probabilities
 from jaxds.estimators.known import WorkerHistory, reorder
-from jaxds.estimators.raters import run_raters
-from jaxds.estimators.recipes import run_grades, run_one_coin, run_shrunk_em, run_spa_kl
+from jaxds.estimators.recipes import (
+    run_gaussian,
+    run_grades,
+    run_one_coin,
+    run_shrunk_em,
+    run_spa_kl,
+)
 from jaxds.estimators.source import Source
 from jaxds.estimators.spa import spa
 from jaxds.model.crowd import Crowd, implied_params
 from jaxds.model.params import Params, normalise
 from jaxds.model.votes import TRACE, pseudo_counts
-from jaxds.parts import KnownShares, OneCoin
+from jaxds.parts import Gaussian, KnownShares, OneCoin
 from jaxds.parts.matrices import as_crowd
 from jaxds.parts.one_coin import as_coins
 from jaxds.solve.loop import MAX_STEPS
@@ -34,6 +39,7 @@ CORRELATION = 0.55  # ρ of the tempering. From 0.4 to 0.7 it hardly matters
 VOTE_WEIGHT = 0.05
 EVIDENCE_VOTES = 2.0  # what a task's features, or a model's probabilities, count as
 TOL = 1e-6
+_RATINGS_TOL, _PSEUDO_RATINGS = 1e-3, 16.0
 _RECOUNT_LABELS = 4.0  # for each column of a matrix that is counted anew
 _run_coins = partial(run_one_coin, smoothing=64.0)  # a stand-in, so it stays close to the vote
 
@@ -57,8 +63,7 @@ def run_auto(
     weighted, held_out = weights is not None or task_weights is not None, None
     plain, labels = Source(labels) if weighted else source, labels.in_numpy()
     if labels.scale:
-        tol = LARGE_TOL if tol is None else tol
-        return run_raters(source.sample, gold, CORRELATION, tol, max_steps)
+        return _fit_ratings(source.sample, gold, tol=tol or _RATINGS_TOL, max_steps=max_steps)
     tol = (TOL if len(sample(labels)) == source.labels else LARGE_TOL) if tol is None else tol
     options: dict[str, Any] = {"tol": tol, "max_steps": max_steps}
     options |= {} if smoothing is None else {"smoothing": smoothing}
@@ -95,6 +100,26 @@ def run_auto(
     unused = estimate.unused + ("start",) * (start is None)
     return Estimate(
         crowd, calibration, *ending, unused, held_out=held_out, corrected=gold is not None
+    )
+
+
+def _fit_ratings(source: Source, gold: np.ndarray | None, **stopping: Any) -> Estimate:
+    """Known answers check this model and do not change it."""
+    data, classes = source.data, len(source.data.classes)
+    estimate = run_gaussian(source, Gaussian.of(data, _PSEUDO_RATINGS), **stopping)
+    calibration = Calibration(
+        correlation=CORRELATION, vote_weight=VOTE_WEIGHT, pseudo_votes=np.full(classes, TRACE)
+    )
+    held_out = None
+    if gold is not None:
+        held_out = probabilities(estimate.crowd, calibration, data)[gold >= 0]
+    note = (
+        "The answers are ratings, so each rater has a bias, a slope and a noise. Use the column "
+        "expected_rating. A bias that all raters share cannot be seen."
+    )
+    unused = "prior", "start", "history", "smoothing", "features", "task_prior"
+    return Estimate(
+        estimate.crowd, calibration, *estimate[2:4], (note,), (), unused, held_out=held_out
     )
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from jaxds.data import REPEATS, SOFT, Annotations, in_fast_order
 from jaxds.errors import SHOWN_NAMES, InputError, join, require_choice
+from jaxds.io.read.beside import with_order_as_task
 from jaxds.io.read.build import build, in_order, with_classes
 from jaxds.io.read.classes import declare
 from jaxds.io.read.columns import matches
@@ -21,7 +22,7 @@ from jaxds.io.read.doubts import Adviser, SeveralQuestions
 from jaxds.io.read.gold import read_answers
 from jaxds.io.read.names import match_names
 from jaxds.io.read.options import BESIDE, LAYOUTS, Options, as_list
-from jaxds.io.read.ratings import as_ratings
+from jaxds.io.read.ratings import as_numeric, as_ratings
 from jaxds.io.read.sources import open_tables, paths_of, split
 from jaxds.io.read.tables import find_all
 
@@ -56,6 +57,9 @@ def read(
     label_covariates: Any = None,
     task_covariates: Any = None,
     worker_covariates: Any = None,
+    sequence: Any = None,
+    position: Any = None,
+    numeric: bool = False,
     ratings: bool = False,
 ) -> Annotations:
     """Read labels. What was skipped, merged or assumed is in the result's `notes`.
@@ -97,13 +101,20 @@ def read(
             seconds since 1970, and text is positions in the result's `levels`.
         task_covariates: The same for columns that have one value for each task.
         worker_covariates: The same for columns that have one value for each worker.
-        ratings: Numbers with many values, or with decimals, are ratings on a scale. They are
-            rounded to at most 26 points. `auto` reads them so with `ordered=True`.
+        sequence: The column that says which tasks form one Markov chain. By default all do.
+        position: The column of numbers or dates that orders the tasks of a chain.
+        numeric: Every answer is a number, which the result's `value` holds unrounded. The classes
+            are then at most 26 points that cover the usual values.
+        ratings: The same, but only for numbers with many values or with decimals, and with values
+            far outside the scale skipped. `auto` reads them so with `ordered=True`.
 
     Raises:
         InputError: The input is damaged or ambiguous. The message says where, and what to do.
     """
-    data = read_unrounded(**locals())
+    keywords = {name: x for name, x in locals().items() if name != "numeric"}
+    data = read_unrounded(**keywords | {"ratings": ratings or numeric})
+    if numeric:
+        return as_numeric(data)
     return as_ratings(data, classes) if ratings else data
 
 
@@ -169,7 +180,7 @@ def _opened(source: Any, options: Options) -> Iterator[tuple[Find, Adviser]]:
             sources = kept or [open_tables(one, options) for one in members]
             if options.rank:
                 return "", find_compared(sources, options)
-            answers = find_all(sources, options)
+            answers = find_all(sources, with_order_as_task(options, sources[0][0]))
         except InputError:
             if options.label is None or options.every_question or options.rank:
                 raise

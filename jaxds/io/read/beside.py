@@ -15,7 +15,7 @@ from jaxds.errors import SHOWN_COLUMNS, InputError, count, flag, listing, show
 from jaxds.io.read import columns
 from jaxds.io.read.coded import EMPTY, Coded
 from jaxds.io.read.names import GAP_WORDS, id_key, label_key, match_names, trim
-from jaxds.io.read.options import BESIDE, Options, as_list
+from jaxds.io.read.options import BESIDE, ORDER, Options, as_list
 from jaxds.io.read.sources import open_tables
 from jaxds.io.read.table import Answers, Table
 
@@ -80,16 +80,54 @@ def read_beside(answers: Answers, kept: np.ndarray, task: Coded, worker: Coded) 
             continue
         values, levels = _covariate(answers, column, used, name)
         rows = np.flatnonzero(kept)
-        if (role := keyword.removesuffix("_covariates")) != "label":
+        if (role := "task" if keyword in ORDER else keyword.removesuffix("_covariates")) != "label":
             words = f"has the {show(name)}", "the"
             rows = _row_of_each(answers, role, owners[role], column, values, words)
+        if keyword == "position" and levels:
+            raise InputError(
+                f"the position {show(name)} must be a number or a date, as text such as "
+                f"{show(levels[0])} has no certain order"
+            )
+        if keyword in ORDER:
+            fields[keyword] = values[rows]
+            fields.setdefault("read_with", {})[keyword] = name
+            continue
         fields.setdefault(keyword, {})[name] = values[rows]
         if levels:
             fields.setdefault("levels", {})[name] = levels
     if varying:
         names = listing(varying, SHOWN_COLUMNS)
         answers.notes.append(f"Did not keep {names}, whose values differ within a task.")
-    return fields
+    return fields | _chains(fields, task.values)
+
+
+def with_order_as_task(options: Options, table: Table) -> Options:
+    """Without a column of their own, the tasks of a chain are named by sequence and position."""
+    if options.task is not None or options.position is None:
+        return options
+    order = [x for x in (options.sequence, options.position) if x is not None]
+    own = {at for x in columns.usual(table.names, "task") for at in x}
+    return (
+        options if own - {*columns.named(table, order, "order")} else replace(options, task=order)
+    )
+
+
+def _chains(fields: dict[str, Any], tasks: Names) -> dict[str, Any]:
+    """The order as whole numbers, which stay exact in float32."""
+    if "position" not in fields:
+        if "sequence" in fields:
+            raise InputError("sequence= also needs position=, the order within each sequence")
+        return {}
+    given = fields.get("sequence", np.zeros(len(tasks))), fields["position"]
+    sequence, position = (np.unique(x, return_inverse=True)[1].astype(np.int32) for x in given)
+    order = np.lexsort((position, sequence))
+    if (tied := (np.diff(sequence[order]) == 0) & (np.diff(position[order]) == 0)).any():
+        first, second = (show(tasks[at]) for at in order[tied.argmax() :][:2].tolist())
+        raise InputError(
+            f"the tasks {first} and {second} have the same position in one sequence. Give each "
+            "its own, or name the column that tells their sequences apart with sequence="
+        )
+    return {"sequence": sequence, "position": position}
 
 
 def _by_task(task: Coded, column: Coded, rows: np.ndarray) -> dict[Hashable, Hashable]:

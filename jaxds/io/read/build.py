@@ -16,7 +16,7 @@ from jaxds.io.read.coded import Coded, count_pairs, is_tidy
 from jaxds.io.read.doubts import NO_MERGE
 from jaxds.io.read.names import guarded_names, id_key, match_names, number, trim
 from jaxds.io.read.nested import parts, unwrap
-from jaxds.io.read.options import Options
+from jaxds.io.read.options import ORDER, Options
 from jaxds.io.read.ratings import as_numbers
 from jaxds.io.read.table import Answers, DoubtfulClass, Table
 
@@ -39,11 +39,16 @@ def build(answers: Answers, options: Options, earlier: Annotations | None = None
         return _share_votes(data.with_repeats(options.repeats), other[kept])
     if earlier is None:
         return data
-    rows = match_names(data.tasks, earlier.tasks, labels=False) if earlier.task_covariates else ()
+    has_rows = earlier.task_covariates or earlier.position is not None
+    rows = match_names(data.tasks, earlier.tasks, labels=False) if has_rows else ()
+    order = {x: y[rows] for x in ORDER if (y := getattr(earlier, x)) is not None}
     workers = match_names(data.workers, earlier.workers, labels=False)
     return replace(
         data,
         share=None if earlier.share is None else earlier.share[kept],
+        value=None if earlier.value is None else earlier.value[kept],
+        read_with=earlier.read_with,
+        **order,
         label_covariates={name: x[kept] for name, x in earlier.label_covariates.items()},
         task_covariates={name: x[rows] for name, x in earlier.task_covariates.items()},
         worker_covariates={name: x[workers] for name, x in earlier.worker_covariates.items()},

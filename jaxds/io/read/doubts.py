@@ -17,7 +17,7 @@ from jaxds.io.read import evidence
 from jaxds.io.read.coded import Coded
 from jaxds.io.read.evidence import WEAK, WELL, Agreement, agreement, classes_of, cross, sizes
 from jaxds.io.read.names import GAP_WORDS, label_key, match_names, number, trim
-from jaxds.io.read.options import Options, as_list
+from jaxds.io.read.options import ORDER, Options, as_list
 from jaxds.io.read.table import Answers, Choice, Doubt, DoubtfulClass, Table
 
 Trials = Iterator[tuple[str, Agreement]]  # each command with what it read, and how well
@@ -125,7 +125,7 @@ def as_flags(keywords: Choice) -> str:
             words += [f"--covariate {typed(*x.split(','))}" for x in as_list(value)]
         elif name in _SWITCHES:
             words.append(_SWITCHES[name])
-        elif value is not None and not name.endswith("_covariates"):
+        elif value is not None and not name.endswith(("_covariates", *ORDER)):
             text = typed(*value) if isinstance(value, list | tuple) else shlex.quote(str(value))
             joint = "=" if text.lstrip("'").startswith("-") else " "
             words.append(f"--{name.replace('_', '-')}{joint}{text}")

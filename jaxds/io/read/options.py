@@ -6,7 +6,8 @@ from itertools import takewhile
 from typing import Any
 
 LAYOUTS = ("long", "wide", "matrix", "transposed", "counts")
-BESIDE = ("by", "cluster", "label_covariates", "task_covariates", "worker_covariates")
+ORDER = "sequence", "position"
+BESIDE = "by", "cluster", "label_covariates", "task_covariates", "worker_covariates", *ORDER
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Options:
     label_covariates: Any = None
     task_covariates: Any = None
     worker_covariates: Any = None
+    sequence: Any = None
+    position: Any = None
     ratings: bool = False
     # Those of `rank` alone.
     left: Any = None

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from jaxds.data import Annotations, Names, take_labels
-from jaxds.errors import count, show
+from jaxds.errors import InputError, count, show
 from jaxds.io.read.names import number
 from jaxds.io.read.table import StrayAnswers
 
@@ -44,8 +44,23 @@ def as_ratings(data: Annotations, declared: Any, times: np.ndarray | None = None
     return on_scale(without_outliers(data, times=times) if declared is None else data)
 
 
+def as_numeric(data: Annotations, points: Names | None = None) -> Annotations:
+    """Keep every answer as a number. By default the points cover all but the outliers."""
+    if data.value is not None and points is None:
+        return data
+    if (values := as_numbers(data.classes)) is None:
+        row = int(np.argmax(np.array([number(x) is None for x in data.classes])[data.answer]))
+        raise InputError(
+            f"the answers must be numbers, but worker {show(data.workers[data.worker[row]])} gave "
+            f"{show(data.classes[data.answer[row]])} for task {show(data.tasks[data.task[row]])}"
+        )
+    points = points or _choose_points(_usual_values(values, np.bincount(data.answer)))
+    data = replace(on_scale(data, points), notes=data.notes)
+    return replace(data, read_with={**data.read_with, "numeric": True})
+
+
 def on_scale(data: Annotations, points: Names | None = None) -> Annotations:
-    """Round a scale's ratings to these points, or to a few of their own, which become the classes.
+    """Give a scale these points for classes, or a few of its own. `value` keeps the ratings.
 
     Answers that are not all numbers stay as they are.
     """
@@ -55,9 +70,10 @@ def on_scale(data: Annotations, points: Names | None = None) -> Annotations:
     points = _choose_points(np.unique(values)) if points is None else points
     # On a scale, a value that one rater gave once is no stray answer.
     warnings = tuple(x for x in data.warnings if not isinstance(x, StrayAnswers))
-    data = replace(data, answer=nearest(values, points)[data.answer], classes=tuple(points))
+    value = values[data.answer] if data.value is None else data.value
+    data = replace(data, answer=nearest(value, points), value=value, classes=tuple(points))
     rounded = f"{len(points)} points from {points[0]} to {points[-1]}"
-    note = f"the {len(values):,} different ratings are rounded to {rounded}"
+    note = f"the ratings have {len(values):,} different values, so the classes are {rounded}"
     notes = (*data.notes, note) if len(values) > len(points) else data.notes
     return replace(data, scale=True, notes=notes, warnings=warnings)
 

@@ -8,7 +8,7 @@
 In one block X, an A_m or d, this is ½ tr(X G Xᵀ) − tr(X Bᵀ) plus a constant, on simplices. A sweep
 takes a few ADMM steps on each block in turn. The code calls G `gram` and B `linear`.
 
-TensorADMM's moments: the joint answers of each team of one, two or three workers, in SciPy.
+The moments are the joint answers of each team of one, two or three workers:
 
     T_mlr[i, j, h] = the share of the tasks common to m, l and r on which they answer i, j and h
 
@@ -28,6 +28,7 @@ from optax.projections import projection_simplex
 from scipy import sparse
 
 from jaxds._numerics.arrays import add_rows, take_rows
+from jaxds._numerics.backend import holds_tracer
 from jaxds.baselines.common import USE_EM, floored, largest_trace
 from jaxds.data import Annotations
 from jaxds.errors import TooLargeError, require_memory
@@ -65,7 +66,13 @@ class Triples(NamedTuple):
 def count_triples(data: Annotations) -> Triples:
     """Each team's answers as frequencies among the tasks that all of them answered."""
     tasks, workers, classes = data.shape
-    _check_size(data)
+    depth = np.bincount(np.asarray(data.task)) + 1.0
+    if (products := np.sum(depth**3)) > _MAX_PRODUCTS:
+        raise TooLargeError(
+            f"TensorADMM would count about {products / 6:,.0f} triples of labels, as tasks have "
+            f"up to {depth.max() - 1:,.0f} labels each. {USE_EM}"
+        )
+    _check_size(data.shape, products)
     by_task = sparse.hstack([response_matrix(data, data.share), np.ones((tasks, 1))], format="csr")
     by_task.eliminate_zeros()
     by_response = by_task.T.tocsr()
@@ -116,14 +123,8 @@ def _join(parts: list[list[np.ndarray]], partners: list[np.ndarray]) -> Listing:
     return Listing(tuple(columns), np.stack([starts, starts + earlier, starts + sizes], axis=1))
 
 
-def _check_size(data: Annotations) -> None:
-    _, workers, classes = data.shape
-    depth = np.bincount(np.asarray(data.task)) + 1.0
-    if (products := np.sum(depth**3)) > _MAX_PRODUCTS:
-        raise TooLargeError(
-            f"TensorADMM would count about {products / 6:,.0f} triples of labels, as tasks have "
-            f"up to {depth.max() - 1:,.0f} labels each. {USE_EM}"
-        )
+def _check_size(shape: tuple[int, int, int], products: float) -> None:
+    _, workers, classes = shape
     cells = min(products, (workers * classes + 1) ** 3) / 2
     require_memory(_BYTES_A_CELL * cells, f"up to {cells / 3:,.0f} triples of answers", USE_EM)
 
@@ -137,6 +138,42 @@ class Sweep(NamedTuple):
     proximal: Array  # ν, the weight of the penalty on moving a block
     converged: Array
     steps: Array
+
+
+def tensor_admm(data: Annotations, key: Array) -> Params:
+    """The method of Traganitis, Pagès-Zamora and Giannakis (2018), as the best of three starts.
+
+    It is a pure function, for `jit` and `vmap`. For traced labels its memory grows with the cube of
+    the workers, as it cannot tell which of them meet.
+    """
+    triples = _count_traced(data) if holds_tracer(data) else count_triples(data)
+    starts = (_random_start(x, *data.shape[1:]) for x in jax.random.split(key, RANDOM_STARTS))
+    fits = [fit_triples(triples, start) for start in starts]
+    fits = jax.tree.map(lambda *x: jnp.stack(x), *fits)
+    return _order_classes(jax.tree.map(lambda x: x[fits.loss.argmin()], fits.params))
+
+
+def _count_traced(data: Annotations) -> Triples:
+    """`count_triples` on the host, in arrays with room for every team."""
+    _, workers, classes = data.shape
+    _check_size(data.shape, np.inf)
+    pairs, real = (workers - 1) * (workers - 2) // 2, jnp.result_type(float)
+
+    def listing(entries: int, *dtypes: Any) -> Listing:
+        columns = (jax.ShapeDtypeStruct((workers * entries + CHUNK,), x) for x in dtypes)
+        return Listing(tuple(columns), jax.ShapeDtypeStruct((workers, 3), np.int32))
+
+    cells = pairs * classes**3 + (workers - 1) * classes**2 + classes
+    room = listing(cells, *[np.int32] * 3, real), listing(pairs + workers, np.int32, np.int32)
+    shapes = Triples(*room, jax.ShapeDtypeStruct((), real))
+
+    def padded(x: Any, like: Any) -> np.ndarray:
+        return np.resize(x, like.shape).astype(like.dtype)  # the bounds end before any repetition
+
+    def count(labels: Annotations) -> Triples:
+        return jax.tree.map(padded, count_triples(labels.in_numpy()), shapes)
+
+    return jax.pure_callback(count, shapes, data, vmap_method="sequential")
 
 
 def run_tensor_admm(
@@ -156,12 +193,12 @@ def run_tensor_admm(
         starts = [from_vote(data)]
     usual_tol, sweeps = (PAPER_TOL, PAPER_SWEEPS) if paper else (TOL, SWEEPS)
     limits = usual_tol if tol is None else tol, max_steps or sweeps
-    fit = min((tensor_admm(triples, start, *limits) for start in starts), key=lambda fit: fit.loss)
+    fit = min((fit_triples(triples, start, *limits) for start in starts), key=lambda fit: fit.loss)
     return Estimate(as_crowd(_order_classes(fit.params)), converged=fit.converged, steps=fit.steps)
 
 
 @jax.jit
-def tensor_admm(
+def fit_triples(
     triples: Triples, start: Params, tol: ArrayLike = TOL, max_steps: ArrayLike = SWEEPS
 ) -> Sweep:
     """Sweep until the loss changes by less than `tol` of itself. The classes are in no order."""
@@ -214,7 +251,7 @@ def tensor_admm(
 
 
 def _stack(confusion: Array) -> tuple[Array, Array]:
-    """The matrices, followed by the dummy worker's (see `triples.py`), and each one's AᵀA."""
+    """The matrices, followed by the dummy worker's, and each one's AᵀA."""
     stack = jnp.concatenate([confusion, jnp.zeros_like(confusion[:1]).at[0, 0].set(1)])
     return stack, stack.mT @ stack
 
