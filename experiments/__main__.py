@@ -45,9 +45,10 @@ def build_parser() -> argparse.ArgumentParser:
         help="for amt, uci, synthetic and leaderboard, in place of their own; "
         "MODULE:FUNCTION is a function of yours",
     )
-    add("--p", type=float, nargs="+", help="for uci and synthetic, the shares of answers kept")
-    add("--encoding", choices=("ordinal", "one-hot"), default="ordinal", help="for uci's features")
-    add("--train-share", type=float, default=0.7, metavar="X", help="of uci's rows (default: 0.7)")
+    add("--p", type=float, nargs="+", help="for uci and synthetic, the chance of keeping an answer")
+    encodings = "ordinal", "alphabetical", "one-hot"
+    add("--encoding", choices=encodings, default="ordinal", help="of uci's categories")
+    add("--train-share", type=float, default=0.2, metavar="X", help="of uci's rows (default: 0.2)")
     return parser
 
 

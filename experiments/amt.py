@@ -11,13 +11,13 @@ import polars as pl
 import jaxds
 from experiments import published
 from experiments.crowds import annotations, uniform_prior
-from experiments.display import dots, markdown, panels, paper_name, save
+from experiments.display import dots, panels, paper_name, save, spread_table
 from experiments.measures import AUTHORS, Method, first_of_ties, label_error, log_loss, timed_fit
 from experiments.runner import Job, Row, Settings
 from experiments.tables import frame_table
 
 THEIR_SPA, THEIR_KL = AUTHORS
-METHODS = (THEIR_SPA, "spa", THEIR_KL, *published.COMPARED[1:])
+METHODS = (THEIR_SPA, "spa", THEIR_KL, *published.METHODS[1:])
 RANDOM = ("spectral-em", "tensor-admm")
 SEEDS, ROUNDS = 10, 10
 _REMARKS = {"spa": "spa, aligned", "spa-kl": "spa-kl, multiplicative"}
@@ -110,7 +110,8 @@ def report(frame: pl.DataFrame, folder: Path) -> str:
     lines = [
         "## The AMT table\n",
         f"{subsets} are the paper's subsets of the busiest workers. "
-        f"{' and '.join(map(paper_name, RANDOM))} are means over the seeds. "
+        f"{' and '.join(map(paper_name, RANDOM))} are means over the seeds, "
+        "± their standard deviation. "
         "A method with no figure in brackets has no published one that we know.\n",
         "### Error in %, with the published figure in brackets\n",
         _table(fits, "error", published.ERRORS),
@@ -132,15 +133,9 @@ def _as_published(name: str, busiest: int | None) -> bool:
     return busiest == published.SUBSETS.get(name)
 
 
-def _table(frame: pl.DataFrame, column: str, theirs: dict[str, tuple[float | None, ...]]) -> str:
-    text = {}
-    means = frame.group_by("method", "set", "name", "busiest").agg(pl.col(column).mean())
-    for method, title, name, busiest, ours in means.iter_rows():
-        figure = published.look_up(theirs, method, name) if _as_published(name, busiest) else None
-        text[method, title] = f"{ours:.2f}" + ("" if figure is None else f" ({figure:.2f})")
-    methods, sets = (frame[axis].unique(maintain_order=True) for axis in ("method", "set"))
-    rows = ([paper_name(m), *(text.get((m, s)) for s in sets)] for m in methods)
-    return markdown(["method", *sets], rows)
+def _table(frame: pl.DataFrame, column: str, theirs: published.Table) -> str:
+    figures = published.by_column(theirs, published.TITLES)
+    return spread_table(frame, "method", "set", column, 2, figures)
 
 
 def _rounds(frame: pl.DataFrame) -> list[str]:

@@ -1,5 +1,7 @@
 """Simulated labels. Their sizes do not vary between trials, so that each fit compiles once."""
 
+from typing import Any
+
 import jax
 import numpy as np
 
@@ -21,20 +23,29 @@ def keep_share(rng: np.random.Generator, tasks: int, workers: int, share: float)
     return np.stack(divmod(np.sort(kept), workers))
 
 
+def keep_each(rng: np.random.Generator, tasks: int, workers: int, p: float) -> np.ndarray:
+    """The same, with each answer kept with probability `p`.
+
+    The number of answers is binomial, and given that number their places are uniform. All trials
+    of one size share the draw of the number.
+    """
+    kept = np.random.default_rng([tasks, workers]).binomial(tasks * workers, p)
+    return keep_share(rng, tasks, workers, kept / (tasks * workers))
+
+
 def ask(
-    rng: np.random.Generator, confusion: np.ndarray, tasks: int, assignments: np.ndarray
+    rng: np.random.Generator,
+    confusion: np.ndarray,
+    tasks: int,
+    assignments: np.ndarray,
+    prior: Any = None,
 ) -> tuple[jaxds.Annotations, np.ndarray]:
-    """Draw equally likely classes, and an answer for each (task, worker) in `assignments`."""
+    """Draw classes, equally likely by default, and an answer for each (task, worker) given."""
     workers, _, classes = confusion.shape
-    truth, (task, worker) = rng.integers(classes, size=tasks), assignments
+    truth, (task, worker) = rng.choice(classes, tasks, p=prior), assignments
     below = confusion.cumsum(axis=1)[worker, :-1, truth[task]]
     answer = np.sum(rng.random((len(task), 1)) >= below, axis=1)
     return annotations(task, worker, answer, (tasks, workers, classes)), truth
-
-
-def where_answered(data: jaxds.Annotations, truth: np.ndarray) -> np.ndarray:
-    """The truth, with -1 for a task that no answer was kept for."""
-    return np.where(np.bincount(data.task, minlength=len(truth)) > 0, truth, -1)
 
 
 def uniform_prior(confusion: np.ndarray) -> jaxds.Params:

@@ -1,6 +1,6 @@
 """Markdown tables and figures, in one style."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
 from math import inf
 from pathlib import Path
@@ -31,18 +31,32 @@ def markdown(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
     return "".join(f"| {line} |\n" for line in lines)
 
 
-def spread_table(frame: pl.DataFrame, rows: str, columns: str, value: str, digits: int = 2) -> str:
-    """The mean and the standard deviation of `value` over the trials."""
+def spread_table(
+    frame: pl.DataFrame,
+    rows: str,
+    columns: str,
+    value: str,
+    digits: int = 2,
+    published: Mapping[tuple[str, str], float] | None = None,
+) -> str:
+    """The mean and the standard deviation of `value` over the trials, and any published figure."""
     entries = {}
-    for key, trials in frame.drop_nulls(value).group_by(rows, columns):
+    for (row, column), trials in frame.drop_nulls(value).group_by(rows, columns):
         values = trials[value].to_numpy()
         spread = f" ± {values.std(ddof=1):.{digits}f}" if len(values) > 1 else ""
-        entries[key] = f"{values.mean():.{digits}f}{spread}"
+        figure = (published or {}).get((str(row).partition(",")[0], column))
+        beside = "" if figure is None else f" ({_as_printed(figure, digits)})"
+        entries[row, column] = f"{values.mean():.{digits}f}{spread}{beside}"
     names, header = (frame[axis].unique(maintain_order=True) for axis in (rows, columns))
     body = (
         [paper_name(name), *(entries.get((name, column)) for column in header)] for name in names
     )
     return markdown([rows, *header], body)
+
+
+def _as_printed(figure: float, digits: int) -> str:
+    """With at least as many decimals as ours, and with all of its own."""
+    return max(f"{figure:.{digits}f}", f"{figure:g}", key=len)
 
 
 def panels(

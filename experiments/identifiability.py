@@ -69,10 +69,10 @@ def by_workers(size: int, seed: int) -> Iterator[Row]:
 
 
 def random_crowd(seed: int) -> Iterator[Row]:
-    """The twins of an all-random crowd of the synthetic experiment, and their labels."""
-    actual, data, truth = synthetic.draw("random", synthetic.SHARES[0], synthetic.TASKS, seed)
-    true, found = uniform_prior(actual), twins(actual, seed)
-    twin = max(found, key=lambda twin: np.abs(twin.prior - true.prior).max())
+    """The twins of a crowd of case 2 in the synthetic experiment, and their labels."""
+    true, data, truth = synthetic.draw("case 2", synthetic.SHARES[0], synthetic.TASKS, seed)
+    actual = np.asarray(true.confusion)
+    twin = max(twins(actual, seed), key=lambda twin: np.abs(twin.prior - true.prior).max())
     yield {
         "study": "random",
         SCATTERING: split_scattering(actual).lower,
@@ -142,7 +142,7 @@ def report(frame: pl.DataFrame, folder: Path) -> str:
             _table(grown),
             f"For {(frame[MISFIT] < _EXACT).sum()} of {frame[MISFIT].count()} crowds, both KL fits "
             f"give every table to within {_EXACT:g}.\n",
-            "### The all-random crowds of the synthetic experiment\n",
+            "### The crowds of case 2 in the synthetic experiment\n",
             markdown(["trial", *random["seed"]], rows),
             _figure(blurred, grown, folder),
         ]

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.special import softmax
 
 import jaxds
+from experiments.crowds import uniform_prior
 
 # A name in `jaxds.METHODS`, or a user's function. `functools.partial` gives that its options.
 Method = str | Callable[..., Any]
@@ -19,6 +21,8 @@ AUTHORS: dict[str, tuple[str, dict[str, Any]]] = {
     "spa, authors' order": ("spa", {"align": False}),
     "spa-kl, authors' steps": ("spa-kl", {"solver": "mirror"}),
 }
+
+UNGUARDED = "em, with 0/0"
 
 _LEAST = 1e-12  # as in `Result.score`
 _TIE = 1e-9  # probabilities this close are equal but for rounding
@@ -40,6 +44,10 @@ def timed_fit(data: jaxds.Annotations, method: Method, **options: Any) -> tuple[
     if isinstance(method, str) and method in AUTHORS:
         method, options = AUTHORS[method][0], options | AUTHORS[method][1]
     began = time.perf_counter()
+    if method == "sym-nmf-em":
+        if (start := timed_fit(data, "sym-nmf", **options)[0]) is None:
+            return None, 0.0
+        method, options = "em", options | {"start": start.params}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", jaxds.JaxdsWarning)
         try:
@@ -47,6 +55,23 @@ def timed_fit(data: jaxds.Annotations, method: Method, **options: Any) -> tuple[
         except jaxds.NotApplicableError:
             result = None
     return result, time.perf_counter() - began
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def unguarded_em(data: jaxds.Annotations) -> tuple[jaxds.Params, np.ndarray]:
+    """MV-D&S in dense arrays, with the flaw that we suspect behind its published figures.
+
+    A task without an answer starts at a vote share of 0/0, which the first M-step spreads to every
+    matrix. As with MATLAB's `max`, a row of NaN then gives the first class.
+    """
+    answers = np.zeros(data.shape)
+    answers[data.task, data.worker, data.answer] = 1
+    beliefs = answers.sum(axis=1) / answers.sum(axis=(1, 2))[:, None]
+    for _ in range(10):
+        counts = np.tensordot(answers, beliefs, (0, 0)).clip(_LEAST)
+        confusion = counts / counts.sum(axis=1, keepdims=True)
+        beliefs = softmax(np.tensordot(answers, np.log(confusion), 2), axis=1)
+    return uniform_prior(np.nan_to_num(confusion)), np.eye(data.shape[2])[beliefs.argmax(axis=1)]
 
 
 def label_error(probabilities: Any, truth: np.ndarray) -> float:

@@ -24,8 +24,8 @@ NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 # The experiments that are rerun with a notebook, and their figures that the docs show.
 RERUN = {"paper": PAPER, "ablations": ("ablations", "criteria")}
 IN_DOCS = {
-    "paper": ("amt", "synthetic", "theory", "identifiability", "dispatch"),
-    "ablations": ("ablations", "adjudication", "criteria"),
+    "paper": ("amt", "synthetic", "dispatch"),
+    "ablations": ("criteria",),
 }
 _NUMBER = re.compile(r"(\d+\.\d+)")
 _ROUNDING = 0.01  # the share by which a figure may differ on another processor

@@ -22,8 +22,8 @@ from experiments.latex import latex_tables
 from experiments.measures import method_label
 
 EXPERIMENTS = {
-    "amt": "error on the five crowd sets, beside the published",
-    "uci": "ensembles of classifiers on Nursery, Mushroom and Adult",
+    "uci": "ensembles of classifiers on Nursery, Mushroom and Adult (the paper's Table 1)",
+    "amt": "error on the five crowd sets",
     "synthetic": "error of the confusion matrices and of the labels on simulated crowds",
     "theory": "error against shared tasks and against workers; pairs against triples",
     "identifiability": "error of the matrices against their scattering, on exact tables",
@@ -36,12 +36,12 @@ EXPERIMENTS = {
     "designs": "intervals from known answers drawn by group, in rounds, unevenly or in clusters",
     "relabelling": "the queue against random relabelling and ActiveLab, at one budget",
 }
-PAPER = "amt", "uci", "synthetic", "theory", "identifiability", "dispatch"
+PAPER = "uci", "amt", "synthetic", "theory", "identifiability", "dispatch"
 # Rough minutes of one processor core, compilation included.
 MINUTES = {
     "amt": 6,
-    "uci": 11,
-    "synthetic": 8,
+    "uci": 8,
+    "synthetic": 11,
     "theory": 2,
     "identifiability": 1,
     "dispatch": 1,
@@ -68,7 +68,7 @@ class Settings(NamedTuple):
     methods: Sequence[Any] = ()  # names, or functions as for `jaxds.fit`
     shares: Sequence[float] = ()
     encoding: str = "ordinal"
-    train_share: float = 0.7
+    train_share: float = 0.2
 
     def seeds(self, usual: int) -> range:
         """One seed a trial. Quick runs take two, the fewest that have a spread."""

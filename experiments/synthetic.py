@@ -1,159 +1,192 @@
-"""The cases of the authors' generator: error of the confusion matrices and of the labels.
+"""The paper's synthetic tables, and its figure of the error against the number of workers.
 
-Most of these workers are no better than chance on the diagonal, so the labels alone cannot name
-the classes. Each fit is made without the truth. It is scored twice: with its classes renamed to
-match the true matrices, and with the names that it gave them.
+Most of these workers are no better than chance on the diagonal, so the labels cannot name the
+classes, and the scores rename each fit's classes by the true matrices. The authors' demo takes more
+help: it orders each worker's MultiSPA columns by that worker's true matrix before it goes on. The
+rows marked "matched" do the same. No other fit sees the truth.
 """
 
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy.linalg import orthogonal_procrustes
 
 import jaxds
-from experiments.crowds import ask, keep_share, uniform_prior, where_answered
-from experiments.display import dots, panels, save, spread_table
-from experiments.measures import Method, label_error, match_classes, method_label, timed_fit
+from experiments import published
+from experiments.crowds import all_cells, ask, keep_each, uniform_prior
+from experiments.display import curves, panels, save, spread_table
+from experiments.measures import (
+    UNGUARDED,
+    Method,
+    label_error,
+    match_classes,
+    method_label,
+    timed_fit,
+    unguarded_em,
+)
 from experiments.runner import Job, Row, Settings
 
-TASKS, WORKERS, CLASSES = 10_000, 25, 3  # the authors' demo
-SHARES, TRIALS = (0.2, 0.5), 5  # the first share is the demo's; the rest is ours
-TITLES = {
-    "perfect": "One perfect worker",
-    "specialists": "A specialist for each class",
-    "adversary": "Specialists and an adversary",
-    "competent": "All competent",
-    "random": "All random",
-    "wrong": "All wrong",
-    "spammers": "All spammers",
-}
-CASES = tuple(TITLES)
-METHODS = ("spa", "spa-kl", "spa-em", "sym-nmf", "spectral-em", "tensor-admm", "em", "kos", "vote")
-CONVERGED = "spa-kl, converged"  # pairs count alike and nothing is smoothed, as in the paper
-THEIR_SPA, FLOOR = "spa, authors' order", "true parameters"
-_ROUNDS = 500  # where no class can be told from another, the fit would never settle
-_SHOWN = 15.0  # the figure's axes end so many points above the floor
-_MEASURES = {
-    "label error, %": ("Error of the labels in %, with the classes renamed by the truth", 1),
-    "own names": ("Error of the labels in %, with the fit's own names for the classes", 1),
-    "mse": ("MSE of the matrices, under one order of the classes", 4),
-    "mse_each": ("MSE with each worker's columns matched to the truth on their own", 4),
-}
+TASKS, WORKERS, CLASSES, TRIALS = 10_000, 25, 3, 10
+# One worker is perfect in case 1, and diagonally dominant in case 2. "skewed" is case 2 too.
+CASES = "case 1", "case 2", "skewed"
+SHARES, SKEWED_PRIOR = (0.2, 0.3, 0.5, 1.0), np.array([1, 4, 1]) / 6
+CROWD_SIZES, FIGURE_SHARE = (10, 15, 20, 25, 30), 0.5
+BASELINES = "sym-nmf", "spectral-em", "tensor-admm", "em", "minimax-entropy", "kos", "vote"
+_LABELS_ONLY = "minimax-entropy", "kos", "vote"  # the published MSE tables leave these out
+TRUE, ROTATED = "true parameters", "spa-kl, matched, best rotation"
+_FLOOR = 1e-12
+Trial = tuple[jaxds.Params, jaxds.Annotations, np.ndarray]
 
 
 def jobs(settings: Settings) -> list[Job]:
-    usual = (THEIR_SPA, *METHODS[:2], CONVERGED, *METHODS[2:])
+    tasks, seeds = TASKS // 10 if settings.quick else TASKS, settings.seeds(TRIALS)
+    trials: list[dict[str, Any]] = [
+        {"case": case, "p": p, "tasks": tasks, "seed": seed}
+        for p in settings.shares or (SHARES[2:3] if settings.quick else SHARES)
+        for case in (CASES[1:2] if settings.quick else CASES)
+        if case != "skewed" or p < 1
+        for seed in seeds
+    ]
+    tables = [partial(measure, **trial, methods=list(settings.methods)) for trial in trials]
+    if settings.methods:
+        return tables
+    sizes = CROWD_SIZES[3:4] if settings.quick else CROWD_SIZES
     return [
-        partial(
-            measure,
-            case=case,
-            p=share,
-            tasks=TASKS // 10 if settings.quick else TASKS,
-            seed=seed,
-            methods=list(settings.methods or usual),
-        )
-        for share in settings.shares or SHARES[-1 if settings.quick else 0 :]
-        for case in (CASES[3:4] if settings.quick else CASES)
-        for seed in settings.seeds(TRIALS)
+        *tables,
+        *(partial(measure_controls, **trial) for trial in trials),
+        *(partial(by_workers, size=n, tasks=tasks, seed=seed) for n in sizes for seed in seeds),
     ]
 
 
-def draw_case(rng: np.random.Generator, case: str) -> np.ndarray:
-    """The confusion matrices. A random column is K uniform draws over their sum."""
-    confusion = rng.random((WORKERS, CLASSES, CLASSES))
-    special, every = rng.permutation(WORKERS), list(np.ndindex(WORKERS, CLASSES))
-
-    def swap_onto_diagonal(worker: int, truth: int, sign: int = 1) -> None:
-        column = confusion[worker, :, truth]
-        extreme = int(np.argmax(sign * column))
-        column[[truth, extreme]] = column[[extreme, truth]]
-
-    if case == "perfect":
-        confusion[special[0]] = np.eye(CLASSES)
-    for truth in range(CLASSES if case in ("specialists", "adversary") else 0):
-        swap_onto_diagonal(special[truth], truth)
-        if case == "adversary":
-            swap_onto_diagonal(special[CLASSES], truth, sign=-1)
-    for worker, truth in every:
-        if case == "competent":
-            swap_onto_diagonal(worker, truth)
-        while case == "wrong" and confusion[worker, :, truth].argmax() == truth:
-            confusion[worker, :, truth] = rng.random(CLASSES)
-    if case == "spammers":
-        confusion[:] = confusion[:, :, :1]
-    return confusion / confusion.sum(axis=1, keepdims=True)
-
-
-def draw(
-    case: str, p: float, tasks: int, seed: int
-) -> tuple[np.ndarray, jaxds.Annotations, np.ndarray]:
-    """One trial: the matrices, the labels and the truth."""
+def draw(case: str, p: float, tasks: int, seed: int, workers: int = WORKERS) -> Trial:
+    """One trial: the parameters, the labels and the truth. A column is normalised uniform draws."""
     rng = np.random.default_rng([seed, CASES.index(case)])
-    actual = draw_case(rng, case)
-    data, truth = ask(rng, actual, tasks, keep_share(rng, tasks, WORKERS, p))
-    return actual, data, where_answered(data, truth)
+    confusion = rng.random((workers, CLASSES, CLASSES))
+    special = confusion[rng.integers(workers)]
+    if case == "case 1":
+        special[:] = np.eye(CLASSES)
+    for truth, largest in enumerate(special.argmax(axis=0)):
+        special[[truth, largest], truth] = special[[largest, truth], truth]
+    actual = uniform_prior(confusion / confusion.sum(axis=1, keepdims=True))
+    actual = actual._replace(prior=SKEWED_PRIOR) if case == "skewed" else actual
+    assignments = keep_each(rng, tasks, workers, p)
+    return actual, *ask(rng, np.asarray(actual.confusion), tasks, assignments, actual.prior)
+
+
+def multispa(data: jaxds.Annotations, actual: jaxds.Params) -> dict[str, jaxds.Params]:
+    """MultiSPA and MultiSPA-KL by the authors' steps, with the truth's help and without it."""
+    moments = all_cells(data)
+    start = jaxds.spa(moments, paper=True)
+    pairs = zip(np.asarray(start.confusion), actual.confusion, strict=True)
+    matched = uniform_prior(np.stack([x[:, match_classes(x[None], y[None])[0]] for x, y in pairs]))
+    refine = partial(
+        jaxds.fit_kl, moments, paper=True, solver="mirror", unroll=published.DEMO_ROUNDS
+    )
+    return {
+        "spa, matched": matched,
+        "spa-kl, matched": refine(matched).params,
+        "spa": start,
+        "spa-kl": refine(start).params,
+    }
+
+
+def best_rotation(fitted: jaxds.Params, actual: jaxds.Params) -> jaxds.Params:
+    """The model nearest the true one among those that have the fit's pairwise tables.
+
+    This is no estimate: it shows how much of a fit's error the tables cannot reveal. Entries that
+    the rotation makes negative are raised to just above zero.
+    """
+    ours, true = (np.asarray(x.confusion * np.sqrt(x.prior)) for x in (fitted, actual))
+    rotation = orthogonal_procrustes(ours.reshape(-1, CLASSES), true.reshape(-1, CLASSES))[0]
+    rotated = (ours @ rotation).clip(_FLOOR)
+    sums = rotated.sum(axis=1, keepdims=True)
+    prior = sums.mean(axis=(0, 1)) ** 2
+    return jaxds.Params(rotated / sums, prior / prior.sum())
+
+
+def score(trial: Trial, name: str, params: jaxds.Params, probabilities: Any = None) -> Row:
+    """The errors of a fit. Without `probabilities`, its labels are those of the MAP rule."""
+    actual, data, truth = trial
+    probabilities = jaxds.posterior(params, data) if probabilities is None else probabilities
+    order, mse = match_classes(params.confusion, actual.confusion)
+    return {
+        "method": name,
+        "mse": None if name in (TRUE, UNGUARDED, *_LABELS_ONLY) else mse,
+        "error": label_error(np.asarray(probabilities)[:, order], truth),
+        "not renamed": label_error(probabilities, truth),
+    }
 
 
 def measure(case: str, p: float, tasks: int, seed: int, methods: Sequence[Method]) -> Iterator[Row]:
-    actual, data, truth = draw(case, p, tasks, seed)
-    floor = label_error(jaxds.posterior(uniform_prior(actual), data), truth)
-    yield {"method": FLOOR, "label error, %": floor, "own names": floor}
-    for method in methods:
-        if method == CONVERGED:
-            start = timed_fit(data, "spa", paper=True)[0].params
-            options = {"weighting": "pair", "smoothing": 0.0, "tol": 1e-6, "max_steps": _ROUNDS}
-            result, _ = timed_fit(data, "spa-kl", start=start, **options)
-        else:
-            result, _ = timed_fit(data, method, paper=True, seed=seed)
-        if result is not None:
-            found = result.params.confusion
-            order, mse = match_classes(found, actual)
-            each = [match_classes(a[None], b[None])[1] for a, b in zip(found, actual, strict=True)]
-            error = label_error(result.probabilities[:, order], truth)
-            yield {
-                "method": method_label(method),
-                "label error, %": error,
-                "own names": label_error(result.probabilities, truth),
-                "mse": mse,
-                "mse_each": np.mean(each),
-            }
+    """The rows of the published tables, or those of `methods`."""
+    actual, data, _ = trial = draw(case, p, tasks, seed)
+    yield score(trial, TRUE, actual)
+    if not methods:
+        fits = multispa(data, actual)
+        for suffix in ", matched", "":
+            for name in f"spa{suffix}", f"spa-kl{suffix}":
+                yield score(trial, name, fits[name])
+            em = timed_fit(data, "em", paper=True, start=fits[f"spa{suffix}"])[0]
+            yield score(trial, f"spa-em{suffix}", em.params, em.probabilities)
+    for method in methods or _baselines(case, p, seed):
+        if (result := timed_fit(data, method, paper=True, seed=seed)[0]) is not None:
+            yield score(trial, method_label(method), result.params, result.probabilities)
+    if not methods:
+        yield score(trial, UNGUARDED, *unguarded_em(data))
+
+
+def measure_controls(case: str, p: float, tasks: int, seed: int) -> Iterator[Row]:
+    """The KL fit's best rotation, and EM from the vote with a fitted prior, run to convergence."""
+    actual, data, _ = trial = draw(case, p, tasks, seed)
+    yield score(trial, ROTATED, best_rotation(multispa(data, actual)["spa-kl, matched"], actual))
+    em = timed_fit(data, "em")[0]
+    yield score(trial, "em, our settings", em.params, em.probabilities)
+
+
+def _baselines(case: str, p: float, seed: int) -> list[str]:
+    """Minimax entropy takes longer than all others together, and gets two trials in ten."""
+    if case == "case 1" or p == 1:
+        return [method for method in BASELINES if method not in _LABELS_ONLY]
+    return [method for method in BASELINES if method != "minimax-entropy" or seed % TRIALS < 2]
+
+
+def by_workers(size: int, tasks: int, seed: int) -> Iterator[Row]:
+    actual, data, _ = draw("case 2", FIGURE_SHARE, tasks, seed, size)
+    for name, params in multispa(data, actual).items():
+        yield {"method": name, "mse": match_classes(params.confusion, actual.confusion)[1]}
 
 
 def report(frame: pl.DataFrame, folder: Path) -> str:
-    lines = ["## Synthetic crowds\n", "Mean ± deviation over the trials.\n"]
-    for (share,), part in frame.partition_by("p", as_dict=True).items():
-        for column, (title, digits) in _MEASURES.items():
-            lines.append(f"### {title}, p = {share}\n")
-            lines.append(spread_table(part.drop_nulls(column), "method", "case", column, digits))
-    first = frame.filter(pl.col("p") == pl.col("p").first())
-    figures = [
-        _by_case(first, column, folder, name)
-        for column, name in (("label error, %", "synthetic"), ("mse", "synthetic-mse"))
+    trials = frame.drop_nulls("case").with_columns(column=pl.format("p = {}", "p"))
+
+    def table(title: str, case: str, value: str, theirs: published.Table, digits: int) -> list[str]:
+        part = trials.filter(pl.col("case") == case, pl.lit(value == "mse") | (pl.col("p") < 1))
+        if not len(part := part.drop_nulls(value)):
+            return []
+        figures = published.by_column(theirs, [f"p = {p}" for p in SHARES])
+        return [f"### {title}\n", spread_table(part, "method", "column", value, digits, figures)]
+
+    trials = trials.with_columns(pl.col("mse") * 1000)
+    lines = [
+        "## Synthetic crowds\n",
+        "Mean ± standard deviation over the trials, with the published figure in brackets. "
+        'Rows marked "matched" start from columns that were ordered by the true matrices.\n',
+        *table("MSE × 1,000 in case 1", "case 1", "mse", published.MSE_CASE_1, 2),
+        *table("MSE × 1,000 in case 2", "case 2", "mse", published.MSE_CASE_2, 2),
+        *table("Label error in %, case 2", "case 2", "error", published.UNIFORM_PRIOR, 1),
+        *table("Label error in %, skewed prior", "skewed", "error", published.SKEWED_PRIOR, 1),
     ]
-    return "\n".join([*lines, *figures])
-
-
-def _by_case(frame: pl.DataFrame, column: str, folder: Path, name: str) -> str:
-    """A panel for each case but that of spammers, in which there is nothing to learn."""
-    cases = frame.filter(pl.col("case") != "spammers").partition_by("case", as_dict=True)
-    methods = [x for x in frame["method"].unique(maintain_order=True) if x != FLOOR]
-    across = min(len(cases), 3)
-    figure, axes = panels(across, len(cases) // across, 3.2, True, width=3 + 2 / across)
-    for panel, ((case,), part) in zip(axes, cases.items(), strict=True):
-        fits = part.filter(pl.col("method") != FLOOR)
-        if column == "mse":
-            dots(panel, fits, "method", column, order=methods)
-            panel.set(xscale="log", xlabel="MSE of the matrices")
-            panel.xaxis.set_minor_formatter("")
-            panel.sharex(axes[0])
-        else:
-            floor = part.filter(pl.col("method") == FLOOR)[column].to_numpy().mean()
-            line = panel.axvline(floor, color="0.3", linestyle="--", linewidth=1)
-            dots(panel, fits, "method", column, order=methods, limit=floor + _SHOWN)
-        panel.set_title(TITLES[case])
-    if column != "mse":
-        note = "error with the true parameters. Each fit's classes are renamed by the truth."
-        figure.legend([line], [note], loc="outside upper center", frameon=False)
-    return save(figure, folder, name)
+    if "size" in frame.columns:
+        figure, (panel,) = panels(1, width=5.5, height=3.8)
+        curves(panel, frame.drop_nulls("size"), "size", "mse", "method")
+        panel.set(xlabel="workers", ylabel="MSE of the matrices", yscale="log", xticks=CROWD_SIZES)
+        lines += [f"### MSE against workers, in case 2 with p = {FIGURE_SHARE}\n"]
+        lines += [save(figure, folder, "synthetic")]
+    lines += table("Label error in %, case 1", "case 1", "error", {}, 1)
+    title = "Label error in %, case 2, with each fit's own names for the classes"
+    lines += table(title, "case 2", "not renamed", published.UNIFORM_PRIOR, 1)
+    return "\n".join(lines)

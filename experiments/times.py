@@ -47,4 +47,4 @@ def write(page: Path, methods: Sequence[str], sets: Sequence[str]) -> str:
 
 if __name__ == "__main__":
     jax.config.update("jax_enable_compilation_cache", False)
-    print(write(PAGE, [x for x in published.COMPARED if x != "vote"], published.SETS))
+    print(write(PAGE, list(published.SECONDS), published.SETS))

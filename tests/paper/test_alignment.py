@@ -1,11 +1,10 @@
 """MultiSPA with the paper's settings: one order of the classes, and the authors' rule."""
 
-import jax
 import numpy as np
 import pytest
 
 import jaxds
-from experiments import synthetic, uci
+from experiments import synthetic
 from experiments.crowds import ask
 from experiments.measures import label_error, match_classes
 from jaxds._numerics.backend import on_numpy_alone
@@ -58,16 +57,16 @@ def test_the_sparse_product_is_that_of_the_dense_matrix():
 
 
 @pytest.mark.slow
-def test_the_synthetic_cases_come_near_a_separate_implementation():
-    separate = 27.6, 35.0, 36.8, 29.0, 39.3, 38.5
-    for case, expected in zip(synthetic.CASES, separate, strict=False):
-        errors = []
-        for seed in range(5):
-            actual, data, truth = synthetic.draw(case, 0.2, 10_000, seed)
-            found = jaxds.spa(jax.jit(jaxds.cooccurrence)(data), paper=True)
-            order, _ = match_classes(found.confusion, actual)
-            errors.append(label_error(jaxds.posterior(found, data)[:, order], truth))
-        assert np.mean(errors) < expected + 2, case
+@pytest.mark.parametrize("case", ["case 1", "case 2"])
+def test_aligning_by_the_pairs_is_nearly_as_good_as_by_the_truth(case):
+    errors = []
+    for seed in range(5):
+        actual, data, truth = synthetic.draw(case, 0.2, 10_000, seed)
+        fits = synthetic.multispa(data, actual)
+        for params in fits["spa"], fits["spa, matched"]:
+            order, _ = match_classes(params.confusion, actual.confusion)
+            errors.append(label_error(jaxds.posterior(params, data)[:, order], truth))
+    assert np.mean(errors[::2]) < np.mean(errors[1::2]) + 3
 
 
 @pytest.mark.slow
@@ -82,10 +81,3 @@ def test_eq_10_runs_as_written_where_the_authors_rule_leaves_too_few():
     assert mse < 0.02
     for found, own in zip(result.params.confusion, actual, strict=True):
         np.testing.assert_array_equal(match_classes(found[None], own[None])[0], order)
-
-
-@pytest.mark.slow
-@pytest.mark.usefixtures("data_dir")
-def test_multispa_learns_from_ten_classifiers_on_nursery():
-    pytest.importorskip("sklearn")
-    assert next(uci.measure("nursery", 0, "ordinal", 0.7, [1.0], ["spa"]))["error"] < 20

@@ -7,6 +7,7 @@ from importlib import import_module
 import numpy as np
 import polars as pl
 import pytest
+from scipy.stats import binom
 
 import jaxds
 from experiments import (
@@ -24,12 +25,21 @@ from experiments import (
     uci,
 )
 from experiments.__main__ import main
+from experiments.crowds import annotations, keep_each
+from experiments.display import spread_table
 from experiments.latex import latex_tables
-from experiments.measures import label_error, match_classes, renamed_error
+from experiments.measures import (
+    UNGUARDED,
+    label_error,
+    match_classes,
+    renamed_error,
+    timed_fit,
+    unguarded_em,
+)
 
 
 def forget_loaded_sets():
-    for load in (leaderboard.load, real_sets.load, uci.ensemble):
+    for load in (leaderboard.load, real_sets.load):
         load.cache_clear()
 
 
@@ -102,7 +112,7 @@ def test_quick_mode_runs_every_method_and_writes_every_table_and_figure(tmp_path
     assert main(["--quick", "--out", str(out)]) == 0
     for name in runner.EXPERIMENTS:
         assert "| --- |" in (out / f"{name}.md").read_text("utf-8")
-    for name in runner.EXPERIMENTS.keys() - {"known", "designs", "evidence"}:  # tables only
+    for name in runner.EXPERIMENTS.keys() - {"known", "designs", "evidence", "uci"}:  # no figure
         assert f"![{name}]({name}.png)" in (out / f"{name}.md").read_text("utf-8")
         assert (out / f"{name}.png").read_bytes().startswith(b"\x89PNG")
 
@@ -111,13 +121,10 @@ def test_quick_mode_runs_every_method_and_writes_every_table_and_figure(tmp_path
 
     assert ran("amt") == {*amt.METHODS, None}  # the rounds have no method
     assert ran("leaderboard") == {*jaxds.METHODS, "crowd-kit"}
-    assert ran("synthetic") == {
-        *synthetic.METHODS,
-        synthetic.CONVERGED,
-        synthetic.THEIR_SPA,
-        synthetic.FLOOR,
-    }
-    assert ran("uci") > {*published.COMPARED, "spa-kl, our settings"}
+    assert ran("synthetic") > {*published.UNIFORM_PRIOR, "spa-kl, matched", UNGUARDED}
+    assert ran("uci") > {*published.UCI, UNGUARDED, uci.LONGER, uci.OTHER_LISTS}
+    header = (out / "uci.csv").read_text("utf-8").splitlines()[0]
+    assert header == "name,seed,encoding,train_share,p,method,error,seconds,paper"
     assert ran("ablations", "variant") > set().union(*ablations.VARIANTS.values())
     assert pl.read_csv(out / "amt.csv")["error"].max() < 10
     errors = dict(pl.read_csv(out / "uci.csv").select("method", "error").iter_rows())
@@ -254,7 +261,7 @@ def test_the_name_paper_stands_for_the_papers_experiments(monkeypatch):
     ran = []
     monkeypatch.setattr("experiments.__main__.run", lambda name, *_, **__: ran.append(name))
     assert main(["paper", "amt", "known"]) == 0
-    assert ran == ["amt", "uci", "synthetic", "theory", "identifiability", "dispatch", "known"]
+    assert ran == ["uci", "amt", "synthetic", "theory", "identifiability", "dispatch", "known"]
 
 
 def test_the_measures_on_cases_worked_by_hand():
@@ -268,15 +275,85 @@ def test_the_measures_on_cases_worked_by_hand():
 
 
 def test_the_synthetic_cases_have_their_defining_property():
-    drawn = {case: synthetic.draw_case(np.random.default_rng(0), case) for case in synthetic.CASES}
-    dominant = {case: matrices.argmax(axis=1) == np.arange(3) for case, matrices in drawn.items()}
-    np.testing.assert_allclose(np.stack(list(drawn.values())).sum(axis=2), 1)
-    assert (drawn["perfect"] == np.eye(3)).all(axis=(1, 2)).sum() == 1
-    assert (drawn["adversary"].argmin(axis=1) == np.arange(3)).all(axis=1).any()
-    assert dominant["specialists"].any(axis=0).all()
-    assert dominant["competent"].all()
-    assert not dominant["wrong"].any()
-    assert set(np.linalg.matrix_rank(drawn["spammers"])) == {1}
+    perfect, dominant, skewed = (synthetic.draw(case, 0.5, 6000, 0) for case in synthetic.CASES)
+    assert (perfect[0].confusion == np.eye(3)).all(axis=(1, 2)).sum() == 1
+    for seed in range(10):  # with one worker, that is the special one
+        assert synthetic.draw("case 2", 1, 9, seed, 1)[0].confusion.argmax(1).tolist() == [
+            [0, 1, 2]
+        ]
+    np.testing.assert_allclose(np.bincount(dominant[2]) / 6000, 1 / 3, atol=0.02)
+    np.testing.assert_allclose(np.bincount(skewed[2]) / 6000, [1 / 6, 2 / 3, 1 / 6], atol=0.02)
+
+
+@pytest.mark.slow
+def test_categories_are_coded_in_the_order_of_their_first_rows(monkeypatch):
+    """The dropped class has the first row, as in Nursery. Only this order is linearly separable."""
+    pytest.importorskip("sklearn")
+    health = ["good", "fair", "poor"] * 100
+    classes = ["recommend", *("refuse" if x == "poor" else "accept" for x in health[1:])]
+    table = pl.DataFrame({"health": health, "class": classes})
+    monkeypatch.setattr(jaxds.datasets, "load_uci", lambda _: table)
+    answers, truth = uci.ensemble.__wrapped__("nursery", 0, "ordinal", 0.2, ("linear SVM",))
+    assert len(truth) == 240
+    np.testing.assert_array_equal(answers[:, 0], truth)
+
+
+def test_a_table_has_the_spread_and_the_published_figure_with_all_its_digits():
+    frame = pl.DataFrame({"method": "spa, matched", "p": ["a", "a", "b", "c"], "x": [1.0, 3, 5, 7]})
+    figures = published.by_column({"spa": (0.0, 0.152, None)}, "abc")
+    row = spread_table(frame, "method", "p", "x", 2, figures).splitlines()[-1]
+    assert row == "| MultiSPA, matched | 2.00 ± 1.41 (0.00) | 5.00 (0.152) | 7.00 |"
+
+
+def test_each_answer_is_kept_independently():
+    depth = np.bincount(keep_each(np.random.default_rng(0), 50_000, 10, 0.2)[0], minlength=50_000)
+    shares = np.bincount(depth, minlength=11) / 50_000
+    np.testing.assert_allclose(shares, binom.pmf(range(11), 10, 0.2), atol=0.006)
+
+
+def test_one_unanswered_task_breaks_em_only_without_a_guard():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(2, size=300)
+    answers = truth[:, None] ^ (rng.random((300, 5)) < 0.25)
+    task, worker = np.indices(answers.shape).reshape(2, -1)
+    whole, gap = (annotations(task, worker, answers.ravel(), (n, 5, 2)) for n in (300, 301))
+    expected = timed_fit(gap, "em", paper=True)[0].probabilities[:300].argmax(axis=1)
+    assert np.mean(expected == truth) > 0.85
+    np.testing.assert_array_equal(unguarded_em(whole)[1].argmax(axis=1), expected)
+    assert not unguarded_em(gap)[1].argmax(axis=1).any()
+
+
+def test_the_best_rotation_undoes_a_change_that_keeps_the_tables():
+    actual = synthetic.draw("case 2", 1, 9, 0)[0]
+    twins = identifiability.twins(actual.confusion, 0)
+    twin = max(twins, key=lambda twin: np.abs(twin.confusion - actual.confusion).max())
+    assert np.abs(twin.confusion - actual.confusion).max() > 0.005
+    for found, expected in zip(synthetic.best_rotation(twin, actual), actual, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+@pytest.mark.slow
+def test_multispa_kl_comes_near_the_published_synthetic_figures():
+    rows = []
+    for seed in range(5):
+        actual, data, _ = synthetic.draw("case 1", 0.5, 10_000, seed)
+        for name, params in synthetic.multispa(data, actual).items():
+            rows.append(
+                {"method": name, "mse": match_classes(params.confusion, actual.confusion)[1]}
+            )
+    means = dict(pl.DataFrame(rows).group_by("method").agg(pl.col("mse").mean()).iter_rows())
+    assert 0.0004 / 2 < means["spa-kl, matched"] < 0.0004 * 2
+    assert 0.0004 / 2 < means["spa-kl"] < 0.0004 * 2
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("data_dir")
+def test_multispa_kl_comes_near_the_published_errors_on_nursery():
+    pytest.importorskip("sklearn")
+    runs = (uci.fit_longer("nursery", seed, "ordinal", 0.2, [1, 0.2]) for seed in range(3))
+    rows = pl.DataFrame([row for run in runs for row in run])
+    errors = [rows.filter(p=p)["error"].mean() for p in (1, 0.2)]
+    assert errors == pytest.approx([2.72, 13.06], abs=1.5)
 
 
 def test_the_papers_subset_is_the_busiest_workers_in_that_order():
@@ -309,7 +386,8 @@ def test_rounding_does_not_choose_among_neighbours_at_one_distance():
     classes, taught = rng.integers(3, size=len(grid)), rng.random(len(grid)) < 0.7
 
     def answers(rows):
-        fitted = [model.fit(rows[taught], classes[taught]) for model in uci.classifiers(0)[3:7]]
+        models = [model for name, model in uci.classifiers(0).items() if "neighbours" in name]
+        fitted = [model.fit(rows[taught], classes[taught]) for model in models]
         return [model.predict(rows[~taught]) for model in fitted]
 
     np.testing.assert_array_equal(answers(grid), answers(rng.normal(grid, 1e-14)))
