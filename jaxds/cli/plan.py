@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> None:
 def _names(argument: str, flag: str, encoding: str | None) -> int | list[str]:
     if argument.removeprefix("-").isdecimal():
         return int(argument)
-    from jaxds.io.read.text import to_utf8
+    from jaxds.io.read.sources import to_utf8
 
     try:
         text, warnings = to_utf8(Path(argument).read_bytes(), argument, encoding)

@@ -5,7 +5,6 @@ import io
 import json
 import math
 import zipfile
-import zlib
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from decimal import Decimal
@@ -42,20 +41,6 @@ _TAGGED: dict[str, tuple[type, Callable[[str], Hashable]]] = {
     "uuid": (UUID, UUID),
     "float": (float, float),
 }
-# What zipfile, json and NumPy raise on bytes that are not what they expect.
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    ArithmeticError,
-    AttributeError,
-    EOFError,
-    LookupError,
-    MemoryError,
-    OSError,
-    RuntimeError,
-    TypeError,
-    ValueError,
-)
 
 
 def write_archive(
@@ -77,7 +62,7 @@ def opened(path: Path, kind: Kind, redo: str) -> Iterator[tuple[dict[str, Any], 
         yield _read_archive(path, kind)
     except InputError:
         raise
-    except _DAMAGE as error:
+    except Exception as error:  # zipfile, json and NumPy each fail in many ways
         raise InputError(
             f"{path} is truncated or damaged ({error}): copy it again, or {redo} anew"
         ) from error
@@ -97,11 +82,9 @@ def _read_archive(path: Path, kind: Kind) -> tuple[dict[str, Any], dict[str, np.
         header = json.loads(archive.read(kind.header)) if kind.header in archive.namelist() else {}
         if header.get("format") != kind.format:
             raise foreign
-        if header["version"] > kind.version:
-            raise newer(
-                path, f"format version {header['version']}, and this one reads {kind.version}"
-            )
-        if header["version"] not in range(1, kind.version + 1):
+        if (version := header["version"]) > kind.version:
+            raise newer(path, f"format version {version}, and this one reads {kind.version}")
+        if version not in range(1, kind.version + 1):
             raise ValueError("there is no such format version")
         return header, {
             name.removesuffix(".npy"): np.lib.format.read_array(io.BytesIO(archive.read(name)))

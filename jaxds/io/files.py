@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxds.errors import InputError
-from jaxds.io.moves import NEW, copy_permissions, digest, move_in
-from jaxds.io.scratch import MOVING, scratch_folder
+from jaxds.io.scratch import MOVING, NEW, copy_permissions, digest, move_in, scratch_folder
 
 Writer = Callable[[Path], object]
 
@@ -38,7 +37,7 @@ class OutputFolder:
             self._check_targets(names)
 
     def write(
-        self, writers: Mapping[str, Writer], mapper: Callable[..., Iterable[object]] = map
+        self, writers: Mapping[str, Writer], mapper: Callable[..., Iterable[Any]] = map
     ) -> None:
         """Write the files in a scratch folder, and move them in only when all are complete.
 
@@ -53,9 +52,7 @@ class OutputFolder:
                 writers[name](staging / name)
                 return digest(staging / name)
 
-            digests: dict[Path, Any] = dict(
-                zip(map(Path, writers), mapper(write_one, list(writers)), strict=True)
-            )
+            digests = dict(zip(map(Path, writers), mapper(write_one, list(writers)), strict=True))
             self._check_targets(writers)  # a file may have changed during the work
             by_folder: dict[Path, dict[str, str]] = defaultdict(dict)
             for name, checksum in digests.items():

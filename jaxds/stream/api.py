@@ -28,9 +28,9 @@ from jaxds.fitting.workflow import checked_fit
 from jaxds.io.files import OutputFolder, Writer, nearest_existing
 from jaxds.io.paths import expand
 from jaxds.io.read import make_options, match_names
-from jaxds.io.read.files import opening
 from jaxds.io.read.gold import Gold, gold_without_tasks, read_named_gold
 from jaxds.io.read.options import Options
+from jaxds.io.read.sources import opening
 from jaxds.io.scratch import scratch_folder
 from jaxds.model.crowd import Crowd
 from jaxds.report.files import FILES, fit_files

@@ -20,14 +20,20 @@ from jaxds.io.read.advice import Adviser, Unclear
 from jaxds.io.read.build import build
 from jaxds.io.read.comparisons import find_compared
 from jaxds.io.read.delimited import find_separator, read_delimited, read_rows, whole_rows
-from jaxds.io.read.files import damaged, open_packed, opening, reading_parquet, scan_parquet
 from jaxds.io.read.grid import continue_table
-from jaxds.io.read.json_text import looks_like_json
-from jaxds.io.read.limits import MAX_ROW_CHARACTERS
+from jaxds.io.read.limits import MAX_ROW_CHARACTERS, damaged
 from jaxds.io.read.options import Options
+from jaxds.io.read.records import looks_like_json
+from jaxds.io.read.sources import (
+    detect,
+    open_packed,
+    opening,
+    reading_parquet,
+    scan_parquet,
+    to_utf8,
+)
 from jaxds.io.read.table import Table
 from jaxds.io.read.tables import find_all
-from jaxds.io.read.text import detect, to_utf8
 from jaxds.io.read.workbook import is_workbook
 
 BLOCK_BYTES, BLOCK_ROWS = 2**25, 2**21
@@ -239,16 +245,12 @@ def exceeds(sources: Iterable[str], limit: Size) -> bool:
 
 def chunks(source: str, first: int, later: int | None = None) -> Generator[bytes, None, None]:
     """The unpacked content of a file, in chunks of these sizes."""
-    with opening(source), open(os.path.expanduser(source), "rb") as file:
-        try:
-            content, size = open_packed(file, source) or file, first
-            while chunk := content.read(size):
-                yield chunk
-                size = later or first
-        except (InputError, MemoryError):
-            raise
-        except Exception as error:  # each of the four formats has its own family of errors
-            raise damaged(source, "compressed", error) from None
+    unpacking = damaged(source, "incomplete compressed file")
+    with opening(source), open(os.path.expanduser(source), "rb") as file, unpacking:
+        content, size = open_packed(file, source) or file, first
+        while chunk := content.read(size):
+            yield chunk
+            size = later or first
 
 
 def is_parquet(source: str) -> bool:

@@ -17,8 +17,8 @@ from jaxds.io.read import frames
 from jaxds.io.read.build import clean, find_grades, unknown_order
 from jaxds.io.read.classes import refuse_free_text
 from jaxds.io.read.coded import EMPTY, Coded, encode
+from jaxds.io.read.columns import combine
 from jaxds.io.read.grid import SkippedHeaders
-from jaxds.io.read.keys import combine
 from jaxds.io.read.names import id_key, match_names, trim
 from jaxds.io.read.options import Options
 from jaxds.io.read.ratings import as_ratings
@@ -83,7 +83,7 @@ def scatter(block: Block, options: Options, folder: Path) -> Scattered:
         store(rows, folder),
         numbers is not None,
         [(worker.at(row), label.at(row), bool(named[row])) for row in firsts],
-        entry.counts(),
+        entry.counts,
         list(map(where, firsts)),
         ids.dtype,
         label.order,

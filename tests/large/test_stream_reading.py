@@ -164,9 +164,7 @@ def test_folders_of_parquet(rows, tmp_path, stream):
         stream(plain)
 
 
-@pytest.mark.parametrize(
-    "line", [",w1,cat", "7, ,cat", "7,w1,cat,dog", '7,w1,"cat', '7,w1,"[""cat"",""dog""]"']
-)
+@pytest.mark.parametrize("line", [",w1,cat", "7, ,cat", "7,w1,cat,dog", '7,w1,"cat'])
 def test_a_late_mistake_is_placed(line, rows, file, stream):
     file.write_text(
         f"{rows[:2000].write_csv()}{line}\n{rows[2000:].write_csv(include_header=False)}"

@@ -236,7 +236,7 @@ def test_the_limits_on_unpacked_size(monkeypatch):
         book.add_worksheet().write("XFD1048576", "far")
     with pytest.raises(InputError, match="reaches to XFD1048576"):
         read_bytes(content.getvalue())
-    monkeypatch.setattr(sys.modules["jaxds.io.read.files"], "MAX_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr(sys.modules["jaxds.io.read.sources"], "MAX_UNPACKED_BYTES", 1000)
     with pytest.raises(InputError, match="unpacks to more than the limit"):
         read_bytes(gzip.compress(b"a" * 1001))
 

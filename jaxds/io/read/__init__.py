@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from jaxds.data import REPEATS, SOFT, Annotations, PackedNames, in_fast_order
+from jaxds.data import REPEATS, SOFT, Annotations, in_fast_order
 from jaxds.errors import SHOWN_NAMES, InputError, join
 from jaxds.io.read.advice import Adviser, SeveralQuestions
 from jaxds.io.read.build import build, in_order, with_classes
@@ -27,9 +27,8 @@ from jaxds.io.read.tables import find_all
 
 __all__ = ["in_order", "make_options", "match_names", "read", "read_answers", "read_questions"]
 
-Find = Callable[
-    [Options], tuple[str, Any]
-]  # gives a question's name, and its labels or comparisons
+Find = Callable[[Options], tuple[str, Any]]  # gives a question's name, and what was read
+Questions = dict[str, tuple[Options, Annotations]]  # each with the options that pick it
 
 
 def read(
@@ -104,39 +103,32 @@ def read(
     Raises:
         InputError: The input is damaged or ambiguous. The message says where, and what to do.
     """
-    keywords = {name: value for name, value in locals().items() if name != "source"}
-    data = _read(source, make_options(**keywords), repeats)
-    return _unpacked(as_ratings(data, classes) if ratings else data)
+    data = _read(**locals())
+    return as_ratings(data, classes) if ratings else data
 
 
 def read_packed(source: Any, **options: Any) -> Annotations:
     """`read` for the command line, which needs neither the rows' order nor a tuple of tasks."""
-    data = _read(source, make_options(**options, any_order=True), options.get("repeats"))
+    data = _read(source, **options, any_order=True)
     return as_ratings(data, options.get("classes")) if options.get("ratings") else data
-
-
-def _unpacked(data: Annotations) -> Annotations:
-    return replace(data, tasks=tuple(data.tasks)) if isinstance(data.tasks, PackedNames) else data
 
 
 def read_unrounded(source: Any, **options: Any) -> Annotations:
     """Read ratings with any number of values, for a caller that has its own points to round to."""
-    return _unpacked(_read(source, make_options(**options, ratings=True), options.get("repeats")))
+    return _read(source, **options, ratings=True)
 
 
-def _read(source: Any, options: Options, repeats: str | None) -> Annotations:
-    if isinstance(source, Annotations):
-        if beside := [x for x in (*BESIDE, "keep_columns") if x in options.keywords()]:
-            raise InputError(
-                f"this data has no columns any more: give {beside[0]}= to `jaxds.read`"
-            )
-        if source.repeats == SOFT and repeats is not None:
-            raise InputError("soft labels say how much each answer counts: give no repeats=")
-        data = source if options.classes is None else with_classes(source, options)
-        return data if repeats is None else data.with_repeats(repeats)
-    with _opened(source, options) as (find, adviser):
-        data = find(options)[1]
-    return _with_advice(data, adviser, options)
+def _read(source: Any, **keywords: Any) -> Annotations:
+    options, repeats = make_options(**keywords), keywords.get("repeats")
+    if not isinstance(source, Annotations):
+        with _opened(source, options) as (find, adviser):
+            return _finished(find(options)[1], adviser, options)
+    if beside := [x for x in (*BESIDE, "keep_columns") if x in options.keywords()]:
+        raise InputError(f"this data has no columns any more: give {beside[0]}= to `jaxds.read`")
+    if source.repeats == SOFT and repeats is not None:
+        raise InputError("soft labels say how much each answer counts: give no repeats=")
+    data = source if options.classes is None else with_classes(source, options)
+    return data if repeats is None else data.with_repeats(repeats)
 
 
 def read_questions(source: Any, **options: Any) -> dict[str, Annotations]:
@@ -151,9 +143,7 @@ def read_questions(source: Any, **options: Any) -> dict[str, Annotations]:
     given = replace(make_options(**options), every_question=True)
     with _opened(source, given) as (find, adviser):
         questions = _each_question(find, given)
-    return {
-        name: _unpacked(_with_advice(data, adviser, x)) for name, (x, data) in questions.items()
-    }
+    return {name: _finished(data, adviser, x) for name, (x, data) in questions.items()}
 
 
 def read_comparisons(source: Any, **keywords: Any) -> Compared:
@@ -162,10 +152,11 @@ def read_comparisons(source: Any, **keywords: Any) -> Compared:
         return find(options)[1]
 
 
-def _with_advice(data: Annotations, adviser: Adviser, options: Options) -> Annotations:
+def _finished(data: Annotations, adviser: Adviser, options: Options) -> Annotations:
     """The labels with the names of their files, and the commands that their warnings offer."""
     names = [os.path.basename(os.path.abspath(path)) for path in adviser.paths if path != "-"]
     source = join(names[:SHOWN_NAMES], len(names)).encode(errors="replace").decode()
+    data = data if options.any_order else replace(data, tasks=tuple(data.tasks))
     return replace(data, source=source, warnings=adviser.warnings(data.warnings, options))
 
 
@@ -186,7 +177,7 @@ def _opened(source: Any, options: Options) -> Iterator[tuple[Find, Adviser]]:
         except InputError:
             if options.label is None or options.every_question or options.rank:
                 raise
-            boxes: dict[str, tuple[Options, Annotations]] = {}
+            boxes: Questions = {}
             with suppress(InputError):  # a box to tick is a question, though no column has its name
                 boxes = _each_question(find, replace(options, label=None, every_question=True))
             if len(boxes) < 2 or len(hits := matches(list(boxes), options.label)) != 1:
@@ -210,15 +201,13 @@ def _counted(data: Annotations, options: Options) -> Annotations:
     return data.with_repeats(options.repeats)
 
 
-def _each_question(
-    find: Find, options: Options, name: str = ""
-) -> dict[str, tuple[Options, Annotations]]:
+def _each_question(find: Find, options: Options, name: str = "") -> Questions:
     """Follow each refusal for several questions, with the options that it offers."""
     try:
         question, data = find(options)
         return {name or question: (options, data)}
     except SeveralQuestions as several:
-        questions: dict[str, tuple[Options, Annotations]] = {}
+        questions: Questions = {}
         for question, choice in several.questions.items():
             if (chosen := replace(options, **choice)) == options:
                 raise

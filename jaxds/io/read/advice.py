@@ -13,6 +13,7 @@ from jaxds.io.read.evidence import SAMPLE, WEAK, Agreement
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.table import Choice, Doubt, Table
 
+Trials = Iterator[tuple[str, Agreement]]  # each command with what it read, and how well
 _SHOWN = 6
 NO_MERGE = "--no-merge (merge=False in jaxds.read)"
 ALL_QUESTIONS = "fit them all with `jaxds fit --all-questions` (jaxds.fit_questions in Python)"
@@ -67,17 +68,10 @@ class Adviser(NamedTuple):
         """Leave out the readings in which workers agree by chance, or hardly and far less."""
         trials = list(self._trials(options, choices))
         best = max((level for _, level in trials), default=Agreement())
-        kept = (
-            x
-            for x, level in trials
-            if not level.by_chance
-            and not (level.alpha < WEAK and level.error < 1 and best.far_above(level))
-        )
-        return "".join(dict.fromkeys(kept))
+        poor = {x for _, x in trials if x.alpha < WEAK and x.error < 1 and best.far_above(x)}
+        return "".join(dict.fromkeys(line for line, x in trials if not (x.by_chance or x in poor)))
 
-    def _trials(
-        self, options: Options, choices: Sequence[Choice], deeper: bool = True
-    ) -> Iterator[tuple[str, Agreement]]:
+    def _trials(self, options: Options, choices: Sequence[Choice], deeper: bool = True) -> Trials:
         for other in (replace(options, **choice) for choice in choices[:_SHOWN]):
             try:
                 data = self.attempt(other)
@@ -89,14 +83,11 @@ class Adviser(NamedTuple):
                 yield f"{line}{data}", Agreement()
                 continue
             alpha, some = agreement(data).alpha, data.thinned(SAMPLE)
-            yield (
-                f"{line}{data.describe()}; "
-                f"{'no agreement to measure' if alpha is None else f'alpha {alpha:.3f}'}; "
-                f"workers {listing(data.workers, 3)}; classes {listing(data.classes)}",
-                Agreement()
-                if other.ratings
-                else evidence.agreement(some.task, some.answer, some.worker),
-            )
+            measured = "no agreement to measure" if alpha is None else f"alpha {alpha:.3f}"
+            names = f"workers {listing(data.workers, 3)}; classes {listing(data.classes)}"
+            level = evidence.agreement(some.task, some.answer, some.worker)
+            line += f"{data.describe()}; {measured}; {names}"
+            yield line, Agreement() if other.ratings else level
 
     def _command(self, options: Options) -> str:
         """What to type for a reading: a command for files, and otherwise a call."""

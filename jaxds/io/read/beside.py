@@ -1,5 +1,6 @@
 """Columns beside the answers: covariates, groups, clusters, and those that are only kept."""
 
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from jaxds.errors import SHOWN_COLUMNS, InputError, flag, listing, show, split_names
 from jaxds.io.read import columns
 from jaxds.io.read.coded import EMPTY, Coded
-from jaxds.io.read.keys import combine
+from jaxds.io.read.columns import combine
 from jaxds.io.read.names import GAP_WORDS, id_key, label_key, trim
 from jaxds.io.read.numeric import refuse_ambiguous, to_numbers, to_seconds
 from jaxds.io.read.options import BESIDE, Options, as_list
@@ -22,7 +23,7 @@ _DIVISIONS = {"by": ("groups", "group"), "cluster": ("clusters", "cluster")}
 
 def set_aside(table: Table, options: Options) -> Table:
     """Mark these columns as no workers and no answers, unless the user gave them such a role."""
-    wanted: dict[tuple[str, Hashable], list[int]] = {}
+    wanted: dict[tuple[str, Hashable], list[int]] = defaultdict(list)
     for keyword in BESIDE:
         names = getattr(options, keyword)
         if keyword in _DIVISIONS and isinstance(names, str) and not columns.find(table, names):
@@ -35,9 +36,7 @@ def set_aside(table: Table, options: Options) -> Table:
                     f"{show(name)} {f'to {noun} the tasks by' if noun else f'for {keyword}='}. "
                     + columns.describe(table)
                 )
-            wanted.setdefault((keyword, "" if keyword in _DIVISIONS else name), []).extend(
-                positions
-            )
+            wanted[keyword, "" if keyword in _DIVISIONS else name] += positions
     beside = {key: combine(table, at) for key, at in wanted.items()}
     if not isinstance(options.keep_columns, bool):
         named = columns.named(table, options.keep_columns, "column to keep")
@@ -90,9 +89,8 @@ def read_beside(answers: Answers, kept: np.ndarray, task: Coded, worker: Coded) 
         if levels:
             fields.setdefault("levels", {})[name] = levels
     if varying:
-        answers.notes.append(
-            f"Did not keep {listing(varying, SHOWN_COLUMNS)}, whose values differ within a task."
-        )
+        names = listing(varying, SHOWN_COLUMNS)
+        answers.notes.append(f"Did not keep {names}, whose values differ within a task.")
     return fields
 
 

@@ -1,58 +1,29 @@
 """From the answers of one or more tables to `Annotations`."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from jaxds.data import SOFT, Annotations, PackedNames, take_names
+from jaxds.data import SOFT, Annotations, Names, PackedNames, take_names
 from jaxds.errors import SHOWN_NAMES, InputError, count, flag, join, listing, show
-from jaxds.io.read.advice import NO_MERGE, Unclear
+from jaxds.io.read.advice import NO_MERGE
 from jaxds.io.read.beside import read_beside
-from jaxds.io.read.classes import find_classes, stray_warnings, yes_or_no_for
-from jaxds.io.read.coded import Coded, concatenate, count_pairs, is_tidy
+from jaxds.io.read.classes import (
+    find_classes,
+    round_probabilities,
+    share_votes,
+    stray_warnings,
+    yes_or_no_for,
+)
+from jaxds.io.read.coded import Coded, count_pairs, is_tidy
 from jaxds.io.read.lists import parts, unwrap
 from jaxds.io.read.names import guarded_names, id_key, match_names, number, trim
 from jaxds.io.read.options import Options
-from jaxds.io.read.probabilities import round_probabilities, share_votes
-from jaxds.io.read.table import Answers, DoubtfulClass, Table, in_file
-
-
-def join_sources(parts: Sequence[Answers]) -> Answers:
-    """Put the answers of several files end to end."""
-    if len(parts) == 1:
-        return parts[0]
-    if unnamed := [part.source for part in parts if part.positional]:
-        raise Unclear(
-            f"{unnamed[0]} does not name its tasks, so its rows cannot be matched with those of "
-            "the other files. Add a task column, or join the files first."
-        )
-    starts = np.cumsum([0] + [len(part.task.codes) for part in parts])
-    places = [part.where for part in parts]
-
-    def where(row: int) -> str:
-        at = int(np.searchsorted(starts, row, side="right")) - 1
-        return places[at](row - starts[at])
-
-    def of_all(key: tuple[str, Hashable]) -> Coded:
-        return concatenate([x.beside.get(key, Coded.empty(len(x.task.codes))) for x in parts])
-
-    return Answers(
-        f"{parts[0].source} with {count(len(parts) - 1, 'other file')}",
-        concatenate([part.task for part in parts]),
-        concatenate([part.worker for part in parts]),
-        concatenate([part.label for part in parts]),
-        where,
-        gold=[pair for part in parts for pair in part.gold],
-        question=parts[0].question,
-        beside={key: of_all(key) for part in parts for key in part.beside},
-        wide=all(part.wide for part in parts),
-        notes=[in_file(part.source, note) for part in parts for note in part.notes],
-        warnings=[in_file(part.source, x) for part in parts for x in part.warnings],
-    )
+from jaxds.io.read.table import Answers, DoubtfulClass, Table
 
 
 def build(answers: Answers, options: Options, earlier: Annotations | None = None) -> Annotations:
@@ -63,44 +34,35 @@ def build(answers: Answers, options: Options, earlier: Annotations | None = None
     other = round_probabilities(answers, options) if earlier is None else None
     kept, task, worker, label = clean(answers, options)
     gold = _gold(answers, task.values, label.values, options.one_label)
-    beside = read_beside(answers, kept, task, worker) if answers.beside else {}
-    data = Annotations(
-        task.codes,
-        worker.codes,
-        label.codes,
-        None,
-        task.values if isinstance(task.values, PackedNames) else tuple(task.values),
-        tuple(worker.values),
-        tuple(label.values),
-        notes=tuple(answers.notes),
-        warnings=tuple(answers.warnings),
-        gold=gold,
-        grades=find_grades(label.values, answers.label.order, options),
-        **beside,
-    )
+    fields = read_beside(answers, kept, task, worker) if answers.beside else {}
+    tasks = task.values if isinstance(task.values, PackedNames) else tuple(task.values)
+    names = tasks, tuple(worker.values), tuple(label.values)
+    fields["grades"] = find_grades(label.values, answers.label.order, options)
+    fields |= {"notes": tuple(answers.notes), "warnings": tuple(answers.warnings)}
+    data = Annotations(task.codes, worker.codes, label.codes, None, *names, gold=gold, **fields)
     if other is not None and len(data.classes) == 2:
         return share_votes(data.with_repeats(options.repeats), other[kept])
     if earlier is None:
         return data
-    tasks = match_names(data.tasks, earlier.tasks, labels=False) if earlier.task_covariates else ()
+    rows = match_names(data.tasks, earlier.tasks, labels=False) if earlier.task_covariates else ()
     workers = match_names(data.workers, earlier.workers, labels=False)
     return replace(
         data,
         share=None if earlier.share is None else earlier.share[kept],
         label_covariates={name: x[kept] for name, x in earlier.label_covariates.items()},
-        task_covariates={name: x[tasks] for name, x in earlier.task_covariates.items()},
+        task_covariates={name: x[rows] for name, x in earlier.task_covariates.items()},
         worker_covariates={name: x[workers] for name, x in earlier.worker_covariates.items()},
-        levels=earlier.levels,
-        groups=earlier.groups,
-        clusters=earlier.clusters,
-        columns=earlier.columns,
-        source=earlier.source,
+        **{x: getattr(earlier, x) for x in ("levels", "groups", "clusters", "columns", "source")},
     )
 
 
 def clean(answers: Answers, options: Options) -> tuple[np.ndarray, Coded, Coded, Coded]:
     """Which rows hold an answer, and their tasks, workers and classes. Adds to the notes."""
-    _note_empty(answers)
+    if (empty := ~answers.label.filled).any():
+        blank = empty & ~answers.task.filled & ~answers.worker.filled
+        for rows, noun in ((blank, "empty row"), (empty & answers.worker.filled, "empty answer")):
+            if skipped := answers.label.total(rows):
+                answers.notes.append(f"Skipped {count(skipped, noun)}.")
     label = find_classes(answers, options)
     kept = label.filled
     if not kept.any():
@@ -118,18 +80,12 @@ def with_classes(data: Annotations, options: Options) -> Annotations:
     """Declare the classes of data that was read before."""
     if tuple(data.classes) == options.classes:
         return data if data.grades is None else replace(data, grades=None)
-    answers = Answers(
-        "the data",
-        Coded(np.asarray(data.task), list(data.tasks)),
-        Coded(np.asarray(data.worker), list(data.workers)),
-        Coded(np.asarray(data.answer), list(data.classes)),
-        lambda row: f"the data, row {row}",
-        gold=list(data.gold.items()),
-        wide=True,
-        positional=all(str(name) == str(row) for row, name in enumerate(data.tasks)),
-        notes=list(data.notes),
-        warnings=[x for x in data.warnings if not isinstance(x, DoubtfulClass)],
-    )
+    pairs = (data.task, data.tasks), (data.worker, data.workers), (data.answer, data.classes)
+    task, worker, label = (Coded(np.asarray(codes), list(names)) for codes, names in pairs)
+    answers = Answers("the data", task, worker, label, "the data, row {}".format, list(data.notes))
+    answers.warnings = [x for x in data.warnings if not isinstance(x, DoubtfulClass)]
+    answers.gold, answers.wide = list(data.gold.items()), True
+    answers.positional = all(str(name) == str(row) for row, name in enumerate(data.tasks))
     rebuilt = build(answers, options, data)
     # The ids are checked again, which would repeat the warnings about them.
     rebuilt = replace(rebuilt, warnings=tuple(dict.fromkeys(rebuilt.warnings)))
@@ -154,9 +110,7 @@ def unknown_order(classes: Sequence[Any]) -> InputError:
     )
 
 
-def find_grades(
-    classes: Sequence[Any], order: tuple[Any, ...], options: Options
-) -> tuple[Any, ...] | None:
+def find_grades(classes: Names, order: Names, options: Options) -> tuple[Any, ...] | None:
     """The order of these classes as grades: None if they are in it, and () if it is unknown."""
     if options.classes is not None or options.one_label is not None:
         return None
@@ -172,16 +126,6 @@ def find_grades(
         ranked = tuple(name for _, name in sorted(zip(ranks, classes, strict=True)))
         return None if ranks == sorted(ranks) else ranked
     return None if all(re.fullmatch("[A-Za-z]", str(name)) for name in classes) else ()
-
-
-def _note_empty(answers: Answers) -> None:
-    empty = ~answers.label.filled
-    if not empty.any():
-        return
-    if blank := answers.label.total(empty & ~answers.task.filled & ~answers.worker.filled):
-        answers.notes.append(f"Skipped {count(blank, 'empty row')}.")
-    if unanswered := answers.label.total(empty & answers.worker.filled):
-        answers.notes.append(f"Skipped {count(unanswered, 'empty answer')}.")
 
 
 def _ids(answers: Answers, role: str, kept: np.ndarray, options: Options) -> Coded:
@@ -201,7 +145,7 @@ def _ids(answers: Answers, role: str, kept: np.ndarray, options: Options) -> Cod
         ids = ids.take(kept)
     if not answers.wide and ids.is_compact:
         return ids
-    uses = ids.counts()
+    uses = ids.counts
     if idle := take_names(ids.values, np.flatnonzero(uses == 0)):
         answers.notes.append(without_answers(role, len(idle), idle))
         if answers.positional and role == "task":
@@ -261,26 +205,18 @@ def _warn_of_twins(source: Answers | Table, names: Sequence[Any], role: str) -> 
         capitals = names.column.str.contains("[A-Z]").any()
         if not capitals or names.column.str.to_lowercase().n_unique() == len(names):
             return
-    try:
-        text = "".join(names)
-    except TypeError:  # not all are text
+    if set(map(type, names)) != {str} or (text := "".join(names)) in (text.lower(), text.upper()):
         return
-    if text in (text.lower(), text.upper()) or len(set(map(str.lower, names))) == len(names):
+    if not (twins := [key for key, uses in Counter(map(str.lower, names)).items() if uses > 1]):
         return
-    groups = defaultdict(list)
-    for name in names:
-        groups[name.lower()].append(name)
-    twins = [group for group in groups.values() if len(group) > 1]
     source.warnings.append(
         f"Found {count(len(twins), f'{role} name')} in more than one letter case, such as "
-        f"{listing(twins[0])}. Ids are compared letter for letter, so these count as different "
-        f"{role}s. If they are the same, spell them alike."
+        f"{listing(x for x in names if x.lower() == twins[0])}. Ids are compared letter for "
+        f"letter, so these count as different {role}s. If they are the same, spell them alike."
     )
 
 
-def _gold(
-    answers: Answers, tasks: Sequence[Any], classes: Sequence[Any], one_label: Hashable
-) -> dict[Hashable, Hashable]:
+def _gold(answers: Answers, tasks: Names, classes: Names, one_label: Hashable) -> dict[Any, Any]:
     """Keep the known answers that are a class and do not contradict each other."""
     if not answers.gold:
         return {}
@@ -293,11 +229,8 @@ def _gold(
     for task, answer in zip(*matches, strict=True):
         if task >= 0:
             known[task].add(answer)
-    gold = {
-        tasks[task]: classes[min(labels)]
-        for task, labels in known.items()
-        if len(labels) == 1 and min(labels) >= 0
-    }
+    settled = {task: min(labels) for task, labels in known.items() if len(labels) == 1}
+    gold = {tasks[task]: classes[at] for task, at in settled.items() if at >= 0}
     if gold:
         answers.notes.append(f"Found known answers for {count(len(gold), 'task')}.")
     if unusable := [tasks[task] for task in known if tasks[task] not in gold]:

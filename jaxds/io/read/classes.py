@@ -1,18 +1,21 @@
-"""Turn the answers as typed into classes."""
+"""Turn the answers as typed into classes, or into probabilities of two classes."""
 
 import re
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from jaxds.data import SOFT, Annotations, take_labels
 from jaxds.errors import SHOWN_NAMES, InputError, count, flag, join, listing, show
-from jaxds.io.read.advice import ALL_QUESTIONS, NO_MERGE, SeveralQuestions
+from jaxds.io.read.advice import ALL_QUESTIONS, NO_MERGE, SeveralQuestions, Unclear
 from jaxds.io.read.coded import EMPTY, Coded
 from jaxds.io.read.doubts import note_odd_classes
+from jaxds.io.read.evidence import classes_of
 from jaxds.io.read.limits import MAX_CLASSES
 from jaxds.io.read.lists import fields, find_separator, parse, parts, split
 from jaxds.io.read.names import id_key, label_key, match_names, number, plain, trim
@@ -28,6 +31,8 @@ _STRAY_RATIO = 10
 _RARE = 0.05  # answers with several labels up to this share are slips, and no boxes to tick
 # Merging this share of the answers, and so many, is more than tidying.
 _LARGE_SHARE, _MANY = 0.25, 20
+_YES_OR_NO = {"no", "yes"}, {"false", "true"}
+_HARD = 0.1  # the least share of answers that must be classes; with fewer, all are ratings
 
 
 class OutsideClasses(str):
@@ -38,9 +43,7 @@ def declare(classes: Any) -> tuple[Hashable, ...] | None:
     """Check the classes that the user declared."""
     if classes is None:
         return None
-    names = [
-        plain(name) for name in as_list(classes.split(",") if type(classes) is str else classes)
-    ]
+    names = list(map(plain, as_list(classes.split(",") if type(classes) is str else classes)))
     if isinstance(classes, set | frozenset):
         names.sort(key=class_order)
     if not names or any(name is None or trim(name) == "" for name in names):
@@ -55,7 +58,7 @@ def declare(classes: Any) -> tuple[Hashable, ...] | None:
 
 def find_classes(answers: Answers, options: Options) -> Coded:
     """Code the answers by class, emptying those to skip. Adds its notes to `answers`."""
-    label = answers.label.keep(np.flatnonzero(answers.label.counts()))
+    label = answers.label.keep(np.flatnonzero(answers.label.counts))
     refuse_free_text(answers.source, label.values, options)
     if options.missing:
         gaps = match_names(label.values, options.missing, labels=options.merge) >= 0
@@ -85,7 +88,7 @@ def refuse_free_text(source: str, answers: Sequence[Any], options: Options) -> N
 
 def stray_warnings(label: Coded, worker: Coded) -> list[str]:
     """Name the rare answers that only one worker gave: typos, or a model's error messages."""
-    uses = label.counts()
+    uses = label.counts
     ranked = np.sort(uses)
     # The size of the median answer's class. The 0.5 lets 1 answer be rare beside 5 in a small file.
     typical = ranked[np.searchsorted(np.cumsum(ranked), uses.sum() / 2)]
@@ -135,11 +138,11 @@ def _in_parts(answers: Answers, label: Coded, options: Options) -> Coded:
     listed = [split(value, separator) if separator else parts(value) for value in label.values]
     lists = Coded(label.codes, listed, label.times)
     objects = [any(map(fields, labels)) for labels in listed]
-    if options.classes is None and 2 * label.counts()[objects].sum() > label.counts().sum():
-        rows = lists.where(lambda labels: any(map(fields, labels)))
-        names = next(filter(None, map(fields, lists.at(int(rows.argmax())))))
+    if options.classes is None and 2 * label.counts[objects].sum() > label.counts.sum():
+        row = int(np.isin(label.codes, np.flatnonzero(objects)).argmax())
+        names = next(filter(None, map(fields, lists.at(row))))
         raise InputError(
-            f"{answers.where(int(rows.argmax()))}: the answer is an object with the fields "
+            f"{answers.where(row)}: the answer is an object with the fields "
             f"{listing(names)}, and not a class. Spans, boxes and the like are not supported. "
             "Put the class of each answer into a column of its own."
         )
@@ -150,22 +153,19 @@ def _single_labels(answers: Answers, label: Coded, lists: Coded) -> Coded:
     if all(items == (value,) for items, value in zip(lists.values, label.values, strict=True)):
         return label
     several = lists.where(lambda items: len(set(items)) > 1)
-    if 0 < label.total(several) <= _RARE * label.counts().sum():
+    if 0 < label.total(several) <= _RARE * label.counts.sum():
         rare = np.isin(np.arange(len(label.values)), label.codes[several])
         answers.notes.append(_skipped(label, rare, "with several labels"))
         label, lists = (x.keep(np.flatnonzero(~rare)) for x in (label, lists))
     elif several.any():
         items = tuple(dict.fromkeys(lists.at(row := int(several.argmax()))))
-        boxes = {
-            label_key(box): box for labels in lists.values for box in labels if box is not None
-        }
+        boxes = {label_key(x): x for labels in lists.values for x in labels if x is not None}
         joined = isinstance(whole := label.at(row), str) and parse(whole) is whole
         raise SeveralQuestions(
             f"{answers.where(row)}: an answer holds several labels ({listing(items)}), and a task "
             "has one true class. Each label is a question of yes or no. Choose one, as in "
             f"{flag('one-label', shlex.quote(str(items[0])))}, or {ALL_QUESTIONS}."
-            + f" If such an answer is one class, use {NO_MERGE}."
-            * joined,
+            f"{f' If such an answer is one class, use {NO_MERGE}.' * joined}",
             {str(box): {"one_label": box} for box in sorted(boxes.values(), key=class_order)},
         )
     single = lists.map(lambda items: items[0] if items and trim(items[0]) != "" else None)
@@ -199,10 +199,9 @@ def _declared(answers: Answers, label: Coded, options: Options) -> Coded:
             f"The answers found are {listing(label.values)}."
         )
     if (outside := positions == EMPTY).any():
-        answers.notes.append(
-            OutsideClasses(_skipped(label, outside, "outside the declared classes"))
-        )
-    uses = zip(label.values, positions, label.counts().tolist(), strict=True)
+        note = _skipped(label, outside, "outside the declared classes")
+        answers.notes.append(OutsideClasses(note))
+    uses = zip(label.values, positions, label.counts.tolist(), strict=True)
     _note_merged(answers.notes, [(old, classes[at], n) for old, at, n in uses if at != EMPTY])
     return label.recode(positions, classes)
 
@@ -211,7 +210,7 @@ def merge_spellings(
     label: Coded, key_of: Callable[[Any], str], notes: list[str], warnings: list[str]
 ) -> Coded:
     """Give all spellings of a name its commonest one."""
-    uses = label.counts().tolist()
+    uses = label.counts.tolist()
     spellings: dict[str, Counter[Any]] = defaultdict(Counter)
     for value, times in zip(label.values, uses, strict=True):
         spellings[key_of(value)][trim(value)] += times
@@ -246,7 +245,50 @@ def _note_merged(messages: list[str], changes: list[tuple[Any, Any, int]]) -> No
 
 
 def _skipped(label: Coded, skipped: np.ndarray, reason: str) -> str:
-    uses, positions = label.counts(), np.flatnonzero(skipped)
+    uses, positions = label.counts, np.flatnonzero(skipped)
     commonest = positions[np.argsort(-uses[positions], kind="stable")][:SHOWN_NAMES]
     shown = join([f"{show(label.values[at])} ({uses[at]:,})" for at in commonest], len(positions))
     return f"Skipped {count(int(uses[positions].sum()), 'answer')} {reason}: {shown}."
+
+
+def round_probabilities(answers: Answers, options: Options) -> np.ndarray | None:
+    """Replace any probabilities by their likelier class, and return the other one's share.
+
+    Between two classes that are numbers, such as 1 and 2, the value 1.8 gives the second 80%.
+    """
+    label, worker = answers.label, answers.worker
+    values = np.array([*map(number, label.values), None], float)
+    if options.ratings or np.count_nonzero(fraction := values % 1 > 0) < 3:
+        return None
+    values, fraction = values[label.codes], fraction[label.codes]
+    soft = np.isin(worker.codes, worker.codes[fraction])
+    hard = classes_of(label.take(~soft).compact(), options.missing)
+    classes = list(options.classes or sorted(hard.values, key=class_order))
+    if len(classes) != 2 or hard.filled.sum() < _HARD * label.filled.sum():
+        return None
+    low, high = ends if (ends := as_numbers(classes)) is not None else (0, 1)
+    second = np.where(soft, (values - low) / (high - low), np.nan)
+    if (second < 0).any() or (second > 1).any():
+        return None
+    givers = listing(worker.take(soft).compact().values)
+    if ends is None and options.classes is None and set(classes) not in _YES_OR_NO:
+        raise Unclear(
+            f"{answers.source}: {givers} gave probabilities, and the others {listing(classes)}. "
+            f"Name the class of those probabilities last in {flag('classes', 'A,B')}.",
+            [{"classes": tuple(classes)}, {"classes": tuple(classes[::-1])}],
+        )
+    spelled = {label_key(name): at for at, name in enumerate(label.values)}
+    names = [label.values[spelled[x]] if x in spelled else x for x in classes]
+    codes = np.where(np.isnan(second), label.codes, len(label.values) + (second > 0.5))
+    answers.label = Coded(codes, [*label.values, *names]).map(lambda name: name)
+    answers.notes.append(f"Read the numbers of {givers} as the probability of {show(names[1])}.")
+    return np.nan_to_num(np.minimum(second, 1 - second))
+
+
+def share_votes(data: Annotations, other: np.ndarray) -> Annotations:
+    """Give this share of each vote to the other class, as a further label."""
+    split, votes = np.flatnonzero(other), 1 if data.share is None else data.share
+    both = take_labels(data, np.r_[np.arange(len(data)), split])
+    share = np.r_[votes * (1 - other), (votes * other)[split]]
+    answer = np.r_[data.answer, 1 - data.answer[split]]
+    return replace(both, answer=answer, share=share, repeats=SOFT)

@@ -13,7 +13,7 @@ import polars as pl
 
 from jaxds._numerics.arrays import count_each, look_up
 from jaxds.data import PackedNames, take_names
-from jaxds.io.read.names import plain, trim
+from jaxds.io.read.names import number, plain, trim
 
 EMPTY = -1
 _LONG_COLUMN = 1_000  # rows; a shorter column gains nothing from a lookup table
@@ -44,15 +44,17 @@ class Coded:
         rises = np.count_nonzero(highest[1:] != highest[:-1])
         return bool(highest[0] == 0 and rises + 1 == len(self.values))
 
+    @property
+    def repeats(self) -> bool:
+        """Whether any value comes again."""
+        return bool(len(self.values) < self.filled.sum())
+
     def at(self, row: int) -> Any:
         return None if self.codes[row] == EMPTY else self.values[self.codes[row]]
 
+    @cached_property
     def counts(self) -> np.ndarray:
         """The number of rows that hold each value."""
-        return self._counts
-
-    @cached_property
-    def _counts(self) -> np.ndarray:
         counts = count_each(self.codes + 1, len(self.values) + 1, self.times)[1:].astype(int)
         counts.flags.writeable = False
         return counts
@@ -65,6 +67,10 @@ class Coded:
         """Mark the rows whose value passes a test."""
         return look_up(np.array([*map(test, self.values), False], bool), self.codes)
 
+    def numbers(self, empty: float = np.nan) -> np.ndarray:
+        """The cells as numbers, with NaN for any other text."""
+        return np.array([*map(number, self.values), empty], float)[self.codes]
+
     def take(self, rows: np.ndarray) -> Coded:
         times = None if self.times is None else self.times[rows]
         return replace(self, codes=self.codes[rows], times=times)
@@ -73,7 +79,7 @@ class Coded:
         """A few rows with only their own values, at a cost that does not grow with the column."""
         if len(self.values) < len(rows):
             some = Coded(self.codes[rows], self.values)
-            return some.keep(np.flatnonzero(some.counts()))
+            return some.keep(np.flatnonzero(some.counts))
         used, codes = np.unique(np.append([EMPTY], self.codes[rows]), return_inverse=True)
         return Coded(codes[1:].astype(np.int32) - 1, list(take_names(self.values, used[1:])))
 
@@ -111,9 +117,8 @@ def encode(cells: Any) -> Coded:
     elif hasattr(cells, "factorize"):
         coded = _encode_pandas(cells)
     else:
-        coded = _number(
-            cells if set(map(type, cells)) <= {str, int, type(None)} else map(plain, cells)
-        )
+        are_plain = set(map(type, cells)) <= {str, int, type(None)}
+        coded = _number(cells if are_plain else map(plain, cells))
     if not is_tidy(coded.values):
         coded = coded.map(lambda value: None if trim(value) == "" else plain(value))
     kind: Any = getattr(cells, "dtype", None)
@@ -151,9 +156,8 @@ def concatenate(parts: Sequence[Coded]) -> Coded:
     pieces = np.split(values.codes, np.cumsum([len(part.values) for part in parts])[:-1])
     codes = [part.recode(piece, []).codes for part, piece in zip(parts, pieces, strict=True)]
     orders = {part.order for part in parts}
-    return Coded(
-        np.concatenate(codes), values.values, order=orders.pop() if len(orders) == 1 else ()
-    )
+    order = orders.pop() if len(orders) == 1 else ()
+    return Coded(np.concatenate(codes), values.values, order=order)
 
 
 def count_pairs(left: Coded, right: Coded) -> int:
@@ -185,10 +189,9 @@ def _encode_pandas(series: Any) -> Coded:
 
 
 def _encode_polars(series: pl.Series) -> Coded:
-    if series.dtype == pl.String and len(series) < _LONG_COLUMN:  # a query would cost more
-        return _number(series.to_list())
-    if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Null):
-        return _number(map(plain, series.to_list()))
+    short = series.dtype == pl.String and len(series) < _LONG_COLUMN  # a query would cost more
+    if short or series.dtype.is_nested() or series.dtype in (pl.Object, pl.Null):
+        return _number(series.to_list() if short else map(plain, series.to_list()))
     if series.dtype == pl.Float32:  # widened in binary, 0.1 would become 0.10000000149
         series = series.cast(pl.String).cast(pl.Float64)
     codes, distinct = _distinct(series)
@@ -236,10 +239,8 @@ def is_padded(text: pl.Expr) -> pl.Expr:
 
 def _first_appearances(codes: np.ndarray, size: int) -> np.ndarray:
     """The codes below `size` that occur, in the order that they first do."""
-    if (
-        len(codes) > 100 * size
-        and len(early := _first_appearances(codes[: 50 * size], size)) == size
-    ):
+    is_long = len(codes) > 100 * size  # so that its start may already have every code
+    if is_long and len(early := _first_appearances(codes[: 50 * size], size)) == size:
         return early
     first = np.full(size + 1, len(codes), np.int32)  # the last entry takes EMPTY
     np.minimum.at(first, codes, np.arange(len(codes), dtype=np.int32))

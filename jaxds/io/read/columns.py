@@ -2,23 +2,30 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from jaxds.errors import SHOWN_COLUMNS, InputError, flag, listing, show, split_names
-from jaxds.io.read.coded import Coded, count_pairs
+from jaxds.io.read import columns
+from jaxds.io.read.coded import EMPTY, Coded, count_pairs, encode
+from jaxds.io.read.evidence import count_alike, cross, many_pairs
 from jaxds.io.read.limits import MAX_CLASSES
 from jaxds.io.read.names import column_key, trim
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.table import Table
 
+Roles = dict[str, list[int]]  # the columns of the task, the worker and the label
 ROLES = ("task", "worker", "label")
 ROW_NUMBER = "#"  # in place of a column, where the rows have no names
 _SIDE = re.compile(".*(left|right)|(model|item)[ab]|winner|loser|chosen|rejected|home|away")
+_SIDE_OPTIONS = "left", "right", "winner", "loser"
 _NEARLY = 0.9
 _FEW_ANSWERS = 6  # fewer cannot show whether a column repeats its values
+_BLANK = 0.25  # fewer empty cells than this share are mistakes, and no way of writing
+_MOST_COLUMNS = 5  # that name a task together
 
 
 def _spellings(words: str, endings: str = "") -> frozenset[str]:
@@ -86,15 +93,18 @@ def having(names: Sequence[Any], role: str) -> list[int]:
     return [at for group in usual(names, role) for at in group]
 
 
+def called(table: Table, *keys: str) -> list[int]:
+    """The columns with one of these names, however it is spelled."""
+    return [at for at, name in enumerate(table.names) if column_key(name) in keys]
+
+
 def count_roles(cells: Sequence[Any], options: Options) -> int:
     """How many of task, worker and label a row would name if it were the header."""
     # A number names a column by its place, so an answer such as 0 is no sign of a header.
     names = [(at, column_key(cell)) for at, cell in enumerate(cells) if isinstance(cell, str)]
     counts_up = all(key == str(at) for at, key in names)
     keys = {key for _, key in names if counts_up or not key.isdigit()}
-    given = [
-        x for side in ("left", "right", "winner", "loser") for x in as_list(getattr(options, side))
-    ]
+    given = [x for side in _SIDE_OPTIONS for x in as_list(getattr(options, side))]
     sides = {key for key in keys if _SIDE.fullmatch(key) or key in map(column_key, given)}
     return (options.rank and len(sides) > 1) + sum(
         any(keys & group for group in _USUAL[role])
@@ -143,7 +153,10 @@ def choose(table: Table, role: str, taken: Iterable[int] = ()) -> list[int]:
     groups = [[at for at in group if at not in taken] for group in usual(table.names, role)]
     if not (groups := [group for group in groups if group]):
         return []
-    rivals = _task_rivals(table, groups) if role == "task" else groups[0]
+    rivals, sure = groups[0], len(groups) == 1 or is_sure(table.names[groups[0][0]], role)
+    if role == "task" and (len(rivals) > 1 or not sure):  # `id` may number the rows
+        shared = ([at for at in group if table.column(at).repeats] for group in groups)
+        rivals = next(filter(None, shared), rivals)
     if len(rivals) > 1:
         rivals = [at for at in rivals if set(table.column(at).values) - {()}] or rivals
     others = [at for at in rivals[1:] if role == "label" or not _same(table, rivals[0], at)]
@@ -187,20 +200,9 @@ def is_sure(name: Any, role: str) -> bool:
 
 def are_alike(column: Coded, other: Coded) -> bool:
     """Whether most cells of a column hold a value that the other column has too."""
-    uses, known = column.counts(), set(map(trim, other.values))
+    uses, known = column.counts, set(map(trim, other.values))
     shared = np.array([trim(value) in known for value in column.values], bool)
     return bool(uses[shared].sum() >= 0.8 * uses.sum())
-
-
-def _task_rivals(table: Table, groups: list[list[int]]) -> list[int]:
-    """Look at the cells, since `id` may number the rows."""
-    if len(groups[0]) == 1 and (len(groups) == 1 or is_sure(table.names[groups[0][0]], "task")):
-        return groups[0]
-    shared = (
-        [at for at in group if len(table.column(at).values) < table.column(at).filled.sum()]
-        for group in groups
-    )
-    return next(filter(None, shared), groups[0])
 
 
 def _same(table: Table, left: int, right: int) -> bool:
@@ -217,13 +219,12 @@ def holds_classes(column: Coded) -> bool:
     return 0 < distinct <= (min(answers / 2, MAX_CLASSES) if answers >= _FEW_ANSWERS else answers)
 
 
-def answer_columns(
-    sample: Table, task: Coded, worker: Coded, among: Iterable[int]
-) -> tuple[list[int], list[int]]:
+def answer_columns(sample: Table, roles: Roles, among: list[int]) -> tuple[list[int], list[int]]:
     """The columns that could be answers: those that differ within a task, and those that do not.
 
     What describes the worker, the task alone or the whole job is in neither list.
     """
+    task, worker = (combine(sample, roles[role]) for role in ("task", "worker"))
     varying, steady = [], []
     for at in among:
         column = sample.column(at)
@@ -250,3 +251,79 @@ def follows(column: Coded, groups: Coded) -> bool:
 
 def _distinct(groups: Coded, column: Coded) -> int:
     return np.unique(groups.codes[column.filled & groups.filled]).size
+
+
+def combine(table: Table, positions: Sequence[int]) -> Coded:
+    """Make one name of several columns, such as a prompt and the model that answered it."""
+    parts = [table.column(at) for at in positions]
+    if len(parts) == 1:
+        return parts[0]
+    codes = encode(cross(*(part.codes for part in parts))).codes
+    first = np.unique(codes, return_index=True)[1]
+    return Coded(codes, [[part.at(row) for part in parts] for row in first]).map(_joined)
+
+
+def _joined(cells: list[Hashable]) -> str | None:
+    if all(cell is None for cell in cells):
+        return None
+    # The bar is escaped inside a part, so that different rows never get the same name.
+    return " | ".join("" if cell is None else str(cell).replace("|", r"\|") for cell in cells)
+
+
+def fill_down(table: Table, key: Sequence[int]) -> Table:
+    """Repeat the names that are written once for a group of rows, if that tells all rows apart."""
+    once = [at for at in key if _is_written_once(table.column(at).codes[:10_000])]
+    if not once:
+        return table
+    used = table.filled(table.used())  # empty rows between the groups stay empty
+    whole = replace(table, cells=list(table.cells))
+    for at in once:
+        column = table.column(at)
+        above = np.maximum.accumulate(np.where(column.filled, np.arange(table.height), 0))
+        whole.cells[at] = replace(column, codes=np.where(used, column.codes[above], EMPTY))
+    before = np.all([table.column(at).filled for at in key], axis=0)
+    if before[used].mean() > 1 - _BLANK or _count_alike(whole, key):
+        return table
+    names = listing(table.names[at] for at in once)
+    return whole.noting(f"Read each empty cell in {names} as the name above it.")
+
+
+def _is_written_once(codes: np.ndarray) -> bool:
+    written = codes[codes != EMPTY]
+    gaps = len(codes) - len(written) >= max(_BLANK * len(codes), 3)
+    return gaps and len(written) > 1 and codes[0] != EMPTY and bool(np.diff(written).all())
+
+
+def count_repeats(table: Table, key: Sequence[int]) -> int:
+    """The number of pairs of rows that these columns do not tell apart."""
+    return _count_alike(fill_down(table, key), key)
+
+
+def _count_alike(table: Table, key: Sequence[int]) -> int:
+    named = table.filled(key)
+    return count_alike(*(table.column(at).codes[named] for at in key))
+
+
+def complete(
+    table: Table, key: Sequence[int], spare: Sequence[int], worker: Sequence[int] = ()
+) -> list[int] | None:
+    """Add spare columns to a key until hardly a row repeats. Workers must still meet in it."""
+    whole, usual = list(key), columns.having(table.names, "task")
+    repeats = left = count_repeats(table, [*key, *worker])
+    while left > repeats / 20:
+        costs = {}
+        for at in (at for at in spare if at not in whole):
+            again = count_repeats(table, [*whole, at, *worker])
+            meetings = _count_alike(table, [*whole, at]) - again
+            if again < left and (not worker or many_pairs(meetings, table.height)):
+                costs[at] = again, -meetings, len(table.column(at).values), at not in usual
+        if not costs or len(whole) == _MOST_COLUMNS:
+            return None
+        whole.append(best := min(costs, key=costs.__getitem__))
+        left = costs[best][0]
+    for at in list(whole):  # a later column may have made an earlier one needless
+        rest = [other for other in whole if other != at]
+        added = len(whole) > len(key) and at != whole[-1]
+        if added and table.filled(rest).sum() == table.filled(whole).sum():
+            whole = rest if count_repeats(table, [*rest, *worker]) <= left else whole
+    return whole

@@ -12,9 +12,9 @@ from jaxds.io.read.advice import Unclear
 from jaxds.io.read.build import tidy_ids
 from jaxds.io.read.classes import merge_spellings
 from jaxds.io.read.coded import Coded, concatenate
+from jaxds.io.read.columns import combine
 from jaxds.io.read.exports import open_export, recognise
 from jaxds.io.read.exports.tools import FILE, matching
-from jaxds.io.read.keys import combine
 from jaxds.io.read.lists import unwrap
 from jaxds.io.read.names import column_key, id_key, match_names
 from jaxds.io.read.numeric import finite_numbers
@@ -60,16 +60,12 @@ def find_compared(sources: list[list[Table]], options: Options) -> Compared:
     workers = columns.named(table, options.worker, "worker") or workers[:1]
     clusters = columns.named(table, options.cluster, "cluster")
     if options.cluster is None:
-        sizes = {at: len(table.column(at).values) for at in prompts + workers}
-        clusters = [
-            at for at in sizes if 1 < sizes[at] < table.column(at).filled[sides.rows].sum()
-        ][:1]
-    left, right, labels, who = (
-        listing(table.names[at] for at in x) for x in (taken[:1], taken[1:2], taken[2:], workers)
-    )
+        cells = {at: table.column(at).take(sides.rows) for at in prompts + workers}
+        clusters = [at for at in cells if len(cells[at].values) > 1 and cells[at].repeats][:1]
+    left, right, *labels = (table.names[at] for at in taken)
     table.notes.append(
-        f"compared {left} with {right}; read {labels} {sides.meaning}; "
-        f"{who or 'no column'} names the workers"
+        f"compared {show(left)} with {show(right)}; read {listing(labels)} {sides.meaning}; "
+        f"{listing(table.names[at] for at in workers) or 'no column'} names the workers"
     )
     items = _items(table, sides, options)
     kept = _usable(table, sides, items)
@@ -77,7 +73,7 @@ def find_compared(sources: list[list[Table]], options: Options) -> Compared:
     items = items.take(np.r_[rows, rows + table.height]).compact()
     worker = combine(table, workers).take(rows) if workers else Coded.empty(len(rows))
     if not workers and options.label and len(sides.labels) > 1:  # each column is then a worker's
-        worker = Coded(kept // table.height, [table.names[at] for at in sides.labels])
+        worker = Coded(kept // table.height, labels)
     worker = _named(tidy_ids(worker, "worker", table) if options.merge else worker)
     wanted = as_list(options.covariates)
     values = np.reshape([_covariate(table, name, rows) for name in wanted], (-1, len(rows)))
@@ -105,9 +101,7 @@ def _one_table(sources: list[list[Table]], options: Options) -> Table:
         table, asked = export[0], matching(export[0], export[1].questions)
         table = table.with_columns({name: table[name].map(unwrap) for name in asked})
         table.roles["label"] = list(map(table.names.index, asked))
-    counts = [
-        at for at, x in enumerate(table.names) if column_key(x) in (*FREQUENCY, "wins", "votes")
-    ]
+    counts = columns.called(table, *FREQUENCY, "wins", "votes")
     if options.frequency is not None:
         counts = columns.named(table, options.frequency, "frequency")
     elif counts and column_key(name := table.names[counts[0]]) not in FREQUENCY[:3]:
@@ -126,13 +120,9 @@ def _from_matrix(table: Table) -> Table:
     if (places < 1).any() or len(items.values) < table.height:
         return table
     cells, (a, b) = concatenate(list(map(table.column, places))), np.triu_indices(table.height, 1)
-    pairs = {"left": items.take(a), "right": items.take(b)}
-    pairs |= {
-        "row wins": cells.take(b * table.height + a),
-        "column wins": cells.take(a * table.height + b),
-    }
-    names = ["left", "right", "left wins", "right wins"]
-    result = replace(table, names=[*names], cells=[*pairs.values()], height=len(a))
+    wins = cells.take(b * table.height + a), cells.take(a * table.height + b)
+    result = replace(table, cells=[items.take(a), items.take(b), *wins], height=len(a))
+    result.names = ["left", "right", "left wins", "right wins"]
     result.place = lambda row: f"{table.place(a[row])} or {table.place(b[row])}"
     return result.noting("Read a matrix of how often each row's item beat each column's.")
 
@@ -175,9 +165,8 @@ def _usable(table: Table, sides: Sides, items: Coded) -> np.ndarray:
 def _covariate(table: Table, name: Any, rows: np.ndarray) -> np.ndarray:
     """The left item's value less the right one's, or a column that is that difference."""
     pairs = [x[:2] for x in pairs_by_name(table) if x.stem == column_key(name)]
-    places = (
-        pairs[0] if pairs and name not in table.names else columns.named(table, name, "covariate")
-    )
+    paired = pairs and name not in table.names
+    places = pairs[0] if paired else columns.named(table, name, "covariate")
     if len(places) not in (1, 2):
         raise InputError(f"a covariate is one column, or two for the two sides, and not {name!r}")
     sides = [finite_numbers(table, at, "covariate", rows) for at in places]

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from importlib.util import find_spec, module_from_spec
-from itertools import dropwhile, islice
-from typing import Any, TypeVar
+from itertools import dropwhile, islice, zip_longest
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -31,6 +31,7 @@ _SCAN_BYTES = 2**22  # searched for quotes at one time
 _BATCH_CELLS = 500_000  # held as Python lists at one time
 
 Body = tuple[pl.DataFrame, Callable[[int], str]]  # the rows below the header, and their lines
+Row = tuple[int, list[str]]  # the line on which it starts, and its cells
 Read = TypeVar("Read")
 
 
@@ -46,37 +47,71 @@ def _private_parser() -> Any:
 csv = _private_parser()
 
 
+class _Text(NamedTuple):
+    """Whole rows in UTF-8, and how to read them."""
+
+    data: bytes
+    source: str
+    separator: str
+    line: int = 1  # where they start in their file
+    quoted: bool = True  # whether quotation marks enclose cells
+
+
 def read_delimited(data: bytes, source: str, options: Options) -> Table:
     """Read UTF-8 text as a table of text cells."""
-    separator = find_separator(data, options)
-    if hint := _EXCEL_HINT.match(data):
-        data = data[hint.end() :]
-    table, notes = _leniently(partial(_read, data, source, separator, options), data, separator)
-    table.notes += notes
-    return table
+
+    def read(text: _Text) -> Table:
+        sample = [row for _, row in islice(_records(text), SAMPLE_ROWS)]
+        start = find_start(sample, source, options)
+        header, below = sample[start.row], sample[(first := start.row + start.header) :]
+        if start.header and _has_row_names(header, below):
+            header.insert(0, "")
+        width = len(header) if start.header else max(map(len, below))
+        named = start.header and bool(usual(header, "task") or not header[0])
+        return make_table(source, sample, start, *_read_body(text, first, width, named))
+
+    hint = _EXCEL_HINT.match(data)
+    text = _Text(data[hint.end() :] if hint else data, source, find_separator(data, options))
+    table, notes = _leniently(read, text)
+    return table.noting(*notes)
+
+
+def _read_body(text: _Text, first: int, width: int, named: bool) -> Body:
+    """Read the rows from the `first` on. If they are not `named`, their positions count."""
+    head = list(islice(_records(text), first, SAMPLE_ROWS))
+    widest = max([width, *(len(row) for _, row in head)])
+    check_shape(text.source, _count_rows(text.data), widest)
+    is_long = text.quoted and first + len(head) == SAMPLE_ROWS > first
+    body = _read_regular(text, head, width, widest, named) if is_long else None
+    return body or _read_irregular(islice(_records(text), first, None), text.source, width)
 
 
 def read_rows(
     data: bytes, source: str, separator: str, width: int, line: int
 ) -> tuple[Body, list[str]]:
     """Read whole rows from the middle of a file, where they start on `line`, with any notes."""
-
-    def read(*, quoted: bool) -> Body:
-        def records() -> Iterator[tuple[int, list[str]]]:
-            return _records(data, source, separator, quoted, line)
-
-        widest = max([width, *(len(row) for _, row in islice(records(), SAMPLE_ROWS))])
-        check_shape(source, _count_rows(data), widest)
-        body = _read_regular(data, separator, line, width, widest, True) if quoted else None
-        return body or _read_irregular(records(), source, width)
-
-    return _leniently(read, data, separator)
+    return _leniently(lambda x: _read_body(x, 0, width, True), _Text(data, source, separator, line))
 
 
 def find_separator(data: bytes, options: Options) -> str:
     """The user's separator, or that of Excel's first line, or the one that the text suggests."""
-    given, hint = _given_separator(options.separator), _EXCEL_HINT.match(data)
-    return given or (hint[1].decode() if hint else _sniff(data, options))
+    if options.separator is None:
+        return hint[1].decode() if (hint := _EXCEL_HINT.match(data)) else _sniff(data, options)
+    separator = _SPELLED_OUT.get(options.separator, options.separator)
+    if not isinstance(separator, str) or len(separator) != 1 or separator in '"\r\n\0':
+        raise InputError(f"the separator must be one character, 'tab' or 'space': {separator!r}")
+    return separator
+
+
+def _leniently(read: Callable[[_Text], Read], text: _Text) -> tuple[Read, list[str]]:
+    try:
+        return read(text), []
+    except _QuoteError:
+        # Many programs write tab-separated text with no quoting, and quotes as they come.
+        if text.separator != "\t" or not _lines_are_rows(text.data, text.separator):
+            raise
+        note = "Read quotation marks as ordinary text, since every line is a whole row."
+        return read(text._replace(quoted=False)), [note]
 
 
 def whole_rows(data: bytes, separator: str) -> int:
@@ -98,23 +133,10 @@ def whole_rows(data: bytes, separator: str) -> int:
     return rows.end() if rows else 0
 
 
-def _leniently(read: Callable[..., Read], data: bytes, separator: str) -> tuple[Read, list[str]]:
-    try:
-        return read(quoted=True), []
-    except _QuoteError:
-        # Many programs write tab-separated text with no quoting, and quotes as they come.
-        if separator != "\t" or not _lines_are_rows(data, separator):
-            raise
-        note = "Read quotation marks as ordinary text, since every line is a whole row."
-        return read(quoted=False), [note]
-
-
 def _lines_are_rows(data: bytes, separator: str) -> bool:
     """Whether all lines below any title have the same number of separators."""
-    counts: Iterator[int] = (
-        line.count(separator.encode()) for line in io.BytesIO(data) if line.strip(b"\r\n")
-    )
-    counts = dropwhile(lambda count: not count, counts)
+    lines = (line for line in io.BytesIO(data) if line.strip(b"\r\n"))
+    counts = dropwhile(lambda count: not count, (line.count(separator.encode()) for line in lines))
     first = next(counts, 0)
     return all(count == first for count in counts)
 
@@ -127,27 +149,6 @@ def _is_full(line: str, separator: str, width: int) -> bool:
 
 class _QuoteError(InputError):
     """A quotation mark opens a cell, and nothing closes it properly."""
-
-
-def _read(data: bytes, source: str, separator: str, options: Options, *, quoted: bool) -> Table:
-    head = list(islice(_records(data, source, separator, quoted), SAMPLE_ROWS))
-    sample = [row for _, row in head]
-    start = find_start(sample, source, options)
-    first = start.row + start.header
-    if start.header and _has_row_names(sample[start.row], sample[first:]):
-        sample[start.row] = ["", *sample[start.row]]
-    width = len(sample[start.row]) if start.header else max(map(len, sample[first:]))
-    named = start.header and bool(usual(sample[start.row], "task") or not sample[start.row][0])
-    widest, body = max([width, *map(len, sample[first:])]), None
-    check_shape(source, _count_rows(data), widest)
-    if quoted and len(head) == SAMPLE_ROWS > first:
-        line = head[first][0]
-        numbered = [at for at in range(width) if _holds_numerals(sample[first:], at)]
-        body = _read_regular(data, separator, line, width, widest, named, line - 1, numbered)
-    if body is None:
-        rows = islice(_records(data, source, separator, quoted), first, None)
-        body = _read_irregular(rows, source, width)
-    return make_table(source, sample, start, *body)
 
 
 def _count_rows(data: bytes) -> int:
@@ -163,23 +164,13 @@ def _count_rows(data: bytes) -> int:
     return rows
 
 
-def _given_separator(separator: str | None) -> str | None:
-    if separator is None:
-        return None
-    separator = _SPELLED_OUT.get(separator, separator)
-    if not isinstance(separator, str) or len(separator) != 1 or separator in '"\r\n\0':
-        raise InputError(f"the separator must be one character, 'tab' or 'space': {separator!r}")
-    return separator
-
-
 def _sniff(data: bytes, options: Options) -> str:
     """Choose the separator that reveals known column names, or else the most even rows."""
     text = data[:_SNIFF_BYTES].decode(errors="ignore")
+    lines = io.StringIO(text, newline="").readlines()
 
     def merit(separator: str) -> tuple[bool, int]:
-        reader = csv.reader(
-            io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True
-        )
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         rows = list(islice(filter(None, reader), SAMPLE_ROWS))
         widths = Counter(len(row) for row in rows if len(row) > 1)
         named = any(len(row) > 1 and count_roles(row, options) > 1 for row in rows[:TITLE_ROWS])
@@ -191,20 +182,19 @@ def _sniff(data: bytes, options: Options) -> str:
     return present[0] if present else " " if " " in text.strip() else ","
 
 
-def _records(
-    data: bytes, source: str, separator: str, quoted: bool, line: int = 1
-) -> Iterator[tuple[int, list[str]]]:
+def _records(text: _Text) -> Iterator[Row]:
     """Yield each row with the line that it starts on."""
+    data, source, separator, line, quoted = text
     consumed: list[str] = []
     room = MAX_ROW_CHARACTERS  # left in the present row
 
     def lines() -> Iterator[str]:
         nonlocal room
         file = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
-        while text := file.readline(room):
-            consumed.append(text)
-            room -= len(text)
-            yield text
+        while piece := file.readline(room):
+            consumed.append(piece)
+            room -= len(piece)
+            yield piece
         # An extra line at the end makes an unclosed quote on the last line span two.
         consumed.append("\n")
         yield "\n"
@@ -222,9 +212,9 @@ def _records(
                     f"{MAX_ROW_CHARACTERS:,} characters. Remove the columns that you do not need."
                 )
             if len(consumed) > 1:  # leniency here would let a stray quote swallow whole rows
-                if all(_is_full(text, separator, len(row)) for text in consumed) and even():
+                if all(_is_full(piece, separator, len(row)) for piece in consumed) and even():
                     raise csv.Error
-                spanning = [text.rstrip() + "\n" for text in consumed]
+                spanning = [piece.rstrip() + "\n" for piece in consumed]
                 list(csv.reader(spanning, delimiter=separator, skipinitialspace=True, strict=True))
             yield line, row
             line += len(consumed)
@@ -232,34 +222,22 @@ def _records(
             room = MAX_ROW_CHARACTERS
     except csv.Error as error:
         if "limit" in str(error):
-            raise _too_long(f"{source}, line {line:,}") from None
+            raise InputError(
+                f"{source}, line {line:,}: a cell is longer than the limit of "
+                f"{MAX_FIELD_CHARACTERS:,} characters. Look for a quotation mark that is not "
+                "closed, or remove that column."
+            ) from None
         raise _QuoteError(
             f"{source}, line {line:,}: a quotation mark opens a cell and is not closed at the "
             'end of one. Inside a quoted cell, write a quotation mark twice ("").'
         ) from None
 
 
-def _too_long(place: str) -> InputError:
-    return InputError(
-        f"{place}: a cell is longer than the limit of {MAX_FIELD_CHARACTERS:,} characters. "
-        "Look for a quotation mark that is not closed, or remove that column."
-    )
-
-
 def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:
     """R's `write.table` writes a name before each row, and no header cell above them."""
     rows = [row for row in rows if row]
-    return (
-        len(rows) > 1
-        and all(len(row) == len(header) + 1 for row in rows)
-        and any(row[-1].strip() for row in rows)
-        and len({row[0] for row in rows}) == len(rows)
-    )
-
-
-def _holds_numerals(rows: list[list[str]], column: int) -> bool:
-    cells = [row[column] for row in rows if row[column:] and row[column]]
-    return bool(cells) and all(map(_NUMERAL.fullmatch, cells))
+    longer = len(rows) > 1 and all(len(row) == len(header) + 1 for row in rows)
+    return longer and any(x[-1].strip() for x in rows) and len({x[0] for x in rows}) == len(rows)
 
 
 def _collect(cells: pl.LazyFrame, numbered: Sequence[int]) -> pl.DataFrame:
@@ -273,28 +251,28 @@ def _collect(cells: pl.LazyFrame, numbered: Sequence[int]) -> pl.DataFrame:
 
 
 def _read_regular(
-    data: bytes,
-    separator: str,
-    line: int,
-    width: int,
-    widest: int,
-    named: bool,
-    skip: int = 0,
-    numbered: Sequence[int] = (),
+    text: _Text, head: list[Row], width: int, widest: int, named: bool
 ) -> Body | None:
-    """Read with Polars after `skip` lines, or return None where it would fail or differ."""
-    if not _suits_polars(data, separator):
+    """Read with Polars from the `head` on, or return None where it would fail or differ."""
+    data, separator, line = text.data, text.separator, head[0][0]
+    # Polars misreads lone carriage returns, and quotes that do not enclose a cell.
+    returns = b"\r" in data and data.count(b"\r") != data.count(b"\r\n")
+    if returns or separator == " " or not separator.isascii():
         return None
+    if b'"' in data and not _quotes_are_regular(data, separator):
+        return None
+    starts = [list(filter(None, x)) for x in zip_longest(*(row for _, row in head))][:width]
+    numbered = [at for at, x in enumerate(starts) if x and all(map(_NUMERAL.fullmatch, x))]
     try:
         cells = pl.scan_csv(
             data,
             has_header=False,
             separator=separator,
-            skip_lines=skip,
+            skip_lines=line - text.line,
             schema={str(at): pl.String for at in range(widest)},
             missing_columns="insert",
         )
-        frame = _collect(cells, numbered)
+        frame = _collect(cells, numbered if text.line == 1 else [])  # a stream parses its own
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
         return None
     for spare in frame.columns[width:]:  # some programs end each row with a separator
@@ -315,15 +293,6 @@ def _read_regular(
     return frame, lambda row: f"line {line + row + bisect_left(breaks, row):,}"
 
 
-def _suits_polars(data: bytes, separator: str) -> bool:
-    """Polars misreads lone carriage returns, and quotes that do not enclose a cell."""
-    if separator == " " or not separator.isascii():
-        return False
-    if b"\r" in data and data.count(b"\r") != data.count(b"\r\n"):
-        return False
-    return b'"' not in data or _quotes_are_regular(data, separator)
-
-
 def _quotes_are_regular(data: bytes, separator: str) -> bool:
     """Whether quotes pair up, and each pair encloses a whole cell or adjoins the next pair."""
     text, seen = np.frombuffer(data, np.uint8), 0
@@ -337,7 +306,7 @@ def _quotes_are_regular(data: bytes, separator: str) -> bool:
     return seen % 2 == 0
 
 
-def _read_irregular(records: Iterator[tuple[int, list[str]]], source: str, width: int) -> Body:
+def _read_irregular(records: Iterator[Row], source: str, width: int) -> Body:
     schema = {str(at): pl.String for at in range(width)}
     frames, lines = [pl.DataFrame(schema=schema)], [np.zeros(0, int)]
     records = ((line, row) for line, row in records if len(row) > 1 or (row and row[0].strip()))

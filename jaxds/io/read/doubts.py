@@ -169,7 +169,7 @@ def _check_merges(answers: Answers, task: np.ndarray, worker: np.ndarray, label:
 def _abstentions(task: np.ndarray, worker: np.ndarray, classes: Coded) -> Iterator[int]:
     """Common answers on which nobody agrees, while the others agree well or win hardly a task."""
     task, worker, codes = (x[classes.filled] for x in (task, worker, classes.codes))
-    for at in np.flatnonzero(classes.counts() >= 0.2 * len(codes)):
+    for at in np.flatnonzero(classes.counts >= 0.2 * len(codes)):
         given = codes == at
         if (on_it := agreement(task, given.astype(int), worker)).alpha > WELL:
             continue
@@ -198,6 +198,6 @@ def _check_outage(
         word = number(classes.values[at]) is None and not _FAILURE.fullmatch(classes.values[at])
         if unbroken and word and (1 - disputed[others].mean()) ** len(run) < 0.002:
             name = label.at(first := int(np.argmax(classes.codes == at)))
-            total = answers.label.counts()[list(answers.label.values).index(name)]
+            total = answers.label.counts[list(answers.label.values).index(name)]
             cause = _as_class(name, int(total), answers.where(int(rows[first])), failure=True)
             answers.warnings.append(_may_be_missing(cause, name, None))

@@ -162,9 +162,8 @@ def sample_rows(groups: Coded, size: int = SAMPLE) -> np.ndarray:
     # Groups are taken in runs of 16, since every nth alone could all be of one kind.
     mask = (2 ** (step.bit_length() - 1) - 1) * 16
     starts = range(0, len(codes), _CHUNK)
-    rows = np.concatenate(
-        [at + np.flatnonzero(codes[at : at + _CHUNK] & mask == 0) for at in starts]
-    )
+    parts = [at + np.flatnonzero(codes[at : at + _CHUNK] & mask == 0) for at in starts]
+    rows = np.concatenate(parts)
     return rows[thinned(len(rows), 2 * size)]
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -57,8 +58,7 @@ def from_pandas(frame: Any) -> Table:
         cells = [index.get_level_values(at) for at in levels] + cells
         names = ["" if index.names[at] is None else index.names[at] for at in levels] + names
     table = Table("the frame", names, cells, len(frame), row_number, not (numbered and counts_rows))
-    if columns.usual(frame.columns.names[-1:], "worker"):
-        table.layout = "wide"
+    table.layout = "wide" if columns.usual(frame.columns.names[-1:], "worker") else None
     return table
 
 
@@ -106,9 +106,7 @@ def from_columns(mapping: Mapping[Any, Any], source: str) -> Table:
 def from_rows(rows: Sequence[Any], source: str, options: Options) -> Table:
     """Take (task, worker, label) rows, or the rows of a matrix if the user says that it is one."""
     width = len(rows[0]) if is_list(rows[0]) else 0
-    named = options.known_answers or any(
-        getattr(options, role) is not None for role in columns.ROLES
-    )
+    named = options.known_answers or options.keywords().keys() & columns.ROLES
     expected = width if named or options.layout in ("wide", "matrix") else 3
     for at, row in enumerate(rows):
         if not is_list(row) or len(row) != expected:
@@ -120,13 +118,10 @@ def from_rows(rows: Sequence[Any], source: str, options: Options) -> Table:
     header = options.layout != "matrix" and columns.count_roles(rows[0], Options()) == 3
     names = list(rows[0]) if header else list(range(width))
     cells = list(zip(*rows[header:], strict=True)) or [()] * width
-    height = len(rows) - header
-    return Table(
-        source, names, cells, height, lambda row: row_number(row + header), header, layout="long"
-    )
+    table = Table(source, names, cells, len(rows) - header, lambda row: row_number(row + header))
+    return replace(table, header=header, layout="long")
 
 
 def is_list(value: Any) -> bool:
-    return isinstance(value, list | tuple) or (
-        isinstance(value, Iterable) and len(getattr(value, "shape", ())) == 1
-    )
+    is_vector = isinstance(value, Iterable) and len(getattr(value, "shape", ())) == 1
+    return is_vector or isinstance(value, list | tuple)

@@ -55,10 +55,13 @@ def read_gold(source: Any, data: Annotations) -> Gold:
 
 def read_named_gold(source: Any, sample: Annotations, truth: bool = False) -> tuple[Names, Gold]:
     """The same for data of which only a sample is at hand, with the keys of its own tasks."""
-    tables = _open(source)
-    keys = [key for x in tables for key in _with_table_tasks(_set_apart(x)[0], sample).tasks]
-    data = replace(sample.select([]), tasks=list(dict.fromkeys(keys)))
-    return data.tasks, _read(tables, data, truth)
+    tables, keys = _open(source), dict[str, None]()
+    for table in tables:
+        if len(table.names) == 1:
+            raise InputError(f"{table.source} has no task column. Give each answer with its task.")
+        names = _find_columns(table.blank(_about_draw(table).values()), sample)[1].values
+        keys |= dict.fromkeys(map(str if is_tidy(names) else id_key, names))
+    return list(keys), _read(tables, replace(sample.select([]), tasks=list(keys)), truth)
 
 
 def _open(source: Any) -> list[Table]:
@@ -73,8 +76,8 @@ def _open(source: Any) -> list[Table]:
 def _read(tables: list[Table], data: Annotations, truth: bool = False) -> Gold:
     gold, lost = Gold.plain(np.full(len(data.tasks), EMPTY, np.int32)), []
     for whole in tables:
-        table, about = _set_apart(whole)
-        table, task, label = _find_columns(table, data)
+        about = _about_draw(whole)
+        table, task, label = _find_columns(whole.blank(about.values()), data)
         classes = _place_answers(table, task, label, data, truth)
         if (clash := (classes >= 0) & (gold.classes >= 0) & (classes != gold.classes)).any():
             raise InputError(
@@ -87,33 +90,28 @@ def _read(tables: list[Table], data: Annotations, truth: bool = False) -> Gold:
         rows = np.flatnonzero((tasks != EMPTY) & (gold.classes[tasks] == EMPTY))[::-1]
         for name, values in ((PROBABILITY, gold.probability), (ROUND, gold.round)):
             if name in about and not truth:
-                values[tasks[rows]] = _numbers(table, about[name], name)[rows]
+                values[tasks[rows]] = _numbers(whole, about[name], name)[rows]
         gold = gold._replace(classes=np.maximum(gold.classes, classes))
     lost = list(dict.fromkeys(lost))
     warnings = (gold_without_tasks(len(lost), lost[:SHOWN_NAMES]),) if lost else ()
     return _completed(gold._replace(round=np.nan_to_num(gold.round), warnings=warnings), data)
 
 
-def _set_apart(table: Table) -> tuple[Table, dict[str, Coded]]:
-    """The table without its columns about the draw, and those by name."""
-    keys = list(map(column_key, table.names))
-    places = {name: keys.index(column_key(name)) for name in _WANTED if column_key(name) in keys}
-    if ROUND in places and "label" in keys and not table.column(keys.index("label")).values:
+def _about_draw(table: Table) -> dict[str, int]:
+    """The columns that say how the tasks were drawn."""
+    places = {x: hits[0] for x in _WANTED if (hits := columns.called(table, column_key(x)))}
+    if ROUND in places and any(not table.column(x).values for x in columns.called(table, "label")):
         raise InputError(f"{table.source}: fill in the column 'label' with the tasks' true classes")
-    return table.blank(places.values()), {name: table.column(at) for name, at in places.items()}
+    return places
 
 
-def _numbers(table: Table, cells: Coded, name: str) -> np.ndarray:
-    cells = cells.map(lambda x: None if label_key(x) in GAP_WORDS else x)
+def _numbers(table: Table, at: int, name: str) -> np.ndarray:
+    cells = table.column(at).map(lambda x: None if label_key(x) in GAP_WORDS else x)
     values = to_numbers(cells.map(lambda x: x.rstrip("% ") if isinstance(x, str) else x))
     values /= np.where(cells.where(lambda x: "%" in str(x)), 100, 1)
     valid = (values > 0) & (values <= 1) if name == PROBABILITY else values >= 0
-    if (wrong := cells.filled & ~valid).any():
-        row = int(wrong.argmax())
-        raise InputError(
-            f"{table.locator()(row)}: the column {name!r} has {show(cells.at(row))}, and needs "
-            f"{_WANTED[name]}. If it means something else, rename it."
-        )
+    wanted = f"{_WANTED[name]}. If it means something else, rename it"
+    table.require(at, valid | ~cells.filled, wanted)
     return values
 
 
@@ -142,15 +140,6 @@ def read_answers(source: Any, data: Annotations, *, unseen_classes: bool = False
     is not in the data is refused, or with `unseen_classes` gets position `len(data.classes)`.
     """
     return _place_answers(*_find_columns(_open_answers(source), data), data, unseen_classes)
-
-
-def _with_table_tasks(table: Table, sample: Annotations) -> Annotations:
-    """For data of which only a sample is at hand: its classes, with the table's keys for tasks."""
-    if len(table.names) == 1:
-        raise InputError(f"{table.source} has no task column. Give each answer with its task.")
-    names = _find_columns(table, sample)[1].values
-    keys = names if is_tidy(names) else dict.fromkeys(map(id_key, names))
-    return replace(sample.select([]), tasks=list(map(str, keys)))
 
 
 def _place_answers(
@@ -215,9 +204,8 @@ def _open_answers(source: Any) -> Table:
         if not any(isinstance(row, Mapping) for row in cells):
             return Table("the list", [0], [cells], len(cells), frames.row_number, header=False)
     tables = open_tables(source, Options(known_answers=True))
-    named = [table for table in tables if columns.usual(table.names, "gold")] or [
-        table for table in tables if columns.count_roles(table.names, Options()) == 2
-    ]
+    named = [table for table in tables if columns.usual(table.names, "gold")]
+    named = named or [x for x in tables if columns.count_roles(x.names, Options()) == 2]
     if len(tables) > 1 and len(named) != 1:
         raise InputError(
             f"the known answers could be in {listing(table.source for table in named or tables)}. "
@@ -288,15 +276,10 @@ def _with_first_row(table: Table, data: Annotations, task: int | None, label: in
     if named or match_names([table.names[at]], known, labels=task is None)[0] < 0:
         return table
     cells = [concatenate([encode([name]), table.column(at)]) for at, name in enumerate(table.names)]
-
-    def place(row: int) -> str:
-        return table.place(row - 1) if row else "first row"
-
-    return Table(table.source, [*range(len(cells))], cells, table.height + 1, place, header=False)
+    whole = Table(table.source, [*range(len(cells))], cells, table.height + 1, table.place, False)
+    return replace(whole, place=lambda row: table.place(row - 1) if row else "first row")
 
 
 def gold_without_tasks(answers: int, first: Sequence[Hashable]) -> str:
-    return (
-        f"left out {count(answers, 'known answer')} whose task is not in the labels: "
-        f"{join([show(name) for name in first], answers)}"
-    )
+    names = join(list(map(show, first)), answers)
+    return f"left out {count(answers, 'known answer')} whose task is not in the labels: {names}"

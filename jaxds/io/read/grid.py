@@ -12,11 +12,11 @@ import polars as pl
 from jaxds._numerics.machine import map_in_threads
 from jaxds.errors import InputError, count, flag, show
 from jaxds.io.read.advice import Unclear
-from jaxds.io.read.coded import Coded, encode_numerals
+from jaxds.io.read.coded import encode_numerals
 from jaxds.io.read.columns import count_roles
 from jaxds.io.read.names import label_key, number, trim
 from jaxds.io.read.options import Options
-from jaxds.io.read.table import Table
+from jaxds.io.read.table import Place, Table
 
 SAMPLE_ROWS = 200  # enough for the classes to recur, which tells answers from a header
 TITLE_ROWS = 50  # a header further down is not looked for
@@ -69,11 +69,7 @@ def find_start(sample: Sequence[Row], source: str, options: Options) -> Start:
 
 
 def make_table(
-    source: str,
-    sample: Sequence[Row],
-    start: Start,
-    body: pl.DataFrame,
-    place: Callable[[int], str],
+    source: str, sample: Sequence[Row], start: Start, body: pl.DataFrame, place: Place
 ) -> Table:
     """Name the columns of the rows below the header, and drop the rows that are not data."""
     names: list[Hashable] = [str(at) for at in range(body.width)]
@@ -82,22 +78,17 @@ def make_table(
         names += [""] * (body.width - len(names))
         if start.row and (joined := _under_groups(sample[start.row - 1], names)):
             names, start = joined, start._replace(row=start.row - 1)
-    cells = list(map_in_threads(_as_cells, body.get_columns()))
-    table = Table(source, names, cells, body.height, place, start.header, text=True)
+    # Integers in a body stand for the text that they were parsed from.
+    cells = map_in_threads(lambda x: encode_numerals(x) if x.dtype.is_integer() else x, [*body])
+    table = Table(source, names, list(cells), body.height, place, start.header, text=True)
     titles = [cell for row in sample[: start.row] if (cell := next(filter(None, row), "").strip())]
     if titles:
-        table.notes.append(
-            f"Skipped {count(len(titles), 'row')} above the table, starting with {show(titles[0])}."
-        )
+        rows = count(len(titles), "row")
+        table.notes.append(f"Skipped {rows} above the table, starting with {show(titles[0])}.")
     if start.header and body.height:
         table = _without_total(_without_headers(table, body), body)
         table = _without_units(table, body.head(1).cast(pl.String).row(0))
     return table
-
-
-def _as_cells(column: pl.Series) -> Coded | pl.Series:
-    """Integers in a body stand for the text that they were parsed from."""
-    return encode_numerals(column) if column.dtype.is_integer() else column
 
 
 def continue_table(
@@ -109,9 +100,7 @@ def continue_table(
     return _without_total(table, body) if last else table
 
 
-def _is_second_header(
-    upper: Sequence[str], row: Sequence[str], below: Sequence[Sequence[str]]
-) -> bool:
+def _is_second_header(upper: list[str], row: list[str], below: list[list[str]]) -> bool:
     """Whether a row repeats a few names under each of several groups, and none is an answer."""
     twice = {cell for cell, times in Counter(row).items() if cell and times > 1}
     if len(twice) < 2 or len(below) < 2 or not _under_groups(upper, row):
@@ -156,9 +145,9 @@ def _start_by_shape(
 ) -> Start:
     recurs = _recurrence(rows)
     width = len({at for row in rows for at, cell in enumerate(row) if cell and at})
-    above = list(
-        takewhile(lambda at: not recurs(rows[at]) or _is_named(rows[at], roles[at]), roles)
-    )
+    # `subject,1,2,3` is a header, although its numbers come again as ratings.
+    named = {at for at in roles if roles[at] and len(set(rows[at])) == len(rows[at])}
+    above = list(takewhile(lambda at: at in named or not recurs(rows[at]), roles))
     best = max(above, key=lambda at: (_size(rows[at]), roles[at]), default=None)
     first = next((at for at in roles if at not in above), min(roles))
     numbered = _numbers_workers(rows[first], rows[first + 1 :])
@@ -175,11 +164,6 @@ def _start_by_shape(
             [{"layout": layout} for layout in ("wide", "matrix", "transposed")],
         )
     return Start(first if above else 0, False)
-
-
-def _is_named(row: Sequence[str], roles: int) -> bool:
-    """`subject,1,2,3` is a header, although its numbers come again as ratings."""
-    return roles > 0 and len(set(row)) == len(row)
 
 
 def _size(row: Sequence[str]) -> int:
@@ -199,16 +183,12 @@ def _numbers_workers(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool
     if len(row) > 2 and (_counts_up(row, 0) or _counts_up(row, 1)):
         return not set(row) <= set().union(*below)
     numbered = len(row) > 2 and (_counts_up(row[1:], 0) or _counts_up(row[1:], 1))
-    return numbered and not re.search(r"\d", row[0]) and _has_task_names(below)
+    tasks = [cells[0] for cells in below if any(cells)]
+    return numbered and not re.search(r"\d", row[0]) and len(set(tasks) - {""}) == len(tasks)
 
 
 def _counts_up(cells: Sequence[str], start: int) -> bool:
     return all(cell == str(at) for at, cell in enumerate(cells, start))
-
-
-def _has_task_names(rows: Sequence[Sequence[str]]) -> bool:
-    names = [row[0] for row in rows if any(row)]
-    return all(names) and len(set(names)) == len(names)
 
 
 def _without_units(table: Table, first: Row) -> Table:
@@ -238,8 +218,7 @@ def _without_headers(table: Table, body: pl.DataFrame) -> Table:
         cells = body.to_series(at).gather(rows).cast(pl.String)
         if (rows := rows.filter(cells.str.strip_chars(' \t\ufeff"') == name)).is_empty():
             return table
-    copies = np.zeros(table.height, bool)
-    copies[rows.to_numpy()] = True
+    copies = np.isin(np.arange(table.height), rows)
     return table.without(copies, SkippedHeaders.of(len(rows)))
 
 
@@ -250,11 +229,9 @@ def _without_total(table: Table, body: pl.DataFrame) -> Table:
         if not cells:
             continue
         (column, name), *sums = cells
-        if (
-            (label_key(name).rstrip(":") in _TOTALS or name.strip() == _FENCE)
-            and all(number(cell) is not None for _, cell in sums)
-            and (body.to_series(column) == name).sum() == 1
-        ):
+        ends = label_key(name).rstrip(":") in _TOTALS or name.strip() == _FENCE
+        numeric = all(number(cell) is not None for _, cell in sums)
+        if ends and numeric and (body.to_series(column) == name).sum() == 1:
             what = "Markdown fence" if name.strip() == _FENCE else f"row of totals {show(name)}"
             note = f"Skipped the {what} at {table.place(last := table.height - back)}."
             return table.without(np.arange(table.height) == last, note)

@@ -8,14 +8,14 @@ from jaxds.errors import InputError, count, flag, listing, show
 from jaxds.io.read import columns, long, reshaping, tallies, wide
 from jaxds.io.read.advice import Unclear, hesitate
 from jaxds.io.read.beside import set_aside
-from jaxds.io.read.choice import FEW, ask, check, clearly_first, rank
 from jaxds.io.read.coded import distinct_pairs
+from jaxds.io.read.columns import is_sure
 from jaxds.io.read.doubts import skip_gaps
 from jaxds.io.read.evidence import thinned
-from jaxds.io.read.exports import open_export, read_export, surveys
+from jaxds.io.read.exports import open_export, read_export, tidy_survey
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options
-from jaxds.io.read.reading import Reading
+from jaxds.io.read.reading import FEW, Reading, ask, check, clearly_first, rank
 from jaxds.io.read.sides import find_comparisons
 from jaxds.io.read.table import Answers, Table
 
@@ -47,8 +47,7 @@ def find_answers(table: Table, options: Options) -> Answers:
 
 def _find_answers(table: Table, options: Options) -> Answers:
     if table.layout == "sparse":
-        entries = table.answers(table.column(0), table.column(1), table.column(2))
-        return replace(entries, wide=True, positional=True)
+        return replace(table.answers(*map(table.column, range(3))), wide=True, positional=True)
     if (table := set_aside(table, options)).aside:
         with suppress(InputError):  # naming a column changes nothing, unless it would be misread
             return _read_table(table, options)
@@ -60,7 +59,7 @@ def _read_table(table: Table, options: Options) -> Answers:
     given = table
     if options.layout in (None, "long") and (export := open_export(table, options)):
         return read_export(*export, options)
-    table = surveys.tidy(table, options)
+    table = tidy_survey(table, options)
     if options.layout != "counts" and not tallies.listed_counts(table, options):
         table = tallies.with_frequencies(table, options)
         table = reshaping.stack_pairs(reshaping.with_keys_as_answers(table), options)
@@ -140,8 +139,7 @@ def _is_long(table: Table, options: Options) -> bool:
         named = [getattr(options, x) or columns.usual(table.names, x) for x in ("task", "label")]
         if workers and all(named):
             return True
-        sure = [table.column(at) for at in workers if columns.is_sure(table.names[at], "worker")]
-        return any(len(ids.values) < ids.filled.sum() for ids in sure)
+        return any(is_sure(table.names[x], "worker") and table.column(x).repeats for x in workers)
     given = [options.task is not None, options.worker is not None]
     if options.label is not None or len(used := table.used()) != 3 or any(given):
         return options.label is not None or (all(given) and len(used) == 3)
@@ -189,9 +187,8 @@ def _rivals(reading: Reading) -> Iterator[Reading]:
         yield from [turned] * (not sure or turned.score.tasks > score.tasks)
     yield from (long if reading.layout == "long" else wide).neighbours(reading)
     free = replace(options, layout=None, task=None, worker=None, label=None)
-    flawed = score.many_repeats or (
-        score.meetings and not score.agreement.real and not score.abstains
-    )
+    unrelated = score.meetings and not score.agreement.real and not score.abstains
+    flawed = score.many_repeats or unrelated
     if flawed and not reading.names and not (by_names and free == options) and not table.layout:
         yield from long.by_names(table, free) if table.header else ()
         yield from _any_readings(table, free)

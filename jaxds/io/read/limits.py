@@ -1,4 +1,7 @@
-"""The stated limits. Each lies above what real jobs bring; docs/input.md lists them."""
+"""Refuse input that is damaged, or past one of the limits that docs/input.md lists."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from jaxds.errors import InputError, require_memory
 
@@ -31,3 +34,15 @@ def check_shape(place: str, rows: int, columns: int) -> None:
     if rows * columns > MAX_CELLS:
         raise InputError(f"{place} has {shape}, and the limit is {MAX_CELLS:,} cells. {remedy}")
     require_memory(rows * columns * _BYTES_A_CELL, f"the {shape} in {place}", remedy)
+
+
+@contextmanager
+def damaged(source: str, kind: str) -> Iterator[None]:
+    """Turn a format's errors, of which each library has its own, into one that names the file."""
+    try:
+        yield
+    except (InputError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
+        raise
+    except BaseException as error:  # a panic in Rust is not an Exception
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"{source} is a damaged or {kind} ({reason}).") from None

@@ -7,13 +7,19 @@ from itertools import product
 from jaxds.errors import InputError, flag, listing, show, typed
 from jaxds.io.read import columns
 from jaxds.io.read.advice import ALL_QUESTIONS, Unclear
-from jaxds.io.read.choice import ask
 from jaxds.io.read.coded import Coded, count_pairs
-from jaxds.io.read.columns import answer_columns, follows, holds_classes
+from jaxds.io.read.columns import (
+    Roles,
+    answer_columns,
+    combine,
+    complete,
+    follows,
+    having,
+    holds_classes,
+)
 from jaxds.io.read.evidence import SAMPLE, WELL, sample_rows, thinned
-from jaxds.io.read.keys import combine, complete
 from jaxds.io.read.options import Options
-from jaxds.io.read.reading import Reading, Roles
+from jaxds.io.read.reading import Reading, ask
 from jaxds.io.read.table import Table
 
 _TRIED = 6  # columns for each role that no name fills
@@ -50,7 +56,8 @@ def by_cells(
     Each task gets the further columns that it takes to end the repeats.
     """
     spare, sample = _spare(table, known), table.sample(thinned(table.height, SAMPLE))
-    ids = [at for at in spare if at not in but and _repeats(sample.column(at))]
+    ids = [at for at in spare if at not in but and sample.column(at).repeats]
+    ids = [x for x in ids if sample.column(x).values[1:] and sample.column(x).filled.mean() > 0.8]
     ids.sort(key=lambda at: not columns.count_roles([table.names[at]], Options()))
     people = [at for at in ids if holds_classes(sample.column(at)) or len(ids) < 4]
     people.sort(key=lambda at: at not in columns.having(table.names, "worker"))
@@ -61,7 +68,7 @@ def by_cells(
         if task != worker and (whole := complete(sample, task, free, worker)):
             roles = {"task": whole, "worker": worker}
             among = [at for at in spare if at not in _taken(roles)]
-            for at in known.get("label") or _answer_columns(sample, roles, among)[0][:_TRIED]:
+            for at in known.get("label") or answer_columns(sample, roles, among)[0][:_TRIED]:
                 yield long_reading(table, options, roles | {"label": [at]})
 
 
@@ -93,18 +100,13 @@ def long_reading(table: Table, options: Options, roles: Roles) -> Reading:
 def with_other_questions(reading: Reading) -> Reading:
     """Name the further columns on which workers agree. Refuses where one is the likelier label."""
     table, options, roles = reading.table, reading.options, reading.roles()
-    if (
-        options.label is not None
-        or table.roles
-        or not (spare := _spare(table, roles | {"": [*table.aside]}))
-    ):
+    spare = [] if options.label is not None or table.roles else _spare(table, roles)
+    if not (spare := [at for at in spare if at not in table.aside]):
         return reading
     label, others = table.column(reading.label[0]), []
-    for at in _answer_columns(_some_tasks(reading.whole, roles), roles, spare)[0]:
+    for at in answer_columns(_some_tasks(reading.whole, roles), roles, spare)[0]:
         level = (other := replace(reading, label=[at])).score.agreement
-        alike = at in columns.having(table.names, "label") or columns.are_alike(
-            table.column(at), label
-        )
+        alike = at in having(table.names, "label") or columns.are_alike(table.column(at), label)
         steady = reading.score.agreement.alpha == 1 and not options.every_question
         if steady and alike and level.alpha + 2 * level.error > WELL / 2:
             raise Unclear(
@@ -126,7 +128,7 @@ def with_other_questions(reading: Reading) -> Reading:
 
 def find_questions(table: Table, roles: Roles, among: list[int], steady: bool = True) -> list[int]:
     """Those of these columns that hold answers, or else with `steady` any that could."""
-    varying, fixed = _answer_columns(_some_tasks(table, roles), roles, among)
+    varying, fixed = answer_columns(_some_tasks(table, roles), roles, among)
     named = set(fixed) & set(columns.having(table.names, "label"))
     return sorted({*varying, *named}) or fixed * steady
 
@@ -147,15 +149,6 @@ def are_rows(task: Coded, worker: Coded, label: Coded) -> bool:
 
 def _some_tasks(table: Table, roles: Roles) -> Table:
     return table.sample(sample_rows(table.column(roles["task"][0])))
-
-
-def _answer_columns(sample: Table, roles: Roles, among: list[int]) -> tuple[list[int], list[int]]:
-    task, worker = (combine(sample, roles[role]) for role in ("task", "worker"))
-    return answer_columns(sample, task, worker, among)
-
-
-def _repeats(column: Coded) -> bool:
-    return bool(1 < len(column.values) < column.filled.sum() > 0.8 * len(column.codes))
 
 
 def _taken(roles: Roles) -> list[int]:

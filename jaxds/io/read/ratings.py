@@ -55,16 +55,11 @@ def on_scale(data: Annotations, points: Names | None = None) -> Annotations:
     points = _choose_points(np.unique(values)) if points is None else points
     # On a scale, a value that one rater gave once is no stray answer.
     warnings = tuple(x for x in data.warnings if not isinstance(x, StrayAnswers))
-    notes = data.notes
-    if len(values) > len(points):
-        notes += (
-            f"the {len(values):,} different ratings are rounded to {len(points)} points from "
-            f"{points[0]} to {points[-1]}",
-        )
-    answer = nearest(values, points)[data.answer]
-    return replace(
-        data, answer=answer, classes=tuple(points), scale=True, notes=notes, warnings=warnings
-    )
+    data = replace(data, answer=nearest(values, points)[data.answer], classes=tuple(points))
+    rounded = f"{len(points)} points from {points[0]} to {points[-1]}"
+    note = f"the {len(values):,} different ratings are rounded to {rounded}"
+    notes = (*data.notes, note) if len(values) > len(points) else data.notes
+    return replace(data, scale=True, notes=notes, warnings=warnings)
 
 
 def without_outliers(
@@ -82,8 +77,7 @@ def without_outliers(
     uses = np.bincount(data.answer, times, len(values))
     scale = _usual_values(values, uses) if points is None else np.array(points, float)
     distance = np.maximum(scale.min() - values, values - scale.max())
-    if not (far := distance > np.ptp(scale)).any():
-        return data
+    far = distance > np.ptp(scale)
     kept, row = ~far[data.answer], int(np.argmax(far[data.answer]))
     if kept.all():
         return data

@@ -1,5 +1,7 @@
-"""Tables from nested lists and mappings, whether they come from JSON or from Python."""
+"""Tables from JSON, and from nested lists and mappings in Python."""
 
+import json
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -9,7 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from jaxds.errors import InputError, flag, listing, show, split_names
+from jaxds.errors import InputError, flag, listing, require_memory, show, split_names
 from jaxds.io.read import columns, frames
 from jaxds.io.read.coded import Coded
 from jaxds.io.read.evidence import thinned
@@ -20,13 +22,86 @@ from jaxds.io.read.exports.splitters import (
     refuse_unsupported,
     tool_splitter,
 )
-from jaxds.io.read.limits import MAX_DEPTH, MAX_FIELD_CHARACTERS, check_shape
+from jaxds.io.read.limits import MAX_DEPTH, MAX_FIELD_CHARACTERS, MAX_JSON_VALUES, check_shape
+from jaxds.io.read.lists import KEY, Record, explode, paths_by_names, some, with_roles
 from jaxds.io.read.names import column_key, number
-from jaxds.io.read.nested import KEY, Record, explode, paths_by_names, some, with_roles
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Place, Table
 
+# White space, and what surrounds JSON that was pasted: marks, comment lines and code fences.
+_BETWEEN: Any = re.compile(r"(?:[\s\ufeff\x1a\x1e,]+|(?://|#|```)[^\n]*)*")
+# A bracket alone is not enough, since a title such as "[Draft] round 2" starts with one too.
+_OPENING = re.compile(r"""\{\s*["'}]|\[\s*[\[\]{"]""")
+_SAMPLE_BYTES = 4096
+_BYTES_A_VALUE = 100  # as a Python object
+_TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels."
 _INCOMPLETE = "the answers in this record are incomplete, or not laid out as in the others."
+
+
+def looks_like_json(data: bytes, source: str) -> bool:
+    text = data[:_SAMPLE_BYTES].decode(errors="ignore")
+    start = _BETWEEN.match(text).end()
+    if "," in text[:start] and not text[:start].lstrip().startswith(("#", "/")):
+        return False
+    named = re.search(r"\.(nd)?jsonl?(\.\w+)?$", source, re.IGNORECASE)
+    return bool(_OPENING.match(text, start) or (named and text[start : start + 1] in ("[", "{")))
+
+
+def read_json(data: bytes, source: str, options: Options) -> Table:
+    """Read one JSON document, or a record on each line."""
+    nested = data.count(b"{") + data.count(b"[")
+    remedy = "Save the labels as CSV or Parquet."
+    if (size := nested + data.count(b",")) > MAX_JSON_VALUES:
+        raise InputError(
+            f"{source} has more than the limit of {MAX_JSON_VALUES:,} JSON values. {remedy}"
+        )
+    require_memory(size * _BYTES_A_VALUE, f"the JSON values of {source}", remedy)
+    lines, values = zip(*_values(data.decode(), source), strict=True)
+    if nested > len(values):  # flat records need no look
+        check_depth(values, source)
+    if len(values) > 1 and all(isinstance(value, dict) for value in values):
+        return from_records(values, source, lambda row: f"line {lines[row]:,}", text=True)
+    table = from_document(values[0] if len(values) == 1 else [*values], source, options, text=True)
+    return replace(table, text=True)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Build an object, but do not let a repeated key silently replace an answer."""
+    result = dict(pairs)
+    for key, value in pairs if len(result) < len(pairs) else ():
+        if result[key] != value:
+            raise KeyError(key)
+    return result
+
+
+def _values(text: str, source: str) -> Iterator[tuple[int, Any]]:
+    """Yield each top-level value with the line that it starts on."""
+    decoder = json.JSONDecoder(
+        parse_int=str,
+        parse_float=str,
+        parse_constant=lambda word: None if word == "NaN" else word,
+        object_pairs_hook=_object,
+        strict=False,
+    )
+    line, counted, position = 1, 0, _BETWEEN.match(text).end()
+    while position < len(text):
+        line, counted = line + text.count("\n", counted, position), position
+        try:
+            value, position = decoder.raw_decode(text, position)
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"{source}, line {error.lineno:,}, column {error.colno:,}: this is not valid JSON "
+                f"({error.msg.removesuffix(' at').lower()})."
+            ) from None
+        except KeyError as error:
+            raise InputError(
+                f"{source}, from line {line:,}: an object has the key {show(error.args[0])} "
+                "twice, with different values. Keep one of the two."
+            ) from None
+        except RecursionError:
+            raise InputError(f"{source}, line {line:,}: the JSON {_TOO_DEEP}") from None
+        yield line, value
+        position = _BETWEEN.match(text, position).end()
 
 
 def from_document(document: Any, source: str, options: Options, text: bool = False) -> Table:
@@ -49,8 +124,7 @@ def from_document(document: Any, source: str, options: Options, text: bool = Fal
         return from_records(document, source, place, text)
     if options.known_answers and not frames.is_list(document[0]):
         return frames.from_columns({"label": _cell(document, text)}, source)
-    rows = _cell(document, text) if text else document
-    return frames.from_rows(rows, source, options)
+    return frames.from_rows(_cell(document, text) if text else document, source, options)
 
 
 def from_records(
@@ -146,7 +220,7 @@ def check_depth(documents: Sequence[Any], source: str) -> None:
         level = [item for items in inside for item in items if isinstance(item, dict | list)]
         if not level:
             return
-    raise InputError(f"{source}: the data is nested deeper than the limit of {MAX_DEPTH} levels.")
+    raise InputError(f"{source}: the data {_TOO_DEEP}")
 
 
 def _flatten(record: Record, text: bool, prefix: str = "") -> Iterator[tuple[Any, Any]]:
@@ -185,16 +259,17 @@ def _join_spellings(cells: dict[Any, list[Any]]) -> None:
             del cells[name]
 
 
-def _from_mapping(mapping: Mapping[Any, Any], source: str, options: Options, text: bool) -> Table:
+def _from_mapping(mapping: Any, source: str, options: Options, text: bool) -> Table:
     refuse_unsupported(mapping, source)
     alone = partial(from_records, [mapping], source, lambda _: "line 1" if text else "row 0")
     if is_one_record(mapping):
         return alone(text)
     values = list(mapping.values())
     roles = columns.count_roles(list(mapping), options)
-    names: Any = mapping.get("columns")
-    if _is_table(names, mapping.get("data")):  # pandas' orient="split"
-        rows = [dict(zip(map(str, names), row, strict=True)) for row in mapping["data"]]
+    names, rows = mapping.get("columns"), mapping.get("data")  # as in pandas' orient="split"
+    split = isinstance(names, list) and isinstance(rows, list)
+    if split and all(isinstance(row, list) and len(row) == len(names) for row in rows):
+        rows = [dict(zip(map(str, names), row, strict=True)) for row in rows]
         if isinstance(index := mapping.get("index"), list) and len(index) == len(rows):
             rows = [{"": name} | row for name, row in zip(index, rows, strict=True)]
         return from_document(rows, source, options, text)
@@ -244,11 +319,6 @@ def _are_alike(mapping: Mapping[Any, Any]) -> bool:
     return common and len(set(map(type, values)) - {type(None)}) == 1
 
 
-def _is_table(names: Any, rows: Any) -> bool:
-    lists = isinstance(names, list) and isinstance(rows, list)
-    return lists and all(isinstance(row, list) and len(row) == len(names) for row in rows)
-
-
 def _are_records(mapping: Mapping[Any, Any], options: Options) -> bool:
     """Whether the inner keys are fields, and not workers who each give one class."""
     records = list(islice(mapping.values(), 100))
@@ -260,9 +330,7 @@ def _are_records(mapping: Mapping[Any, Any], options: Options) -> bool:
     return len(records) > 5 and 2 * len(unique) > len(cells) and None in map(number, unique)
 
 
-def _from_two_levels(
-    mapping: Mapping[Any, Any], source: str, options: Options, text: bool
-) -> Table:
+def _from_two_levels(mapping: Record, source: str, options: Options, text: bool) -> Table:
     """Read {task: {worker: label}}, unless the keys of one level are column names."""
     keys = list(mapping)
     if columns.count_roles(keys, options) > 1:  # pandas' default, {column: {row: value}}
@@ -272,11 +340,7 @@ def _from_two_levels(
     elif options.explode is not None or _are_records(mapping, options):
         records = [{"": key, **record} for key, record in mapping.items()]
     else:
-        triples = [
-            (task, worker, label)
-            for task, given in mapping.items()
-            for worker, label in (given or {None: None}).items()
-        ]
+        triples = [(key, *pair) for key in keys for pair in (mapping[key] or {None: None}).items()]
         keys = [task for task, _, _ in triples]
         cells = [_cell(list(column), text) for column in zip(*triples, strict=True)]
         table = Table(source, [*columns.ROLES], cells, len(keys), lambda x: f"key {show(keys[x])}")

@@ -10,14 +10,13 @@ import numpy as np
 
 from jaxds.errors import InputError
 from jaxds.io.read import columns, long
-from jaxds.io.read.choice import rank
 from jaxds.io.read.coded import Coded, concatenate
 from jaxds.io.read.columns import holds_classes
 from jaxds.io.read.evidence import cross, thinned
 from jaxds.io.read.lists import elements, parse
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options
-from jaxds.io.read.reading import Reading
+from jaxds.io.read.reading import Reading, rank
 from jaxds.io.read.records import exploded
 from jaxds.io.read.table import Table
 
@@ -38,9 +37,8 @@ def stack_pairs(table: Table, options: Options) -> Table:
         return table  # `response1` is what was judged
     rows, pair = np.divmod(np.arange(table.height * len(numbers)), len(numbers))
     order = rows + pair * table.height
-    stacked = {
-        x: concatenate([table.column(slots[x][n]) for n in numbers]).take(order) for x in slots
-    }
+    parts = {role: [table.column(slots[role][n]) for n in numbers] for role in slots}
+    stacked = {role: concatenate(cells).take(order) for role, cells in parts.items()}
     rest = table.blank([at for slot in slots.values() for at in slot.values()])
     note = f"Read {len(numbers)} pairs of worker and label columns."
     return rest.take(rows).with_columns(stacked).noting(note)
@@ -51,14 +49,11 @@ def with_keys_as_answers(table: Table) -> Table:
     for path, inside in _objects(table).items():
         cells = {str(table.names[at])[len(path) + 1 :]: table.column(at) for at in inside}
         given = table.filled(inside).sum()
-        if all(
-            len(column.values) == 1 and column.filled.sum() < given for column in cells.values()
-        ):
+        if all(len(x.values) == 1 and x.filled.sum() < given for x in cells.values()):
             _, first, codes = np.unique(cross(*(x.codes for x in cells.values())), True, True)
             keys = [tuple(key for key in cells if cells[key].filled[row]) for row in first]
-            table = table.blank(inside).with_columns(
-                {path: Coded(codes, keys).map(lambda x: x or None)}
-            )
+            answers = Coded(codes, keys).map(lambda x: x or None)
+            table = table.blank(inside).with_columns({path: answers})
     return table
 
 
@@ -72,7 +67,7 @@ def with_lists_paired(table: Table, options: Options) -> Table:
             rows = thinned(table.height, 100)
             one, other = (_lengths(table.column(at).sample(rows)) for at in pair)
             if (one == other)[one > 1].sum() > (one != other).sum():
-                once = all(table.column(at).counts().max() == 1 for at in tasks[:1])
+                once = all(table.column(at).counts.max() == 1 for at in tasks[:1])
                 if once or _is_list(table.column(pair[0])):  # "Doe, Jo" may say "Yes, often"
                     return exploded(table, [str(table.names[at]) for at in pair])
     return table
@@ -97,9 +92,8 @@ def nested_readings(table: Table, options: Options) -> Iterator[Reading]:
     for paths in ways[:_TRIED]:
         with suppress(InputError):
             rows = exploded(table, paths)
-            for reading in (
-                long.by_names(rows, options) or rank(long.by_cells(rows, options, {}))[:1]
-            ):
+            named = long.by_names(rows, options)
+            for reading in named or rank(long.by_cells(rows, options, {}))[:1]:
                 true_list = paths[-1] in table.names and _is_list(sample[paths[-1]])
                 classes = holds_classes(reading.table.column(reading.label[0]))
                 if reading.score.agreement.real or (classes and true_list):

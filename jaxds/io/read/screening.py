@@ -13,7 +13,7 @@ from jaxds.io.read.coded import concatenate
 from jaxds.io.read.evidence import SAMPLE, Agreement, agreement, classes_of, count_alike, thinned
 from jaxds.io.read.limits import MAX_CLASSES
 from jaxds.io.read.lists import parts
-from jaxds.io.read.names import GAP_WORDS, column_key, label_key, number, stem
+from jaxds.io.read.names import GAP_WORDS, column_key, label_key, stem
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
 
@@ -43,9 +43,8 @@ def find_workers(table: Table, among: list[int], stated: bool) -> Screening:
     """
     stems = {at: stem(table.names[at]) if table.header else str(at) for at in among}
     series = Counter(stems.values())
-    uses = _uses(
-        table, [at for at in among if series[stems[at]] > 1 or not is_extra(table.names[at])]
-    )
+    possible = [at for at in among if series[stems[at]] > 1 or not is_extra(table.names[at])]
+    uses = _uses(table, possible)
     spread = Counter(key for column in uses.values() for key in column)
     shared = {at: sum(n for key, n in uses[at].items() if spread[key] > 1) for at in uses}
     sharing = [at for at in uses if 2 * shared[at] >= uses[at].total() > 0]
@@ -119,7 +118,7 @@ def _uses(table: Table, positions: list[int]) -> dict[int, Counter[str]]:
         column = table.column(at)
         if len(column.values) <= 2 * MAX_CLASSES:  # twice, since a class has several spellings
             uses[at] = Counter()
-            for value, times in zip(column.values, column.counts().tolist(), strict=True):
+            for value, times in zip(column.values, column.counts.tolist(), strict=True):
                 for key in set(map(label_key, parts(value))) - GAP_WORDS:
                     uses[at][key] += times
     return uses
@@ -150,7 +149,7 @@ def computed(table: Table, workers: list[int]) -> list[int]:
     rows = thinned(table.height, 500)
     cells = [classes_of(table.column(at).sample(rows)) for at in workers]
     filled = np.column_stack([column.filled for column in cells])
-    values = np.array([np.array([*map(number, x.values), None], float)[x.codes] for x in cells]).T
+    values = np.column_stack([column.numbers() for column in cells])
 
     def is_computed(place: int) -> bool:
         # The answers stand on one side of it, perhaps beyond other computed columns.

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import combinations, permutations
+from operator import eq
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,9 +30,10 @@ _PADDING = re.compile(f"^({_ITEMS.pattern}|response|answer)(?=.)|(?<=.)(is)?(bet
 # With the name of a side, these name a column of that side's wins, and the second one of ties.
 _WINS = re.compile("p|prob|(n|num|is|p|prob)?(winner|wins?|won|votes|better)(count|rate|prob)?")
 _TIE_COLUMN = re.compile("(n|num|is|p|prob|winner|votes)?(tie[sd]?|draws?)")
+_SHARE = re.compile("(is)?winner|.*(prob|rate)|p")  # such a column holds no counts
 _MARKS = dict.fromkeys(("true", "yes", "y", "x"), 1) | dict.fromkeys(("false", "no", "n", "-"), 0)
 _TRIED = 10  # columns that may hold the items, where no names say so
-_READABLE = 0.8  # with a smaller share of verdicts understood, the table is misread
+_UNREAD = 0.2  # with a larger share of verdicts not understood, the table is misread
 
 
 class Pair(NamedTuple):
@@ -76,9 +78,8 @@ def read_sides(table: Table, options: Options) -> Sides:
 def find_comparisons(table: Table, label: Any) -> Sides | None:
     """A sample's sides, if rows have two different items, and those are not just many pairs."""
     with suppress(InputError):
-        sides = read_sides(
-            sample := table.sample(thinned(table.height, 2_000)), Options(label=label)
-        )
+        sample = table.sample(thinned(table.height, 2_000))
+        sides = read_sides(sample, Options(label=label))
         left, right = np.split((items := items_of(sample, sides.pair)).codes, 2)
         in_fixed_pairs = 2 < 2 * _count_pairs(sample, sides.pair) <= len(items.values)
         if (left != right).mean() > 0.95 and not in_fixed_pairs:
@@ -126,9 +127,8 @@ def _candidates(table: Table, options: Options) -> Iterator[Pair]:
 
 
 def _labels(table: Table, options: Options) -> list[int]:
-    usual = [at for at, name in enumerate(table.names) if column_key(name) in _LABELS]
-    usual += columns.having(table.names, "label") + table.roles.get("label", [])
-    return columns.named(table, options.label, "label") or usual
+    usual = columns.called(table, *_LABELS) + columns.having(table.names, "label")
+    return columns.named(table, options.label, "label") or usual + table.roles.get("label", [])
 
 
 def _read_pair(table: Table, pair: Pair, options: Options) -> Sides:
@@ -154,18 +154,16 @@ def _read_pair(table: Table, pair: Pair, options: Options) -> Sides:
             _label_choices(table, pair, list(others), options),
         )
     if options.label is None and labels[1:]:  # take the column that is best understood
-        labels = [
-            max(labels, key=lambda at: np.isfinite(_verdicts(table, pair, at, options)[0]).sum())
-        ]
+        known = {at: np.isfinite(_verdicts(table, pair, at, options)[0]).sum() for at in labels}
+        labels = [max(labels, key=known.__getitem__)]
     parts = [_read_verdicts(table, pair, at, options) for at in labels]
     rows, won = (np.concatenate([getattr(x, name) for x in parts]) for name in ("rows", "won"))
     for at in ties:
         won[np.isnan(won) & (_weights(table, at, most=1) > 0)[rows]] = 0.5
     warnings = tuple(warning for part in parts for warning in part.warnings)
     # Verdicts on both orders of a pair are usually written down for one fixed order.
-    sided = len(labels) == 1 or _count_pairs(table, pair) < count_pairs(
-        *map(table.column, pair[:2])
-    )
+    left, right = map(table.column, pair[:2])
+    sided = len(labels) == 1 or _count_pairs(table, pair) < count_pairs(left, right)
     return parts[0]._replace(labels=labels, rows=rows, won=won, sided=sided, warnings=warnings)
 
 
@@ -178,14 +176,12 @@ def _count_pairs(table: Table, pair: Pair) -> int:
 def _label_choices(table: Table, pair: Pair, among: list[int], options: Options) -> list[Choice]:
     """The columns that could hold verdicts, together and alone, or else a probability."""
     sample = table.sample(thinned(table.height, 200))
-    fitting = [
-        at for at in among if np.isfinite(_verdicts(sample, pair, at, options)[0]).mean() > 0.5
+    known = {at: np.isfinite(_verdicts(sample, pair, at, options)[0]).mean() for at in among}
+    names = columns.spell(table, [at for at in among if known[at] > 0.5])
+    ways = [names] * (len(names) > 1) + [[name] for name in names]
+    return [{"label": x} for x in ways] or [
+        {"wins": [name]} for name in columns.spell(table, among)
     ]
-    names = columns.spell(table, fitting)
-    choices: list[Choice] = [
-        {"label": x} for x in [names] * (len(names) > 1) + [[x] for x in names]
-    ]
-    return choices or [{"wins": [name]} for name in columns.spell(table, among)]
 
 
 def _verdicts(table: Table, pair: Pair, at: int, options: Options) -> tuple[np.ndarray, bool, bool]:
@@ -227,7 +223,7 @@ def _read_verdicts(table: Table, pair: Pair, at: int, options: Options) -> Sides
     )
     # A code such as 0 or X may stand for either side or for a tie, however rare it is.
     codes = not by_name and options.outcomes is None and any(map(_is_code, values))
-    if codes or len(rows) > (1 - _READABLE) * label.filled.sum():
+    if codes or len(rows) > _UNREAD * label.filled.sum():
         weights = {"wins": columns.spell(table, [at]), "label": None}
         raise Unclear(cause, _outcome_choices(table, pair, label) or [weights])
     return sides._replace(warnings=(f"skipped {count(len(rows), 'row')}. {cause}",))
@@ -239,10 +235,8 @@ def _is_code(value: Any) -> bool:
 
 def _outcome_choices(table: Table, pair: Pair, label: Coded) -> list[Choice]:
     """The ways to read a few values as left, right and ties that keep the most of their sense."""
-    uses = dict(zip(label.values, label.counts() / label.filled.sum(), strict=True))
-    values = [
-        x for x in uses if _is_code(x) or uses[x] > 1 - _READABLE or _TIES.fullmatch(_word(x))
-    ]
+    uses = dict(zip(label.values, label.counts / label.filled.sum(), strict=True))
+    values = [x for x in uses if _is_code(x) or uses[x] > _UNREAD or _TIES.fullmatch(_word(x))]
     if len(values) > 4:
         return []
     known = dict(zip(values, _side_words(table, pair, values, None), strict=False))
@@ -251,10 +245,7 @@ def _outcome_choices(table: Table, pair: Pair, label: Coded) -> list[Choice]:
     initials = {_word(table.names[at])[:1]: 1 - side for side, at in enumerate(pair[:2])}
     known |= {x: initials[_word(x)] for x in values if _word(x) in initials}
     ways = [[*sides, *(x for x in values if x not in sides)] for sides in permutations(values, 2)]
-    kept = [
-        sum(known.get(x) == share for x, share in zip(way, (1, 0, 0.5, 0.5), strict=False))
-        for way in ways
-    ]
+    kept = [sum(map(eq, map(known.get, way), (1, 0, 0.5, 0.5))) for way in ways]
     return [{"outcomes": way} for way, n in zip(ways, kept, strict=True) if n == max(kept)]
 
 
@@ -290,24 +281,16 @@ def _weights(table: Table, at: int, most: float) -> np.ndarray:
     column = table.column(at)
     numbers = [_MARKS.get(label_key(x), number(x)) for x in column.values]
     values = np.array([*numbers, None], float)[column.codes]
-    if (wrong := column.filled & ~((values >= 0) & (values <= most))).any():
-        wanted = "a probability from 0 to 1" if most == 1 else "a number of wins"
-        raise InputError(
-            f"{table.locator()(row := int(wrong.argmax()))}: {show(table.names[at])} has "
-            f"{show(column.at(row))}, and needs yes or no, or {wanted}."
-        )
+    wanted = "a probability from 0 to 1" if most == 1 else "a number of wins"
+    table.require(at, (values >= 0) & (values <= most), f"yes or no, or {wanted}")
     return values
 
 
 def _read_wins(table: Table, pair: Pair, wins: dict[int, int], ties: list[int]) -> Sides:
     """Make a comparison of each whole win, and of each vote that the two sides share."""
     labels = [*wins.values(), *ties]
-    shares = any(
-        re.match("(is)?winner|.*(prob|rate)|p", column_key(table.names[x])) for x in labels
-    )
-    cells = np.array(
-        [_weights(table, at, 1 if shares or len(wins) < 2 else 2**31) for at in labels]
-    )
+    shares = len(wins) < 2 or any(_SHARE.match(column_key(table.names[at])) for at in labels)
+    cells = np.array([_weights(table, at, 1 if shares else 2**31) for at in labels])
     given, cells = ~np.isnan(cells).all(axis=0), np.nan_to_num(cells)
     tied = cells[len(wins) :].sum(axis=0)
     amounts = dict(zip(wins, cells, strict=False))

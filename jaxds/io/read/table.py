@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from jaxds.errors import count
+from jaxds.errors import InputError, count, show
 from jaxds.io.read.coded import Coded, encode
 
 Place = Callable[[int], str]  # where the user finds a row, such as "line 7"
@@ -32,12 +33,6 @@ class DoubtfulClass(Doubt):
 
 class StrayAnswers(DoubtfulClass):
     """Some answers are rare, which on a scale of ratings is normal."""
-
-
-def in_file(source: str, message: str) -> str:
-    """A note or a warning about one of several files."""
-    text = f"{source}: {message}"
-    return type(message)(text, *message.choices) if isinstance(message, Doubt) else text
 
 
 @dataclass
@@ -80,13 +75,8 @@ class Table:
         """These rows, which may repeat, each still at its place."""
         cells, place = [self.column(at).take(rows) for at in range(len(self.names))], self.place
         beside = {key: column.take(rows) for key, column in self.beside.items()}
-        return replace(
-            self,
-            cells=cells,
-            height=len(rows),
-            place=lambda row: place(int(rows[row])),
-            beside=beside,
-        )
+        taken = replace(self, cells=cells, height=len(rows), beside=beside)
+        return replace(taken, place=lambda row: place(int(rows[row])))
 
     def blank(self, positions: Collection[int]) -> Table:
         """Set these columns aside. The others keep their positions."""
@@ -101,10 +91,8 @@ class Table:
 
     def filled(self, positions: Sequence[int]) -> np.ndarray:
         """Mark the rows with a value in any of these columns."""
-        rows = np.zeros(self.height, bool)
-        for at in positions:
-            rows |= self.column(at).filled
-        return rows
+        marks = (self.column(at).filled for at in positions)
+        return reduce(np.logical_or, marks, np.zeros(self.height, bool))
 
     def with_columns(self, columns: Mapping[Any, Any]) -> Table:
         """A copy with these columns replaced or added."""
@@ -112,34 +100,35 @@ class Table:
         cells = [columns.get(name, old) for name, old in zip(self.names, self.cells, strict=True)]
         return replace(self, names=self.names + added, cells=cells + [columns[x] for x in added])
 
-    def noting(self, note: str) -> Table:
-        return replace(self, notes=[*self.notes, note])
+    def noting(self, *notes: str) -> Table:
+        return replace(self, notes=[*self.notes, *notes])
 
     def locator(self) -> Callable[[int], str]:
         """Make a function that says where a row is, and does not keep the cells alive."""
         source, place = self.source, self.place
         return lambda row: f"{source}, {place(int(row))}"
 
+    def require(self, at: int, valid: np.ndarray, wanted: str) -> None:
+        """Refuse the first filled cell of a column that is not marked as valid."""
+        if (wrong := self.column(at).filled & ~valid).any():
+            name, cell = show(self.names[at]), show(self.column(at).at(row := int(wrong.argmax())))
+            raise InputError(f"{self.locator()(row)}: {name} has {cell}, and needs {wanted}.")
+
     def without(self, dropped: np.ndarray, note: str) -> Table:
-        """Leave out the marked rows, and say so."""
+        """Leave out any marked rows, and say so."""
+        if not dropped.any():
+            return self
         rest = self.take(np.flatnonzero(~dropped))
         return replace(rest, cells=[column.compact() for column in rest.cells]).noting(note)
 
-    def answers(
-        self, task: Coded, worker: Coded, label: Coded, rows: np.ndarray | None = None
-    ) -> Answers:
+    def answers(self, task: Coded, worker: Coded, label: Coded, rows: Any = None) -> Answers:
         """Answers that stand in these rows, by default one in each."""
-        where, beside = self.locator(), self.beside
-        return Answers(
-            self.source,
-            task,
-            worker,
-            label,
-            where if rows is None else lambda at: where(rows[at]),
-            beside=beside if rows is None else {key: x.take(rows) for key, x in beside.items()},
-            notes=list(self.notes),
-            warnings=list(self.warnings),
-        )
+        where, messages = self.locator(), (list(self.notes), list(self.warnings))
+        answers = Answers(self.source, task, worker, label, where, *messages, self.beside)
+        if rows is not None:
+            answers.where = lambda at: where(rows[at])
+            answers.beside = {key: column.take(rows) for key, column in self.beside.items()}
+        return answers
 
 
 def _sample(cells: Any, rows: np.ndarray) -> Any:
@@ -159,22 +148,20 @@ class Answers:
     worker: Coded
     label: Coded
     where: Callable[[int], str]  # the file and the line of a row
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    # The columns of `by=` and of the covariates, by their keyword and name.
+    beside: dict[tuple[str, Hashable], Coded] = field(default_factory=dict)
     gold: list[tuple[Hashable, Hashable]] = field(default_factory=list)
     wide: bool = False  # tasks and workers keep the order of the rows and the columns
     positional: bool = False  # tasks are row numbers, so those without an answer stay
     roles: dict[str, list[int]] | None = None  # the columns, where the table is a plain long one
     question: str = "label"
-    # The columns of `by=` and of the covariates, by their keyword and name.
-    beside: dict[tuple[str, Hashable], Coded] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
 
     def skip(self, rows: np.ndarray, reason: str) -> None:
         """Leave out the marked answers, and say why."""
-        if rows.any():
-            self.notes.append(f"Skipped {count(int(rows.sum()), 'answer')} {reason}.")
-            kept, where = np.flatnonzero(~rows), self.where
-            self.task, self.worker = self.task.take(kept), self.worker.take(kept)
-            self.label = self.label.take(kept)
-            self.beside = {key: column.take(kept) for key, column in self.beside.items()}
-            self.where = lambda row: where(int(kept[row]))
+        self.notes.append(f"Skipped {count(int(rows.sum()), 'answer')} {reason}.")
+        kept, where = np.flatnonzero(~rows), self.where
+        self.task, self.worker = self.task.take(kept), self.worker.take(kept)
+        self.label, self.where = self.label.take(kept), lambda row: where(int(kept[row]))
+        self.beside = {key: column.take(kept) for key, column in self.beside.items()}

@@ -1,6 +1,7 @@
 """Read all files and sheets as one, also where one worker filled in each."""
 
 import re
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,14 +13,12 @@ import numpy as np
 from jaxds.errors import SHOWN_NAMES, InputError, count, flag, join, listing, show
 from jaxds.io.read import columns
 from jaxds.io.read.advice import SeveralQuestions, Unclear
-from jaxds.io.read.build import join_sources
 from jaxds.io.read.coded import Coded, concatenate
-from jaxds.io.read.columns import holds_classes
+from jaxds.io.read.columns import ROLES, combine, fill_down, having, holds_classes
 from jaxds.io.read.doubts import check_in_tasks
 from jaxds.io.read.evidence import cross
 from jaxds.io.read.exports import recognise
 from jaxds.io.read.exports.tools import FILE
-from jaxds.io.read.keys import combine, fill_down
 from jaxds.io.read.layouts import find_answers
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options, as_list
@@ -27,7 +26,7 @@ from jaxds.io.read.reading import Reading
 from jaxds.io.read.records import unnest_table
 from jaxds.io.read.reshaping import with_lists_paired
 from jaxds.io.read.screening import is_extra, is_worker
-from jaxds.io.read.table import Answers, Table, in_file
+from jaxds.io.read.table import Answers, Doubt, Place, Table
 
 
 def find_all(sources: list[list[Table]], options: Options) -> Answers:
@@ -46,7 +45,7 @@ def find_all(sources: list[list[Table]], options: Options) -> Answers:
         else:
             if several:
                 sources = [[_with_file_as_worker(table, options) for table in x] for x in sources]
-            answers = join_sources([_in_one_sheet(tables, options) for tables in sources])
+            answers = _join_answers([_in_one_sheet(tables, options) for tables in sources])
     except Unclear as error:
         named = options.task or any(columns.usual(x[0].names, "task") for x in sources)
         if several and not named and len(heights) == 1:
@@ -60,11 +59,8 @@ def find_all(sources: list[list[Table]], options: Options) -> Answers:
 def _prepared(table: Table, options: Options, by_position: bool) -> Table:
     """The table with a row for each nested answer, and the tasks named as the user said."""
     if by_position:
-        table = (
-            table
-            if table.header or table.names[1:]
-            else replace(table, names=["label"], header=True)
-        )
+        if not table.header and len(table.names) < 2:
+            table = replace(table, names=["label"], header=True)
         table = table.with_columns({columns.ROW_NUMBER: list(map(str, range(table.height)))})
     table = with_lists_paired(unnest_table(table, options), options)
     if options.task_pattern is None:
@@ -78,10 +74,8 @@ def _prepared(table: Table, options: Options, by_position: bool) -> Table:
     names = table.column(task[0])
     parts = names.map(lambda x: (match := search(str(x))) and (match[match.lastindex or 0] or None))
     if (lost := names.filled & ~parts.filled).any():
-        raise InputError(
-            f"{table.locator()(row := int(lost.argmax()))}: the task {show(names.at(row))} does "
-            "not match the task pattern."
-        )
+        place, name = table.locator()(row := int(lost.argmax())), show(names.at(row))
+        raise InputError(f"{place}: the task {name} does not match the task pattern.")
     return table.with_columns({table.names[task[0]]: parts})
 
 
@@ -101,18 +95,17 @@ def _in_one_sheet(tables: list[Table], options: Options) -> Answers:
         (answers,) = read.values()
         answers.notes.insert(0, f"Read {answers.source}, and none of the other sheets.")
         return answers
-    if not read and len(asked) < 2:
-        raise errors[asked[0]] if asked else _in_sheet(*next(iter(errors.items())))
+    if not read and len(asked) == 1:
+        raise errors[asked[0]]
+    if not read and not asked:
+        sheet, first = next(iter(errors.items()))
+        choices = [{"sheet": sheet, **choice} for choice in getattr(first, "choices", ())]
+        raise Unclear(f"{first} For another sheet, use {flag('sheet', 'NAME')}.", choices)
     sources = [table.source for table in tables if table.sheet in [*read, *asked]]
     raise Unclear(
         f"the labels could be in {' or in '.join(sources)}. Choose with {flag('sheet', 'NAME')}.",
         [{"sheet": sheet} for sheet in [*read, *asked]],
     )
-
-
-def _in_sheet(sheet: str | None, error: InputError) -> Unclear:
-    choices = [{"sheet": sheet, **choice} for choice in getattr(error, "choices", ())]
-    return Unclear(f"{error} For another sheet, use {flag('sheet', 'NAME')}.", choices)
 
 
 def _stack(sources: list[list[Table]], options: Options) -> Table | None:
@@ -127,25 +120,13 @@ def _stack(sources: list[list[Table]], options: Options) -> Table | None:
             return end_to_end(tables, FILE, owners) if same else None
         plain = all(x.header and not (x.layout or x.roles) for x in tables)
         if plain and all(_names_workers(x, options) for x in tables):
-            roles = {
-                tuple(
-                    sorted(
-                        str(x.names[at])
-                        for role in columns.ROLES
-                        for at in columns.having(x.names, role)
-                    )
-                )
-                for x in tables
-            }
-            return end_to_end(tables) if len(roles) == 1 else None
-    if options.worker not in (None, "worker", ["worker"]) or any(
-        _names_workers(x, options) for x in tables
-    ):
+            usual = [[x.names[at] for y in ROLES for at in having(x.names, y)] for x in tables]
+            return end_to_end(tables) if len(set(map(frozenset, usual))) == 1 else None
+    named = options.worker not in (None, "worker", ["worker"])
+    if named or any(_names_workers(table, options) for table in tables):
         return None
     # A workbook may also hold instructions or a verdict. Someone may have added a column.
-    filled = [
-        _with_label_column(x) for x in tables if x.header and x.height and not is_extra(x.sheet)
-    ]
+    filled = [_with_labels(x) for x in tables if x.header and x.height and not is_extra(x.sheet)]
     keys = [set(map(column_key, table.names)) for table in filled]
     alike = {tuple(at for at, b in enumerate(keys) if len(a & b) > 1) for a in keys}
     for group in sorted(alike, key=lambda group: (-sum(filled[at].height for at in group), group)):
@@ -162,10 +143,8 @@ def _stack(sources: list[list[Table]], options: Options) -> Table | None:
 def _with_file_as_worker(table: Table, options: Options) -> Table:
     """One of several files that names no worker, and has a label for each task, is one's own."""
     tasks, name = columns.having(table.names, "task")[:1], _owner(table)
-    once = any(table.column(at).counts().max(initial=0) == 1 for at in tasks)
-    plain = columns.count_roles(table.names, options) == 2 and not columns.usual(
-        table.names, "worker"
-    )
+    once = any(table.column(at).counts.max(initial=0) == 1 for at in tasks)
+    plain = columns.count_roles(table.names, options) == 2 and not having(table.names, "worker")
     if not (name and once and plain and options.layout is None):
         return table
     worker = Coded(np.zeros(table.height, np.int32), [name])
@@ -194,7 +173,7 @@ def _given(table: Table, wanted: object) -> list[int]:
     return []
 
 
-def _with_label_column(table: Table) -> Table:
+def _with_labels(table: Table) -> Table:
     """In `ann.csv`, a column `ann` holds the labels."""
     owner = column_key(table.sheet or PurePath(_owner(table) or "").name)
     names = ["label" if owner and column_key(name) == owner else name for name in table.names]
@@ -207,13 +186,11 @@ def _stack_workers(tables: list[Table], names: list[Any], options: Options) -> T
     joined = end_to_end(tables, "worker", names)
     worker = joined.names.index("worker")
     shared = [at for at in range(worker) if column_key(joined.names[at]) in common]
-    if len(shared) < 2 or not (
-        task := _given(joined, options.task) or _key(joined, shared, worker)
-    ):
+    task = _given(joined, options.task) or _key(joined, shared, worker) if shared[1:] else []
+    if not task:
         return None
     ids = combine(fill_down(joined, [*task, worker]), task)
-    met = len(ids.values) < ids.filled.sum()
-    if not met and tables[0].sheet is not None:
+    if not ids.repeats and tables[0].sheet is not None:
         return None  # sheets with no task in common are parts of a job
     if options.label is None and not columns.usual([joined.names[at] for at in shared], "label"):
         others = [at for at in shared if at not in task and holds_classes(joined.column(at))]
@@ -221,7 +198,7 @@ def _stack_workers(tables: list[Table], names: list[Any], options: Options) -> T
             return None
         down = [Reading(joined, options, "long", task, [worker], [at]).score for at in others]
         across = Reading(joined, options, "wide", [], others).score.agreement.alpha
-        if len(others) > 1 and not (met and max(x.agreement.alpha for x in down) > across):
+        if len(others) > 1 and not (ids.repeats and max(x.agreement.alpha for x in down) > across):
             return None
     if not columns.usual(joined.names, "task") and options.task in (None, "task", ["task"]):
         joined = joined.with_columns({"task": ids})
@@ -232,10 +209,7 @@ def _stack_workers(tables: list[Table], names: list[Any], options: Options) -> T
 
 def _key(table: Table, among: list[int], worker: int) -> list[int]:
     """The first column, or the first two or three, that differ in all the rows of each worker."""
-    usual, used = (
-        [at for at in columns.having(table.names, "task") if at in among],
-        table.filled(among),
-    )
+    usual, used = [at for at in having(table.names, "task") if at in among], table.filled(among)
     for key in [[at] for at in usual] + [among[:size] for size in (1, 2, 3) if size < len(among)]:
         whole = fill_down(table, [*key, worker])
         rows = cross(*(whole.column(at).codes[used] for at in [*key, worker]))
@@ -247,26 +221,48 @@ def _key(table: Table, among: list[int], worker: int) -> list[int]:
 def end_to_end(tables: list[Table], added: str = "", values: Sequence[Any] = ()) -> Table:
     """Put tables end to end, matching columns by name, and add one with any `values`."""
     names: dict[tuple[str, int], Hashable] = {}
-    parts: dict[tuple[str, int], list[Coded]] = {}
-    for number, table in enumerate(tables):
+    parts: dict[Any, list[Coded]] = defaultdict(lambda: [Coded.empty(x.height) for x in tables])
+    for index, table in enumerate(tables):
         keys = [str(name).casefold().replace(" ", "_") for name in table.names]  # `_id` is not `id`
         for at, name in enumerate(table.names):
             names.setdefault(key := (keys[at], keys[:at].count(keys[at])), name)
-            parts.setdefault(key, [Coded.empty(x.height) for x in tables])[number] = table.column(
-                at
-            )
-    heights, places = [table.height for table in tables], [table.locator() for table in tables]
-    origin, starts = np.repeat(np.arange(len(tables)), heights), np.cumsum([0, *heights])
-    joined = Table(
-        f"{tables[0].source} with {count(len(tables) - 1, 'other')}",
-        list(names.values()),
-        list(map(concatenate, parts.values())),
-        len(origin),
-        lambda row: f"at {places[origin[row]](row - starts[origin[row]])}",
-        text=tables[0].text,
-        notes=[in_file(table.source, note) for table in tables for note in table.notes],
-        warnings=[in_file(table.source, x) for table in tables for x in table.warnings],
-    )
-    return joined.with_columns(
-        {added: Coded(origin.astype(np.int32), values).map(str)} if added else {}
-    )
+            parts[key][index] = table.column(at)
+    origin, where = _origins([x.height for x in tables], [x.locator() for x in tables])
+    source = f"{tables[0].source} with {count(len(tables) - 1, 'other')}"
+    cells = list(map(concatenate, parts.values()))
+    joined = Table(source, list(names.values()), cells, len(origin), lambda x: f"at {where(x)}")
+    joined.text, (joined.notes, joined.warnings) = tables[0].text, _messages(tables)
+    return joined.with_columns({added: Coded(origin, values).map(str)}) if added else joined
+
+
+def _join_answers(parts: Sequence[Answers]) -> Answers:
+    """Put the answers of files that were read apart end to end."""
+    if len(parts) == 1:
+        return parts[0]
+    if unnamed := [part.source for part in parts if part.positional]:
+        raise Unclear(
+            f"{unnamed[0]} does not name its tasks, so its rows cannot be matched with those of "
+            "the other files. Add a task column, or join the files first."
+        )
+    source = f"{parts[0].source} with {count(len(parts) - 1, 'other file')}"
+    task, worker, label = (concatenate([getattr(x, role) for x in parts]) for role in ROLES)
+    where = _origins([len(x.task.codes) for x in parts], [x.where for x in parts])[1]
+    joined = Answers(source, task, worker, label, where, *_messages(parts))
+    for key in dict.fromkeys(key for part in parts for key in part.beside):
+        cells = [x.beside.get(key, Coded.empty(len(x.task.codes))) for x in parts]
+        joined.beside[key] = concatenate(cells)
+    gold = [pair for part in parts for pair in part.gold]
+    return replace(joined, gold=gold, question=parts[0].question, wide=all(x.wide for x in parts))
+
+
+def _origins(heights: list[int], places: list[Place]) -> tuple[np.ndarray, Place]:
+    """The part from which each joined row comes, and where it is in that part."""
+    origin, starts = np.repeat(np.arange(len(heights)), heights), np.cumsum([0, *heights])
+    return origin, lambda row: places[origin[row]](row - starts[origin[row]])
+
+
+def _messages(parts: Sequence[Table | Answers]) -> tuple[list[str], list[str]]:
+    """The notes and the warnings of several files, each after its file's name."""
+    notes = [f"{part.source}: {note}" for part in parts for note in part.notes]
+    warnings = [(f"{part.source}: {x}", x) for part in parts for x in part.warnings]
+    return notes, [type(x)(new, *x.choices) if isinstance(x, Doubt) else new for new, x in warnings]

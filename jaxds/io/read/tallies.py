@@ -32,7 +32,7 @@ def with_frequencies(table: Table, options: Options) -> Table:
     name = table.names[given[0]]
     # A name for each pattern is none for a task.
     tasks = [] if columns.usual(table.names, "worker") else columns.having(table.names, "task")
-    if any(len(table.column(at).values) < table.column(at).filled.sum() for at in tasks):
+    if any(table.column(at).repeats for at in tasks):
         raise Unclear(
             f"{table.source}: a row that stands for several tasks cannot name one. {show(name)} "
             "may count votes.",
@@ -49,12 +49,10 @@ def repeat_rows(table: Table, at: int) -> Table:
     return table.blank([at]).take(rows).noting(note)
 
 
-def repeats(times: np.ndarray, counted: str, width: int = 1) -> np.ndarray:
+def repeats(times: np.ndarray, noun: str, width: int = 1) -> np.ndarray:
     """Each position so many times, if there is room for as many rows of this width."""
     needed = float(times.sum()) * width * _BYTES_AN_ANSWER
-    require_memory(
-        needed, f"the {times.sum():,} rows for {counted}", "Check that these are counts."
-    )
+    require_memory(needed, f"the {times.sum():,} rows for {noun}", "Check that these are counts.")
     return np.repeat(np.arange(len(times)), times)
 
 
@@ -69,7 +67,7 @@ def _find_frequency(table: Table, options: Options) -> list[int]:
     used = [at for at in table.used() if table.column(at).values]
     table = table.take(np.flatnonzero(table.filled(used)))
     for at in reversed(used):
-        column, times = table.column(at), _numbers(table.column(at))
+        column, times = table.column(at), table.column(at).numbers(0)
         others = [table.column(other) for other in used if other != at]
         others += [x for key, x in table.beside.items() if key[0] != KEPT]  # named with `by=`
         others = [x for x in others if len(x.values) < table.height]
@@ -77,7 +75,7 @@ def _find_frequency(table: Table, options: Options) -> list[int]:
         if not whole or len(others) < 2 or count_alike(*(other.codes for other in others)):
             continue
         numbers_rows = (np.diff(times) > 0).all() and times[-1] - times[0] < 2 * table.height
-        total = np.nansum([_numbers(table.column(x)) for x in used if x != at], axis=0)
+        total = np.nansum([table.column(x).numbers(0) for x in used if x != at], axis=0)
         if numbers_rows or (times == total).all():
             continue
         like_answers = set(column.values) <= set().union(*(other.values for other in others))
@@ -100,9 +98,7 @@ def listed_counts(table: Table, options: Options) -> list[int]:
     """The column of votes, in a table of a task, a label and its number of votes."""
     if options.layout == "counts" and (options.frequency or (options.label and options.worker)):
         return columns.named(table, options.frequency or options.worker, "frequency")[:1]
-    counts = [at for at, x in enumerate(table.names) if column_key(x) in ("count", "n", "votes")][
-        :1
-    ]
+    counts = columns.called(table, "count", "n", "votes")[:1]
     if options.layout not in (None, "counts") or options.worker or not counts:
         return []
     names = table.blank(counts).names
@@ -114,7 +110,7 @@ def may_be_counts(table: Table, among: Sequence[int]) -> bool:
     """Whether these columns hold whole numbers, and not too many votes to try."""
     if not all(_is_numeric(table, at) for at in among if table.column(at).values):
         return False
-    cells = np.array([_numbers(table.column(at)) for at in among])
+    cells = np.array([table.column(at).numbers(0) for at in among])
     few = 0 < cells.sum() <= _GUESSED_VOTES and cells.sum(axis=0).max() <= _MOST_VOTES
     return bool(few and _are_counts(cells).all())
 
@@ -122,9 +118,8 @@ def may_be_counts(table: Table, among: Sequence[int]) -> bool:
 def with_one_sum(table: Table, among: Sequence[int]) -> Iterator[list[int]]:
     """Sets of columns that have one sum in most rows. Refuses shares, which hide the votes."""
     rows = thinned(table.height, 500)
-    numbers = {
-        at: _numbers(table.column(at).sample(rows)) for at in among if _is_numeric(table, at)
-    }
+    numeric = [at for at in among if _is_numeric(table, at)]
+    numbers = {at: table.column(at).sample(rows).numbers(0) for at in numeric}
     shares = {at: cells for at, cells in numbers.items() if (cells % 1 > 0).any()}
     if len(rows) < 4:
         return
@@ -180,20 +175,11 @@ def _is_numeric(table: Table, at: int) -> bool:
     return any(number(value) is not None for value in table.column(at).values[:1])
 
 
-def _numbers(column: Coded) -> np.ndarray:
-    """The cells as numbers, with 0 for an empty one and NaN for text."""
-    return np.array([*map(number, column.values), 0], float)[column.codes]
-
-
 def _are_counts(cells: np.ndarray) -> np.ndarray:
     return (cells >= 0) & (cells < 2**31) & (cells % 1 == 0)
 
 
 def _counts(table: Table, at: int) -> np.ndarray:
-    if not (whole := _are_counts(cells := _numbers(table.column(at)))).all():
-        row = int(whole.argmin())
-        raise InputError(
-            f"{table.locator()(row)}: {show(table.column(at).at(row))} in "
-            f"{show(table.names[at])} should be a count: a whole number of 0 or more."
-        )
+    cells = table.column(at).numbers(0)
+    table.require(at, _are_counts(cells), "a count: a whole number of 0 or more")
     return cells.astype(int)

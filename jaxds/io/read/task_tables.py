@@ -87,10 +87,8 @@ def rows_for(data: Annotations, table: TaskTable) -> np.ndarray:
 def columns_for(names: Names, table: TaskTable, kind: str, *, labels: bool) -> TaskTable:
     """The table with these columns, in this order. A class's column may also be `p_<class>`."""
     if table.names is None:
-        if table.values.shape[1] != len(names):
-            raise InputError(
-                f"{table.source} has {table.values.shape[1]:,} columns, not {len(names):,}"
-            )
+        if (width := table.values.shape[1]) != len(names):
+            raise InputError(f"{table.source} has {width:,} columns, not {len(names):,}")
         return table
     places = match_names(names, table.names, labels=labels)
     if labels and (places < 0).any():

@@ -1,31 +1,43 @@
 """Propose readings of a table with a row for each task, or for each worker."""
 
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
 
 from jaxds.errors import count, flag, listing, show
 from jaxds.io.read import columns
 from jaxds.io.read.advice import ALL_QUESTIONS, hesitate
-from jaxds.io.read.evidence import sample_rows
-from jaxds.io.read.groups import find_questions
-from jaxds.io.read.keys import complete
+from jaxds.io.read.coded import concatenate
+from jaxds.io.read.columns import complete, holds_classes
+from jaxds.io.read.evidence import WELL, Agreement, sample_rows, thinned
 from jaxds.io.read.long import are_rows
 from jaxds.io.read.names import stem
 from jaxds.io.read.options import Options
 from jaxds.io.read.reading import Reading
 from jaxds.io.read.screening import (
+    Screening,
+    answer_grid,
     computed,
     find_row_names,
     find_workers,
     is_extra,
+    is_verdict,
     is_worker,
     odd_one_out,
+    row_agreement,
 )
 from jaxds.io.read.table import Table
 from jaxds.io.read.tallies import may_be_counts, with_one_sum
 
 # What names and shape suggest: a reading for each question, and whether they leave no doubt.
 Proposal = tuple[list[Reading], bool]
+_BREAK = re.compile(r"[\W_]+|(?<=\d)(?=[^\W\d_])|(?<=[a-z])(?=[A-Z])|(?<=[^\W\d_])(?=\d)")
+_PANEL = 20  # workers; hardly more would each get a column for each question
+_MOST_COLUMNS = 60  # of which every pair is compared
 
 
 def propose(table: Table, options: Options) -> Proposal:
@@ -41,12 +53,10 @@ def propose(table: Table, options: Options) -> Proposal:
     others = [at for at in table.used() if at not in taken]
     plain = Reading(table, options, "wide", key, given or others)
     if layout == "counts":
-        return [
-            replace(plain, layout="counts", worker=given or _counts(table, others) or others)
-        ], True
-    for counts in (
-        with_one_sum(table, others) if guessing and not turned and not options.label else ()
-    ):
+        counts = given or _counts(table, others) or others
+        return [replace(plain, layout="counts", worker=counts)], True
+    unknown = guessing and not turned and not options.label
+    for counts in with_one_sum(table, others) if unknown else ():
         # Ratings and ranks may have one sum too, but are more even than chance makes votes.
         level = (reading := replace(plain, layout="counts", worker=counts)).score.agreement
         if level.alpha > -level.error * (table.height >= 8):
@@ -55,15 +65,14 @@ def propose(table: Table, options: Options) -> Proposal:
         return [_oriented(plain, turned)] * bool(plain.cells), True
 
     panel = find_workers(table, others, stated=not guessing)
-    groups, apart = find_questions(table, others, panel, options, turned)
+    groups, apart = _find_groups(table, others, panel, options, turned)
     questions = [
         _oriented(replace(plain, worker=x.columns, question=x.name, names=x.workers), turned)
         for x in groups
     ]
     if options.label is not None:
-        return [
-            questions[at] for at in columns.matches([x.name for x in groups], options.label)
-        ], True
+        asked = columns.matches([x.name for x in groups], options.label)
+        return [questions[at] for at in asked], True
     if (apart and (guessing or options.every_question)) or not panel.workers:
         return questions, bool(questions)
     reading = _oriented(replace(plain, worker=panel.workers), turned)
@@ -118,16 +127,12 @@ def _oriented(reading: Reading, turned: bool) -> Reading:
     """Give each row its whole name, and say whether the header or custom settles what it is."""
     table, key = reading.table, list(reading.task)
     if turned:
-        return replace(
-            reading, named=table.layout != "survey" and _names_workers(table, key)
-        ).turned()
+        named = table.layout != "survey" and _names_workers(table, key)
+        return replace(reading, named=named).turned()
     sure = any(columns.is_sure(table.names[at], "task") for at in key) or _are_workers(reading)
     reading = replace(reading, named=sure or not (table.header or table.text))  # as arrays are
-    if (
-        reading.options.task is None
-        and _repeats_rows(table, key)
-        and (whole := _whole_key(reading))
-    ):
+    repeated = reading.options.task is None and _repeats_rows(table, key)
+    if repeated and (whole := _whole_key(reading)):
         finer = replace(reading, task=whole)
         return reading if reading.score.has_rounds(finer.score) else finer
     return reading
@@ -171,3 +176,137 @@ def _may_be_long(reading: Reading, key: list[int]) -> bool:
 def _counts(table: Table, among: list[int]) -> list[int]:
     numbers = [at for at in among if not is_extra(table.names[at]) and may_be_counts(table, [at])]
     return sorted(set(numbers) - set(computed(table, numbers)))
+
+
+class Group(NamedTuple):
+    """The columns of one question."""
+
+    name: str
+    columns: list[int]
+    workers: Sequence[Hashable] = ()  # where each name has two parts, as `ann_tone` does
+
+
+def _find_groups(
+    table: Table, among: list[int], panel: Screening, options: Options, turned: bool
+) -> tuple[list[Group], bool]:
+    """The groups of columns, if there are several, and whether they stand clearly apart."""
+    likely: list[Group] = []
+    for groups in () if turned else _by_parts(table, among):
+        workers = {worker for group in groups for worker in group.workers}
+        names = [group.name for group in groups]
+        named = all(map(_names_a_worker, workers)) and not all(map(_names_a_worker, names))
+        if named or (options.label is not None and columns.matches(names, options.label)):
+            return groups, True
+        within, across = _compare(table, groups, options)
+        # Judges of one family also agree more among themselves, but seldom twice as much.
+        if within.above(across) and across.alpha < within.alpha / (2 if within.good else 10):
+            return groups, True
+        close = within.good and within.above(across) and across.alpha < 0.75 * within.alpha
+        likely = groups if close and len(workers) <= _PANEL else likely
+    for sets in (_in_turns(table, panel.workers) if turned else [], panel.kinds):
+        if len(sets) > 1:
+            return [Group(str(table.names[x[0]]), x) for x in sets], True
+    if not turned and (groups := _by_agreement(table, panel.workers, options)):
+        return groups, True
+    return likely, options.every_question and bool(likely)
+
+
+def _in_turns(table: Table, among: list[int]) -> list[list[int]]:
+    """A survey asks its questions of one task after another, and some titles come again."""
+    names = [stem(table.names[at]) for at in among]
+    for step in range(2, min(len(among) // 3, _PANEL) + 1):
+        steady = [len(set(names[start::step])) == 1 for start in range(step)]
+        if any(steady) and len(set(names[:step])) == step and not len(among) % step:
+            return [among[start::step] for start in range(step)]
+    same = defaultdict(list)
+    for at in among:
+        same[table.names[at]].append(at)
+    return [group for group in same.values() if len(group) > 1]
+
+
+def _by_parts(table: Table, among: list[int]) -> Iterator[list[Group]]:
+    """The ways to cut names in two, so that nearly every first part meets every second."""
+    if not table.header or len(among) < 4:
+        return
+    cuts = {at: _cuts(table.names[at]) for at in among}
+    rows, seen = thinned(table.height, 500), []
+    for place in (0, 1, 2, -1, -2, -3):
+        parts = {at: ways[place] for at, ways in cuts.items() if -len(ways) <= place < len(ways)}
+        for side in (1, 0):
+            sets: dict[str, dict[int, str]] = defaultdict(dict)
+            for at, pair in parts.items():
+                if not is_verdict(pair[1 - side]):
+                    sets[pair[side]][at] = pair[1 - side]
+            groups = [
+                Group(name, list(workers), list(workers.values()))
+                for name, workers in sets.items()
+                if len(set(workers.values())) == len(workers) > 1
+            ]
+            cells = [worker for group in groups for worker in group.workers]
+            others = len(among) - sum(is_verdict(pair[1 - side]) for pair in parts.values())
+            full = len(cells) >= max(0.75 * len(groups) * len(set(cells)), (others + 1) / 2)
+            if len(groups) > 1 and full and groups not in seen:
+                seen.append(groups)
+                answers = [[table.column(at).sample(rows) for at in x.columns] for x in groups]
+                kept = zip(groups, map(holds_classes, map(concatenate, answers)), strict=True)
+                if groups := [group for group, classes in kept if classes]:
+                    yield groups
+
+
+def _cuts(name: Hashable) -> list[tuple[str, str]]:
+    """The levels of a pandas column are parts of its name too."""
+    text = ": ".join(map(str, name)) if isinstance(name, tuple) else str(name)
+    breaks = [at for at in _BREAK.finditer(text) if at.start() and at.end() < len(text)]
+    return [(text[: at.start()], text[at.end() :].rstrip(")]")) for at in breaks]
+
+
+def _by_agreement(table: Table, among: list[int], options: Options) -> list[Group]:
+    """Sets of columns that agree only among themselves, each named after its first."""
+    if not 4 <= len(among) <= _MOST_COLUMNS:
+        return []
+    grid = answer_grid(table, among, options)
+    sets = _cluster(grid)
+    groups = [Group(str(table.names[among[x[0]]]), [among[at] for at in x]) for x in sets]
+    if len({group.name for group in groups}) < 2 or sum(map(len, sets)) < 0.8 * len(among):
+        return []
+    within, across = _compare(table, groups, options)
+    # Each group must hold by itself, since the search would find some in any small table.
+    solid = all(row_agreement(grid[:, places]).good for places in sets)
+    return groups if solid and within.above(across) and abs(across.alpha) < within.alpha / 3 else []
+
+
+def _cluster(grid: np.ndarray) -> list[list[int]]:
+    """Join the two sets of columns with the highest mean kappa, for as long as they agree well."""
+    filled = grid >= 0
+    both = (filled[:, :, None] & filled[:, None]).sum(axis=0)
+    same = ((grid[:, :, None] == grid[:, None]) & filled[:, None]).sum(axis=0)
+    uses = np.array([np.bincount(cells[cells >= 0], minlength=grid.max() + 1) for cells in grid.T])
+    shares = uses / np.maximum(uses.sum(axis=1, keepdims=True), 1)
+    chance = np.einsum("ak,bk->ab", shares, shares)
+    kappa = (same - both * chance) / np.maximum(both * (1 - chance), 1)
+    np.fill_diagonal(kappa, -np.inf)
+    groups = [[at] for at in range(len(kappa))]
+    while kappa.max() >= WELL:
+        a, b = divmod(int(kappa.argmax()), len(kappa))
+        weights = len(groups[a]), len(groups[b])
+        kappa[a] = kappa[:, a] = np.average(kappa[[a, b]], axis=0, weights=weights)
+        kappa[b] = kappa[:, b] = -np.inf
+        groups[a], groups[b] = groups[a] + groups[b], []
+    return sorted(sorted(group) for group in groups if len(group) > 1)
+
+
+def _compare(table: Table, groups: list[Group], options: Options) -> tuple[Agreement, Agreement]:
+    """The mean agreement within groups of columns, and the agreement across them."""
+    if len(groups) < 2:
+        return Agreement(), Agreement()
+    grid = answer_grid(table, [at for group in groups for at in group.columns], options)
+    group = np.repeat(np.arange(len(groups)), [len(x.columns) for x in groups])
+    inside = [row_agreement(grid[:, group == at]) for at in range(len(groups))]
+    alpha, error = np.array([x for x in inside if x.error < 1] or [Agreement()]).T
+    return Agreement(alpha.mean(), np.linalg.norm(error) / len(error)), row_agreement(grid, group)
+
+
+def _names_a_worker(name: Hashable) -> bool:
+    """`coder1` and `Annotator B` do."""
+    match = re.fullmatch(r"(.+?)[\W_]*(\d+|[A-Z]|(?<=[\W_])[a-z])", str(name))
+    return bool(match and columns.is_sure(match[1], "worker"))

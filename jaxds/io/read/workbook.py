@@ -3,15 +3,16 @@
 import io
 import re
 import zipfile
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from jaxds.errors import SHOWN_COLUMNS, InputError, listing, show
 from jaxds.io.read.grid import SAMPLE_ROWS, find_start, make_table
-from jaxds.io.read.limits import MAX_SHEET_CELLS, MAX_UNPACKED_BYTES
+from jaxds.io.read.limits import MAX_SHEET_CELLS, MAX_UNPACKED_BYTES, damaged
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
 
@@ -19,16 +20,6 @@ _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _EXTENT = re.compile(rb'<dimension ref="(?:\w+:)?([A-Z]{1,3})(\d{1,9})"')
 _EXTENT_BYTES = 4096  # a sheet states its extent before its cells
 _MERGE = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]{1,3})(\d{1,9}):([A-Z]{1,3})(\d{1,9})"')
-_FILLED = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})\d+"[^>]*(?<!/)>(?!</)')
-
-
-class _Range(NamedTuple):
-    """Positions in a sheet as it is loaded, which begins at its first column with a value."""
-
-    top: int
-    bottom: int
-    left: int
-    right: int
 
 
 def is_workbook(data: bytes) -> bool:
@@ -39,31 +30,41 @@ def is_workbook(data: bytes) -> bool:
 
 def read_workbook(data: bytes, source: str, options: Options) -> list[Table]:
     """Read the chosen sheet, or else every visible sheet that is not empty."""
-    import fastexcel
-
-    try:
-        if data.startswith(_ZIP):
-            _check_size(data, source)
-        book = fastexcel.read_excel(data)
-        names = _choose(book.sheet_names, source, options.sheet)
-        grids = {name: _load(book, name, options) for name in names}
-        merges = _merged_ranges(data, names) if data.startswith(_ZIP) else {}
-    except (InputError, MemoryError, KeyboardInterrupt):
-        raise
-    except BaseException as error:  # a panic in Rust is not an Exception
-        reason = str(error).partition("\n")[0]
-        raise InputError(
-            f"{source} is a damaged or password-protected workbook ({reason})."
-        ) from None
+    with damaged(source, "password-protected workbook"):
+        sheets = list(_load(data, source, options.sheet))
     tables = []
-    for name, grid in grids.items():
-        if grid is not None:
-            sheet = name if len(book.sheet_names) > 1 else None
-            place = source if sheet is None else f"{source}, sheet {show(name)}"
-            tables.append(replace(_table(grid, place, options, merges.get(name, [])), sheet=sheet))
+    for name, grid, merges in sheets:
+        place = source if name is None else f"{source}, sheet {show(name)}"
+        tables.append(replace(_table(grid, place, options, merges), sheet=name))
     if not tables:
         raise InputError(f"{source} is empty.")
     return tables
+
+
+def _load(data: bytes, source: str, wanted: Any) -> Iterator[tuple[Any, pl.DataFrame, np.ndarray]]:
+    """Each sheet's name if there are several, its cells, and its merged ranges among those."""
+    import fastexcel
+
+    if data.startswith(_ZIP):
+        _check_size(data, source)
+    book = fastexcel.read_excel(data)
+    for name in _choose(book.sheet_names, source, wanted):
+        sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+        if not sheet.width or (sheet.visible != "visible" and wanted is None):
+            continue
+        grid, left = pl.DataFrame(sheet), sheet.selected_columns[0].absolute_index
+        if any(column.str.strip_chars().str.len_bytes().sum() for column in grid):
+            merges = np.reshape(_merged_ranges(data, name), (-1, 4)) - [1, 1, left + 1, left + 1]
+            yield name if len(book.sheet_names) > 1 else None, grid, merges
+
+
+def _table(grid: pl.DataFrame, source: str, options: Options, merges: np.ndarray) -> Table:
+    above = int(grid.select(pl.any_horizontal(pl.all().is_not_null()).arg_max()).item())
+    sample = grid.slice(above, SAMPLE_ROWS).rows()
+    start = find_start(sample, source, options)
+    first = above + start.row + start.header
+    body = _fill_merged(grid, merges, first)[first:]
+    return make_table(source, sample, start, body, lambda row: f"row {first + row + 1:,}")
 
 
 def _check_size(data: bytes, source: str) -> None:
@@ -97,68 +98,37 @@ def _choose(names: list[str], source: str, wanted: str | int | None) -> list[str
     return (by_number or by_name if isinstance(wanted, int) else by_name or by_number)[:1]
 
 
-def _load(book: Any, name: str, options: Options) -> pl.DataFrame | None:
-    sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-    if not sheet.width or (sheet.visible != "visible" and options.sheet is None):
-        return None
-    grid = pl.DataFrame(sheet)
-    blank = pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")
-    return None if grid.select(blank.all()).item() else grid
-
-
-def _table(grid: pl.DataFrame, source: str, options: Options, merges: list[_Range]) -> Table:
-    above = int(grid.select(pl.any_horizontal(pl.all().is_not_null()).arg_max()).item())
-    sample = grid.slice(above, SAMPLE_ROWS).rows()
-    start = find_start(sample, source, options)
-    first = above + start.row + start.header
-    body = _fill_merged(grid, merges, first)[first:]
-    return make_table(source, sample, start, body, lambda row: f"row {first + row + 1:,}")
-
-
-def _merged_ranges(data: bytes, sheets: list[str]) -> dict[str, list[_Range]]:
-    """The merged ranges of these sheets. Only the .xlsx format is looked into."""
+def _merged_ranges(data: bytes, name: str) -> list[tuple[int, ...]]:
+    """The top, bottom, left and right of each, from 1. Only the .xlsx format is looked into."""
     from xml.etree.ElementTree import fromstring  # only a workbook needs it
 
-    ranges = {}
+    if b"xl/_rels/workbook.xml.rels" not in data:
+        return []
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if not {"xl/workbook.xml", "xl/_rels/workbook.xml.rels"} <= set(archive.namelist()):
-            return {}
         relations = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
         links = {link.get("Id"): link.get("Target", "") for link in relations}
-        for sheet in fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
-            if (name := sheet.get("name")) not in sheets:
-                continue
-            target = links[next(value for key, value in sheet.items() if key.endswith("}id"))]
-            text = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
-            if b"mergeCell " in text:
-                left = min(map(_column_number, set(_FILLED.findall(text))), default=1)
-                ranges[str(name)] = [
-                    _Range(
-                        int(top) - 1, int(bottom) - 1, *(_column_number(x) - left for x in (a, b))
-                    )
-                    for a, top, b, bottom in _MERGE.findall(text)
-                ]
-    return ranges
+        sheets = fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+        sheet = next(x for x in sheets if x.get("name") == name)
+        target = links[next(value for key, value in sheet.items() if key.endswith("}id"))]
+        text = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
+    ranges = _MERGE.findall(text) if b"mergeCell " in text else []
+    return [(int(top), int(end), *map(_column_number, (a, b))) for a, top, b, end in ranges]
 
 
-def _fill_merged(grid: pl.DataFrame, merges: list[_Range], first: int) -> pl.DataFrame:
+def _fill_merged(grid: pl.DataFrame, merges: np.ndarray, first: int) -> pl.DataFrame:
     """Repeat the value of each merged cell below the header in the rows that it covers.
 
     One that spans the whole table is a heading or a remark, and no row of answers.
     """
-    sources: dict[int, np.ndarray] = {}
-    for top, bottom, left, right in merges:
-        inside = first <= top < grid.height and 0 <= left < grid.width
-        if inside and (left == right or right - left + 1 < grid.width):
-            for at in range(left, min(right + 1, grid.width)):
-                cells = sources.setdefault(at, np.arange(grid.height) + at * grid.height)
-                cells[top : bottom + 1] = top + left * grid.height
-    if not sources:
+    top, _, left, right = merges.T
+    inside = (first <= top) & (top < grid.height) & (left >= 0) & (left < grid.width)
+    if not len(merges := merges[inside & ((left == right) | (right - left + 1 < grid.width))]):
         return grid
+    sources = np.arange(grid.width * grid.height).reshape(grid.width, grid.height)
+    for top, bottom, left, right in merges:
+        sources[left : right + 1, top : bottom + 1] = sources[left, top]
     every = pl.concat([column.rename("") for column in grid])
-    return grid.with_columns(
-        every.gather(cells).alias(grid.columns[at]) for at, cells in sources.items()
-    )
+    return pl.DataFrame(dict(zip(grid.columns, map(every.gather, sources), strict=True)))
 
 
 def _column_number(letters: bytes) -> int:

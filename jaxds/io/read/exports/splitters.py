@@ -3,12 +3,12 @@
 import json
 import re
 from collections.abc import Callable, Mapping
+from itertools import chain
 from typing import Any
 
 from jaxds.errors import InputError
-from jaxds.io.read.lists import parse
+from jaxds.io.read.lists import Record, parse
 
-Record = Mapping[Any, Any]
 Splitter = Callable[[Record], list[Record]]
 USERS = ".responses.users"  # ends the name of a column in Argilla's flat records
 _DRAWN = "Spans and boxes are not supported: jaxds needs each worker's class for the whole task."
@@ -26,9 +26,7 @@ def tool_splitter(record: Record) -> Splitter | None:
         return _sagemaker
     if all(isinstance(record.get(key), Mapping) for key in ("data_row", "projects")):
         return _labelbox
-    nested = (
-        "fields" in record and isinstance(record.get("responses"), dict) and record["responses"]
-    )
+    nested = "fields" in record and isinstance(given := record.get("responses"), dict) and given
     flat = any(str(key).endswith(USERS) or _are_responses(cell) for key, cell in record.items())
     return _argilla if nested or flat else None
 
@@ -66,10 +64,9 @@ def _label_studio(task: Record) -> list[Record]:
     rows: list[Record] = []
     for annotation in _answers(task):
         worker, results = annotation.get("completed_by"), annotation.get("result") or []
+        worker = worker.get("email") or worker["id"] if isinstance(worker, Mapping) else worker
         row: dict[str, Any] = outer | {
-            "completed_by": worker.get("email") or worker["id"]
-            if isinstance(worker, Mapping)
-            else worker,
+            "completed_by": worker,
             "_drawn": any(str(result.get("type")).endswith("labels") for result in results),
             "was_cancelled": annotation.get("was_cancelled") or annotation.get("skipped"),
             "ground_truth": annotation.get("ground_truth"),
@@ -104,9 +101,7 @@ def _sagemaker(record: Record) -> list[Record]:
 def _labelbox(record: Record) -> list[Record]:
     outer = {"data_row": record["data_row"], "created_by": None, "_drawn": False}
     rows: list[Record] = []
-    for label in (
-        x for project in record["projects"].values() for x in project.get("labels") or []
-    ):
+    for label in chain(*(project.get("labels") or [] for project in record["projects"].values())):
         if "label_details" not in label:
             raise InputError("Labelbox names no labellers here. Export again with label details.")
         made = label.get("annotations") or {}
@@ -146,9 +141,7 @@ def _argilla(record: Record) -> list[Record]:
             statuses = _listed(record.get(f"{question}.responses.status")) or [None] * len(users)
             lists = zip(users, _listed(record[f"{question}.responses"]), statuses, strict=True)
             given[question] = [{"user_id": x, "value": y, "status": z} for x, y, z in lists]
-    name = (
-        record["id"] if "id" in record else record.get("external_id") or next(iter(record.values()))
-    )
+    name = record.get("id", record.get("external_id") or next(iter(record.values())))
     outer = {"id": name, "fields": record.get("fields"), "metadata": record.get("metadata")}
     rows: dict[Any, dict[str, Any]] = {}
     for question, responses in given.items():
@@ -199,6 +192,4 @@ def refuse_markup(text: bytes, source: str) -> None:
 
 def _is_span(value: Any) -> bool:
     first = value[0] if isinstance(value, list) and value else None
-    return (isinstance(first, list) and len(first) == 3) or (
-        isinstance(first, dict) and "start_offset" in first
-    )
+    return len(first) == 3 if isinstance(first, list) else "start_offset" in _fields(value)

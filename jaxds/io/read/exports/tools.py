@@ -14,9 +14,8 @@ import numpy as np
 from jaxds.errors import InputError, show
 from jaxds.io.read.advice import Unclear
 from jaxds.io.read.coded import Coded, concatenate, count_pairs
-from jaxds.io.read.columns import follows
+from jaxds.io.read.columns import combine, follows
 from jaxds.io.read.exports.splitters import form_fields
-from jaxds.io.read.keys import combine
 from jaxds.io.read.lists import parts, split
 from jaxds.io.read.names import label_key, plain
 from jaxds.io.read.options import Options
@@ -87,9 +86,7 @@ def _unpack(table: Table, name: str, fields: Callable[[Any], dict[str, Any]]) ->
 
 def _with_lists(table: Table, names: Sequence[str], separator: str) -> Table:
     """Split the answers in which a tool joins the ticked boxes with a character."""
-    joined = [
-        x for x in names if any(isinstance(v, str) and separator in v for v in table[x].values)
-    ]
+    joined = [x for x in names if any(separator in v for v in table[x].values if type(v) is str)]
     return table.with_columns({x: table[x].map(lambda v: split(v, separator)) for x in joined})
 
 
