@@ -12,7 +12,7 @@ from jaxds.data import Names
 from jaxds.errors import SHOWN_COLUMNS, InputError, count, listing, show
 from jaxds.fitting.result import Fit
 from jaxds.io.read import match_names
-from jaxds.io.read.numeric import refuse_ambiguous, to_numbers
+from jaxds.io.read.beside import refuse_ambiguous, to_numbers
 from jaxds.io.read.options import Options
 from jaxds.io.read.sources import open_tables
 

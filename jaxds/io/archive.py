@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
+from numpy.lib.format import read_array
 
 from jaxds import __version__
 from jaxds._numerics.machine import memory_limit
@@ -86,11 +87,8 @@ def _read_archive(path: Path, kind: Kind) -> tuple[dict[str, Any], dict[str, np.
             raise newer(path, f"format version {version}, and this one reads {kind.version}")
         if version not in range(1, kind.version + 1):
             raise ValueError("there is no such format version")
-        return header, {
-            name.removesuffix(".npy"): np.lib.format.read_array(io.BytesIO(archive.read(name)))
-            for name in archive.namelist()
-            if name.endswith(".npy")
-        }
+        members = (name for name in archive.namelist() if name.endswith(".npy"))
+        return header, {x[:-4]: read_array(io.BytesIO(archive.read(x))) for x in members}
 
 
 def newer(path: Path, reason: str) -> InputError:

@@ -16,12 +16,10 @@ import polars as pl
 
 from jaxds.errors import InputError, NotApplicableError
 from jaxds.io.read import frames
-from jaxds.io.read.advice import Adviser, Unclear
 from jaxds.io.read.build import build
 from jaxds.io.read.comparisons import find_compared
-from jaxds.io.read.delimited import find_separator, read_delimited, read_rows, whole_rows
-from jaxds.io.read.grid import continue_table
-from jaxds.io.read.limits import MAX_ROW_CHARACTERS, damaged
+from jaxds.io.read.delimited import Text, find_separator, read_delimited, read_later, whole_rows
+from jaxds.io.read.doubts import Adviser, Unclear
 from jaxds.io.read.options import Options
 from jaxds.io.read.records import looks_like_json
 from jaxds.io.read.sources import (
@@ -32,7 +30,7 @@ from jaxds.io.read.sources import (
     scan_parquet,
     to_utf8,
 )
-from jaxds.io.read.table import Table
+from jaxds.io.read.table import MAX_ROW_CHARACTERS, Table, damaged
 from jaxds.io.read.tables import find_all
 from jaxds.io.read.workbook import is_workbook
 
@@ -217,9 +215,7 @@ def _read_later(
     last: bool,
 ) -> Table:
     data, warnings = to_utf8(bytes(text), source, options.encoding, line)
-    body, notes = read_rows(data, source, str(options.separator), len(names), line)
-    table = continue_table(source, names, *body, last)
-    table.notes[:0] = notes
+    table = read_later(Text(data, source, str(options.separator), line), names, last)
     table.warnings += warnings
     return table
 

@@ -273,7 +273,7 @@ def test_groups_come_from_a_column_of_any_layout(layout, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("by", "cause"),
     [
-        ("model", "no column 'model' to group the tasks by"),
+        ("model", "no column 'model', which was given as the group"),
         ("worker", "task 0 is in the group 1 here, and in 0 before"),
         ({"x": "a"}, "names no task of the data"),
     ],

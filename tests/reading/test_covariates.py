@@ -100,7 +100,7 @@ def test_a_file_for_each_worker(tmp_path):
         (";10;", ";11;", "line 6: worker 'bob' has the 'years' '11' here"),
         ("0,125", "1,125", "line 2: the comma in '1,500' may be a decimal point"),
         ("2024/01/02", "01/02/2024", "line 6: write the date '01/02/2024' as in 2024-01-31"),
-        ("years", "age", "no column 'years' for worker_covariates="),
+        ("years", "age", "no column 'years', which was given as the covariate"),
     ],
 )
 def test_mistakes_are_placed(old, new, message):

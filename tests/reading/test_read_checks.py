@@ -202,7 +202,9 @@ def test_frequencies(path):
     save(path, [("Anzahl", "a", "b", "c"), *rows])
     assert by_task(follow(path)) == votes(answers)
     assert len(follow(path, 1)) == 24
-    with pytest.raises(jaxds.InputError, match=r"line 3: '1\.5' in 'n' should be a count"):
+    with pytest.raises(
+        jaxds.InputError, match=r"line 3: the column 'n' has '1\.5', and needs a count"
+    ):
         read(io.StringIO("a,b,n\nx,y,2\ny,y,1.5\n"), frequency="n")
 
 

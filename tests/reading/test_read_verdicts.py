@@ -133,9 +133,9 @@ def test_draws_written_as_x_are_ties(rank):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("winner,loser,tie\np,q,no\np,q,perhaps\n", "line 3: 'tie' has 'perhaps'"),
-        ("left,right,p_left_wins\np,q,0.5\np,q,70\n", "line 3: 'p_left_wins' has '70'"),
-        ("left,right,winner1,winner2\np,q,1,2\n", "line 2: 'winner2' has '2'"),
+        ("winner,loser,tie\np,q,no\np,q,perhaps\n", "line 3: the column 'tie' has 'perhaps'"),
+        ("left,right,p_left_wins\np,q,0.5\np,q,70\n", "line 3: the column 'p_left_wins' has '70'"),
+        ("left,right,winner1,winner2\np,q,1,2\n", "line 2: the column 'winner2' has '2'"),
         ("left,right,p_left,p_right\np,q,0.5,0.2\n", "line 2: .* must add up to 1"),
         ("left,right,wins_left,wins_right\np,q,2000000000,2000000000\n", "GB of memory"),
     ],

@@ -12,15 +12,15 @@ from dataclasses import replace
 from typing import Any
 
 from jaxds.data import REPEATS, SOFT, Annotations, in_fast_order
-from jaxds.errors import SHOWN_NAMES, InputError, join
-from jaxds.io.read.advice import Adviser, SeveralQuestions
+from jaxds.errors import SHOWN_NAMES, InputError, join, unknown_choice
 from jaxds.io.read.build import build, in_order, with_classes
 from jaxds.io.read.classes import declare
 from jaxds.io.read.columns import matches
 from jaxds.io.read.comparisons import Compared, find_compared
+from jaxds.io.read.doubts import Adviser, SeveralQuestions
 from jaxds.io.read.gold import read_answers
 from jaxds.io.read.names import match_names
-from jaxds.io.read.options import BESIDE, Options, as_list
+from jaxds.io.read.options import BESIDE, LAYOUTS, Options, as_list
 from jaxds.io.read.ratings import as_ratings
 from jaxds.io.read.sources import open_tables, paths_of, split
 from jaxds.io.read.tables import find_all
@@ -228,6 +228,8 @@ def make_options(
 ) -> Options:
     """Check the keywords of `read`."""
     if repeats is not None and repeats not in REPEATS:
-        raise InputError(f"unknown rule for repeats {repeats!r}: choose {', '.join(REPEATS)}")
+        raise InputError(unknown_choice("rule for repeats", repeats, REPEATS))
+    if (layout := others.get("layout")) is not None and layout not in LAYOUTS:
+        raise InputError(unknown_choice("layout", layout, LAYOUTS))
     gaps = None if missing is None else tuple(as_list(missing))
     return Options(classes=declare(classes), missing=gaps, repeats=repeats or "share", **others)

@@ -1,43 +1,38 @@
-"""Columns beside the answers: covariates, groups, clusters, and those that are only kept."""
+"""Columns beside the answers, such as covariates and groups, and the numbers and dates in them."""
 
-from collections import defaultdict
+import re
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
+import polars as pl
 
-from jaxds.errors import SHOWN_COLUMNS, InputError, flag, listing, show, split_names
+from jaxds.errors import SHOWN_COLUMNS, InputError, flag, listing, show
 from jaxds.io.read import columns
 from jaxds.io.read.coded import EMPTY, Coded
-from jaxds.io.read.columns import combine
 from jaxds.io.read.names import GAP_WORDS, id_key, label_key, trim
-from jaxds.io.read.numeric import refuse_ambiguous, to_numbers, to_seconds
 from jaxds.io.read.options import BESIDE, Options, as_list
 from jaxds.io.read.table import Answers, Table
 
 KEPT, NAMED = "every column", "named column"  # the two forms of `keep_columns=`
 # The keywords that divide the tasks, each with its field of `Annotations` and its noun.
 _DIVISIONS = {"by": ("groups", "group"), "cluster": ("clusters", "cluster")}
+_THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
+_DATE = re.compile(r"\d\d?[/.-]\d\d?[/.-](\d\d){1,2}\b|\d{4}[/-]\d\d[/-]\d\d")
 
 
 def set_aside(table: Table, options: Options) -> Table:
     """Mark these columns as no workers and no answers, unless the user gave them such a role."""
-    wanted: dict[tuple[str, Hashable], list[int]] = defaultdict(list)
-    for keyword in BESIDE:
-        names = getattr(options, keyword)
-        if keyword in _DIVISIONS and isinstance(names, str) and not columns.find(table, names):
-            names = split_names(names)
-        for name in as_list(names):
-            if len(positions := columns.find(table, name)) != 1:
-                noun = keyword in _DIVISIONS and _DIVISIONS[keyword][1]
-                raise InputError(
-                    f"{table.source} has {'more than one' if positions else 'no'} column "
-                    f"{show(name)} {f'to {noun} the tasks by' if noun else f'for {keyword}='}. "
-                    + columns.describe(table)
-                )
-            wanted[keyword, "" if keyword in _DIVISIONS else name] += positions
-    beside = {key: combine(table, at) for key, at in wanted.items()}
+    wanted: dict[tuple[str, Hashable], list[int]] = {}
+    for keyword, (_, noun) in _DIVISIONS.items():
+        wanted[keyword, ""] = columns.named(table, getattr(options, keyword), noun)
+    for keyword in (x for x in BESIDE if x not in _DIVISIONS):
+        for name in as_list(getattr(options, keyword)):
+            wanted[keyword, name] = columns.named(table, [name], "covariate")
+    beside = {key: columns.combine(table, at) for key, at in wanted.items() if at}
     if not isinstance(options.keep_columns, bool):
         named = columns.named(table, options.keep_columns, "column to keep")
         beside |= {(NAMED, table.names[at]): table.column(at) for at in named}
@@ -62,7 +57,7 @@ def read_beside(answers: Answers, kept: np.ndarray, task: Coded, worker: Coded) 
     varying = []
     for (keyword, name), cells in answers.beside.items():
         if keyword in (KEPT, NAMED):
-            rows, clashes = _first_rows(owners["task"], cells, cells.codes)
+            rows, clashes = first_rows(owners["task"], cells, cells.codes)
             if len(clashes) and keyword == NAMED:
                 answers.notes.append(
                     f"The column {show(name)} differs within a task, as at "
@@ -130,7 +125,7 @@ def _row_of_each(
     answers: Answers, role: str, ids: Coded, column: Coded, values: Any, words: tuple[str, str]
 ) -> np.ndarray:
     """The first filled row of each task or worker, or EMPTY. Its other rows must say the same."""
-    (first, clashes), (has, had) = _first_rows(ids, column, values), words
+    (first, clashes), (has, had) = first_rows(ids, column, values), words
     if len(clashes):
         row = int(clashes[0])
         raise InputError(
@@ -141,8 +136,62 @@ def _row_of_each(
     return first
 
 
-def _first_rows(ids: Coded, column: Coded, values: Any) -> tuple[np.ndarray, np.ndarray]:
+def first_rows(ids: Coded, column: Coded, values: Any) -> tuple[np.ndarray, np.ndarray]:
     """The first filled row of each id, or EMPTY, and the rows that say otherwise."""
     rows, first = np.flatnonzero(ids.filled & column.filled), np.full(len(ids.values), EMPTY)
     first[ids.codes[rows[::-1]]] = rows[::-1]
     return first, rows[values[first[ids.codes[rows]]] != values[rows]]
+
+
+def to_numbers(cells: pl.Series | Coded) -> np.ndarray:
+    """The cells as floats, with NaN where one is empty or no number.
+
+    A comma is a decimal point, unless it may mark thousands in every cell that has one.
+    """
+    if isinstance(cells, Coded):
+        texts = [str(int(x) if isinstance(x, bool) else x) for x in cells.values]
+        return np.append(to_numbers(pl.Series(texts, dtype=pl.String)), np.nan)[cells.codes]
+    numbers = cells.cast(pl.Float64, strict=False)
+    if cells.dtype == pl.String and numbers.has_nulls():
+        text = cells.str.normalize("NFKC").str.strip_chars().str.replace("\u2212", "-")
+        if not text.filter(text.str.contains(",")).str.contains(_THOUSANDS).all():
+            text = text.str.replace(",", ".")
+        numbers = text.cast(pl.Float64, strict=False)
+    return numbers.to_numpy()
+
+
+def finite_numbers(table: Table, at: int, kind: str, rows: Any = slice(None)) -> np.ndarray:
+    """The numbers in some rows of a column. Any other cell there is refused."""
+    cells = table.cells[at]
+    values = to_numbers(cells if isinstance(cells, pl.Series) else table.column(at))[rows]
+    if not np.isfinite(values).all():
+        row = np.arange(table.height)[rows][np.isfinite(values).argmin()]
+        refuse_ambiguous(cell := table.column(at).at(row), place := table.locator()(row))
+        raise InputError(
+            f"{place}: the {kind} {show(table.names[at])} "
+            f"{'is empty' if cell is None else f'has {show(cell)}'} where a finite number is "
+            "needed. Fill it in, or drop the column"
+        )
+    return values
+
+
+def to_seconds(value: Any) -> float:
+    """A duration, a time of day or a moment since 1970, in UTC unless it has a zone. Else NaN."""
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    text = re.sub(r"\s*(UTC|GMT)$", "", str(value)).replace("/", "-")
+    with suppress(ValueError):
+        moment = datetime.fromisoformat("1970-01-01 " * (text[2:3] == ":") + text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return np.nan
+
+
+def refuse_ambiguous(value: Any, place: str) -> None:
+    """Refuse a text that stands for a number or a date, but does not say for which."""
+    if re.match(_THOUSANDS, text := str(value).strip()):
+        raise InputError(
+            f"{place}: the comma in {show(value)} may be a decimal point or mark thousands. Write "
+            "decimals with a point, and thousands with no mark."
+        )
+    if _DATE.match(text):
+        raise InputError(f"{place}: write the date {show(value)} as in 2024-01-31 14:30:00.")

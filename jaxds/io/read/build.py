@@ -8,18 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxds.data import SOFT, Annotations, Names, PackedNames, take_names
+from jaxds.data import SOFT, Annotations, Names, PackedNames, take_labels, take_names
 from jaxds.errors import SHOWN_NAMES, InputError, count, flag, join, listing, show
-from jaxds.io.read.advice import NO_MERGE
 from jaxds.io.read.beside import read_beside
-from jaxds.io.read.classes import (
-    find_classes,
-    round_probabilities,
-    share_votes,
-    stray_warnings,
-    yes_or_no_for,
-)
+from jaxds.io.read.classes import find_classes, round_probabilities, stray_warnings, yes_or_no_for
 from jaxds.io.read.coded import Coded, count_pairs, is_tidy
+from jaxds.io.read.doubts import NO_MERGE
 from jaxds.io.read.lists import parts, unwrap
 from jaxds.io.read.names import guarded_names, id_key, match_names, number, trim
 from jaxds.io.read.options import Options
@@ -41,7 +35,7 @@ def build(answers: Answers, options: Options, earlier: Annotations | None = None
     fields |= {"notes": tuple(answers.notes), "warnings": tuple(answers.warnings)}
     data = Annotations(task.codes, worker.codes, label.codes, None, *names, gold=gold, **fields)
     if other is not None and len(data.classes) == 2:
-        return share_votes(data.with_repeats(options.repeats), other[kept])
+        return _share_votes(data.with_repeats(options.repeats), other[kept])
     if earlier is None:
         return data
     rows = match_names(data.tasks, earlier.tasks, labels=False) if earlier.task_covariates else ()
@@ -56,6 +50,15 @@ def build(answers: Answers, options: Options, earlier: Annotations | None = None
     )
 
 
+def _share_votes(data: Annotations, other: np.ndarray) -> Annotations:
+    """Give this share of each vote to the other class, as a further label."""
+    split, votes = np.flatnonzero(other), 1 if data.share is None else data.share
+    both = take_labels(data, np.r_[np.arange(len(data)), split])
+    share = np.r_[votes * (1 - other), (votes * other)[split]]
+    answer = np.r_[data.answer, 1 - data.answer[split]]
+    return replace(both, answer=answer, share=share, repeats=SOFT)
+
+
 def clean(answers: Answers, options: Options) -> tuple[np.ndarray, Coded, Coded, Coded]:
     """Which rows hold an answer, and their tasks, workers and classes. Adds to the notes."""
     if (empty := ~answers.label.filled).any():
@@ -64,13 +67,10 @@ def clean(answers: Answers, options: Options) -> tuple[np.ndarray, Coded, Coded,
             if skipped := answers.label.total(rows):
                 answers.notes.append(f"Skipped {count(skipped, noun)}.")
     label = find_classes(answers, options)
-    kept = label.filled
-    if not kept.any():
+    if not (kept := label.filled).any():
         raise InputError(" ".join([f"{answers.source} holds no answers.", *answers.notes]))
-    task = _ids(answers, "task", kept, options)
-    worker = _ids(answers, "worker", kept, options)
-    if not kept.all():
-        label = label.take(kept)
+    task, worker = (_ids(answers, role, kept, options) for role in ("task", "worker"))
+    label = label if kept.all() else label.take(kept)
     if options.classes is None:
         answers.warnings += stray_warnings(label, worker)
     return kept, task, worker, label
@@ -145,13 +145,12 @@ def _ids(answers: Answers, role: str, kept: np.ndarray, options: Options) -> Cod
         ids = ids.take(kept)
     if not answers.wide and ids.is_compact:
         return ids
-    uses = ids.counts
-    if idle := take_names(ids.values, np.flatnonzero(uses == 0)):
+    if idle := take_names(ids.values, np.flatnonzero(ids.counts == 0)):
         answers.notes.append(without_answers(role, len(idle), idle))
         if answers.positional and role == "task":
             return ids
     if answers.wide:
-        return ids.keep(np.flatnonzero(uses)) if idle else ids
+        return ids.keep(np.flatnonzero(ids.counts)) if idle else ids
     return ids.compact()
 
 
@@ -220,10 +219,8 @@ def _gold(answers: Answers, tasks: Names, classes: Names, one_label: Hashable) -
     """Keep the known answers that are a class and do not contradict each other."""
     if not answers.gold:
         return {}
-    names = [task for task, _ in answers.gold]
-    values = [unwrap(value) for _, value in answers.gold]
-    if one_label is not None:
-        values = [yes_or_no_for(one_label, parts(value)) for _, value in answers.gold]
+    names, given = zip(*answers.gold, strict=True)
+    values = [unwrap(x) if one_label is None else yes_or_no_for(one_label, parts(x)) for x in given]
     known: dict[int, set[int]] = defaultdict(set)
     matches = match_names(names, tasks, labels=False), match_names(values, classes, labels=True)
     for task, answer in zip(*matches, strict=True):

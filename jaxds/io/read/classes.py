@@ -4,24 +4,26 @@ import re
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from jaxds.data import SOFT, Annotations, take_labels
 from jaxds.errors import SHOWN_NAMES, InputError, count, flag, join, listing, show
-from jaxds.io.read.advice import ALL_QUESTIONS, NO_MERGE, SeveralQuestions, Unclear
 from jaxds.io.read.coded import EMPTY, Coded
-from jaxds.io.read.doubts import note_odd_classes
+from jaxds.io.read.doubts import (
+    ALL_QUESTIONS,
+    NO_MERGE,
+    SeveralQuestions,
+    Unclear,
+    note_odd_classes,
+)
 from jaxds.io.read.evidence import classes_of
-from jaxds.io.read.limits import MAX_CLASSES
 from jaxds.io.read.lists import fields, find_separator, parse, parts, split
 from jaxds.io.read.names import id_key, label_key, match_names, number, plain, trim
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.ratings import as_numbers, looks_like_ratings
-from jaxds.io.read.table import Answers, StrayAnswers
+from jaxds.io.read.table import MAX_CLASSES, Answers, StrayAnswers
 
 # A class has fewer spellings than this. So a column with this many times the limit of classes is
 # refused as free text before any spellings are merged.
@@ -283,12 +285,3 @@ def round_probabilities(answers: Answers, options: Options) -> np.ndarray | None
     answers.label = Coded(codes, [*label.values, *names]).map(lambda name: name)
     answers.notes.append(f"Read the numbers of {givers} as the probability of {show(names[1])}.")
     return np.nan_to_num(np.minimum(second, 1 - second))
-
-
-def share_votes(data: Annotations, other: np.ndarray) -> Annotations:
-    """Give this share of each vote to the other class, as a further label."""
-    split, votes = np.flatnonzero(other), 1 if data.share is None else data.share
-    both = take_labels(data, np.r_[np.arange(len(data)), split])
-    share = np.r_[votes * (1 - other), (votes * other)[split]]
-    answer = np.r_[data.answer, 1 - data.answer[split]]
-    return replace(both, answer=answer, share=share, repeats=SOFT)

@@ -37,17 +37,17 @@ class Coded:
     def filled(self) -> np.ndarray:
         return self.codes != EMPTY
 
+    @property
+    def repeats(self) -> bool:
+        """Whether any value comes again."""
+        return bool(len(self.values) < self.filled.sum())
+
     @cached_property
     def is_compact(self) -> bool:
         """Whether every value is used, and each first appears after all those before it."""
         highest = np.maximum.accumulate(self.codes)
         rises = np.count_nonzero(highest[1:] != highest[:-1])
         return bool(highest[0] == 0 and rises + 1 == len(self.values))
-
-    @property
-    def repeats(self) -> bool:
-        """Whether any value comes again."""
-        return bool(len(self.values) < self.filled.sum())
 
     def at(self, row: int) -> Any:
         return None if self.codes[row] == EMPTY else self.values[self.codes[row]]
@@ -77,9 +77,6 @@ class Coded:
 
     def sample(self, rows: np.ndarray) -> Coded:
         """A few rows with only their own values, at a cost that does not grow with the column."""
-        if len(self.values) < len(rows):
-            some = Coded(self.codes[rows], self.values)
-            return some.keep(np.flatnonzero(some.counts))
         used, codes = np.unique(np.append([EMPTY], self.codes[rows]), return_inverse=True)
         return Coded(codes[1:].astype(np.int32) - 1, list(take_names(self.values, used[1:])))
 
@@ -101,6 +98,10 @@ class Coded:
         values = take_names(self.values, kept)
         return self.recode(positions, values if isinstance(values, PackedNames) else list(values))
 
+    def only(self, rows: np.ndarray) -> Coded:
+        """Empty the cells of the rows that are not marked."""
+        return replace(self, codes=np.where(rows, self.codes, EMPTY))
+
     def compact(self) -> Coded:
         """Drop unused values, and order the others by first appearance."""
         return self.keep(_first_appearances(self.codes, len(self.values)))
@@ -115,16 +116,19 @@ def encode(cells: Any) -> Coded:
     if isinstance(cells, pl.Series):
         coded = _encode_polars(cells)
     elif hasattr(cells, "factorize"):
-        coded = _encode_pandas(cells)
+        try:
+            codes, values = cells.factorize()
+            coded = Coded(codes.astype(np.int32), values.tolist())
+        except (TypeError, NotImplementedError):  # cells that hold lists cannot be hashed
+            coded = _number(map(plain, cells.tolist()))
     else:
         are_plain = set(map(type, cells)) <= {str, int, type(None)}
         coded = _number(cells if are_plain else map(plain, cells))
     if not is_tidy(coded.values):
         coded = coded.map(lambda value: None if trim(value) == "" else plain(value))
     kind: Any = getattr(cells, "dtype", None)
-    if isinstance(kind, pl.Enum) or getattr(kind, "ordered", False):
-        return replace(coded, order=tuple(kind.categories.to_list()))
-    return coded
+    ordered = isinstance(kind, pl.Enum) or getattr(kind, "ordered", False)
+    return replace(coded, order=tuple(kind.categories.to_list())) if ordered else coded
 
 
 def encode_numerals(numbers: pl.Series) -> Coded:
@@ -178,14 +182,6 @@ def _number(values: Iterable[Any]) -> Coded:
     positions = dict(zip(dict.fromkeys([None, *cells]), count(EMPTY)))
     codes = np.fromiter(map(positions.__getitem__, cells), np.int32, len(cells))
     return Coded(codes, list(positions)[1:])
-
-
-def _encode_pandas(series: Any) -> Coded:
-    try:
-        codes, values = series.factorize()
-    except (TypeError, NotImplementedError):  # cells that hold lists cannot be hashed
-        return _number(map(plain, series.tolist()))
-    return Coded(codes.astype(np.int32), values.tolist())
 
 
 def _encode_polars(series: pl.Series) -> Coded:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +12,9 @@ from jaxds.errors import SHOWN_COLUMNS, InputError, flag, listing, show, split_n
 from jaxds.io.read import columns
 from jaxds.io.read.coded import EMPTY, Coded, count_pairs, encode
 from jaxds.io.read.evidence import count_alike, cross, many_pairs
-from jaxds.io.read.limits import MAX_CLASSES
 from jaxds.io.read.names import column_key, trim
 from jaxds.io.read.options import Options, as_list
-from jaxds.io.read.table import Table
+from jaxds.io.read.table import MAX_CLASSES, Table
 
 Roles = dict[str, list[int]]  # the columns of the task, the worker and the label
 ROLES = ("task", "worker", "label")
@@ -119,7 +118,7 @@ def named(table: Table, wanted: Any, role: str) -> list[int]:
         wanted = split_names(wanted)
     positions = []
     for name in as_list(wanted):
-        if len(hits := find(table, name)) != 1 and name != ROW_NUMBER:
+        if len(hits := find(table, name)) != 1 and (name != ROW_NUMBER or role not in ROLES):
             problem = "more than one column" if hits else "no column"
             raise InputError(
                 f"{table.source} has {problem} {show(name)}, which was given as the {role}. "
@@ -163,6 +162,11 @@ def choose(table: Table, role: str, taken: Iterable[int] = ()) -> list[int]:
     return [rivals[0], *others]
 
 
+def _same(table: Table, left: int, right: int) -> bool:
+    """Whether two columns say the same in other words, as an id and a name do."""
+    return np.array_equal(table.column(left).compact().codes, table.column(right).compact().codes)
+
+
 def describe(table: Table) -> str:
     if not table.header:
         return f"It has no header, so its columns are numbered 0 to {len(table.names) - 1}."
@@ -203,13 +207,6 @@ def are_alike(column: Coded, other: Coded) -> bool:
     uses, known = column.counts, set(map(trim, other.values))
     shared = np.array([trim(value) in known for value in column.values], bool)
     return bool(uses[shared].sum() >= 0.8 * uses.sum())
-
-
-def _same(table: Table, left: int, right: int) -> bool:
-    """Whether two columns say the same in other words, as an id and a name do."""
-    one, other = table.column(left), table.column(right)
-    same_rows = bool((one.filled == other.filled).all())
-    return same_rows and count_pairs(one, other) == len(one.values) == len(other.values)
 
 
 def holds_classes(column: Coded) -> bool:
@@ -259,15 +256,10 @@ def combine(table: Table, positions: Sequence[int]) -> Coded:
     if len(parts) == 1:
         return parts[0]
     codes = encode(cross(*(part.codes for part in parts))).codes
-    first = np.unique(codes, return_index=True)[1]
-    return Coded(codes, [[part.at(row) for part in parts] for row in first]).map(_joined)
-
-
-def _joined(cells: list[Hashable]) -> str | None:
-    if all(cell is None for cell in cells):
-        return None
     # The bar is escaped inside a part, so that different rows never get the same name.
-    return " | ".join("" if cell is None else str(cell).replace("|", r"\|") for cell in cells)
+    texts = [part.map(lambda value: str(value).replace("|", r"\|")) for part in parts]
+    cells = [[x.at(row) or "" for x in texts] for row in np.unique(codes, return_index=True)[1]]
+    return Coded(codes, cells).map(lambda names: " | ".join(names) if any(names) else None)
 
 
 def fill_down(table: Table, key: Sequence[int]) -> Table:
@@ -280,7 +272,7 @@ def fill_down(table: Table, key: Sequence[int]) -> Table:
     for at in once:
         column = table.column(at)
         above = np.maximum.accumulate(np.where(column.filled, np.arange(table.height), 0))
-        whole.cells[at] = replace(column, codes=np.where(used, column.codes[above], EMPTY))
+        whole.cells[at] = column.take(above).only(used)
     before = np.all([table.column(at).filled for at in key], axis=0)
     if before[used].mean() > 1 - _BLANK or _count_alike(whole, key):
         return table

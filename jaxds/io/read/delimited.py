@@ -4,11 +4,11 @@ import io
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache, partial
 from importlib.util import find_spec, module_from_spec
 from itertools import dropwhile, islice, zip_longest
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,10 +16,22 @@ import polars as pl
 from jaxds.errors import InputError, flag
 from jaxds.io.read.coded import is_padded
 from jaxds.io.read.columns import count_roles, usual
-from jaxds.io.read.grid import SAMPLE_ROWS, TITLE_ROWS, find_start, make_table
-from jaxds.io.read.limits import MAX_COLUMNS, MAX_FIELD_CHARACTERS, MAX_ROW_CHARACTERS, check_shape
+from jaxds.io.read.grid import (
+    SAMPLE_ROWS,
+    TITLE_ROWS,
+    find_start,
+    make_table,
+    without_headers,
+    without_total,
+)
 from jaxds.io.read.options import Options
-from jaxds.io.read.table import Table
+from jaxds.io.read.table import (
+    MAX_COLUMNS,
+    MAX_FIELD_CHARACTERS,
+    MAX_ROW_CHARACTERS,
+    Table,
+    check_shape,
+)
 
 # On a tie the earlier wins: commas also occur in numbers and sentences, tabs hardly ever.
 _SEPARATORS = ("\t", ";", "|", ",")
@@ -30,24 +42,17 @@ _SNIFF_BYTES = 2**18
 _SCAN_BYTES = 2**22  # searched for quotes at one time
 _BATCH_CELLS = 500_000  # held as Python lists at one time
 
+_scan = partial(pl.scan_csv, has_header=False, missing_columns="insert")
 Body = tuple[pl.DataFrame, Callable[[int], str]]  # the rows below the header, and their lines
 Row = tuple[int, list[str]]  # the line on which it starts, and its cells
-Read = TypeVar("Read")
+
+# A second instance of Python's CSV parser, since the limit of `csv` holds for the whole process.
+_spec: Any = find_spec("_csv")
+_spec.loader.exec_module(csv := module_from_spec(_spec))
+csv.field_size_limit(MAX_FIELD_CHARACTERS)
 
 
-def _private_parser() -> Any:
-    """A second instance of Python's CSV parser: the limit of `csv` holds for the whole process."""
-    spec: Any = find_spec("_csv")
-    parser = module_from_spec(spec)
-    spec.loader.exec_module(parser)
-    parser.field_size_limit(MAX_FIELD_CHARACTERS)
-    return parser
-
-
-csv = _private_parser()
-
-
-class _Text(NamedTuple):
+class Text(NamedTuple):
     """Whole rows in UTF-8, and how to read them."""
 
     data: bytes
@@ -60,7 +65,7 @@ class _Text(NamedTuple):
 def read_delimited(data: bytes, source: str, options: Options) -> Table:
     """Read UTF-8 text as a table of text cells."""
 
-    def read(text: _Text) -> Table:
+    def read(text: Text) -> Table:
         sample = [row for _, row in islice(_records(text), SAMPLE_ROWS)]
         start = find_start(sample, source, options)
         header, below = sample[start.row], sample[(first := start.row + start.header) :]
@@ -71,12 +76,11 @@ def read_delimited(data: bytes, source: str, options: Options) -> Table:
         return make_table(source, sample, start, *_read_body(text, first, width, named))
 
     hint = _EXCEL_HINT.match(data)
-    text = _Text(data[hint.end() :] if hint else data, source, find_separator(data, options))
-    table, notes = _leniently(read, text)
-    return table.noting(*notes)
+    separator = find_separator(data, options)
+    return _leniently(read, Text(data[hint.end() :] if hint else data, source, separator))
 
 
-def _read_body(text: _Text, first: int, width: int, named: bool) -> Body:
+def _read_body(text: Text, first: int, width: int, named: bool) -> Body:
     """Read the rows from the `first` on. If they are not `named`, their positions count."""
     head = list(islice(_records(text), first, SAMPLE_ROWS))
     widest = max([width, *(len(row) for _, row in head)])
@@ -86,11 +90,16 @@ def _read_body(text: _Text, first: int, width: int, named: bool) -> Body:
     return body or _read_irregular(islice(_records(text), first, None), text.source, width)
 
 
-def read_rows(
-    data: bytes, source: str, separator: str, width: int, line: int
-) -> tuple[Body, list[str]]:
-    """Read whole rows from the middle of a file, where they start on `line`, with any notes."""
-    return _leniently(lambda x: _read_body(x, 0, width, True), _Text(data, source, separator, line))
+def read_later(text: Text, header: list[Hashable], last: bool) -> Table:
+    """Read later rows of a table with this header. Only the `last` can end in a row of totals."""
+
+    def read(text: Text) -> Table:
+        body, place = _read_body(text, 0, len(header), named=True)
+        table = Table(text.source, header, body.get_columns(), body.height, place, text=True)
+        table = without_headers(table, body)
+        return without_total(table, body) if last else table
+
+    return _leniently(read, text)
 
 
 def find_separator(data: bytes, options: Options) -> str:
@@ -103,15 +112,15 @@ def find_separator(data: bytes, options: Options) -> str:
     return separator
 
 
-def _leniently(read: Callable[[_Text], Read], text: _Text) -> tuple[Read, list[str]]:
+def _leniently(read: Callable[[Text], Table], text: Text) -> Table:
     try:
-        return read(text), []
+        return read(text)
     except _QuoteError:
         # Many programs write tab-separated text with no quoting, and quotes as they come.
         if text.separator != "\t" or not _lines_are_rows(text.data, text.separator):
             raise
         note = "Read quotation marks as ordinary text, since every line is a whole row."
-        return read(text._replace(quoted=False)), [note]
+        return read(text._replace(quoted=False)).noting(note)
 
 
 def whole_rows(data: bytes, separator: str) -> int:
@@ -182,7 +191,7 @@ def _sniff(data: bytes, options: Options) -> str:
     return present[0] if present else " " if " " in text.strip() else ","
 
 
-def _records(text: _Text) -> Iterator[Row]:
+def _records(text: Text) -> Iterator[Row]:
     """Yield each row with the line that it starts on."""
     data, source, separator, line, quoted = text
     consumed: list[str] = []
@@ -250,9 +259,7 @@ def _collect(cells: pl.LazyFrame, numbered: Sequence[int]) -> pl.DataFrame:
     return frame if len(exact) == len(numbered) else _collect(cells, exact)
 
 
-def _read_regular(
-    text: _Text, head: list[Row], width: int, widest: int, named: bool
-) -> Body | None:
+def _read_regular(text: Text, head: list[Row], width: int, widest: int, named: bool) -> Body | None:
     """Read with Polars from the `head` on, or return None where it would fail or differ."""
     data, separator, line = text.data, text.separator, head[0][0]
     # Polars misreads lone carriage returns, and quotes that do not enclose a cell.
@@ -264,14 +271,8 @@ def _read_regular(
     starts = [list(filter(None, x)) for x in zip_longest(*(row for _, row in head))][:width]
     numbered = [at for at, x in enumerate(starts) if x and all(map(_NUMERAL.fullmatch, x))]
     try:
-        cells = pl.scan_csv(
-            data,
-            has_header=False,
-            separator=separator,
-            skip_lines=line - text.line,
-            schema={str(at): pl.String for at in range(widest)},
-            missing_columns="insert",
-        )
+        schema = {str(at): pl.String for at in range(widest)}
+        cells = _scan(data, separator=separator, skip_lines=line - text.line, schema=schema)
         frame = _collect(cells, numbered if text.line == 1 else [])  # a stream parses its own
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
         return None

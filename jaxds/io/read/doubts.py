@@ -1,20 +1,38 @@
-"""Answers that may not be classes: marks for no answer, failures, false merges and items."""
+"""Doubts about what was read, and advice on them in the form of commands that were tried."""
 
 import re
+import shlex
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxds.errors import count, flag, listing, show, typed
-from jaxds.io.read.advice import NO_MERGE, Unclear
+from jaxds.checks.agreement import agreement as exact_agreement
+from jaxds.errors import InputError, count, flag, listing, show, typed
 from jaxds.io.read.coded import Coded
-from jaxds.io.read.evidence import WELL, agreement, classes_of, cross, sample_rows, sizes
+from jaxds.io.read.evidence import (
+    SAMPLE,
+    WEAK,
+    WELL,
+    Agreement,
+    agreement,
+    classes_of,
+    cross,
+    sample_rows,
+    sizes,
+)
 from jaxds.io.read.names import GAP_WORDS, label_key, match_names, number, trim
-from jaxds.io.read.options import Options
-from jaxds.io.read.table import Answers, Doubt, DoubtfulClass
+from jaxds.io.read.options import Options, as_list
+from jaxds.io.read.table import Answers, Choice, Doubt, DoubtfulClass, Table
 
+Trials = Iterator[tuple[str, Agreement]]  # each command with what it read, and how well
+_SHOWN = 6
+NO_MERGE = "--no-merge (merge=False in jaxds.read)"
+ALL_QUESTIONS = "fit them all with `jaxds fit --all-questions` (jaxds.fit_questions in Python)"
+_SWITCHES = {"merge": "--no-merge", "ratings": "--ordered", "keep_columns": "--keep-columns"}
 # These often mean a gap too, but are just as often an answer.
 _POSSIBLE_GAPS = GAP_WORDS | {"none", "nil", "missing", "-", "--", "?", "."}
 # What a spreadsheet or a program writes where it failed. "Fail" alone is a verdict.
@@ -23,9 +41,102 @@ _FAILURE = re.compile(
     r"|(api|parse|parsing|server|http|connection|timeout|rate[ _-]?limit)[ _-]?(error|fail\w+)"
     r"|rate[ _-]?limit\w*)(\W*|:.*)"
 )
+_NO_ERROR = re.compile(r"no\W*_?errors?")
 _NEARLY_NONE = 0.05  # of the tasks
 _RUN = 5  # tasks; a shorter outage cannot be told from chance
 _MOST_CLASSES = 200  # in a sample; with more, none has enough answers to judge
+
+
+class Unclear(InputError):
+    """The input can be read in several ways, or in none without a choice."""
+
+    def __init__(self, cause: str, choices: Iterable[Choice] = ()) -> None:
+        super().__init__(cause)
+        self.choices = list(choices)  # the best first
+
+
+class SeveralQuestions(Unclear):
+    """The input holds several questions, and none was chosen."""
+
+    def __init__(self, cause: str, questions: Mapping[str, Choice] | None = None) -> None:
+        self.questions = questions or {}  # for each name, the keywords that pick it
+        super().__init__(cause, self.questions.values())
+
+
+def hesitate(table: Table, cause: str, choices: Sequence[Choice], *, refuse: bool) -> Table:
+    """Refuse a doubtful reading, or give its table a warning."""
+    if refuse:
+        raise Unclear(f"{table.source}: {cause}", choices)
+    return replace(table, warnings=[*table.warnings, Doubt(cause, *choices)])
+
+
+class Adviser(NamedTuple):
+    """Tries the readings that a refusal or a warning offers, and adds those that work to it."""
+
+    attempt: Callable[[Options], Any]  # gives labels, or comparisons
+    paths: Sequence[str]  # as they were given; none where the source is in memory
+    part: str = ""  # which rows are tried, if not all
+
+    @contextmanager
+    def refusals(self, options: Options) -> Iterator[None]:
+        try:
+            yield
+        except Unclear as error:
+            error.args = (str(error) + self._lines(options, error.choices),)
+            raise
+
+    def warnings(self, warnings: Sequence[str], options: Options) -> tuple[str, ...]:
+        lines = (self._lines(options, getattr(x, "choices", ())) for x in warnings)
+        return tuple(type(x)(x + more) for x, more in zip(warnings, lines, strict=True))
+
+    def _lines(self, options: Options, choices: Sequence[Choice]) -> str:
+        """Leave out the readings in which workers agree by chance, or hardly and far less."""
+        trials = list(self._trials(options, choices))
+        best = max((level for _, level in trials), default=Agreement())
+        poor = {x for _, x in trials if x.alpha < WEAK and x.error < 1 and best.far_above(x)}
+        return "".join(dict.fromkeys(line for line, x in trials if not (x.by_chance or x in poor)))
+
+    def _trials(self, options: Options, choices: Sequence[Choice], deeper: bool = True) -> Trials:
+        for other in (replace(options, **choice) for choice in choices[:_SHOWN]):
+            try:
+                data = self.attempt(other)
+            except InputError as error:  # a sheet or a question may leave another choice open
+                yield from self._trials(other, getattr(error, "choices", [])[: 3 * deeper], False)
+                continue
+            line = f"\n{self._command(other)}\n    {self.part}reads "
+            if other.rank:
+                yield f"{line}{data}", Agreement()
+                continue
+            alpha, some = exact_agreement(data).alpha, data.thinned(SAMPLE)
+            measured = "no agreement to measure" if alpha is None else f"alpha {alpha:.3f}"
+            names = f"workers {listing(data.workers, 3)}; classes {listing(data.classes)}"
+            level = agreement(some.task, some.answer, some.worker)
+            line += f"{data.describe()}; {measured}; {names}"
+            yield line, Agreement() if other.ratings else level
+
+    def _command(self, options: Options) -> str:
+        """What to type for a reading: a command for files, and otherwise a call."""
+        name, keywords = "rank" if options.rank else "fit", options.keywords()
+        if not self.paths:
+            arguments = "".join(f", {key}={x!r}" for key, x in keywords.items())
+            return f"jaxds.{'read' if name == 'fit' else name}(data{arguments})"
+        files = ["./" * (path != "-" and path.startswith("-")) + path for path in self.paths]
+        return f"jaxds {name} {shlex.join(files)} {as_flags(keywords)}".rstrip()
+
+
+def as_flags(keywords: Choice) -> str:
+    """Write keywords of `jaxds.read` as flags."""
+    words = []
+    for name, value in keywords.items():
+        if name == "covariates":
+            words += [f"--covariate {typed(*x.split(','))}" for x in as_list(value)]
+        elif name in _SWITCHES:
+            words.append(_SWITCHES[name])
+        elif value is not None and not name.endswith("_covariates"):
+            text = typed(*value) if isinstance(value, list | tuple) else shlex.quote(str(value))
+            joint = "=" if text.lstrip("'").startswith("-") else " "
+            words.append(f"--{name.replace('_', '-')}{joint}{text}")
+    return " ".join(words)
 
 
 def skip_gaps(answers: Answers, options: Options, *, matrix: bool, full: bool) -> None:
@@ -51,7 +162,9 @@ def skip_gaps(answers: Answers, options: Options, *, matrix: bool, full: bool) -
         if options.classes is None and rows.mean() >= 0.1:
             _check_gaps(answers, words, signed=keys == {"-1", "0", "1"})
         unless = f"unless {flag('missing', repr(''))} is given"
-        answers.skip(rows, f"written as {listing(words)}, which means no answer {unless}")
+        reason = f"written as {listing(words)}, which means no answer {unless}"
+        answers.notes.append(f"Skipped {count(int(rows.sum()), 'answer')} {reason}.")
+        answers.label, answers.worker = label.only(~rows), answers.worker.only(~rows)
 
 
 def _check_gaps(answers: Answers, words: list[str], signed: bool) -> None:
@@ -84,9 +197,11 @@ def note_odd_classes(answers: Answers, label: Coded, options: Options) -> None:
         )
     numeric = len(scale) > 1 and all(label_key(name) in _POSSIBLE_GAPS for name in words)
     codes = len(words) > 1 and all(re.fullmatch("[A-Z]{2,5}", str(name)) for name in words)
+    # Errors may be what the job is about, as in `error` and `no error`.
+    errors = [key for key in map(label_key, words) if "error" in key]
+    topic = any(map(_NO_ERROR.fullmatch, errors)) or 2 * len(errors) > len(words) > 2
     for at, name in enumerate(label.values):
-        key = label_key(name)
-        failure = bool(_FAILURE.fullmatch(key)) and not _is_vocabulary(words)
+        failure = bool(_FAILURE.fullmatch(key := label_key(name))) and not topic
         if not (failure or (key in _POSSIBLE_GAPS and not codes) or _is_sentinel(key, scale)):
             continue
         rows = label.codes == at
@@ -111,13 +226,6 @@ def _may_be_missing(cause: str, name: Any, missing: tuple[Any, ...] | None) -> D
     )
 
 
-def _is_vocabulary(words: list[Any]) -> bool:
-    """Whether errors are what the job is about, as in `error` and `no error`."""
-    return any(re.fullmatch(r"no\W*_?errors?", label_key(name)) for name in words) or (
-        2 * sum("error" in label_key(name) for name in words) > len(words) > 2
-    )
-
-
 def _is_sentinel(key: str, scale: list[Any]) -> bool:
     """Whether a number such as 99 or -9 lies far outside the others."""
     others = [x for x in scale if x != int(key)] if re.fullmatch(r"-?9+[89]?", key) else []
@@ -128,8 +236,7 @@ def check_in_tasks(answers: Answers, options: Options) -> None:
     """The doubts that only the answers to the same task can raise."""
     if options.classes is not None or options.one_label is not None:
         return
-    rows = sample_rows(answers.task)
-    label = answers.label.sample(rows)
+    label = answers.label.sample(rows := sample_rows(answers.task))
     if len(label.values) > _MOST_CLASSES:
         return
     task, worker = answers.task.codes[rows], answers.worker.codes[rows]
@@ -138,7 +245,7 @@ def check_in_tasks(answers: Answers, options: Options) -> None:
     if options.missing != ():
         classes = classes_of(label, options.missing)
         if options.missing is None:
-            _check_outage(answers, task, classes, label, rows)
+            _check_outage(answers, classes, label, rows)
         for at in _abstentions(task, worker, classes) if len(classes.values) > 2 else ():
             name = label.at(int(np.argmax(classes.codes == at)))
             cause = f"Workers agree on {show(name)} only by chance, and well on the other classes."
@@ -182,11 +289,9 @@ def _abstentions(task: np.ndarray, worker: np.ndarray, classes: Coded) -> Iterat
             yield int(at)
 
 
-def _check_outage(
-    answers: Answers, task: np.ndarray, classes: Coded, label: Coded, rows: np.ndarray
-) -> None:
+def _check_outage(answers: Answers, classes: Coded, label: Coded, rows: np.ndarray) -> None:
     """In an outage all give one answer to a run of tasks, and nobody gives it to any other."""
-    used = classes.filled & (task >= 0)
+    used = classes.filled & ((task := answers.task.codes[rows]) >= 0)
     used[used] = sizes(task[used]) > 1
     if len(classes.values) < 3 or not used.any():
         return

@@ -14,7 +14,6 @@ from jaxds.io.read.table import Answers
 
 SAMPLE = 20_000  # answers; they measure agreement to about 0.01
 _GROUPS = 256  # a sample spreads over so many groups, however large they are
-_CHUNK = 2**18  # rows that fit the processor's cache
 _SURE = 3.5  # standard errors; chance passes this about once in a thousand small tables
 _MANY = 0.1  # of the rows
 WELL = 0.3  # agreement that a mistaken reading hardly reaches
@@ -161,9 +160,7 @@ def sample_rows(groups: Coded, size: int = SAMPLE) -> np.ndarray:
         return thinned(len(codes), 2 * size)
     # Groups are taken in runs of 16, since every nth alone could all be of one kind.
     mask = (2 ** (step.bit_length() - 1) - 1) * 16
-    starts = range(0, len(codes), _CHUNK)
-    parts = [at + np.flatnonzero(codes[at : at + _CHUNK] & mask == 0) for at in starts]
-    rows = np.concatenate(parts)
+    rows = np.flatnonzero(codes & mask == 0)
     return rows[thinned(len(rows), 2 * size)]
 
 

@@ -22,10 +22,10 @@ def row_number(row: int) -> str:
     return f"row {row:,} (counting from 0)"
 
 
-def is_pandas(source: Any, kind: str) -> bool:
+def is_pandas(source: Any, *kinds: str) -> bool:
     """Recognise a pandas object without importing pandas."""
     pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(source, getattr(pandas, kind))
+    return pandas is not None and any(isinstance(source, getattr(pandas, x)) for x in kinds)
 
 
 def flatten(frame: Frame) -> Frame:

@@ -11,11 +11,11 @@ import polars as pl
 from jaxds.data import Annotations, Names
 from jaxds.errors import SHOWN_COLUMNS, SHOWN_NAMES, InputError, count, join, listing, show
 from jaxds.io.read import columns, frames
+from jaxds.io.read.beside import first_rows, to_numbers
 from jaxds.io.read.coded import EMPTY, Coded, concatenate, encode, is_tidy
 from jaxds.io.read.lists import unwrap
 from jaxds.io.read.names import GAP_WORDS, column_key, guarded_names, id_key, label_key, match_names
-from jaxds.io.read.numeric import to_numbers
-from jaxds.io.read.options import Options
+from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.ratings import as_numbers, nearest
 from jaxds.io.read.sources import open_tables
 from jaxds.io.read.table import Table
@@ -158,23 +158,21 @@ def _place_answers(
             f"{listing(task.values) or 'no rows'}, and the data has {listing(data.tasks[:3])}."
         )
     classes = _match_classes(label, data)
-    rows = np.flatnonzero((tasks != EMPTY) & (classes != EMPTY))
-    if not unseen_classes and (unknown := rows[classes[rows] >= len(data.classes)]).size:
+    unknown = np.flatnonzero((tasks != EMPTY) & (classes >= len(data.classes)))
+    if unknown.size and not unseen_classes:
         raise InputError(
             f"{where(unknown[0])}: {show(label.at(unknown[0]))} is not a class. The classes are "
             f"{listing(data.classes, SHOWN_COLUMNS)}. Correct it, or if it is a class that no "
             "worker chose, declare them all with --classes (classes= in Python)."
         )
-    known = np.full(len(data.tasks), EMPTY, np.int32)
-    known[tasks[rows[::-1]]] = classes[rows[::-1]]
-    if (clashes := rows[known[tasks[rows]] != classes[rows]]).size:
-        row = clashes[0]
-        other = rows[(tasks[rows] == tasks[row]) & (classes[rows] != classes[row])][0]
+    first, clashes = first_rows(Coded(tasks, data.tasks), Coded(classes, ()), classes)
+    if clashes.size:
+        row, other = clashes[0], first[tasks[clashes[0]]]
         raise InputError(
             f"{where(row)}: task {show(task.at(row))} is {show(label.at(row))} here, but "
             f"{show(label.at(other))} at {table.place(other)}. Keep one of the two."
         )
-    return np.minimum(known, len(data.classes), dtype=np.int32)
+    return np.minimum(np.append(classes, EMPTY)[first], len(data.classes), dtype=np.int32)
 
 
 def _match_classes(label: Coded, data: Annotations) -> np.ndarray:
@@ -193,16 +191,11 @@ def _match_classes(label: Coded, data: Annotations) -> np.ndarray:
 def _open_answers(source: Any) -> Table:
     """The table that holds the answers."""
     if frames.is_pandas(source, "Series"):
-        return _two_columns("the series", source.index, source)
+        return frames.from_columns({"task": source.index, "label": source}, "the series")
     if isinstance(source, Mapping) and not (source and all(map(frames.is_list, source.values()))):
-        return _two_columns("the mapping", list(source), list(source.values()))
+        return frames.from_columns({"task": [*source], "label": [*source.values()]}, "the mapping")
     if frames.is_list(source):
-        cells = source.to_list() if isinstance(source, pl.Series) else source
-        cells = cells.tolist() if hasattr(cells, "tolist") else cells
-        if cells and all(frames.is_list(row) and len(row) == 2 for row in cells):
-            return _two_columns("the list", *zip(*cells, strict=True))
-        if not any(isinstance(row, Mapping) for row in cells):
-            return Table("the list", [0], [cells], len(cells), frames.row_number, header=False)
+        source = source.to_list() if isinstance(source, pl.Series) else as_list(source)
     tables = open_tables(source, Options(known_answers=True))
     named = [table for table in tables if columns.usual(table.names, "gold")]
     named = named or [x for x in tables if columns.count_roles(x.names, Options()) == 2]
@@ -212,10 +205,6 @@ def _open_answers(source: Any) -> Table:
             "Save the right sheet as a file of its own."
         )
     return (named or tables)[0]
-
-
-def _two_columns(source: str, tasks: Any, labels: Any) -> Table:
-    return Table(source, ["task", "label"], [tasks, labels], len(tasks), frames.row_number)
 
 
 def _find_columns(table: Table, data: Annotations) -> tuple[Table, Coded, Coded]:
@@ -230,9 +219,10 @@ def _find_columns(table: Table, data: Annotations) -> tuple[Table, Coded, Coded]
             )
         tasks = Coded(np.arange(table.height, dtype=np.int32), list(data.tasks))
         return table, tasks, table.column(0)
-    label = _usual(table, "gold", everything) or _usual(table, "label", everything)
+    names = table.blank(set(range(len(table.names))) - set(everything)).names
+    label = next(iter(columns.usual(names, "gold") or columns.usual(names, "label")), [])
     others = [at for at in everything if label != [at]]
-    task = _usual(table, "task", others) or others
+    task = next(iter(columns.usual(names, "task")), others)
     if len(task) > 1:
         task = _holding(table, task, data.tasks, labels=False)[:1]
     label = [at for at in label or everything if at not in task]
@@ -255,11 +245,6 @@ def _unguarded(task: Coded, known: Names) -> Coded:
             bare = {x: text for x, text in bare.items() if x not in real and text in names}
         return task.map(lambda name: bare.get(name, name))
     return task
-
-
-def _usual(table: Table, role: str, among: list[int]) -> list[int]:
-    groups = [[at for at in group if at in among] for group in columns.usual(table.names, role)]
-    return next(filter(None, groups), [])
 
 
 def _holding(table: Table, among: list[int], known: Any, *, labels: bool) -> list[int]:

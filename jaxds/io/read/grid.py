@@ -11,9 +11,9 @@ import polars as pl
 
 from jaxds._numerics.machine import map_in_threads
 from jaxds.errors import InputError, count, flag, show
-from jaxds.io.read.advice import Unclear
 from jaxds.io.read.coded import encode_numerals
 from jaxds.io.read.columns import count_roles
+from jaxds.io.read.doubts import Unclear
 from jaxds.io.read.names import label_key, number, trim
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Place, Table
@@ -86,18 +86,9 @@ def make_table(
         rows = count(len(titles), "row")
         table.notes.append(f"Skipped {rows} above the table, starting with {show(titles[0])}.")
     if start.header and body.height:
-        table = _without_total(_without_headers(table, body), body)
+        table = without_total(without_headers(table, body), body)
         table = _without_units(table, body.head(1).cast(pl.String).row(0))
     return table
-
-
-def continue_table(
-    source: str, header: list[Hashable], body: pl.DataFrame, place: Callable[[int], str], last: bool
-) -> Table:
-    """Later rows of a table with this header. Only the `last` can end in a row of totals."""
-    table = Table(source, header, body.get_columns(), body.height, place, text=True)
-    table = _without_headers(table, body)
-    return _without_total(table, body) if last else table
 
 
 def _is_second_header(upper: list[str], row: list[str], below: list[list[str]]) -> bool:
@@ -203,7 +194,7 @@ def _without_units(table: Table, first: Row) -> Table:
     return table.without(np.arange(table.height) == 0, note)
 
 
-def _without_headers(table: Table, body: pl.DataFrame) -> Table:
+def without_headers(table: Table, body: pl.DataFrame) -> Table:
     """Drop the copies of the header that joining files leaves."""
     named = [(at, str(name)) for at, name in enumerate(table.names) if name]
     if len(named) < 2 or all(number(name) is not None for _, name in named[1:]):
@@ -222,7 +213,7 @@ def _without_headers(table: Table, body: pl.DataFrame) -> Table:
     return table.without(copies, SkippedHeaders.of(len(rows)))
 
 
-def _without_total(table: Table, body: pl.DataFrame) -> Table:
+def without_total(table: Table, body: pl.DataFrame) -> Table:
     """Drop a last row of sums or a fence, unless its name is also that of an earlier task."""
     for back, row in enumerate(body.tail(TITLE_ROWS).cast(pl.String).reverse().iter_rows(), 1):
         cells = [(at, cell) for at, cell in enumerate(row) if cell and cell.strip()]

@@ -1,25 +1,32 @@
 """Find the answers in a table: propose readings, choose one, check it and carry it out."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
+
+import numpy as np
 
 from jaxds.errors import InputError, count, flag, listing, show
-from jaxds.io.read import columns, long, reshaping, tallies, wide
-from jaxds.io.read.advice import Unclear, hesitate
+from jaxds.io.read import columns, long, tallies, wide
 from jaxds.io.read.beside import set_aside
-from jaxds.io.read.coded import distinct_pairs
-from jaxds.io.read.columns import is_sure
-from jaxds.io.read.doubts import skip_gaps
-from jaxds.io.read.evidence import thinned
+from jaxds.io.read.coded import Coded, concatenate, distinct_pairs
+from jaxds.io.read.columns import holds_classes, is_sure
+from jaxds.io.read.comparisons import find_comparisons
+from jaxds.io.read.doubts import Unclear, hesitate, skip_gaps
+from jaxds.io.read.evidence import cross, thinned
 from jaxds.io.read.exports import open_export, read_export, tidy_survey
+from jaxds.io.read.lists import elements, parse
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options
-from jaxds.io.read.reading import FEW, Reading, ask, check, clearly_first, rank
-from jaxds.io.read.sides import find_comparisons
+from jaxds.io.read.reading import FEW, Reading, ask, check, rank
+from jaxds.io.read.records import exploded
 from jaxds.io.read.table import Answers, Table
 
 _OF_RANK = "worker", "label", "frequency", "records", "merge", "separator", "encoding"
+_TRIED = 30  # ways to explode a table
 
 
 def find_answers(table: Table, options: Options) -> Answers:
@@ -62,7 +69,7 @@ def _read_table(table: Table, options: Options) -> Answers:
     table = tidy_survey(table, options)
     if options.layout != "counts" and not tallies.listed_counts(table, options):
         table = tallies.with_frequencies(table, options)
-        table = reshaping.stack_pairs(reshaping.with_keys_as_answers(table), options)
+        table = stack_pairs(with_keys_as_answers(table), options)
     chosen = _choose(table, options)
     if (reading := check(chosen, _rivals(chosen))).layout != chosen.layout:  # a survey after all
         turned = replace(options, layout="transposed", every_question=True)
@@ -79,10 +86,10 @@ def _read_table(table: Table, options: Options) -> Answers:
 def _choose(table: Table, options: Options) -> Reading:
     """The reading that names and shape suggest, or else the one that clearly fits the data."""
     readings, sure = _propose(table, options)
-    if sure and readings and (options.layout or not any(map(reshaping.lists_votes, readings))):
+    if sure and readings and (options.layout or not any(map(lists_votes, readings))):
         return _only(readings)
     roles = long.named_roles(table, options)[0]
-    nested = list(reshaping.nested_readings(table, options))
+    nested = list(nested_readings(table, options))
     named = long.by_names(table, options) if options.layout is None and not readings[1:] else []
     if named and not (readings or nested):
         return _only(named)
@@ -90,7 +97,8 @@ def _choose(table: Table, options: Options) -> Reading:
     for proposed in (readings, nested, named):
         if ranked and ranked[0] in proposed:
             others = [x for x in ranked[1:] if x not in proposed]
-            if clearly_first([ranked[0], *others]) or not others:
+            first, *rival = (x.score.agreement for x in (ranked[0], *others[:1]))
+            if all(first.above(other) or (first.real and not other.real) for other in rival):
                 return _only(proposed)
     lacking = [role for role in columns.ROLES if role not in roles]
     best = [x for x in ranked[:FEW] if x.score.merit >= ranked[0].score.merit - 0.3]
@@ -164,7 +172,7 @@ def _any_readings(table: Table, options: Options) -> Iterator[Reading]:
     free = replace(options, layout=None, label=None)
     sheets = wide.propose(table, free)[0] or wide.propose(table, replace(free, layout="wide"))[0]
     for sheet in (x for x in sheets if x.layout != "counts" and len(x.cells) > 1):
-        yield from () if reshaping.lists_votes(sheet) else (sheet, sheet.turned())
+        yield from () if lists_votes(sheet) else (sheet, sheet.turned())
     yield from wide.as_counts(table, options)
     known = {
         role: places
@@ -185,7 +193,10 @@ def _rivals(reading: Reading) -> Iterator[Reading]:
     if score.meetings and table.layout != "long" and (score.agreement.by_chance or not sure):
         turned = reading.turned()
         yield from [turned] * (not sure or turned.score.tasks > score.tasks)
-    yield from (long if reading.layout == "long" else wide).neighbours(reading)
+    if reading.layout == "long":
+        yield from long.neighbours(reading)
+    elif reading.layout == "wide" and score.repeated:  # the same cells with a task for each row
+        yield replace(reading, task=wide.whole_key(reading))
     free = replace(options, layout=None, task=None, worker=None, label=None)
     unrelated = score.meetings and not score.agreement.real and not score.abstains
     flawed = score.many_repeats or unrelated
@@ -203,10 +214,7 @@ def _read_long(reading: Reading) -> Answers:
         answers.notes.append(f"Read the outer keys as {outer} and the inner keys as {inner}.")
     elif not table.header:
         if len(table.names) == 3 and not (reading.options.layout or table.layout):
-            answers.notes.append(
-                "Took the three columns as (task, worker, label). If they are three workers, use "
-                f"{flag('layout', 'matrix')}."
-            )
+            answers.notes.append(_three_columns("(task, worker, label)", "three workers", "matrix"))
     elif not plain or any(len(columns.usual(table.names, role)) > 2 for role in roles):
         answers.notes.append(f"Read {reading.describe()}.")
     return answers
@@ -227,10 +235,7 @@ def _read_sheet(reading: Reading) -> Answers:
         + (f", with {count(empty, 'empty cell')}." if empty else ".")
     )
     if not table.header and len(table.names) == 3 and options.layout is None:
-        answers.notes.append(
-            "Took the three columns as three workers. If they are (task, worker, label), use "
-            f"{flag('layout', 'long')}."
-        )
+        answers.notes.append(_three_columns("three workers", "(task, worker, label)", "long"))
     if not turned and (renamed := [name for name in answers.worker.values if name not in names]):
         answers.warnings.append(
             "Some columns have no name of their own, and count as separate workers: "
@@ -242,9 +247,113 @@ def _read_sheet(reading: Reading) -> Answers:
     return answers
 
 
+def _three_columns(taken: str, other: str, layout: str) -> str:
+    return f"Took the three columns as {taken}. If they are {other}, use {flag('layout', layout)}."
+
+
 def _with_gold(reading: Reading) -> Answers:
     answers, taken = reading.final_answers(), [*reading.key, *reading.cells]
     gold = [at for at in columns.having(reading.table.names, "gold") if at not in taken]
     if len(gold) == 1 and reading.layout in ("long", "wide"):
         answers.gold = distinct_pairs(reading.row_names(), reading.table.column(gold[0]))
     return answers
+
+
+def stack_pairs(table: Table, options: Options) -> Table:
+    """Turn `task, worker1, label1, worker2, label2` into one row an answer."""
+    slots: dict[str, dict[str, int]] = {"worker": {}, "label": {}}
+    given = [getattr(options, role) not in (None, role, [role]) for role in slots]
+    for at, name in enumerate(table.names if options.layout in (None, "long") else ()):
+        if match := re.fullmatch(r"(\D+)(\d+)(\D*)", column_key(name)):
+            for role in (role for role in slots if columns.usual([match[1] + match[3]], role)):
+                slots[role][match[2]] = at
+    if any(given) or len(numbers := slots["worker"].keys()) < 2 or numbers != slots["label"].keys():
+        return table
+    if not all(holds_classes(table.column(at)) for at in slots["label"].values()):
+        return table  # `response1` is what was judged
+    rows, pair = np.divmod(np.arange(table.height * len(numbers)), len(numbers))
+    order = rows + pair * table.height
+    parts = {role: [table.column(slots[role][n]) for n in numbers] for role in slots}
+    stacked = {role: concatenate(cells).take(order) for role, cells in parts.items()}
+    rest = table.blank([at for slot in slots.values() for at in slot.values()])
+    note = f"Read {len(numbers)} pairs of worker and label columns."
+    return rest.take(rows).with_columns(stacked).noting(note)
+
+
+def with_keys_as_answers(table: Table) -> Table:
+    """Where an object's keys vary and its values say nothing more, the keys are the answer."""
+    for path, inside in _objects(table).items():
+        cells = {str(table.names[at])[len(path) + 1 :]: table.column(at) for at in inside}
+        given = table.filled(inside).sum()
+        if all(len(x.values) == 1 and x.filled.sum() < given for x in cells.values()):
+            _, first, codes = np.unique(cross(*(x.codes for x in cells.values())), True, True)
+            keys = [tuple(key for key in cells if cells[key].filled[row]) for row in first]
+            answers = Coded(codes, keys).map(lambda x: x or None)
+            table = table.blank(inside).with_columns({path: answers})
+    return table
+
+
+def with_lists_paired(table: Table, options: Options) -> Table:
+    """Explode a column of workers and one of labels, if a task's row lists as many of both."""
+    workers, labels, tasks = (columns.having(table.names, x) for x in ("worker", "label", "task"))
+    if options.explode is None and options.layout is None and not table.steps:
+        for pair in product(workers[:2], labels[:2]):
+            if all(len(elements(value)) < 2 for value in table.column(pair[0]).values[:20]):
+                continue
+            rows = thinned(table.height, 100)
+            one, other = (_lengths(table.column(at).sample(rows)) for at in pair)
+            if (one == other)[one > 1].sum() > (one != other).sum():
+                once = all(table.column(at).counts.max() == 1 for at in tasks[:1])
+                if once or _is_list(table.column(pair[0])):  # "Doe, Jo" may say "Yes, often"
+                    return exploded(table, [str(table.names[at]) for at in pair])
+    return table
+
+
+def nested_readings(table: Table, options: Options) -> Iterator[Reading]:
+    """The readings with an answer in each element of a list, of paired lists or of an object."""
+    if table.steps or not table.header or options.layout is not None or options.worker is not None:
+        return
+    sample, in_step = table.sample(thinned(table.height, 100)), defaultdict(list)
+    for at in table.used():
+        if ((lengths := _lengths(sample.column(at))) > 1).any():
+            in_step[lengths.tobytes()].append(at)
+    listed = [at for group in in_step.values() for at in group]
+    ways = [[x] for x, inside in _objects(table).items() if set(inside).isdisjoint(listed)]
+    for group in in_step.values():
+        # No worker comes twice in a row's list, as answers do.
+        lists = {at: list(map(elements, sample.column(at).values)) for at in group}
+        ids = [at for at in group if all(len(set(map(str, x))) == len(x) for x in lists[at])][:1]
+        ids *= len(group) > 1
+        ways[:0] = [[str(table.names[x]) for x in (*ids, at)] for at in group if at not in ids]
+    for paths in ways[:_TRIED]:
+        with suppress(InputError):
+            rows = exploded(table, paths)
+            named = long.by_names(rows, options)
+            for reading in named or rank(long.by_cells(rows, options, {}))[:1]:
+                true_list = paths[-1] in table.names and _is_list(sample[paths[-1]])
+                classes = holds_classes(reading.table.column(reading.label[0]))
+                if reading.score.agreement.real or (classes and true_list):
+                    yield reading
+
+
+def lists_votes(reading: Reading) -> bool:
+    """Whether the cells of a wide table are lists, which may each be all the votes on a task."""
+    cells = reading.cells if reading.layout == "wide" else []
+    return any(_is_list(reading.table.column(at)) for at in cells)
+
+
+def _lengths(column: Coded) -> np.ndarray:
+    return np.array([*(len(elements(value)) for value in column.values), 0])[column.codes]
+
+
+def _is_list(column: Coded) -> bool:
+    values = map(parse, column.values[:20])
+    return any(isinstance(value, list | tuple) and len(value) > 1 for value in values)
+
+
+def _objects(table: Table) -> dict[str, list[int]]:
+    """The columns that were the fields of one object, by its path."""
+    fields = defaultdict(list)
+    for at, name in enumerate(table.names):
+        fields[str(name).rpartition(".")[0]].append(at)
+    return {path: inside for path, inside in fields.items() if path and len(inside) > 1}

@@ -11,7 +11,6 @@ from typing import Any
 from jaxds.errors import InputError, listing
 from jaxds.io.read import columns
 from jaxds.io.read.coded import Coded, count_pairs
-from jaxds.io.read.columns import holds_classes
 from jaxds.io.read.names import label_key, number, plain
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
@@ -24,7 +23,6 @@ _VALUE_FIELDS = frozenset({"choices", "rating", "number", "selected", "taxonomy"
 _FEW = 3  # fewer answers with a separator are strays
 Record = Mapping[Any, Any]
 KEY = ".key"  # after a path, the column of each element's key, or of its position from 1
-_SAMPLE = 1_000  # records; the first tasks of an export may have no answers yet
 
 
 def parse(value: Any) -> Any:
@@ -73,11 +71,6 @@ def elements(value: Any) -> list[Any]:
     return [part.strip() for part in text.split(separator)] if text else []
 
 
-def is_wrapped(answer: Any) -> bool:
-    """Whether an answer is a class inside an object, as in `[{"rating": 3}]`."""
-    return "{" in str(answer) and parts(answer) != (answer,) and not any(map(fields, parts(answer)))
-
-
 def fields(answer: Any) -> list[str]:
     """The fields of an answer that is an object, such as a span or a box."""
     parsed = parse(answer)
@@ -111,11 +104,6 @@ def find_separator(label: Coded, wanted: Any = None) -> str | None:
         if enough and 2 * known > sum(map(uses.__getitem__, joined)) and alone & company.keys():
             return separator
     return None
-
-
-def some(records: Sequence[Record]) -> list[Record]:
-    """The first records, and a sample of the others."""
-    return [*records[:_SAMPLE], *records[_SAMPLE :: len(records) // _SAMPLE + 1]]
 
 
 def explode(record: Record, paths: Sequence[str]) -> list[Record]:
@@ -186,7 +174,7 @@ def with_roles(table: Table, paths: list[str], origins: list[int], asked: bool) 
     among = [*outer, *columns.having(table.names, "task"), 0, table.names.index("#")]
     sizes = ((x, len(table.column(x).values), count_pairs(table.column(x), record)) for x in among)
     task = next(at for at, names, pairs in sizes if names == pairs == len(record.values))
-    ids = [at for at in fields if holds_classes(table.column(at))]
+    ids = [at for at in fields if columns.holds_classes(table.column(at))]
     ids = [at for at in ids if count_pairs(table.column(at), record) == table.height]
     roles = {"task": [task], "worker": (inside[:-1] or ids or [key])[:1]}
     return replace(table, roles=roles | ({"label": inside[-1:]} if inside else {}))

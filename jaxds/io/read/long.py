@@ -6,17 +6,9 @@ from itertools import product
 
 from jaxds.errors import InputError, flag, listing, show, typed
 from jaxds.io.read import columns
-from jaxds.io.read.advice import ALL_QUESTIONS, Unclear
 from jaxds.io.read.coded import Coded, count_pairs
-from jaxds.io.read.columns import (
-    Roles,
-    answer_columns,
-    combine,
-    complete,
-    follows,
-    having,
-    holds_classes,
-)
+from jaxds.io.read.columns import Roles
+from jaxds.io.read.doubts import ALL_QUESTIONS, Unclear
 from jaxds.io.read.evidence import SAMPLE, WELL, sample_rows, thinned
 from jaxds.io.read.options import Options
 from jaxds.io.read.reading import Reading, ask
@@ -59,16 +51,18 @@ def by_cells(
     ids = [at for at in spare if at not in but and sample.column(at).repeats]
     ids = [x for x in ids if sample.column(x).values[1:] and sample.column(x).filled.mean() > 0.8]
     ids.sort(key=lambda at: not columns.count_roles([table.names[at]], Options()))
-    people = [at for at in ids if holds_classes(sample.column(at)) or len(ids) < 4]
+    people = [at for at in ids if columns.holds_classes(sample.column(at)) or len(ids) < 4]
     people.sort(key=lambda at: at not in columns.having(table.names, "worker"))
     tasks = [known["task"]] if "task" in known else [[at] for at in ids[:_TRIED]]
     workers = [known["worker"]] if "worker" in known else [[at] for at in people[:_TRIED]]
     for task, worker in product(tasks, workers):
         free = [at for at in ids[: 3 * _TRIED] if at not in worker]
-        if task != worker and (whole := complete(sample, task, free, worker)):
+        if task != worker and (whole := columns.complete(sample, task, free, worker)):
             roles = {"task": whole, "worker": worker}
             among = [at for at in spare if at not in _taken(roles)]
-            for at in known.get("label") or answer_columns(sample, roles, among)[0][:_TRIED]:
+            for at in (
+                known.get("label") or columns.answer_columns(sample, roles, among)[0][:_TRIED]
+            ):
                 yield long_reading(table, options, roles | {"label": [at]})
 
 
@@ -78,8 +72,8 @@ def neighbours(reading: Reading) -> Iterator[Reading]:
     if not (spare := _spare(table, roles)):
         return
     sample = _some_tasks(reading.whole, roles)
-    task = combine(sample, reading.task)
-    same = [at for at in spare if score.meetings and follows(sample.column(at), task)]
+    task = columns.combine(sample, reading.task)
+    same = [at for at in spare if score.meetings and columns.follows(sample.column(at), task)]
     sure = score.meetings and columns.is_sure(table.names[reading.worker[0]], "worker")
     weak = not score.agreement.real or score.agreement.alpha < WELL / 3
     roles_to_free = ["", "task", "worker"][: 3 - sure] if score.repeated else ["task", "label"]
@@ -104,9 +98,11 @@ def with_other_questions(reading: Reading) -> Reading:
     if not (spare := [at for at in spare if at not in table.aside]):
         return reading
     label, others = table.column(reading.label[0]), []
-    for at in answer_columns(_some_tasks(reading.whole, roles), roles, spare)[0]:
+    for at in columns.answer_columns(_some_tasks(reading.whole, roles), roles, spare)[0]:
         level = (other := replace(reading, label=[at])).score.agreement
-        alike = at in having(table.names, "label") or columns.are_alike(table.column(at), label)
+        alike = at in columns.having(table.names, "label") or columns.are_alike(
+            table.column(at), label
+        )
         steady = reading.score.agreement.alpha == 1 and not options.every_question
         if steady and alike and level.alpha + 2 * level.error > WELL / 2:
             raise Unclear(
@@ -123,12 +119,12 @@ def with_other_questions(reading: Reading) -> Reading:
             f"Workers also agree on {listing(names)}. Choose another question, as in "
             f"{flag('label', typed(names[0]))}, or {ALL_QUESTIONS}."
         )
-    return reading.on(table)
+    return reading if table is reading.table else replace(reading, table=table)
 
 
 def find_questions(table: Table, roles: Roles, among: list[int], steady: bool = True) -> list[int]:
     """Those of these columns that hold answers, or else with `steady` any that could."""
-    varying, fixed = answer_columns(_some_tasks(table, roles), roles, among)
+    varying, fixed = columns.answer_columns(_some_tasks(table, roles), roles, among)
     named = set(fixed) & set(columns.having(table.names, "label"))
     return sorted({*varying, *named}) or fixed * steady
 

@@ -5,8 +5,6 @@ from dataclasses import dataclass, fields
 from itertools import takewhile
 from typing import Any
 
-from jaxds.errors import InputError
-
 LAYOUTS = ("long", "wide", "matrix", "transposed", "counts")
 BESIDE = ("by", "cluster", "label_covariates", "task_covariates", "worker_covariates")
 
@@ -52,10 +50,6 @@ class Options:
     ordered: bool = False  # a streamed fit takes the classes as grades
     any_order: bool = False  # the rows of a large job may be regrouped by task
     known_answers: bool = False  # the table has one class a task, and no workers
-
-    def __post_init__(self) -> None:
-        if self.layout is not None and self.layout not in LAYOUTS:
-            raise InputError(f"unknown layout {self.layout!r}: choose {', '.join(LAYOUTS)}")
 
     def keywords(self) -> dict[str, Any]:
         """Those that were given."""

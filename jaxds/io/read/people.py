@@ -1,11 +1,11 @@
 """The answers of judges and of people as one set of labels, on the people's tasks."""
 
-from collections.abc import Hashable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from jaxds.data import Annotations, first_answers, take_names
+from jaxds.data import Annotations, Names, first_answers, take_labels, take_names
 from jaxds.errors import InputError, count, listing
 from jaxds.io.read.names import match_names
 from jaxds.io.read.ratings import as_numbers
@@ -33,38 +33,24 @@ def side_by_side(judges: Annotations, people: Annotations, ordered: bool) -> Ann
             f"the people answer {listing(more)}, which no judge does. If that means one of "
             f"{listing(judges.classes)}, write them alike"
         )
-    both = Annotations(
+    labels = (
         np.r_[judges.task[own], task[people.task[theirs]]],
         np.r_[judges.worker[own], len(judges.workers) + people.worker[theirs]],
         np.r_[of_judges[judges.answer[own]], of_people[people.answer[theirs]]],
-        None,
-        (*judges.tasks, *absent),
-        (*judges.workers, *people.workers),
-        classes,
-        clusters=judges.clusters,
-        warnings=tuple(warnings),
     )
+    names = (*judges.tasks, *absent), (*judges.workers, *people.workers), classes
+    both = Annotations(*labels, None, *names, clusters=judges.clusters, warnings=tuple(warnings))
     return both.select(np.isin(np.arange(len(both.tasks)), task[people.task[theirs]]))
 
 
 def of_workers(data: Annotations, chosen: np.ndarray) -> Annotations:
     """The labels of the marked workers, with every task and class."""
-    rows = chosen[data.worker]
-    return replace(
-        data,
-        task=data.task[rows],
-        worker=(np.cumsum(chosen) - 1)[data.worker[rows]],
-        answer=data.answer[rows],
-        share=None if data.share is None else data.share[rows],
-        workers=take_names(data.workers, np.flatnonzero(chosen)),
-        label_covariates={},
-        worker_covariates={},
-    )
+    data = take_labels(replace(data, worker_covariates={}), chosen[data.worker])
+    workers = take_names(data.workers, np.flatnonzero(chosen))
+    return replace(data, worker=(np.cumsum(chosen) - 1)[data.worker], workers=workers)
 
 
-def _classes(
-    judges: Annotations, people: Annotations, ordered: bool
-) -> tuple[tuple[Hashable, ...], np.ndarray, np.ndarray]:
+def _classes(judges: Annotations, people: Annotations, ordered: bool) -> tuple[Names, Any, Any]:
     """All classes, and the positions among them of the judges' and of the people's."""
     found = match_names(people.classes, judges.classes, labels=True)
     more = take_names(people.classes, np.flatnonzero(found < 0))

@@ -12,10 +12,10 @@ import numpy as np
 
 from jaxds.errors import SHOWN_COLUMNS, InputError, flag, listing
 from jaxds.io.read import columns
-from jaxds.io.read.advice import ALL_QUESTIONS, SeveralQuestions, Unclear, as_flags, hesitate
 from jaxds.io.read.beside import KEPT, NAMED
 from jaxds.io.read.coded import EMPTY, Coded, concatenate
-from jaxds.io.read.columns import Roles, combine, fill_down
+from jaxds.io.read.columns import Roles
+from jaxds.io.read.doubts import ALL_QUESTIONS, SeveralQuestions, Unclear, as_flags, hesitate
 from jaxds.io.read.evidence import SAMPLE, WEAK, WELL, Score, sample_rows, score, thinned
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Answers, Table
@@ -58,12 +58,6 @@ class Reading:
         """The same with tasks and workers exchanged."""
         layout = {"wide": "transposed", "transposed": "wide"}.get(self.layout, self.layout)
         return replace(self, layout=layout, task=self.worker, worker=self.task)
-
-    def on(self, table: Table) -> Reading:
-        """The same for the table with further notes. What was measured is kept."""
-        other = replace(self, table=table)
-        vars(other).update({"score": self.score} if "score" in vars(self) else {})
-        return other
 
     def roles(self) -> Roles:
         return {role: getattr(self, role) for role in columns.ROLES}
@@ -113,7 +107,7 @@ class Reading:
         """Read the table so."""
         table = self.whole
         if self.layout == "long":
-            answers = table.answers(*(combine(table, at) for at in self.roles().values()))
+            answers = table.answers(*(columns.combine(table, at) for at in self.roles().values()))
         elif self.layout == "counts":
             answers = deal_votes(table, self.row_names(), self.worker, self.label)
         else:
@@ -136,11 +130,11 @@ class Reading:
 
     @cached_property
     def whole(self) -> Table:
-        return fill_down(self.table, self.key)
+        return columns.fill_down(self.table, self.key)
 
     def row_names(self) -> Coded:
         if key := self.task if self.layout == "long" else self.key:
-            return combine(self.whole, key)
+            return columns.combine(self.whole, key)
         numbers = range(self.table.height)
         names = list(map(str, numbers) if self.table.text else numbers)
         return Coded(np.arange(len(numbers), dtype=np.int32), names)
@@ -185,12 +179,6 @@ def rank(readings: Iterable[Reading]) -> list[Reading]:
     return sorted(distinct.values(), key=lambda reading: -reading.score.merit)
 
 
-def clearly_first(ranked: Sequence[Reading]) -> bool:
-    """Whether workers agree in the first reading, and surely less in the next."""
-    first, *next_best = (reading.score.agreement for reading in ranked[:2])
-    return first.real and all(first.above(other) or not other.real for other in next_best)
-
-
 def ask(questions: Sequence[Reading]) -> SeveralQuestions:
     """The refusal for several questions."""
     names = [x.question or str(x.table.names[x.cells[0]]) for x in questions]
@@ -217,7 +205,7 @@ def check(reading: Reading, rivals: Iterable[Reading]) -> Reading:
             "Took other tasks than the names or the shape suggest, since the answers to them agree "
             f"far better. To undo that, use {as_flags(reading.keywords())}."
         )
-        return meant[0].on(reading.table.noting(note))
+        return replace(meant[0], table=reading.table.noting(note))
     if not better and _could_be_turned(reading):
         raise Unclear(
             f"{reading.table.source}: nothing says which are the tasks and which the workers, and "
@@ -244,7 +232,7 @@ def check(reading: Reading, rivals: Iterable[Reading]) -> Reading:
         return reading
     refuse = bool(better) and _is_as_likely(better[0], reading)
     choices = [x.keywords() for x in better + [reading] * refuse]
-    return reading.on(hesitate(reading.table, flaw, choices, refuse=refuse))
+    return replace(reading, table=hesitate(reading.table, flaw, choices, refuse=refuse))
 
 
 def _could_be_turned(reading: Reading) -> bool:

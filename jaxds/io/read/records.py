@@ -22,16 +22,23 @@ from jaxds.io.read.exports.splitters import (
     refuse_unsupported,
     tool_splitter,
 )
-from jaxds.io.read.limits import MAX_DEPTH, MAX_FIELD_CHARACTERS, MAX_JSON_VALUES, check_shape
-from jaxds.io.read.lists import KEY, Record, explode, paths_by_names, some, with_roles
+from jaxds.io.read.lists import KEY, Record, explode, paths_by_names, with_roles
 from jaxds.io.read.names import column_key, number
 from jaxds.io.read.options import Options
-from jaxds.io.read.table import Place, Table
+from jaxds.io.read.table import (
+    MAX_DEPTH,
+    MAX_FIELD_CHARACTERS,
+    MAX_JSON_VALUES,
+    Place,
+    Table,
+    check_shape,
+)
 
 # White space, and what surrounds JSON that was pasted: marks, comment lines and code fences.
 _BETWEEN: Any = re.compile(r"(?:[\s\ufeff\x1a\x1e,]+|(?://|#|```)[^\n]*)*")
 # A bracket alone is not enough, since a title such as "[Draft] round 2" starts with one too.
 _OPENING = re.compile(r"""\{\s*["'}]|\[\s*[\[\]{"]""")
+_SAMPLE = 1_000  # records; the first tasks of an export may have no answers yet
 _SAMPLE_BYTES = 4096
 _BYTES_A_VALUE = 100  # as a Python object
 _TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels."
@@ -160,7 +167,7 @@ def from_records(
 
 
 def _splitter(records: Sequence[Record], paths: Any) -> tuple[Splitter | None, list[str]]:
-    sample = some(records)
+    sample = [*records[:_SAMPLE], *records[_SAMPLE :: len(records) // _SAMPLE + 1]]
     if paths is None and (split := next(filter(None, map(tool_splitter, sample)), None)):
         return split, []
     paths = split_names(paths) if isinstance(paths, str) else paths
@@ -294,10 +301,14 @@ def _from_mapping(mapping: Any, source: str, options: Options, text: bool) -> Ta
     return from_records(records, source, lambda row: f"key {show(keys[row])}", text)
 
 
-def _main_key(mapping: Mapping[Any, Any]) -> Any:
+def _main_key(mapping: Record) -> Any:
     """The key under which most records are, if it stands among things of other kinds."""
-    tasks = (key for key in mapping if columns.usual([key], "task"))
-    if _are_alike(mapping) or not all(_size(mapping[key]) for key in tasks):
+    values = list(islice(mapping.values(), 50))
+    firsts = [value[0] if isinstance(value, list) and value else value for value in values]
+    fields = [set(first) if isinstance(first, Mapping) else {type(first)} for first in firsts]
+    common = any(2 * len(a & b) > len(a | b) for a, b in pairwise(fields)) or len(fields) > 20
+    alike = common and len(set(map(type, values)) - {type(None)}) == 1
+    if alike or not all(_size(mapping[key]) for key in mapping if columns.usual([key], "task")):
         return None
     return key if _size(mapping[key := max(mapping, key=lambda key: _size(mapping[key]))]) else None
 
@@ -308,15 +319,6 @@ def _size(value: Any) -> int:
         return sum(isinstance(inner, Mapping) + _size(inner) for inner in value.values())
     listed = isinstance(value, list) and value and isinstance(value[0], Mapping | list)
     return len(value) if listed else 0
-
-
-def _are_alike(mapping: Mapping[Any, Any]) -> bool:
-    """Whether the values are several, and are records or lists of records with common fields."""
-    values = list(islice(mapping.values(), 50))
-    firsts = [value[0] if isinstance(value, list) and value else value for value in values]
-    fields = [set(first) if isinstance(first, Mapping) else {type(first)} for first in firsts]
-    common = any(2 * len(a & b) > len(a | b) for a, b in pairwise(fields)) or len(fields) > 20
-    return common and len(set(map(type, values)) - {type(None)}) == 1
 
 
 def _are_records(mapping: Mapping[Any, Any], options: Options) -> bool:

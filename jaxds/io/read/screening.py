@@ -11,11 +11,10 @@ import numpy as np
 from jaxds.io.read import columns
 from jaxds.io.read.coded import concatenate
 from jaxds.io.read.evidence import SAMPLE, Agreement, agreement, classes_of, count_alike, thinned
-from jaxds.io.read.limits import MAX_CLASSES
 from jaxds.io.read.lists import parts
 from jaxds.io.read.names import GAP_WORDS, column_key, label_key, stem
 from jaxds.io.read.options import Options
-from jaxds.io.read.table import Table
+from jaxds.io.read.table import MAX_CLASSES, Table
 
 # Columns that may hold the same values as the answers, where the cells cannot always show that they
 # are no worker's: a verdict that somebody made of them, and a few common notes on the task.

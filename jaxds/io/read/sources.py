@@ -23,10 +23,9 @@ from jaxds.io.paths import PARQUET, expand, files_in
 from jaxds.io.read import frames
 from jaxds.io.read.delimited import read_delimited
 from jaxds.io.read.exports.splitters import refuse_markup
-from jaxds.io.read.limits import MAX_UNPACKED_BYTES, check_shape, damaged
 from jaxds.io.read.options import Options
 from jaxds.io.read.records import check_depth, from_document, looks_like_json, read_json
-from jaxds.io.read.table import Table
+from jaxds.io.read.table import MAX_UNPACKED_BYTES, Table, check_shape, damaged
 from jaxds.io.read.workbook import is_workbook, read_workbook
 
 _PATH = str | os.PathLike
@@ -47,19 +46,25 @@ def split(source: Any) -> list[Any]:
 
 def open_tables(source: Any, options: Options) -> list[Table]:
     """Open one source. Only a workbook gives more than one table."""
-    return open_file(source, options) if _is_file(source) else [_from_memory(source, options)]
-
-
-def paths_of(source: Any) -> list[str]:
-    """The paths as they were given, if that is all that the source is."""
-    given = source if isinstance(source, list | tuple) else [source]
-    are_paths = all(isinstance(path, str | os.PathLike) for path in given)
-    return list(map(os.fsdecode, given)) if are_paths else []
-
-
-def _is_file(source: Any) -> bool:
-    opened = callable(getattr(type(source), "read", None)) or hasattr(source, "readline")
-    return opened or isinstance(source, str | os.PathLike)
+    if _is_file(source):
+        return _open_file(source, options)
+    if frames.is_pandas(source, "Series", "DataFrame"):
+        return [frames.from_pandas(source.to_frame("label") if source.ndim == 1 else source)]
+    if isinstance(source, pl.LazyFrame):
+        return [frames.from_polars(source.collect())]
+    if hasattr(source, "__arrow_c_stream__") and hasattr(source, "schema"):
+        return [frames.from_polars(pl.DataFrame(source))]
+    if hasattr(source, "tocoo") or hasattr(source, "__array__"):
+        return [(frames.from_sparse if hasattr(source, "tocoo") else frames.from_array)(source)]
+    if isinstance(source, Iterable) and not isinstance(source, bytes | bytearray):
+        keyed = isinstance(source, Mapping)
+        document, name = (source, "the mapping") if keyed else (list(source), "the list")
+        check_depth([document], name)
+        return [from_document(document, name, options)]
+    raise InputError(
+        f"cannot read labels from {type(source).__name__}: give a path, an open file, a frame, "
+        "an array, or (task, worker, label) rows"
+    )
 
 
 def _is_whole(source: Any) -> bool:
@@ -67,31 +72,18 @@ def _is_whole(source: Any) -> bool:
     return polars or frames.is_pandas(source, "DataFrame") or _is_file(source)
 
 
-def _from_memory(source: Any, options: Options) -> Table:
-    if isinstance(source, pl.DataFrame | pl.LazyFrame):
-        return frames.from_polars(source.lazy().collect())
-    if frames.is_pandas(source, "DataFrame"):
-        return frames.from_pandas(source)
-    if frames.is_pandas(source, "Series"):
-        return frames.from_pandas(source.to_frame("label"))
-    if hasattr(source, "__arrow_c_stream__") and hasattr(source, "schema"):
-        return frames.from_polars(pl.DataFrame(source))
-    if hasattr(source, "tocoo"):
-        return frames.from_sparse(source)
-    if hasattr(source, "__array__"):
-        return frames.from_array(source)
-    if isinstance(source, Iterable) and not isinstance(source, bytes | bytearray):
-        keyed = isinstance(source, Mapping)
-        document, name = (source, "the mapping") if keyed else (list(source), "the list")
-        check_depth([document], name)
-        return from_document(document, name, options)
-    raise InputError(
-        f"cannot read labels from {type(source).__name__}: give a path, an open file, a frame, "
-        "an array, or (task, worker, label) rows"
-    )
+def paths_of(source: Any) -> list[str]:
+    """The paths as they were given, if that is all that the source is."""
+    given = source if isinstance(source, list | tuple) else [source]
+    return list(map(os.fsdecode, given)) if all(isinstance(x, _PATH) for x in given) else []
 
 
-def open_file(file: Any, options: Options) -> list[Table]:
+def _is_file(source: Any) -> bool:
+    opened = callable(getattr(type(source), "read", None)) or hasattr(source, "readline")
+    return opened or isinstance(source, _PATH)
+
+
+def _open_file(file: Any, options: Options) -> list[Table]:
     """Read a path, a folder of Parquet parts, "-" for standard input, or an open file."""
     if isinstance(file, _PATH) and os.path.isdir(os.path.expanduser(file)):
         with reading_parquet(folder := os.fsdecode(file)):

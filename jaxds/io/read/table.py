@@ -1,19 +1,39 @@
-"""The two forms that every input passes through: a table of cells, then a list of answers."""
+"""The forms that every input passes through, a table and a list of answers, and their limits."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from jaxds.errors import InputError, count, show
-from jaxds.io.read.coded import Coded, encode
+from jaxds.errors import InputError, count, require_memory, show
+from jaxds.io.read.coded import Coded, concatenate, encode
 
 Place = Callable[[int], str]  # where the user finds a row, such as "line 7"
 Choice = Mapping[str, Any]  # a reading, as fields of `Options` in place of the user's
+# Twice the 1,000 classes of the largest ordinary jobs. More is nearly always free text.
+MAX_CLASSES = 2_000
+# Room for a book, or an image as a data URL, in a column beside the labels.
+MAX_FIELD_CHARACTERS = 16 * 2**20
+MAX_ROW_CHARACTERS = 4 * MAX_FIELD_CHARACTERS
+# Three times the width of a spreadsheet.
+MAX_COLUMNS = 50_000
+# Rows times columns, whether or not the cells are filled. About 150 million labels of CSV.
+MAX_CELLS = 500_000_000
+# About 25 million labels of JSON.
+MAX_JSON_VALUES = 100_000_000
+# Annotation exports nest about ten levels deep.
+MAX_DEPTH = 100
+# About 150 million labels of CSV. A larger file can be unpacked first.
+MAX_UNPACKED_BYTES = 2 * 2**30
+# A sheet is held as a full rectangle, at 32 bytes a cell, however few cells are filled.
+MAX_SHEET_CELLS = 50_000_000
+_BYTES_A_CELL = 16  # the least that a cell of text takes
 
 
 class Doubt(str):
@@ -100,8 +120,8 @@ class Table:
         cells = [columns.get(name, old) for name, old in zip(self.names, self.cells, strict=True)]
         return replace(self, names=self.names + added, cells=cells + [columns[x] for x in added])
 
-    def noting(self, *notes: str) -> Table:
-        return replace(self, notes=[*self.notes, *notes])
+    def noting(self, note: str) -> Table:
+        return replace(self, notes=[*self.notes, note])
 
     def locator(self) -> Callable[[int], str]:
         """Make a function that says where a row is, and does not keep the cells alive."""
@@ -111,8 +131,9 @@ class Table:
     def require(self, at: int, valid: np.ndarray, wanted: str) -> None:
         """Refuse the first filled cell of a column that is not marked as valid."""
         if (wrong := self.column(at).filled & ~valid).any():
-            name, cell = show(self.names[at]), show(self.column(at).at(row := int(wrong.argmax())))
-            raise InputError(f"{self.locator()(row)}: {name} has {cell}, and needs {wanted}.")
+            place, cell = self.locator()(row := int(wrong.argmax())), self.column(at).at(row)
+            fault = f"the column {show(self.names[at])} has {show(cell)}"
+            raise InputError(f"{place}: {fault}, and needs {wanted}.")
 
     def without(self, dropped: np.ndarray, note: str) -> Table:
         """Leave out any marked rows, and say so."""
@@ -129,6 +150,32 @@ class Table:
             answers.where = lambda at: where(rows[at])
             answers.beside = {key: column.take(rows) for key, column in self.beside.items()}
         return answers
+
+
+def end_to_end(tables: list[Table], added: str = "", values: Sequence[Any] = ()) -> Table:
+    """Put tables end to end, matching columns by name, and add one with any `values`."""
+    names: dict[tuple[str, int], Hashable] = {}
+    parts: dict[Any, list[Coded]] = defaultdict(lambda: [Coded.empty(x.height) for x in tables])
+    for index, table in enumerate(tables):
+        keys = [str(name).casefold().replace(" ", "_") for name in table.names]  # `_id` is not `id`
+        for at, name in enumerate(table.names):
+            names.setdefault(key := (keys[at], keys[:at].count(keys[at])), name)
+            parts[key][index] = table.column(at)
+    heights, places = [table.height for table in tables], [table.locator() for table in tables]
+    origin, starts = np.repeat(np.arange(len(tables)), heights), np.cumsum([0, *heights])
+    joined = Table(
+        f"{tables[0].source} with {count(len(tables) - 1, 'other')}",
+        list(names.values()),
+        list(map(concatenate, parts.values())),
+        len(origin),
+        lambda row: f"at {places[origin[row]](row - starts[origin[row]])}",
+        text=tables[0].text,
+        notes=[f"{table.source}: {note}" for table in tables for note in table.notes],
+    )
+    for source, warning in ((table.source, x) for table in tables for x in table.warnings):
+        choices = getattr(warning, "choices", ())
+        joined.warnings.append(type(warning)(f"{source}: {warning}", *choices))
+    return joined.with_columns({added: Coded(origin, values).map(str)}) if added else joined
 
 
 def _sample(cells: Any, rows: np.ndarray) -> Any:
@@ -158,10 +205,25 @@ class Answers:
     roles: dict[str, list[int]] | None = None  # the columns, where the table is a plain long one
     question: str = "label"
 
-    def skip(self, rows: np.ndarray, reason: str) -> None:
-        """Leave out the marked answers, and say why."""
-        self.notes.append(f"Skipped {count(int(rows.sum()), 'answer')} {reason}.")
-        kept, where = np.flatnonzero(~rows), self.where
-        self.task, self.worker = self.task.take(kept), self.worker.take(kept)
-        self.label, self.where = self.label.take(kept), lambda row: where(int(kept[row]))
-        self.beside = {key: column.take(kept) for key, column in self.beside.items()}
+
+def check_shape(place: str, rows: int, columns: int) -> None:
+    """Refuse a table that is too large, before its cells are made."""
+    remedy = "Keep only the columns that you need, or write a row for each answer."
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{place} has more than the limit of {MAX_COLUMNS:,} columns. {remedy}")
+    shape = f"{rows:,} rows of {columns:,} columns"
+    if rows * columns > MAX_CELLS:
+        raise InputError(f"{place} has {shape}, and the limit is {MAX_CELLS:,} cells. {remedy}")
+    require_memory(rows * columns * _BYTES_A_CELL, f"the {shape} in {place}", remedy)
+
+
+@contextmanager
+def damaged(source: str, kind: str) -> Iterator[None]:
+    """Turn a format's errors, of which each library has its own, into one that names the file."""
+    try:
+        yield
+    except (InputError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
+        raise
+    except BaseException as error:  # a panic in Rust is not an Exception
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"{source} is a damaged or {kind} ({reason}).") from None

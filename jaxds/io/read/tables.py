@@ -1,8 +1,7 @@
 """Read all files and sheets as one, also where one worker filled in each."""
 
 import re
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePath
@@ -10,23 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from jaxds.errors import SHOWN_NAMES, InputError, count, flag, join, listing, show
+from jaxds.errors import SHOWN_NAMES, InputError, flag, join, listing, show
 from jaxds.io.read import columns
-from jaxds.io.read.advice import SeveralQuestions, Unclear
-from jaxds.io.read.coded import Coded, concatenate
+from jaxds.io.read.coded import Coded
 from jaxds.io.read.columns import ROLES, combine, fill_down, having, holds_classes
-from jaxds.io.read.doubts import check_in_tasks
+from jaxds.io.read.doubts import SeveralQuestions, Unclear, check_in_tasks
 from jaxds.io.read.evidence import cross
 from jaxds.io.read.exports import recognise
 from jaxds.io.read.exports.tools import FILE
-from jaxds.io.read.layouts import find_answers
+from jaxds.io.read.layouts import find_answers, with_lists_paired
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.reading import Reading
 from jaxds.io.read.records import unnest_table
-from jaxds.io.read.reshaping import with_lists_paired
 from jaxds.io.read.screening import is_extra, is_worker
-from jaxds.io.read.table import Answers, Doubt, Place, Table
+from jaxds.io.read.table import Answers, Table, end_to_end
 
 
 def find_all(sources: list[list[Table]], options: Options) -> Answers:
@@ -41,13 +38,12 @@ def find_all(sources: list[list[Table]], options: Options) -> Answers:
     sources = [[_prepared(table, options, by_position) for table in x] for x in sources]
     try:
         if (joined := _stack(sources, options)) is not None:
-            answers = find_answers(joined, options)
-        else:
-            if several:
-                sources = [[_with_file_as_worker(table, options) for table in x] for x in sources]
-            answers = _join_answers([_in_one_sheet(tables, options) for tables in sources])
+            sources = [[joined]]
+        elif several:
+            sources = [[_with_file_as_worker(table, options) for table in x] for x in sources]
+        answers = _join_answers([_in_one_sheet(tables, options) for tables in sources])
     except Unclear as error:
-        named = options.task or any(columns.usual(x[0].names, "task") for x in sources)
+        named = options.task or any(having(x[0].names, "task") for x in sources)
         if several and not named and len(heights) == 1:
             error.args = (f"{error} If the files have the same tasks in order, use --task '#'.",)
             error.choices.insert(0, {"task": columns.ROW_NUMBER})
@@ -126,7 +122,11 @@ def _stack(sources: list[list[Table]], options: Options) -> Table | None:
     if named or any(_names_workers(table, options) for table in tables):
         return None
     # A workbook may also hold instructions or a verdict. Someone may have added a column.
-    filled = [_with_labels(x) for x in tables if x.header and x.height and not is_extra(x.sheet)]
+    filled = [replace(x) for x in tables if x.header and x.height and not is_extra(x.sheet)]
+    for table in (x for x in filled if not having(x.names, "label")):
+        # In `ann.csv`, a column `ann` holds the labels.
+        owner = column_key(table.sheet or PurePath(_owner(table) or "").name)
+        table.names = ["label" if owner and column_key(x) == owner else x for x in table.names]
     keys = [set(map(column_key, table.names)) for table in filled]
     alike = {tuple(at for at, b in enumerate(keys) if len(a & b) > 1) for a in keys}
     for group in sorted(alike, key=lambda group: (-sum(filled[at].height for at in group), group)):
@@ -173,13 +173,6 @@ def _given(table: Table, wanted: object) -> list[int]:
     return []
 
 
-def _with_labels(table: Table) -> Table:
-    """In `ann.csv`, a column `ann` holds the labels."""
-    owner = column_key(table.sheet or PurePath(_owner(table) or "").name)
-    names = ["label" if owner and column_key(name) == owner else name for name in table.names]
-    return table if columns.usual(table.names, "label") else replace(table, names=names)
-
-
 def _stack_workers(tables: list[Table], names: list[Any], options: Options) -> Table | None:
     """Stack tables that answer the same tasks once each, unless their columns are the workers."""
     common = set.intersection(*({column_key(name) for name in table.names} for table in tables))
@@ -218,23 +211,6 @@ def _key(table: Table, among: list[int], worker: int) -> list[int]:
     return usual[:1]
 
 
-def end_to_end(tables: list[Table], added: str = "", values: Sequence[Any] = ()) -> Table:
-    """Put tables end to end, matching columns by name, and add one with any `values`."""
-    names: dict[tuple[str, int], Hashable] = {}
-    parts: dict[Any, list[Coded]] = defaultdict(lambda: [Coded.empty(x.height) for x in tables])
-    for index, table in enumerate(tables):
-        keys = [str(name).casefold().replace(" ", "_") for name in table.names]  # `_id` is not `id`
-        for at, name in enumerate(table.names):
-            names.setdefault(key := (keys[at], keys[:at].count(keys[at])), name)
-            parts[key][index] = table.column(at)
-    origin, where = _origins([x.height for x in tables], [x.locator() for x in tables])
-    source = f"{tables[0].source} with {count(len(tables) - 1, 'other')}"
-    cells = list(map(concatenate, parts.values()))
-    joined = Table(source, list(names.values()), cells, len(origin), lambda x: f"at {where(x)}")
-    joined.text, (joined.notes, joined.warnings) = tables[0].text, _messages(tables)
-    return joined.with_columns({added: Coded(origin, values).map(str)}) if added else joined
-
-
 def _join_answers(parts: Sequence[Answers]) -> Answers:
     """Put the answers of files that were read apart end to end."""
     if len(parts) == 1:
@@ -244,25 +220,14 @@ def _join_answers(parts: Sequence[Answers]) -> Answers:
             f"{unnamed[0]} does not name its tasks, so its rows cannot be matched with those of "
             "the other files. Add a task column, or join the files first."
         )
-    source = f"{parts[0].source} with {count(len(parts) - 1, 'other file')}"
-    task, worker, label = (concatenate([getattr(x, role) for x in parts]) for role in ROLES)
-    where = _origins([len(x.task.codes) for x in parts], [x.where for x in parts])[1]
-    joined = Answers(source, task, worker, label, where, *_messages(parts))
-    for key in dict.fromkeys(key for part in parts for key in part.beside):
-        cells = [x.beside.get(key, Coded.empty(len(x.task.codes))) for x in parts]
-        joined.beside[key] = concatenate(cells)
-    gold = [pair for part in parts for pair in part.gold]
+
+    def as_table(part: Answers) -> Table:
+        cells = [part.task, part.worker, part.label, *part.beside.values()]
+        table = Table(part.source, [*ROLES, *part.beside], cells, len(part.task.codes), part.where)
+        table.place = lambda row: part.where(row).removeprefix(f"{part.source}, ")
+        return replace(table, notes=part.notes, warnings=part.warnings)
+
+    table = end_to_end(list(map(as_table, parts)))
+    table.beside = {key: table[key] for part in parts for key in part.beside}
+    joined, gold = table.answers(*table.cells[:3]), [pair for x in parts for pair in x.gold]
     return replace(joined, gold=gold, question=parts[0].question, wide=all(x.wide for x in parts))
-
-
-def _origins(heights: list[int], places: list[Place]) -> tuple[np.ndarray, Place]:
-    """The part from which each joined row comes, and where it is in that part."""
-    origin, starts = np.repeat(np.arange(len(heights)), heights), np.cumsum([0, *heights])
-    return origin, lambda row: places[origin[row]](row - starts[origin[row]])
-
-
-def _messages(parts: Sequence[Table | Answers]) -> tuple[list[str], list[str]]:
-    """The notes and the warnings of several files, each after its file's name."""
-    notes = [f"{part.source}: {note}" for part in parts for note in part.notes]
-    warnings = [(f"{part.source}: {x}", x) for part in parts for x in part.warnings]
-    return notes, [type(x)(new, *x.choices) if isinstance(x, Doubt) else new for new, x in warnings]

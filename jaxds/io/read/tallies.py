@@ -8,9 +8,9 @@ import numpy as np
 
 from jaxds.errors import InputError, flag, listing, require_memory, show
 from jaxds.io.read import columns
-from jaxds.io.read.advice import Unclear
 from jaxds.io.read.beside import KEPT
 from jaxds.io.read.coded import Coded
+from jaxds.io.read.doubts import Unclear
 from jaxds.io.read.evidence import count_alike, thinned
 from jaxds.io.read.names import column_key, number
 from jaxds.io.read.options import Options

@@ -9,8 +9,8 @@ import numpy as np
 from jaxds.data import Annotations, Names
 from jaxds.errors import SHOWN_COLUMNS, InputError, count, listing, show
 from jaxds.io.read import columns
+from jaxds.io.read.beside import finite_numbers
 from jaxds.io.read.names import match_names
-from jaxds.io.read.numeric import finite_numbers
 from jaxds.io.read.options import Options
 from jaxds.io.read.sources import open_tables
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from jaxds.errors import count, flag, listing, show
 from jaxds.io.read import columns
-from jaxds.io.read.advice import ALL_QUESTIONS, hesitate
 from jaxds.io.read.coded import concatenate
 from jaxds.io.read.columns import complete, holds_classes
+from jaxds.io.read.doubts import ALL_QUESTIONS, hesitate
 from jaxds.io.read.evidence import WELL, Agreement, sample_rows, thinned
 from jaxds.io.read.long import are_rows
 from jaxds.io.read.names import stem
@@ -38,6 +38,14 @@ Proposal = tuple[list[Reading], bool]
 _BREAK = re.compile(r"[\W_]+|(?<=\d)(?=[^\W\d_])|(?<=[a-z])(?=[A-Z])|(?<=[^\W\d_])(?=\d)")
 _PANEL = 20  # workers; hardly more would each get a column for each question
 _MOST_COLUMNS = 60  # of which every pair is compared
+
+
+class Group(NamedTuple):
+    """The columns of one question, as fields of a `Reading`."""
+
+    question: str
+    worker: list[int]
+    names: Sequence[Hashable] = ()  # where each name has two parts, as `ann_tone` does
 
 
 def propose(table: Table, options: Options) -> Proposal:
@@ -66,12 +74,9 @@ def propose(table: Table, options: Options) -> Proposal:
 
     panel = find_workers(table, others, stated=not guessing)
     groups, apart = _find_groups(table, others, panel, options, turned)
-    questions = [
-        _oriented(replace(plain, worker=x.columns, question=x.name, names=x.workers), turned)
-        for x in groups
-    ]
+    questions = [_oriented(replace(plain, **x._asdict()), turned) for x in groups]
     if options.label is not None:
-        asked = columns.matches([x.name for x in groups], options.label)
+        asked = columns.matches([x.question for x in groups], options.label)
         return [questions[at] for at in asked], True
     if (apart and (guessing or options.every_question)) or not panel.workers:
         return questions, bool(questions)
@@ -88,11 +93,11 @@ def propose(table: Table, options: Options) -> Proposal:
             )
     if groups and options.classes is None:
         cause = (
-            f"The columns seem to answer different questions: {listing(x.name for x in groups)}. "
-            f"If so, choose one, or {ALL_QUESTIONS}."
+            "The columns seem to answer different questions: "
+            f"{listing(x.question for x in groups)}. If so, choose one, or {ALL_QUESTIONS}."
         )
         table = hesitate(table, cause, [x.keywords() for x in questions], refuse=False)
-    return [reading.on(table)], not guessing or not _may_be_long(reading, key)
+    return [replace(reading, table=table)], not guessing or not _may_be_long(reading, key)
 
 
 def with_odd_one_out(reading: Reading) -> Reading:
@@ -106,13 +111,7 @@ def with_odd_one_out(reading: Reading) -> Reading:
     cause = f"The column {show(table.names[odd[0]])} {sign}, so it may not be a worker's."
     refuse = options.layout is None
     choices = [without.keywords(), *[reading.keywords()] * refuse]
-    return reading.on(hesitate(table, cause, choices, refuse=refuse))
-
-
-def neighbours(reading: Reading) -> Iterator[Reading]:
-    """The same cells with a task for each row."""
-    if reading.layout == "wide" and reading.score.repeated:
-        yield replace(reading, task=_whole_key(reading))
+    return replace(reading, table=hesitate(table, cause, choices, refuse=refuse))
 
 
 def as_counts(table: Table, options: Options) -> Iterator[Reading]:
@@ -132,7 +131,7 @@ def _oriented(reading: Reading, turned: bool) -> Reading:
     sure = any(columns.is_sure(table.names[at], "task") for at in key) or _are_workers(reading)
     reading = replace(reading, named=sure or not (table.header or table.text))  # as arrays are
     repeated = reading.options.task is None and _repeats_rows(table, key)
-    if repeated and (whole := _whole_key(reading)):
+    if repeated and (whole := whole_key(reading)):
         finer = replace(reading, task=whole)
         return reading if reading.score.has_rounds(finer.score) else finer
     return reading
@@ -147,7 +146,7 @@ def _names_workers(table: Table, key: list[int]) -> bool:
     return bool(columns.usual(names, "worker")) and not columns.usual(names, "task")
 
 
-def _whole_key(reading: Reading) -> list[int]:
+def whole_key(reading: Reading) -> list[int]:
     table = reading.table
     spare = sorted(set(table.used()) - set(reading.cells))
     sample = table.sample(sample_rows(table.column(reading.task[0])))
@@ -178,22 +177,14 @@ def _counts(table: Table, among: list[int]) -> list[int]:
     return sorted(set(numbers) - set(computed(table, numbers)))
 
 
-class Group(NamedTuple):
-    """The columns of one question."""
-
-    name: str
-    columns: list[int]
-    workers: Sequence[Hashable] = ()  # where each name has two parts, as `ann_tone` does
-
-
 def _find_groups(
     table: Table, among: list[int], panel: Screening, options: Options, turned: bool
 ) -> tuple[list[Group], bool]:
     """The groups of columns, if there are several, and whether they stand clearly apart."""
     likely: list[Group] = []
     for groups in () if turned else _by_parts(table, among):
-        workers = {worker for group in groups for worker in group.workers}
-        names = [group.name for group in groups]
+        workers = {worker for group in groups for worker in group.names}
+        names = [group.question for group in groups]
         named = all(map(_names_a_worker, workers)) and not all(map(_names_a_worker, names))
         if named or (options.label is not None and columns.matches(names, options.label)):
             return groups, True
@@ -242,12 +233,12 @@ def _by_parts(table: Table, among: list[int]) -> Iterator[list[Group]]:
                 for name, workers in sets.items()
                 if len(set(workers.values())) == len(workers) > 1
             ]
-            cells = [worker for group in groups for worker in group.workers]
+            cells = [worker for group in groups for worker in group.names]
             others = len(among) - sum(is_verdict(pair[1 - side]) for pair in parts.values())
             full = len(cells) >= max(0.75 * len(groups) * len(set(cells)), (others + 1) / 2)
             if len(groups) > 1 and full and groups not in seen:
                 seen.append(groups)
-                answers = [[table.column(at).sample(rows) for at in x.columns] for x in groups]
+                answers = [[table.column(at).sample(rows) for at in x.worker] for x in groups]
                 kept = zip(groups, map(holds_classes, map(concatenate, answers)), strict=True)
                 if groups := [group for group, classes in kept if classes]:
                     yield groups
@@ -267,7 +258,7 @@ def _by_agreement(table: Table, among: list[int], options: Options) -> list[Grou
     grid = answer_grid(table, among, options)
     sets = _cluster(grid)
     groups = [Group(str(table.names[among[x[0]]]), [among[at] for at in x]) for x in sets]
-    if len({group.name for group in groups}) < 2 or sum(map(len, sets)) < 0.8 * len(among):
+    if len({group.question for group in groups}) < 2 or sum(map(len, sets)) < 0.8 * len(among):
         return []
     within, across = _compare(table, groups, options)
     # Each group must hold by itself, since the search would find some in any small table.
@@ -299,8 +290,8 @@ def _compare(table: Table, groups: list[Group], options: Options) -> tuple[Agree
     """The mean agreement within groups of columns, and the agreement across them."""
     if len(groups) < 2:
         return Agreement(), Agreement()
-    grid = answer_grid(table, [at for group in groups for at in group.columns], options)
-    group = np.repeat(np.arange(len(groups)), [len(x.columns) for x in groups])
+    grid = answer_grid(table, [at for group in groups for at in group.worker], options)
+    group = np.repeat(np.arange(len(groups)), [len(x.worker) for x in groups])
     inside = [row_agreement(grid[:, group == at]) for at in range(len(groups))]
     alpha, error = np.array([x for x in inside if x.error < 1] or [Agreement()]).T
     return Agreement(alpha.mean(), np.linalg.norm(error) / len(error)), row_agreement(grid, group)

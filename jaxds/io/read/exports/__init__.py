@@ -11,10 +11,10 @@ import numpy as np
 from jaxds.errors import InputError, count
 from jaxds.io.read import columns
 from jaxds.io.read.coded import distinct_pairs
-from jaxds.io.read.columns import Roles, holds_classes
+from jaxds.io.read.columns import Roles
 from jaxds.io.read.exports.tools import TOOLS, Prepared, Tool, marked, matching
 from jaxds.io.read.grid import SkippedHeaders
-from jaxds.io.read.lists import fields, is_wrapped, parts
+from jaxds.io.read.lists import fields, parts
 from jaxds.io.read.long import find_questions, long_reading, named_roles, neighbours
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options, as_list
@@ -87,13 +87,15 @@ def _questions(table: Table, tool: Tool, roles: Roles) -> list[int]:
     drawn = [at for at in cells if any(_REGION.fullmatch(x) or not tool.mixed for x in inside[at])]
     usable = [at for at in cells if at not in drawn and set(cells[at].values) - {()}]
     if tool.mixed and len(usable) + len(drawn) > 1:
-        wrapped = [at for at in usable if is_wrapped(cells[at].values[0])]
+        # A class inside an object, as in `[{"rating": 3}]`, is surely an answer.
+        objects = {at: x for at in usable if "{" in str(x := cells[at].values[0])}
+        wrapped = [at for at, x in objects.items() if parts(x) != (x,) and not inside[at]]
         named = [at for at in usable if columns.usual([table.names[at]], "label")]
         asked = sorted({*find_questions(table, roles, usable, not (wrapped or drawn)), *wrapped})
         usable = asked or ([] if drawn else named or usable)
     else:
         # A few answers that all differ are comments, unless another question has them too.
-        chosen = [at for at in usable if holds_classes(cells[at])]
+        chosen = [at for at in usable if columns.holds_classes(cells[at])]
         few = [x for x in chosen if len(cells[x].values) == cells[x].filled.sum() < table.height]
         usual = set().union(*(cells[at].values for at in chosen if at not in few))
         asked = [at for at in chosen if at not in few or usual >= set(cells[at].values)]

@@ -7,12 +7,13 @@ from itertools import chain
 from typing import Any
 
 from jaxds.errors import InputError
-from jaxds.io.read.lists import Record, parse
+from jaxds.io.read.lists import Record, elements
 
 Splitter = Callable[[Record], list[Record]]
 USERS = ".responses.users"  # ends the name of a column in Argilla's flat records
 _DRAWN = "Spans and boxes are not supported: jaxds needs each worker's class for the whole task."
 _TAG = re.compile(rb"\s*(?:<\?xml[^>]*>\s*<(\w+)|<(annotations?|html|!DOCTYPE)[\s>])", re.I)
+_ARRAY = re.compile(r"array\((\[.*?\]),\s+dtype=\w+\)\s*", re.DOTALL)
 _MARKUP = {b"annotations": "an export of CVAT", b"annotation": "a Pascal VOC file"}
 
 
@@ -152,16 +153,9 @@ def _argilla(record: Record) -> list[Record]:
     return [*rows.values()] or [outer]
 
 
-def _listed(cell: Any) -> Any:
+def _listed(cell: Any) -> list[Any]:
     """A list, which a CSV file holds as the text that NumPy prints."""
-    if not isinstance(cell, str) or not cell.strip():
-        return cell if isinstance(cell, list | tuple) else []
-    if re.fullmatch(r"\[[-\d\s.,]*\]", cell):
-        return cell[1:-1].replace(",", " ").split()
-    items = parse(re.sub(r"array\((\[.*?\]),\s+dtype=\w+\)\s*", r"\1,", cell, flags=re.DOTALL))
-    if not isinstance(items, list):
-        raise ValueError
-    return items
+    return elements(_ARRAY.sub(r"\1,", cell) if isinstance(cell, str) else cell)
 
 
 def refuse_unsupported(record: Mapping[Any, Any], source: str) -> None:
@@ -170,7 +164,9 @@ def refuse_unsupported(record: Mapping[Any, Any], source: str) -> None:
         raise InputError(f"{source} is a COCO file. {_DRAWN}")
     if {"shapes", "imagePath"} <= record.keys():
         raise InputError(f"{source} is a LabelMe file. {_DRAWN}")
-    if "text" in record and any(map(_is_span, map(record.get, ("label", "labels", "entities")))):
+    lists = [x for x in map(record.get, ("label", "labels", "entities")) if x and type(x) is list]
+    spans = (len(x[0]) == 3 if type(x[0]) is list else "start_offset" in _fields(x) for x in lists)
+    if "text" in record and any(spans):
         raise InputError(f"{source} holds spans, as doccano exports them. {_DRAWN}")
     described = any(str(key).endswith("-metadata") for key in record)
     if described and record.keys() & {"source", "source-ref"}:
@@ -188,8 +184,3 @@ def refuse_markup(text: bytes, source: str) -> None:
         raise InputError(
             f"{source} is XML or a web page, which jaxds does not read. Save the labels as CSV."
         )
-
-
-def _is_span(value: Any) -> bool:
-    first = value[0] if isinstance(value, list) and value else None
-    return len(first) == 3 if isinstance(first, list) else "start_offset" in _fields(value)

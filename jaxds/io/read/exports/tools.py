@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxds.errors import InputError, show
-from jaxds.io.read.advice import Unclear
 from jaxds.io.read.coded import Coded, concatenate, count_pairs
 from jaxds.io.read.columns import combine, follows
+from jaxds.io.read.doubts import Unclear
 from jaxds.io.read.exports.splitters import form_fields
 from jaxds.io.read.lists import parts, split
 from jaxds.io.read.names import label_key, plain
