@@ -5,7 +5,7 @@ import io
 import json
 import math
 import zipfile
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
@@ -34,14 +34,8 @@ MODEL = Kind(
 )
 COUNTS = Kind("jaxds-counts", 1, "counts.json", "a file of jaxds counts: `Counts.save` writes one")
 # Names that JSON has no type for are written as {tag: text}. A datetime is also a date.
-_TAGGED: dict[str, tuple[type, Callable[[str], Hashable]]] = {
-    "datetime": (datetime.datetime, datetime.datetime.fromisoformat),
-    "date": (datetime.date, datetime.date.fromisoformat),
-    "time": (datetime.time, datetime.time.fromisoformat),
-    "decimal": (Decimal, Decimal),
-    "uuid": (UUID, UUID),
-    "float": (float, float),
-}
+_TYPES = datetime.datetime, datetime.date, datetime.time, Decimal, UUID, float
+_TAGGED: dict[str, Any] = {kind.__name__.lower(): kind for kind in _TYPES}
 
 
 def write_archive(
@@ -103,7 +97,7 @@ def encode_name(name: Any) -> Any:
         return name
     if isinstance(name, tuple):
         return [part if part is None else encode_name(part) for part in name]
-    tags = (tag for tag, (kind, _) in _TAGGED.items() if isinstance(name, kind))
+    tags = (tag for tag, kind in _TAGGED.items() if isinstance(name, kind))
     return {tag: str(name)} if (tag := next(tags, None)) else str(name)
 
 
@@ -113,7 +107,7 @@ def decode_name(value: Any) -> Hashable:
         return tuple(map(decode_name, value))
     if isinstance(value, dict):
         ((tag, text),) = value.items()
-        return _TAGGED[tag][1](text)
+        return getattr(_TAGGED[tag], "fromisoformat", _TAGGED[tag])(text)
     return value
 
 

@@ -20,6 +20,7 @@ from jaxds.io.read.build import build
 from jaxds.io.read.comparisons import find_compared
 from jaxds.io.read.delimited import Text, find_separator, read_delimited, read_later, whole_rows
 from jaxds.io.read.doubts import Adviser, Unclear
+from jaxds.io.read.limits import MAX_ROW_CHARACTERS, damaged
 from jaxds.io.read.options import Options
 from jaxds.io.read.records import looks_like_json
 from jaxds.io.read.sources import (
@@ -30,7 +31,7 @@ from jaxds.io.read.sources import (
     scan_parquet,
     to_utf8,
 )
-from jaxds.io.read.table import MAX_ROW_CHARACTERS, Table, damaged
+from jaxds.io.read.table import Table
 from jaxds.io.read.tables import find_all
 from jaxds.io.read.workbook import is_workbook
 

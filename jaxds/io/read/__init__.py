@@ -103,23 +103,19 @@ def read(
     Raises:
         InputError: The input is damaged or ambiguous. The message says where, and what to do.
     """
-    data = _read(**locals())
+    data = read_unrounded(**locals())
     return as_ratings(data, classes) if ratings else data
 
 
-def read_packed(source: Any, **options: Any) -> Annotations:
+def read_packed(source: Any, ratings: bool = False, **options: Any) -> Annotations:
     """`read` for the command line, which needs neither the rows' order nor a tuple of tasks."""
-    data = _read(source, **options, any_order=True)
-    return as_ratings(data, options.get("classes")) if options.get("ratings") else data
+    data = read_unrounded(source, ratings, **options, any_order=True)
+    return as_ratings(data, options.get("classes")) if ratings else data
 
 
-def read_unrounded(source: Any, **options: Any) -> Annotations:
-    """Read ratings with any number of values, for a caller that has its own points to round to."""
-    return _read(source, **options, ratings=True)
-
-
-def _read(source: Any, **keywords: Any) -> Annotations:
-    options, repeats = make_options(**keywords), keywords.get("repeats")
+def read_unrounded(source: Any, ratings: bool = True, **keywords: Any) -> Annotations:
+    """`read`, but ratings keep their values, for a caller that has its own points to round to."""
+    options, repeats = make_options(ratings=ratings, **keywords), keywords.get("repeats")
     if not isinstance(source, Annotations):
         with _opened(source, options) as (find, adviser):
             return _finished(find(options)[1], adviser, options)

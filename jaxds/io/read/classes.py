@@ -10,20 +10,16 @@ from typing import Any
 import numpy as np
 
 from jaxds.errors import SHOWN_NAMES, InputError, count, flag, join, listing, show
+from jaxds.io.read import doubts
 from jaxds.io.read.coded import EMPTY, Coded
-from jaxds.io.read.doubts import (
-    ALL_QUESTIONS,
-    NO_MERGE,
-    SeveralQuestions,
-    Unclear,
-    note_odd_classes,
-)
+from jaxds.io.read.doubts import ALL_QUESTIONS, NO_MERGE, SeveralQuestions, Unclear
 from jaxds.io.read.evidence import classes_of
+from jaxds.io.read.limits import MAX_CLASSES
 from jaxds.io.read.lists import fields, find_separator, parse, parts, split
 from jaxds.io.read.names import id_key, label_key, match_names, number, plain, trim
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.ratings import as_numbers, looks_like_ratings
-from jaxds.io.read.table import MAX_CLASSES, Answers, StrayAnswers
+from jaxds.io.read.table import Answers, StrayAnswers
 
 # A class has fewer spellings than this. So a column with this many times the limit of classes is
 # refused as free text before any spellings are merged.
@@ -78,7 +74,7 @@ def find_classes(answers: Answers, options: Options) -> Coded:
     _check_size(answers.source, label.values, MAX_CLASSES, options)
     order = sorted(range(len(label.values)), key=lambda at: class_order(label.values[at]))
     label = label.keep(np.array(order, int))
-    note_odd_classes(answers, label, options)
+    doubts.note_odd_classes(answers, label, options)
     return label
 
 

@@ -12,9 +12,10 @@ from jaxds.errors import SHOWN_COLUMNS, InputError, flag, listing, show, split_n
 from jaxds.io.read import columns
 from jaxds.io.read.coded import EMPTY, Coded, count_pairs, encode
 from jaxds.io.read.evidence import count_alike, cross, many_pairs
+from jaxds.io.read.limits import MAX_CLASSES
 from jaxds.io.read.names import column_key, trim
 from jaxds.io.read.options import Options, as_list
-from jaxds.io.read.table import MAX_CLASSES, Table
+from jaxds.io.read.table import Table
 
 Roles = dict[str, list[int]]  # the columns of the task, the worker and the label
 ROLES = ("task", "worker", "label")
@@ -187,7 +188,7 @@ def lacking_message(table: Table, lacking: Sequence[str]) -> str:
 
 def matches(columns: Sequence[Any], wanted: Any) -> list[int]:
     """Match exactly, as messages show it, loosely, or as a part: `tone` finds `Answer.tone`."""
-    key = "" if str(wanted).startswith("#") else column_key(wanted)
+    key = "" if str(wanted).startswith("#") else column_key(str(wanted))
     names = list(enumerate(map(str, columns)))
     return (
         [at for at, name in names if name == str(wanted)]

@@ -19,8 +19,7 @@ from jaxds.io.read.classes import merge_spellings
 from jaxds.io.read.coded import Coded, concatenate, count_pairs
 from jaxds.io.read.doubts import Unclear
 from jaxds.io.read.evidence import thinned
-from jaxds.io.read.exports import open_export, recognise
-from jaxds.io.read.exports.tools import FILE, matching
+from jaxds.io.read.exports import FILE, matching, open_export, recognise
 from jaxds.io.read.lists import unwrap
 from jaxds.io.read.names import column_key, id_key, label_key, match_names, number
 from jaxds.io.read.options import Options, as_list
@@ -187,9 +186,8 @@ def _label_choices(table: Table, pair: Pair, among: list[int], options: Options)
     known = {at: np.isfinite(_verdicts(sample, pair, at, options)[0]).mean() for at in among}
     names = columns.spell(table, [at for at in among if known[at] > 0.5])
     ways = [names] * (len(names) > 1) + [[name] for name in names]
-    return [{"label": x} for x in ways] or [
-        {"wins": [name]} for name in columns.spell(table, among)
-    ]
+    key, ways = ("label", ways) if ways else ("wins", [[x] for x in columns.spell(table, among)])
+    return [{key: way} for way in ways]
 
 
 def _verdicts(table: Table, pair: Pair, at: int, options: Options) -> tuple[np.ndarray, bool, bool]:
@@ -348,10 +346,8 @@ def find_compared(sources: list[list[Table]], options: Options) -> Compared:
     table = _one_table(sources, options)
     sides = read_sides(table, options)
     taken = [*sides.pair[:2], *sides.labels]
-    workers, prompts = (
-        [at for at in table.roles.get(x) or columns.having(table.names, x) if at not in taken]
-        for x in ("worker", "task")
-    )
+    usual = (table.roles.get(x) or columns.having(table.names, x) for x in ("worker", "task"))
+    workers, prompts = ([at for at in places if at not in taken] for places in usual)
     workers = columns.named(table, options.worker, "worker") or workers[:1]
     clusters = columns.named(table, options.cluster, "cluster")
     if options.cluster is None:
@@ -459,7 +455,7 @@ def _usable(table: Table, sides: Sides, items: Coded) -> np.ndarray:
 
 def _covariate(table: Table, name: Any, rows: np.ndarray) -> np.ndarray:
     """The left item's value less the right one's, or a column that is that difference."""
-    pairs = [x[:2] for x in pairs_by_name(table) if x.stem == column_key(name)]
+    pairs = [x[:2] for x in pairs_by_name(table) if x.stem == column_key(str(name))]
     paired = pairs and name not in table.names
     places = pairs[0] if paired else columns.named(table, name, "covariate")
     if len(places) not in (1, 2):

@@ -14,24 +14,12 @@ import numpy as np
 import polars as pl
 
 from jaxds.errors import InputError, flag
+from jaxds.io.read import grid
 from jaxds.io.read.coded import is_padded
 from jaxds.io.read.columns import count_roles, usual
-from jaxds.io.read.grid import (
-    SAMPLE_ROWS,
-    TITLE_ROWS,
-    find_start,
-    make_table,
-    without_headers,
-    without_total,
-)
+from jaxds.io.read.limits import MAX_COLUMNS, MAX_FIELD_CHARACTERS, MAX_ROW_CHARACTERS, check_shape
 from jaxds.io.read.options import Options
-from jaxds.io.read.table import (
-    MAX_COLUMNS,
-    MAX_FIELD_CHARACTERS,
-    MAX_ROW_CHARACTERS,
-    Table,
-    check_shape,
-)
+from jaxds.io.read.table import Table
 
 # On a tie the earlier wins: commas also occur in numbers and sentences, tabs hardly ever.
 _SEPARATORS = ("\t", ";", "|", ",")
@@ -66,14 +54,14 @@ def read_delimited(data: bytes, source: str, options: Options) -> Table:
     """Read UTF-8 text as a table of text cells."""
 
     def read(text: Text) -> Table:
-        sample = [row for _, row in islice(_records(text), SAMPLE_ROWS)]
-        start = find_start(sample, source, options)
+        sample = [row for _, row in islice(_records(text), grid.SAMPLE_ROWS)]
+        start = grid.find_start(sample, source, options)
         header, below = sample[start.row], sample[(first := start.row + start.header) :]
         if start.header and _has_row_names(header, below):
             header.insert(0, "")
         width = len(header) if start.header else max(map(len, below))
         named = start.header and bool(usual(header, "task") or not header[0])
-        return make_table(source, sample, start, *_read_body(text, first, width, named))
+        return grid.make_table(source, sample, start, *_read_body(text, first, width, named))
 
     hint = _EXCEL_HINT.match(data)
     separator = find_separator(data, options)
@@ -82,10 +70,10 @@ def read_delimited(data: bytes, source: str, options: Options) -> Table:
 
 def _read_body(text: Text, first: int, width: int, named: bool) -> Body:
     """Read the rows from the `first` on. If they are not `named`, their positions count."""
-    head = list(islice(_records(text), first, SAMPLE_ROWS))
+    head = list(islice(_records(text), first, grid.SAMPLE_ROWS))
     widest = max([width, *(len(row) for _, row in head)])
     check_shape(text.source, _count_rows(text.data), widest)
-    is_long = text.quoted and first + len(head) == SAMPLE_ROWS > first
+    is_long = text.quoted and first + len(head) == grid.SAMPLE_ROWS > first
     body = _read_regular(text, head, width, widest, named) if is_long else None
     return body or _read_irregular(islice(_records(text), first, None), text.source, width)
 
@@ -96,8 +84,8 @@ def read_later(text: Text, header: list[Hashable], last: bool) -> Table:
     def read(text: Text) -> Table:
         body, place = _read_body(text, 0, len(header), named=True)
         table = Table(text.source, header, body.get_columns(), body.height, place, text=True)
-        table = without_headers(table, body)
-        return without_total(table, body) if last else table
+        table = grid.without_headers(table, body)
+        return grid.without_total(table, body) if last else table
 
     return _leniently(read, text)
 
@@ -180,9 +168,11 @@ def _sniff(data: bytes, options: Options) -> str:
 
     def merit(separator: str) -> tuple[bool, int]:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        rows = list(islice(filter(None, reader), SAMPLE_ROWS))
+        rows = list(islice(filter(None, reader), grid.SAMPLE_ROWS))
         widths = Counter(len(row) for row in rows if len(row) > 1)
-        named = any(len(row) > 1 and count_roles(row, options) > 1 for row in rows[:TITLE_ROWS])
+        named = any(
+            len(row) > 1 and count_roles(row, options) > 1 for row in rows[: grid.TITLE_ROWS]
+        )
         return named, max(widths.values(), default=0)
 
     present = [separator for separator in _SEPARATORS if separator in text]

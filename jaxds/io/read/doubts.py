@@ -12,18 +12,9 @@ import numpy as np
 
 from jaxds.checks.agreement import agreement as exact_agreement
 from jaxds.errors import InputError, count, flag, listing, show, typed
+from jaxds.io.read import evidence
 from jaxds.io.read.coded import Coded
-from jaxds.io.read.evidence import (
-    SAMPLE,
-    WEAK,
-    WELL,
-    Agreement,
-    agreement,
-    classes_of,
-    cross,
-    sample_rows,
-    sizes,
-)
+from jaxds.io.read.evidence import WEAK, WELL, Agreement, agreement, classes_of, cross, sizes
 from jaxds.io.read.names import GAP_WORDS, label_key, match_names, number, trim
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.table import Answers, Choice, Doubt, DoubtfulClass, Table
@@ -107,7 +98,7 @@ class Adviser(NamedTuple):
             if other.rank:
                 yield f"{line}{data}", Agreement()
                 continue
-            alpha, some = exact_agreement(data).alpha, data.thinned(SAMPLE)
+            alpha, some = exact_agreement(data).alpha, data.thinned(evidence.SAMPLE)
             measured = "no agreement to measure" if alpha is None else f"alpha {alpha:.3f}"
             names = f"workers {listing(data.workers, 3)}; classes {listing(data.classes)}"
             level = agreement(some.task, some.answer, some.worker)
@@ -169,7 +160,7 @@ def skip_gaps(answers: Answers, options: Options, *, matrix: bool, full: bool) -
 
 def _check_gaps(answers: Answers, words: list[str], signed: bool) -> None:
     """Workers agree on a class as much as on the others, and hardly on leaving a task out."""
-    rows = sample_rows(answers.task)
+    rows = evidence.sample_rows(answers.task)
     task, label = answers.task.codes[rows], answers.label.sample(rows)
     current, rival = (agreement(task, classes_of(label, gaps).codes) for gaps in (words, ["0"]))
     choices = [{"missing": gaps} for gaps in (["0"], [], words)[not signed :]]
@@ -236,7 +227,7 @@ def check_in_tasks(answers: Answers, options: Options) -> None:
     """The doubts that only the answers to the same task can raise."""
     if options.classes is not None or options.one_label is not None:
         return
-    label = answers.label.sample(rows := sample_rows(answers.task))
+    label = answers.label.sample(rows := evidence.sample_rows(answers.task))
     if len(label.values) > _MOST_CLASSES:
         return
     task, worker = answers.task.codes[rows], answers.worker.codes[rows]

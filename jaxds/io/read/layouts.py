@@ -174,11 +174,9 @@ def _any_readings(table: Table, options: Options) -> Iterator[Reading]:
     for sheet in (x for x in sheets if x.layout != "counts" and len(x.cells) > 1):
         yield from () if lists_votes(sheet) else (sheet, sheet.turned())
     yield from wide.as_counts(table, options)
-    known = {
-        role: places
-        for role, places in long.named_roles(table, options)[0].items()
-        if getattr(options, role) is not None or columns.is_sure(table.names[places[0]], role)
-    }
+    roles, given = long.named_roles(table, options)[0], options.keywords()
+    sure = [x for x in roles if x in given or columns.is_sure(table.names[roles[x][0]], x)]
+    known = {role: roles[role] for role in sure}
     panels = [x.cells for x in sheets if len(x.cells) > (2 if x.score.agreement.good else 6)]
     yield from long.by_cells(table, options, known, but=[at for x in panels for at in x])
 

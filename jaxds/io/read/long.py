@@ -60,9 +60,8 @@ def by_cells(
         if task != worker and (whole := columns.complete(sample, task, free, worker)):
             roles = {"task": whole, "worker": worker}
             among = [at for at in spare if at not in _taken(roles)]
-            for at in (
-                known.get("label") or columns.answer_columns(sample, roles, among)[0][:_TRIED]
-            ):
+            labels = known.get("label") or columns.answer_columns(sample, roles, among)[0][:_TRIED]
+            for at in labels:
                 yield long_reading(table, options, roles | {"label": [at]})
 
 
@@ -97,12 +96,10 @@ def with_other_questions(reading: Reading) -> Reading:
     spare = [] if options.label is not None or table.roles else _spare(table, roles)
     if not (spare := [at for at in spare if at not in table.aside]):
         return reading
-    label, others = table.column(reading.label[0]), []
+    label, named, others = table.column(reading.label[0]), columns.having(table.names, "label"), []
     for at in columns.answer_columns(_some_tasks(reading.whole, roles), roles, spare)[0]:
         level = (other := replace(reading, label=[at])).score.agreement
-        alike = at in columns.having(table.names, "label") or columns.are_alike(
-            table.column(at), label
-        )
+        alike = at in named or columns.are_alike(table.column(at), label)
         steady = reading.score.agreement.alpha == 1 and not options.every_question
         if steady and alike and level.alpha + 2 * level.error > WELL / 2:
             raise Unclear(

@@ -93,14 +93,10 @@ def label_key(name: Any) -> str:
     return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
 
 
-def column_key(name: Any) -> str:
+@lru_cache(maxsize=4096, typed=True)
+def column_key(name: Hashable) -> str:
     """Column names count only by their letters and digits: `Worker ID` is `worker_id`."""
-    return _letters(str(name))
-
-
-@lru_cache(maxsize=4096)
-def _letters(text: str) -> str:
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).casefold())
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(name)).casefold())
 
 
 def stem(name: object) -> str:

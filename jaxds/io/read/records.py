@@ -12,27 +12,14 @@ from typing import Any
 import polars as pl
 
 from jaxds.errors import InputError, flag, listing, require_memory, show, split_names
-from jaxds.io.read import columns, frames
+from jaxds.io.read import columns, frames, splitters
 from jaxds.io.read.coded import Coded
 from jaxds.io.read.evidence import thinned
-from jaxds.io.read.exports.splitters import (
-    USERS,
-    Splitter,
-    is_one_record,
-    refuse_unsupported,
-    tool_splitter,
-)
+from jaxds.io.read.limits import MAX_DEPTH, MAX_FIELD_CHARACTERS, MAX_JSON_VALUES, check_shape
 from jaxds.io.read.lists import KEY, Record, explode, paths_by_names, with_roles
 from jaxds.io.read.names import column_key, number
 from jaxds.io.read.options import Options
-from jaxds.io.read.table import (
-    MAX_DEPTH,
-    MAX_FIELD_CHARACTERS,
-    MAX_JSON_VALUES,
-    Place,
-    Table,
-    check_shape,
-)
+from jaxds.io.read.table import Place, Table
 
 # White space, and what surrounds JSON that was pasted: marks, comment lines and code fences.
 _BETWEEN: Any = re.compile(r"(?:[\s\ufeff\x1a\x1e,]+|(?://|#|```)[^\n]*)*")
@@ -144,7 +131,7 @@ def from_records(
     for at, record in enumerate(records):
         if not isinstance(record, dict | Mapping):
             raise InputError(f"{source}, {place(at)}: expected a record with named fields.")
-    refuse_unsupported(records[0] if records else {}, source)
+    splitters.refuse_unsupported(records[0] if records else {}, source)
     asked, (split, paths) = paths is not None, _splitter(records, paths)
     origins, rows = [], []
     for at, record in enumerate(records):
@@ -166,9 +153,9 @@ def from_records(
     return with_roles(table, paths, origins, asked) if paths else table
 
 
-def _splitter(records: Sequence[Record], paths: Any) -> tuple[Splitter | None, list[str]]:
+def _splitter(records: Sequence[Record], paths: Any) -> tuple[splitters.Splitter | None, list[str]]:
     sample = [*records[:_SAMPLE], *records[_SAMPLE :: len(records) // _SAMPLE + 1]]
-    if paths is None and (split := next(filter(None, map(tool_splitter, sample)), None)):
+    if paths is None and (split := next(filter(None, map(splitters.tool_splitter, sample)), None)):
         return split, []
     paths = split_names(paths) if isinstance(paths, str) else paths
     paths = paths_by_names(sample) if paths is None else list(map(str, paths))
@@ -196,7 +183,7 @@ def _holds_lists(name: Any, cells: Any) -> bool:
     if isinstance(cells, pl.Series) and cells.dtype.is_nested():
         return True
     first = islice(cells, 20) if not isinstance(cells, Coded | pl.Series) else ()
-    return str(name).endswith(USERS) or any(map(frames.is_list, first))
+    return str(name).endswith(splitters.USERS) or any(map(frames.is_list, first))
 
 
 def _records(table: Table) -> list[Record]:
@@ -267,9 +254,9 @@ def _join_spellings(cells: dict[Any, list[Any]]) -> None:
 
 
 def _from_mapping(mapping: Any, source: str, options: Options, text: bool) -> Table:
-    refuse_unsupported(mapping, source)
+    splitters.refuse_unsupported(mapping, source)
     alone = partial(from_records, [mapping], source, lambda _: "line 1" if text else "row 0")
-    if is_one_record(mapping):
+    if splitters.is_one_record(mapping):
         return alone(text)
     values = list(mapping.values())
     roles = columns.count_roles(list(mapping), options)

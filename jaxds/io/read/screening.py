@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -11,10 +11,11 @@ import numpy as np
 from jaxds.io.read import columns
 from jaxds.io.read.coded import concatenate
 from jaxds.io.read.evidence import SAMPLE, Agreement, agreement, classes_of, count_alike, thinned
+from jaxds.io.read.limits import MAX_CLASSES
 from jaxds.io.read.lists import parts
 from jaxds.io.read.names import GAP_WORDS, column_key, label_key, stem
 from jaxds.io.read.options import Options
-from jaxds.io.read.table import MAX_CLASSES, Table
+from jaxds.io.read.table import Table
 
 # Columns that may hold the same values as the answers, where the cells cannot always show that they
 # are no worker's: a verdict that somebody made of them, and a few common notes on the task.
@@ -95,17 +96,17 @@ def _holds_names(table: Table, at: int, others: list[int]) -> bool:
     return 2 * sum(label_key(value) in answers for value in values) < len(values)
 
 
-def is_worker(name: object) -> bool:
+def is_worker(name: Hashable) -> bool:
     """Whether a name is like `rater1` or `Annotator B`."""
     return bool(columns.usual([stem(name).replace("0", "")], "worker"))
 
 
-def is_verdict(name: object) -> bool:
+def is_verdict(name: Hashable) -> bool:
     """Whether a name is that of the truth, or of something made of the answers."""
     return bool(_VERDICT.fullmatch(column_key(name)) or columns.usual([name], "gold"))
 
 
-def is_extra(name: object) -> bool:
+def is_extra(name: Hashable) -> bool:
     note = _NOTE.fullmatch(column_key(name)) or columns.usual([name], "task")
     return bool(note) or is_verdict(name)
 
@@ -153,12 +154,9 @@ def computed(table: Table, workers: list[int]) -> list[int]:
     def is_computed(place: int) -> bool:
         # The answers stand on one side of it, perhaps beyond other computed columns.
         sides = product((range(place), range(place + 1, len(workers))), range(_EDGE), range(_EDGE))
-        spans = (side[a : max(len(side) - b, 0)] for side, a, b in sides)
-        return bool(np.isfinite(values[:, place]).any()) and any(
-            _sums_up(values[:, place], values[:, span], filled[:, span].sum(axis=1))
-            for span in spans
-            if len(span) > 1
-        )
+        spans = (x for side, a, b in sides if len(x := side[a : max(len(side) - b, 0)]) > 1)
+        sums = (_sums_up(values[:, place], values[:, x], filled[:, x].sum(axis=1)) for x in spans)
+        return bool(np.isfinite(values[:, place]).any()) and any(sums)
 
     return [workers[place] for place in suspects if is_computed(place)]
 

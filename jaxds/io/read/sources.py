@@ -22,10 +22,11 @@ from jaxds.errors import SHOWN_NAMES, InputError, flag, listing, require_memory
 from jaxds.io.paths import PARQUET, expand, files_in
 from jaxds.io.read import frames
 from jaxds.io.read.delimited import read_delimited
-from jaxds.io.read.exports.splitters import refuse_markup
+from jaxds.io.read.limits import MAX_UNPACKED_BYTES, check_shape, damaged
 from jaxds.io.read.options import Options
 from jaxds.io.read.records import check_depth, from_document, looks_like_json, read_json
-from jaxds.io.read.table import MAX_UNPACKED_BYTES, Table, check_shape, damaged
+from jaxds.io.read.splitters import refuse_markup
+from jaxds.io.read.table import Table
 from jaxds.io.read.workbook import is_workbook, read_workbook
 
 _PATH = str | os.PathLike
@@ -146,15 +147,13 @@ def reading_parquet(source: str) -> Iterator[None]:
 
 
 def _load(file: Any) -> tuple[bytes | str, str]:
+    name = os.fsdecode(file) if isinstance(file, _PATH) else getattr(file, "name", None)
     if file == "-":
-        file, source = getattr(sys.stdin, "buffer", sys.stdin), "standard input"
-    else:
-        name = os.fsdecode(file) if isinstance(file, _PATH) else getattr(file, "name", None)
-        source = name if isinstance(name, str) else "the file"
-    with opening(source):
-        return Path(os.path.expanduser(source)).read_bytes() if isinstance(
-            file, _PATH
-        ) else file.read(), source
+        file, name = getattr(sys.stdin, "buffer", sys.stdin), "standard input"
+    with opening(source := name if isinstance(name, str) else "the file"):
+        if isinstance(file, _PATH):
+            return Path(os.path.expanduser(source)).read_bytes(), source
+        return file.read(), source
 
 
 @contextmanager

@@ -15,8 +15,7 @@ from jaxds.io.read.coded import Coded
 from jaxds.io.read.columns import ROLES, combine, fill_down, having, holds_classes
 from jaxds.io.read.doubts import SeveralQuestions, Unclear, check_in_tasks
 from jaxds.io.read.evidence import cross
-from jaxds.io.read.exports import recognise
-from jaxds.io.read.exports.tools import FILE
+from jaxds.io.read.exports import FILE, recognise
 from jaxds.io.read.layouts import find_answers, with_lists_paired
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options, as_list

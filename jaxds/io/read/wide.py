@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxds.errors import count, flag, listing, show
-from jaxds.io.read import columns
+from jaxds.io.read import columns, screening
 from jaxds.io.read.coded import concatenate
 from jaxds.io.read.columns import complete, holds_classes
 from jaxds.io.read.doubts import ALL_QUESTIONS, hesitate
@@ -18,18 +18,7 @@ from jaxds.io.read.long import are_rows
 from jaxds.io.read.names import stem
 from jaxds.io.read.options import Options
 from jaxds.io.read.reading import Reading
-from jaxds.io.read.screening import (
-    Screening,
-    answer_grid,
-    computed,
-    find_row_names,
-    find_workers,
-    is_extra,
-    is_verdict,
-    is_worker,
-    odd_one_out,
-    row_agreement,
-)
+from jaxds.io.read.screening import answer_grid, is_extra, is_verdict, is_worker, row_agreement
 from jaxds.io.read.table import Table
 from jaxds.io.read.tallies import may_be_counts, with_one_sum
 
@@ -55,7 +44,7 @@ def propose(table: Table, options: Options) -> Proposal:
     rows, cells = ("worker", "task") if turned else ("task", "worker")
     given, key = (columns.named(table, getattr(options, role), role) for role in (cells, rows))
     if getattr(options, rows) is None and not (bare := bare or layout == "matrix"):
-        key = find_row_names(table, given, turned)
+        key = screening.find_row_names(table, given, turned)
         turned |= layout is None and _names_workers(table, key)
     taken = {*key, *columns.having(table.names, "gold")}
     others = [at for at in table.used() if at not in taken]
@@ -72,7 +61,7 @@ def propose(table: Table, options: Options) -> Proposal:
     if given or bare or layout == "matrix":
         return [_oriented(plain, turned)] * bool(plain.cells), True
 
-    panel = find_workers(table, others, stated=not guessing)
+    panel = screening.find_workers(table, others, stated=not guessing)
     groups, apart = _find_groups(table, others, panel, options, turned)
     questions = [_oriented(replace(plain, **x._asdict()), turned) for x in groups]
     if options.label is not None:
@@ -104,7 +93,7 @@ def with_odd_one_out(reading: Reading) -> Reading:
     """Doubt a column that follows from the others, or is named unlike them and never agrees."""
     table, options = reading.table, reading.options
     picked = options.worker is not None or options.label is not None or reading.layout != "wide"
-    if picked or not (odd := odd_one_out(table, reading.cells, options)):
+    if picked or not (odd := screening.odd_one_out(table, reading.cells, options)):
         return reading
     without = replace(reading, worker=[at for at in reading.cells if at != odd[0]])
     sign = "follows from the others" if odd[1] else "agrees with the others only by chance"
@@ -116,7 +105,7 @@ def with_odd_one_out(reading: Reading) -> Reading:
 
 def as_counts(table: Table, options: Options) -> Iterator[Reading]:
     """The columns of whole numbers as counts of votes, if they can be."""
-    key = find_row_names(table, [], False) if table.header else []
+    key = screening.find_row_names(table, [], False) if table.header else []
     counts = _counts(table, [at for at in table.used() if at not in key])
     if len(counts) > 1 and may_be_counts(table, counts):
         yield Reading(table, options, "counts", key, counts)
@@ -174,11 +163,11 @@ def _may_be_long(reading: Reading, key: list[int]) -> bool:
 
 def _counts(table: Table, among: list[int]) -> list[int]:
     numbers = [at for at in among if not is_extra(table.names[at]) and may_be_counts(table, [at])]
-    return sorted(set(numbers) - set(computed(table, numbers)))
+    return sorted(set(numbers) - set(screening.computed(table, numbers)))
 
 
 def _find_groups(
-    table: Table, among: list[int], panel: Screening, options: Options, turned: bool
+    table: Table, among: list[int], panel: screening.Screening, options: Options, turned: bool
 ) -> tuple[list[Group], bool]:
     """The groups of columns, if there are several, and whether they stand clearly apart."""
     likely: list[Group] = []

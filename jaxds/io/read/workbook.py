@@ -12,8 +12,9 @@ import polars as pl
 
 from jaxds.errors import SHOWN_COLUMNS, InputError, listing, show
 from jaxds.io.read.grid import SAMPLE_ROWS, find_start, make_table
+from jaxds.io.read.limits import MAX_SHEET_CELLS, MAX_UNPACKED_BYTES, damaged
 from jaxds.io.read.options import Options
-from jaxds.io.read.table import MAX_SHEET_CELLS, MAX_UNPACKED_BYTES, Table, damaged
+from jaxds.io.read.table import Table
 
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _EXTENT = re.compile(rb'<dimension ref="(?:\w+:)?([A-Z]{1,3})(\d{1,9})"')
