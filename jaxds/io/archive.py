@@ -54,24 +54,14 @@ def write_archive(
 def opened(path: Path, kind: Kind, redo: str) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     """The header and the arrays. Whatever fails while they are read counts as damage."""
     try:
-        yield _read_archive(path, kind)
-    except InputError:
-        raise
-    except Exception as error:  # zipfile, json and NumPy each fail in many ways
-        raise InputError(
-            f"{path} is truncated or damaged ({error}): copy it again, or {redo} anew"
-        ) from error
-
-
-def _read_archive(path: Path, kind: Kind) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    try:
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from error
     foreign = InputError(f"{path} is not {kind.foreign}")
     if not b"PK".startswith(content[:2]):
         raise foreign
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+    try:
+        archive = zipfile.ZipFile(io.BytesIO(content))
         if sum(member.file_size for member in archive.infolist()) > memory_limit():
             raise ValueError("it unpacks to more than the memory")
         header = json.loads(archive.read(kind.header)) if kind.header in archive.namelist() else {}
@@ -82,7 +72,12 @@ def _read_archive(path: Path, kind: Kind) -> tuple[dict[str, Any], dict[str, np.
         if version not in range(1, kind.version + 1):
             raise ValueError("there is no such format version")
         members = (name for name in archive.namelist() if name.endswith(".npy"))
-        return header, {x[:-4]: read_array(io.BytesIO(archive.read(x))) for x in members}
+        yield header, {x[:-4]: read_array(io.BytesIO(archive.read(x))) for x in members}
+    except InputError:
+        raise
+    except Exception as error:  # zipfile, json and NumPy each fail in many ways
+        remedy = f"copy it again, or {redo} anew"
+        raise InputError(f"{path} is truncated or damaged ({error}): {remedy}") from error
 
 
 def newer(path: Path, reason: str) -> InputError:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxds.errors import InputError
-from jaxds.io.scratch import MOVING, NEW, copy_permissions, digest, move_in, scratch_folder
+from jaxds.io.scratch import MOVING, NEW, copy_permissions, digest, move, move_in, scratch_folder
 
 Writer = Callable[[Path], object]
 
@@ -71,11 +71,13 @@ class OutputFolder:
 
     @contextmanager
     def _scratch(self) -> Iterator[Path]:
-        with _writing(self.path):
+        try:
             if not (existing := nearest_existing(self.path)).is_dir():
                 raise InputError(f"cannot write into {self.path}: {existing} is not a folder")
             with scratch_folder(nearest_existing(self.path.resolve())) as scratch:
                 yield scratch
+        except OSError as error:
+            raise InputError(f"cannot write into {self.path}: {error.strerror or error}") from error
 
     def _check_targets(self, names: Iterable[str]) -> None:
         targets = {name: self.path / name for name in names}
@@ -104,13 +106,13 @@ def nearest_existing(path: Path) -> Path:
 def write_file(path: str | os.PathLike[str], write: Writer) -> None:
     """Write one file, whose name the caller chose, whole or not at all."""
     target = Path(path)
-    OutputFolder(target.parent, overwrite=True).check([target.name])
-    with _writing(target.parent), scratch_folder(nearest_existing(target.parent)) as scratch:
+    folder = OutputFolder(target.parent, overwrite=True)
+    with folder._scratch() as scratch:
+        folder._check_targets([target.name])
         (staged := scratch / NEW / target.name).parent.mkdir()
         write(staged)
         copy_permissions(target, staged)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        staged.replace(target)
+        move(staged, target)
 
 
 def write_json(facts: Mapping[str, Any], path: Path) -> None:
@@ -138,11 +140,3 @@ def _holds(target: Path, source: str) -> bool:
         path = Path(os.path.expanduser(source))
         return target.samefile(path) or target.resolve() in path.resolve().parents
     return False
-
-
-@contextmanager
-def _writing(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"cannot write into {folder}: {error.strerror or error}") from error

@@ -16,7 +16,7 @@ import stat
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,12 @@ NEW, _OLD, _JOURNAL = "new", "old", "moves.json"
 @contextmanager
 def scratch_folder(parent: Path, shared: bool = False) -> Iterator[Path]:
     """A new hidden folder. It is private, or if `shared` open to whoever may use its parent."""
-    with _cleaning_up_on_signals():
+    with ExitStack() as handlers:
+        # Step in only where a signal would kill the process: a program's own handlers stay.
+        in_main = threading.current_thread() is threading.main_thread()
+        for number in TERMINATIONS:
+            if in_main and signal.getsignal(number) is signal.SIG_DFL:
+                handlers.callback(signal.signal, number, signal.signal(number, _terminate))
         with MOVING:
             folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent)).absolute()
             _locks[folder] = _lock_of(folder)
@@ -98,20 +103,6 @@ def _remove(folder: Path, lock: Any) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-@contextmanager
-def _cleaning_up_on_signals() -> Iterator[None]:
-    """Step in only where a signal would kill the process: a program's own handlers stay."""
-    in_main = threading.current_thread() is threading.main_thread()
-    fatal = [x for x in TERMINATIONS if in_main and signal.getsignal(x) is signal.SIG_DFL]
-    for number in fatal:
-        signal.signal(number, _terminate)
-    try:
-        yield
-    finally:
-        for number in fatal:
-            signal.signal(number, signal.SIG_DFL)
-
-
 def _terminate(number: int, _: object) -> None:
     """Clean up in another thread, as the interrupted one may hold the lock, and die as told."""
 
@@ -157,8 +148,8 @@ def move_in(scratch: Path, digests: Mapping[str, str | None]) -> None:
         for name in digests:
             copy_permissions(target := root / name, scratch / NEW / name)
             if os.path.lexists(target):
-                _move(target, scratch / _OLD / name)
-            _move(scratch / NEW / name, target)
+                move(target, scratch / _OLD / name)
+            move(scratch / NEW / name, target)
     except OSError as error:
         state = "No file was changed" if undo(scratch) else f"Old files are in {scratch / _OLD}"
         raise InputError(
@@ -182,9 +173,9 @@ def undo(scratch: Path) -> bool:
         target, new, old = scratch.parent / name, scratch / NEW / name, scratch / _OLD / name
         try:
             if not new.exists() and digest(target) == written:
-                _move(target, new)
+                move(target, new)
             if os.path.lexists(old) and not os.path.lexists(target):
-                _move(old, target)
+                move(old, target)
         except OSError:
             restored = False
     for name in journal["folders"]:
@@ -193,6 +184,6 @@ def undo(scratch: Path) -> bool:
     return restored
 
 
-def _move(source: Path, target: Path) -> None:
+def move(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     source.replace(target)

@@ -16,8 +16,8 @@ from jaxds.data import Annotations
 from jaxds.errors import InputError, count, listing, require_choice, require_memory, show, warn
 from jaxds.fitting.result import find_clusters
 from jaxds.io.read import in_order, match_names, read, read_unrounded
+from jaxds.io.read.build import of_workers, side_by_side
 from jaxds.io.read.columns import ROLES
-from jaxds.io.read.people import of_workers, side_by_side
 from jaxds.io.read.ratings import as_numbers
 from jaxds.report.tables import agreement_table, as_pandas, as_text
 

@@ -25,6 +25,7 @@ from jaxds.io.read.options import Options
 from jaxds.io.read.records import looks_like_json
 from jaxds.io.read.sources import (
     detect,
+    is_workbook,
     open_packed,
     opening,
     reading_parquet,
@@ -33,7 +34,6 @@ from jaxds.io.read.sources import (
 )
 from jaxds.io.read.table import Table
 from jaxds.io.read.tables import find_all
-from jaxds.io.read.workbook import is_workbook
 
 BLOCK_BYTES, BLOCK_ROWS = 2**25, 2**21
 # The sample must be so large that some tasks recur even in shuffled rows. Otherwise the task column

@@ -1,8 +1,8 @@
 """Read labels from the files and frames that people have.
 
 Every input goes the same way: `sources` opens it as a `Table` of cells, a `Reading` says which
-columns hold what, and `build` cleans and numbers the names. `long`, `wide` and `reshaping` propose
-readings, `choice` ranks them by the agreement in a sample, and `advice` shows those left open.
+columns hold what, and `build` cleans and numbers the names. `layouts` chooses among the readings
+of `proposals` by the agreement in a sample, and `doubts` shows the user those left open.
 """
 
 import os
@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from jaxds.data import REPEATS, SOFT, Annotations, in_fast_order
-from jaxds.errors import SHOWN_NAMES, InputError, join, unknown_choice
+from jaxds.errors import SHOWN_NAMES, InputError, join, require_choice
 from jaxds.io.read.build import build, in_order, with_classes
 from jaxds.io.read.classes import declare
 from jaxds.io.read.columns import matches
@@ -223,9 +223,8 @@ def make_options(
     *, classes: Any = None, missing: Any = None, repeats: str | None = None, **others: Any
 ) -> Options:
     """Check the keywords of `read`."""
-    if repeats is not None and repeats not in REPEATS:
-        raise InputError(unknown_choice("rule for repeats", repeats, REPEATS))
-    if (layout := others.get("layout")) is not None and layout not in LAYOUTS:
-        raise InputError(unknown_choice("layout", layout, LAYOUTS))
+    require_choice("rule for repeats", repeats := "share" if repeats is None else repeats, REPEATS)
+    if others.get("layout") is not None:
+        require_choice("layout", others["layout"], LAYOUTS)
     gaps = None if missing is None else tuple(as_list(missing))
-    return Options(classes=declare(classes), missing=gaps, repeats=repeats or "share", **others)
+    return Options(classes=declare(classes), missing=gaps, repeats=repeats, **others)

@@ -15,8 +15,8 @@ from jaxds.io.read.coded import EMPTY, Coded
 from jaxds.io.read.doubts import ALL_QUESTIONS, NO_MERGE, SeveralQuestions, Unclear
 from jaxds.io.read.evidence import classes_of
 from jaxds.io.read.limits import MAX_CLASSES
-from jaxds.io.read.lists import fields, find_separator, parse, parts, split
 from jaxds.io.read.names import id_key, label_key, match_names, number, plain, trim
+from jaxds.io.read.nested import fields, find_separator, parse, parts, split
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.ratings import as_numbers, looks_like_ratings
 from jaxds.io.read.table import Answers, StrayAnswers

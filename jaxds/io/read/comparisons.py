@@ -20,8 +20,8 @@ from jaxds.io.read.coded import Coded, concatenate, count_pairs
 from jaxds.io.read.doubts import Unclear
 from jaxds.io.read.evidence import thinned
 from jaxds.io.read.exports import FILE, matching, open_export, recognise
-from jaxds.io.read.lists import unwrap
 from jaxds.io.read.names import column_key, id_key, label_key, match_names, number
+from jaxds.io.read.nested import unwrap
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.table import Choice, Table, end_to_end
 from jaxds.io.read.tallies import FREQUENCY, repeat_rows, repeats
@@ -65,7 +65,7 @@ class Sides(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-def read_sides(table: Table, options: Options) -> Sides:
+def _read_sides(table: Table, options: Options) -> Sides:
     """The first pair of columns for which the outcomes make sense."""
     errors = []
     for pair in _candidates(table, options):
@@ -86,15 +86,15 @@ def find_comparisons(table: Table, label: Any) -> Sides | None:
     """A sample's sides, if rows have two different items, and those are not just many pairs."""
     with suppress(InputError):
         sample = table.sample(thinned(table.height, 2_000))
-        sides = read_sides(sample, Options(label=label))
-        left, right = np.split((items := items_of(sample, sides.pair)).codes, 2)
+        sides = _read_sides(sample, Options(label=label))
+        left, right = np.split((items := _items_of(sample, sides.pair)).codes, 2)
         in_fixed_pairs = 2 < 2 * _count_pairs(sample, sides.pair) <= len(items.values)
         if (left != right).mean() > 0.95 and not in_fixed_pairs:
             return sides
     return None
 
 
-def pairs_by_name(table: Table) -> list[Pair]:
+def _pairs_by_name(table: Table) -> list[Pair]:
     """Such as `model_a` and `model_b`, or `left_length` and `right_length`."""
     keys = {column_key(name): at for at, name in enumerate(table.names)}
     return [
@@ -106,7 +106,7 @@ def pairs_by_name(table: Table) -> list[Pair]:
     ]
 
 
-def items_of(table: Table, pair: Pair) -> Coded:
+def _items_of(table: Table, pair: Pair) -> Coded:
     """The left items of all rows, followed by the right ones."""
     return concatenate([table.column(pair.left), table.column(pair.right)])
 
@@ -118,14 +118,14 @@ def _candidates(table: Table, options: Options) -> Iterator[Pair]:
                 raise InputError(f"give {' and '.join(roles)} together, as one column each")
             yield Pair(given[0], given[1], decided=roles[0] == "winner")
             return
-    pairs = [x for x in pairs_by_name(table) if not _WINS.fullmatch(x.stem) or x.stem == "p"]
+    pairs = [x for x in _pairs_by_name(table) if not _WINS.fullmatch(x.stem) or x.stem == "p"]
     likely = [x for x in pairs if _ITEMS.fullmatch(x.stem)]
     likely += [x for x in pairs if x.stem in ("", "input", "data")]
     yield from likely or (pairs if len(pairs) == 1 else [])
     sample = table.sample(thinned(table.height, 200))
     for label in _labels(table, options)[:1]:  # which may hold one of two other cells of its row
         if len(sample.column(label).values) > 2:
-            both = {at: items_of(sample, Pair(label, at)) for at in table.used() if at != label}
+            both = {at: _items_of(sample, Pair(label, at)) for at in table.used() if at != label}
             holds = {at: np.equal(*np.split(cells.codes, 2)) for at, cells in both.items()}
             likeliest = sorted(holds, key=lambda at: -holds[at].sum())[:_TRIED]
             for left, right in combinations(sorted(at for at in likeliest if holds[at].any()), 2):
@@ -176,7 +176,7 @@ def _read_pair(table: Table, pair: Pair, options: Options) -> Sides:
 
 def _count_pairs(table: Table, pair: Pair) -> int:
     """The number of different pairs of items, in either order."""
-    ordered = np.sort(np.split((items := items_of(table, pair)).codes, 2), axis=0)
+    ordered = np.sort(np.split((items := _items_of(table, pair)).codes, 2), axis=0)
     return count_pairs(*(Coded(codes, items.values) for codes in ordered))
 
 
@@ -192,7 +192,7 @@ def _label_choices(table: Table, pair: Pair, among: list[int], options: Options)
 
 def _verdicts(table: Table, pair: Pair, at: int, options: Options) -> tuple[np.ndarray, bool, bool]:
     """A column's outcomes, whether it names items, and whether it could as well name sides."""
-    label, items = table.column(at), items_of(table, pair)
+    label, items = table.column(at), _items_of(table, pair)
     by_side = look_up(_side_words(table, pair, label.values, options.outcomes), label.codes)
     if options.outcomes is not None and as_list(options.outcomes) != ["items"]:
         return by_side, False, False
@@ -344,7 +344,7 @@ class Compared(NamedTuple):
 def find_compared(sources: list[list[Table]], options: Options) -> Compared:
     """Each source is the tables of one file."""
     table = _one_table(sources, options)
-    sides = read_sides(table, options)
+    sides = _read_sides(table, options)
     taken = [*sides.pair[:2], *sides.labels]
     usual = (table.roles.get(x) or columns.having(table.names, x) for x in ("worker", "task"))
     workers, prompts = ([at for at in places if at not in taken] for places in usual)
@@ -383,7 +383,7 @@ def find_compared(sources: list[list[Table]], options: Options) -> Compared:
 def _one_table(sources: list[list[Table]], options: Options) -> Table:
     """All files, and all sheets that hold comparisons. The column `file` says which is which."""
     sheets = [[_from_matrix(table) for table in source] for source in sources]
-    tables = [x for source in sheets for x in list(filter(pairs_by_name, source)) or source[:1]]
+    tables = [x for source in sheets for x in list(filter(_pairs_by_name, source)) or source[:1]]
     added, names = FILE if recognise(tables[0]) else "file", [table.source for table in tables]
     table = tables[0] if len(tables) == 1 else end_to_end(tables, added, names)
     if not table.height:
@@ -420,7 +420,7 @@ def _from_matrix(table: Table) -> Table:
 
 def _items(table: Table, sides: Sides, options: Options) -> Coded:
     """Spellings that differ in letter case are one item, unless a row compares the two."""
-    items = items_of(table, sides.pair)
+    items = _items_of(table, sides.pair)
     if not options.merge:
         return items
     items, notes = tidy_ids(items, "item", replace(table, warnings=[])), list(table.notes)
@@ -455,7 +455,7 @@ def _usable(table: Table, sides: Sides, items: Coded) -> np.ndarray:
 
 def _covariate(table: Table, name: Any, rows: np.ndarray) -> np.ndarray:
     """The left item's value less the right one's, or a column that is that difference."""
-    pairs = [x[:2] for x in pairs_by_name(table) if x.stem == column_key(str(name))]
+    pairs = [x[:2] for x in _pairs_by_name(table) if x.stem == column_key(str(name))]
     paired = pairs and name not in table.names
     places = pairs[0] if paired else columns.named(table, name, "covariate")
     if len(places) not in (1, 2):

@@ -1,6 +1,6 @@
 """The exports of labelling tools and surveys, each recognised by columns that only it writes.
 
-Those that are nested come here after `splitters` has made a record of each answer.
+Those that are nested come here after `nested` has made a record of each answer.
 """
 
 from __future__ import annotations
@@ -21,12 +21,11 @@ from jaxds.io.read.coded import Coded, concatenate, count_pairs, distinct_pairs
 from jaxds.io.read.columns import Roles, combine, follows
 from jaxds.io.read.doubts import Unclear
 from jaxds.io.read.grid import SkippedHeaders
-from jaxds.io.read.lists import fields, parts, split
-from jaxds.io.read.long import find_questions, long_reading, named_roles, neighbours
 from jaxds.io.read.names import column_key, label_key, plain
+from jaxds.io.read.nested import fields, form_fields, parts, split
 from jaxds.io.read.options import Options, as_list
+from jaxds.io.read.proposals import find_questions, long_reading, named_roles, neighbours
 from jaxds.io.read.reading import ask, check
-from jaxds.io.read.splitters import form_fields
 from jaxds.io.read.table import Answers, Table
 
 FILE = "_file"  # the column that names each row's file, where several are read together

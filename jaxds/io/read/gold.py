@@ -13,8 +13,8 @@ from jaxds.errors import SHOWN_COLUMNS, SHOWN_NAMES, InputError, count, join, li
 from jaxds.io.read import columns, frames
 from jaxds.io.read.beside import first_rows, to_numbers
 from jaxds.io.read.coded import EMPTY, Coded, concatenate, encode, is_tidy
-from jaxds.io.read.lists import unwrap
 from jaxds.io.read.names import GAP_WORDS, column_key, guarded_names, id_key, label_key, match_names
+from jaxds.io.read.nested import unwrap
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.ratings import as_numbers, nearest
 from jaxds.io.read.sources import open_tables
@@ -48,34 +48,30 @@ class Gold(NamedTuple):
         return Gold(classes.astype(np.int32), probability, rounds)
 
 
-def read_gold(source: Any, data: Annotations) -> Gold:
-    """Read what `read_answers` does, or a list of files or frames, such as one for each round."""
-    return _read(_open(source), data)
-
-
 def read_named_gold(source: Any, sample: Annotations, truth: bool = False) -> tuple[Names, Gold]:
-    """The same for data of which only a sample is at hand, with the keys of its own tasks."""
+    """`read_gold` for data of which only a sample is at hand, with the keys of its own tasks."""
     tables, keys = _open(source), dict[str, None]()
     for table in tables:
         if len(table.names) == 1:
             raise InputError(f"{table.source} has no task column. Give each answer with its task.")
         names = _find_columns(table.blank(_about_draw(table).values()), sample)[1].values
         keys |= dict.fromkeys(map(str if is_tidy(names) else id_key, names))
-    return list(keys), _read(tables, replace(sample.select([]), tasks=list(keys)), truth)
+    return list(keys), read_gold(tables, replace(sample.select([]), tasks=list(keys)), truth)
 
 
 def _open(source: Any) -> list[Table]:
     def is_table(one: Any) -> bool:
         exists = isinstance(one, str) and os.path.isfile(one)  # other text is a class
-        return exists or isinstance(one, os.PathLike) or hasattr(one, "columns")
+        return exists or isinstance(one, os.PathLike | Table) or hasattr(one, "columns")
 
     several = isinstance(source, list | tuple) and source and all(map(is_table, source))
-    return list(map(_open_answers, source if several else [source]))
+    return [x if type(x) is Table else _open_answers(x) for x in (source if several else [source])]
 
 
-def _read(tables: list[Table], data: Annotations, truth: bool = False) -> Gold:
+def read_gold(source: Any, data: Annotations, truth: bool = False) -> Gold:
+    """Read what `read_answers` does, or a list of files or frames, such as one for each round."""
     gold, lost = Gold.plain(np.full(len(data.tasks), EMPTY, np.int32)), []
-    for whole in tables:
+    for whole in _open(source):
         about = _about_draw(whole)
         table, task, label = _find_columns(whole.blank(about.values()), data)
         classes = _place_answers(table, task, label, data, truth)

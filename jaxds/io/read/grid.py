@@ -144,8 +144,10 @@ def _start_by_shape(
     numbered = _numbers_workers(rows[first], rows[first + 1 :])
     if numbered and (best is None or _size(rows[best]) + 1 < _size(rows[first])):
         return Start(first, True)
-    if best is not None and (roles[best] or _spans(rows[best], width)):
-        return Start(best, True)
+    if best is not None:
+        short = all(rows[best]) and len(rows[best]) == width > 1  # R's header lacks one cell
+        if roles[best] or not width or 2 * _size(rows[best]) > width or short:
+            return Start(best, True)
     if options.layout == "wide" or (options.layout == "transposed" and _counts_up(rows[first], 0)):
         return Start(first, True)
     if options.layout is None and len(rows[first]) > 2 and _counts_up(rows[first], 0):
@@ -162,11 +164,6 @@ def _size(row: Sequence[str]) -> int:
     filled = sum(map(bool, row))
     has_gap = filled == len(row) - 1 > 1 or not row[0]
     return filled if has_gap else filled - 1
-
-
-def _spans(row: Sequence[str], width: int) -> bool:
-    """Whether a row covers the table as a header does. R's is one cell short."""
-    return not width or 2 * _size(row) > width or (all(row) and len(row) == width > 1)
 
 
 def _numbers_workers(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:

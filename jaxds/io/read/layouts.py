@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 
 from jaxds.errors import InputError, count, flag, listing, show
-from jaxds.io.read import columns, long, tallies, wide
+from jaxds.io.read import columns, proposals, tallies
 from jaxds.io.read.beside import set_aside
 from jaxds.io.read.coded import Coded, concatenate, distinct_pairs
 from jaxds.io.read.columns import holds_classes, is_sure
@@ -18,8 +18,8 @@ from jaxds.io.read.comparisons import find_comparisons
 from jaxds.io.read.doubts import Unclear, hesitate, skip_gaps
 from jaxds.io.read.evidence import cross, thinned
 from jaxds.io.read.exports import open_export, read_export, tidy_survey
-from jaxds.io.read.lists import elements, parse
 from jaxds.io.read.names import column_key
+from jaxds.io.read.nested import elements, parse
 from jaxds.io.read.options import Options
 from jaxds.io.read.reading import FEW, Reading, ask, check, rank
 from jaxds.io.read.records import exploded
@@ -69,15 +69,15 @@ def _read_table(table: Table, options: Options) -> Answers:
     table = tidy_survey(table, options)
     if options.layout != "counts" and not tallies.listed_counts(table, options):
         table = tallies.with_frequencies(table, options)
-        table = stack_pairs(with_keys_as_answers(table), options)
+        table = _stack_pairs(_with_keys_as_answers(table), options)
     chosen = _choose(table, options)
     if (reading := check(chosen, _rivals(chosen))).layout != chosen.layout:  # a survey after all
         turned = replace(options, layout="transposed", every_question=True)
-        if len(questions := wide.propose(table, turned)[0]) > 1:
+        if len(questions := proposals.propose(table, turned)[0]) > 1:
             raise ask(questions)
     if reading.layout != "long":
-        return _read_sheet(wide.with_odd_one_out(reading))
-    answers = _read_long(long.with_other_questions(reading))
+        return _read_sheet(proposals.with_odd_one_out(reading))
+    answers = _read_long(proposals.with_other_questions(reading))
     if table is given and not reading.table.records and reading.whole is reading.table:
         answers.roles = reading.roles()
     return answers
@@ -86,11 +86,13 @@ def _read_table(table: Table, options: Options) -> Answers:
 def _choose(table: Table, options: Options) -> Reading:
     """The reading that names and shape suggest, or else the one that clearly fits the data."""
     readings, sure = _propose(table, options)
-    if sure and readings and (options.layout or not any(map(lists_votes, readings))):
+    if sure and readings and (options.layout or not any(map(_lists_votes, readings))):
         return _only(readings)
-    roles = long.named_roles(table, options)[0]
-    nested = list(nested_readings(table, options))
-    named = long.by_names(table, options) if options.layout is None and not readings[1:] else []
+    roles = proposals.named_roles(table, options)[0]
+    nested = list(_nested_readings(table, options))
+    named = (
+        proposals.by_names(table, options) if options.layout is None and not readings[1:] else []
+    )
     if named and not (readings or nested):
         return _only(named)
     ranked = rank([*readings, *nested, *named, *_any_readings(table, options)])
@@ -120,22 +122,24 @@ def _only(readings: list[Reading]) -> Reading:
     raise Unclear(columns.lacking_message(first.table, []), [x.keywords() for x in rank(readings)])
 
 
-def _propose(table: Table, options: Options) -> wide.Proposal:
+def _propose(table: Table, options: Options) -> proposals.Proposal:
     layout = options.layout or table.layout
     if listed := tallies.listed_counts(table, options):
-        roles = long.named_roles(table.blank(listed), replace(options, worker=None))[0]
+        roles = proposals.named_roles(table.blank(listed), replace(options, worker=None))[0]
         if not {"task", "label"} <= roles.keys():
             return [], False
         return [Reading(table, options, "counts", roles["task"], listed, roles["label"])], True
     if table.layout == "keyed":
-        keyed = long.by_names(table, options)[0]
+        keyed = proposals.by_names(table, options)[0]
         return [keyed.turned() if layout == "transposed" else keyed], True
     if layout == "long" or (layout is None and _is_long(table, options)):
-        readings = long.by_names(table, options)
+        readings = proposals.by_names(table, options)
         if readings or layout or options.worker is not None:
             return readings, not any(map(_may_be_wide, readings))
-        return wide.propose(table, options)[0], False  # the column of workers speaks against it
-    return wide.propose(table, options)
+        return proposals.propose(table, options)[
+            0
+        ], False  # the column of workers speaks against it
+    return proposals.propose(table, options)
 
 
 def _is_long(table: Table, options: Options) -> bool:
@@ -153,7 +157,7 @@ def _is_long(table: Table, options: Options) -> bool:
         return options.label is not None or (all(given) and len(used) == 3)
     many = len(table.column(used[0]).values) >= 10  # so that a task equals its label by accident
     matrix = Reading(table.sample(thinned(table.height, 2_000)), options, "wide", [], used)
-    rows = long.are_rows(*map(table.column, used))
+    rows = proposals.are_rows(*map(table.column, used))
     return rows and not (many and matrix.score.agreement.alpha > 0.2)
 
 
@@ -170,15 +174,18 @@ def _may_be_wide(reading: Reading) -> bool:
 def _any_readings(table: Table, options: Options) -> Iterator[Reading]:
     """Every layout that the cells allow. Only what the user said of the roles still holds."""
     free = replace(options, layout=None, label=None)
-    sheets = wide.propose(table, free)[0] or wide.propose(table, replace(free, layout="wide"))[0]
+    sheets = (
+        proposals.propose(table, free)[0]
+        or proposals.propose(table, replace(free, layout="wide"))[0]
+    )
     for sheet in (x for x in sheets if x.layout != "counts" and len(x.cells) > 1):
-        yield from () if lists_votes(sheet) else (sheet, sheet.turned())
-    yield from wide.as_counts(table, options)
-    roles, given = long.named_roles(table, options)[0], options.keywords()
+        yield from () if _lists_votes(sheet) else (sheet, sheet.turned())
+    yield from proposals.as_counts(table, options)
+    roles, given = proposals.named_roles(table, options)[0], options.keywords()
     sure = [x for x in roles if x in given or columns.is_sure(table.names[roles[x][0]], x)]
     known = {role: roles[role] for role in sure}
     panels = [x.cells for x in sheets if len(x.cells) > (2 if x.score.agreement.good else 6)]
-    yield from long.by_cells(table, options, known, but=[at for x in panels for at in x])
+    yield from proposals.by_cells(table, options, known, but=[at for x in panels for at in x])
 
 
 def _rivals(reading: Reading) -> Iterator[Reading]:
@@ -192,14 +199,14 @@ def _rivals(reading: Reading) -> Iterator[Reading]:
         turned = reading.turned()
         yield from [turned] * (not sure or turned.score.tasks > score.tasks)
     if reading.layout == "long":
-        yield from long.neighbours(reading)
+        yield from proposals.neighbours(reading)
     elif reading.layout == "wide" and score.repeated:  # the same cells with a task for each row
-        yield replace(reading, task=wide.whole_key(reading))
+        yield replace(reading, task=proposals.whole_key(reading))
     free = replace(options, layout=None, task=None, worker=None, label=None)
     unrelated = score.meetings and not score.agreement.real and not score.abstains
     flawed = score.many_repeats or unrelated
     if flawed and not reading.names and not (by_names and free == options) and not table.layout:
-        yield from long.by_names(table, free) if table.header else ()
+        yield from proposals.by_names(table, free) if table.header else ()
         yield from _any_readings(table, free)
 
 
@@ -257,7 +264,7 @@ def _with_gold(reading: Reading) -> Answers:
     return answers
 
 
-def stack_pairs(table: Table, options: Options) -> Table:
+def _stack_pairs(table: Table, options: Options) -> Table:
     """Turn `task, worker1, label1, worker2, label2` into one row an answer."""
     slots: dict[str, dict[str, int]] = {"worker": {}, "label": {}}
     given = [getattr(options, role) not in (None, role, [role]) for role in slots]
@@ -278,7 +285,7 @@ def stack_pairs(table: Table, options: Options) -> Table:
     return rest.take(rows).with_columns(stacked).noting(note)
 
 
-def with_keys_as_answers(table: Table) -> Table:
+def _with_keys_as_answers(table: Table) -> Table:
     """Where an object's keys vary and its values say nothing more, the keys are the answer."""
     for path, inside in _objects(table).items():
         cells = {str(table.names[at])[len(path) + 1 :]: table.column(at) for at in inside}
@@ -307,7 +314,7 @@ def with_lists_paired(table: Table, options: Options) -> Table:
     return table
 
 
-def nested_readings(table: Table, options: Options) -> Iterator[Reading]:
+def _nested_readings(table: Table, options: Options) -> Iterator[Reading]:
     """The readings with an answer in each element of a list, of paired lists or of an object."""
     if table.steps or not table.header or options.layout is not None or options.worker is not None:
         return
@@ -326,15 +333,15 @@ def nested_readings(table: Table, options: Options) -> Iterator[Reading]:
     for paths in ways[:_TRIED]:
         with suppress(InputError):
             rows = exploded(table, paths)
-            named = long.by_names(rows, options)
-            for reading in named or rank(long.by_cells(rows, options, {}))[:1]:
+            named = proposals.by_names(rows, options)
+            for reading in named or rank(proposals.by_cells(rows, options, {}))[:1]:
                 true_list = paths[-1] in table.names and _is_list(sample[paths[-1]])
                 classes = holds_classes(reading.table.column(reading.label[0]))
                 if reading.score.agreement.real or (classes and true_list):
                     yield reading
 
 
-def lists_votes(reading: Reading) -> bool:
+def _lists_votes(reading: Reading) -> bool:
     """Whether the cells of a wide table are lists, which may each be all the votes on a task."""
     cells = reading.cells if reading.layout == "wide" else []
     return any(_is_list(reading.table.column(at)) for at in cells)

@@ -12,12 +12,12 @@ from typing import Any
 import polars as pl
 
 from jaxds.errors import InputError, flag, listing, require_memory, show, split_names
-from jaxds.io.read import columns, frames, splitters
+from jaxds.io.read import columns, frames, nested
 from jaxds.io.read.coded import Coded
 from jaxds.io.read.evidence import thinned
 from jaxds.io.read.limits import MAX_DEPTH, MAX_FIELD_CHARACTERS, MAX_JSON_VALUES, check_shape
-from jaxds.io.read.lists import KEY, Record, explode, paths_by_names, with_roles
 from jaxds.io.read.names import column_key, number
+from jaxds.io.read.nested import Record
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Place, Table
 
@@ -43,18 +43,18 @@ def looks_like_json(data: bytes, source: str) -> bool:
 
 def read_json(data: bytes, source: str, options: Options) -> Table:
     """Read one JSON document, or a record on each line."""
-    nested = data.count(b"{") + data.count(b"[")
+    brackets = data.count(b"{") + data.count(b"[")
     remedy = "Save the labels as CSV or Parquet."
-    if (size := nested + data.count(b",")) > MAX_JSON_VALUES:
+    if (size := brackets + data.count(b",")) > MAX_JSON_VALUES:
         raise InputError(
             f"{source} has more than the limit of {MAX_JSON_VALUES:,} JSON values. {remedy}"
         )
     require_memory(size * _BYTES_A_VALUE, f"the JSON values of {source}", remedy)
     lines, values = zip(*_values(data.decode(), source), strict=True)
-    if nested > len(values):  # flat records need no look
+    if brackets > len(values):  # flat records need no look
         check_depth(values, source)
     if len(values) > 1 and all(isinstance(value, dict) for value in values):
-        return from_records(values, source, lambda row: f"line {lines[row]:,}", text=True)
+        return _from_records(values, source, lambda row: f"line {lines[row]:,}", text=True)
     table = from_document(values[0] if len(values) == 1 else [*values], source, options, text=True)
     return replace(table, text=True)
 
@@ -115,13 +115,13 @@ def from_document(document: Any, source: str, options: Options, text: bool = Fal
         document = [row._asdict() if hasattr(row, "_asdict") else row for row in document]
     if isinstance(document[0], Mapping):
         place = (lambda row: f"record {row + 1:,}") if text else frames.row_number
-        return from_records(document, source, place, text)
+        return _from_records(document, source, place, text)
     if options.known_answers and not frames.is_list(document[0]):
         return frames.from_columns({"label": _cell(document, text)}, source)
     return frames.from_rows(_cell(document, text) if text else document, source, options)
 
 
-def from_records(
+def _from_records(
     records: Sequence[Any], source: str, place: Place, text: bool, paths: Any = None
 ) -> Table:
     """Make a row of each record, or of each answer inside it. Nested keys are joined by dots.
@@ -131,7 +131,7 @@ def from_records(
     for at, record in enumerate(records):
         if not isinstance(record, dict | Mapping):
             raise InputError(f"{source}, {place(at)}: expected a record with named fields.")
-    splitters.refuse_unsupported(records[0] if records else {}, source)
+    nested.refuse_unsupported(records[0] if records else {}, source)
     asked, (split, paths) = paths is not None, _splitter(records, paths)
     origins, rows = [], []
     for at, record in enumerate(records):
@@ -148,24 +148,24 @@ def from_records(
     _join_spellings(cells)
     table = Table(source, list(cells), list(cells.values()), len(rows), lambda x: place(origins[x]))
     table.records, table.text = (records, place), text
-    if paths and paths[0] + KEY not in cells:
+    if paths and paths[0] + nested.KEY not in cells:
         raise InputError(f"{source} has nothing at {show(paths[0])}. {columns.describe(table)}")
-    return with_roles(table, paths, origins, asked) if paths else table
+    return nested.with_roles(table, paths, origins, asked) if paths else table
 
 
-def _splitter(records: Sequence[Record], paths: Any) -> tuple[splitters.Splitter | None, list[str]]:
+def _splitter(records: Sequence[Record], paths: Any) -> tuple[nested.Splitter | None, list[str]]:
     sample = [*records[:_SAMPLE], *records[_SAMPLE :: len(records) // _SAMPLE + 1]]
-    if paths is None and (split := next(filter(None, map(splitters.tool_splitter, sample)), None)):
+    if paths is None and (split := next(filter(None, map(nested.tool_splitter, sample)), None)):
         return split, []
     paths = split_names(paths) if isinstance(paths, str) else paths
-    paths = paths_by_names(sample) if paths is None else list(map(str, paths))
-    return (partial(explode, paths=paths) if paths else None), paths
+    paths = nested.paths_by_names(sample) if paths is None else list(map(str, paths))
+    return (partial(nested.explode, paths=paths) if paths else None), paths
 
 
 def exploded(table: Table, paths: Any = None) -> Table:
     """The table with a row for each answer that its cells list."""
     records, place = table.records or (_records(table), table.place)
-    flat = from_records(records, table.source, place, table.text, paths)
+    flat = _from_records(records, table.source, place, table.text, paths)
     return replace(flat, notes=table.notes, warnings=table.warnings)
 
 
@@ -175,15 +175,14 @@ def unnest_table(table: Table, options: Options) -> Table:
         return exploded(table, options.explode)
     if table.records or not table.header or not any(map(_holds_lists, table.names, table.cells)):
         return table
-    nested = _splitter(_records(table.sample(thinned(table.height, 1_000))), None)[0]
-    return exploded(table) if nested else table
+    split = _splitter(_records(table.sample(thinned(table.height, 1_000))), None)[0]
+    return exploded(table) if split else table
 
 
 def _holds_lists(name: Any, cells: Any) -> bool:
-    if isinstance(cells, pl.Series) and cells.dtype.is_nested():
-        return True
-    first = islice(cells, 20) if not isinstance(cells, Coded | pl.Series) else ()
-    return str(name).endswith(splitters.USERS) or any(map(frames.is_list, first))
+    typed = isinstance(cells, pl.Series) and cells.dtype.is_nested()
+    first = () if isinstance(cells, Coded | pl.Series) else islice(cells, 20)
+    return typed or str(name).endswith(nested.USERS) or any(map(frames.is_list, first))
 
 
 def _records(table: Table) -> list[Record]:
@@ -254,9 +253,9 @@ def _join_spellings(cells: dict[Any, list[Any]]) -> None:
 
 
 def _from_mapping(mapping: Any, source: str, options: Options, text: bool) -> Table:
-    splitters.refuse_unsupported(mapping, source)
-    alone = partial(from_records, [mapping], source, lambda _: "line 1" if text else "row 0")
-    if splitters.is_one_record(mapping):
+    nested.refuse_unsupported(mapping, source)
+    alone = partial(_from_records, [mapping], source, lambda _: "line 1" if text else "row 0")
+    if nested.is_one_record(mapping):
         return alone(text)
     values = list(mapping.values())
     roles = columns.count_roles(list(mapping), options)
@@ -285,7 +284,7 @@ def _from_mapping(mapping: Any, source: str, options: Options, text: bool) -> Ta
     else:
         return alone(text)
     keys = list(mapping)
-    return from_records(records, source, lambda row: f"key {show(keys[row])}", text)
+    return _from_records(records, source, lambda row: f"key {show(keys[row])}", text)
 
 
 def _main_key(mapping: Record) -> Any:
@@ -334,4 +333,4 @@ def _from_two_levels(mapping: Record, source: str, options: Options, text: bool)
         cells = [_cell(list(column), text) for column in zip(*triples, strict=True)]
         table = Table(source, [*columns.ROLES], cells, len(keys), lambda x: f"key {show(keys[x])}")
         return replace(table, layout="keyed")
-    return from_records(records, source, lambda row: f"key {show(keys[row])}", text)
+    return _from_records(records, source, lambda row: f"key {show(keys[row])}", text)

@@ -12,8 +12,8 @@ from jaxds.io.read import columns
 from jaxds.io.read.coded import concatenate
 from jaxds.io.read.evidence import SAMPLE, Agreement, agreement, classes_of, count_alike, thinned
 from jaxds.io.read.limits import MAX_CLASSES
-from jaxds.io.read.lists import parts
 from jaxds.io.read.names import GAP_WORDS, column_key, label_key, stem
+from jaxds.io.read.nested import parts
 from jaxds.io.read.options import Options
 from jaxds.io.read.table import Table
 

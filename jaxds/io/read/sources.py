@@ -9,6 +9,8 @@ import sys
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
@@ -18,22 +20,26 @@ import numpy as np
 import polars as pl
 from charset_normalizer import from_bytes
 
-from jaxds.errors import SHOWN_NAMES, InputError, flag, listing, require_memory
+from jaxds.errors import SHOWN_COLUMNS, SHOWN_NAMES, InputError, flag, listing, require_memory, show
 from jaxds.io.paths import PARQUET, expand, files_in
 from jaxds.io.read import frames
 from jaxds.io.read.delimited import read_delimited
-from jaxds.io.read.limits import MAX_UNPACKED_BYTES, check_shape, damaged
+from jaxds.io.read.grid import SAMPLE_ROWS, find_start, make_table
+from jaxds.io.read.limits import MAX_SHEET_CELLS, MAX_UNPACKED_BYTES, check_shape, damaged
+from jaxds.io.read.nested import refuse_markup
 from jaxds.io.read.options import Options
 from jaxds.io.read.records import check_depth, from_document, looks_like_json, read_json
-from jaxds.io.read.splitters import refuse_markup
 from jaxds.io.read.table import Table
-from jaxds.io.read.workbook import is_workbook, read_workbook
 
 _PATH = str | os.PathLike
 _CHUNK_BYTES = 2**24
 _PACKED = {"gzip": b"\x1f\x8b", "bz2": rb"BZh[1-9]1AY&SY", "lzma": b"\xfd7zXZ\0"}
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
 _NAME = re.compile(r'[^\0-\x1f,;"]{0,20}[^\0-\x7f][^\0-\x1f,;"]{0,20}')
+_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_EXTENT = re.compile(rb'<dimension ref="(?:\w+:)?([A-Z]{1,3})(\d{1,9})"')
+_EXTENT_BYTES = 4096  # a sheet states its extent before its cells
+_MERGE = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]{1,3})(\d{1,9}):([A-Z]{1,3})(\d{1,9})"')
 
 
 def split(source: Any) -> list[Any]:
@@ -87,20 +93,18 @@ def _is_file(source: Any) -> bool:
 def _open_file(file: Any, options: Options) -> list[Table]:
     """Read a path, a folder of Parquet parts, "-" for standard input, or an open file."""
     if isinstance(file, _PATH) and os.path.isdir(os.path.expanduser(file)):
-        with reading_parquet(folder := os.fsdecode(file)):
-            return [_read_parquet(scan_parquet(folder), folder)]
+        return [_read_parquet(scan_parquet(folder := os.fsdecode(file)), folder)]
     content, source = _load(file)
     if isinstance(content, str):
         data, encoding = content.encode(errors="replace"), None
     else:
         data, encoding = _unpack(content, source), options.encoding
     if is_workbook(data):
-        return read_workbook(data, source, options)
+        return list(_read_workbook(data, source, options))
     if options.sheet is not None:
         raise InputError(f"{source} is not a workbook, so it has no sheet to choose.")
     if data.startswith(b"PAR1") and (data.endswith(b"PAR1") or b"\0" in data[:_CHUNK_BYTES]):
-        with reading_parquet(source):
-            return [_read_parquet(pl.scan_parquet(io.BytesIO(data)), source)]
+        return [_read_parquet(pl.scan_parquet(io.BytesIO(data)), source)]
     if data.startswith(b"\x93NUMPY"):
         with damaged(source, "incomplete NumPy file"):
             return [frames.from_array(np.load(io.BytesIO(data), allow_pickle=False), source)]
@@ -113,8 +117,9 @@ def _open_file(file: Any, options: Options) -> list[Table]:
 
 
 def _read_parquet(scan: pl.LazyFrame, source: str) -> Table:
-    check_shape(source, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
-    return frames.from_polars(scan.collect(), source)
+    with reading_parquet(source):
+        check_shape(source, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
+        return frames.from_polars(scan.collect(), source)
 
 
 def scan_parquet(source: str) -> pl.LazyFrame:
@@ -179,12 +184,14 @@ def _unpack(data: bytes, source: str) -> bytes:
         while chunk := stream.read(_CHUNK_BYTES):
             unpacked.write(chunk)
             require_memory(3 * unpacked.tell(), f"the contents of {source}", "Split the file.")
-            if unpacked.tell() > MAX_UNPACKED_BYTES:
-                raise InputError(
-                    f"{source} unpacks to more than the limit of "
-                    f"{MAX_UNPACKED_BYTES / 2**30:g} GiB. Unpack it first, and read that."
-                )
+            _check_unpacked(source, unpacked.tell(), "Unpack it first, and read that.")
         return unpacked.getvalue()
+
+
+def _check_unpacked(source: str, size: int, remedy: str) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        limit = f"{MAX_UNPACKED_BYTES / 2**30:g} GiB"
+        raise InputError(f"{source} unpacks to more than the limit of {limit}. {remedy}")
 
 
 def open_packed(file: IO[bytes], source: str) -> IO[bytes] | io.BufferedIOBase | None:
@@ -194,7 +201,7 @@ def open_packed(file: IO[bytes], source: str) -> IO[bytes] | io.BufferedIOBase |
     for module, mark in _PACKED.items():
         if re.match(mark, data):
             return import_module(module).open(file)
-    if data.startswith(b"PK\x03\x04"):
+    if data.startswith(_ZIP):
         archive = zipfile.ZipFile(file)
         names = [name for name in archive.namelist() if not re.search("^__MACOSX/|/$", name)]
         if len(names) != 1:
@@ -257,3 +264,106 @@ def to_utf8(
         f"{flag('encoding', 'NAME')}, such as cp1250, cp1251, gbk or shift_jis. If it looks "
         "right, --encoding cp1252 confirms it."
     ]
+
+
+def is_workbook(data: bytes) -> bool:
+    # A zip file keeps the names of its members uncompressed.
+    parts = (b"xl/workbook.", b"vnd.oasis.opendocument.spreadsheet")
+    return data.startswith(_OLD_EXCEL) or (data.startswith(_ZIP) and any(p in data for p in parts))
+
+
+def _read_workbook(data: bytes, source: str, options: Options) -> Iterator[Table]:
+    """Read the chosen sheet, or else every visible sheet that is not empty."""
+    with damaged(source, "password-protected workbook"):
+        sheets = list(_sheets(data, source, options.sheet))
+    if not sheets:
+        raise InputError(f"{source} is empty.")
+    for name, grid, merges in sheets:
+        where = source if name is None else f"{source}, sheet {show(name)}"
+        above = int(grid.select(pl.any_horizontal(pl.all().is_not_null()).arg_max()).item())
+        start = find_start(sample := grid.slice(above, SAMPLE_ROWS).rows(), where, options)
+        body = _fill_merged(grid, merges, first := above + start.row + start.header)[first:]
+        place = partial(lambda row, first: f"row {first + row + 1:,}", first=first)
+        yield replace(make_table(where, sample, start, body, place), sheet=name)
+
+
+def _sheets(data: bytes, source: str, wanted: Any) -> Iterator[tuple[Any, pl.DataFrame, Any]]:
+    """Each sheet's name if there are several, its cells, and its merged ranges among those."""
+    import fastexcel
+
+    if data.startswith(_ZIP):
+        _check_extents(data, source)
+    book = fastexcel.read_excel(data)
+    for name in _choose_sheets(book.sheet_names, source, wanted):
+        sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+        if not sheet.width or (sheet.visible != "visible" and wanted is None):
+            continue
+        grid, left = pl.DataFrame(sheet), sheet.selected_columns[0].absolute_index
+        if any(column.str.strip_chars().str.len_bytes().sum() for column in grid):
+            merges = np.reshape(_merged_ranges(data, name), (-1, 4)) - [1, 1, left + 1, left + 1]
+            yield name if len(book.sheet_names) > 1 else None, grid, merges
+
+
+def _check_extents(data: bytes, source: str) -> None:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+        _check_unpacked(source, size, "Save the sheet as CSV.")
+        for name in archive.namelist():
+            with archive.open(name) as member:
+                extent = _EXTENT.search(member.read(_EXTENT_BYTES))
+            if extent and _column_number(extent[1]) * int(extent[2]) > MAX_SHEET_CELLS:
+                raise InputError(
+                    f"{source} has a sheet that reaches to {(extent[1] + extent[2]).decode()}, "
+                    f"beyond the limit of {MAX_SHEET_CELLS:,} cells. Delete the rows and columns "
+                    "outside the table, or save the sheet as CSV."
+                )
+
+
+def _choose_sheets(names: list[str], source: str, wanted: str | int | None) -> list[str]:
+    if wanted is None:
+        return names
+    key = str(wanted).strip().casefold()
+    by_name = [name for name in names if name.strip().casefold() == key]
+    by_number = [name for number, name in enumerate(names, 1) if str(number) == key]
+    if not by_name and not by_number:
+        sheets = listing(names, SHOWN_COLUMNS)
+        raise InputError(f"{source} has no sheet {show(wanted)}. Its sheets are {sheets}.")
+    return (by_number or by_name if isinstance(wanted, int) else by_name or by_number)[:1]
+
+
+def _merged_ranges(data: bytes, name: str) -> list[tuple[int, ...]]:
+    """The top, bottom, left and right of each, from 1. Only the .xlsx format is looked into."""
+    from xml.etree.ElementTree import fromstring  # only a workbook needs it
+
+    if b"xl/_rels/workbook.xml.rels" not in data:
+        return []
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        relations = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        links = {link.get("Id"): link.get("Target", "") for link in relations}
+        sheets = fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+        sheet = next(x for x in sheets if x.get("name") == name)
+        target = links[next(value for key, value in sheet.items() if key.endswith("}id"))]
+        text = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
+    ranges = _MERGE.findall(text) if b"mergeCell " in text else []
+    return [(int(top), int(end), *map(_column_number, (a, b))) for a, top, b, end in ranges]
+
+
+def _fill_merged(grid: pl.DataFrame, merges: np.ndarray, first: int) -> pl.DataFrame:
+    """Repeat the value of each merged cell below the header in the rows that it covers.
+
+    One that spans the whole table is a heading or a remark, and no row of answers.
+    """
+    top, _, left, right = merges.T
+    inside = (first <= top) & (top < grid.height) & (left >= 0) & (left < grid.width)
+    if not len(merges := merges[inside & ((left == right) | (right - left + 1 < grid.width))]):
+        return grid
+    sources = np.arange(grid.width * grid.height).reshape(grid.width, grid.height)
+    for top, bottom, left, right in merges:
+        sources[left : right + 1, top : bottom + 1] = sources[left, top]
+    every = pl.concat([column.rename("") for column in grid])
+    return pl.DataFrame(dict(zip(grid.columns, map(every.gather, sources), strict=True)))
+
+
+def _column_number(letters: bytes) -> int:
+    """Count a column's letters from A as 1."""
+    return sum((letter - ord("A") + 1) * 26**at for at, letter in enumerate(reversed(letters)))
