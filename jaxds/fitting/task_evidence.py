@@ -13,7 +13,7 @@ from jaxds.estimators.task_prior import MOST_FEATURES, TRAINING_TASKS, Classifie
 from jaxds.fitting.methods import EVIDENCE, METHODS, Method
 from jaxds.fitting.result import Draw, Fit
 from jaxds.fitting.running import run_method
-from jaxds.io.read import task_tables
+from jaxds.io.read import beside
 
 _FLOOR = 1e-12
 
@@ -37,19 +37,17 @@ def read_task_numbers(
     """The data, with the tasks that only these tables have, and the tables in its order."""
     if features is None and task_prior is None:
         return data, None
-    of_features = None if features is None else task_tables.read_task_table(features, "features")
-    of_prior = (
-        None if task_prior is None else task_tables.read_task_table(task_prior, "task priors")
-    )
+    of_features = None if features is None else beside.read_task_table(features, "features")
+    of_prior = None if task_prior is None else beside.read_task_table(task_prior, "task priors")
     for table in filter(None, (of_features, of_prior)):
-        data = task_tables.with_tasks_of(data, table)
-    probabilities = of_prior and task_tables.read_probabilities(of_prior, data)
+        data = beside.with_tasks_of(data, table)
+    probabilities = of_prior and beside.read_probabilities(of_prior, data)
     if of_features is None:
         return data, TaskNumbers(None, (), probabilities)
     if feature_names is not None:
-        of_features = task_tables.columns_for(feature_names, of_features, "feature", labels=False)
+        of_features = beside.columns_for(feature_names, of_features, "feature", labels=False)
     names = of_features.names or range(of_features.values.shape[1])
-    return data, TaskNumbers(task_tables.rows_for(data, of_features), tuple(names), probabilities)
+    return data, TaskNumbers(beside.rows_for(data, of_features), tuple(names), probabilities)
 
 
 def learn_evidence(

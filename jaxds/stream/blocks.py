@@ -20,9 +20,9 @@ from jaxds.io.read.build import build
 from jaxds.io.read.comparisons import find_compared
 from jaxds.io.read.delimited import Text, find_separator, read_delimited, read_later, whole_rows
 from jaxds.io.read.doubts import Adviser, Unclear
+from jaxds.io.read.frames import looks_like_json
 from jaxds.io.read.limits import MAX_ROW_CHARACTERS, damaged
 from jaxds.io.read.options import Options
-from jaxds.io.read.records import looks_like_json
 from jaxds.io.read.sources import (
     detect,
     is_workbook,

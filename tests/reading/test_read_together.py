@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from crowds import by_task, crowd, follow, long_rows, save, triples, votes
+from crowds import by_task, commands, crowd, doubt, follow, long_rows, save, triples, votes
 
 import jaxds
 from jaxds import InputError, read
@@ -93,9 +93,23 @@ def test_a_probability_shares_its_vote(classes, low):
 
 def test_the_class_of_a_probability_is_asked_for_where_names_do_not_show_it(tmp_path):
     path = save(tmp_path / "a.csv", [HEADER, *long_rows(with_soft_judge(("toxic", "fine"))[0])])
-    assert {follow(path, at).classes for at in (0, 1)} == {("toxic", "fine"), ("fine", "toxic")}
+    assert follow(path).classes == ("toxic", "fine")
+    assert len(commands(doubt(path))) == 1  # the other order agrees only by chance
     result = jaxds.fit(path, classes=["toxic", "fine"])
     assert result.params.accuracy[2] > 0.7
+
+
+def test_a_column_of_probabilities_in_a_wide_table_is_offered_as_a_worker(tmp_path):
+    rows = [(f"t{n}", *row) for n, row in enumerate(with_soft_judge(("0", "1"))[0])]
+    path = save(tmp_path / "a.csv", [("id", "ann", "bob", "model"), *rows])
+    assert read(path).workers == ("ann", "bob")
+    data = follow(path)
+    assert (data.shape, data.warnings) == ((60, 3, 2), ())
+
+
+def test_frequencies_may_be_named_cases():
+    table = pl.read_csv(FILES / "patterns_by_group.csv").rename({"count": "cases"})
+    assert read(table, by="herd").shape == (1049, 2, 2)
 
 
 def test_ratings_and_half_points_are_no_probabilities():

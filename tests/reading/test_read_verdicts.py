@@ -103,6 +103,7 @@ def test_a_probability_counts_by_its_size(rank):
         ),
         ("home,away,result\np,q,A\np,q,D\np,q,H\nq,p,A\n", "--outcomes H,A,D", 1, "p", (2, 1, 1)),
         ("left,right,label\np,q,0\np,q,0\np,q,1\n", "--outcomes 0,1", 2, "p", (2, 0, 1)),
+        ("left,right,label\np,q,W\np,q,W\np,q,L\n", "--outcomes W,L", 2, "p", (2, 0, 1)),
         ("winner,loser,n\np,q,7\nq,p,3\n", "--frequency n", 2, "p", (7, 0, 3)),
         (
             "left,right,ann,bob\np,q,left,left\nq,p,right,tie\n",
@@ -119,6 +120,17 @@ def test_an_unclear_verdict_is_refused_with_its_choices(
     choices = rank(source)
     assert (choices[0], len(choices)) == (first.split(), offers)
     assert record(rank(source, *choices[0]))[item] == expected
+
+
+def test_a_second_column_of_verdicts_is_pointed_out(rank):
+    rows = "left,right,winner,winner_swapped\np,q,left,right\np,q,left,left\n"
+    assert record(rank(rows))["p"] == (2, 0, 0)
+    assert "--label winner,winner_swapped" in rank.said
+
+
+def test_goals_are_not_offered_as_verdicts(rank):
+    rows = "".join(f"p,q,{a},{b}\n" for a, b in ("12", "21", "12", "21", "03", "30"))
+    assert rank(f"home,away,home_goals,away_goals\n{rows}") == []
 
 
 def test_values_that_could_be_sides_can_be_declared_items(rank):

@@ -139,13 +139,9 @@ def find(table: Table, wanted: Any) -> list[int]:
 def spell(table: Table, positions: Sequence[int]) -> list[Any]:
     """How the user can give these columns: by name where that is short and plain."""
     uses, longest = Counter(map(str, table.names)), 60 if len(positions) < 5 else 20
-
-    def spelled(at: int) -> Any:
-        name = str(table.names[at])
-        plain = 0 < len(name) <= longest and name.isprintable() and not re.match(r"#\d| ", name)
-        return table.names[at] if plain and uses[name] == 1 else f"#{at}"
-
-    return list(map(spelled, positions))
+    short = (x for x in uses if uses[x] == 1 and 0 < len(x) <= longest)
+    plain = {name for name in short if name.isprintable() and not re.match(r"#\d| ", name)}
+    return [table.names[at] if str(table.names[at]) in plain else f"#{at}" for at in positions]
 
 
 def choose(table: Table, role: str, taken: Iterable[int] = ()) -> list[int]:
@@ -159,13 +155,10 @@ def choose(table: Table, role: str, taken: Iterable[int] = ()) -> list[int]:
         rivals = next(filter(None, shared), rivals)
     if len(rivals) > 1:
         rivals = [at for at in rivals if set(table.column(at).values) - {()}] or rivals
-    others = [at for at in rivals[1:] if role == "label" or not _same(table, rivals[0], at)]
-    return [rivals[0], *others]
-
-
-def _same(table: Table, left: int, right: int) -> bool:
-    """Whether two columns say the same in other words, as an id and a name do."""
-    return np.array_equal(table.column(left).compact().codes, table.column(right).compact().codes)
+    if role == "label" or len(rivals) == 1:
+        return rivals
+    codes = {at: table.column(at).compact().codes for at in rivals}  # equal for an id and a name
+    return [rivals[0], *(at for at in rivals if (codes[at] != codes[rivals[0]]).any())]
 
 
 def describe(table: Table) -> str:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxds._numerics.arrays import look_up
-from jaxds.errors import InputError, count, listing, show
+from jaxds.errors import InputError, count, listing, show, typed
 from jaxds.io.read import columns
 from jaxds.io.read.beside import finite_numbers
 from jaxds.io.read.build import tidy_ids
@@ -153,12 +153,14 @@ def _read_pair(table: Table, pair: Pair, options: Options) -> Sides:
         wins = {}
     if any(wins.values()):
         return _read_wins(table, pair, {side: x[0] for side, x in wins.items() if x}, ties)
-    if not labels:
+    if not labels:  # offer columns of verdicts together and alone, or else a probability
+        names = columns.spell(table, _with_verdicts(table, pair, list(others), options))
+        ways = [{"label": x} for x in [names] * (len(names) > 1) + [[name] for name in names]]
         raise Unclear(
             f"{table.source} has no column that says who won. {columns.describe(table)} Name it "
             "with --label COLUMN, or a probability or counts with --wins (label= and wins= in "
             "jaxds.rank).",
-            _label_choices(table, pair, list(others), options),
+            ways or [{"wins": [name]} for name in columns.spell(table, list(others))],
         )
     if options.label is None and labels[1:]:  # take the column that is best understood
         known = {at: np.isfinite(_verdicts(table, pair, at, options)[0]).sum() for at in labels}
@@ -168,6 +170,10 @@ def _read_pair(table: Table, pair: Pair, options: Options) -> Sides:
     for at in ties:
         won[np.isnan(won) & (_weights(table, at, most=1) > 0)[rows]] = 0.5
     warnings = tuple(warning for part in parts for warning in part.warnings)
+    alike = [at for at in others if at not in labels and others[at].startswith(others[labels[0]])]
+    if options.label is None and (more := _with_verdicts(table, pair, alike, options)):
+        both = typed(*columns.spell(table, labels + more))
+        warnings += (f"other columns hold verdicts too. To count them all, use --label {both}",)
     # Verdicts on both orders of a pair are usually written down for one fixed order.
     left, right = map(table.column, pair[:2])
     sided = len(labels) == 1 or _count_pairs(table, pair) < count_pairs(left, right)
@@ -180,14 +186,10 @@ def _count_pairs(table: Table, pair: Pair) -> int:
     return count_pairs(*(Coded(codes, items.values) for codes in ordered))
 
 
-def _label_choices(table: Table, pair: Pair, among: list[int], options: Options) -> list[Choice]:
-    """The columns that could hold verdicts, together and alone, or else a probability."""
+def _with_verdicts(table: Table, pair: Pair, among: list[int], options: Options) -> list[int]:
+    """Those of these columns that could hold verdicts."""
     sample = table.sample(thinned(table.height, 200))
-    known = {at: np.isfinite(_verdicts(sample, pair, at, options)[0]).mean() for at in among}
-    names = columns.spell(table, [at for at in among if known[at] > 0.5])
-    ways = [names] * (len(names) > 1) + [[name] for name in names]
-    key, ways = ("label", ways) if ways else ("wins", [[x] for x in columns.spell(table, among)])
-    return [{key: way} for way in ways]
+    return [x for x in among if np.isfinite(_verdicts(sample, pair, x, options)[0]).mean() > 0.5]
 
 
 def _verdicts(table: Table, pair: Pair, at: int, options: Options) -> tuple[np.ndarray, bool, bool]:
@@ -243,13 +245,15 @@ def _outcome_choices(table: Table, pair: Pair, label: Coded) -> list[Choice]:
     """The ways to read a few values as left, right and ties that keep the most of their sense."""
     uses = dict(zip(label.values, label.counts / label.filled.sum(), strict=True))
     values = [x for x in uses if _is_code(x) or uses[x] > _UNREAD or _TIES.fullmatch(_word(x))]
-    if len(values) > 4:
+    if len(values) > 4 or sum(map(_is_code, values)) > 3:
         return []
     known = dict(zip(values, _side_words(table, pair, values, None), strict=False))
     if any(number(x) == 0 for x in values):  # so the sides may be numbered from 0
         known = {x: known[x] for x in values if number(x) is None}
     initials = {_word(table.names[at])[:1]: 1 - side for side, at in enumerate(pair[:2])}
     known |= {x: initials[_word(x)] for x in values if _word(x) in initials}
+    if not {0, 1} <= set(known.values()):  # `L` beside `W` is no sign of the left side
+        known = {x: share for x, share in known.items() if share == 0.5}
     ways = [[*sides, *(x for x in values if x not in sides)] for sides in permutations(values, 2)]
     kept = [sum(map(eq, map(known.get, way), (1, 0, 0.5, 0.5))) for way in ways]
     return [{"outcomes": way} for way, n in zip(ways, kept, strict=True) if n == max(kept)]

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxds.checks.agreement import agreement as exact_agreement
+from jaxds.data import SOFT, first_answers, take_labels
 from jaxds.errors import InputError, count, flag, listing, show, typed
 from jaxds.io.read import evidence
 from jaxds.io.read.coded import Coded
@@ -101,6 +102,7 @@ class Adviser(NamedTuple):
             alpha, some = exact_agreement(data).alpha, data.thinned(evidence.SAMPLE)
             measured = "no agreement to measure" if alpha is None else f"alpha {alpha:.3f}"
             names = f"workers {listing(data.workers, 3)}; classes {listing(data.classes)}"
+            some = take_labels(some, first_answers(some)) if data.repeats == SOFT else some
             level = agreement(some.task, some.answer, some.worker)
             line += f"{data.describe()}; {measured}; {names}"
             yield line, Agreement() if other.ratings else level

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxds.io.read.coded import EMPTY, Coded
-from jaxds.io.read.names import GAP_WORDS, label_key
+from jaxds.io.read.names import GAP_WORDS, label_key, number
 from jaxds.io.read.options import Options
 from jaxds.io.read.ratings import is_scale
 from jaxds.io.read.table import Answers
@@ -90,8 +90,11 @@ def score(answers: Answers, options: Options, tasks: int) -> Score:
     task, worker, codes = (column.codes[used] for column in (answers.task, answers.worker, label))
     given = sizes(assignment := cross(task, worker))
     pairs = int((given - 1).sum()) // 2
+    # Probabilities beside two classes are never equal to an answer, so they are not compared.
+    whole = label.map(lambda key: None if "." in key and number(key) else key)
+    hard = whole.codes[used] if len(whole.values) == 2 < len(label.values) - 2 else codes
     return Score(
-        agreement(task, codes, worker if pairs else None),
+        agreement(task, hard, worker if pairs else None),
         agreement(assignment, codes) if pairs else Agreement(),
         round(1 - float(np.mean(1 / given)), 6) if pairs else 0.0,
         pairs,

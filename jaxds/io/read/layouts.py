@@ -18,11 +18,11 @@ from jaxds.io.read.comparisons import find_comparisons
 from jaxds.io.read.doubts import Unclear, hesitate, skip_gaps
 from jaxds.io.read.evidence import cross, thinned
 from jaxds.io.read.exports import open_export, read_export, tidy_survey
+from jaxds.io.read.frames import exploded
 from jaxds.io.read.names import column_key
 from jaxds.io.read.nested import elements, parse
 from jaxds.io.read.options import Options
 from jaxds.io.read.reading import FEW, Reading, ask, check, rank
-from jaxds.io.read.records import exploded
 from jaxds.io.read.table import Answers, Table
 
 _OF_RANK = "worker", "label", "frequency", "records", "merge", "separator", "encoding"

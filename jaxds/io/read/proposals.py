@@ -217,6 +217,10 @@ def propose(table: Table, options: Options) -> Proposal:
                 f"{listing(table.names[at] for at in sorted(positions))}. To choose the columns, "
                 f"use {flag('layout', 'wide')} and {flag('worker', 'A,B,C')}."
             )
+    if soft := screening.probabilities(table, sorted(unused), panel.workers):
+        cause = f"{listing(table.names[at] for at in soft)} may hold a worker's probabilities."
+        with_them = replace(reading, worker=sorted(panel.workers + soft))
+        table = hesitate(table, cause, [with_them.keywords()], refuse=False)
     if groups and options.classes is None:
         cause = (
             "The columns seem to answer different questions: "

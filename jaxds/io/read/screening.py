@@ -15,6 +15,7 @@ from jaxds.io.read.limits import MAX_CLASSES
 from jaxds.io.read.names import GAP_WORDS, column_key, label_key, stem
 from jaxds.io.read.nested import parts
 from jaxds.io.read.options import Options
+from jaxds.io.read.ratings import as_numbers
 from jaxds.io.read.table import Table
 
 # Columns that may hold the same values as the answers, where the cells cannot always show that they
@@ -187,6 +188,17 @@ def odd_one_out(table: Table, workers: Sequence[int], options: Options) -> tuple
             if rest.above(odd) and rest.far_above(odd) and not odd.real:
                 return workers[place], False
     return None
+
+
+def probabilities(table: Table, among: list[int], workers: list[int]) -> list[int]:
+    """The columns of fractions that lie between the only two answers of these workers."""
+    if len(classes := set().union(*_uses(table, workers[:3] if among else []).values())) != 2:
+        return []
+    low, high = sorted(ends) if (ends := as_numbers(classes)) is not None else (0, 1)
+    starts = {at: table.column(at).sample(thinned(table.height, 100)).numbers(low) for at in among}
+    soft = [at for at, x in starts.items() if ((low <= x) & (x <= high)).all() and any(x % 1)]
+    means = computed(table, sorted(workers + soft)) if soft else []
+    return [at for at in soft if at not in means and not is_extra(table.names[at])]
 
 
 def _suspects(table: Table, workers: Sequence[int]) -> tuple[list[int], bool]:

@@ -24,11 +24,11 @@ from jaxds.errors import SHOWN_COLUMNS, SHOWN_NAMES, InputError, flag, listing, 
 from jaxds.io.paths import PARQUET, expand, files_in
 from jaxds.io.read import frames
 from jaxds.io.read.delimited import read_delimited
+from jaxds.io.read.frames import check_depth, from_document, looks_like_json, read_json
 from jaxds.io.read.grid import SAMPLE_ROWS, find_start, make_table
 from jaxds.io.read.limits import MAX_SHEET_CELLS, MAX_UNPACKED_BYTES, check_shape, damaged
 from jaxds.io.read.nested import refuse_markup
 from jaxds.io.read.options import Options
-from jaxds.io.read.records import check_depth, from_document, looks_like_json, read_json
 from jaxds.io.read.table import Table
 
 _PATH = str | os.PathLike

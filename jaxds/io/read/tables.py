@@ -16,11 +16,11 @@ from jaxds.io.read.columns import ROLES, combine, fill_down, having, holds_class
 from jaxds.io.read.doubts import SeveralQuestions, Unclear, check_in_tasks
 from jaxds.io.read.evidence import cross
 from jaxds.io.read.exports import FILE, recognise
+from jaxds.io.read.frames import unnest_table
 from jaxds.io.read.layouts import find_answers, with_lists_paired
 from jaxds.io.read.names import column_key
 from jaxds.io.read.options import Options, as_list
 from jaxds.io.read.reading import Reading
-from jaxds.io.read.records import unnest_table
 from jaxds.io.read.screening import is_extra, is_worker
 from jaxds.io.read.table import Answers, Table, end_to_end
 

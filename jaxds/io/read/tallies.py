@@ -32,7 +32,7 @@ def with_frequencies(table: Table, options: Options) -> Table:
     name = table.names[given[0]]
     # A name for each pattern is none for a task.
     tasks = [] if columns.usual(table.names, "worker") else columns.having(table.names, "task")
-    if any(table.column(at).repeats for at in tasks):
+    if any(table.column(at).repeats for at in tasks if at not in given):
         raise Unclear(
             f"{table.source}: a row that stands for several tasks cannot name one. {show(name)} "
             "may count votes.",
@@ -61,7 +61,8 @@ def _find_frequency(table: Table, options: Options) -> list[int]:
     names, keys = table.names, list(map(column_key, table.names))
     if not table.header or not 2 < table.height <= _MOST_PATTERNS or not 2 < len(names) <= 40:
         return []
-    tasks = columns.usual(names, "task") and not {"freq", "frequency"} & set(keys)
+    ids = [keys[at] for at in columns.having(names, "task") if keys[at] not in FREQUENCY]
+    tasks = ids and not {"freq", "frequency"} & set(keys)
     if tasks or options.task or options.worker or columns.usual(names, "worker"):
         return []
     used = [at for at in table.used() if table.column(at).values]
