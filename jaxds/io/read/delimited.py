@@ -73,8 +73,8 @@ def _read_body(text: Text, first: int, width: int, named: bool) -> Body:
     head = list(islice(_records(text), first, grid.SAMPLE_ROWS))
     widest = max([width, *(len(row) for _, row in head)])
     check_shape(text.source, _count_rows(text.data), widest)
-    is_long = text.quoted and first + len(head) == grid.SAMPLE_ROWS > first
-    body = _read_regular(text, head, width, widest, named) if is_long else None
+    is_long = text.line > 1 or first + len(head) == grid.SAMPLE_ROWS > first
+    body = _read_regular(text, head, width, widest, named) if text.quoted and is_long else None
     return body or _read_irregular(islice(_records(text), first, None), text.source, width)
 
 
