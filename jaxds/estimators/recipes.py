@@ -42,6 +42,7 @@ from jaxds.solve.loop import MAX_STEPS, Solution
 
 _SHRINKAGE = 8.0  # pseudo-labels for each column, and for each one-coin worker's accuracy
 _MANY_CELLS = 10**6
+_UNROUNDED_LABELS = 2**15  # with more, the raters are fitted to rounded ratings, which is far faster
 _CROWD_TOL = 1e-7
 _SAME_OPTIMUM = 0.01  # in the log-likelihood
 
@@ -261,10 +262,11 @@ def run_grades(source: Source, smoothing: float = em.SMOOTHING, **options: Any) 
 
 
 def run_gaussian(source: Source, answers: Gaussian, **options: Any) -> Estimate:
-    """EM for ratings, from equal raters."""
-    data = source.sample.data
-    tasks = count_each(np.asarray(data.answer), len(data.classes)) * len(data.tasks) / len(data)
-    truth = Shares(tasks, xp.ones(())).update(xp.asarray(tasks), data)
+    """EM for ratings. The prior is their own histogram, as a fitted one converges slowly."""
+    data = source.data
+    truth = KnownShares.of(data, count_each(np.asarray(data.answer), len(data.classes)) + 1.0)
+    if len(data) > _UNROUNDED_LABELS:
+        source = replace(source, data=replace(data, value=None))
     return run_crowd(source, crowd=Crowd(answers, truth), **options)
 
 

@@ -99,7 +99,7 @@ def factors(crowd: Crowd, data: Annotations, matrices: bool = False) -> Factors:
 
 def _answer_logs(part: Any, data: Annotations, matrices: bool = False) -> Array:
     if hasattr(part, "log_prob") and not matrices:
-        return _ask(part, "log_prob", [(len(data), "states")], data)
+        return _ask(part, "log_prob", [(len(data), "states"), (*data.shape[1:], "states")], data)
     if not hasattr(part, "confusion"):
         raise InputError(
             f"{type(part).__name__} cannot model the answers: it needs a method confusion() or "

@@ -78,7 +78,8 @@ class Gaussian(NamedTuple):
         return xp.interp(value, self.points, self.true_values()) if self.uneven else value
 
     def log_prob(self, data: Annotations) -> Array:
-        return xp.log(sum(self._densities(data)))
+        logs = xp.log(sum(self._densities(*self._rows(data))))
+        return logs.reshape(len(self.bias), len(self.points), -1) if data.value is None else logs
 
     def sample(self, key: Array, data: Annotations, states: Array) -> Array:
         noise = load_jax().random.normal(key, (len(data),)) * xp.sqrt(self.noise)[data.worker]
@@ -93,12 +94,13 @@ class Gaussian(NamedTuple):
 
     def update(self, counts: Array, data: Annotations) -> Gaussian:
         """A ridge regression of each rater's answers on the true ratings."""
-        usual, slips = self._densities(data)
-        counts, k = counts * usual / (usual + slips), self.smoothing
-        t, x = self.true_values() - self.centre, self.values(data) - self.centre
+        worker, x = self._rows(data)
+        usual, slips = self._densities(worker, x)
+        counts, k = counts.reshape(usual.shape) * usual / (usual + slips), self.smoothing
+        t, x = self.true_values() - self.centre, x - self.centre
         n, first, second = row_sums(counts), counts @ t, counts @ t**2
         terms = xp.stack([n, first, second, n * x, first * x, n * x**2], axis=1)
-        n, t1, t2, x1, xt, x2 = add_rows(xp.zeros((len(self.bias), 6)), data.worker, terms).T
+        n, t1, t2, x1, xt, x2 = add_rows(xp.zeros((len(self.bias), 6)), worker, terms).T
         bias = (x1 - self.slope * t1) / (n + k)
         bias -= self.share @ bias
         slope = (xt - bias * t1 + k * self.spread) / (t2 + k * self.spread)
@@ -115,10 +117,17 @@ class Gaussian(NamedTuple):
         t = self.true_values()
         return t + self.bias[:, None] + (self.slope[:, None] - 1) * (t - self.centre)
 
-    def _densities(self, data: Annotations) -> tuple[Array, Array]:
+    def _rows(self, data: Annotations) -> tuple[Any, Array]:
+        """Each label's worker and value. Rounded labels are scored once for each such pair."""
+        if data.value is not None:
+            return data.worker, self.values(data)
+        worker, point = divmod(np.arange(len(self.bias) * len(self.points)), len(self.points))
+        return worker, self.true_values()[point]
+
+    def _densities(self, worker: Any, value: Array) -> tuple[Array, Array]:
         """Those of each answer under each state if it is no slip, and if it is one."""
-        x, noise = self.values(data)[:, None], take_rows(self.noise, data.worker)[:, None]
-        usual = xp.exp((x - take_rows(self._means(), data.worker)) ** 2 * (-0.5 / noise))
+        x, noise = value[:, None], take_rows(self.noise, worker)[:, None]
+        usual = xp.exp((x - take_rows(self._means(), worker)) ** 2 * (-0.5 / noise))
         width = xp.ptp(self.true_values())
         slips = _SLIPS * width / (np.pi * (width**2 + (x - self.centre) ** 2))
         return usual * ((1 - _SLIPS) / xp.sqrt(2 * np.pi * noise)), slips

@@ -13,7 +13,7 @@ from scipy.special import log_softmax, softmax
 import jaxds
 from jaxds.baselines.minimax_entropy import minimax_entropy
 from jaxds.baselines.spectral_em import assign_groups, spectral_start
-from jaxds.baselines.tensor_admm import count_triples, tensor_admm
+from jaxds.baselines.triple_admm import count_triples, fit_triples
 
 SIGNED = ("kos", "ghosh-svd", "eigen-ratio")
 
@@ -174,7 +174,7 @@ def test_tensor_admm_finds_a_minimum_of_the_dense_loss_on_sparse_labels():
         return total
 
     data = labels_of(matrix, 3)
-    fit = tensor_admm(count_triples(data), jaxds.from_vote(data), 1e-12, 2000)
+    fit = fit_triples(count_triples(data), jaxds.from_vote(data), 1e-12, 2000)
     confusion, prior = map(np.asarray, fit.params)
     assert fit.converged
     assert fit.loss == pytest.approx(least := loss(confusion, prior), rel=1e-10)
