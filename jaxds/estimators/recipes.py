@@ -42,7 +42,9 @@ from jaxds.solve.loop import MAX_STEPS, Solution
 
 _SHRINKAGE = 8.0  # pseudo-labels for each column, and for each one-coin worker's accuracy
 _MANY_CELLS = 10**6
-_UNROUNDED_LABELS = 2**15  # with more, the raters are fitted to rounded ratings, which is far faster
+_UNROUNDED_LABELS = (
+    2**15
+)  # with more, the raters are fitted to rounded ratings, which is far faster
 _CROWD_TOL = 1e-7
 _SAME_OPTIMUM = 0.01  # in the log-likelihood
 

@@ -3,7 +3,7 @@
     x = t + b_m + (a_m − 1)(t − c) + ε,  ε ~ N(0, v_m)
 
 The true rating t is one of the scale's points, which are the states, and c is their centre. One
-answer in 500 comes from a wide Cauchy distribution instead, so an outlier has next to no weight.
+answer in 10,000 comes from a wide Cauchy distribution instead, so an outlier has next to no weight.
 The labels cannot tell the scale's origin and unit, so the average rater has no bias and slope 1.
 """
 
@@ -19,18 +19,18 @@ from jaxds.data import Annotations
 from jaxds.errors import InputError
 from jaxds.parts.common import declare
 
-_SLIPS = 0.002
+_SLIPS = 1e-4
 
 
 @declare(
     fixed="points centre spread share usual_noise smoothing",
-    per_worker="bias slope log_noise share",
+    per_worker="offset slope log_noise share",
     reported="",
 )
 class Gaussian(NamedTuple):
     """Each rater has `smoothing` pseudo-ratings of the average rater."""
 
-    bias: Array  # (workers,) b
+    offset: Array  # (workers,) b over the root of `spread`, so that no parameter has a unit
     slope: Array  # (workers,) a
     log_noise: Array  # (workers,) log v
     points: Array  # (states,) t
@@ -59,6 +59,11 @@ class Gaussian(NamedTuple):
         return cls(0 * ones, ones, ones * np.log(noise), xp.asarray(points), *fixed, uneven)
 
     @property
+    def bias(self) -> Array:
+        """b."""
+        return self.offset * xp.sqrt(self.spread)
+
+    @property
     def noise(self) -> Array:
         """v."""
         return xp.exp(self.log_noise)
@@ -79,7 +84,7 @@ class Gaussian(NamedTuple):
 
     def log_prob(self, data: Annotations) -> Array:
         logs = xp.log(sum(self._densities(*self._rows(data))))
-        return logs.reshape(len(self.bias), len(self.points), -1) if data.value is None else logs
+        return logs.reshape(len(self.slope), len(self.points), -1) if data.value is None else logs
 
     def sample(self, key: Array, data: Annotations, states: Array) -> Array:
         noise = load_jax().random.normal(key, (len(data),)) * xp.sqrt(self.noise)[data.worker]
@@ -87,10 +92,9 @@ class Gaussian(NamedTuple):
         return xp.interp(value, self.true_values(), self.points) if self.uneven else value
 
     def log_prior(self) -> Array:
-        spread, share = self.spread, self.share / self.share.sum()
-        squares = self.usual_noise + self.bias**2 + spread * (self.slope - 1) ** 2
-        off = (share @ self.bias) ** 2 / spread + (share @ self.slope - 1) ** 2
-        return -self.smoothing * xp.sum(self.log_noise + squares / self.noise) / 2 - 1e6 * off
+        off = (self.share @ self.offset) ** 2 + (self.share @ (self.slope - 1)) ** 2
+        terms = self.log_noise + self._pseudo_squares() / self.noise
+        return -self.smoothing * terms.sum() / 2 - 1e6 * off
 
     def update(self, counts: Array, data: Annotations) -> Gaussian:
         """A ridge regression of each rater's answers on the true ratings."""
@@ -100,14 +104,24 @@ class Gaussian(NamedTuple):
         t, x = self.true_values() - self.centre, x - self.centre
         n, first, second = row_sums(counts), counts @ t, counts @ t**2
         terms = xp.stack([n, first, second, n * x, first * x, n * x**2], axis=1)
-        n, t1, t2, x1, xt, x2 = add_rows(xp.zeros((len(self.bias), 6)), worker, terms).T
-        bias = (x1 - self.slope * t1) / (n + k)
-        bias -= self.share @ bias
-        slope = (xt - bias * t1 + k * self.spread) / (t2 + k * self.spread)
-        slope /= self.share @ slope
+        n, t1, t2, x1, xt, x2 = add_rows(xp.zeros((len(self.slope), 6)), worker, terms).T
+
+        def averaging(mean: float, total: Array, weight: Array) -> Array:
+            """The estimates `total / weight`, moved as little as will give them this mean."""
+            give = self.share * self.noise / weight
+            return total / weight + give * (mean - self.share @ (total / weight)) / (
+                self.share @ give
+            )
+
+        bias = averaging(0, x1 - self.slope * t1, n + k)
+        slope = averaging(1, xt - bias * t1 + k * self.spread, t2 + k * self.spread)
         squares = x2 + n * bias**2 + t2 * slope**2 - 2 * (bias * x1 + slope * (xt - bias * t1))
-        noise = xp.maximum((squares + k * self.usual_noise) / (n + k), self._least_noise())
-        return self._replace(bias=bias, slope=slope, log_noise=xp.log(noise))
+        fitted = self._replace(offset=bias / xp.sqrt(self.spread), slope=slope)
+        noise = (squares + k * fitted._pseudo_squares()) / (n + k)
+        return fitted._replace(log_noise=xp.log(xp.maximum(noise, self._least_noise())))
+
+    def _pseudo_squares(self) -> Array:
+        return self.usual_noise + self.spread * (self.offset**2 + (self.slope - 1) ** 2)
 
     def _least_noise(self) -> Array:
         """That of rounding to the points, which keeps v positive where all raters agree."""
@@ -121,7 +135,7 @@ class Gaussian(NamedTuple):
         """Each label's worker and value. Rounded labels are scored once for each such pair."""
         if data.value is not None:
             return data.worker, self.values(data)
-        worker, point = divmod(np.arange(len(self.bias) * len(self.points)), len(self.points))
+        worker, point = divmod(np.arange(len(self.slope) * len(self.points)), len(self.points))
         return worker, self.true_values()[point]
 
     def _densities(self, worker: Any, value: Array) -> tuple[Array, Array]:

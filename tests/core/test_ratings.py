@@ -37,7 +37,7 @@ def test_raters_own_bias_and_noise_are_found_and_beat_the_mean():
     assert ours < 0.65 * mean
     found, workers = result.crowd.answers, list(result.data.workers)
     assert np.corrcoef(found.bias, bias[workers])[0, 1] > 0.97
-    assert np.corrcoef(found.noise ** 0.5, noise[workers])[0, 1] > 0.9
+    assert np.corrcoef(found.noise**0.5, noise[workers])[0, 1] > 0.9
     # These raters do not err together, which the spread allows for with a factor of 1 + 4 × 0.55.
     variance = np.mean(result.to_polars()["rating_spread"].to_numpy() ** 2)
     assert variance / 3.2 == pytest.approx(ours, rel=0.6)

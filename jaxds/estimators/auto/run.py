@@ -40,7 +40,7 @@ VOTE_WEIGHT = 0.05
 EVIDENCE_VOTES = 2.0  # what a task's features, or a model's probabilities, count as
 TOL = 1e-6
 _RATINGS_TOL, _PSEUDO_RATINGS = 1e-3, 16.0
-_MEAN_WEIGHT = 1 / 3  # of the ratings themselves beside the model, as noise is seldom Gaussian
+_MEAN_WEIGHT = 0.4  # of the ratings themselves beside the model, as noise is seldom Gaussian
 _RECOUNT_LABELS = 4.0  # for each column of a matrix that is counted anew
 _run_coins = partial(run_one_coin, smoothing=64.0)  # a stand-in, so it stays close to the vote
 
