@@ -76,9 +76,9 @@ def decode_crowd(tree: dict[str, Any], stored: list[Any], like: Any, built_in: l
 
 def _is_node(kind: type) -> bool:
     """Whether it is plain data: a NamedTuple, or a dataclass that JAX knows as a pytree."""
-    return bool(_fields(kind)) and (
-        issubclass(kind, tuple) or load_jax().tree_util.is_tree_node(kind)
-    )
+    if issubclass(kind, tuple):
+        return hasattr(kind, "_fields")
+    return dataclasses.is_dataclass(kind) and load_jax().tree_util.is_tree_node(kind)
 
 
 def _fields(kind: Any) -> tuple[str, ...]:

@@ -334,7 +334,7 @@ def refuse_unsupported(record: Mapping[Any, Any], source: str) -> None:
         raise InputError(f"{source} is a COCO file. {_DRAWN}")
     if {"shapes", "imagePath"} <= record.keys():
         raise InputError(f"{source} is a LabelMe file. {_DRAWN}")
-    lists = [x for x in map(record.get, ("label", "labels", "entities")) if x and type(x) is list]
+    lists = [x for x in map(record.get, ("label", "labels", "entities")) if type(x) is list and x]
     spans = (len(x[0]) == 3 if type(x[0]) is list else "start_offset" in _fields(x) for x in lists)
     if "text" in record and any(spans):
         raise InputError(f"{source} holds spans, as doccano exports them. {_DRAWN}")
