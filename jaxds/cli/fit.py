@@ -2,6 +2,8 @@
 
 import argparse
 import os
+import re
+import textwrap
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,25 +15,37 @@ from jaxds.cli.reading import add_reading_arguments, read_from_arguments
 from jaxds.cli.streaming import add_streaming_arguments, fit_streamed
 from jaxds.fitting.methods import find_method
 
-_EXAMPLES = """The input can be as plain as this, or an export of your labelling tool:
+_BRIEF = """usage: jaxds fit FILE [FILE ...] [options]
+
+Estimate each task's true label and each worker's accuracy.
+
+The input is the export of a labelling tool, or a table like this one:
   task,worker,label
   img1,ann,cat
   img1,bob,dog
   img1,eve,cat
-It takes three or more workers on shared tasks to tell who is right.
 
 examples:
   jaxds fit labels.csv > result.csv      task, label, confidence and p_<class>
   jaxds fit labels.csv --out results     then open results/report.html
-  jaxds fit labels.csv --gold checked.csv --out results
   jaxds fit grades.xlsx --classes low,medium,high --ordered
-  jaxds fit survey.csv --all-questions --out results
-  jaxds fit labels.csv --method em --truth truth.csv
 
-files of --out:
+common options:
+  --out DIR          write the report and all tables into a folder
+  --gold FILE        known answers, which correct the labels and measure their error
+  --ordered          the classes are grades or ratings
+  --classes A,B,C    the classes, in order; other answers are skipped
+  --task COLUMN, --worker COLUMN, --label COLUMN
+                     name the columns, if they are not recognised
+  --method M         such as em, spa-kl or vote (default: auto)
+
+`jaxds fit --help-all` describes the methods, the output files and all options:
+"""
+_FILES = """files of --out:
   report.html     which labels to trust, whom to retrain and what to relabel
   labels.csv      each task's label and probabilities
   workers.csv     each worker's accuracy, with an interval and flags
+  recall.csv      each worker's sensitivity and specificity, or recall for each class
   confusion.csv   each worker's confusion matrix
   results.xlsx    the tables, safe to open in a spreadsheet
   model.jaxds     for `jaxds predict`, --history and --start
@@ -39,11 +53,19 @@ files of --out:
 """
 
 
+class _BriefHelp(argparse.Action):
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        flags = " ".join(x for x in re.findall(r"--[\w-]+", parser.format_usage()) if x not in _BRIEF)
+        print(_BRIEF + textwrap.indent(textwrap.fill(flags, 84, break_on_hyphens=False), "  "))
+        parser.exit()
+
+
 def register(commands: Any) -> None:
-    summary = "estimate the true labels and each worker's confusion matrix"
-    parser = options.add_command(
-        commands, "fit", summary, f"{_EXAMPLES}\n{options.describe_methods()}"
-    )
+    summary = "estimate each task's true label and each worker's accuracy"
+    details = f"{_FILES}\n{options.describe_methods()}"
+    parser = options.add_command(commands, "fit", summary, details, add_help=False)
+    parser.add_argument("-h", "--help", action=_BriefHelp, nargs=0, help="show the common options")
+    parser.add_argument("--help-all", action="help", help="show this text")
     options.add_flags(parser, {"--method M": "listed below (default: auto)"}, default="auto")
     options.add_fitting_arguments(parser)
     options.add_evidence_arguments(parser)

@@ -48,13 +48,14 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def add_command(commands: Any, name: str, summary: str, details: str) -> argparse.ArgumentParser:
+def add_command(commands: Any, name: str, summary: str, details: str, add_help: bool = True) -> argparse.ArgumentParser:
     """Add a command whose help ends with `details`, as they are laid out."""
     return commands.add_parser(
         name,
         help=summary,
         description=f"{summary[0].upper()}{summary[1:]}.",
         epilog=details,
+        add_help=add_help,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
 
@@ -105,7 +106,7 @@ def add_fitting_arguments(parser: argparse.ArgumentParser) -> None:
         action=_OneOrSeveral,
         metavar="FILE",
         help="a table of task and label for some tasks. They keep that label. If drawn at random, "
-        "they also correct the others and give figures that hold whether or not the model does. "
+        "they also correct the others and give intervals that do not rely on the model. "
         "A column 'probability' says how likely each was to be checked. Repeat it for each round",
     )
     add_flags(gold, {"--export-gold": "use the known answers inside the input as gold"})

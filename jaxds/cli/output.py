@@ -24,7 +24,7 @@ from jaxds.io.files import OutputFolder, Writer
 from jaxds.report import tables
 from jaxds.report.catalogue import further_tables
 from jaxds.report.files import FILES, PAGE, WORKBOOK, fit_files
-from jaxds.report.headlines import agreement_lines, gold_lines, group_lines
+from jaxds.report.headlines import brief, gold_lines, group_lines
 from jaxds.report.spreadsheet import SHEETS, as_workbook
 
 _CSV = "labels", "workers", "confusion"
@@ -62,20 +62,26 @@ def deliver(result: Result, truth: np.ndarray | None, out: OutputFolder | None) 
     scores = announce_fit(result, truth)
     if out is None:
         _print_labels(result)
+        tell_next(result.draw is not None or truth is not None)
     else:
         save(result, scores, out)
 
 
 def announce_fit(result: Result, truth: np.ndarray | None) -> Scores | None:
     """Tell the user about a fit, and return its scores against any truth."""
-    outcome = result.method + ending(result.converged, result.steps)
     alpha = agreement(result.data, ordered=bool(result.options.get("ordered")))
-    return _announce(result, truth, outcome, f"agreement: {alpha}", *agreement_lines(result.report))
+    return _announce(result, truth, *brief(result.report, alpha))
+
+
+def tell_next(has_gold: bool) -> None:
+    """What to do after a run that only printed its labels."""
+    check = "" if has_gold else " To measure the error, check some tasks: jaxds queue --draw-gold."
+    tell(f"Next: add --out results for a report on the labels and the workers.{check}")
 
 
 def deliver_prediction(result: Result, truth: np.ndarray | None, out: OutputFolder | None) -> None:
     """Write the labels of a saved model, and tell the user about them."""
-    _announce(result, truth, f"labelled by a saved {result.method} model")
+    _announce(result, truth, f"Labelled by a saved {result.method} model.")
     flags = flag_workers(result.data, result.params, result.probabilities)
     tell(warnings=describe_flags(result.data.workers, flags)[1])
     if out is None:
@@ -101,7 +107,7 @@ def deliver_queue(
     out: OutputFolder | None,
 ) -> None:
     """Write the tables of `jaxds queue`, of which standard output takes one."""
-    _announce(result, truth, result.method + ending(result.converged, result.steps))
+    _announce(result, truth)
     tell(notes=notes)
     files, names = {}, []
     if "queue" in sheets:  # programs upload this table, so its names stay as they are
@@ -163,11 +169,6 @@ def finish(out: OutputFolder, unwritten: Iterable[str]) -> None:
     """Warn of a fit's files that are left from an earlier run, and point to the page."""
     _tell_stale(out, unwritten)
     tell(f"open {out.path / PAGE} to see which labels and workers to trust")
-
-
-def ending(converged: bool, steps: int) -> str:
-    """How an iterative fit ended, to follow the name of its method."""
-    return f": {'converged' if converged else 'stopped'} after {steps:,} steps" if steps else ""
 
 
 def tell_scores(scores: Scores | None, vote: Scores | None) -> None:

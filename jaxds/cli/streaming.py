@@ -74,7 +74,7 @@ def fit_streamed(args: argparse.Namespace, start: Model | None, out: OutputFolde
 def _stream(args: argparse.Namespace, start: Model | None, out: OutputFolder | None) -> None:
     from jaxds.cli import output
     from jaxds.io.read import make_options
-    from jaxds.report.headlines import agreement_lines, gold_lines, group_lines
+    from jaxds.report.headlines import brief, gold_lines, group_lines
     from jaxds.stream.api import file_names, run, save
     from jaxds.stream.blocks import CannotStream
 
@@ -93,9 +93,7 @@ def _stream(args: argparse.Namespace, start: Model | None, out: OutputFolder | N
     ) as done:
         result, labels, report = done
         report.typed = args.typed
-        ending = output.ending(result.model.converged, result.steps)
-        tell(result.describe(), f"{args.method}, streamed{ending}")
-        tell(f"agreement: {result.agreement}", *agreement_lines(report))
+        tell(result.describe(), "The input was streamed.", *brief(report, result.agreement))
         output.tell_scores(result.scores, labels.vote_scores)
         tell(
             *gold_lines(report), *group_lines(report), notes=result.notes, warnings=result.warnings
@@ -103,6 +101,7 @@ def _stream(args: argparse.Namespace, start: Model | None, out: OutputFolder | N
         if out is None:
             for text in labels.csv():
                 output.print_bytes(text)
+            output.tell_next(bool(args.gold or args.truth))
             return
         with working("writing the results"):
             left_out = save(done, out, parquet)

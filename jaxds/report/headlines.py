@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from jaxds.analysis.reliability import describe_agreement
+from jaxds.checks.agreement import Agreement
 from jaxds.checks.sampling import sample
 from jaxds.checks.scores import Scores, highest
-from jaxds.errors import SHOWN_NAMES, count, points, show
+from jaxds.errors import SHOWN_NAMES, count, join, points, show
 from jaxds.fitting.record import FLAGS
 from jaxds.report import ratings
 from jaxds.report.catalogue import Catalogue
@@ -25,7 +26,7 @@ def headlines(report: Catalogue, scores: Scores | None = None) -> list[str]:
         *gold_lines(report),
         *group_lines(report),
         *(_rating_lines(report, where) if report.data.scale else _label_lines(report)),
-        *agreement_lines(report),
+        *_agreement_lines(report),
         *[f"Agreement between workers is {report.agreement}."] * (report.agreement.alpha is None),
     ]
     totals = zip(FLAGS, report.flags.sum(axis=0), strict=True)
@@ -49,6 +50,23 @@ def headlines(report: Catalogue, scores: Scores | None = None) -> list[str]:
     return lines
 
 
+def brief(report: Catalogue, agreement: Agreement) -> list[str]:
+    """What the command line prints of a fit, after the sizes."""
+    lines = [f"Agreement: {agreement}."]
+    if (alpha := agreement.alpha) is not None:
+        level = "high" if alpha >= 0.8 else "moderate" if alpha >= 0.4 else "low"
+        lines = [f"Agreement is {level}: {agreement}, where 0 is chance and 1 is perfect."]
+    if report.gold is None and not report.data.scale:
+        shares = report.result.params.prior
+        listed = (f"{show(report.data.classes[k])} {shares[k]:.1%}" for k in _commonest(shares))
+        lines.insert(0, f"Class shares: {join(list(listed), len(shares))}.")
+    return [*lines, *error_lines(report)]
+
+
+def _commonest(shares: Any) -> np.ndarray:
+    return np.sort(np.argsort(-shares, kind="stable")[:SHOWN_NAMES])
+
+
 def _label_lines(report: Catalogue) -> list[str]:
     differs = (
         f"The label differs from the majority vote on {count(report.totals.overruled, 'task')}."
@@ -58,11 +76,11 @@ def _label_lines(report: Catalogue) -> list[str]:
 
 def error_lines(report: Catalogue) -> list[str]:
     """The model's own estimate of its error. Known answers measure that instead."""
-    if report.gold or report.data.scale:
+    if report.gold or report.data.scale or report.result.calibration.is_plain_vote:
         return []
     least, most = report.label_error
     if report.result.calibration.correlation is None:
-        return [f"By the model, {most:.1%} of the labels are wrong. Real data usually has more."]
+        return [f"The model expects {most:.1%} of the labels to be wrong. Real data has more."]
     return [
         f"About {least:.1%} of the labels are wrong if the workers err independently, and "
         f"{most:.1%} if they share mistakes as real workers typically do."
@@ -97,7 +115,7 @@ def _rating_lines(report: Catalogue, where: str) -> list[str]:
     ]
 
 
-def agreement_lines(report: Catalogue) -> list[str]:
+def _agreement_lines(report: Catalogue) -> list[str]:
     """The measures of agreement that a paper reports."""
     whom = "the workers" + (report.sampled and f" in {report.sampled}")
     return [describe_agreement(whom, report.measures)] if report.measures else []
@@ -109,7 +127,7 @@ def gold_lines(report: Catalogue) -> list[str]:
         return []
     gold, lines = report.gold, []
     if not report.data.scale:  # where a rating that misses by a point is no error
-        common = np.sort(np.argsort(-report.shares.estimate, kind="stable")[:SHOWN_NAMES])
+        common = _commonest(report.shares.estimate)
         shares = (_range(*(x[k] for x in report.shares[:3])) for k in common)
         listed = (
             f"{show(report.data.classes[k])} {x}" for k, x in zip(common, shares, strict=True)
@@ -119,13 +137,12 @@ def gold_lines(report: Catalogue) -> list[str]:
         lines.append("The mean grade is {:.2f} ({:.2f} to {:.2f}).".format(*report.mean_grade))
     if report.data.scale:
         return lines
-    known, holds = "random known answer", "hold 95% of the time, whether or not the model does"
+    known, holds = "random known answer", "have 95% coverage, even if the model is wrong"
     if gold.doubted:
-        known, holds = "known answer", "may not hold, as the gold is no random sample"
+        known, holds = "known answer", "may be too narrow, because the sample is not random"
     lines.append(
-        f"By {count(int(np.sum(gold.known & ~gold.picked)), known)}, {_range(*gold.error()[:3])} "
-        f"of all the labels that the fit gives are wrong, whatever their confidence. These "
-        f"intervals {holds}."
+        f"Measured on {count(int(np.sum(gold.known & ~gold.picked)), known)}, "
+        f"{_range(*gold.error()[:3])} of the labels are wrong. These intervals {holds}."
     )
     return lines + ([str(worth)] if (worth := gold.worth()) else [])
 

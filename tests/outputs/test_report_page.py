@@ -91,12 +91,11 @@ def panel():
     """Five judges on every task, of whom two are one. With gold, groups, costs and history."""
     rows = simulate(400, 4, 4)
     data = jaxds.read(rows + [(task, "twin", label) for task, m, label in rows if m == "2"])
-    tasks = np.arange(400)
     groups = {task: ("old", "new")[at // 2 % 2] for at, task in enumerate(data.tasks)}
     return quiet_fit(
         replace(data, groups=groups),
         "auto",
-        gold=np.where(tasks < 150, tasks % 2, -1),
+        gold={data.tasks[n]: n % 2 for n in range(150)},
         gold_sample="random",
         accept=0.8,
         costs={(1, 0): 5},

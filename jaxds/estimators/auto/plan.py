@@ -46,15 +46,14 @@ def make_plan(data: Annotations, labels: int, ordered: bool, history: Any) -> Pl
     part, (_, workers, classes) = sample(data), data.shape
     if are_rules(part):
         note = (
-            "the answers come from rules, which each name one class or abstain. auto weighs a rule "
-            "by how seldom it and its class fire. How often a rule is right, labels alone cannot "
-            "reveal: known answers can (--gold)"
+            "The answers come from rules that each name one class or abstain. A rule counts for "
+            "more if it fires seldom. Only known answers (--gold) can show how often it is right."
         )
         return Plan(RULES, np.ones(workers), notes=(note,))
     weights = find_copies(data).weights * ~constant_workers(part)
     counts = weights > 0
     obstacle = None if history and history.covers_most else design.obstacle(part, counts)
-    remarks, warnings = [], [*find_copies(data).warnings]
+    warnings = [*find_copies(data).warnings]
     cells = min(count_pairs(data) * labels / len(data), (workers * classes) ** 2 / 2)
 
     model = MATRICES
@@ -69,8 +68,8 @@ def make_plan(data: Annotations, labels: int, ordered: bool, history: Any) -> Pl
         model = COINS
         warnings.append(
             f"each worker saw mostly one class: who was given which tasks explains {effect:.0%} of "
-            "the agreement. Confusion matrices would mistake that for a habit, so auto leans on "
-            "one accuracy a worker. Shuffle the tasks before handing them out"
+            "the agreement. Confusion matrices would mistake that for a bias, so each worker gets "
+            "one accuracy instead. Shuffle the tasks before handing them out"
         )
     elif ordered:
         model = GRADES
@@ -80,10 +79,6 @@ def make_plan(data: Annotations, labels: int, ordered: bool, history: Any) -> Pl
             f"too few labels for full matrices: {labels:,} for {parameters:,} parameters. They "
             "rest mostly on the vote. Give each worker more tasks, or merge classes"
         )
-    if (seen := len(part)) < labels:
-        remarks.append(
-            f"auto made its choices on a sample of {seen:,} labels, and fitted the matrices to all"
-        )
     # Where nothing checks the workers, what else is known of the tasks still can.
     follows_vote = bool(obstacle) and not design.has_informative_evidence(part)
     if follows_vote:
@@ -91,7 +86,7 @@ def make_plan(data: Annotations, labels: int, ordered: bool, history: Any) -> Pl
             f"{obstacle}, so there is nothing to learn: auto follows the vote and claims no "
             "certainty. Have more workers share the tasks, or give known answers (--gold)"
         )
-    plan = Plan(model, weights, 1.0, None, None, wide, follows_vote, (*remarks,), (*warnings,))
+    plan = Plan(model, weights, 1.0, None, None, wide, follows_vote, (), (*warnings,))
     has_pairs = not obstacle and cells * classes <= _MOST_WORK
     return _weigh_likelihood(plan, part, history) if model == MATRICES and has_pairs else plan
 
@@ -116,9 +111,8 @@ def revise(plan: Plan, data: Annotations, params: Params, gold: np.ndarray | Non
     lacks_margin = plan.model == MATRICES and least_margin(params, part.load) < _LEAST_MARGIN
     if lacks_margin and design.has_one_common_class(part, plan.worker_weights > 0):
         note = (
-            "confusion matrices would make a class of tasks that most workers call something else, "
-            "as happens with ambiguous tasks beside a rare class. So auto leans on one accuracy a "
-            "worker"
+            "Each worker gets one accuracy in place of a confusion matrix, because matrices would "
+            "confuse ambiguous tasks with the rare class."
         )
         return plan._replace(model=COINS, notes=(*plan.notes, note))
     if gold is None or plan.wide:
