@@ -13,13 +13,13 @@ import numpy as np
 from jaxds._numerics.arrays import look_up
 from jaxds.errors import InputError, count, listing, show, typed
 from jaxds.io.read import columns
-from jaxds.io.read.beside import finite_numbers
+from jaxds.io.read.beside import finite_numbers, to_numbers
 from jaxds.io.read.build import tidy_ids
 from jaxds.io.read.classes import merge_spellings
 from jaxds.io.read.coded import Coded, concatenate, count_pairs
 from jaxds.io.read.doubts import Unclear
 from jaxds.io.read.evidence import thinned
-from jaxds.io.read.exports import FILE, matching, open_export, recognise
+from jaxds.io.read.exports import FILE, matching, open_export, recognise, without_rejected
 from jaxds.io.read.names import column_key, id_key, label_key, match_names, number
 from jaxds.io.read.nested import unwrap
 from jaxds.io.read.options import Options, as_list
@@ -288,9 +288,7 @@ def _is_wins(table: Table, pair: Pair, side: int, at: int) -> bool:
 
 def _weights(table: Table, at: int, most: float) -> np.ndarray:
     """A column of marks, probabilities or counts as numbers, with NaN where it is empty."""
-    column = table.column(at)
-    numbers = [_MARKS.get(label_key(x), number(x)) for x in column.values]
-    values = np.array([*numbers, None], float)[column.codes]
+    values = to_numbers(table.column(at).map(lambda x: _MARKS.get(label_key(x), x)))
     wanted = "a probability from 0 to 1" if most == 1 else "a number of wins"
     table.require(at, (values >= 0) & (values <= most), f"yes or no, or {wanted}")
     return values
@@ -396,7 +394,7 @@ def _one_table(sources: list[list[Table]], options: Options) -> Table:
         table, asked = export[0], matching(export[0], export[1].questions)
         table = table.with_columns({name: table[name].map(unwrap) for name in asked})
         table.roles["label"] = list(map(table.names.index, asked))
-    counts = columns.called(table, *FREQUENCY, "wins", "votes")
+    counts = columns.called(table := without_rejected(table), *FREQUENCY, "wins", "votes")
     if options.frequency is not None:
         counts = columns.named(table, options.frequency, "frequency")
     elif counts and column_key(name := table.names[counts[0]]) not in FREQUENCY[:3]:
@@ -408,12 +406,13 @@ def _one_table(sources: list[list[Table]], options: Options) -> Table:
 
 def _from_matrix(table: Table) -> Table:
     """Turn a matrix of the wins of each row over each column into a row for each pair."""
-    if not table.header or not 1 < table.height < len(table.names):
+    if not table.header or not table.names or len(table.column(0).values) >= len(table.names):
         return table
-    items = table.column(0)
-    places = match_names(map(items.at, range(table.height)), table.names, labels=True)
-    if (places < 1).any() or len(items.values) < table.height:
+    items = table.column(0).take(rows := np.flatnonzero(table.filled(table.used())))
+    places = match_names(map(items.at, range(len(rows))), table.names, labels=True)
+    if (places < 1).any() or not 1 < len(rows) == len(items.values):
         return table
+    table = table.take(rows)
     cells, (a, b) = concatenate(list(map(table.column, places))), np.triu_indices(table.height, 1)
     wins = cells.take(b * table.height + a), cells.take(a * table.height + b)
     result = replace(table, cells=[items.take(a), items.take(b), *wins], height=len(a))
@@ -423,12 +422,14 @@ def _from_matrix(table: Table) -> Table:
 
 
 def _items(table: Table, sides: Sides, options: Options) -> Coded:
-    """Spellings that differ in letter case are one item, unless a row compares the two."""
+    """Spellings are merged as those of classes are, but not numbers, nor two that are compared."""
     items = _items_of(table, sides.pair)
     if not options.merge:
         return items
     items, notes = tidy_ids(items, "item", replace(table, warnings=[])), list(table.notes)
-    merged = merge_spellings(items, lambda name: id_key(name).casefold(), notes, notes)
+    merged = merge_spellings(
+        items, lambda x: label_key(x) if number(x) is None else id_key(x), notes, notes
+    )
     if (np.equal(*np.split(merged.codes, 2)) & np.not_equal(*np.split(items.codes, 2))).any():
         return items
     table.notes = notes

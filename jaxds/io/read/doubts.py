@@ -50,8 +50,8 @@ class Unclear(InputError):
 class SeveralQuestions(Unclear):
     """The input holds several questions, and none was chosen."""
 
-    def __init__(self, cause: str, questions: Mapping[str, Choice] | None = None) -> None:
-        self.questions = questions or {}  # for each name, the keywords that pick it
+    def __init__(self, cause: str, questions: Mapping[str, Choice]) -> None:
+        self.questions = questions  # for each name, the keywords that pick it
         super().__init__(cause, self.questions.values())
 
 

@@ -343,13 +343,24 @@ def open_export(table: Table, options: Options) -> Prepared | None:
         return None
     table, tool = tool.prepare(table, tool, options)
     for status, mark in tool.skipped.items():
-        rows = marked(table, *mark)
-        note = f"Skipped {count(int(rows.sum()), 'answer')} marked as {status}."
-        if not (table := table.without(rows, note)).height:
-            raise InputError(f"{table.source} holds no answers. {note}")
+        table = _skip(table, marked(table, *mark), "answer", status)
     ids = {"task": matching(table, tool.task), "worker": matching(table, tool.worker)}
     roles = {role: list(map(table.names.index, names)) for role, names in ids.items() if names}
     return replace(table, roles=roles), tool
+
+
+def without_rejected(table: Table) -> Table:
+    """An export with a retyped header is not recognised, but its rejected work is still marked."""
+    for at in columns.called(table, "assignmentstatus"):
+        table = _skip(table, marked(table, str(table.names[at]), "rejected"), "answer", "rejected")
+    return table
+
+
+def _skip(table: Table, rows: np.ndarray, noun: str, status: str) -> Table:
+    note = f"Skipped {count(int(rows.sum()), noun)} marked as {status}."
+    if rows.all():
+        raise InputError(f"{table.source} holds no answers. {note}")
+    return table.without(rows, note)
 
 
 def read_export(table: Table, tool: Tool, options: Options) -> Answers:
@@ -441,6 +452,5 @@ def _responses(table: Table) -> Table:
         codes = (str(code) for code in range(2**10) if code & bit)
         rows = marked(table, "Status", status, f"imported {status}", f"offline {status}", *codes)
         rows |= marked(table, "DistributionChannel", status.removeprefix("survey "))
-        skipped = count(int(rows.sum()), "response")
-        table = table.without(rows, f"Skipped {skipped} marked as {status}.")
+        table = _skip(table, rows, "response", status)
     return table

@@ -74,13 +74,12 @@ def read_gold(source: Any, data: Annotations, truth: bool = False) -> Gold:
     for whole in _open(source):
         about = _about_draw(whole)
         table, task, label = _find_columns(whole.blank(about.values()), data)
-        classes = _place_answers(table, task, label, data, truth)
+        classes, tasks = _place_answers(table, task, label, data, truth)
         if (clash := (classes >= 0) & (gold.classes >= 0) & (classes != gold.classes)).any():
             raise InputError(
                 f"{table.source} gives task {show(data.tasks[int(clash.argmax())])} another class "
                 "than an earlier table of known answers does. Keep one of the two."
             )
-        tasks = task.recode(match_names(task.values, data.tasks, labels=False), []).codes
         lost += [task.at(row) for row in np.flatnonzero((tasks == EMPTY) & label.filled).tolist()]
         # A task that is listed again counts where it came first.
         rows = np.flatnonzero((tasks != EMPTY) & (gold.classes[tasks] == EMPTY))[::-1]
@@ -135,15 +134,14 @@ def read_answers(source: Any, data: Annotations, *, unseen_classes: bool = False
     for each task of `data` in order. Tasks that are not in the data are ignored. A class that
     is not in the data is refused, or with `unseen_classes` gets position `len(data.classes)`.
     """
-    return _place_answers(*_find_columns(_open_answers(source), data), data, unseen_classes)
+    return _place_answers(*_find_columns(_open_answers(source), data), data, unseen_classes)[0]
 
 
 def _place_answers(
     table: Table, task: Coded, label: Coded, data: Annotations, unseen_classes: bool
-) -> np.ndarray:
-    """`read_answers` on these columns of a table."""
-    where = table.locator()
-    label = label.map(unwrap)
+) -> tuple[np.ndarray, np.ndarray]:
+    """`read_answers` on these columns of a table, and the position of each row's task."""
+    where, label = table.locator(), label.map(unwrap)
     if (orphans := label.filled & ~task.filled).any():
         row = int(orphans.argmax())
         raise InputError(f"{where(row)}: the answer {show(label.at(row))} has no task.")
@@ -168,7 +166,7 @@ def _place_answers(
             f"{where(row)}: task {show(task.at(row))} is {show(label.at(row))} here, but "
             f"{show(label.at(other))} at {table.place(other)}. Keep one of the two."
         )
-    return np.minimum(np.append(classes, EMPTY)[first], len(data.classes), dtype=np.int32)
+    return np.minimum(np.append(classes, EMPTY)[first], len(data.classes), dtype=np.int32), tasks
 
 
 def _match_classes(label: Coded, data: Annotations) -> np.ndarray:
@@ -235,12 +233,10 @@ def _find_columns(table: Table, data: Annotations) -> tuple[Table, Coded, Coded]
 
 def _unguarded(task: Coded, known: Names) -> Coded:
     """Undo the apostrophes of `--draw-gold`. The `known` tasks may be only a sample."""
-    if bare := guarded_names(task.values):
-        if real := guarded_names(known):  # some tasks really have such names
-            names = set(known)
-            bare = {x: text for x, text in bare.items() if x not in real and text in names}
-        return task.map(lambda name: bare.get(name, name))
-    return task
+    if (bare := guarded_names(task.values)) and (real := guarded_names(known)):
+        names = set(known)  # some tasks really have such names
+        bare = {x: text for x, text in bare.items() if x not in real and text in names}
+    return task.map(lambda name: bare.get(name, name)) if bare else task
 
 
 def _holding(table: Table, among: list[int], known: Any, *, labels: bool) -> list[int]:

@@ -56,8 +56,8 @@ def find_start(sample: Sequence[Row], source: str, options: Options) -> Start:
         if lower == upper + 1 and _is_second_header(rows[upper], rows[lower], rows[lower + 1 :]):
             return Start(lower, True)
     for at in filled[:TITLE_ROWS] if options.rank else ():  # a matrix of wins names each item twice
-        names = [row[0] for row in rows[at + 1 :] if any(row)]
-        if 1 < len(names) == len(set(names) & set(rows[at][1:])):
+        names = [row[0].lower() for row in rows[at + 1 :] if any(row)]
+        if 1 < len(names) == len(set(names) & set(map(str.lower, rows[at][1:]))):
             return Start(at, True)
     roles = {at: count_roles(rows[at], options) for at in filled[:TITLE_ROWS]}
     best = max(roles, key=roles.__getitem__)

@@ -17,7 +17,7 @@ from jaxds.io.read.columns import holds_classes, is_sure
 from jaxds.io.read.comparisons import find_comparisons
 from jaxds.io.read.doubts import Unclear, hesitate, skip_gaps
 from jaxds.io.read.evidence import cross, thinned
-from jaxds.io.read.exports import open_export, read_export, tidy_survey
+from jaxds.io.read.exports import open_export, read_export, tidy_survey, without_rejected
 from jaxds.io.read.frames import exploded
 from jaxds.io.read.names import column_key
 from jaxds.io.read.nested import elements, parse
@@ -66,7 +66,7 @@ def _read_table(table: Table, options: Options) -> Answers:
     given = table
     if options.layout in (None, "long") and (export := open_export(table, options)):
         return read_export(*export, options)
-    table = tidy_survey(table, options)
+    table = tidy_survey(without_rejected(table), options)
     if options.layout != "counts" and not tallies.listed_counts(table, options):
         table = tallies.with_frequencies(table, options)
         table = _stack_pairs(_with_keys_as_answers(table), options)

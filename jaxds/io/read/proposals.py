@@ -277,10 +277,8 @@ def _names_workers(table: Table, key: list[int]) -> bool:
 
 
 def whole_key(reading: Reading) -> list[int]:
-    table = reading.table
-    spare = sorted(set(table.used()) - set(reading.cells))
-    sample = table.sample(sample_rows(table.column(reading.task[0])))
-    return sorted(complete(sample, reading.task, spare) or [])
+    spare = sorted(set(reading.table.used()) - set(reading.cells))
+    return sorted(complete(_some_tasks(reading.table, reading.roles()), reading.task, spare) or [])
 
 
 def _repeats_rows(table: Table, key: list[int]) -> bool:

@@ -46,9 +46,9 @@ def split(source: Any) -> list[Any]:
     """Separate a folder, a pattern or a list of files or frames into its members."""
     if isinstance(source, Iterator) and not _is_file(source):
         source = list(source)
-    if isinstance(source, list | tuple) and source and all(map(_is_whole, source)):
-        return [file for member in source for file in expand(member)]
-    return expand(source)
+    members = source if isinstance(source, list | tuple) and source else [source]
+    whole = all(_is_file(x) or hasattr(type(x), "columns") for x in members)
+    return [file for member in members for file in expand(member)] if whole else [source]
 
 
 def open_tables(source: Any, options: Options) -> list[Table]:
@@ -72,11 +72,6 @@ def open_tables(source: Any, options: Options) -> list[Table]:
         f"cannot read labels from {type(source).__name__}: give a path, an open file, a frame, "
         "an array, or (task, worker, label) rows"
     )
-
-
-def _is_whole(source: Any) -> bool:
-    polars = isinstance(source, pl.DataFrame | pl.LazyFrame)
-    return polars or frames.is_pandas(source, "DataFrame") or _is_file(source)
 
 
 def paths_of(source: Any) -> list[str]:
