@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxds._numerics.backend import Array, DTypeLike, load_jax, pytree, tree_map, xp
+from jaxds._numerics.backend import Array, DTypeLike, is_numpy, jit, load_jax, pytree, tree_map, xp
 
 
 def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
@@ -167,3 +167,15 @@ class Flat:
     def tree_unflatten(cls, outline: Any, arrays: Sequence[Any]) -> Flat:
         places, structure = outline
         return cls(arrays[0], arrays[1], structure.unflatten(places))
+
+
+def call_part(part: Any, method: str, *arguments: Any, compiles: bool) -> Any:
+    """Call a method. Under NumPy, JAX code would compile each of its operations by itself."""
+    if compiles and is_numpy():
+        return _call_compiled(Flat.of(part), method, arguments)
+    return getattr(part, method)(*arguments)
+
+
+@jit(when=lambda *_: True, static=("method",))
+def _call_compiled(part: Flat, method: str, arguments: tuple[Any, ...]) -> Any:
+    return getattr(part.at(part.vector), method)(*arguments)

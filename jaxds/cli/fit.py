@@ -55,7 +55,9 @@ _FILES = """files of --out:
 
 class _BriefHelp(argparse.Action):
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
-        flags = " ".join(x for x in re.findall(r"--[\w-]+", parser.format_usage()) if x not in _BRIEF)
+        flags = " ".join(
+            x for x in re.findall(r"--[\w-]+", parser.format_usage()) if x not in _BRIEF
+        )
         print(_BRIEF + textwrap.indent(textwrap.fill(flags, 84, break_on_hyphens=False), "  "))
         parser.exit()
 

@@ -48,7 +48,9 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def add_command(commands: Any, name: str, summary: str, details: str, add_help: bool = True) -> argparse.ArgumentParser:
+def add_command(
+    commands: Any, name: str, summary: str, details: str, add_help: bool = True
+) -> argparse.ArgumentParser:
     """Add a command whose help ends with `details`, as they are laid out."""
     return commands.add_parser(
         name,

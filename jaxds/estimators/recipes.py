@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxds._numerics.arrays import count_each, safe_log
+from jaxds._numerics.arrays import safe_log
 from jaxds._numerics.backend import (
     Array,
     ArrayLike,
@@ -32,6 +32,7 @@ from jaxds.estimators.source import Source
 from jaxds.estimators.spa import PAPER_PARTNERS, SMOOTHING, authors_start, paper_spa, spa
 from jaxds.model.crowd import Crowd, class_names, flatten, has_states, is_dawid_skene
 from jaxds.model.distributions import check_distributions
+from jaxds.model.likelihood import posterior
 from jaxds.model.params import Params
 from jaxds.model.votes import pseudo_counts, vote_params, vote_prior
 from jaxds.moments.cooccurrence import Moments
@@ -208,7 +209,7 @@ def run_crowd(
     shifts = rng.normal(size=(restarts - 1, len(flat.vector)))
     starts = [crowd, *(flat.at(flat.vector + shift) for shift in shifts)]
     fits = [source.fit_crowd(x, criterion, known, solver, tol, max_steps) for x in starts]
-    best, notes = _best_start(fits, source.sample, criterion, known)
+    best, notes = _best_start(fits, source, criterion, known)
     return Estimate(best.params, Calibration(), *best[1:3], notes, criterion=criterion)
 
 
@@ -218,7 +219,7 @@ def _best_start(
     """Of equally good fits, which may only name the states differently, the first."""
     if len(fits) == 1:
         return fits[0], ()
-    labels = Labels.of(*source.weighted_labels, criterion)
+    labels = Labels.of(*source.sample.weighted_labels, criterion)
     losses = np.nan_to_num([crowd_loss(labels, x.params, known) for x in fits], nan=np.inf)
     worse = losses > losses.min() + _SAME_OPTIMUM
     note = (
@@ -264,11 +265,12 @@ def run_grades(source: Source, smoothing: float = em.SMOOTHING, **options: Any) 
 
 
 def run_gaussian(source: Source, answers: Gaussian, **options: Any) -> Estimate:
-    """EM for ratings. The prior is their own histogram, as a fitted one converges slowly."""
+    """EM for ratings. The prior is fitted in one step only, as it would converge slowly."""
     data = source.data
-    truth = KnownShares.of(data, count_each(np.asarray(data.answer), len(data.classes)) + 1.0)
     if len(data) > _UNROUNDED_LABELS:
-        source = replace(source, data=replace(data, value=None))
+        source = replace(source, data=(data := replace(data, value=None)))
+    with on_numpy():
+        truth = KnownShares.of(data, posterior(Crowd(answers), data).sum(axis=0) + 1)
     return run_crowd(source, crowd=Crowd(answers, truth), **options)
 
 

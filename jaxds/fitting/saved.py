@@ -132,6 +132,7 @@ def _check(model: FittedModel) -> None:
     if model.layout is None or (model.crowd and hasattr(model.crowd.answers, "task_log_prob")):
         one = np.zeros(1, np.int32)  # label one task, so that any other fault shows now
         data = Annotations(one, one, one, None, range(1), model.workers[:1], model.classes)
-        model.label(data)
+        if model.label(data).probabilities.shape[1] != len(prior):
+            raise ValueError("its crowd does not suit its classes")
         if model.crowd:
             model.crowd.log_joint(replace(data, workers=model.workers))

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxds._numerics.arrays import add_rows, safe_log, take_rows
-from jaxds._numerics.backend import Array, is_numpy, jit, load_jax, special, tree_map, xp
-from jaxds._numerics.trees import Flat, free_leaves
+from jaxds._numerics.backend import Array, load_jax, special, tree_map, xp
+from jaxds._numerics.trees import Flat, call_part, free_leaves
 from jaxds.data import Annotations, Names
 from jaxds.errors import InputError
 from jaxds.model.chains import forward_backward
@@ -191,12 +191,9 @@ def implied_params(
 
 def _ask(part: Any, method: str, shapes: Sequence[tuple[Any, ...]] = (), *arguments: Any) -> Array:
     """Call a part's method. Where a shape has a word, any size will do."""
-    # Run eagerly, a user's JAX code would compile each of its operations by itself.
     is_jax = not type(part).__module__.startswith("jaxds.") and not hasattr(part, "update")
-    if is_jax and is_numpy() and all(type(x.task_covariates) is dict for x in arguments):
-        values = xp.asarray(_call_compiled(Flat.of(part), method, *arguments))
-    else:
-        values = xp.asarray(getattr(part, method)(*arguments))
+    compiles = is_jax and all(type(x.task_covariates) is dict for x in arguments)
+    values = xp.asarray(call_part(part, method, *arguments, compiles=compiles))
     fitting = (x for x in shapes if len(x) == values.ndim)
     if shapes and not any(
         x[:-1] == values.shape[:-1] and x[-1] in ("states", values.shape[-1]) for x in fitting
@@ -206,11 +203,6 @@ def _ask(part: Any, method: str, shapes: Sequence[tuple[Any, ...]] = (), *argume
             f"need {' or '.join(map(str, shapes))}".replace("'", "")
         )
     return values
-
-
-@jit(when=lambda *_: True, static=("method",))
-def _call_compiled(part: Flat, method: str, data: Annotations | None = None) -> Array:
-    return getattr(part.at(part.vector), method)(*(() if data is None else (data,)))
 
 
 def infer_states(logs: Factors, data: Annotations, weights: Weights = None) -> tuple[Array, Array]:

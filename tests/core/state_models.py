@@ -110,9 +110,9 @@ def tests_of(workers):
 def case(name):
     """A true crowd, and labels whose layout it is simulated on."""
     if name == "random effect":
-        cut = jnp.stack([jnp.linspace(-1.6, -1, 7), jnp.linspace(0.8, 1.5, 7)], axis=1)
-        crowd = jaxds.Crowd(Probit(cut, jnp.array([0.6, 0.9])), Diseased(jnp.array(-0.4)))
-        return crowd, design(6000, 7)
+        cut = jnp.stack([jnp.linspace(-2, -1.4, 7), jnp.linspace(1, 1.8, 7)], axis=1)
+        crowd = jaxds.Crowd(Probit(cut, jnp.array([0.5, 0.6])), Diseased(jnp.array(-0.4)))
+        return crowd, design(4000, 7)
     if name == "latent classes":
         odds = np.random.default_rng(0).normal(0, 0.4, (5, 3, 2)) + np.array([-1, 1])
         return jaxds.Crowd(Items(jnp.array(odds)), jaxds.parts.Shares(jnp.ones(1), 0.0)), design(

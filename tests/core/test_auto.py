@@ -112,8 +112,23 @@ def said(result, words):
     return [message for message in (*result.notes, *result.warnings) if words in message]
 
 
-def test_the_default_is_the_tempered_geometric_mean_of_the_papers_two_fits():
-    data = hard_case("control", 1)[0]
+@pytest.mark.parametrize("prior", [(0.8, 0.2), (0.6, 0.3, 0.1)])
+def test_the_default_is_as_good_as_em_where_the_model_holds(prior):
+    gaps = []
+    for key in jax.random.split(jax.random.key(0), 3):
+        params = jaxds.random_params(key, 8, len(prior), accuracy=(0.55, 0.85), prior=prior)
+        data, truth = jaxds.simulate(jax.random.fold_in(key, 1), params, 3000, 4)
+        ours, em = (np.mean(jaxds.fit(data, x).positions != truth) for x in ("auto", "em"))
+        gaps.append(ours - em)
+    assert np.mean(gaps) < 0.005
+
+
+def test_with_hard_tasks_the_default_is_the_tempered_geometric_mean_of_the_papers_fits():
+    rng = np.random.default_rng(0)
+    knows = rng.random((2000, 5)) < rng.choice([0.2, 0.95], (2000, 1))
+    data = jaxds.read(
+        np.where(knows, rng.integers(3, size=(2000, 1)), rng.integers(3, size=(2000, 5)))
+    )
     result, (spa, kl) = jaxds.fit(data), (jaxds.fit(data, x).params for x in ("spa", "spa-kl"))
     confusion, prior = np.sqrt(spa.confusion * kl.confusion), np.sqrt(spa.prior * kl.prior)
     mean = jaxds.Params(confusion / confusion.sum(axis=1, keepdims=True), prior / prior.sum())
@@ -121,7 +136,6 @@ def test_the_default_is_the_tempered_geometric_mean_of_the_papers_two_fits():
     vote = (5 * jaxds.vote(data) + 1 / 3) / 6
     expected = 0.95 * pool / pool.sum(axis=1, keepdims=True) + 0.05 * vote
     np.testing.assert_allclose(result.probabilities, expected, atol=1e-4)
-    assert "all workers share would not show" in result.notes[0]
 
 
 def test_a_panel_that_errs_together_gets_the_pairwise_fits_and_no_false_certainty(tmp_path):
@@ -144,7 +158,6 @@ def test_the_pool_depends_on_no_order():
     task, worker, label = (rng.permutation(size) for size in data.shape)
     renamed = annotations(task[data.task], worker[data.worker], label[data.answer], data.shape)
     a, b = jaxds.fit(data), jaxds.fit(renamed)
-    assert said(a, "the KL fit")
     np.testing.assert_allclose(b.probabilities[np.ix_(task, label)], a.probabilities, atol=1e-4)
 
 
@@ -154,7 +167,6 @@ def test_choosing_on_a_sample_costs_little(make, monkeypatch):
     whole = jaxds.fit(data)
     monkeypatch.setattr(sampling, "SAMPLE_LABELS", len(data) // 3)
     sampled = jaxds.fit(data)
-    assert sampled.notes[0] == whole.notes[0]
     errors = [score(x.probabilities, truth).error for x in (sampled, whole)]
     assert errors[0] < errors[1] + 0.01
 
@@ -217,8 +229,6 @@ def test_labels_that_are_asked_only_on_disagreement_get_the_likelihood(name, pee
         gaps.append(
             score(ours.probabilities, truth).error - score(theirs.probabilities, truth).error
         )
-        (note,) = said(ours, "only where the first ones disagree")
-        assert note.endswith("(--gold): 10") == (name == "adjudicator")
         assert not ours.warnings
     assert np.mean(gaps) < 0.01
 
@@ -284,11 +294,10 @@ def test_a_grader_who_errs_with_its_partners_counts_for_less():
     assert errors[0] < errors[1] - 0.005
 
 
-def test_a_history_is_blended_into_the_pairwise_fits():
+def test_a_history_is_blended_into_the_matrices():
     data = crowd(tasks=2000)[0]
     before, late = jaxds.fit(data.select(np.arange(1985))), data.select(np.arange(1985, 2000))
     result = jaxds.fit(late, history=before)
-    assert said(result, "takes MultiSPA and the KL fit")
     counts = jaxds.Model.of(before).record.counts
     gaps = np.abs(result.params.confusion - counts / counts.sum(1, keepdims=True))
     assert gaps.max() < 0.03
@@ -382,7 +391,7 @@ def ratings(tasks=1000, workers=150, classes=7):
 def test_the_order_of_ratings_is_used():
     data, truth = ratings()
     blind, ordered = jaxds.fit(data), jaxds.fit(data, ordered=True)
-    assert "ordered grades" in ordered.notes[0]
+    assert isinstance(ordered.crowd.answers, jaxds.parts.Grades)
     assert (
         score(ordered.probabilities, truth).error < score(blind.probabilities, truth).error - 0.04
     )

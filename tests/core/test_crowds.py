@@ -270,7 +270,7 @@ def test_a_log_density_peaks_at_the_fit():
             "mace",
             lambda x: Crowd(models.MACE(*(y[:5] for y in x.answers))),
             "likelihood",
-            r"MACE.confusion returned the shape \(5, 3, 3\), and these labels need \(8, 3, 3\)",
+            r"confusion returned the shape \(5, 3, 3\), and these labels need \(8, 3, states\)",
         ),
     ],
 )

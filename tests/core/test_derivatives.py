@@ -13,7 +13,7 @@ from jaxds import datasets
 from jaxds.estimators.kernels.pairwise import pair_statistics
 from jaxds.model.params import normalise
 from jaxds.model.votes import vote_params
-from jaxds.solve import fixed_point, implicit
+from jaxds.solve import implicit, loop
 
 
 def summary(params, data):
@@ -177,8 +177,8 @@ def test_vmap_gives_separate_fits(fit):
 
 @pytest.mark.parametrize("fit", [kl, em])
 def test_a_second_fit_of_the_same_shapes_traces_nothing(fit, monkeypatch):
-    data, traces, iterate = crowd(tasks=37)[0], [], fixed_point.iterate
-    monkeypatch.setattr(fixed_point, "iterate", lambda *args: traces.append(1) or iterate(*args))
+    data, traces, iterate = crowd(tasks=37)[0], [], loop.iterate
+    monkeypatch.setattr(loop, "iterate", lambda *args: traces.append(1) or iterate(*args))
     fit(data, np.ones(len(data)))
     assert len(traces) == 1
     fit(data, np.full(len(data), 2.0))

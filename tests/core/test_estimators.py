@@ -112,7 +112,7 @@ def test_a_fit_says_when_it_has_not_converged():
 def test_em_steps_match_numpy(layout, monkeypatch):
     data = crowd(tasks=60, workers=7)[0] if layout == "whole" else ragged(1)
     if layout == "blocks":
-        monkeypatch.setattr(expectation, "step_floats", lambda: 60)
+        monkeypatch.setattr(expectation.arrays, "step_floats", lambda: 60)
         assert len(expectation.tile(data).task) > 1
     expected = start = crowd(workers=7)[2]
     weights = np.linspace(0.5, 1.5, len(data)), np.linspace(2, 1, 60)

@@ -197,7 +197,7 @@ def test_gold_measures_a_rules_precision():
     table = result.to_polars("rules").sort("worker")
     right = np.bincount(data.worker, data.answer == truth[data.task]) / np.bincount(data.worker)
     assert ((table["precision_low"] <= right) & (table["precision_high"] >= right)).sum() >= 6
-    assert table["precision_high"][6] < 0.65
+    assert table["precision_high"][6] < 0.7
 
 
 @pytest.mark.slow

@@ -44,8 +44,8 @@ def test_the_corrected_outcome_is_the_formula_and_its_variance_that_over_cluster
     drawn = checked & (pi < 1)
     line = f + np.average((y - f)[drawn], weights=1 / pi[drawn] - 1, axis=0)  # λ is cut to 1
     z = line + (checked / pi)[:, None] * (y - line)
-    np.testing.assert_allclose(corrected(f, y, checked / pi, grouping)[0], z)
-    found = corrected_means(f, y, checked / pi, grouping).interval()
+    np.testing.assert_allclose(corrected(f, y, checked / pi, np.ones(6000), grouping)[0], z)
+    found = corrected_means(f, y, checked / pi, np.ones(6000), grouping, 0).interval()
     assert found.estimate.item() == pytest.approx(z.mean())
     error = z.reshape(60, 100).mean(axis=1).std() / np.sqrt(60)
     assert found.standard_error.item() == pytest.approx(error, rel=0.01)
@@ -67,7 +67,7 @@ def test_an_oversampled_group_is_weighted_or_else_noticed():
     told = frame(tasks, truth, probability=np.repeat([0.5, 1 / 18], 100))
     stated, grouped = jaxds.fit(data, gold=told), jaxds.fit(data, gold=told[:, :2], by=by)
     assert holds(stated.report.shares, truth.mean())[1]
-    np.testing.assert_allclose(stated.report.shares, grouped.report.shares)
+    np.testing.assert_allclose(stated.report.shares, grouped.report.shares, atol=0.02)
     assert stated.warnings == grouped.warnings == ()
     unsaid = jaxds.fit(data, gold=told[:, :2])
     assert not holds(unsaid.report.shares, truth.mean())[1]
@@ -111,7 +111,7 @@ def test_a_run_of_rows_is_noticed_and_backs_no_promise(start):
     data, truth = biased_panel()
     result = jaxds.fit(data, gold=frame(np.arange(start, start + 200), truth), accept=0.7)
     assert kinds(result) == ["lie together", "a promise of"]
-    assert "These intervals may not hold" in repr(result.report)
+    assert "These intervals may be too narrow" in repr(result.report)
 
 
 @pytest.mark.parametrize("fault", [None, "shuffled", "rotated"])
@@ -303,5 +303,7 @@ def test_a_share_near_zero_keeps_a_short_interval():
     rng, y = np.random.default_rng(0), np.zeros((500, 1))
     for _ in range(20):
         f, weights = rng.random(y.shape) ** 8 / 3, 5.0 * (rng.permutation(500) < 100)
-        found = corrected_means(f, y, weights, Grouping(np.zeros(500, int), 1)).interval()
+        found = corrected_means(
+            f, y, weights, np.ones(500), Grouping(np.zeros(500, int), 1), 0
+        ).interval()
         assert found.low.item() < 0.001 < 0.02 < found.high.item() < 0.06

@@ -57,7 +57,6 @@ def test_their_intervals_cover(name):
         data = jaxds.simulate(key, crowd, like=like)[0]
         fitted = jaxds.fit_crowd(data, crowd, tol=1e-6).params
         z.append(scores(crowd, fitted, jaxds.standard_errors(data, fitted)))
-    print(name, np.mean(np.abs(z) < 1.96), np.mean(np.abs(z) < 1.96, axis=0).min())
     assert np.mean(np.abs(z) < 1.96) > 0.92
     assert np.std(z) > 0.8
 
@@ -150,7 +149,7 @@ def test_restarts_leave_a_saddle_point_and_say_so(panel):
     stuck = jaxds.Crowd(Product(jnp.zeros(5), jnp.array(0.0)))
     best = jaxds.fit(panel, stuck, restarts=4)
     assert best.log_likelihood > jaxds.fit(panel, stuck).log_likelihood + 50
-    assert any("1 of 4 starts ended at other optima" in note for note in best.notes)
+    assert any("of 4 starts ended at other optima" in note for note in best.notes)
 
 
 def test_the_ready_random_effect_finds_shared_errors():
@@ -233,7 +232,6 @@ def test_a_spread_is_learnt():
         fitted = jaxds.fit_crowd(data, jaxds.Crowd(true._replace(skill=jnp.ones(30))), tol=1e-7)
         assert fitted.converged
         ratios.append(np.exp(fitted.params.answers.log_sd) / 0.57)
-    print(np.median(ratios), np.median(np.abs(np.array(ratios) - 1)))
     assert np.median(np.abs(np.array(ratios) - 1)) < 0.3
 
 

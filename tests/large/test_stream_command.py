@@ -80,7 +80,7 @@ def test_out_and_start(fit, file, tmp_path):
     fit("--history", tmp_path / "first", "--out", out)
     said = fit("--stream", "--method", "spa-kl", "--out", out)[1]
     assert "changes.csv is left from an earlier run" in said
-    assert len(list(out.glob("[!.]*"))) == 8
+    assert len(list(out.glob("[!.]*"))) == 9
     assert pl.read_csv(out / "labels.csv")["label"].to_list() == list(expected.labels)
     assert_frame_equal(pl.read_csv(out / "confusion.csv"), expected.to_polars("confusion"))
     workers = pl.read_csv(out / "workers.csv").sort("worker")

@@ -24,7 +24,7 @@ from jaxds.report.tables import formula_names
 
 AWKWARD = Path(__file__).parents[1] / "reading" / "fixtures" / "awkward"
 JUDGES = AWKWARD / "constant_judge.csv"
-FILES = {"labels.csv", "workers.csv", "confusion.csv", "summary.json"}
+FILES = {"labels.csv", "workers.csv", "recall.csv", "confusion.csv", "summary.json"}
 FILES |= {"model.jaxds", "results.xlsx", "report.html", ".written-by-jaxds.json"}
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and pipes")
 
@@ -186,17 +186,16 @@ def test_a_mistake_gets_one_line(arguments, message, run):
     assert message in said
 
 
-def test_a_long_list_to_relabel_shows_its_first_rows_and_counts_all(run, tmp_path):
+def test_the_list_to_relabel_is_short(run, tmp_path):
     data = ragged(labels=75_000, shape=(25_000, 12, 3))
     labels = pl.DataFrame({"task": data.task, "worker": data.worker, "label": data.answer})
     labels.write_csv(tmp_path / "in.csv")
-    said = run("fit", tmp_path / "in.csv", "--out", tmp_path)[1]
+    run("fit", tmp_path / "in.csv", "--out", tmp_path)
     whole = jaxds.fit(tmp_path / "in.csv").to_polars("relabel")
-    assert whole.height > 20_000
-    assert f"the sheet relabel has the first 10,000 of {whole.height:,} rows" in said
+    assert whole.height == 500
     assert f'"relabel":{whole.height},' in (tmp_path / "report.html").read_text("utf-8")
     sheet = pl.read_excel(tmp_path / "results.xlsx", sheet_name="relabel")
-    assert sheet["task"].to_list() == whole["task"].cast(str).to_list()[:10_000]
+    assert sheet["task"].to_list() == whole["task"].cast(str).to_list()
 
 
 def test_no_input_is_overwritten(run, judged):

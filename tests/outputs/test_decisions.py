@@ -56,7 +56,8 @@ def test_a_worker_known_to_be_good_outweighs_two_poor_ones(saved, method, tasks)
     assert list(result.labels) == by_ace
     ace = result.to_polars("workers").row(0, named=True)
     assert (ace["worker"], ace["flags"]) == ("ace", None)
-    assert 0.85 < ace["accuracy_low"] < ace["accuracy"]
+    assert (0.5 if method == "auto" else 0.85) < ace["accuracy_low"] < ace["accuracy"]
+    assert ace["accuracy"] > 0.9
 
 
 def test_history_settles_two_workers(saved):

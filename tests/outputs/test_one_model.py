@@ -72,6 +72,8 @@ def test_tables_page_intervals_and_parameters_agree(seed, case):
         "page": page["classes"]["share"],
         "intervals": bounds.prior.estimate,
     }
+    if method == "mace":  # it labels with equal shares, and counts those that it shows
+        del shares["crowd"]
     assert_one_value(shares, [ends(classes, "share"), bounds.prior[1:3]])
     accuracies = {
         "params": result.params.accuracy,

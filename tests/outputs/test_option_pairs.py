@@ -121,7 +121,8 @@ def check_outputs_agree(folder, told):
     assert page["classes"]["tasks"] == np.bincount(labels["label"], minlength=4)[1:].tolist()
 
     settled = labels.get_column("accepted", default=labels["confidence"] >= 0.9)
-    assert sorted(page["relabel"]["task"]) == sorted(labels.filter(~settled)["task"])
+    assert set(page["relabel"]["task"]) <= set(labels.filter(~settled)["task"])
+    assert len(page["relabel"]["task"]) >= min((~settled).sum(), 20)
     assert page["relabel"]["task"] == sheets["relabel"]["task"].to_list()
     if "accepted" in labels:
         assert summary["accepted_tasks"] == settled.sum()

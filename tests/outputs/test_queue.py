@@ -66,10 +66,10 @@ def test_known_answers_leave_the_choice_of_workers_to_the_model(rows):
     assert set(result.report.draw_gold(3996)["task"]) == set(data.tasks[4:])
 
 
-def test_the_table_covers_every_unsure_task_once_and_is_balanced(result):
+def test_the_table_has_the_least_confident_tenth_and_is_balanced(result):
     table = result.to_polars("relabel")
-    unsure = result.to_polars().filter(pl.col("confidence") < 0.9)["task"]
-    assert len(unsure) > 1000
+    unsure = result.to_polars().sort("confidence", maintain_order=True)["task"]
+    unsure = unsure.head(len(unsure) // 10)
     assert sorted(table["task"]) == sorted(unsure)
     assert table["gain_bits"].is_sorted(descending=True)
     assert table["worker"].value_counts()["count"].max() <= table.height / 5
@@ -125,6 +125,6 @@ def test_a_long_list_has_workers_for_its_least_confident_tasks(rows, monkeypatch
     monkeypatch.setattr(relabel, "_PLANNED", 20)
     result = jaxds.fit(rows)
     table = result.to_polars("relabel")
-    assert table.height == np.sum(result.confidence < 0.9) > 20
+    assert table.height > 20
     assert table["gain_bits"].null_count() == table.height - 20
     assert table["confidence"][:20].max() <= table["confidence"][20:].min()

@@ -140,7 +140,7 @@ def test_every_printed_command_reads_what_it_said(path, capsys, monkeypatch):
                 sizes, alpha = promise.split("; ")[:2]
                 assert (command[1], status) == (path.name, 0), told
                 assert sizes in told.splitlines()
-                measured = re.search(r"^agreement: .*?(-?\d\.\d+)", told, re.MULTILINE)
+                measured = re.search(r"^Agreement is .*?(-?\d\.\d+)", told, re.MULTILINE)
                 assert not measured or abs(float(measured[1]) - float(alpha.split()[1])) < 0.006
 
 
