@@ -52,7 +52,8 @@ _USUAL = {
         _spellings("worker"),
         _spellings(
             "worker annotator rater coder judge labeler labeller grader reviewer assessor"
-            " evaluator observer contributor performer turker scorer marker reader voter",
+            " evaluator observer contributor performer turker scorer marker reader voter"
+            " assignmentworker",
             _ID + " email model",
         )
         | {"annotatedby", "labeledby", "labelledby", "ratedby", "completedby"},
