@@ -15,6 +15,7 @@ from experiments.tables import frame_table
 BENCHMARKS = {
     "em-step": races.em_step,
     "e-steps": kernels.e_steps,
+    "first-calls": races.first_calls,
     "sets": races.sets,
     "sweep": races.sweep,
     "large": races.large,

@@ -85,7 +85,8 @@ def _times(labels: int, quick: bool) -> Iterator[tuple[Any, ...]]:
         _seconds(lambda: plain_loop(plain_kl_step, _PLAIN_STEPS, start, plain_pairs(data))),
     )
     yield "a gradient through EM, of a tenth of the labels", *_gradients(labels // 10)
-    yield "EM on 1,000 seeds of 1,000 labels", *_seeds()
+    yield "EM on 1,000 seeds of 1,000 labels", *_seeds(_em, _plain_em)
+    yield "SPA and the KL fit on those seeds", *_seeds(_kl, _plain_kl)
 
 
 def _gradients(labels: int) -> Iterator[float]:
@@ -102,14 +103,28 @@ def _gradients(labels: int) -> Iterator[float]:
         yield _seconds(partial(jax.jit(jax.grad(share)), jnp.ones(labels)))
 
 
-def _seeds() -> Iterator[float]:
+def _em(data: Annotations) -> Params:
+    return jaxds.fit_em(data, jaxds.from_vote(data), max_steps=_PLAIN_STEPS).params
+
+
+def _plain_em(data: Annotations) -> Params:
+    return plain_loop(plain_em_step, _PLAIN_STEPS, jaxds.from_vote(data), data)
+
+
+def _kl(data: Annotations) -> Params:
+    moments = jaxds.cooccurrence(data)
+    return jaxds.fit_kl(moments, jaxds.spa(moments), max_steps=_PLAIN_STEPS).params
+
+
+def _plain_kl(data: Annotations) -> Params:
+    return plain_loop(plain_kl_step, _PLAIN_STEPS, jaxds.from_vote(data), plain_pairs(data))
+
+
+def _seeds(*fits: Callable[[Annotations], Params]) -> Iterator[float]:
     crowd = jaxds.random_params(jax.random.key(0), 10, _CLASSES)
     keys = jax.random.split(jax.random.key(1), 1000)
     batch = jax.vmap(lambda key: jaxds.simulate(key, crowd, 200, _DEPTH)[0])(keys)
-    for fit in (
-        lambda data: jaxds.fit_em(data, jaxds.from_vote(data), max_steps=_PLAIN_STEPS).params,
-        lambda data: plain_loop(plain_em_step, _PLAIN_STEPS, jaxds.from_vote(data), data),
-    ):
+    for fit in fits:
         yield _seconds(partial(jax.jit(jax.vmap(fit)), batch))
 
 

@@ -57,6 +57,29 @@ def crowdlab(path: str) -> None:
     found["label_quality"]["consensus_label"].to_csv(sys.stdout)
 
 
+def sparse_em(path: str) -> None:
+    """Variational EM on one SciPy matrix for each class. It takes whole numbers from 0."""
+    import polars as pl
+    from scipy import sparse, special
+
+    task, worker, label = (x.to_numpy() for x in pl.read_csv(path))
+    shape, classes = (task.max() + 1, worker.max() + 1), label.max() + 1
+    given = [
+        sparse.csr_array((np.ones(rows.sum()), (task[rows], worker[rows])), shape)
+        for rows in (label == answer for answer in range(classes))
+    ]
+    beliefs = np.stack([x.sum(axis=1) for x in given], axis=1)
+    beliefs /= beliefs.sum(axis=1, keepdims=True).clip(1)
+    for _ in range(_MAX_STEPS):
+        counts = np.stack([x.T @ beliefs for x in given]) + 1 + np.eye(classes)[:, None]
+        logs = special.digamma(counts) - special.digamma(counts.sum(axis=0))
+        joint = sum(x @ log for x, log in zip(given, logs, strict=True))
+        before, beliefs = beliefs, special.softmax(joint + special.digamma(beliefs.sum(0) + 1), 1)
+        if np.abs(beliefs - before).max() < 1e-3:
+            break
+    pl.DataFrame({"label": beliefs.argmax(1)}).with_row_index("task").write_csv(sys.stdout.buffer)
+
+
 def fused(path: str) -> None:
     """It takes equally deep tasks, numbered from 0, and checks nothing."""
     import polars as pl

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from experiments import real_sets
-from experiments.benchmark import peers
+from experiments.benchmark import first, peers
 from experiments.benchmark.inputs import Size, write_labels
 from experiments.display import panels, save
 from experiments.runner import Row
@@ -24,6 +24,7 @@ OURS = ("spa-kl", "auto")
 RECOMMENDED = "auto --out"
 _RUNS = 3
 PEERS = {"crowd-kit": "crowd_kit", "CROWDLAB": "crowdlab", "fused loop": "fused"}
+PEERS["sparse EM"] = "sparse_em"
 AXES = {
     "labels": (10**3, 10**4, 10**6),
     "workers": (10, 1000),
@@ -62,6 +63,21 @@ def em_step(quick: bool) -> Iterator[Row]:
         yield {"program": name, "ms": 1e3 * took, "times faster": times["crowd-kit"] / took}
 
 
+def first_calls(quick: bool) -> Iterator[Row]:
+    """The tutorial's model and the README's gradient on dog, with their compilation."""
+    data = real_sets.load("dog")[0]
+    environment = {key: x for key, x in os.environ.items() if not key.startswith("JAX_")}
+    with tempfile.TemporaryDirectory() as folder:
+        table = pl.DataFrame({"task": data.task, "worker": data.worker, "label": data.answer})
+        table.write_csv(path := Path(folder, "labels.csv"))
+        for job in list(first.JOBS)[: 2 if quick else None]:
+            line: list[Any] = [sys.executable, first.__file__, job, path]
+            runs = (
+                subprocess.check_output(line, env=environment) for _ in range(1 if quick else _RUNS)
+            )
+            yield {"job": job, "seconds": median(map(float, runs))}
+
+
 def sets(quick: bool) -> Iterator[Row]:
     """From the CSV file of each real set to crowd-kit's labels, and to all files of --out."""
     for name in real_sets.names()[: 1 if quick else None]:
@@ -82,7 +98,9 @@ def sweep(quick: bool) -> Iterator[Row]:
 
 def large(quick: bool) -> Iterator[Row]:
     """File to file on 10 million labels."""
-    return _races([Size(10**7, 1000)], ("crowd-kit", "fused loop", *OURS, RECOMMENDED), quick)
+    return _races(
+        [Size(10**7, 1000)], ("crowd-kit", "sparse EM", "fused loop", "auto", RECOMMENDED), quick
+    )
 
 
 def limits(quick: bool) -> Iterator[Row]:

@@ -27,7 +27,7 @@ _UNROLLED = 12
 # Up to here trying every order compiles and runs faster than the Hungarian algorithm.
 _ENUMERATED = 5
 # The share of a matrix's entries from which dense products beat gathering the entries one by one.
-_DENSE_IN_NUMPY, _DENSE_IN_JAX = 0.1, 0.25
+_DENSE_IN_NUMPY, _DENSE_IN_JAX = 0.1, 0.12
 
 
 def safe_log(x: ArrayLike) -> Array:

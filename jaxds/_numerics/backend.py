@@ -244,6 +244,20 @@ def _varying(step: Callable[[State], State], state: State) -> State:
     return state
 
 
+def in_turn(compute: Callable[[], State]) -> State:
+    """`compute()`, without a derivative. Under `vmap` on a CPU, the cases run one after another.
+
+    Each then stays in the cache, and its loops end when it is done, not when the slowest is.
+    """
+    if is_numpy() or (jax := load_jax()).default_backend() != "cpu":
+        return compute()
+    if not jax.sharding.get_abstract_mesh().empty:
+        return compute()
+    traced, shapes = jax.make_jaxpr(compute, return_shape=True)()
+    run = jax.custom_batching.sequential_vmap(partial(jax.core.eval_jaxpr, traced.jaxpr))
+    return jax.tree.unflatten(jax.tree.structure(shapes), run(stop_gradient(traced.consts)))
+
+
 def repeat(step: Callable[[State], State], state: State, times: int) -> State:
     """Take so many steps. A derivative recomputes each, and stores only the states."""
     step = step if is_numpy() else load_jax().checkpoint(step)
@@ -283,6 +297,23 @@ def stop_gradient(tree: State) -> State:
 def is_traced(*arrays: object) -> bool:
     """Whether any of these has no concrete value, being an argument of a transformation."""
     return not is_numpy() and any(isinstance(x, load_jax().core.Tracer) for x in arrays)
+
+
+def numpy_for(*values: object) -> Any:
+    """NumPy for concrete values, as JAX would compile each operation on them by itself."""
+    return xp if is_traced(*values) else np
+
+
+def shape_of(compute: Callable[[], Array]) -> tuple[int, ...]:
+    """The shape of a result, which JAX finds without running anything."""
+    return (compute() if is_numpy() else load_jax().eval_shape(compute)).shape
+
+
+def as_arrays(tree: State) -> State:
+    """Arrays of the running backend. Unlike `jnp.asarray`, this compiles nothing."""
+    if is_numpy():
+        return tree
+    return tree_map(lambda x: x if is_traced(x) else load_jax().device_put(x), tree)
 
 
 def holds_tracer(value: object) -> bool:

@@ -10,7 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from jaxds._numerics.backend import Array, DTypeLike, is_numpy, jit, load_jax, pytree, tree_map, xp
+from jaxds._numerics.backend import (
+    Array,
+    DTypeLike,
+    as_arrays,
+    is_numpy,
+    jit,
+    load_jax,
+    numpy_for,
+    pytree,
+    tree_map,
+    xp,
+)
 
 
 def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
@@ -110,26 +121,34 @@ class Flat:
         """The float leaves are the parameters, but for those that are false in the tree `free`."""
         parameters: list[Any] = []
         constants: list[Any] = []
+        module = numpy_for(*leaves(tree))
 
         def place(leaf: Any, is_free: bool = True) -> Any:
             if is_float(leaf) and is_free:
                 parameters.append(leaf)
                 return _Parameter(sum(map(np.size, parameters[:-1])), np.shape(leaf))
             if is_array(leaf):
-                constants.append(xp.asarray(leaf, dtype if is_float(leaf) else None))
+                constants.append(module.asarray(leaf, dtype if is_float(leaf) else None))
                 return _Constant(len(constants) - 1)
             return leaf
 
         outline = map_leaves(place, tree, *(() if free is None else (free,)))
-        pieces = [xp.ravel(xp.asarray(x, dtype)) for x in parameters] or [xp.zeros(0, dtype)]
-        return cls(xp.concatenate(pieces), tuple(constants), outline)
+        if dtype is None and parameters:
+            dtype = xp.result_type(float, *parameters)
+        pieces = [module.ravel(module.asarray(x, dtype)) for x in parameters] or [
+            np.zeros(0, dtype)
+        ]
+        return cls(*as_arrays((module.concatenate(pieces), tuple(constants))), outline)
 
     def at(self, vector: Array) -> Any:
         """The tree with these parameters. Leading axes of `vector` lead each of them too."""
 
+        values = numpy_for(vector).asarray(vector)
+
         def fill(leaf: Any) -> Any:
             if isinstance(leaf, _Parameter):
-                return vector[..., leaf.span].reshape(vector.shape[:-1] + leaf.shape)
+                piece = values[..., leaf.span].reshape(vector.shape[:-1] + leaf.shape)
+                return piece if isinstance(vector, np.ndarray) else as_arrays(piece)
             return self.constants[leaf.number] if isinstance(leaf, _Constant) else leaf
 
         return map_leaves(fill, self.outline)

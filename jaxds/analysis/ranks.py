@@ -28,6 +28,7 @@ MAX_ITEMS = 4000  # beyond, the covariance is too slow to form, and its diagonal
 _MIN_CLUSTERS = 4  # clusters that a parameter is taken to have: Student's t explodes below
 _EQUAL = 1e-9  # scores that differ only by rounding share a rank
 _PAIRS = 2**20  # of items at a time
+_BANDS = 64
 _DENSE = 4  # entries a row, up to which a table of sums is held as a dense one
 
 
@@ -43,8 +44,13 @@ def rank_intervals(
     variances = np.array([x.diagonal() if x.ndim == 2 else x for x in covariances])
     centred, ranks = variances.copy(), np.zeros((3, len(scores)), int)
     for members in np.split(np.argsort(group), np.bincount(group).cumsum()[:-1]):
+        if covariances[0].ndim == 1:
+            own, size = variances[:, members], len(members)
+            centred[:, members] = own * (1 - 2 / size) + own.mean(axis=1, keepdims=True) / size
+            ranks[:, members] = _independent_ranks(scores[members], _combined(own))
+            continue
         for some in np.array_split(members, 1 + len(members) ** 2 // _PAIRS):
-            shared = np.array([_block(x, some, members) for x in covariances])
+            shared = np.array([x[np.ix_(some, members)] for x in covariances])
             apart = variances[:, some, None] + variances[:, None, members] - 2 * shared
             centred[:, some] = apart.mean(axis=2)
             lead, margin = scores[members] - scores[some, None], Z * np.sqrt(_combined(apart))
@@ -58,10 +64,14 @@ def _combined(variances: np.ndarray) -> np.ndarray:
     return (variances[0] + (variances[1:] - variances[0]).clip(0).sum(axis=0)).clip(0)
 
 
-def _block(covariance: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    if covariance.ndim == 2:
-        return covariance[np.ix_(rows, columns)]
-    return (rows[:, None] == columns) * covariance[columns]
+def _independent_ranks(scores: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """By sorting, within bands of items that each count as having the band's largest variance."""
+    ahead = np.zeros((3, len(scores)), int)
+    for band in np.array_split(np.argsort(variances), min(_BANDS, len(scores))):
+        margin = Z * np.sqrt(variances + variances[band].max())
+        limits = scores + np.stack([np.full_like(margin, _EQUAL), margin, -margin - _EQUAL])
+        ahead += len(band) - np.searchsorted(np.sort(scores[band]), limits, side="right")
+    return ahead + np.array([[1], [1], [0]])  # the last row counts the item itself
 
 
 def _covariances(

@@ -19,9 +19,11 @@ from jaxds._numerics.arrays import safe_log
 from jaxds._numerics.backend import (
     Array,
     ArrayLike,
+    as_arrays,
     holds_tracer,
     jit,
     on_jax,
+    shape_of,
     stop_gradient,
     tree_map,
     vjp,
@@ -160,7 +162,7 @@ def fit_labels(
         )
     else:
         solution = _fit(labels, start, known, tol, max_steps, solver, recorded)
-    return solution._replace(params=start.at(xp.asarray(solution.params)))
+    return solution._replace(params=start.at(as_arrays(solution.params)))
 
 
 class Problem(NamedTuple):
@@ -360,8 +362,9 @@ def with_shares(crowd: Crowd, data: Annotations) -> Crowd:
         raise InputError(not_a_crowd(type(crowd).__name__))
     if crowd.truth is not None:
         return crowd
-    logits = xp.zeros(class_logs(crowd, data).shape[-1] - 1, flatten(crowd).vector.dtype)
-    return crowd._replace(truth=Shares(logits, xp.zeros((), logits.dtype)))
+    states = shape_of(lambda: class_logs(crowd, data))[-1]
+    logits = np.zeros(states - 1, flatten(crowd).vector.dtype)
+    return crowd._replace(truth=Shares(*as_arrays((logits, np.zeros((), logits.dtype)))))
 
 
 def has_updates(crowd: Crowd) -> bool:

@@ -11,6 +11,7 @@ and a constant that is added to the logits of a softmax.
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jaxds._numerics.backend import precise
+from jaxds._numerics.backend import as_arrays, holds_tracer, jit, numpy_for, on_numpy, precise, xp
 from jaxds._numerics.trees import Flat, arrays, is_float
 from jaxds.data import Annotations
 from jaxds.errors import require_kind
@@ -82,8 +83,12 @@ class Fitted:
         states = jax.eval_shape(lambda: class_logs(crowd, data)).shape[-1]
         self.batch = min(max(_BATCH_FLOATS // (states * max(len(data), size)), 1), max(size, 1))
         self.filling = partial(_filling, self.problem, self.batch) if is_pairs(criterion) else None
+        # Outside a transformation NumPy does the linear algebra, which is slow to compile.
+        is_concrete = not holds_tracer(self.problem) and self.flat.vector.dtype == np.float64
+        self.backend = on_numpy if is_concrete else nullcontext
         if size <= DENSE:
-            curvature = _curvature(self.problem, self.batch, has_scores(data, crowd, states))
+            with self.backend():
+                curvature = _curvature(self.problem, self.batch, has_scores(data, crowd, states))
             if self.filling:
                 sandwich = self.filling(curvature.covariance) @ curvature.covariance
                 curvature = curvature._replace(covariance=sandwich)
@@ -98,14 +103,21 @@ class Fitted:
     def errors(self, of: Callable[[Crowd], Any] | None = None) -> Any:
         """As `standard_errors`."""
         if self.curvature is not None:
-            errors = _errors(self.flat, self.curvature, of, self.batch)
+            slopes = None if of is None else _slopes(self.flat, of, self.batch)
+            with self.backend():
+                errors = _errors(self.flat, self.curvature, slopes)
+            if of is not None:
+                shapes, structure = jax.tree.flatten(jax.eval_shape(partial(_at, of), self.flat))
+                pieces = numpy_for(errors).split(errors, np.cumsum([x.size for x in shapes])[:-1])
+                pieces = (x.reshape(y.shape) for x, y in zip(pieces, shapes, strict=True))
+                return structure.unflatten(as_arrays(tuple(pieces)))
         elif of is None:
             errors = self._probed()
         else:
             values, unravel = ravel_pytree(of(self.flat.at(self.flat.vector)))
             slopes = jax.jacrev(lambda x: ravel_pytree(of(self.flat.at(x)))[0])(self.flat.vector)
             return unravel(jnp.sqrt(self._variances(slopes).sum(axis=1)).astype(values.dtype))
-        return as_errors(self.flat, errors) if of is None else errors
+        return as_errors(self.flat, as_arrays(errors))
 
     def _probed(self) -> Array:
         """Parameters share a solve, with random signs, which averages their covariances away."""
@@ -145,76 +157,97 @@ def has_scores(data: Annotations, crowd: Crowd, states: int) -> bool:
 
 def _jacobian(function: Callable[[Array], Any], point: Array, batch: int) -> Any:
     """With the parameters along the first axis."""
-    directions = jnp.eye(len(point), dtype=point.dtype)
-    return jax.lax.map(jax.linearize(function, point)[1], directions, batch_size=batch)
+    rounds = -(-len(point) // batch)  # equal ones, as a remainder would be compiled by itself
+    batch = -(-len(point) // rounds)
+    directions = jnp.eye(rounds * batch, len(point), dtype=point.dtype).reshape(rounds, batch, -1)
+    slopes = jax.lax.map(jax.vmap(jax.linearize(function, point)[1]), directions)
+    return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[: len(point)], slopes)
 
 
 def _null_space(matrix: Array, tol: float) -> tuple[Array, Array]:
     """Of a symmetric matrix with a diagonal of about 1: the projection, and the pseudo-inverse."""
-    values, vectors = jnp.linalg.eigh(matrix)
-    is_null = values < max(tol, 200 * jnp.finfo(matrix.dtype).eps)
-    return (vectors * is_null) @ vectors.T, (
-        vectors / jnp.where(is_null, jnp.inf, values)
-    ) @ vectors.T
+    values, vectors = xp.linalg.eigh(xp.nan_to_num(matrix + matrix.T) / 2)
+    is_null = values < max(tol, 200 * xp.finfo(matrix.dtype).eps)
+    inverse = (vectors / xp.where(is_null, xp.inf, values)) @ vectors.T
+    return (vectors * is_null) @ vectors.T, inverse
 
 
 def _normalised(matrix: Array, like: Array) -> tuple[Array, Array]:
-    scale = jnp.sqrt(jnp.abs(like.diagonal()))
-    scale = jnp.where(scale > 0, scale, 1)
+    scale = xp.sqrt(xp.abs(like.diagonal()))
+    scale = xp.where(scale > 0, scale, 1)
     return matrix / scale / scale[:, None], scale
 
 
-@jax.jit(static_argnames=("batch", "scored"))
-def _curvature(problem: Problem, batch: int, scored: bool) -> Curvature:
-    point, hyper, data = problem.flat.vector, problem.hyper, problem.labels.data
+@jit(when=lambda *_: True, static=("batch",))
+def _hessian(problem: Problem, batch: int) -> Array:
+    point, hyper = problem.flat.vector, problem.hyper
+    if problem.labels.moments is None:  # the general E-step compiles faster than its kernels
+        problem = problem._replace(labels=problem.labels._replace(tiles=None))
     hessian = _jacobian(problem.gradient, point, batch)
-    if len(hyper):  # along the path of the other parameters, the curvature is the marginal loss's
-        (_, _, path), push = jax.linearize(partial(marginal, problem.gradient, hyper=hyper), point)
-        excess = jax.vmap(push)(path).gradient - path @ hessian @ path.T
-        hessian = hessian.at[np.ix_(hyper, hyper)].add(excess)
+    if not len(hyper):
+        return hessian
+    # Along the path of the other parameters, the curvature is that of the marginal loss.
+    (_, _, path), push = jax.linearize(partial(marginal, problem.gradient, hyper=hyper), point)
+    excess = jax.vmap(push)(path).gradient - path @ hessian @ path.T
+    return hessian.at[np.ix_(hyper, hyper)].add(excess)
+
+
+@jit(when=lambda *_: True, static=("batch",))
+def _scatters(flat: Flat, data: Annotations, batch: int) -> tuple[Array, ...]:
+    """Those of the gradients of the tasks' posteriors, and of their log-likelihoods."""
+    slopes = _jacobian(lambda x: infer_states(factors(flat.at(x), data), data), flat.vector, batch)
+    return tuple(x.reshape(len(x), -1) @ x.reshape(len(x), -1).T for x in slopes)
+
+
+@jit(static=("batch", "scored"))
+def _curvature(problem: Problem, batch: int, scored: bool) -> Curvature:
+    hessian = _hessian(problem, batch)
     scaled, scale = _normalised(hessian, hessian)
     flat, inverse = _null_space(scaled, 1e-6)
-    covariance = inverse / scale / scale[:, None]
+    covariance = inverse / scale / scale[:, None] + 0 * hessian.sum()  # which passes a NaN on
     if not scored:
         return Curvature(covariance, flat, scale)
-
-    def infer(vector: Array) -> tuple[Array, Array]:
-        return infer_states(factors(problem.flat.at(vector), data), data)
-
-    of_beliefs, of_likelihood = (x.reshape(len(x), -1) for x in _jacobian(infer, point, batch))
-    information = of_likelihood @ of_likelihood.T
-    everything = information + of_beliefs @ of_beliefs.T
+    of_beliefs, information = _scatters(problem.flat, problem.labels.data, batch)
+    everything = information + of_beliefs
     information, scale = _normalised(information, everything)
     redundant = _null_space(_normalised(everything, everything)[0], 1e-11)[0]
     settled = redundant @ (hessian / scale / scale[:, None])
     return Curvature(covariance, _null_space(information + settled.T @ settled, 1e-10)[0], scale)
 
 
+def _at(of: Callable[[Crowd], Any], flat: Flat) -> Any:
+    return of(flat.at(flat.vector))
+
+
 @jax.jit(static_argnames=("of", "batch"))
-def _errors(flat: Flat, curvature: Curvature, of: Any, batch: int) -> Any:
-    covariance, projection, scale = curvature
+def _slopes(flat: Flat, of: Any, batch: int) -> Array:
+    return _jacobian(lambda x: ravel_pytree(of(flat.at(x)))[0], flat.vector, batch)
 
-    def centred(values: Array, places: np.ndarray) -> Array:
-        """Less their mean along any axis where a constant can be added without effect."""
+
+@jit
+def _errors(flat: Flat, curvature: Curvature, slopes: Any) -> Array:
+    """Of quantities with these `slopes`, (parameters, quantities), or else of the parameters."""
+    covariance, projection, scale = map(xp.asarray, curvature)
+    slopes = _contrasts(flat, projection, scale) if slopes is None else xp.asarray(slopes)
+    errors = xp.sqrt(xp.sum(slopes * (covariance @ slopes), axis=0).clip(0))
+    slopes = slopes / scale[:, None]
+    moves = xp.sum(slopes * (projection @ slopes), axis=0) > _MOVES * xp.sum(slopes**2, axis=0)
+    return xp.where(moves, xp.inf, errors)
+
+
+def _contrasts(flat: Flat, projection: Array, scale: Array) -> Array:
+    """Each parameter, less the mean along any axis where a constant can be added without effect."""
+    size, columns = len(scale), []
+    for places in arrays(flat.parameters_at(np.arange(size))):
+        slopes = xp.eye(size, dtype=scale.dtype)[:, places]
         for axis in np.flatnonzero(np.array(places.shape, int) > 1).tolist():
-            offsets = np.cos(places.min(axis, keepdims=True)) + 0 * places
-            direction = jnp.zeros_like(scale).at[places].set(offsets.astype(scale.dtype)) * scale
+            offsets = np.zeros(size, scale.dtype)
+            offsets[places] = np.cos(places.min(axis, keepdims=True))
+            direction = offsets * scale
             is_flat = direction @ projection @ direction > (1 - _MOVES) * direction @ direction
-            values -= is_flat * values.mean(axis, keepdims=True)
-        return values
-
-    def quantities(vector: Array) -> Array:
-        if of is not None:
-            return ravel_pytree(of(flat.at(vector)))[0]
-        places = flat.parameters_at(np.arange(len(vector)))
-        return ravel_pytree(jax.tree.map(centred, flat.parameters_at(vector), places))[0]
-
-    slopes = _jacobian(quantities, flat.vector, batch)
-    errors = jnp.sqrt(jnp.sum(slopes * (covariance @ slopes), axis=0).clip(0))
-    slopes /= scale[:, None]
-    moves = jnp.sum(slopes * (projection @ slopes), axis=0) > _MOVES * jnp.sum(slopes**2, axis=0)
-    errors = jnp.where(moves, jnp.inf, errors)
-    return errors if of is None else ravel_pytree(of(flat.at(flat.vector)))[1](errors)
+            slopes = slopes - is_flat * slopes.mean(axis + 1, keepdims=True)
+        columns.append(slopes.reshape(size, -1))
+    return xp.concatenate(columns, axis=1)
 
 
 def _filling(problem: Problem, batch: int, rows: Array) -> Array:

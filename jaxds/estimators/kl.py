@@ -166,7 +166,8 @@ def _fit_kl(
     if not paper and unroll is None:
         method = _find_solver(solver)
         if method is multiplicative and prior is None and _has_flat_directions(moments):
-            method = partial(multiplicative, finish=partial(rotate, backend.stop_gradient(pseudo)))
+            finish = partial(rotate, backend.stop_gradient(pseudo))
+            method = partial(multiplicative, finish=finish, is_large=True)
         solution = fixed_point.solve(statistics, params, method, tol, max_steps, recorded)
     elif solver in (None, "multiplicative"):
         solution = fixed_point.unrolled(statistics, params, rounds, tol, None, recorded)

@@ -21,7 +21,7 @@ from jaxds._numerics.backend import (
     tree_map,
     xp,
 )
-from jaxds._numerics.trees import is_float, map_leaves
+from jaxds._numerics.trees import Flat
 from jaxds.errors import InputError
 from jaxds.estimators import em, kl
 from jaxds.estimators.calibration import LARGE_TOL, TOL, Calibration, Estimate
@@ -202,7 +202,8 @@ def run_crowd(
     max_steps: int = MAX_STEPS,
 ) -> Estimate:
     crowd = crowd if prior is None else crowd._replace(truth=KnownShares(xp.asarray(prior)))
-    crowd = map_leaves(lambda x: xp.asarray(x, float) if is_float(x) else x, crowd)
+    flat = Flat.of(crowd, dtype=xp.result_type(float))
+    crowd = flat.at(flat.vector)
     crowd = with_shares(crowd, source.sample.data)
     source, known = with_known(source, crowd, criterion, gold, history)
     flat, rng = flatten(crowd), np.random.default_rng(seed)

@@ -87,17 +87,33 @@ def multiplicative(
     start: Params,
     stopping: Stopping,
     finish: Callable[[Params], Params] = lambda params: params,
+    is_large: bool = False,
 ) -> Outcome:
-    """Split each count among the classes, add up, normalise and `finish`. It needs no step size."""
+    """Split each count among the classes, add up, normalise and `finish`. It needs no step size.
+
+    If the problem `is_large`, the objective's logarithms would take most of a step. Its change then
+    comes from the counts, which are its gradient in the parameters' logarithms.
+    """
+
+    def gain(new: Accepted, old: Accepted) -> Array:
+        moves = tree_map(lambda a, b: xp.log(a / b), new.params, old.params)
+        return sum(tree_map(lambda a, b, x: xp.sum((a + b) * x), new.counts, old.counts, moves)) / 2
 
     def update(params: Params) -> tuple[Array, Params, Params]:
         value, counts = statistics(params)
-        return value, counts, finish(normalise(counts))
+        return xp.sum(counts.prior) if skips else value, counts, finish(normalise(counts))
 
-    return accelerate(update, start, stopping, roots(start))
+    skips = is_large and not stopping.recorded
+    return accelerate(update, start, stopping, roots(start), *[gain] * skips)
 
 
-def accelerate(update: Update, start: Any, stopping: Stopping, coordinates: Coordinates) -> Outcome:
+def accelerate(
+    update: Update,
+    start: Any,
+    stopping: Stopping,
+    coordinates: Coordinates,
+    gain: Callable[[Accepted, Accepted], Array] = lambda new, old: new.value - old.value,
+) -> Outcome:
     """Iterate `update`, mixing its last results wherever that does not lower the objective."""
     flat = coordinates.of(start)
     rounding = 16 * xp.finfo(flat.dtype).eps
@@ -108,7 +124,7 @@ def accelerate(update: Update, start: Any, stopping: Stopping, coordinates: Coor
         value, counts, successor = update(params)
         target, metric = coordinates.of(successor), coordinates.metric(counts)
         new = Accepted(params, counts, value, target, (target - coordinates.of(params)) * metric)
-        good = (memory.kept <= 1) | (value >= last.value - rounding * xp.abs(last.value))
+        good = (memory.kept <= 1) | (gain(new, last) >= -rounding * xp.abs(last.value))
 
         slot = (memory.kept - 1) % _MEMORY
 
@@ -153,7 +169,7 @@ def solve(
     """Iterate to a fixed point. Derivatives are those of that point, never of the loop or start."""
     frozen: Statistics = lambda params: stop_gradient(statistics(params))  # noqa: E731
     stopping = Stopping(tolerance(tol, start), max_steps, recorded)
-    outcome = solver(frozen, interior(stop_gradient(start)), stopping)
+    outcome = backend.in_turn(lambda: solver(frozen, interior(stop_gradient(start)), stopping))
     last = outcome[0]
 
     def implicit_derivative(params: Params) -> Params:

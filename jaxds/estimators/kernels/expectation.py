@@ -7,7 +7,7 @@ one chunk.
 It has three forms, each faster where it applies than the general `model.crowd.expect`
 (`python -m experiments.benchmark e-steps`):
 
-- in NumPy, two sparse products for each block of tasks, with identical tasks merged;
+- two matrix products: sparse in NumPy, with identical tasks merged, and dense for traced labels;
 - in JAX, a loop over tiles of labels that stay in the processor's cache;
 - the same with products in place of sums of logarithms, where there are no weights.
 """
@@ -29,6 +29,7 @@ from jaxds.model.likelihood import infer, merge_identical, response_matrix
 from jaxds.model.params import Params, Weights, label_weights, weigh
 
 _LARGE = 48_000_000  # labels times classes
+_DENSE = 16  # entries of X for each label, up to which traced labels are held as that table
 _WIDEST = 12  # wider tiles compile more slowly and run no faster
 # From the logarithms of the confusion matrices and the prior, to the log-likelihood and the
 # expected counts of both. The matrices may have a column for each subtype in place of each class.
@@ -53,12 +54,13 @@ def is_large(data: Annotations, *_: Any) -> bool:
 
 
 def tile(data: Annotations) -> Tiles:
-    """Lay the labels out by task. Traced indices cannot be sorted here, and make one slow chunk."""
+    """Lay the labels out by task. Traced ones cannot be sorted, and make a table or one chunk."""
     labels, (tasks, _, classes) = len(data), data.shape
     if is_numpy() and not is_large(data):
         return Tiles(None, None, None, None)  # NumPy will run the fit, and needs no layout
     if backend.is_traced(data.task):
-        return _one_chunk(data.task, tasks)
+        is_filled = np.prod(data.shape, dtype=float) <= _DENSE * labels
+        return Tiles(None, None, None, None) if is_filled else _one_chunk(data.task, tasks)
     depth = np.bincount(np.asarray(data.task), minlength=tasks)
     mean = max(-(-labels // tasks), 1)
     whole = 0 < depth.max() <= min(_WIDEST, 2 * mean)
@@ -101,18 +103,28 @@ def _one_chunk(task: Array, tasks: int) -> Tiles:
 
 def expectation(
     data: Annotations,
-    tiles: Tiles,
+    tiles: Tiles | None,
     weights: ArrayLike | None,
     task_weights: ArrayLike | None,
     dtype: DTypeLike,
 ) -> Expectation:
     """Lay the labels and their weights out once, for any number of steps."""
-    if data.task_evidence is not None:  # then no tasks are alike, and the general form serves
+    if tiles is None or data.task_evidence is not None:  # the general form serves
         return partial(expected_counts, data, weights, task_weights)
     if is_numpy():
-        return partial(_expect_in_numpy, list(map_blocks(_as_matrix, data, weights, task_weights)))
+        return partial(
+            _expect_by_matrices, list(map_blocks(_as_matrix, data, weights, task_weights))
+        )
     tasks, workers, classes = data.shape
     size, label_weight = workers * classes, label_weights(data, weights, dtype)
+    if tiles.label is None:
+        entries = xp.ones(len(data), dtype) if label_weight is None else label_weight
+        matrix = add_rows(
+            xp.zeros(tasks * size, dtype), data.task * size + responses(data), entries
+        )
+        answered = xp.bincount(data.task, length=tasks) > 0
+        counted = weigh(answered.astype(dtype), task_weights, "task")
+        return partial(_expect_table, (matrix.reshape(tasks, size), counted))
     # Empty places give one more response, which is no evidence and whose count is dropped.
     rows = xp.append(responses(data), xp.asarray(size))[tiles.label]
     is_unweighted = label_weight is None and task_weights is None
@@ -185,16 +197,14 @@ def _as_matrix(data: Annotations, weights: Weights, task_weights: Weights) -> tu
     return matrix, xp.bincount(row, task_weight)
 
 
-def _expect_in_numpy(
-    blocks: list[tuple[Any, Array]], logs: Array, prior: Array
-) -> tuple[Array, Params]:
-    """SciPy's sparse products need no other layout."""
+def _expect_by_matrices(blocks: list[Any], logs: Array, prior: Array) -> tuple[Array, Params]:
+    return add_up(map_in_threads(partial(_expect_table, logs=logs, prior=prior), blocks))
 
-    def expect(block: tuple[Any, Array]) -> tuple[Array, Params]:
-        matrix, task_weight = block
-        beliefs, likelihood = infer(prior, matrix @ logs.reshape(matrix.shape[1], -1))
-        shares = matmul(task_weight, beliefs)
-        beliefs *= task_weight[:, None]
-        return task_weight @ likelihood, Params((matrix.T @ beliefs).reshape(logs.shape), shares)
 
-    return add_up(map_in_threads(expect, blocks))
+def _expect_table(block: tuple[Any, Array], logs: Array, prior: Array) -> tuple[Array, Params]:
+    """Two products with X, which may be dense or sparse."""
+    matrix, task_weight = block
+    beliefs, likelihood = infer(prior, matrix @ logs.reshape(matrix.shape[1], -1))
+    shares = matmul(task_weight, beliefs)
+    beliefs *= task_weight[:, None]
+    return task_weight @ likelihood, Params((matrix.T @ beliefs).reshape(logs.shape), shares)

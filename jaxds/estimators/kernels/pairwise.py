@@ -88,7 +88,7 @@ def _dense_kernel(moments: Moments, counts: Array) -> Kernel:
     """The same sums by matrix products, over the square tiles of the table's upper triangle."""
     workers, classes = moments.shape
     size, floor = workers * classes, smallest(counts)
-    bands = -(-size // math.isqrt(step_floats()))
+    bands = -(-size // math.isqrt(step_floats() * (1 if is_numpy() else 10)))
     side, (upper, lower) = -(-size // bands), np.triu_indices(bands)
     # A cell's place among the tiles is a part for its row plus a part for its column.
     band, inside = np.divmod(np.arange(size), side)
@@ -106,7 +106,7 @@ def _dense_kernel(moments: Moments, counts: Array) -> Kernel:
             model += floor
             ratio = table / model
             gradient = put(gradient, a, gradient[a] + matmul(ratio, padded[b]))
-            gradient = put(gradient, b, gradient[b] + matmul(ratio.T, padded[a]))
+            gradient = put(gradient, b, gradient[b] + matmul(padded[a].T, ratio).T)
             return value + matmul(table.ravel(), xp.log(model).ravel()), gradient
 
         zeros = xp.zeros((), rows.dtype), xp.zeros_like(padded)
