@@ -25,7 +25,7 @@ def jobs(settings: Settings) -> list[Job]:
         for name in names
         if ((truth := real_sets.load(name)[1]) >= 0).all()
         for study in (figures, own_draw, acceptance)[: 2 + (len(truth) > ACCEPT_GOLD)]
-        for seed in settings.seeds(25 if study is own_draw else 100)
+        for seed in settings.seeds(20)
     ]
 
 
@@ -50,7 +50,8 @@ def figures(name: str, seed: int) -> Iterator[Row]:
         binomtest(int(np.sum(truth[result.is_gold] == k)), GOLD).proportion_ci(method="wilson")
         for k in classes
     ]
-    others = np.where(result.is_gold, -1, truth)
+    others, blind = np.where(result.is_gold, -1, truth), without_gold(name).params.accuracy
+    gaps = result.confidence - (result.positions == truth)
     yield {
         "shares covered, %": covered(share, np.array([np.mean(truth == k) for k in classes])),
         "width, of the gold's": float(np.mean((share.high - share.low) / np.diff(alone)[:, 0])),
@@ -58,6 +59,9 @@ def figures(name: str, seed: int) -> Iterator[Row]:
         "width": float(100 * np.mean(share.high - share.low)),
         "error without gold, %": label_error(without_gold(name).probabilities, others),
         "error, %": label_error(result.probabilities, others),
+        "confidence less accuracy": float(100 * np.mean(gaps[others >= 0])),
+        "accuracies off without gold": float(100 * np.abs(blind - right).mean()),
+        "accuracies off": float(100 * np.abs(accuracy.estimate - right).mean()),
         "log loss": log_loss(result.probabilities, others),
     }
 

@@ -18,7 +18,7 @@ _RETURNED = "Result", "Model", "Ranking"  # users do not construct these
 _HEAD = """# Reference
 
 The public functions and classes of `jaxds`. `python -m experiments.reference` makes this page from
-their docstrings. [Python](python.md) is the introduction.
+their docstrings. [The tutorial](tutorial.md) is the introduction.
 """
 
 
@@ -27,6 +27,7 @@ def page() -> str:
     found = {name: getattr(jaxds, name) for name in sorted(dir(jaxds), key=str.lower)}
     things = {name: thing for name, thing in found.items() if callable(thing)}
     things |= {f"parts.{name}": getattr(jaxds.parts, name) for name in jaxds.parts.__all__}
+    things |= {f"baselines.{x}": getattr(jaxds.baselines, x) for x in jaxds.baselines.__all__}
     index = ", ".join(f"[`{name}`](#{name.lower().replace('.', '')})" for name in things)
     entries = (part for name, thing in things.items() for part in _entry(name, thing))
     return "\n".join([_HEAD, index + "\n", *entries])

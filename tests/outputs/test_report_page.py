@@ -372,11 +372,11 @@ def test_a_search_explains_the_task_of_that_name_or_says_why_not(show, monkeypat
     for task in ("t17", crowd().to_polars("relabel")["task"][-1]):
         search(page, "task-list", task)
         assert page.inner_text("#explanation h3") == f"Task {task}"
-    search(page, "task-list", "17")
-    assert page.inner_text("#explanation h3") == "No task is named 17"
+    search(page, "task-list", "nothing")
+    assert page.inner_text("#explanation h3") == "No task is named nothing"
     monkeypatch.setattr(content, "_TASKS", 600)
     shown = content.page_content(crowd().report)["tasks"]["task"]
-    missing = next(x[:-1] for x in shown if len(x) > 3 and x[:-1] not in shown)
+    missing = next(x for x in crowd().data.tasks[::-1] if x not in shown)
     search(page := show(crowd()), "task-list", missing)
     assert (
         page.inner_text("#explanation h3") == f"This page does not explain a task named {missing}"
@@ -391,7 +391,6 @@ def test_an_address_holds_a_name_and_back_returns_to_the_searched_task(show):
     search(page, "task-list", tasks[0])
     page.locator("#explanation td button").first.press("Enter")
     assert "#worker=" in page.url
-    search(page, "task-list", "5")
     page.evaluate("history.back()")
     expect(page, "#explanation h3", f"Task {tasks[0]}")
     page.reload()
@@ -417,11 +416,33 @@ def test_a_workers_link_tells_of_the_worker_and_saves_their_assignments(show):
     assert [row["task"] for row in save(page, "#relabel")] == own
 
 
-def test_printing_shows_whole_lists(show):
+def test_back_after_a_search_stays_in_the_report(show):
+    page = show(crowd())
+    address = page.url
+    search(page, "task-list", "t17")
+    assert page.url == address + "#task=t17"
+    page.evaluate("history.back()")
+    page.wait_for_function("location.hash === ''")
+    assert page.url == address
+
+
+def test_a_search_by_flag_finds_the_flagged_worker(show):
+    search(page := show(crowd()), "workers", "spammer")
+    assert "701" in page.inner_text("#workers .list tbody")
+    assert "No worker is named" not in page.inner_text("main")
+
+
+def test_the_list_to_relabel_can_be_cut_to_its_first_rows(show):
+    page = show(crowd())
+    page.get_by_label("Keep the first N rows").fill("5")
+    assert column(page, "relabel", 1) == crowd().to_polars("relabel")["task"].to_list()[:5]
+    assert len(save(page, "#relabel")) == 5
+
+
+def test_printing_shows_the_first_rows_of_each_list(show):
     page = show(crowd())
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
-    assert len(column(page, "workers", 1)) == 81
-    assert column(page, "relabel", 1) == crowd().to_polars("relabel")["task"].to_list()
+    assert column(page, "relabel", 1) == crowd().to_polars("relabel")["task"].to_list()[:30]
     page.evaluate("dispatchEvent(new Event('afterprint'))")
     assert len(column(page, "workers", 1)) == 15
 
@@ -445,6 +466,7 @@ def test_the_suggested_commands_work_as_they_stand(show, tmp_path, monkeypatch):
     page = show((tmp_path / "first" / "report.html").read_text("utf-8"))
     suggested = page.locator("code").all_inner_texts()
     assert len(suggested) == 3
+    assert not any("--help" in command for command in suggested)
     for command in suggested:
         assert main(shlex.split(command)[1:]) == 0
     assert "701" not in jaxds.load("without-spammers").workers
@@ -454,15 +476,17 @@ def test_the_tasks_for_a_person_are_counted_where_others_can_be_relabelled(show)
     rows = [row for at, row in enumerate(simulate(200, 4, 4)) if at % 10]
     result = quiet_fit(jaxds.read(rows), "auto")
     nobody = result.to_polars("relabel")["worker"].null_count()
-    assert 0 < nobody < np.sum(result.confidence < 0.9)
-    assert f"Have a person check {nobody} of them" in show(result).inner_text("#actions")
+    assert 0 < nobody < result.to_polars("relabel").height
+    assert f"Have a person check {nobody} of them" in (page := show(result)).inner_text("#actions")
+    page.select_option("#relabel select", "a person to check")
+    assert len(save(page, "#relabel")) == nobody
 
 
 def test_a_full_panel_sends_its_unsure_tasks_to_a_person(show):
     result = quiet_fit(jaxds.read(simulate(200, 4, 4)), "auto")
     page = show(result)
-    assert set(column(page, "relabel", 4)) == {"a person"}
-    assert f"Have a person check {np.sum(result.confidence < 0.9)} tasks" in page.inner_text(
+    assert set(column(page, "relabel", 4)) == {"a person to check"}
+    assert f"Have a person check {result.to_polars('relabel').height} tasks" in page.inner_text(
         "#actions"
     )
 

@@ -32,10 +32,8 @@ from jaxds.solve.loop import MAX_STEPS, Stopping
 # The standard deviations of the Gaussian priors. The first is that of the power's logarithm.
 POWER_SPREAD, SHIFT_SPREAD, BONUS_SPREAD = 0.8, 0.5, 1.0
 
-_ENOUGH, _LEAST_VOTE = (
-    50,
-    0.01,
-)  # known tasks that can confirm the model, and the vote's weight then
+_ENOUGH = 50  # known tasks that can confirm the model
+_LEAST_VOTE = 0.01  # the vote's weight once they have
 
 
 class Correction(NamedTuple):
