@@ -1,4 +1,4 @@
-"""The default without known answers: its ranges on real sets, and its error where the model holds."""
+"""The default without known answers: its ranges on real sets, and its error in simulations."""
 
 from collections.abc import Iterator
 from functools import partial

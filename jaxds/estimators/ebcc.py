@@ -29,7 +29,6 @@ from jaxds.solve.loop import MAX_STEPS
 SUBTYPES = 10
 RESTARTS = 10  # the authors take 40
 ROUND = 50  # steps between two tests of convergence
-_TRIAL = 200  # steps after which only the best of the restarts goes on
 _ALPHA = 0.1  # the Dirichlet prior of a class's subtypes, in all
 _LEAST = 1e-3  # tasks of a class that nobody names
 
@@ -81,20 +80,18 @@ def run_ebcc(
     )
     tiles, shares = tile(data), vote(data)
 
-    def run(fit: Subtypes, first: int, last: int) -> tuple[float, Subtypes, bool, int]:
-        for done in range(first, last, ROUND):
-            steps = min(ROUND, last - done)
+    def restart(number: int) -> tuple[float, Subtypes, bool, int]:
+        fit = start_subtypes(data, shares, draw(data, SUBTYPES, int(seed) * RESTARTS + number))
+        for done in range(0, max_steps, ROUND):
+            steps = min(ROUND, max_steps - done)
             fit, bound, change = advance(data, tiles, fit, steps=steps)
             if change <= tol:
                 break
         return float(bound), fit, bool(change <= tol), done + steps
 
-    seeds = range(int(seed) * RESTARTS, (int(seed) + 1) * RESTARTS)
-    starts = (start_subtypes(data, shares, draw(data, SUBTYPES, x)) for x in seeds)
-    trials = (run(start, 0, min(_TRIAL, max_steps)) for start in starts)
-    _, fit, converged, steps = max(trials, key=lambda trial: trial[0])
-    if not converged and steps < max_steps:
-        _, fit, converged, steps = run(fit, steps, max_steps)
+    _, fit, converged, steps = max(
+        map(restart, range(RESTARTS)), key=lambda candidate: candidate[0]
+    )
     logs, shares = _expected_logs(fit)
     joint = fit.model.prior[:, None] * fit.subtype_classes
     merged = normalise(Params(fit.model.confusion @ joint, joint.sum(axis=0)))

@@ -477,7 +477,8 @@ def test_the_tasks_for_a_person_are_counted_where_others_can_be_relabelled(show)
     result = quiet_fit(jaxds.read(rows), "auto")
     nobody = result.to_polars("relabel")["worker"].null_count()
     assert 0 < nobody < result.to_polars("relabel").height
-    assert f"Have a person check {nobody} of them" in (page := show(result)).inner_text("#actions")
+    page = show(result)
+    assert f"Have a person check {nobody} of them" in page.inner_text("#actions")
     page.select_option("#relabel select", "a person to check")
     assert len(save(page, "#relabel")) == nobody
 
