@@ -154,7 +154,7 @@ def even_draws(size: int) -> np.ndarray:
 
 def take_rows(table: Array, rows: Array) -> Array:
     """`table[rows]`."""
-    return look_up(table, rows) if is_numpy() else table.at[rows].get(**_TRUSTED)
+    return look_up(table, rows) if is_numpy() else xp.asarray(table).at[rows].get(**_TRUSTED)
 
 
 def add_rows(table: Array, rows: Array, terms: Array) -> Array:

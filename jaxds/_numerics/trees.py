@@ -134,10 +134,8 @@ class Flat:
 
         outline = map_leaves(place, tree, *(() if free is None else (free,)))
         if dtype is None and parameters:
-            dtype = xp.result_type(float, *parameters)
-        pieces = [module.ravel(module.asarray(x, dtype)) for x in parameters] or [
-            np.zeros(0, dtype)
-        ]
+            dtype = xp.result_type(float, *(getattr(x, "dtype", float) for x in parameters))
+        pieces = [module.ravel(module.asarray(x, dtype)) for x in parameters or [()]]
         return cls(*as_arrays((module.concatenate(pieces), tuple(constants))), outline)
 
     def at(self, vector: Array) -> Any:

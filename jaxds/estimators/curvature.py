@@ -22,8 +22,17 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jaxds._numerics.backend import as_arrays, holds_tracer, jit, numpy_for, on_numpy, precise, xp
-from jaxds._numerics.trees import Flat, arrays, is_float
+from jaxds._numerics.backend import (
+    as_arrays,
+    holds_tracer,
+    jit,
+    numpy_for,
+    on_jax,
+    on_numpy,
+    precise,
+    xp,
+)
+from jaxds._numerics.trees import Flat, arrays, is_float, map_leaves
 from jaxds.data import Annotations
 from jaxds.errors import require_kind
 from jaxds.estimators.crowd import Labels, Problem, is_pairs, with_shares
@@ -67,7 +76,13 @@ def standard_errors(
         criterion: That of the fit.
     """
     require_kind(data, "Annotations", "answer")
-    return Fitted(data, with_shares(crowd, data), criterion).errors(of)
+    crowd = with_shares(crowd, data)
+    dtype = flatten(crowd).vector.dtype
+    is_concrete = not holds_tracer((flatten(crowd), data))
+    with on_jax() if is_concrete else nullcontext():  # float32 can hardly tell flat from weak
+        flat = Flat.of(crowd, dtype=np.float64 if is_concrete else dtype)
+        errors = Fitted(data, flat.at(flat.vector), criterion).errors(of)
+        return map_leaves(lambda x: x.astype(dtype) if is_float(x) else x, errors)
 
 
 class Fitted:

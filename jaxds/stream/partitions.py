@@ -361,4 +361,4 @@ def _sum_pairs(labels: int, parts: Sequence[Partition]) -> sparse.csr_array:
 def _draw(share: float, part: Partition) -> tuple[Annotations, pl.DataFrame]:
     tasks = part.tasks().with_columns(gold=part.gold())
     drawn = (tasks["task"].hash(_SAMPLE_SEED) / 2.0**64 <= share) | (tasks["gold"] >= 0)
-    return part._replace(skips_gold=False).load().select(drawn.to_numpy()), tasks.filter(drawn)
+    return replace(part, skips_gold=False).load().select(drawn.to_numpy()), tasks.filter(drawn)

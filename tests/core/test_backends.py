@@ -45,7 +45,7 @@ def compiled(monkeypatch):
 
 # Each method that NumPy can run, with the function that does its work.
 WORK = {
-    "auto": "_fit_kl",
+    "auto": "_fit_em",
     "spa": "_smoothed_spa",
     "spa-kl": "_fit_kl",
     "spa-em": "_fit_em",

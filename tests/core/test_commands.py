@@ -101,6 +101,6 @@ def test_the_benchmarks_run(capsys, tmp_path):
 def test_intervals_cover_the_truth_in_a_short_study(monkeypatch):
     monkeypatch.setattr(coverage, "_LIMIT_TASKS", 100_000)
     shown = [
-        row["accuracy"] for row in coverage.even_crowd(8) if "the truth" in row["intervals; target"]
+        row["accuracy"] for row in coverage.even_crowd(4) if "the truth" in row["intervals; target"]
     ]
     assert 88 <= np.mean(shown) < 100

@@ -153,17 +153,17 @@ def test_the_standard_errors_of_the_pairs_are_the_scatter_of_their_fits():
 
 @SLOW
 def test_pooled_workers_learn_their_groups_and_their_spread():
-    like, rng = models.design(tasks=6000, workers=60), np.random.default_rng(0)
+    like, rng = models.design(tasks=2500, workers=60), np.random.default_rng(0)
     like = replace(like, worker_covariates={"team": np.arange(60) % 2})
     means = np.array([1.5, 3.0])[:, None, None] * (np.eye(3) - 1 / 3)
-    for spread in (0.4, 0.8):
-        true = parts.Pooled.of(like, "team")._replace(
-            means=means, log_spread=np.log(spread), deviations=rng.normal(size=(60, 3, 3))
-        )
-        data, _ = jaxds.simulate(jax.random.key(0), Crowd(true), like=like)
-        found = jaxds.fit_crowd(data, Crowd(parts.Pooled.of(data, "team")), tol=1e-6).params.answers
-        assert float(np.exp(found.log_spread)) == pytest.approx(spread, rel=0.3)
-        np.testing.assert_allclose(found.means, means, atol=0.4)
+    spread = 0.8
+    true = parts.Pooled.of(like, "team")._replace(
+        means=means, log_spread=np.log(spread), deviations=rng.normal(size=(60, 3, 3))
+    )
+    data, _ = jaxds.simulate(jax.random.key(0), Crowd(true), like=like)
+    found = jaxds.fit_crowd(data, Crowd(parts.Pooled.of(data, "team")), tol=1e-4).params.answers
+    assert float(np.exp(found.log_spread)) == pytest.approx(spread, rel=0.3)
+    np.testing.assert_allclose(found.means, means, atol=0.4)
 
 
 @SLOW

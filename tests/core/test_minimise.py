@@ -116,7 +116,13 @@ def test_a_wrong_loss_or_solver_is_named():
 @slow
 @pytest.mark.parametrize("solver", ["optax", "mirror"])
 def test_a_loss_that_is_not_finite_does_not_converge(solver):
-    found = jaxds.minimise(lambda params: jnp.log(-params.prior[0]), CROWD, solver=solver)
+    def fit():
+        return jaxds.minimise(lambda params: jnp.log(-params.prior[0]), CROWD, solver=solver)
+
+    with pytest.raises(jaxds.InputError, match="the loss is nan at the start"):
+        fit()
+    found = jax.jit(fit)()
+    assert found.steps < 5
     assert not found.converged
     assert_valid(found.params)
 

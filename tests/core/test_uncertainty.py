@@ -177,7 +177,8 @@ def sample_blackjax(density, start):
 
 @pytest.mark.parametrize("sample", [sample_numpyro, sample_blackjax])
 @pytest.mark.slow
-def test_samplers_take_the_density_as_it_is(sample, result, delta):
+def test_samplers_take_the_density_as_it_is(sample, result):
+    delta = jaxds.intervals(jaxds.fit(result.data, "em", smoothing=1.0))
     density = jaxds.LogDensity(result.data)
     accuracy = density.params(sample(density, density.position(result.params))).accuracy
     np.testing.assert_allclose(accuracy.mean(axis=0), delta.accuracy.estimate, atol=0.01)

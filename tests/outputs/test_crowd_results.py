@@ -16,7 +16,7 @@ from models import case
 
 import jaxds
 from jaxds import Crowd, parts
-from jaxds.analysis import uncertainty
+from jaxds.estimators import curvature
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
 SLOW = pytest.mark.slow
@@ -74,7 +74,7 @@ def test_standard_errors_are_those_of_the_hessian(name, monkeypatch):
     assert jax.tree.structure(result.standard_errors) == jax.tree.structure(result.crowd)
     for found in (result.standard_errors, None)[: 1 + (name == "glad")]:
         if found is None:  # as a model with very many parameters gets them
-            monkeypatch.setattr(uncertainty, "_DENSE", 0)
+            monkeypatch.setattr(curvature, "DENSE", 0)
             found = replace(result).standard_errors
         np.testing.assert_allclose(found.answers[0], expected.answers[0], rtol=1e-3)
         np.testing.assert_allclose(found.truth[0], expected.truth[0], rtol=1e-3)
@@ -89,7 +89,7 @@ def test_a_parameter_that_no_label_informs_has_an_infinite_error():
     errors = jaxds.fit(replace(data, label_covariates={"time": time}), start).standard_errors
     assert np.isinf(errors.answers.trend).tolist() == [x == 2 for x in range(8)]
     with pytest.raises(jaxds.NotApplicableError, match=r"jaxds\.intervals"):
-        jaxds.fit(data, "em").standard_errors  # noqa: B018
+        jaxds.fit(data, "bwa").standard_errors  # noqa: B018
 
 
 @pytest.mark.parametrize("method", ["mace", "glad"])
@@ -175,7 +175,8 @@ def test_a_crowd_that_closes_over_its_rows_is_fitted_but_not_applied_to_others()
     np.testing.assert_allclose(result.probabilities, fitted("drift").probabilities)
     assert result.explain(3).height == 5
     assert jaxds.cross_validate(data, crowd) == pytest.approx(jaxds.cross_validate(data, start))
-    assert "read them from the covariates" in result.predict(data.select([0])).warnings[-1]
+    with pytest.raises(jaxds.InputError, match="cannot label other tasks"):
+        result.predict(data.select([0]))
 
 
 @SLOW

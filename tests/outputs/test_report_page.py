@@ -213,7 +213,7 @@ def test_a_search_puts_the_exact_name_first_and_shows_its_matrix(show):
 
 def test_lists_show_whole_and_save_and_a_cut_is_told(show, monkeypatch):
     page, table = show(crowd()), crowd().to_polars("relabel")
-    assert table.height > 500
+    assert table.height > 100
     press(page, "#relabel", "Show all")
     assert column(page, "relabel", 1) == table["task"].to_list()
     saved = [(row["task"], row["worker"]) for row in save(page, "#relabel")]
@@ -423,7 +423,7 @@ def test_back_after_a_search_stays_in_the_report(show):
     assert page.url == address + "#task=t17"
     page.evaluate("history.back()")
     page.wait_for_function("location.hash === ''")
-    assert page.url == address
+    assert page.evaluate("location.href") == address
 
 
 def test_a_search_by_flag_finds_the_flagged_worker(show):

@@ -7,7 +7,7 @@ function nextSteps() {
     .map((action) => [action, content.actions.action.filter((x) => x === action).length])
     .filter(([, workers]) => workers)
     .map(([action, workers]) => `${action} ${whole(workers)}`);
-  const unsure = content.scale ? "with the widest intervals" : "with the least confidence";
+  const unsure = content.scale ? "whose interval is wider than half of the scale" : "with the least confidence";
   const doubt = `${accepts ? "not accepted" : unsure}${sampled && `, in ${sampled}`}`;
   const review = totals.forPerson === totals.relabel ? "Have a person check" : "Relabel";
   const partly = totals.forPerson && totals.forPerson < totals.relabel ? ` Have a person check ${whole(totals.forPerson)} of them.` : "";
