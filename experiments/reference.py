@@ -27,7 +27,7 @@ def page() -> str:
     found = {name: getattr(jaxds, name) for name in sorted(dir(jaxds), key=str.lower)}
     things = {name: thing for name, thing in found.items() if callable(thing)}
     things |= {f"parts.{name}": getattr(jaxds.parts, name) for name in jaxds.parts.__all__}
-    things |= {f"baselines.{x}": getattr(jaxds.baselines, x) for x in jaxds.baselines.__all__}
+    things |= {f"baselines.{x}": getattr(jaxds.baselines, x) for x in dir(jaxds.baselines)}
     index = ", ".join(f"[`{name}`](#{name.lower().replace('.', '')})" for name in things)
     entries = (part for name, thing in things.items() for part in _entry(name, thing))
     return "\n".join([_HEAD, index + "\n", *entries])

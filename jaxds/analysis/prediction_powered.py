@@ -28,7 +28,6 @@ from jaxds.fitting.result import Fit
 from jaxds.model.likelihood import tally
 
 _TRUST = 0.25  # draws λ toward 1, which gives a group without known tasks the model's estimate
-
 _STRATUM = 25  # known tasks that a stratum needs
 
 

@@ -62,8 +62,8 @@ def intervals(
         of: "truth" gives intervals for the true parameters. They span the result and a fit of the
             full likelihood, because the other methods keep a bias however much data there is.
             "fit" gives intervals around `result.params`, for what its own method tends to. A
-            crowd or a function of your own always gets those. A method that has no derivative is
-            then refitted on resampled tasks.
+            crowd or a function of your own is never compared with another fit. A method that has
+            no derivative is refitted on resampled tasks.
         draws: The bootstrap's resamples, or the delta method's directions on a large job.
         seed: For those draws.
     """
@@ -79,6 +79,7 @@ def intervals(
     if of == "truth" and figures.gold is not None:
         confusion = figures.gold_confusion
         return Intervals(confusion, figures.accuracy, figures.shares, result.converged)
+    as_in_tables = of == "truth" and method == "delta" and not callable(result.estimator.location)
     of = "fit" if result.estimator.is_custom or result.estimator.takes_crowd else of
     if of == "truth":
         estimates = estimates[0], figures.accuracy.estimate, figures.shares.estimate
@@ -98,7 +99,7 @@ def intervals(
         lost = figures.shared_error * confusion.estimate.diagonal(axis1=1, axis2=2)[:, None]
         confusion = confusion.widened(*np.where([[is_right], [~is_right]], lost, little))
         accuracy, prior = figures.with_shared_errors(accuracy), figures.with_moved_tasks(prior)
-    if of == "truth" and method == "delta":
+    if as_in_tables:
         accuracy, prior = figures.accuracy, figures.shares
     elif "prior" in result.options and not result.predicted:
         prior = exactly(result.params.prior)

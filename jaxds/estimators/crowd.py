@@ -363,8 +363,8 @@ def with_shares(crowd: Crowd, data: Annotations) -> Crowd:
     if crowd.truth is not None:
         return crowd
     states = shape_of(lambda: class_logs(crowd, data))[-1]
-    logits = np.zeros(states - 1, flatten(crowd).vector.dtype)
-    return crowd._replace(truth=Shares(*as_arrays((logits, np.zeros((), logits.dtype)))))
+    zeros: Any = partial(np.zeros, dtype=flatten(crowd).vector.dtype)
+    return crowd._replace(truth=as_arrays(Shares(zeros(states - 1), zeros(()))))
 
 
 def has_updates(crowd: Crowd) -> bool:

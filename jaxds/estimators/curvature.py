@@ -125,7 +125,7 @@ class Fitted:
                 shapes, structure = jax.tree.flatten(jax.eval_shape(partial(_at, of), self.flat))
                 pieces = numpy_for(errors).split(errors, np.cumsum([x.size for x in shapes])[:-1])
                 pieces = (x.reshape(y.shape) for x, y in zip(pieces, shapes, strict=True))
-                return structure.unflatten(as_arrays(tuple(pieces)))
+                return jax.tree.unflatten(structure, as_arrays(tuple(pieces)))
         elif of is None:
             errors = self._probed()
         else:
@@ -271,8 +271,8 @@ def _filling(problem: Problem, batch: int, rows: Array) -> Array:
     ones = jnp.ones(len(data.tasks), point.dtype)
 
     def weighted(task_weights: Array) -> Problem:
-        task_weights = task_weights if counted is None else counted * task_weights
-        return problem._replace(labels=Labels.of(data, None, task_weights, "pairs"))
+        both = task_weights if counted is None else counted * task_weights
+        return problem._replace(labels=Labels.of(data, None, both, "pairs"))
 
     def product(row: Array) -> Array:
         push = jax.linearize(lambda x: weighted(x).gradient(point), ones)[1]

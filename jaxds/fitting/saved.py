@@ -1,5 +1,6 @@
 """A fitted model as a file. docs/saved-models.md describes the format."""
 
+import math
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -118,6 +119,8 @@ def _check(model: FittedModel) -> None:
             pairs = zip(arrays_of(model.crowd), model.layout.axes[unit], strict=True)
             sizes = {x.shape[axis] for x, axis in pairs if axis is not None}
             lengths |= sizes if unit == "worker" else {workers * size for size in sizes}
+    if model.crowd and hasattr(model.crowd.answers, "confusion"):
+        lengths |= {math.prod(model.crowd.answers.confusion().shape[:-2])}
     if lengths != {workers} or model.labels.ndim != 1:
         raise ValueError("an array does not have one row for each worker")
     sums = np.append(confusion.sum(axis=1), [prior.sum()])

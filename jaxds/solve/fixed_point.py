@@ -97,7 +97,8 @@ def multiplicative(
 
     def gain(new: Accepted, old: Accepted) -> Array:
         moves = tree_map(lambda a, b: xp.log(a / b), new.params, old.params)
-        return sum(tree_map(lambda a, b, x: xp.sum((a + b) * x), new.counts, old.counts, moves)) / 2
+        terms = tree_map(lambda a, b, x: xp.sum((a + b) * x), new.counts, old.counts, moves)
+        return xp.add(*terms) / 2
 
     def update(params: Params) -> tuple[Array, Params, Params]:
         value, counts = statistics(params)

@@ -19,7 +19,7 @@ DENSE, SPARSE = crowd(tasks=300, workers=7)[0], ragged(labels=900, shape=(300, 6
 @pytest.fixture
 def both(monkeypatch):
     """Run a function as for a CPU with a tiny cache, and then as for a GPU."""
-    monkeypatch.setattr(arrays, "_CHUNK", 128)
+    monkeypatch.setattr(arrays, "_CHUNK", 32)
 
     def run(function):
         found = []
@@ -60,7 +60,6 @@ def test_only_backend_jax_uses_it(both, monkeypatch):
     expected = jaxds.fit(DENSE, "spa-kl").probabilities
     for found in both(lambda: jaxds.fit(DENSE, "spa-kl", backend="jax").probabilities):
         np.testing.assert_allclose(found, expected, atol=1e-7)
-    monkeypatch.setattr(expectation, "_LARGE", 0)
     monkeypatch.setattr(jax, "default_backend", lambda: pytest.fail("the default asked for one"))
     jaxds.fit(DENSE, "em")
 

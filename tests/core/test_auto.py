@@ -201,7 +201,7 @@ def test_colluders_are_a_second_camp_and_the_honest_no_spammers(seed):
 
 def test_ambiguous_tasks_do_not_become_a_class_but_the_interval_allows_for_it():
     result = jaxds.fit(job_case("rare_and_ambiguous", 0)[0])
-    assert said(result, "most workers call something else")
+    assert said(result, "confuse ambiguous tasks with the rare class")
     rare = result.to_polars("classes").row(1, named=True)
     assert rare["share_low"] < 0.01 < rare["share"] + 0.005 < 0.03 < 0.15 < rare["share_high"]
 

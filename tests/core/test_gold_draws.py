@@ -304,6 +304,6 @@ def test_a_share_near_zero_keeps_a_short_interval():
     for _ in range(20):
         f, weights = rng.random(y.shape) ** 8 / 3, 5.0 * (rng.permutation(500) < 100)
         found = corrected_means(
-            f, y, weights, np.ones(500), Grouping(np.zeros(500, int), 1), 0
+            f, y, weights, np.ones(500), Grouping(np.zeros(500, int), 1), 1
         ).interval()
         assert found.low.item() < 0.001 < 0.02 < found.high.item() < 0.06

@@ -26,6 +26,8 @@ def drawn(name, seed=0):
 
 
 def scores(crowd, fitted, errors):
+    if isinstance(part := fitted.answers, models.Probit):  # a loading's sign means nothing
+        fitted = fitted._replace(answers=part._replace(loading=abs(part.loading)))
     true, found, error = (ravel_pytree(x)[0] for x in (crowd, fitted, errors))
     return ((found - true) / error)[error > 0]
 

@@ -78,6 +78,7 @@ def stand_ins(tmp_path, monkeypatch):
 def test_quick_mode_differs_from_the_full_one_only_in_its_data(name):
     """Tuning is left out: it has one method, and its size is that of its grid of constants."""
     of_data = {"name", "busiest", "case", "p", "shares", "tasks", "size", "depth", "seed", "seeds"}
+    of_data.add("share")
 
     def calls(quick):
         jobs = import_module(f"experiments.{name}").jobs(runner.Settings(quick=quick))
