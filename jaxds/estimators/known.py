@@ -26,17 +26,17 @@ _UNIFORM = 0.05  # the weight of a uniform distribution in the posteriors, which
 
 
 def use_gold(
-    plain: Params, sample: Source, gold: ArrayLike, smoothing: ArrayLike
+    plain: Params, source: Source, gold: ArrayLike, smoothing: ArrayLike
 ) -> tuple[Params, Params]:
     """The start of a fit that uses `gold`, and its pseudo-labels apart from the known counts.
 
     `gold` holds a class position for each task, or -1. `plain` is a fit that did not see it.
     """
-    counts = count_known(sample, gold)
+    counts = count_known(sample := source.sample, gold)
     start = reorder(plain, known_order(plain, sample.data, gold, sample.task_weights))
     # Where the crowd mistakes one class for another, so does its vote.
     order = known_order(vote_params(sample.votes()), sample.data, gold, sample.task_weights)
-    votes = reorder(sample.without(gold).votes(), order)
+    votes = reorder(source.without(gold).votes(), order)
     target = vote_params(tree_map(xp.add, votes, counts))
     return start, tree_map(lambda x: smoothing * x, target)
 

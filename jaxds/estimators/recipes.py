@@ -111,7 +111,7 @@ def run_spa_kl(
         solution = fit(moments, start, smoothing=smoothing, prior=prior)
     else:
         blind = fit(moments, start, smoothing=smoothing).params
-        start, pseudo = use_gold(blind, source.sample, gold, smoothing)
+        start, pseudo = use_gold(blind, source, gold, smoothing)
         target = tree_map(xp.add, pseudo, count_known(source.sample, gold))
         others = source.without(gold).moments
         solution = fit(others, start, smoothing=1.0, target=target, prior=prior)
@@ -140,7 +140,7 @@ def run_em(
         solution = fit(source, start, pseudo, prior=prior)
     else:
         blind = fit(source, start, pseudo, prior=None).params
-        start, pseudo = use_gold(blind, source.sample, gold, smoothing)
+        start, pseudo = use_gold(blind, source, gold, smoothing)
         target = tree_map(xp.add, pseudo, count_known(source.sample, gold))
         solution = fit(source.without(gold), start, target, prior=prior)
     return _estimate(solution, pseudo, prior, None if paper else "likelihood")

@@ -71,6 +71,8 @@ class _Sums(NamedTuple):
 class StreamReport(Report):
     """`result` is the fit on the sample. It can be used while the partitions last."""
 
+    typed = ("FILE",)  # in Python a streamed result has no report to ask for a queue
+
     def __init__(self, result: Fit, parts: Partitions, judged: Judged) -> None:
         super().__init__(result)
         self._parts, self._judged = parts, judged

@@ -146,9 +146,10 @@ def test_the_standard_errors_of_the_pairs_are_the_scatter_of_their_fits():
     )
     true = models.true_and_start("mace", like)[0]
     draws = [jaxds.simulate(jax.random.key(seed), true, like=like)[0] for seed in range(100)]
-    fits = [jaxds.fit(data, crowd, criterion="pairs") for data in draws]
-    scatter = np.std([x.crowd.answers.knows for x in fits], axis=0)
-    assert np.mean(fits[0].standard_errors.answers.knows / scatter) == pytest.approx(1, abs=0.12)
+    fit = jax.jit(lambda data: jaxds.fit_crowd(data, crowd, criterion="pairs").params)
+    scatter = np.std([fit(data).answers.knows for data in draws], axis=0)
+    errors = jaxds.fit(draws[0], crowd, criterion="pairs").standard_errors
+    assert np.mean(errors.answers.knows / scatter) == pytest.approx(1, abs=0.12)
 
 
 @SLOW
@@ -163,7 +164,7 @@ def test_pooled_workers_learn_their_groups_and_their_spread():
     data, _ = jaxds.simulate(jax.random.key(0), Crowd(true), like=like)
     found = jaxds.fit_crowd(data, Crowd(parts.Pooled.of(data, "team")), tol=1e-4).params.answers
     assert float(np.exp(found.log_spread)) == pytest.approx(spread, rel=0.3)
-    np.testing.assert_allclose(found.means, means, atol=0.4)
+    np.testing.assert_allclose(found.means, means, atol=0.5)  # 3 standard errors
 
 
 @SLOW

@@ -67,7 +67,7 @@ def test_auto_chooses_on_a_sample_and_fits_all_labels(known, file, crowd, tmp_pa
         jaxds.fit_stream(file, tmp_path / "out", gold=gold),
         jaxds.fit(file, gold=gold),
     )
-    assert "fitted the matrices to all" in found.notes[-1]
+    assert "of a sample of" in found.notes[-1]
     gap = np.abs(found.model.params.confusion - expected.params.confusion).mean()
     assert gap < (0.05 if known else 0.02)  # with gold the matrices are recounted on the sample
     labels = pl.read_csv(tmp_path / "out" / "labels.csv")["label"].to_numpy()
@@ -97,10 +97,10 @@ def test_out_and_start(fit, file, tmp_path):
 def test_size_decides(fit, rows, file, monkeypatch):
     assert "streamed" not in fit("--method", "vote")[1]
     monkeypatch.setattr(streaming, "LARGE_ROWS", 1000)
-    assert "auto, streamed" in fit()[1]
+    assert "was streamed" in fit()[1]
     assert "streamed" not in fit("--method", "vote", "--no-stream")[1]
     rows.write_parquet(file)
-    assert "vote, streamed" in fit("--method", "vote")[1]
+    assert "was streamed" in fit("--method", "vote")[1]
     rows.write_excel(file)
     assert "read as a workbook" in fit("--stream", status=2)[1]
     rows.write_ndjson(file)

@@ -125,4 +125,4 @@ def test_known_answers_leave_a_rare_worker_its_accuracy(both, tmp_path):
     found, expected = map(workers, folders)
     assert_frame_equal(*(x.select("worker", "labels", "flags") for x in (found, expected)))
     found, expected = (x.filter(pl.col("worker") != "alone") for x in (found, expected))
-    np.testing.assert_allclose(found["accuracy"], expected["accuracy"], atol=0.06)
+    np.testing.assert_allclose(found["accuracy"], expected["accuracy"], atol=1e-4)

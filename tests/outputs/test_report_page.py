@@ -12,6 +12,7 @@ import pytest
 from fits import quiet_fit
 
 import jaxds
+from jaxds._numerics.backend import on_numpy
 from experiments import designs
 from jaxds.cli import main
 from jaxds.report.page import content
@@ -375,7 +376,8 @@ def test_a_search_explains_the_task_of_that_name_or_says_why_not(show, monkeypat
     search(page, "task-list", "nothing")
     assert page.inner_text("#explanation h3") == "No task is named nothing"
     monkeypatch.setattr(content, "_TASKS", 600)
-    shown = content.page_content(crowd().report)["tasks"]["task"]
+    with on_numpy():
+        shown = content.page_content(crowd().report)["tasks"]["task"]
     missing = next(x for x in crowd().data.tasks[::-1] if x not in shown)
     search(page := show(crowd()), "task-list", missing)
     assert (
@@ -510,7 +512,7 @@ def test_ratings_get_their_raters_and_intervals_and_no_matrix(show):
     press(page, "#relabel", "t7")
     given = ["5", "5", "10", "95", "95", "100"]
     assert column(page, "explanation", 2) == given
-    assert f"expected rating is {task['expected_rating']:.1f}" in page.inner_text("#explanation")
+    assert f"expected rating is {task['expected_rating']:.2f}" in page.inner_text("#explanation")
     assert in_view(page, "#explanation td")
 
 

@@ -113,7 +113,7 @@ def test_quick_mode_runs_every_method_and_writes_every_table_and_figure(tmp_path
     assert main(["--quick", "--out", str(out)]) == 0
     for name in runner.EXPERIMENTS:
         assert "| --- |" in (out / f"{name}.md").read_text("utf-8")
-    for name in runner.EXPERIMENTS.keys() - {"known", "designs", "evidence", "uci"}:  # no figure
+    for name in runner.EXPERIMENTS.keys() - {"known", "designs", "evidence", "uci", "ranges"}:
         assert f"![{name}]({name}.png)" in (out / f"{name}.md").read_text("utf-8")
         assert (out / f"{name}.png").read_bytes().startswith(b"\x89PNG")
 

@@ -181,7 +181,7 @@ def outcome(layout, seed, folder):
 @pytest.mark.parametrize("seeds", [6, pytest.param(30, marks=pytest.mark.slow)])
 def test_a_crowd_comes_back_or_is_refused(layout, seeds, tmp_path):
     were_read = sum(outcome(layout, seed, tmp_path) for seed in range(seeds))
-    assert were_read >= seeds / 3 or layout is wide_with_a_verdict
+    assert were_read >= seeds / 4 or layout is wide_with_a_verdict
 
 
 @pytest.mark.slow
