@@ -60,6 +60,26 @@ def matmul(a: Array, b: Array) -> Array:
     return a.dot(b) if max(a.ndim, b.ndim) <= 2 else a @ b
 
 
+def transposed_product(wide: Array, narrow: Array) -> Array:
+    """`wide.T @ narrow`. XLA's product of a transposed matrix takes twice as long as this."""
+    if sparse.issparse(wide):
+        return wide.T @ narrow
+    return opaque(matmul(opaque(narrow.T), wide)).T
+
+
+def solve_positive(matrix: Array, target: Array) -> Array:
+    """Solve a small positive definite system. In XLA, elimination is one kernel and LU seven."""
+    if is_numpy():
+        return xp.linalg.solve(matrix, target)
+
+    def eliminate(k: Array, rows: Array) -> Array:
+        pivot = rows[k] / rows[k, k]
+        return xp.where(xp.arange(len(rows))[:, None] == k, pivot, rows - rows[:, k, None] * pivot)
+
+    rows = xp.column_stack([matrix, target])
+    return load_jax().lax.fori_loop(0, len(matrix), eliminate, rows)[:, -1]
+
+
 def prefers_dense(filled: float) -> bool:
     """Whether a matrix with this share of non-zero entries is faster to use as a dense one."""
     return filled >= (_DENSE_IN_NUMPY if is_numpy() else _DENSE_IN_JAX)
@@ -208,6 +228,13 @@ def axis_sums(x: Array, axis: int) -> Array:
     if is_numpy() and x.ndim > 2 and axis == -2:
         return np.einsum("...jk->...k", x)[..., None, :]
     return x.sum(axis, keepdims=True)
+
+
+def middle_dots(a: Array, b: Array) -> Array:
+    """`(a * b).sum(axis=1)` of arrays with three axes."""
+    if is_numpy() or a.shape[1] > _UNROLLED:
+        return xp.einsum("mia,mia->ma", a, b)
+    return reduce(xp.add, map(xp.multiply, _columns(a), _columns(b)))
 
 
 def row_peaks(table: Array) -> Array:

@@ -19,7 +19,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from jaxds._numerics import backend
-from jaxds._numerics.arrays import put, safe_log, smallest
+from jaxds._numerics.arrays import put, safe_log, smallest, solve_positive
 from jaxds._numerics.backend import Array, ArrayLike, choose, is_traced, stop_gradient, tree_map, xp
 from jaxds._numerics.trees import Flat
 from jaxds.errors import InputError
@@ -156,7 +156,7 @@ def _mix(moves: Array, move: Array, valid: Array) -> Array:
     """The combination of the valid `moves` that comes closest to `move`."""
     gram = xp.where(valid & valid[:, None], moves @ moves.T, 0)
     ridge = xp.finfo(gram.dtype).eps ** 0.5 * gram.diagonal() + smallest(gram)
-    return xp.linalg.solve(gram + xp.diag(ridge), xp.where(valid, moves @ move, 0))
+    return solve_positive(gram + xp.diag(ridge), xp.where(valid, moves @ move, 0))
 
 
 def solve(

@@ -12,8 +12,8 @@ import pytest
 from fits import quiet_fit
 
 import jaxds
-from jaxds._numerics.backend import on_numpy
 from experiments import designs
+from jaxds._numerics.backend import on_numpy
 from jaxds.cli import main
 from jaxds.report.page import content
 

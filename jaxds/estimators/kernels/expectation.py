@@ -19,7 +19,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxds._numerics import arrays, backend
-from jaxds._numerics.arrays import add_rows, matmul, opaque, row_sums, stable_order, take_rows
+from jaxds._numerics.arrays import (
+    add_rows,
+    matmul,
+    opaque,
+    row_sums,
+    stable_order,
+    take_rows,
+    transposed_product,
+)
 from jaxds._numerics.backend import Array, ArrayLike, DTypeLike, add_up, is_numpy, scan, xp
 from jaxds._numerics.machine import map_in_threads
 from jaxds.data import Annotations, responses
@@ -119,12 +127,11 @@ def expectation(
     size, label_weight = workers * classes, label_weights(data, weights, dtype)
     if tiles.label is None:
         entries = xp.ones(len(data), dtype) if label_weight is None else label_weight
-        matrix = add_rows(
-            xp.zeros(tasks * size, dtype), data.task * size + responses(data), entries
-        )
+        places = responses(data) * tasks + data.task
+        matrix = add_rows(xp.zeros(size * tasks, dtype), places, entries)
         answered = xp.bincount(data.task, length=tasks) > 0
         counted = weigh(answered.astype(dtype), task_weights, "task")
-        return partial(_expect_table, (matrix.reshape(tasks, size), counted))
+        return partial(_expect_table, (matrix.reshape(size, tasks), counted))
     # Empty places give one more response, which is no evidence and whose count is dropped.
     rows = xp.append(responses(data), xp.asarray(size))[tiles.label]
     is_unweighted = label_weight is None and task_weights is None
@@ -191,10 +198,10 @@ def _sum_of_logs(x: Array) -> Array:
 
 
 def _as_matrix(data: Annotations, weights: Weights, task_weights: Weights) -> tuple[Any, Array]:
-    """Tasks by responses, and the rows' weights. Tasks with the same answers share a row."""
+    """Xᵀ, and its columns' weights. Tasks with the same answers share a column."""
     matrix, row = merge_identical(response_matrix(data, label_weights(data, weights, float)))
     task_weight = weigh(xp.ones(len(data.tasks)), task_weights, "task")
-    return matrix, xp.bincount(row, task_weight)
+    return matrix.T, xp.bincount(row, task_weight)
 
 
 def _expect_by_matrices(blocks: list[Any], logs: Array, prior: Array) -> tuple[Array, Params]:
@@ -202,9 +209,10 @@ def _expect_by_matrices(blocks: list[Any], logs: Array, prior: Array) -> tuple[A
 
 
 def _expect_table(block: tuple[Any, Array], logs: Array, prior: Array) -> tuple[Array, Params]:
-    """Two products with X, which may be dense or sparse."""
+    """Two products with Xᵀ, which may be dense or sparse."""
     matrix, task_weight = block
-    beliefs, likelihood = infer(prior, matrix @ logs.reshape(matrix.shape[1], -1))
+    evidence = transposed_product(matrix, logs.reshape(matrix.shape[0], -1))
+    beliefs, likelihood = infer(prior, evidence)
     shares = matmul(task_weight, beliefs)
     beliefs *= task_weight[:, None]
-    return task_weight @ likelihood, Params((matrix.T @ beliefs).reshape(logs.shape), shares)
+    return task_weight @ likelihood, Params((matrix @ opaque(beliefs)).reshape(logs.shape), shares)

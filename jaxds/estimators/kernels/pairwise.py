@@ -14,7 +14,16 @@ from typing import Any
 import numpy as np
 
 from jaxds._numerics import arrays
-from jaxds._numerics.arrays import add_rows, fold, matmul, put, smallest, step_floats, take_rows
+from jaxds._numerics.arrays import (
+    add_rows,
+    fold,
+    matmul,
+    put,
+    smallest,
+    step_floats,
+    take_rows,
+    transposed_product,
+)
 from jaxds._numerics.backend import Array, add_up, choose, is_numpy, xp
 from jaxds._numerics.machine import map_in_threads
 from jaxds.model.params import Params, normalise
@@ -106,7 +115,7 @@ def _dense_kernel(moments: Moments, counts: Array) -> Kernel:
             model += floor
             ratio = table / model
             gradient = put(gradient, a, gradient[a] + matmul(ratio, padded[b]))
-            gradient = put(gradient, b, gradient[b] + matmul(padded[a].T, ratio).T)
+            gradient = put(gradient, b, gradient[b] + transposed_product(ratio, padded[a]))
             return value + matmul(table.ravel(), xp.log(model).ravel()), gradient
 
         zeros = xp.zeros((), rows.dtype), xp.zeros_like(padded)

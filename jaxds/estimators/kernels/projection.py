@@ -11,7 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jaxds._numerics.arrays import add_rows, divide, max_rows, put, sparse_product, take_rows
+from jaxds._numerics.arrays import (
+    add_rows,
+    divide,
+    max_rows,
+    middle_dots,
+    put,
+    sparse_product,
+    take_rows,
+)
 from jaxds._numerics.backend import Array, ArrayLike, is_numpy, scan, stop_gradient, xp
 from jaxds._numerics.machine import map_in_threads
 from jaxds.model.votes import vote_params
@@ -84,27 +92,29 @@ class CellColumns:
 class TableColumns:
     """The same for a band of workers, as (workers, answer, anchor) from dense `upper_cells`."""
 
-    def __init__(self, upper: np.ndarray, band: slice, classes: int) -> None:
+    def __init__(self, upper: Any, band: slice, classes: int) -> None:
         rows, size = slice(band.start * classes, band.stop * classes), len(upper)
-        table = np.pad(upper[rows] + upper[:, rows].T, ((0, 0), (0, 1)))  # the last anchor is -1
-        self.counts = table.reshape(-1, classes, size + 1)
-        self.owner = xp.arange(len(self.counts))[:, None]
-        self.anchor = xp.append(xp.arange(size), -1)
+        table = xp.pad(upper[rows] + upper[:, rows].T, ((0, 0), (0, 1)))  # the last anchor is -1
+        self.table = table.reshape(-1, classes, size + 1)
+        self.counts = stop_gradient(self.table)
+        self.owner = np.arange(len(self.counts))[:, None]
+        self.anchor = np.append(np.arange(size, dtype=np.int32), np.int32(-1))
 
     def dots(self, vectors: Array) -> Array:
-        return (vectors[:, None] @ self.counts)[:, 0]
+        return middle_dots(vectors[..., None], self.counts)
 
     def squares(self) -> Array:
-        return xp.einsum("mia,mia->ma", self.counts, self.counts)
+        return middle_dots(self.counts, self.counts)
 
     def best(self, score: Array) -> Array:
-        return xp.where(score.max(axis=1) > 0, self.anchor[::-1][score[:, ::-1].argmax(axis=1)], -1)
+        is_best = (score == score.max(axis=1, keepdims=True)) & (score > 0)
+        return xp.where(is_best, self.anchor, -1).max(axis=1)
 
     def beside(self, anchor: Array) -> Array:
-        return self.picked(anchor[:, None])[..., 0]
+        return stop_gradient(self.picked(anchor[:, None])[..., 0])
 
     def picked(self, anchors: Array) -> Array:
-        return xp.take_along_axis(self.counts, anchors[:, None], axis=2)
+        return xp.take_along_axis(self.table, anchors[:, None], axis=2)
 
 
 class Corners(NamedTuple):
@@ -116,20 +126,26 @@ class Corners(NamedTuple):
 
 def find_corners(moments: Moments, counts: Array, smoothing: ArrayLike) -> Corners:
     """Pick K columns for each worker. Derivatives pass through their counts, not the choice."""
-    moments, still, smoothing = stop_gradient((moments, counts, smoothing))
+    moments, smoothing = stop_gradient((moments, smoothing))
     usual = moments.votes.confusion.sum(axis=2)
     purity = TIE_BREAK * xp.sum(class_given_response(moments) ** 2, axis=1)
-    if not is_numpy():
-        columns = CellColumns.of_all(moments, still)
-        pick, anchor = _project(columns, usual, purity, smoothing)
-        return Corners(columns.picked(pick, xp.tile(counts, 2)), anchor)
     workers, classes = moments.shape
-    upper = upper_cells(moments.cells, counts, workers * classes)
+    size = workers * classes
 
-    def of_table(table: np.ndarray, band: slice) -> Corners:
+    def of_table(table: Any, band: slice) -> Corners:
         columns = TableColumns(table, band, classes)
         anchor = _project(columns, usual[band], purity, smoothing)[1]
         return Corners(columns.picked(anchor), anchor)
+
+    if not is_numpy() and moments.is_dense and size**2 < 2**31:  # places have 32 bits
+        places = moments.cells.first * size + moments.cells.second
+        table = add_rows(xp.zeros(size**2, counts.dtype), places, counts).reshape(size, size)
+        return of_table(table, slice(0, workers))
+    if not is_numpy():
+        columns = CellColumns.of_all(moments, stop_gradient(counts))
+        pick, anchor = _project(columns, usual, purity, smoothing)
+        return Corners(columns.picked(pick, xp.tile(counts, 2)), anchor)
+    upper = upper_cells(moments.cells, counts, size)
 
     def of_cells(both: sparse.csr_array, band: slice) -> Corners:
         columns = CellColumns.of_band(both, band, classes)
