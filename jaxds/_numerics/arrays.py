@@ -172,6 +172,11 @@ def even_draws(size: int) -> np.ndarray:
     return steps - np.floor(steps)
 
 
+def at_least(table: Array, rows: Array) -> Array:
+    """So many first rows, or in JAX all of them, as a shape cannot depend on a value there."""
+    return table[:rows] if is_numpy() else table
+
+
 def take_rows(table: Array, rows: Array) -> Array:
     """`table[rows]`."""
     return look_up(table, rows) if is_numpy() else xp.asarray(table).at[rows].get(**_TRUSTED)
@@ -253,7 +258,8 @@ def best_order(score: Array) -> Array:
     score = backend.stop_gradient(score)
     if classes <= _ENUMERATED:
         orders = xp.array(list(permutations(range(classes))))
-        return orders[score[:, orders, xp.arange(classes)].sum(axis=2).argmax(axis=1)]
+        totals = reduce(xp.add, (score[..., k][:, orders[:, k]] for k in range(classes)))
+        return orders[totals.argmax(axis=1)]
     if is_numpy():
         from scipy.optimize import linear_sum_assignment
 

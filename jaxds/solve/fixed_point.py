@@ -19,7 +19,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from jaxds._numerics import backend
-from jaxds._numerics.arrays import put, safe_log, smallest, solve_positive
+from jaxds._numerics.arrays import at_least, put, safe_log, smallest, solve_positive
 from jaxds._numerics.backend import Array, ArrayLike, choose, is_traced, stop_gradient, tree_map, xp
 from jaxds._numerics.trees import Flat
 from jaxds.errors import InputError
@@ -134,7 +134,8 @@ def accelerate(
 
         successors = remember(memory.successors, new.successor - last.successor)
         moves = remember(memory.moves, new.move - last.move)
-        extrapolation = -_mix(moves, new.move, xp.arange(_MEMORY) < memory.kept) @ successors
+        mixture = _mix(at_least(moves, memory.kept), new.move, memory.kept)
+        extrapolation = -mixture @ at_least(successors, memory.kept)
         # Extrapolation heads for any fixed point. If it points downhill, that point is a saddle,
         # so we go the other way.
         extrapolation *= xp.where((extrapolation * metric + new.move) @ new.move < 0, -1, 1)
@@ -152,8 +153,9 @@ def accelerate(
     return loop.iterate(advance, memory, loop.begin(start, stopping), stopping)
 
 
-def _mix(moves: Array, move: Array, valid: Array) -> Array:
-    """The combination of the valid `moves` that comes closest to `move`."""
+def _mix(moves: Array, move: Array, kept: Array) -> Array:
+    """The combination of the first `kept` of the `moves` that comes closest to `move`."""
+    valid = xp.arange(len(moves)) < kept
     gram = xp.where(valid & valid[:, None], moves @ moves.T, 0)
     ridge = xp.finfo(gram.dtype).eps ** 0.5 * gram.diagonal() + smallest(gram)
     return solve_positive(gram + xp.diag(ridge), xp.where(valid, moves @ move, 0))

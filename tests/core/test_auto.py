@@ -11,6 +11,7 @@ from oracle import assert_valid, crowd
 
 import jaxds
 from experiments import leaderboard, real_sets
+from experiments.benchmark.inputs import Size, write_labels
 from experiments.crowds import annotations
 from experiments.hard_cases import CASES, copied_judge
 from experiments.job_cases import JOBS, TRAPS
@@ -447,3 +448,11 @@ def test_one_coin_is_a_fixed_point_of_plain_one_coin_em():
     accuracy = (right / np.bincount(data.worker))[:, None, None]
     expected = np.where(np.eye(3, dtype=bool), accuracy, (1 - accuracy) / 2)
     np.testing.assert_allclose(result.params.confusion, expected, atol=1e-7)
+
+
+def test_many_independent_workers_show_no_misfit(tmp_path):
+    """Heavy smoothing would pass for misfit here, and the fit to the pairs would then err more."""
+    truth = write_labels(Size(10**6, 1000), tmp_path / "labels.csv")
+    auto, em = (jaxds.fit(tmp_path / "labels.csv", x).to_polars() for x in ("auto", "em"))
+    errors = [np.mean(x["label"].to_numpy() != truth[x["task"]]) for x in (auto, em)]
+    assert errors[0] <= errors[1]

@@ -19,11 +19,12 @@ from jaxds.model.crowd import implied_params
 from jaxds.model.params import Params
 from jaxds.moments.cells import count_pairs
 from jaxds.parts.one_coin import needs_no_matrices
-from jaxds.solve.loop import MAX_STEPS
 
 MATRICES, COINS, GRADES, RULES = "matrices", "coins", "grades", "rules"  # the models
 _MOST_WORK = 60_000_000  # cells times classes up to which the pairs are worth their time
 _LEAST_MARGIN, _TOL = 0.1, 1e-4
+_SMOOTHING = 2.0  # of the fit that is tested. With more, its own bias would pass for misfit
+_TEST_WORK, _LEAST_STEPS = 2**22, 16  # its parameters times its steps, and its steps
 _FITS, _FAILS = 2.0, 4.0  # the z-scores of misfit between which the likelihood loses its weight
 
 
@@ -93,9 +94,12 @@ def make_plan(data: Annotations, labels: int, ordered: bool, history: Any) -> Pl
 
 def _weigh_likelihood(plan: Plan, part: Annotations, history: Any) -> Plan:
     """The likelihood is efficient where the model holds, and the pairs are robust where not."""
+    steps = _TEST_WORK // (len(part.workers) * len(part.classes) ** 2)
+    if steps < _LEAST_STEPS:  # the sample then has too few labels for each parameter to test
+        return plan._replace(likelihood=0.0)
     weights = plan.worker_weights[part.worker]
     source = Source(part, weights if (weights != 1).any() else None)
-    fitted = run_shrunk_em(source, None, None, history, tol=_TOL, max_steps=MAX_STEPS).crowd
+    fitted = run_shrunk_em(source, None, None, history, _SMOOTHING, tol=_TOL, max_steps=steps).crowd
     misfit = design.overdispersion(part, params := implied_params(fitted, part), weights)
     weight = float(np.interp(misfit, (_FITS, _FAILS), (1, 0)))
     return plan._replace(likelihood=weight, start=params)
