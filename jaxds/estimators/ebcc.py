@@ -29,6 +29,9 @@ from jaxds.solve.loop import MAX_STEPS
 SUBTYPES = 10
 RESTARTS = 10  # the authors take 40
 ROUND = 50  # steps between two tests of convergence
+# Steps after which only the best restart goes on. Subtypes merge more slowly the more labels there
+# are, so finishing all restarts would take more than linear time.
+TRIAL = 400
 _ALPHA = 0.1  # the Dirichlet prior of a class's subtypes, in all
 _LEAST = 1e-3  # tasks of a class that nobody names
 
@@ -50,6 +53,13 @@ class Subtypes(NamedTuple):
     def model(self) -> Params:
         """The posterior means, with the subtypes in place of the classes."""
         return normalise(Params(self.counts.confusion + self.pseudo, self.counts.prior + _LEAST))
+
+
+class _Run(NamedTuple):
+    fit: Subtypes
+    bound: float = -np.inf
+    converged: bool = False
+    steps: int = 0
 
 
 @declare(per_worker="matrices by_subtype")
@@ -80,18 +90,17 @@ def run_ebcc(
     )
     tiles, shares = tile(data), vote(data)
 
-    def restart(number: int) -> tuple[float, Subtypes, bool, int]:
-        fit = start_subtypes(data, shares, draw(data, SUBTYPES, int(seed) * RESTARTS + number))
-        for done in range(0, max_steps, ROUND):
-            steps = min(ROUND, max_steps - done)
-            fit, bound, change = advance(data, tiles, fit, steps=steps)
-            if change <= tol:
-                break
-        return float(bound), fit, bool(change <= tol), done + steps
+    def run_on(run: _Run, most: int) -> _Run:
+        while not run.converged and run.steps < most:
+            steps = min(ROUND, most - run.steps)
+            fit, bound, change = advance(data, tiles, run.fit, steps=steps)
+            run = _Run(fit, float(bound), bool(change <= tol), run.steps + steps)
+        return run
 
-    _, fit, converged, steps = max(
-        map(restart, range(RESTARTS)), key=lambda candidate: candidate[0]
-    )
+    splits = (draw(data, SUBTYPES, int(seed) * RESTARTS + x) for x in range(RESTARTS))
+    starts = (_Run(start_subtypes(data, shares, split)) for split in splits)
+    trials = (run_on(start, min(TRIAL, max_steps)) for start in starts)
+    fit, _, converged, steps = run_on(max(trials, key=lambda run: run.bound), max_steps)
     logs, shares = _expected_logs(fit)
     joint = fit.model.prior[:, None] * fit.subtype_classes
     merged = normalise(Params(fit.model.confusion @ joint, joint.sum(axis=0)))
