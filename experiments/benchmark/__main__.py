@@ -9,7 +9,7 @@ import polars as pl
 
 import experiments.benchmark
 import jaxds
-from experiments.benchmark import core, device, kernels, races, stand_ins, streams
+from experiments.benchmark import core, device, growth, kernels, races, stand_ins, streams
 from experiments.tables import frame_table
 
 BENCHMARKS = {
@@ -20,6 +20,7 @@ BENCHMARKS = {
     "sweep": races.sweep,
     "large": races.large,
     "limits": races.limits,
+    "growth": growth.growth,
     "stand-ins": stand_ins.small,
     "glad-mace": stand_ins.million,
     "ranking": stand_ins.ranking,

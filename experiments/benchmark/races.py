@@ -161,10 +161,12 @@ def _run(program: str, path: Path, truth: np.ndarray) -> tuple[float, float, flo
     return seconds, peak, 100 * np.mean((label != truth[task])[truth[task] >= 0])
 
 
-def measure(arguments: list[Any], printed: Path, environment: Any = None) -> tuple[float, float]:
+def measure(
+    arguments: list[Any], printed: Path, environment: Any = None, folder: Path | None = None
+) -> tuple[float, float]:
     """The seconds and the peak megabytes of Python with these arguments. Its output is kept."""
     line: list[Any] = [sys.executable, "-c", _MEASURE, printed, sys.executable, *arguments]
-    seconds, peak = map(float, subprocess.check_output(line, env=environment).split())
+    seconds, peak = map(float, subprocess.check_output(line, env=environment, cwd=folder).split())
     return seconds, peak / _MEGABYTE
 
 
