@@ -8,13 +8,14 @@ misleading. With the answers x_nm, the scores and the posteriors q_n maximise in
 where P_nm[i, k] = softmax_i(σ_m[i, k] + τ_n[i, k]), α = γ K², and β = α · tasks / workers.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxds._numerics.arrays import add_rows, take_rows
+from jaxds._numerics.arrays import add_rows, fold, one_hot, take_rows
 from jaxds.baselines.common import USE_EM
 from jaxds.data import Annotations
 from jaxds.errors import require_memory
@@ -34,10 +35,10 @@ _FLAT = 0.05  # warn if the mean confidence exceeds 1/K by less than this
 
 
 class Scores(NamedTuple):
-    """The answer is the first axis, so that its softmax runs over whole arrays."""
+    """σ and τ."""
 
-    workers: Array  # (answer, workers, truth)
-    tasks: Array  # (answer, tasks, truth)
+    workers: Array  # (workers, answer, truth)
+    tasks: Array  # (tasks, answer, truth)
 
 
 def run_minimax_entropy(
@@ -66,20 +67,21 @@ def minimax_entropy(data: Annotations, gamma: float, tol: float, max_steps: int)
 
     def advance(last: tuple[Array, Scores]) -> tuple[tuple[Array, Scores], Array, Array, Array]:
         scores = _fit_scores(data, *last, penalties)
-        logs = jax.nn.log_softmax(_logits(data, scores), axis=0)[data.answer, jnp.arange(len(data))]
+        logs = jax.nn.log_softmax(_logits(scores, data.worker, data.task), axis=1)
+        logs = logs[jnp.arange(len(data)), data.answer]
         evidence = add_rows(jnp.zeros_like(last[0]), data.task, weigh_labels(logs, data, None))
         q = jax.nn.softmax(evidence, axis=1)
         return (q, scores), q, last[0], jnp.zeros((), q.dtype)
 
-    zeros = Scores(*(jnp.zeros((classes, size, classes)) for size in (workers, tasks)))
+    zeros = Scores(*(jnp.zeros((size, classes, classes)) for size in (workers, tasks)))
     start = vote(data)
     stopping = Stopping(tol, max_steps, residual=largest_change)
     outcome = iterate(advance, (start, zeros), begin(start, stopping), stopping)
     return as_solution(outcome, outcome[0].params, stopping)
 
 
-def _logits(data: Annotations, scores: Scores) -> Array:
-    return scores.workers[:, data.worker] + scores.tasks[:, data.task]
+def _logits(scores: Scores, worker: Array, task: Array) -> Array:
+    return take_rows(scores.workers, worker) + take_rows(scores.tasks, task)
 
 
 def _fit_scores(data: Annotations, q: Array, start: Scores, penalties: Scores) -> Scores:
@@ -88,18 +90,25 @@ def _fit_scores(data: Annotations, q: Array, start: Scores, penalties: Scores) -
     A log-softmax of weight q has curvature at most q/2 (Böhning, 1992), or q in σ and τ together.
     The inverse of that bound is a safe step size for each column, so no line search is needed.
     """
-    weight = weigh_labels(take_rows(q, data.task), data, None)
-    answer = jax.nn.one_hot(data.answer, len(data.classes), axis=0, dtype=weight.dtype)[..., None]
+    classes, share = len(data.classes), weigh_labels(jnp.ones(len(data), q.dtype), data, None)
 
-    def sum_labels(terms: Array) -> Scores:
-        ends = zip(start, (data.worker, data.task), strict=True)
-        return Scores(*(jnp.zeros_like(like).at[:, end].add(terms) for like, end in ends))
+    def sum_labels(chances: Callable[[Array, Array], Any]) -> Scores:
+        """Add up q times the answers less their chances, in chunks that stay in the cache."""
 
-    curvature = jax.tree.map(lambda x, p: x.sum(axis=0) + p, sum_labels(weight * answer), penalties)
+        def add(sums: Scores, worker: Array, task: Array, answer: Array, share: Array) -> Scores:
+            residual = one_hot(answer, classes, q.dtype)[..., None] - chances(worker, task)
+            terms = (share[:, None] * take_rows(q, task))[:, None] * residual
+            return Scores(add_rows(sums.workers, worker, terms), add_rows(sums.tasks, task, terms))
+
+        labels = data.worker, data.task, data.answer, share
+        return fold(add, jax.tree.map(jnp.zeros_like, start), labels, classes**2)
+
+    counts = sum_labels(lambda *_: 0)
+    curvature = jax.tree.map(lambda x, p: x.sum(axis=1, keepdims=True) + p, counts, penalties)
 
     def step(state: tuple) -> tuple:
         last, ahead, streak, _, steps = state
-        gradient = sum_labels(weight * (answer - jax.nn.softmax(_logits(data, ahead), axis=0)))
+        gradient = sum_labels(lambda *rows: jax.nn.softmax(_logits(ahead, *rows), axis=1))
         gradient = jax.tree.map(lambda g, x, p: g - p * x, gradient, ahead, penalties)
         moves = jax.tree.map(jnp.divide, gradient, curvature)
         new = jax.tree.map(jnp.add, ahead, moves)
@@ -108,7 +117,7 @@ def _fit_scores(data: Annotations, q: Array, start: Scores, penalties: Scores) -
         ahead = jax.tree.map(lambda a, b: a + streak / (streak + 3) * (a - b), new, last)
         return new, ahead, streak, jnp.maximum(*(jnp.abs(move).max() for move in moves)), steps + 1
 
-    state = start, start, jnp.zeros((), weight.dtype), jnp.asarray(jnp.inf, weight.dtype), 0
+    state = start, start, jnp.zeros((), q.dtype), jnp.asarray(jnp.inf, q.dtype), 0
     return jax.lax.while_loop(
         lambda at: (at[3] > _INNER_TOL) & (at[4] < _INNER_STEPS), step, state
     )[0]

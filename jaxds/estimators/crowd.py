@@ -230,7 +230,7 @@ def _fit_marginally(
         return (vector + step).at[hyper].add(-gradient)
 
     start = xp.asarray(flat.vector)
-    fitted = minimise_marginal(fit_inner, lambda x: _marginal(held, x)[0], start, hyper, tol**0.5)
+    fitted = minimise_marginal(fit_inner, partial(_marginal, held), start, hyper, tol**0.5)
     if is_concrete:
         return fitted
     return fitted._replace(params=differentiate_fixed_point(update, fitted.params))
@@ -277,7 +277,11 @@ class Objective(NamedTuple):
     def update(self, crowd: Crowd) -> tuple[Array, Crowd]:
         """The objective, and the crowd after one step of EM."""
         value, counts = self.kernel(crowd) if self.kernel else self._count(self._factors(crowd))
-        parts = (part.update(x, self.data) for part, x in zip(crowd, counts[:2], strict=True))
+        of_truth = counts[1:3] if is_chain(crowd) else counts.truth
+        parts = (
+            crowd.answers.update(counts.answers, self.data),
+            crowd.truth.update(of_truth, self.data),
+        )
         return xp.asarray(value + crowd.log_prior(), self.start.vector.dtype), Crowd(*parts)
 
     def slope(self, vector: Array) -> tuple[Array, Array]:
@@ -369,7 +373,7 @@ def with_shares(crowd: Crowd, data: Annotations) -> Crowd:
 
 def has_updates(crowd: Crowd) -> bool:
     """Whether EM can fit it."""
-    if is_chain(crowd) or callable(getattr(crowd.truth, "classes", None)):
+    if callable(getattr(crowd.truth, "classes", None)):
         return False
     return all(x is None or (hasattr(x, "update") and not hasattr(x, "hyper")) for x in crowd)
 

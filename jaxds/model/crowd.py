@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxds._numerics.arrays import add_rows, safe_log, take_rows
-from jaxds._numerics.backend import Array, load_jax, special, tree_map, xp
+from jaxds._numerics.backend import Array, jit, load_jax, special, tree_map, xp
 from jaxds._numerics.trees import Flat, call_part, free_leaves
 from jaxds.data import Annotations, Names
 from jaxds.errors import InputError
@@ -230,19 +230,27 @@ def expect(
     logs: Factors, data: Annotations, weights: Weights = None, task_weights: Weights = None
 ) -> tuple[Array, Factors]:
     """The E-step: the log-likelihood, and its gradient in `logs`, which is the expected counts."""
-
-    def weighted(logs: Factors) -> list[Array]:
-        return [weigh(x, task_weights, "task") for x in infer_states(logs, data, weights)]
-
     if logs.transition is not None or logs.classes is not None:
-        return load_jax().value_and_grad(lambda logs: weighted(logs)[1].sum())(logs)
-    beliefs, likelihood = weighted(logs)
+        return _expect_by_gradient(logs, data, weights, task_weights)
+    beliefs, likelihood = (
+        weigh(x, task_weights, "task") for x in infer_states(logs, data, weights)
+    )
     if logs.by_worker:
         answers = tally(data, beliefs, weights)
     else:
         answers = weigh_labels(take_rows(beliefs, data.task), data, weights)
     truth = beliefs if logs.truth.ndim == 2 else beliefs.sum(axis=0)
     return likelihood.sum(), Factors(answers, truth)
+
+
+@jit(when=lambda *_: True)
+def _expect_by_gradient(
+    logs: Factors, data: Annotations, weights: Weights, task_weights: Weights
+) -> tuple[Array, Factors]:
+    def likelihood(logs: Factors) -> Array:
+        return weigh(infer_states(logs, data, weights)[1], task_weights, "task").sum()
+
+    return load_jax().value_and_grad(likelihood)(logs)
 
 
 def expected_counts(

@@ -44,3 +44,7 @@ class Chain(NamedTuple):
 
     def log_prior(self) -> Array:
         return self.pseudo * (log_chances(self.first).sum() + self.log_transition().sum())
+
+    def update(self, counts: tuple[Array, Array], data: Annotations) -> Chain:
+        first, odds = (log_odds(x + self.pseudo) for x in counts)
+        return self._replace(first=first, odds=odds)

@@ -66,32 +66,37 @@ def marginal(gradient: Gradient, point: Array, hyper: np.ndarray) -> Marginal:
 
 def minimise_marginal(
     fit_inner: Callable[[Array], Solution],
-    slope: Callable[[Array], Array],
+    slope: Callable[[Array], Marginal],
     start: Array,
     hyper: np.ndarray,
     tol: Any,
 ) -> Solution:
-    """BFGS on h, in steps of at most 1. `fit_inner` minimises over θ, and `slope` is that of L."""
+    """BFGS on h, in steps of at most 1. `fit_inner` minimises over θ, from where the path leads."""
 
     def advance(state: tuple[Any, ...]) -> tuple[Any, ...]:
-        last, gradient, inverse, turn = state
+        last, gradient, path, inverse, turn = state
         move = -inverse @ gradient
         move /= jnp.maximum(jnp.abs(move).max(), 1)
-        fitted = fit_inner(last.params.at[hyper].add(move))
-        change = (new := slope(fitted.params)) - gradient
+        fitted = fit_inner(last.params + move @ path)
+        new, _, ahead = slope(fitted.params)
+        change = new - gradient
         left = jnp.eye(len(hyper), dtype=move.dtype) - jnp.outer(move, change) / (move @ change)
         updated = left @ inverse @ left.T + jnp.outer(move, move) / (move @ change)
         updated = jnp.where(move @ change > 0, updated, 2 * inverse)
         updated = jnp.where(turn == 0, inverse / (1 + jnp.abs(new).max()), updated)
         fitted = fitted._replace(steps=last.steps + fitted.steps, residual=jnp.abs(new).max())
-        moved, stayed = (fitted, new, updated), (last, gradient, inverse / 4)
+        moved, stayed = (fitted, new, ahead, updated), (last, gradient, path, inverse / 4)
         return *choose(jnp.isfinite(new).all(), moved, stayed), turn + 1
 
     def unfinished(state: tuple[Any, ...]) -> Array:
-        return (state[0].residual > tol) & (state[3] < _MAX_STEPS)
+        return (state[0].residual > tol) & (state[-1] < _MAX_STEPS)
 
     first = Solution(start, jnp.asarray(False), jnp.asarray(0), jnp.asarray(jnp.inf, start.dtype))
-    state = first, jnp.zeros_like(start[hyper]), jnp.eye(len(hyper), dtype=start.dtype), 0
+    zeros, eye = (
+        jnp.zeros((len(hyper), len(start)), start.dtype),
+        jnp.eye(len(hyper), dtype=start.dtype),
+    )
+    state = first, zeros[:, 0], zeros, eye, 0
     if holds_tracer(state):
         state = jax.lax.while_loop(unfinished, advance, state)
     while not holds_tracer(state) and unfinished(state):
