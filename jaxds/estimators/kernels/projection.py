@@ -97,8 +97,8 @@ class TableColumns:
         table = xp.pad(upper[rows] + upper[:, rows].T, ((0, 0), (0, 1)))  # the last anchor is -1
         self.table = table.reshape(-1, classes, size + 1)
         self.counts = stop_gradient(self.table)
-        self.owner = np.arange(len(self.counts))[:, None]
-        self.anchor = np.append(np.arange(size, dtype=np.int32), np.int32(-1))
+        self.owner: Any = np.arange(len(self.counts))[:, None]
+        self.anchor: Any = np.append(np.arange(size, dtype=np.int32), np.int32(-1))
 
     def dots(self, vectors: Array) -> Array:
         return middle_dots(vectors[..., None], self.counts)
