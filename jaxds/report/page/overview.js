@@ -13,7 +13,7 @@ function nextSteps() {
   const partly = totals.forPerson && totals.forPerson < totals.relabel ? ` Have a person check ${whole(totals.forPerson)} of them.` : "";
   const warnings = byId("warnings").querySelectorAll("li").length;
   const steps = [
-    tally.length && step(`Workers: ${tally.join(", ")}. They are listed below.`,
+    tally.length && step(`Act on the workers who are listed below: ${tally.join(", ")}.`,
       ...(content.actions.action.includes("stop") ? [" To fit without the spammers: ", code(commands.leaveOut)] : [])),
     totals.relabel && step(jump(`${review} ${counted(totals.relabel, "task")}`, "relabel"), ` ${doubt}.${partly}`),
     totals.changes && step(jump(`See ${counted(totals.changes, "change")}`, "changes"), " since the earlier model."),
