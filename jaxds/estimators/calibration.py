@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxds._numerics.arrays import row_peaks, row_sums, safe_log, take_rows
+from jaxds._numerics.arrays import by_rows, row_peaks, row_sums, safe_log, take_rows
 from jaxds._numerics.backend import Array, jit, xp
 from jaxds.data import Annotations
 from jaxds.model.blocks import stack_blocks
@@ -75,9 +75,13 @@ def untempered(tempered: Any, data: Annotations, calibration: Calibration) -> An
     """
     if not calibration.correlation:
         return tempered
-    power = 1 + calibration.correlation * np.maximum(data.depth - 1, 0)
-    sharp = (tempered / row_peaks(tempered)[:, None]) ** power[:, None]
-    return sharp / row_sums(sharp)[:, None]
+
+    def sharpen(tempered: Any, depth: Any) -> Any:
+        power = 1 + calibration.correlation * np.maximum(depth - 1, 0)
+        sharp = (tempered / row_peaks(tempered)[:, None]) ** power[:, None]
+        return sharp / row_sums(sharp)[:, None]
+
+    return by_rows(sharpen, tempered, data.depth)
 
 
 def _evidence(crowd: Crowd, data: Annotations) -> Callable[[Annotations, Weights], Array]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxds._numerics.arrays import by_rows
 from jaxds.io.read.coded import EMPTY, Coded
 from jaxds.io.read.names import GAP_WORDS, label_key, number
 from jaxds.io.read.options import Options
@@ -163,7 +164,7 @@ def sample_rows(groups: Coded, size: int = SAMPLE) -> np.ndarray:
         return thinned(len(codes), 2 * size)
     # Groups are taken in runs of 16, since every nth alone could all be of one kind.
     mask = (2 ** (step.bit_length() - 1) - 1) * 16
-    rows = np.flatnonzero(codes & mask == 0)
+    rows = np.flatnonzero(by_rows(lambda x: x & mask == 0, codes))
     return rows[thinned(len(rows), 2 * size)]
 
 
