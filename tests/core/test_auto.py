@@ -453,6 +453,7 @@ def test_one_coin_is_a_fixed_point_of_plain_one_coin_em():
 def test_many_independent_workers_show_no_misfit(tmp_path):
     """Heavy smoothing would pass for misfit here, and the fit to the pairs would then err more."""
     truth = write_labels(Size(10**6, 1000), tmp_path / "labels.csv")
-    auto, em = (jaxds.fit(tmp_path / "labels.csv", x).to_polars() for x in ("auto", "em"))
-    errors = [np.mean(x["label"].to_numpy() != truth[x["task"]]) for x in (auto, em)]
+    auto, em = (jaxds.fit(tmp_path / "labels.csv", x) for x in ("auto", "em"))
+    auto, em = (x.to_polars().cast({"task": int, "label": int}) for x in (auto, em))
+    errors = [np.mean(x["label"].to_numpy() != truth[x["task"].to_numpy()]) for x in (auto, em)]
     assert errors[0] <= errors[1]
