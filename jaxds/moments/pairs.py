@@ -123,7 +123,7 @@ def _sparse_product(matrix: sparse.csr_array, scale: np.ndarray) -> Iterator[Bat
 
 
 def _sum_in_table(batches: Iterable[Batch], size: int) -> sparse.csr_array:
-    starts = np.append(0, np.cumsum(np.arange(size)[::-1])).astype(np.int32)  # of the rows
+    starts = np.append([0], np.cumsum(np.arange(size)[::-1])).astype(np.int32)  # of the rows
     shifts = starts[:-1] - np.arange(size, dtype=np.int32) - 1
     sums = np.zeros(starts[-1], complex)
     for first, second, counts in batches:

@@ -93,7 +93,7 @@ def tile(data: Annotations) -> Tiles:
     return Tiles(
         label=np.ascontiguousarray(label.reshape(chunks, size, width).transpose(0, 2, 1)),
         task=task,
-        portion=np.append(1 / np.maximum(count, 1), 0)[task],
+        portion=np.append(1 / np.maximum(count, 1), [0])[task],
         local=None if whole else np.append(local, [0]).astype(np.int32)[task],
     )
 

@@ -191,7 +191,7 @@ def to_numbers(cells: pl.Series | Coded) -> np.ndarray:
     """
     if isinstance(cells, Coded):
         texts = [str(int(x) if isinstance(x, bool) else x) for x in cells.values]
-        return np.append(to_numbers(pl.Series(texts, dtype=pl.String)), np.nan)[cells.codes]
+        return np.append(to_numbers(pl.Series(texts, dtype=pl.String)), [np.nan])[cells.codes]
     numbers = cells.cast(pl.Float64, strict=False)
     if cells.dtype == pl.String and numbers.has_nulls():
         text = cells.str.normalize("NFKC").str.strip_chars().str.replace("\u2212", "-")

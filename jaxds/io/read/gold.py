@@ -166,7 +166,7 @@ def _place_answers(
             f"{where(row)}: task {show(task.at(row))} is {show(label.at(row))} here, but "
             f"{show(label.at(other))} at {table.place(other)}. Keep one of the two."
         )
-    return np.minimum(np.append(classes, EMPTY)[first], len(data.classes), dtype=np.int32), tasks
+    return np.minimum(np.append(classes, [EMPTY])[first], len(data.classes), dtype=np.int32), tasks
 
 
 def _match_classes(label: Coded, data: Annotations) -> np.ndarray:
