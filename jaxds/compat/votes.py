@@ -211,13 +211,15 @@ class BinaryRelevance(Aggregator):
         """Fit a frame of task, worker and label, in which each label is a list."""
         frame = answers(data)
         listed = [set(labels) for labels in frame["label"]]
-        chosen: dict[Any, list[Any]] = {task: [] for task in frame["task"].unique()}
+        order = frame["task"].unique()
+        chosen: dict[Any, list[Any]] = {task: [] for task in order}
         self.aggregators_ = {}
         for name in sorted(set().union(*listed)):
             self.aggregators_[name] = aggregator = deepcopy(self.base_aggregator)
             votes = frame.assign(label=[int(name in labels) for labels in listed])
             applies = aggregator.fit_predict(votes)
-            for task in applies.index[applies == 1]:
+            order = applies.index  # The tasks come in the order that the base aggregator gives.
+            for task in order[applies == 1]:
                 chosen[task].append(name)
-        self.labels_ = pd.Series(chosen, dtype=object, name="agg_label").rename_axis("task")
+        self.labels_ = pd.Series(chosen, order, dtype=object, name="agg_label").rename_axis("task")
         return self
