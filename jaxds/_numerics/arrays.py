@@ -229,10 +229,15 @@ def row_sums(table: Array) -> Array:
 
 
 def axis_sums(x: Array, axis: int) -> Array:
-    """`x.sum(axis, keepdims=True)`, which NumPy does slowly over a short axis in the middle."""
+    """Sums that broadcast against `x`. NumPy sums and broadcasts a middle axis slowly."""
     if is_numpy() and x.ndim > 2 and axis == -2:
-        return np.einsum("...jk->...k", x)[..., None, :]
+        return np.einsum("...jk->...k", x)[..., None, :].repeat(x.shape[axis], axis)
     return x.sum(axis, keepdims=True)
+
+
+def by_columns(x: Any) -> Any:
+    """The same array, stored so that NumPy's inner loops run along its long first axis."""
+    return np.asfortranarray(x) if is_numpy() and x.shape[-1] <= _UNROLLED else x
 
 
 def middle_dots(a: Array, b: Array) -> Array:

@@ -44,8 +44,8 @@ def release_memory() -> None:
 def reuse_memory() -> None:
     """Have the C library keep what arrays of some megabytes free. Fresh pages are slow to fill."""
     with suppress(AttributeError, OSError, TypeError):  # as in `release_memory`
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**24)
-        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**26)
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**25)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**28)
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)  # so that one thread can use what another freed
 
 

@@ -14,6 +14,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.special import rel_entr
 
+from jaxds._numerics.arrays import by_columns
 from jaxds.checks.design import SORTED, assignment_effect
 from jaxds.checks.sampling import sample, with_merged_classes
 from jaxds.data import Annotations, first_answers, remembered, response_index, unnamed
@@ -257,7 +258,7 @@ def _fit(
     for _ in range(_EM_STEPS):
         answers = (matrix.T @ counts).reshape(pseudo.shape) + pseudo
         confusion, prior = normalise(Params(answers, np.einsum("nk->k", counts) + _PSEUDO))
-        beliefs = infer(prior, matrix @ np.log(confusion).reshape(-1, classes))[0]
+        beliefs = infer(prior, by_columns(matrix @ np.log(confusion).reshape(-1, classes)))[0]
         counts = np.multiply(beliefs, times)
     return np.asarray(confusion), beliefs[row]
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from jaxds._numerics.arrays import safe_log
+from jaxds._numerics.arrays import by_columns, safe_log
 from jaxds._numerics.backend import Array, pytree, special, xp
 from jaxds.data import Annotations, covariates
 from jaxds.errors import InputError
@@ -39,7 +39,8 @@ def with_first(odds: Array, axis: int = -1) -> Array:
 
 def log_chances(odds: Array, axis: int = -1) -> Array:
     """From log-odds to the logarithms of the probabilities."""
-    return special.log_softmax(with_first(odds, axis), axis=axis)
+    logs = special.log_softmax(with_first(by_columns(odds), axis), axis=axis)
+    return logs.ravel().reshape(logs.shape)  # stored by rows again
 
 
 def log_sigmoid(x: Array) -> Array:

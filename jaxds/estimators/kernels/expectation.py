@@ -21,6 +21,7 @@ import numpy as np
 from jaxds._numerics import arrays, backend
 from jaxds._numerics.arrays import (
     add_rows,
+    by_columns,
     matmul,
     opaque,
     row_sums,
@@ -212,7 +213,7 @@ def _expect_table(block: tuple[Any, Array], logs: Array, prior: Array) -> tuple[
     """Two products with Xᵀ, which may be dense or sparse."""
     matrix, task_weight = block
     evidence = transposed_product(matrix, logs.reshape(matrix.shape[0], -1))
-    beliefs, likelihood = infer(prior, evidence)
+    beliefs, likelihood = infer(prior, by_columns(evidence))
     shares = matmul(task_weight, beliefs)
     beliefs *= task_weight[:, None]
     return task_weight @ likelihood, Params((matrix @ opaque(beliefs)).reshape(logs.shape), shares)
