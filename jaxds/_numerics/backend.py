@@ -244,18 +244,40 @@ def _varying(step: Callable[[State], State], state: State) -> State:
     return state
 
 
-def in_turn(compute: Callable[[], State]) -> State:
-    """`compute()`, without a derivative. Under `vmap` on a CPU, the cases run one after another.
+def in_turn(function: Function, *, is_constant: bool = False) -> Function:
+    """Under `vmap` on a CPU, run the cases one after another. Use it inside `jit`.
 
     Each then stays in the cache, and its loops end when it is done, not when the slowest is.
+    JAX cannot differentiate that in reverse, so a derivative takes all cases at once. A result
+    that `is_constant` has no derivative.
     """
+
+    @wraps(function)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        return _run_in_turn(partial(function, *args, **kwargs), is_constant)
+
+    return cast(Function, run)
+
+
+def _run_in_turn(compute: Callable[[], State], is_constant: bool) -> State:
     if is_numpy() or (jax := load_jax()).default_backend() != "cpu":
         return compute()
     if not jax.sharding.get_abstract_mesh().empty:
         return compute()
     traced, shapes = jax.make_jaxpr(compute, return_shape=True)()
-    run = jax.custom_batching.sequential_vmap(partial(jax.core.eval_jaxpr, traced.jaxpr))
-    return jax.tree.unflatten(jax.tree.structure(shapes), run(stop_gradient(traced.consts)))
+    at_once = partial(jax.core.eval_jaxpr, traced.jaxpr)
+
+    def derivative(primals: tuple[Any], tangents: tuple[Any]) -> Any:
+        zero = jax.custom_derivatives.SymbolicZero
+        moves = {at: x for at, x in enumerate(tangents[0]) if not isinstance(x, zero)}
+        given = dict(enumerate(primals[0]))
+        moving = {at: given[at] for at in moves}
+        return jax.jvp(lambda x: at_once([*(given | x).values()]), [moving], [moves])
+
+    run = jax.custom_jvp(lambda inputs: jax.custom_batching.sequential_vmap(at_once)(inputs))
+    run.defjvp(derivative, symbolic_zeros=True)
+    results = run(stop_gradient(traced.consts) if is_constant else traced.consts)
+    return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
 
 def repeat(step: Callable[[State], State], state: State, times: int) -> State:

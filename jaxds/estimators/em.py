@@ -15,7 +15,7 @@ MultiSPA-D&S, and from the vote its MV-D&S.
 """
 
 from jaxds._numerics.arrays import safe_log
-from jaxds._numerics.backend import Array, ArrayLike, DTypeLike, jit, jnp, tree_map, xp
+from jaxds._numerics.backend import Array, ArrayLike, DTypeLike, in_turn, jit, jnp, tree_map, xp
 from jaxds.data import Annotations
 from jaxds.errors import require_kind
 from jaxds.estimators.kernels.expectation import Tiles, expectation, is_large, tile
@@ -104,6 +104,7 @@ def fit_em(
 
 
 @jit(when=is_large, static=("unroll", "paper", "recorded"))
+@in_turn
 def _fit_em(
     data: Annotations,
     tiles: Tiles,

@@ -241,6 +241,7 @@ def _count_traced(
 
 
 @jit
+@backend.in_turn
 def _weigh_cells(
     data: Annotations,
     cells: Cells,
@@ -257,9 +258,9 @@ def _weigh_cells(
     def count(scale: Array) -> Array:
         scale = weigh(scale, task_weights, "task")
         if pairs is None:
-            x = xp.zeros((tasks, workers * classes), dtype)
-            x = x.at[data.task, responses(data)].add(weight)
-            return matmul(x.T * scale, x)[cells.first, cells.second]
+            x = xp.zeros((workers * classes, tasks), dtype)
+            x = x.at[responses(data), data.task].add(weight)
+            return matmul(x * scale, x.T)[cells.first, cells.second]
         a, b, cell = pairs
         terms = take_rows(weight * take_rows(scale, data.task), a) * take_rows(weight, b)
         return add_rows(xp.zeros(len(cells.first), dtype), cell, terms)

@@ -172,7 +172,8 @@ def solve(
     """Iterate to a fixed point. Derivatives are those of that point, never of the loop or start."""
     frozen: Statistics = lambda params: stop_gradient(statistics(params))  # noqa: E731
     stopping = Stopping(tolerance(tol, start), max_steps, recorded)
-    outcome = backend.in_turn(lambda: solver(frozen, interior(stop_gradient(start)), stopping))
+    start = interior(stop_gradient(start))
+    outcome = backend.in_turn(solver, is_constant=True)(frozen, start, stopping)
     last = outcome[0]
 
     def implicit_derivative(params: Params) -> Params:

@@ -176,6 +176,17 @@ def test_vmap_gives_separate_fits(fit):
 
 
 @pytest.mark.parametrize("fit", [kl, em])
+def test_a_gradient_passes_through_vmap_over_data_sets(fit):
+    params, keys = jaxds.random_params(jax.random.key(0), 5, 2), jax.random.split(jax.random.key(1))
+    sets = jax.vmap(lambda key: jaxds.simulate(key, params, 60, 3)[0])(keys)
+
+    def total(weights):
+        return jax.vmap(lambda data: summary(fit(data, weights), data))(sets).sum()
+
+    check(total, np.ones(180))
+
+
+@pytest.mark.parametrize("fit", [kl, em])
 def test_a_second_fit_of_the_same_shapes_traces_nothing(fit, monkeypatch):
     data, traces, iterate = crowd(tasks=37)[0], [], loop.iterate
     monkeypatch.setattr(loop, "iterate", lambda *args: traces.append(1) or iterate(*args))
