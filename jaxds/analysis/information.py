@@ -178,10 +178,9 @@ def _solve_information(fitted: Fit, target: np.ndarray) -> np.ndarray:
     point, counts = point.astype(np.float32), counts.astype(np.float32)
 
     def information(x: np.ndarray) -> np.ndarray:
-        known = counts * x
-        for missing in map_in_threads(lambda block: block.missing_information(x), blocks):
-            known -= missing
-        return known
+        return counts * x - add_up(
+            map_in_threads(lambda block: block.missing_information(x), blocks)
+        )
 
     def tangent(gradient: np.ndarray) -> np.ndarray:
         projected = gradient - point * simplex_sums(gradient)
