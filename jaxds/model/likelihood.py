@@ -137,6 +137,13 @@ def response_matrix(data: Annotations, weight: ArrayLike | None = None) -> spars
     return sparse.csr_array((entries, (data.task, responses(data))), (tasks, workers * classes))
 
 
+def response_table(data: Annotations, weight: Array) -> Array:
+    """Xᵀ as a dense array of JAX, of responses by tasks. The labels may be traced."""
+    tasks, workers, classes = data.shape
+    zeros = xp.zeros((workers * classes, tasks), weight.dtype)
+    return zeros.at[responses(data), data.task].add(weight)
+
+
 def merge_identical(matrix: sparse.csr_array) -> tuple[sparse.csr_array, np.ndarray]:
     """X with one row for all tasks that have the same answers, and the row of each task."""
     marks = matrix @ np.random.default_rng(0).random((matrix.shape[1], 2))

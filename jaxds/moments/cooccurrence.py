@@ -15,8 +15,9 @@ from scipy import sparse
 from jaxds._numerics import backend
 from jaxds._numerics.arrays import add_rows, divide, matmul, pack, prefers_dense, put, take_rows
 from jaxds._numerics.backend import Array, ArrayLike, is_traced, jit, load_jax, tree_map, xp
-from jaxds.data import Annotations, responses
+from jaxds.data import Annotations
 from jaxds.errors import require_kind
+from jaxds.model.likelihood import response_table
 from jaxds.model.params import Params, float_type, implied_pairs, weigh, weigh_labels
 from jaxds.model.votes import tally_votes
 from jaxds.moments import cells as layout
@@ -250,16 +251,14 @@ def _weigh_cells(
     task_weights: ArrayLike | None,
 ) -> tuple[Array, Array]:
     """Sum over the listed pairs or, where they outnumber its entries, take a dense product."""
-    tasks, workers, classes = data.shape
-    dtype = float_type(weights, task_weights)
+    tasks, dtype = len(data.tasks), float_type(weights, task_weights)
     weight = weigh_labels(xp.ones(len(data), dtype), data, weights)
     balanced = balance(add_rows(xp.zeros(tasks, dtype), data.task, weight), xp)
 
     def count(scale: Array) -> Array:
         scale = weigh(scale, task_weights, "task")
         if pairs is None:
-            x = xp.zeros((workers * classes, tasks), dtype)
-            x = x.at[responses(data), data.task].add(weight)
+            x = response_table(data, weight)
             return matmul(x * scale, x.T)[cells.first, cells.second]
         a, b, cell = pairs
         terms = take_rows(weight * take_rows(scale, data.task), a) * take_rows(weight, b)

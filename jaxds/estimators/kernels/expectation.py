@@ -34,7 +34,7 @@ from jaxds._numerics.machine import map_in_threads
 from jaxds.data import Annotations, responses
 from jaxds.model.blocks import map_blocks
 from jaxds.model.crowd import expected_counts
-from jaxds.model.likelihood import infer, merge_identical, response_matrix
+from jaxds.model.likelihood import infer, merge_identical, response_matrix, response_table
 from jaxds.model.params import Params, Weights, label_weights, weigh
 
 _LARGE = 48_000_000  # labels times classes
@@ -128,11 +128,9 @@ def expectation(
     size, label_weight = workers * classes, label_weights(data, weights, dtype)
     if tiles.label is None:
         entries = xp.ones(len(data), dtype) if label_weight is None else label_weight
-        places = responses(data) * tasks + data.task
-        matrix = add_rows(xp.zeros(size * tasks, dtype), places, entries)
         answered = xp.bincount(data.task, length=tasks) > 0
         counted = weigh(answered.astype(dtype), task_weights, "task")
-        return partial(_expect_table, (matrix.reshape(size, tasks), counted))
+        return partial(_expect_table, (response_table(data, entries), counted))
     # Empty places give one more response, which is no evidence and whose count is dropped.
     rows = xp.append(responses(data), xp.asarray(size))[tiles.label]
     is_unweighted = label_weight is None and task_weights is None
