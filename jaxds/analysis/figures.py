@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxds._numerics.backend import Shell, on_jax, xp
+from jaxds._numerics.backend import Shell, xp
 from jaxds._numerics.machine import release_memory
 from jaxds._numerics.trees import Flat
 from jaxds.analysis.information import (
@@ -188,10 +188,9 @@ class Figures(Shell):
                 return [params.prior]
             return [params.prior, params.accuracy, params.confusion.diagonal(axis1=1, axis2=2)]
 
-        with on_jax():
-            errors = result.curvature.errors(
-                lambda crowd: figures(implied_params(crowd, data, posterior(crowd, data)))
-            )
+        errors = result.curvature_errors(
+            lambda crowd: figures(implied_params(crowd, data, posterior(crowd, data)))
+        )
         labels = votes_given(data)
         trials = result.answered.sum(), labels, labels[:, None] * result.params.prior
         variances = (np.square(np.asarray(x)) for x in errors)

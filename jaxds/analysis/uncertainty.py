@@ -117,10 +117,10 @@ def crowd_errors(result: Fit) -> Crowd:
             f"this result of {result.method} has no standard errors, as it is neither a maximum "
             "nor differentiable: use jaxds.intervals"
         )
-    with on_jax():
-        if result.criterion:
-            errors = result.curvature.errors()
-        else:
+    if result.criterion:
+        errors = result.curvature_errors()
+    else:
+        with on_jax():
             variances = _sampling_error(result, lambda x: flatten(x.crowd).vector, "delta")[1]
             errors = as_errors(flatten(result.crowd), np.sqrt(variances))
     return map_leaves(lambda x: np.asarray(x) if is_array(x) else x, errors)

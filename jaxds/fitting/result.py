@@ -1,7 +1,7 @@
 """The data, one fitted model, and what the checks found. `jaxds.Result` adds tables and files."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -105,6 +105,11 @@ class Fit(Shell):
         known = map(self.method_options.get, ("gold", "history"))
         with on_jax():
             return Fitted(self.data.in_numpy(), self.crowd, self.criterion or "likelihood", *known)
+
+    def curvature_errors(self, of: Callable[[Crowd], Any] | None = None) -> Any:
+        """The standard errors from that curvature, of the parameters or `of` the crowd."""
+        with on_jax():
+            return self.curvature.errors(of)
 
     @cached_property
     def has_own_curvature(self) -> bool:

@@ -206,8 +206,7 @@ def with_findings(
 
 def _unidentified(result: Fit) -> list[str]:
     """A warning that names the parameters whose standard errors are infinite."""
-    with on_jax():
-        errors = load_jax().tree.leaves_with_path(result.curvature.errors())
+    errors = load_jax().tree.leaves_with_path(result.curvature_errors())
     names = []
     for path, error in errors:
         if is_float(error) and (flat := np.isinf(np.asarray(error))).any():
