@@ -12,8 +12,7 @@ from experiments.runner import Row
 from jaxds._numerics.arrays import safe_log
 from jaxds._numerics.backend import jit, on_jax, on_numpy_alone, repeat
 from jaxds.data import Annotations
-from jaxds.estimators.em import label_statistics
-from jaxds.estimators.kernels.expectation import Tiles, tile
+from jaxds.kernels.expectation import Tiles, label_statistics, tile
 from jaxds.model.crowd import expected_counts
 from jaxds.model.params import Params, Weights, normalise
 from jaxds.solve.loop import Statistics

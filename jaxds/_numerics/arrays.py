@@ -18,7 +18,7 @@ Carry = TypeVar("Carry")
 _TRUSTED: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 # Floats in one chunk's widest intermediate: it stays in cache, and the loop costs little.
 _CHUNK = 2**16
-_NUMPY_CHUNK = 2**20  # NumPy copies the sums at every chunk
+NUMPY_CHUNK = 2**20  # NumPy copies the sums at every chunk
 _DEVICE_CHUNK = 2**28  # an accelerator is starved by small steps, so only its memory sets a limit
 _LONG = 2**20  # entries from which an array is worth sharing among the cores
 _SHARES = 8
@@ -160,7 +160,7 @@ def step_floats() -> int:
 
 def block_floats() -> float:
     """The floats that a block of work should make. JAX takes all of it at once."""
-    return _NUMPY_CHUNK if is_numpy() else np.inf
+    return NUMPY_CHUNK if is_numpy() else np.inf
 
 
 def even_draws(size: int) -> np.ndarray:
@@ -293,7 +293,7 @@ def fold(step: Callable[..., Carry], zeros: Carry, columns: tuple[Array, ...], w
     times that width ever exists.
     """
     length = len(columns[0])
-    count = -(-length * width // (_NUMPY_CHUNK if is_numpy() else step_floats()))
+    count = -(-length * width // (NUMPY_CHUNK if is_numpy() else step_floats()))
     if count <= 1:
         return step(zeros, *columns)
     size = -(-length // count)

@@ -3,7 +3,9 @@
 Compiling a fit takes seconds, and most fits are over in a fraction of one. So the shell runs them
 eagerly in NumPy, and compiles only loops over large arrays. Called directly, the core is JAX.
 
-Only this folder and `estimators/kernels` may ask which backend is running.
+The backend is chosen where a user's call enters. Further in, NumPy reaches JAX only through a
+function that `jit` compiles, and through `vjp`. Only this folder and `kernels` may ask
+which backend is running.
 """
 
 import inspect
@@ -160,36 +162,38 @@ def jit(
     return wrap if function is None else wrap(function)
 
 
+def always(*_: Any) -> bool:
+    """For `jit`: the function needs JAX, as for a derivative, whatever the size of the job."""
+    return True
+
+
 def _jit(function: Function, when: Test, unless: Test, static: tuple[str, ...]) -> Function:
+    compiled = cache(lambda: load_jax().jit(function, static_argnames=static))
+
     @wraps(function)
     def run(*args: Any, **kwargs: Any) -> Any:
         if unless(*args, **kwargs):
             return function(*args, **kwargs)
         if not is_numpy():
-            return _run_compiled(function, static, args, kwargs)
+            return _run_compiled(compiled(), static, args, kwargs)
         if not (_may_compile.get() and when(*args)):
             return function(*args, **kwargs)
         with on_jax():
-            return tree_map(np.asarray, _run_compiled(function, static, args, kwargs))
+            return load_jax().tree.map(np.asarray, _run_compiled(compiled(), static, args, kwargs))
 
     return cast(Function, run)
 
 
 @precise()
-def _run_compiled(function: Any, static: tuple[str, ...], args: Any, kwargs: Any) -> Any:
-    compiled, sharding = _compile(function, static), load_jax().sharding
+def _run_compiled(compiled: Any, static: tuple[str, ...], args: Any, kwargs: Any) -> Any:
+    sharding = load_jax().sharding
     if not (axes := sharding.get_abstract_mesh().explicit_axes):
         return compiled(*args, **kwargs)
     # Our indexing names no shardings, so the compiler chooses them. `vmap` keeps its own axis.
-    given = inspect.signature(function).bind(*args, **kwargs).arguments
+    given = inspect.signature(compiled).bind(*args, **kwargs).arguments
     settings = {name: given.pop(name) for name in static if name in given}
     run = lambda arrays: compiled(**arrays, **settings)  # noqa: E731
     return sharding.auto_axes(run, axes=axes, out_sharding=sharding.PartitionSpec())(given)
-
-
-@cache
-def _compile(function: Any, static: tuple[str, ...]) -> Any:
-    return load_jax().jit(function, static_argnames=static)
 
 
 def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:

@@ -13,6 +13,7 @@ import numpy as np
 from jaxds._numerics.backend import (
     Array,
     DTypeLike,
+    always,
     as_arrays,
     is_numpy,
     jit,
@@ -193,6 +194,6 @@ def call_part(part: Any, method: str, *arguments: Any, compiles: bool) -> Any:
     return getattr(part, method)(*arguments)
 
 
-@jit(when=lambda *_: True, static=("method",))
+@jit(when=always, static=("method",))
 def _call_compiled(part: Flat, method: str, arguments: tuple[Any, ...]) -> Any:
     return getattr(part.at(part.vector), method)(*arguments)

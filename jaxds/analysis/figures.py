@@ -188,7 +188,7 @@ class Figures(Shell):
                 return [params.prior]
             return [params.prior, params.accuracy, params.confusion.diagonal(axis1=1, axis2=2)]
 
-        errors = result.curvature_errors(
+        errors = result.curvature.errors(
             lambda crowd: figures(implied_params(crowd, data, posterior(crowd, data)))
         )
         labels = votes_given(data)

@@ -118,11 +118,10 @@ def crowd_errors(result: Fit) -> Crowd:
             "nor differentiable: use jaxds.intervals"
         )
     if result.criterion:
-        errors = result.curvature_errors()
+        errors = result.curvature.errors()
     else:
-        with on_jax():
-            variances = _sampling_error(result, lambda x: flatten(x.crowd).vector, "delta")[1]
-            errors = as_errors(flatten(result.crowd), np.sqrt(variances))
+        variances = _sampling_error(result, lambda x: flatten(x.crowd).vector, "delta")[1]
+        errors = as_errors(flatten(result.crowd), np.sqrt(variances))
     return map_leaves(lambda x: np.asarray(x) if is_array(x) else x, errors)
 
 
@@ -147,7 +146,7 @@ def _sampling_error(
         fitted = run(None, task_weights)
         return ravel_pytree(quantities(fitted))[0], fitted.converged
 
-    with jax.enable_x64(True):
+    with on_jax():
         batch = max(_BATCH_FLOATS // (classes * max(len(data), workers * classes)), 1)
         find = _VARIANCES[method] if traced else partial(bootstrap_variance, traced=False)
         variance, converged = find(estimator, tasks, draws, batch, jax.random.key(seed))

@@ -4,23 +4,25 @@ A fit to all labels cannot be the judge: it takes a group of copies for the trut
 perfect. So each group of suspects keeps only one label on each task, which makes the labels
 independent again. A model fitted to those says how often each pair should agree.
 
-All of this is NumPy on sparse matrices, so it compiles nothing and adds little to a report.
+The pairs are held in sparse matrices, so the search adds little to a report.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.special import rel_entr
 
-from jaxds._numerics.arrays import by_columns
+from jaxds._numerics.backend import tree_map, xp
 from jaxds.checks.design import SORTED, assignment_effect
 from jaxds.checks.sampling import sample, with_merged_classes
 from jaxds.data import Annotations, first_answers, remembered, response_index, unnamed
 from jaxds.errors import count, listing
-from jaxds.model.likelihood import infer, merge_identical, response_matrix, tally
+from jaxds.kernels.expectation import label_statistics, tile
+from jaxds.model.likelihood import posterior, tally
 from jaxds.model.params import Params, normalise
+from jaxds.solve.fixed_point import regularised, unrolled
 
 MIN_SHARED = 20  # on fewer tasks even identical answers prove little
 MIN_GAP = 0.1  # easy and hard batches of tasks make smaller gaps in honest crowds
@@ -31,7 +33,7 @@ _PANEL = 200  # tasks that such a pair must share
 _SUSPICIOUS = 1.0  # a gap times the root of its tasks; this is two standard errors or more
 _LEAST_INDEPENDENT = 3  # with fewer independent workers, two copies and two experts look the same
 _ROUNDS = 3  # of fitting and testing; a third seldom changes the suspects
-_EM_STEPS = 30  # expected agreement settles to well within `MIN_GAP` by then
+_EM_STEPS = 29  # expected agreement settles to well within `MIN_GAP` by then
 _PSEUDO = 0.5  # labels added to each confusion column, so that no answer is impossible
 _SLAB = 2**20  # numbers in the widest intermediate array
 _COPIED = 0.8  # the share of a pair's answers that must be copied. Related models reach 0.7
@@ -249,18 +251,13 @@ def _fit(
     beliefs = beliefs / beliefs.sum(axis=1, keepdims=True)
 
     labels = unnamed(data.shape, task[kept], data.worker[kept], answer[kept])
-    matrix, row = merge_identical(response_matrix(labels))
-    pooled = tally(labels, beliefs).sum(axis=0) + _PSEUDO / classes
-    pseudo = np.tile(_PSEUDO * pooled / pooled.sum(axis=0), (len(data.workers), 1, 1))
-    counts = np.column_stack([np.bincount(row, of_class) for of_class in beliefs.T])
-    arrays: Any = matrix, pseudo, counts, np.bincount(row)[:, None]
-    matrix, pseudo, counts, times = (x.astype(np.float32) for x in arrays)  # enough for `MIN_GAP`
-    for _ in range(_EM_STEPS):
-        answers = (matrix.T @ counts).reshape(pseudo.shape) + pseudo
-        confusion, prior = normalise(Params(answers, np.einsum("nk->k", counts) + _PSEUDO))
-        beliefs = infer(prior, by_columns(matrix @ np.log(confusion).reshape(-1, classes)))[0]
-        counts = np.multiply(beliefs, times)
-    return np.asarray(confusion), beliefs[row]
+    counts = Params(tally(labels, beliefs), beliefs.sum(axis=0))
+    pooled = counts.confusion.sum(axis=0) + _PSEUDO / classes
+    pseudo = Params(_PSEUDO * pooled / pooled.sum(axis=0), xp.full(classes, _PSEUDO))
+    statistics = label_statistics(labels, tile(labels), None, None, xp.result_type(float))
+    start = normalise(tree_map(xp.add, counts, pseudo))
+    params = unrolled(regularised(statistics, pseudo), start, _EM_STEPS, None).params
+    return np.asarray(params.confusion), np.asarray(posterior(params, labels))
 
 
 class Copies(NamedTuple):

@@ -11,7 +11,7 @@ from jaxds._numerics.arrays import safe_log
 from jaxds.compat.base import Aggregator, Returns, answers, encode, labels_series
 from jaxds.data import Annotations
 from jaxds.errors import InputError
-from jaxds.estimators.kernels.expectation import expectation, tile
+from jaxds.kernels.expectation import expectation, tile
 from jaxds.model.likelihood import log_likelihood, posterior
 from jaxds.model.params import Params
 from jaxds.parts.mace import count_guesses, matrices

@@ -14,7 +14,7 @@ from jaxds._numerics.backend import Array, ArrayLike, jit, xp
 from jaxds._numerics.trees import Flat
 from jaxds.data import Annotations
 from jaxds.estimators.calibration import Calibration, Estimate
-from jaxds.estimators.kernels.expectation import is_large
+from jaxds.kernels.expectation import is_large
 from jaxds.model.likelihood import tally
 from jaxds.model.params import float_type
 from jaxds.model.votes import count_votes, counted_params, vote, weighted_means

@@ -15,14 +15,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxds._numerics.arrays import safe_log
 from jaxds._numerics.backend import (
     Array,
     ArrayLike,
+    always,
     as_arrays,
     holds_tracer,
     jit,
-    on_jax,
     shape_of,
     stop_gradient,
     tree_map,
@@ -32,8 +31,8 @@ from jaxds._numerics.backend import (
 from jaxds._numerics.trees import Flat, free_leaves, map_leaves, marked
 from jaxds.data import Annotations
 from jaxds.errors import InputError, require_choice, require_kind
-from jaxds.estimators.kernels.expectation import expectation, is_large, tile
-from jaxds.estimators.kernels.pairwise import pair_statistics
+from jaxds.kernels.expectation import is_large, label_statistics, tile
+from jaxds.kernels.pairwise import pair_statistics
 from jaxds.model.blocks import sum_blocks
 from jaxds.model.crowd import (
     Crowd,
@@ -120,8 +119,7 @@ class Labels(NamedTuple):
             return Objective(start, data, on_matrices(pairs), known, matrices=True)
         if not adds_up(crowd, data) or (data.task_evidence is not None and has_states(crowd, data)):
             return Objective(start, data, lambda x: expect(x, data, weights, task_weights), known)
-        kernel = expectation(data, tiles, weights, task_weights, dtype)
-        statistics = on_matrices(lambda params: kernel(safe_log(params.confusion), params.prior))
+        statistics = on_matrices(label_statistics(data, tiles, weights, task_weights, dtype))
         objective = Objective(start, data, statistics, known)
         if known is not None or type(crowd.answers) is not OneCoin:
             return objective
@@ -184,15 +182,13 @@ class Problem(NamedTuple):
         return self.slope(vector)[1]
 
 
-_slope: Any = jit(when=lambda *_: True)(Problem.slope)
+_slope: Any = jit(when=always)(Problem.slope)
 
 
 def crowd_loss(labels: Labels, crowd: Crowd, known: Params | None) -> float:
     """Minus the criterion and the parts' priors."""
     flat = flatten(crowd)
-    with on_jax():
-        labels = labels._replace(tiles=tile(labels.data))
-        return float(_slope(Problem(labels, flat, known), np.asarray(flat.vector))[0])
+    return float(_slope(Problem(labels, flat, known), np.asarray(flat.vector))[0])
 
 
 def _uses_lbfgs(crowd: Crowd, solver: Any) -> bool:
@@ -271,7 +267,7 @@ class Objective(NamedTuple):
         if solver is None and has_updates(self.start.outline):
             return accelerated_em(self.update, self.start, stopping)
         return descent.minimise_vector(
-            self.slope, self.scale, self.start, stopping, descent.find_optimiser(solver)
+            self.slope, self._scale, self.start, stopping, descent.find_optimiser(solver)
         )
 
     def update(self, crowd: Crowd) -> tuple[Array, Crowd]:
@@ -296,27 +292,26 @@ class Objective(NamedTuple):
             return self.maximise(solver, tol, max_steps)
         if descent.find_optimiser(solver) is not None:
             raise InputError("an optax optimiser cannot pass over files: use the criterion pairs")
-        counts = self._counts_at(point := self.start.vector)
-        with on_jax():
-            scale = np.asarray(self.scale(point, counts))
+        point = self.start.vector
+        scale = descent.difference_scale(self._gradient_given_counts(point), point)
         return descent.scipy_lbfgs(self.slope, point, Stopping(tol, max_steps), scale)
 
-    def scale(self, point: Array, counts: Factors | None = None) -> Array:
-        """`curvature_scale` with the expected counts held, as if the classes were known."""
-        counts = counts or self._counts_at(point)
+    def _scale(self, point: Array) -> Array:
+        return descent.curvature_scale(self._gradient_given_counts(point), point)
+
+    def _gradient_given_counts(self, point: Array) -> Callable[[Array], Array]:
+        """With the expected counts held at those of `point`, as if the classes were known."""
+        counts = self._count(self._factors(self.start.at(point)))[1]
 
         def gradient(vector: Array) -> Array:
             (_, prior), pull = vjp(self._terms, vector)
             return pull((counts, xp.ones_like(prior)))
 
-        return descent.curvature_scale(gradient, point)
+        return gradient
 
     def _terms(self, vector: Array) -> tuple[Factors, Array]:
         crowd = self.start.at(vector)
         return self._factors(crowd), xp.asarray(crowd.log_prior(), vector.dtype)
-
-    def _counts_at(self, point: Array) -> Factors:
-        return self._count(self._factors(self.start.at(point)))[1]
 
     def _factors(self, crowd: Crowd) -> Factors:
         return factors(crowd, self.data, self.matrices)

@@ -22,14 +22,15 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
+from jaxds._numerics.arrays import put
 from jaxds._numerics.backend import (
+    always,
     as_arrays,
     holds_tracer,
     jit,
-    numpy_for,
-    on_jax,
     on_numpy,
     precise,
+    shape_of,
     xp,
 )
 from jaxds._numerics.trees import Flat, arrays, is_float, map_leaves
@@ -79,10 +80,12 @@ def standard_errors(
     crowd = with_shares(crowd, data)
     dtype = flatten(crowd).vector.dtype
     is_concrete = not holds_tracer((flatten(crowd), data))
-    with on_jax() if is_concrete else nullcontext():  # float32 can hardly tell flat from weak
+    # float32 can hardly tell flat from weak, and the linear algebra is slow to compile.
+    with on_numpy() if is_concrete else nullcontext():
         flat = Flat.of(crowd, dtype=np.float64 if is_concrete else dtype)
+        data = data.in_numpy() if is_concrete else data
         errors = Fitted(data, flat.at(flat.vector), criterion).errors(of)
-        return map_leaves(lambda x: x.astype(dtype) if is_float(x) else x, errors)
+    return map_leaves(lambda x: as_arrays(x.astype(dtype)) if is_float(x) else x, errors)
 
 
 class Fitted:
@@ -95,15 +98,12 @@ class Fitted:
         self.flat, self.curvature = flatten(crowd), None
         labels = Labels.of(source.data, source.weights, source.task_weights, criterion)
         self.problem, size = Problem(labels, self.flat, known), len(self.flat.vector)
-        states = jax.eval_shape(lambda: class_logs(crowd, data)).shape[-1]
+        states = shape_of(lambda: class_logs(crowd, data))[-1]
         self.batch = min(max(_BATCH_FLOATS // (states * max(len(data), size)), 1), max(size, 1))
-        self.filling = partial(_filling, self.problem, self.batch) if is_pairs(criterion) else None
-        # Outside a transformation NumPy does the linear algebra, which is slow to compile.
-        is_concrete = not holds_tracer(self.problem) and self.flat.vector.dtype == np.float64
-        self.backend = on_numpy if is_concrete else nullcontext
+        filling = jit(when=always)(partial(_filling, self.problem, self.batch))
+        self.filling = filling if is_pairs(criterion) else None
         if size <= DENSE:
-            with self.backend():
-                curvature = _curvature(self.problem, self.batch, has_scores(data, crowd, states))
+            curvature = _curvature(self.problem, self.batch, has_scores(data, crowd, states))
             if self.filling:
                 sandwich = self.filling(curvature.covariance) @ curvature.covariance
                 curvature = curvature._replace(covariance=sandwich)
@@ -117,22 +117,18 @@ class Fitted:
 
     def errors(self, of: Callable[[Crowd], Any] | None = None) -> Any:
         """As `standard_errors`."""
-        if self.curvature is not None:
-            slopes = None if of is None else _slopes(self.flat, of, self.batch)
-            with self.backend():
-                errors = _errors(self.flat, self.curvature, slopes)
-            if of is not None:
-                shapes, structure = jax.tree.flatten(jax.eval_shape(partial(_at, of), self.flat))
-                pieces = numpy_for(errors).split(errors, np.cumsum([x.size for x in shapes])[:-1])
-                pieces = (x.reshape(y.shape) for x, y in zip(pieces, shapes, strict=True))
-                return jax.tree.unflatten(structure, as_arrays(tuple(pieces)))
-        elif of is None:
-            errors = self._probed()
+        flat, curvature = self.flat, self.curvature
+        if of is None:
+            errors = self._probed() if curvature is None else _errors(flat, curvature)
+            return as_errors(flat, errors)
+        values, slopes = _slopes(flat, of, 0 if curvature is None else self.batch)
+        if curvature is None:
+            errors = xp.sqrt(self._variances(slopes.T).sum(axis=1))
         else:
-            values, unravel = ravel_pytree(of(self.flat.at(self.flat.vector)))
-            slopes = jax.jacrev(lambda x: ravel_pytree(of(self.flat.at(x)))[0])(self.flat.vector)
-            return unravel(jnp.sqrt(self._variances(slopes).sum(axis=1)).astype(values.dtype))
-        return as_errors(self.flat, as_arrays(errors))
+            errors = _errors(flat, curvature, slopes)
+        values, structure = jax.tree.flatten(values)
+        pieces = xp.split(errors, np.cumsum([x.size for x in values])[:-1])
+        return jax.tree.unflatten(structure, map(xp.reshape, pieces, map(np.shape, values)))
 
     def _probed(self) -> Array:
         """Parameters share a solve, with random signs, which averages their covariances away."""
@@ -142,11 +138,10 @@ class Fitted:
             probes += min(places.size, _PROBES)
         signs = np.random.default_rng(0).choice([-1.0, 1.0], size)
         scale = _scale(self.problem)
-        variance = self._variances(signs * (np.arange(probes)[:, None] == probe) * scale).sum(
-            axis=0
-        )
-        errors = jnp.where(variance > 1e-7, jnp.sqrt(variance), jnp.inf) / scale
-        return errors.at[self.problem.hyper].set(jnp.nan)
+        rows = signs * (np.arange(probes)[:, None] == probe) * scale
+        variance = self._variances(rows).sum(axis=0)
+        errors = xp.where(variance > 1e-7, xp.sqrt(variance), xp.inf) / scale
+        return put(errors, self.problem.hyper, xp.nan)
 
     def _variances(self, rows: Array) -> Array:
         """Each row times its product with the covariance. Hyperparameters count as known."""
@@ -193,7 +188,7 @@ def _normalised(matrix: Array, like: Array) -> tuple[Array, Array]:
     return matrix / scale / scale[:, None], scale
 
 
-@jit(when=lambda *_: True, static=("batch",))
+@jit(when=always, static=("batch",))
 def _hessian(problem: Problem, batch: int) -> Array:
     point, hyper = problem.flat.vector, problem.hyper
     if problem.labels.moments is None:  # the general E-step compiles faster than its kernels
@@ -207,7 +202,7 @@ def _hessian(problem: Problem, batch: int) -> Array:
     return hessian.at[np.ix_(hyper, hyper)].add(excess)
 
 
-@jit(when=lambda *_: True, static=("batch",))
+@jit(when=always, static=("batch",))
 def _scatters(flat: Flat, data: Annotations, batch: int) -> tuple[Array, ...]:
     """Those of the gradients of the tasks' posteriors, and of their log-likelihoods."""
     slopes = _jacobian(lambda x: infer_states(factors(flat.at(x), data), data), flat.vector, batch)
@@ -230,20 +225,23 @@ def _curvature(problem: Problem, batch: int, scored: bool) -> Curvature:
     return Curvature(covariance, _null_space(information + settled.T @ settled, 1e-10)[0], scale)
 
 
-def _at(of: Callable[[Crowd], Any], flat: Flat) -> Any:
-    return of(flat.at(flat.vector))
+@jit(when=always, static=("of", "batch"))
+def _slopes(flat: Flat, of: Any, batch: int) -> tuple[Any, Array]:
+    """Some quantities, and their Jacobian. With no batch it is taken in reverse."""
 
+    def entries(vector: Array) -> Array:
+        return ravel_pytree(of(flat.at(vector)))[0]
 
-@jax.jit(static_argnames=("of", "batch"))
-def _slopes(flat: Flat, of: Any, batch: int) -> Array:
-    return _jacobian(lambda x: ravel_pytree(of(flat.at(x)))[0], flat.vector, batch)
+    point = flat.vector
+    slopes = _jacobian(entries, point, batch) if batch else jax.jacrev(entries)(point).T
+    return of(flat.at(point)), slopes
 
 
 @jit
-def _errors(flat: Flat, curvature: Curvature, slopes: Any) -> Array:
+def _errors(flat: Flat, curvature: Curvature, slopes: Any = None) -> Array:
     """Of quantities with these `slopes`, (parameters, quantities), or else of the parameters."""
-    covariance, projection, scale = map(xp.asarray, curvature)
-    slopes = _contrasts(flat, projection, scale) if slopes is None else xp.asarray(slopes)
+    covariance, projection, scale = curvature
+    slopes = _contrasts(flat, projection, scale) if slopes is None else slopes
     errors = xp.sqrt(xp.sum(slopes * (covariance @ slopes), axis=0).clip(0))
     slopes = slopes / scale[:, None]
     moves = xp.sum(slopes * (projection @ slopes), axis=0) > _MOVES * xp.sum(slopes**2, axis=0)
@@ -281,19 +279,19 @@ def _filling(problem: Problem, batch: int, rows: Array) -> Array:
             push(scores - scores.mean()) + jax.jvp(weighted(0 * ones).gradient, [point], [row])[1]
         )
 
-    return jax.jit(partial(jax.lax.map, product, batch_size=batch))(rows)
+    return jax.lax.map(product, rows, batch_size=batch)
 
 
-@jax.jit
+@jit(when=always)
 def _scale(problem: Problem) -> Array:
     return curvature_scale(problem.gradient, problem.flat.vector)
 
 
-@jax.jit(static_argnames="batch")
+@jit(when=always, static=("batch",))
 def _solve(problem: Problem, rows: Array, batch: int) -> Array:
     """H⁻¹ times each row."""
     point = problem.flat.vector
-    inner = np.isin(np.arange(len(point)), problem.hyper, invert=True) / _scale(problem)
+    inner: Any = np.isin(np.arange(len(point)), problem.hyper, invert=True) / _scale(problem)
     push = jax.linearize(problem.gradient, point)[1]
 
     def solve(row: Array) -> Array:

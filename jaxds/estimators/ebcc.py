@@ -18,7 +18,7 @@ from jaxds._numerics.backend import Array, jit, repeat, special, xp
 from jaxds.data import Annotations, responses
 from jaxds.errors import require_memory
 from jaxds.estimators.calibration import Estimate
-from jaxds.estimators.kernels.expectation import Tiles, expectation, is_large, tile
+from jaxds.kernels.expectation import Tiles, expectation, is_large, tile
 from jaxds.model.likelihood import infer, sum_by_task, tally
 from jaxds.model.params import Params, Weights, normalise
 from jaxds.model.votes import vote

@@ -14,11 +14,10 @@ MultiSPA-D&S, and from the vote its MV-D&S.
 `fit_em` with `kernels.expectation`.
 """
 
-from jaxds._numerics.arrays import safe_log
-from jaxds._numerics.backend import Array, ArrayLike, DTypeLike, in_turn, jit, jnp, tree_map, xp
+from jaxds._numerics.backend import Array, ArrayLike, in_turn, jit, jnp, tree_map, xp
 from jaxds.data import Annotations
 from jaxds.errors import require_kind
-from jaxds.estimators.kernels.expectation import Tiles, expectation, is_large, tile
+from jaxds.kernels.expectation import Tiles, is_large, label_statistics, tile
 from jaxds.model.likelihood import posterior, tally, with_task_prior
 from jaxds.model.params import Params, check_shape, float_type, normalise, weigh
 from jaxds.model.votes import pseudo_counts, tally_votes, vote_params
@@ -153,15 +152,3 @@ def maximise(
     if unroll is not None:
         return fixed_point.unrolled(statistics, params, unroll, tol, None, recorded)
     return solve(statistics, params, multiplicative, tol, max_steps, recorded)
-
-
-def label_statistics(
-    data: Annotations,
-    tiles: Tiles,
-    weights: ArrayLike | None,
-    task_weights: ArrayLike | None,
-    dtype: DTypeLike,
-) -> Statistics:
-    """The log-likelihood, and answers and classes counted against the posterior."""
-    expect = expectation(data, tiles, weights, task_weights, dtype)
-    return lambda params: expect(safe_log(params.confusion), params.prior)

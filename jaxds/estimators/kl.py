@@ -24,7 +24,7 @@ from jaxds._numerics import backend
 from jaxds._numerics.arrays import divide, matmul, safe_log
 from jaxds._numerics.backend import Array, ArrayLike, DTypeLike, jit, jnp, tree_map, xp
 from jaxds.errors import InputError, require_choice, require_kind
-from jaxds.estimators.kernels.pairwise import MOST_CLASSES, pair_statistics, rotate
+from jaxds.kernels.pairwise import MOST_CLASSES, pair_statistics, rotate
 from jaxds.model.params import Params, check_shape, float_type, normalise
 from jaxds.model.votes import pseudo_counts, vote_params
 from jaxds.moments.cooccurrence import Moments
@@ -172,7 +172,7 @@ def _fit_kl(
     elif solver in (None, "multiplicative"):
         solution = fixed_point.unrolled(statistics, params, rounds, tol, None, recorded)
     elif solver == "mirror":
-        from jaxds.estimators.kernels.alternating import alternating_round
+        from jaxds.kernels.alternating import alternating_round
 
         update = alternating_round(moments, counts, pseudo, fit_prior=prior is None)
         start = (

@@ -14,9 +14,7 @@ from jaxds._numerics.arrays import safe_log
 from jaxds._numerics.backend import (
     Array,
     ArrayLike,
-    holds_tracer,
     is_traced,
-    on_numpy,
     special,
     tree_map,
     xp,
@@ -31,7 +29,6 @@ from jaxds.estimators.known import WorkerHistory, count_known, fix_known, use_go
 from jaxds.estimators.source import Source
 from jaxds.estimators.spa import PAPER_PARTNERS, SMOOTHING, authors_start, paper_spa, spa
 from jaxds.model.crowd import Crowd, class_names, flatten, has_states, is_dawid_skene
-from jaxds.model.distributions import check_distributions
 from jaxds.model.likelihood import posterior
 from jaxds.model.params import Params
 from jaxds.model.votes import pseudo_counts, vote_params, vote_prior
@@ -230,14 +227,6 @@ def _best_start(
     return fits[worse.argmin()], (note,) * bool(worse.any())
 
 
-def run_own_crowd(source: Source, **options: Any) -> Estimate:
-    if not holds_tracer((options["crowd"], source.sample.weighted_labels)):
-        with on_numpy():
-            check_distributions(options["crowd"], source.sample.data.in_numpy())
-            options["crowd"] = with_shares(options["crowd"], source.sample.data.in_numpy())
-    return run_crowd(source, **options)
-
-
 def run_one_coin(
     source: Source,
     *,
@@ -270,8 +259,7 @@ def run_gaussian(source: Source, answers: Gaussian, **options: Any) -> Estimate:
     data = source.data
     if len(data) > _UNROUNDED_LABELS:
         source = replace(source, data=(data := replace(data, value=None)))
-    with on_numpy():
-        truth = KnownShares.of(data, posterior(Crowd(answers), data).sum(axis=0) + 1)
+    truth = KnownShares.of(data, posterior(Crowd(answers), data).sum(axis=0) + 1)
     return run_crowd(source, crowd=Crowd(answers, truth), **options)
 
 

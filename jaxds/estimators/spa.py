@@ -24,7 +24,7 @@ from jaxds._numerics.arrays import best_order, divide, safe_log
 from jaxds._numerics.backend import Array, ArrayLike, jit, jnp, xp
 from jaxds.errors import InputError, require_kind
 from jaxds.estimators import alignment
-from jaxds.estimators.kernels.projection import TIE_BREAK, class_given_response, find_corners
+from jaxds.kernels.projection import TIE_BREAK, class_given_response, find_corners
 from jaxds.model.params import Params, normalise
 from jaxds.model.votes import pseudo_counts, vote_params
 from jaxds.moments.cooccurrence import Moments

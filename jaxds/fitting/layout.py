@@ -3,20 +3,21 @@
 A part may name the fields whose first axis does, in `per_worker` and `per_task`. For any other
 part, it is the first axis of that length. Where the labels have other things of the same number,
 such as three workers and three classes, it is the first along which a worker's labels read one row.
+One backward pass records what they read.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxds._numerics import trees
-from jaxds._numerics.backend import on_jax, tree_map
+from jaxds._numerics.backend import Array, always, jit, tree_map, vjp, xp
 from jaxds._numerics.trees import (
+    Flat,
     arrays,
     free_leaves,
     is_array,
@@ -44,23 +45,20 @@ UNKNOWN_AXES = (
 
 def find_axes(crowd: Crowd, data: Annotations, unit: str) -> Axes | None:
     """Those over each "worker" or "task". None if the crowd depends on these labels' numbering."""
-    size, axes = len(getattr(data, f"{unit}s")), []
     is_declared = [x is None or hasattr(x, "per_worker") or hasattr(x, "per_task") for x in crowd]
+    if all(is_declared):
+        return [axis for part in crowd for axis in declared_axes(part, unit)]
+    size, owner = len(getattr(data, f"{unit}s")), getattr(data, unit)
     tasks, workers, classes = data.shape
-    states = class_logs(crowd, data).shape[-1]
-    is_ambiguous = [tasks, workers, *{classes, classes - 1, states, states - 1}].count(size) > 1
-    for part, declared in zip(crowd, is_declared, strict=True):
-        if declared:
-            axes += declared_axes(part, unit)
-            continue
-        for array in arrays(part):
-            candidates: Any = np.flatnonzero(np.equal(np.shape(array), size)).tolist()
-            if is_ambiguous and is_float(array):
-                candidates = filter(
-                    partial(_reads_one_row, crowd, data, unit, len(axes)), candidates
-                )
-            axes.append(next(iter(candidates), None))
-    return axes if all(is_declared) or _is_exchangeable(crowd, data, unit, axes) else None
+    states, busiest = class_logs(crowd, data).shape[-1], np.bincount(owner).argmax()
+    marks, axes = crowd, Axes()
+    if [tasks, workers, *{classes, classes - 1, states, states - 1}].count(size) > 1:
+        flat = Flat.of(crowd)
+        marks = flat.at(_mark_reads(flat, data, owner == busiest))
+    for part, declared in zip(marks, is_declared, strict=True):
+        by_shape = (_first_axis(np.isnan(x), size, busiest) for x in arrays(part))
+        axes += declared_axes(part, unit) if declared else by_shape
+    return axes if _is_exchangeable(crowd, data, unit, axes) else None
 
 
 def declared_axes(part: Any, unit: str) -> Axes:
@@ -70,14 +68,17 @@ def declared_axes(part: Any, unit: str) -> Axes:
     return [0 if mark and np.ndim(x) else None for x, mark in marked if is_array(x)]
 
 
-def _reads_one_row(crowd: Crowd, data: Annotations, unit: str, number: int, axis: int) -> bool:
-    """Mark all other rows of one array as NaN, and see whether the busiest one's labels show it."""
-    owner, values = getattr(data, unit), arrays(crowd)
-    busiest = np.bincount(owner).argmax()
-    values[number] = np.array(values[number])
-    rows = np.moveaxis(values[number], axis, 0)
-    rows[np.arange(len(rows)) != busiest] = np.nan
-    return not np.isnan(_by_label(with_arrays(crowd, values), data)[owner == busiest]).any()
+@jit(when=always)
+def _mark_reads(flat: Flat, data: Annotations, is_chosen: Array) -> Array:
+    """NaN for each parameter that the chosen labels read, which one backward pass records."""
+    logs, pull = vjp(lambda vector: _by_label(flat.at(vector), data), flat.vector)
+    return pull(xp.where(is_chosen[:, None], xp.nan, xp.zeros_like(logs)))
+
+
+def _first_axis(is_read: np.ndarray, size: int, row: Any) -> int | None:
+    """The first one of this length, along which nothing but this row is read."""
+    axes = (axis for axis, length in enumerate(is_read.shape) if length == size)
+    return next((axis for axis in axes if not np.delete(is_read, row, axis).any()), None)
 
 
 def _is_exchangeable(crowd: Crowd, data: Annotations, unit: str, axes: Axes) -> bool:
@@ -115,9 +116,9 @@ def rows_or_typical(rows: np.ndarray, positions: np.ndarray, weights: np.ndarray
     return np.concatenate([rows, typical_row(rows, weights)])[positions]
 
 
-def _by_label(crowd: Crowd, data: Annotations) -> np.ndarray:
-    truth = np.asarray(class_logs(crowd, data))
-    return np.asarray(label_logs(crowd, data)) + (truth if truth.ndim == 1 else truth[data.task])
+def _by_label(crowd: Crowd, data: Annotations) -> Array:
+    truth = xp.asarray(class_logs(crowd, data))
+    return xp.asarray(label_logs(crowd, data)) + (truth if truth.ndim == 1 else truth[data.task])
 
 
 class Layout(NamedTuple):
@@ -206,9 +207,8 @@ class Layout(NamedTuple):
             crowd,
             free_leaves(crowd),
         )
-        with on_jax():
-            labelled = Labels.of(data, None, None, "likelihood")
-            fitted = fit_labels(labelled, crowd, solver="optax", tol=TOL, free=free).params
+        labelled = Labels.of(data, None, None, "likelihood")
+        fitted = fit_labels(labelled, crowd, solver="optax", tol=TOL, free=free).params
         return map_leaves(lambda x: np.asarray(x) if is_array(x) else x, fitted)
 
 

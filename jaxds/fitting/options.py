@@ -36,7 +36,7 @@ def as_method(method: Any, keywords: Any = ()) -> Method:
         raise InputError(not_a_crowd(type(method).__name__))
     if isinstance(method, Crowd):  # it can do what the built-in crowd of its kind can
         method = METHODS["glad" if hasattr(method.answers, "log_prob") else "mace"]._replace(
-            location="estimators.recipes:run_own_crowd",
+            location="estimators.recipes:run_crowd",
             numpy=has_updates(method),
             crowd=method,
             name=_name(type(method.answers)),

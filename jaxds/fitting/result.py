@@ -1,7 +1,7 @@
 """The data, one fitted model, and what the checks found. `jaxds.Result` adds tables and files."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxds._numerics.arrays import by_rows
-from jaxds._numerics.backend import Shell, on_jax, tree_map
+from jaxds._numerics.backend import Shell, tree_map
 from jaxds.checks.dependence import Copies, find_copies
 from jaxds.checks.flags import Flags, flag_workers
 from jaxds.checks.scores import TIE, Scores, highest, leaders, score
@@ -103,13 +103,7 @@ class Fit(Shell):
         from jaxds.estimators.curvature import Fitted  # it imports JAX
 
         known = map(self.method_options.get, ("gold", "history"))
-        with on_jax():
-            return Fitted(self.data.in_numpy(), self.crowd, self.criterion or "likelihood", *known)
-
-    def curvature_errors(self, of: Callable[[Crowd], Any] | None = None) -> Any:
-        """The standard errors from that curvature, of the parameters or `of` the crowd."""
-        with on_jax():
-            return self.curvature.errors(of)
+        return Fitted(self.data.in_numpy(), self.crowd, self.criterion or "likelihood", *known)
 
     @cached_property
     def has_own_curvature(self) -> bool:

@@ -30,6 +30,7 @@ from jaxds.fitting.options import (
 from jaxds.fitting.record import has_few_labels
 from jaxds.fitting.result import Draw, Fit
 from jaxds.model.crowd import class_map, is_chain
+from jaxds.model.distributions import check_distributions
 from jaxds.parts.one_coin import needs_no_matrices
 from jaxds.solve import SOLVERS
 from jaxds.solve.loop import MAX_STEPS
@@ -75,6 +76,8 @@ def run_method(
         given["prior"] = read_prior(given["prior"], data)
     used = usable_options(method, given, draw)
     check_size(method, data, used)
+    if method.crowd is not None:
+        check_distributions(method.crowd, data.in_numpy())
     with choose_backend(method, used, given.get("backend", "auto")):
         estimate = call_method(method, source, **used)
         refuse_traced(estimate.crowd)
@@ -206,7 +209,7 @@ def with_findings(
 
 def _unidentified(result: Fit) -> list[str]:
     """A warning that names the parameters whose standard errors are infinite."""
-    errors = load_jax().tree.leaves_with_path(result.curvature_errors())
+    errors = load_jax().tree.leaves_with_path(result.curvature.errors())
     names = []
     for path, error in errors:
         if is_float(error) and (flat := np.isinf(np.asarray(error))).any():

@@ -3,7 +3,7 @@
 All chains lie end to end in one scan, which starts afresh at each chain's first task.
 """
 
-from jaxds._numerics.backend import Array, jit, load_jax, special, xp
+from jaxds._numerics.backend import Array, always, jit, load_jax, special, xp
 from jaxds.data import Annotations
 from jaxds.errors import InputError
 
@@ -20,7 +20,7 @@ def in_chain_order(data: Annotations) -> tuple[Array, Array]:
     return order, (xp.arange(len(order)) == 0) | (sequence[order] != xp.roll(sequence[order], 1))
 
 
-@jit(when=lambda *_: True)
+@jit(when=always)
 def forward_backward(
     evidence: Array, first: Array, transition: Array, data: Annotations
 ) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxds._numerics.arrays import add_rows, safe_log, take_rows
-from jaxds._numerics.backend import Array, jit, load_jax, special, tree_map, xp
+from jaxds._numerics.backend import Array, always, jit, load_jax, special, tree_map, xp
 from jaxds._numerics.trees import Flat, call_part, free_leaves
 from jaxds.data import Annotations, Names
 from jaxds.errors import InputError
@@ -243,7 +243,7 @@ def expect(
     return likelihood.sum(), Factors(answers, truth)
 
 
-@jit(when=lambda *_: True)
+@jit(when=always)
 def _expect_by_gradient(
     logs: Factors, data: Annotations, weights: Weights, task_weights: Weights
 ) -> tuple[Array, Factors]:

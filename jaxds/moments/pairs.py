@@ -13,7 +13,6 @@ import numpy as np
 from scipy import sparse
 
 from jaxds._numerics.arrays import by_rows, look_up
-from jaxds._numerics.backend import on_numpy
 from jaxds.data import Annotations
 from jaxds.model.blocks import map_blocks
 from jaxds.model.likelihood import response_matrix
@@ -44,8 +43,7 @@ def pair_batches(
     """The pairs of some labels. Other threads list those of the next blocks meanwhile."""
     if count_pairs(data) > _SHALLOW * len(data):  # a product adds up many pairs into each cell
         return _batches(data, weights, task_weights)
-    with on_numpy():
-        blocks = map_blocks(lambda *block: list(_batches(*block)), data, weights, task_weights)
+    blocks = map_blocks(lambda *block: list(_batches(*block)), data, weights, task_weights)
     return chain.from_iterable(blocks)
 
 

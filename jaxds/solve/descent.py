@@ -10,13 +10,22 @@ only the gradient is compiled, which takes a fraction of the time.
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from jaxds._numerics import backend
-from jaxds._numerics.backend import Array, ArrayLike, load_jax, stop_gradient, while_loop, xp
+from jaxds._numerics.backend import (
+    Array,
+    ArrayLike,
+    load_jax,
+    numpy_for,
+    scan,
+    stop_gradient,
+    tree_map,
+    while_loop,
+    xp,
+)
 from jaxds._numerics.trees import Flat
 from jaxds.errors import InputError
 from jaxds.solve.loop import Outcome, Solution, Stopping, as_solution, begin
@@ -50,34 +59,42 @@ def curvature_scale(gradient: Callable[[Array], Array], point: Array) -> Array:
     It makes the rows of the scaled Hessian about equally long (Ruiz, 2001). It is rounded to powers
     of two, so that a small change of the data does not turn the solver along a flat direction.
     """
-    jax = load_jax()
-    _, hessian = jax.linearize(gradient, stop_gradient(point))
-    return stop_gradient(_equilibrate(partial(jax.lax.map, hessian), point))
+    jax, point = load_jax(), stop_gradient(point)
+    improve = partial(_equilibrate, partial(jax.lax.map, jax.linearize(gradient, point)[1]))
+    scale = scan(improve, xp.ones_like(point), _signs(point))
+    return stop_gradient(xp.exp2(xp.round(xp.log2(scale))))
 
 
-def _equilibrate(products: Callable[[Any], Any], point: Any) -> Array:
-    def improve(scale: Array, signs: Array) -> Array:
-        rows = xp.abs(products(signs / scale) / scale).mean(axis=0)
-        return scale * xp.sqrt(xp.where(rows > _FLAT * rows.max(initial=0), rows, 1))
+def difference_scale(gradient: Callable[[Any], Any], point: Any, dtype: Any = float) -> Any:
+    """The same in NumPy, by finite differences of a gradient that is computed in `dtype`."""
+    reach, here = np.finfo(dtype).eps ** (1 / 3), gradient(point)
 
-    signs = np.random.default_rng(0).choice([-1, 1], (_ROUNDS, _PROBES, len(point)))
-    scale = backend.scan(improve, xp.ones_like(point), signs.astype(point.dtype))
-    return xp.exp2(xp.round(xp.log2(scale)))
+    def products(rows: np.ndarray) -> np.ndarray:
+        lengths = reach / np.abs(rows).max(axis=1, keepdims=True)
+        return np.array([gradient(point + x) - here for x in rows * lengths]) / lengths
+
+    scale = reduce(partial(_equilibrate, products), _signs(point), np.ones_like(point))
+    return np.exp2(np.round(np.log2(scale)))
+
+
+def _signs(point: Any) -> np.ndarray:
+    shape = _ROUNDS, _PROBES, len(point)
+    return np.random.default_rng(0).choice([-1, 1], shape).astype(point.dtype)
+
+
+def _equilibrate(products: Callable[[Any], Any], scale: Any, signs: Any) -> Any:
+    """One round, in NumPy or JAX alike."""
+    rows = abs(products(signs / scale) / scale).mean(axis=0)
+    return scale * numpy_for(rows).where(rows > _FLAT * rows.max(initial=0), rows, 1) ** 0.5
 
 
 def minimise_from_host(slope: Any, start: Any, tol: Any, max_steps: Any) -> Solution:
     """`minimise_vector` for a compiled `slope`, with a curvature from its finite differences."""
     dtype, point = start.dtype, np.asarray(start, float)
-    reach, widest = np.finfo(dtype).eps ** (1 / 3), np.zeros_like(point)
-    is_double = load_jax().config.jax_enable_x64
+    widest = np.zeros_like(point)
 
     def evaluate(vector: np.ndarray) -> tuple[Any, Any]:
-        with backend.on_jax(is_double):
-            return backend.tree_map(lambda x: np.asarray(x, float), slope(vector.astype(dtype)))
-
-    def products(rows: np.ndarray) -> np.ndarray:
-        lengths = reach / np.abs(rows).max(axis=1, keepdims=True)
-        return np.array([evaluate(point + x)[1] - gradient for x in rows * lengths]) / lengths
+        return tree_map(lambda x: np.asarray(x, float), slope(vector.astype(dtype)))
 
     def nearby(vector: np.ndarray) -> tuple[Any, Any]:
         """The change of the loss by the trapezoid rule, which unlike the loss has no rounding."""
@@ -87,8 +104,7 @@ def minimise_from_host(slope: Any, start: Any, tol: Any, max_steps: Any) -> Solu
     steps, limit, residual, stalls = 0, 0, np.inf, 0
     value, gradient = evaluate(point)
     while np.isfinite(value + gradient.sum()):
-        with backend.on_numpy():
-            scale = _equilibrate(products, point)
+        scale = difference_scale(lambda x: evaluate(x)[1], point, dtype)
         # A parameter that heads for infinity loses its curvature, and must still be let to stop.
         widest = np.maximum(widest, scale)
         residual = np.abs(gradient / widest**2).max(initial=0)

@@ -10,7 +10,7 @@ from oracle import crowd, gap, ragged
 import jaxds
 from jaxds import parts
 from jaxds._numerics import arrays
-from jaxds.estimators.kernels import expectation
+from jaxds.kernels import expectation
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
 DENSE, SPARSE = crowd(tasks=300, workers=7)[0], ragged(labels=900, shape=(300, 60, 3))

@@ -15,8 +15,8 @@ from experiments.crowds import annotations
 from jaxds._numerics import arrays, backend
 from jaxds._numerics.backend import on_numpy
 from jaxds.cli import main
-from jaxds.estimators.kernels import expectation
-from jaxds.estimators.kernels.pairwise import rotate
+from jaxds.kernels import expectation
+from jaxds.kernels.pairwise import rotate
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")
 ROWS = "task,worker,label\n" + "".join(

@@ -10,7 +10,7 @@ from oracle import annotations, crowd, gap, ragged
 
 import jaxds
 from jaxds import datasets
-from jaxds.estimators.kernels.pairwise import pair_statistics
+from jaxds.kernels.pairwise import pair_statistics
 from jaxds.model.params import normalise
 from jaxds.model.votes import vote_params
 from jaxds.solve import implicit, loop

@@ -6,7 +6,7 @@ from oracle import annotations, assert_valid, crowd, dense, em_step, gap, popula
 
 import jaxds
 from jaxds.estimators import kl
-from jaxds.estimators.kernels import expectation
+from jaxds.kernels import expectation
 from jaxds.moments import tables as blocks
 from jaxds.solve import SOLVERS
 

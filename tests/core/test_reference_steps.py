@@ -9,11 +9,11 @@ import jaxds
 from jaxds._numerics import arrays
 from jaxds._numerics.backend import jit, on_jax, on_numpy_alone, xp
 from jaxds.estimators import bwa, ebcc, em, kl
-from jaxds.estimators.kernels.expectation import tile
-from jaxds.estimators.kernels.projection import find_corners
 from jaxds.estimators.recipes import run_grades, run_one_coin
 from jaxds.estimators.source import Source
 from jaxds.estimators.spa import successive_projection
+from jaxds.kernels.expectation import tile
+from jaxds.kernels.projection import find_corners
 from jaxds.model.crowd import expected_counts, implied_params
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxds.JaxdsWarning")

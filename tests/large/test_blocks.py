@@ -14,8 +14,8 @@ import jaxds.data
 from jaxds._numerics import arrays, machine
 from jaxds._numerics.backend import is_numpy, on_numpy
 from jaxds.cli import main
-from jaxds.estimators.kernels import projection
 from jaxds.io.read import coded
+from jaxds.kernels import projection
 from jaxds.model.blocks import map_blocks
 from jaxds.model.likelihood import merge_identical, response_matrix
 
@@ -30,7 +30,7 @@ def make_large(monkeypatch):
 
     def lower():
         for module, name, size in (
-            (arrays, "_NUMPY_CHUNK", 600),
+            (arrays, "NUMPY_CHUNK", 600),
             (arrays, "_LONG", 64),
             (jaxds.data, "_CACHED_LABELS", 0),
             (arrays, "_CHUNK", 64),

@@ -283,6 +283,32 @@ def test_a_start_in_float32_is_fitted_in_float64_and_by_the_core_as_it_is():
     np.testing.assert_allclose(single, found, atol=1e-3)
 
 
+def test_workers_on_a_later_axis_are_found_among_three_workers_and_three_classes():
+    class Biased(NamedTuple):
+        skill: jax.Array  # (class, worker)
+        bias: jax.Array  # (answer,)
+
+        def log_prob(self, data):
+            logits = self.skill.T[:, None] * np.eye(3) + self.bias[:, None]
+            return jax.nn.log_softmax(logits, axis=1)[data.worker, data.answer]
+
+        def log_prior(self):
+            return -(self.skill**2).sum() / 8 - (self.bias**2).sum()
+
+    answers = np.random.default_rng(0).choice(3, (60, 3), p=[0.2, 0.3, 0.5])
+    answers[:40, 0] = answers[:40, 1]
+    rows = [(task, f"w{worker}", answers[task, worker]) for task, worker in np.ndindex(60, 3)]
+    table = pl.DataFrame(rows, ["task", "worker", "label"], orient="row")
+    result = jaxds.fit(table, Crowd(Biased(np.ones((3, 3)), np.zeros(3))))
+    predicted = result.predict(table.filter(pl.col("worker") != "w0").reverse())
+    skill, bias = result.crowd.answers
+    odds = np.exp(skill.T[:, None] * np.eye(3) + bias[:, None])
+    confusion = odds / odds.sum(axis=1, keepdims=True)
+    joint = result.crowd.truth.shares * confusion[1, answers[:, 1]] * confusion[2, answers[:, 2]]
+    found = predicted.to_polars().sort("task").select("p_0", "p_1", "p_2")
+    np.testing.assert_allclose(found, joint / joint.sum(axis=1, keepdims=True), atol=1e-6)
+
+
 def test_a_models_own_parameters_reach_the_tables_even_where_sizes_coincide():
     class Own(NamedTuple):
         accuracy: jax.Array  # of workers, under a name that the table has already

@@ -25,6 +25,7 @@ from jaxds._numerics.arrays import (
     matmul,
     opaque,
     row_sums,
+    safe_log,
     stable_order,
     take_rows,
     transposed_product,
@@ -36,6 +37,7 @@ from jaxds.model.blocks import map_blocks
 from jaxds.model.crowd import expected_counts
 from jaxds.model.likelihood import infer, merge_identical, response_matrix, response_table
 from jaxds.model.params import Params, Weights, label_weights, weigh
+from jaxds.solve.loop import Statistics
 
 _LARGE = 48_000_000  # labels times classes
 _DENSE = 16  # entries of X for each label, up to which traced labels are held as that table
@@ -108,6 +110,18 @@ def _one_chunk(task: Array, tasks: int) -> Tiles:
     return Tiles(
         np.arange(task.size, dtype=np.int32).clip(max=labels)[None, None], task, portion, task
     )
+
+
+def label_statistics(
+    data: Annotations,
+    tiles: Tiles,
+    weights: ArrayLike | None,
+    task_weights: ArrayLike | None,
+    dtype: DTypeLike,
+) -> Statistics:
+    """The log-likelihood, and answers and classes counted against the posterior."""
+    expect = expectation(data, tiles, weights, task_weights, dtype)
+    return lambda params: expect(safe_log(params.confusion), params.prior)
 
 
 def expectation(
