@@ -284,10 +284,19 @@ def _run_in_turn(compute: Callable[[], State], is_constant: bool) -> State:
     return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
 
+def checkpoint(function: Function) -> Function:
+    """`jax.checkpoint`: a derivative computes the function again, and stores only its inputs."""
+
+    @wraps(function)
+    def run(*args: Any) -> Any:
+        return (function if is_numpy() else load_jax().checkpoint(function))(*args)
+
+    return cast(Function, run)
+
+
 def repeat(step: Callable[[State], State], state: State, times: int) -> State:
     """Take so many steps. A derivative recomputes each, and stores only the states."""
-    step = step if is_numpy() else load_jax().checkpoint(step)
-    return scan(lambda state, _: step(state), state, np.arange(times))
+    return scan(lambda state, _: checkpoint(step)(state), state, np.arange(times))
 
 
 def choose(condition: Array, chosen: State, otherwise: State) -> State:

@@ -35,7 +35,7 @@ from jaxds.solve.loop import MAX_STEPS, Solution, Solver, Statistics
 
 SMOOTHING = 8.0
 PAPER_ROUNDS = 10  # as in the authors' code, where stopping early is the only regulariser
-_MANY_CELLS = 2**13
+_MANY_CELLS = 2**15  # with fewer, `rotate` costs more than the steps that it saves
 WEIGHTINGS = ("label", "count", "pair")
 
 

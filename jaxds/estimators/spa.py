@@ -21,7 +21,7 @@ default the vote settles it, and with the paper's settings the tables do: see `a
 """
 
 from jaxds._numerics.arrays import best_order, divide, safe_log
-from jaxds._numerics.backend import Array, ArrayLike, jit, jnp, xp
+from jaxds._numerics.backend import Array, ArrayLike, checkpoint, jit, jnp, xp
 from jaxds.errors import InputError, require_kind
 from jaxds.estimators import alignment
 from jaxds.kernels.projection import TIE_BREAK, class_given_response, find_corners
@@ -72,6 +72,7 @@ def spa(
 
 
 @jit
+@checkpoint  # as a start it has no derivative, and then nothing is compiled for one
 def _smoothed_spa(moments: Moments, smoothing: ArrayLike) -> Params:
     target = vote_params(moments.votes)
     if not len(moments.counts):
