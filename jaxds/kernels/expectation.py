@@ -135,9 +135,8 @@ def expectation(
     if tiles is None or data.task_evidence is not None:  # the general form serves
         return partial(expected_counts, data, weights, task_weights)
     if is_numpy():
-        return partial(
-            _expect_by_matrices, list(map_blocks(_as_matrix, data, weights, task_weights))
-        )
+        blocks = map_blocks(partial(_as_matrix, dtype), data, weights, task_weights)
+        return partial(_expect_by_matrices, list(blocks))
     tasks, workers, classes = data.shape
     size, label_weight = workers * classes, label_weights(data, weights, dtype)
     if tiles.label is None:
@@ -210,11 +209,13 @@ def _sum_of_logs(x: Array) -> Array:
     return xp.sum(xp.log(reduce(xp.multiply, mantissa)) + np.log(2) * sum(exponent))
 
 
-def _as_matrix(data: Annotations, weights: Weights, task_weights: Weights) -> tuple[Any, Array]:
+def _as_matrix(
+    dtype: DTypeLike, data: Annotations, weights: Weights, task_weights: Weights
+) -> tuple[Any, Array]:
     """Xᵀ, and its columns' weights. Tasks with the same answers share a column."""
     matrix, row = merge_identical(response_matrix(data, label_weights(data, weights, float)))
     task_weight = weigh(xp.ones(len(data.tasks)), task_weights, "task")
-    return matrix.T, xp.bincount(row, task_weight)
+    return matrix.astype(dtype, copy=False).T, xp.bincount(row, task_weight).astype(dtype)
 
 
 def _expect_by_matrices(blocks: list[Any], logs: Array, prior: Array) -> tuple[Array, Params]:
