@@ -159,8 +159,8 @@ def fit_writers(result: Result, scores: Scores | None, folder: Path) -> dict[str
 
 def write(out: OutputFolder, writers: dict[str, Writer]) -> None:
     """Write all these files or none, and name them."""
-    with working("writing the results"):
-        out.write(writers, map_in_threads)
+    with working("writing the results"):  # the last files are the slowest, so they start first
+        out.write(dict(reversed(writers.items())), map_in_threads)
     names = dict.fromkeys(Path(name).parts[0] for name in writers)
     tell(f"wrote {', '.join(names)} into {out.path}")
 
