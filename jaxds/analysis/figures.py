@@ -104,7 +104,7 @@ class Figures(Shell):
         """Each worker's share of right answers in each class, (workers, classes)."""
 
         def by_model() -> Interval:
-            if self.result.has_own_curvature:
+            if self.result.uses_curvature:
                 return self._of_crowd[2]
             return recall_intervals(self.judged, self.likelihood_fit, self.level)
 
@@ -126,7 +126,7 @@ class Figures(Shell):
         if "prior" in result.options and not result.predicted:
             return exactly(result.params.prior)
         if (
-            result.has_own_curvature
+            result.uses_curvature
             and self.gold is None
             and (result.clusters is None or result.is_latent)
         ):
@@ -171,7 +171,7 @@ class Figures(Shell):
     @cached_property
     def model_intervals(self) -> tuple[Interval, Interval]:
         """Those of the accuracies and of the shares, if the model holds."""
-        if self.result.has_own_curvature:
+        if self.result.uses_curvature:
             return self._of_crowd[1], self._of_crowd[0]
         release_memory()
         intervals = quick_intervals(self.judged, self.independent, self.level)

@@ -45,9 +45,11 @@ def rank_intervals(
     centred, ranks = variances.copy(), np.zeros((3, len(scores)), int)
     for members in np.split(np.argsort(group), np.bincount(group).cumsum()[:-1]):
         if covariances[0].ndim == 1:
-            own, size = variances[:, members], len(members)
-            centred[:, members] = own * (1 - 2 / size) + own.mean(axis=1, keepdims=True) / size
-            ranks[:, members] = _independent_ranks(scores[members], _combined(own))
+            within, size = variances[:, members], len(members)
+            centred[:, members] = (
+                within * (1 - 2 / size) + within.mean(axis=1, keepdims=True) / size
+            )
+            ranks[:, members] = _independent_ranks(scores[members], _combined(within))
             continue
         for some in np.array_split(members, 1 + len(members) ** 2 // _PAIRS):
             shared = np.array([x[np.ix_(some, members)] for x in covariances])

@@ -73,11 +73,11 @@ def register(commands: Any) -> None:
     options.add_evidence_arguments(parser)
     options.add_decision_arguments(parser)
     add_reading_arguments(parser)
-    _add_own_arguments(parser)
+    _add_unrepeated_arguments(parser)
     parser.set_defaults(run=run)
 
 
-def _add_own_arguments(parser: argparse.ArgumentParser) -> None:
+def _add_unrepeated_arguments(parser: argparse.ArgumentParser) -> None:
     """Those that the report leaves out of the commands that it suggests."""
     options.add_output_arguments(parser, "write all results into a folder")
     questions = "fit every question or box to tick; --out gets a folder for each, and questions.csv"
@@ -88,7 +88,7 @@ def _add_own_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _repeatable(args: argparse.Namespace) -> list[str]:
     """The words with which another command reads and fits alike. FILE stands for a pipe."""
-    _add_own_arguments(parser := argparse.ArgumentParser(add_help=False))
+    _add_unrepeated_arguments(parser := argparse.ArgumentParser(add_help=False))
     words = parser.parse_known_args(args.words[1:])[1]
     pipes = {x for x in args.files if not os.path.exists(x) or Path(x).is_fifo()}
     return ["FILE" if word in pipes else word for word in words]

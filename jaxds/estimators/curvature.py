@@ -6,7 +6,7 @@ scatter of the tasks' gradients and P the priors' curvature.
 
 A direction is flat if no task's likelihood changes along it. A quantity that moves along a flat
 direction is not identified, and its standard error is infinite, whatever the priors say. Two
-exceptions change no probability at all: a redundancy that a prior settles, such as GLAD's scale,
+exceptions change no probability at all: a redundancy that a prior removes, such as GLAD's scale,
 and a constant that is added to the logits of a softmax.
 """
 
@@ -84,11 +84,11 @@ def standard_errors(
     with on_numpy() if is_concrete else nullcontext():
         flat = Flat.of(crowd, dtype=np.float64 if is_concrete else dtype)
         data = data.in_numpy() if is_concrete else data
-        errors = Fitted(data, flat.at(flat.vector), criterion).errors(of)
+        errors = Optimum(data, flat.at(flat.vector), criterion).errors(of)
     return map_leaves(lambda x: as_arrays(x.astype(dtype)) if is_float(x) else x, errors)
 
 
-class Fitted:
+class Optimum:
     """A crowd at its optimum, with any known answers and history that the fit counted."""
 
     def __init__(
@@ -221,8 +221,10 @@ def _curvature(problem: Problem, batch: int, scored: bool) -> Curvature:
     everything = information + of_beliefs
     information, scale = _normalised(information, everything)
     redundant = _null_space(_normalised(everything, everything)[0], 1e-11)[0]
-    settled = redundant @ (hessian / scale / scale[:, None])
-    return Curvature(covariance, _null_space(information + settled.T @ settled, 1e-10)[0], scale)
+    by_priors = redundant @ (hessian / scale / scale[:, None])
+    return Curvature(
+        covariance, _null_space(information + by_priors.T @ by_priors, 1e-10)[0], scale
+    )
 
 
 @jit(when=always, static=("of", "batch"))

@@ -99,14 +99,14 @@ class Fit(Shell):
 
     @cached_property
     def curvature(self) -> Any:
-        """The `estimators.curvature.Fitted` of the crowd."""
-        from jaxds.estimators.curvature import Fitted  # it imports JAX
+        """The `estimators.curvature.Optimum` of the crowd."""
+        from jaxds.estimators.curvature import Optimum  # it imports JAX
 
         known = map(self.method_options.get, ("gold", "history"))
-        return Fitted(self.data.in_numpy(), self.crowd, self.criterion or "likelihood", *known)
+        return Optimum(self.data.in_numpy(), self.crowd, self.criterion or "likelihood", *known)
 
     @cached_property
-    def has_own_curvature(self) -> bool:
+    def uses_curvature(self) -> bool:
         """Whether a user's crowd is small enough for its curvature to show what is identified."""
         if self.estimator.crowd is None or not self.criterion or self.predicted:
             return False

@@ -190,7 +190,7 @@ def with_findings(
         is_sample: Whether the job has more tasks than the result.
     """
     data, history = result.data, result.options.get("history")
-    if result.has_own_curvature:
+    if result.uses_curvature:
         overlap = _unidentified(result)
     else:
         overlap = identifiability_warnings(labels, bool(history and history.covers_most))

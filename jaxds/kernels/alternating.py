@@ -52,10 +52,10 @@ def alternating_round(
             return jnp.einsum("ik,ljk->lij", matrix, partners)
 
         def step(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
-            matrix, settled = state
+            matrix, converged = state
             moved = _step(matrix, model, observed, pseudo.confusion[worker])
             small = jnp.linalg.norm(moved - matrix) < _SETTLED * jnp.linalg.norm(matrix)
-            return (jnp.where(settled, matrix, moved), settled | small), None
+            return (jnp.where(converged, matrix, moved), converged | small), None
 
         state = params.confusion[worker], jnp.asarray(False)
         (matrix, _), _ = jax.lax.scan(step, state, length=_WORKER_STEPS)

@@ -38,8 +38,8 @@ class LowRank(NamedTuple):
         return cls(base, left[:, :rank] * root, ways)
 
     def confusion(self) -> Array:
-        own = xp.einsum("mr,rjk->mjk", self.loadings, self.ways)
-        return special.softmax(self.base + own, axis=1)
+        deviations = xp.einsum("mr,rjk->mjk", self.loadings, self.ways)
+        return special.softmax(self.base + deviations, axis=1)
 
     def log_prior(self) -> Array:
         scaled = self.base / _BASE_SPREAD, self.loadings, self.ways

@@ -60,7 +60,7 @@ def further_tables(result: Fit) -> list[str]:
 def _workers(report: Catalogue) -> pl.DataFrame:
     if report.result.is_latent:
         loads = pl.DataFrame({"worker": as_text(report.data.workers), "labels": report.load})
-        return tables.with_own_columns(loads, report.result, "worker")
+        return tables.with_parameter_columns(loads, report.result, "worker")
     accuracy, names = report.accuracy, np.array(list(FLAGS))
     table = {
         "worker": as_text(report.data.workers),
@@ -70,7 +70,8 @@ def _workers(report: Catalogue) -> pl.DataFrame:
             ["; ".join(names[row]) or None for row in report.flags], dtype=pl.String
         ),
     }
-    return tables.with_own_columns(pl.DataFrame(table), report.judged, "worker")[report.ranking]
+    unranked = tables.with_parameter_columns(pl.DataFrame(table), report.judged, "worker")
+    return unranked[report.ranking]
 
 
 def _recall(report: Catalogue) -> pl.DataFrame:

@@ -42,7 +42,7 @@ def labels_table(result: Fit) -> pl.DataFrame:
             **_by_class(result.classes, result.probabilities),
         }
     )
-    values = with_own_columns(values, result, "task")
+    values = with_parameter_columns(values, result, "task")
     cells = pl.all() if known.all() else pl.when(known).then(pl.all())
     table = values.select(as_text(data.tasks).alias("task"), cells)
     if "costs" in result.options:
@@ -128,11 +128,11 @@ def csv_to_fill_in(table: pl.DataFrame, tasks: Names) -> bytes:
     return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
 
-def with_own_columns(table: pl.DataFrame, result: Fit, unit: str) -> pl.DataFrame:
+def with_parameter_columns(table: pl.DataFrame, result: Fit, unit: str) -> pl.DataFrame:
     """Add the model's own figures of each "worker" or "task". A name in use gets a prefix."""
     return table.with_columns(
         pl.Series("model_" * (name in table.columns) + name, x, nan_to_null=True)
-        for name, x in own_columns(result, unit).items()
+        for name, x in parameter_columns(result, unit).items()
     )
 
 
@@ -257,7 +257,7 @@ def _typed_columns(table: pl.DataFrame, data: Annotations) -> dict[str, Names]:
     }
 
 
-def own_columns(result: Fit, unit: str) -> Columns:
+def parameter_columns(result: Fit, unit: str) -> Columns:
     """Those of each "worker" or "task"."""
     columns = _of_crowd(result.crowd, result.data.in_numpy(), unit)
     if unit == "task" and (values := rating_values(result)) is not None:

@@ -106,10 +106,9 @@ def with_order_as_task(options: Options, table: Table) -> Options:
     if options.task is not None or options.position is None:
         return options
     order = [x for x in (options.sequence, options.position) if x is not None]
-    own = {at for x in columns.usual(table.names, "task") for at in x}
-    return (
-        options if own - {*columns.named(table, order, "order")} else replace(options, task=order)
-    )
+    id_columns = {at for x in columns.usual(table.names, "task") for at in x}
+    has_id = id_columns - {*columns.named(table, order, "order")}
+    return options if has_id else replace(options, task=order)
 
 
 def _chains(fields: dict[str, Any], tasks: Names) -> dict[str, Any]:

@@ -232,8 +232,8 @@ def _gold(answers: Answers, tasks: Names, classes: Names, one_label: Hashable) -
     for task, answer in zip(*matches, strict=True):
         if task >= 0:
             known[task].add(answer)
-    settled = {task: min(labels) for task, labels in known.items() if len(labels) == 1}
-    gold = {tasks[task]: classes[at] for task, at in settled.items() if at >= 0}
+    unanimous = {task: min(labels) for task, labels in known.items() if len(labels) == 1}
+    gold = {tasks[task]: classes[at] for task, at in unanimous.items() if at >= 0}
     if gold:
         answers.notes.append(f"Found known answers for {count(len(gold), 'task')}.")
     if unusable := [tasks[task] for task in known if tasks[task] not in gold]:
@@ -253,7 +253,7 @@ def side_by_side(judges: Annotations, people: Annotations, ordered: bool) -> Ann
             f"and the judges {listing(judges.tasks, 3)}."
         )
     classes, of_judges, of_people = _classes(judges, people, ordered)
-    own, theirs = first_answers(judges), first_answers(people)
+    judge_rows, people_rows = first_answers(judges), first_answers(people)
     warnings = []
     if absent := take_names(people.tasks, np.flatnonzero(task < 0)):
         task[task < 0] = len(judges.tasks) + np.arange(len(absent))
@@ -267,13 +267,13 @@ def side_by_side(judges: Annotations, people: Annotations, ordered: bool) -> Ann
             f"{listing(judges.classes)}, write them alike"
         )
     labels = (
-        np.r_[judges.task[own], task[people.task[theirs]]],
-        np.r_[judges.worker[own], len(judges.workers) + people.worker[theirs]],
-        np.r_[of_judges[judges.answer[own]], of_people[people.answer[theirs]]],
+        np.r_[judges.task[judge_rows], task[people.task[people_rows]]],
+        np.r_[judges.worker[judge_rows], len(judges.workers) + people.worker[people_rows]],
+        np.r_[of_judges[judges.answer[judge_rows]], of_people[people.answer[people_rows]]],
     )
     names = (*judges.tasks, *absent), (*judges.workers, *people.workers), classes
     both = Annotations(*labels, None, *names, clusters=judges.clusters, warnings=tuple(warnings))
-    return both.select(np.isin(np.arange(len(both.tasks)), task[people.task[theirs]]))
+    return both.select(np.isin(np.arange(len(both.tasks)), task[people.task[people_rows]]))
 
 
 def of_workers(data: Annotations, chosen: np.ndarray) -> Annotations:
@@ -285,17 +285,17 @@ def of_workers(data: Annotations, chosen: np.ndarray) -> Annotations:
 
 def _classes(judges: Annotations, people: Annotations, ordered: bool) -> tuple[Names, Any, Any]:
     """All classes, and the positions among them of the judges' and of the people's."""
-    found = match_names(people.classes, judges.classes, labels=True)
-    more = take_names(people.classes, np.flatnonzero(found < 0))
-    classes, own = (*judges.classes, *more), np.arange(len(judges.classes))
-    found[found < 0] = len(own) + np.arange(len(more))
+    of_people = match_names(people.classes, judges.classes, labels=True)
+    more = take_names(people.classes, np.flatnonzero(of_people < 0))
+    classes, of_judges = (*judges.classes, *more), np.arange(len(judges.classes))
+    of_people[of_people < 0] = len(of_judges) + np.arange(len(more))
     if ordered and (values := as_numbers(classes)) is not None:
         rank = np.argsort(order := np.argsort(values))
-        return tuple(take_names(classes, order)), rank[own], rank[found]
+        return tuple(take_names(classes, order)), rank[of_judges], rank[of_people]
     if len(more) == len(people.classes) or (ordered and more):
         raise InputError(
             f"the people answer {listing(people.classes)}, and the judges "
             f"{listing(judges.classes)}. Write the classes alike, and declare them all with "
             "--classes (classes= in Python)."
         )
-    return classes, own, found
+    return classes, of_judges, of_people

@@ -220,8 +220,8 @@ def _follows(grid: np.ndarray, place: int, least: float) -> bool:
     votes = np.unique(np.sort(others, axis=1), axis=0, return_inverse=True)[1].ravel()
     disputed = ((others != others.max(axis=1, keepdims=True)) & (others >= 0)).any(axis=1)
     again = disputed.sum() - len(np.unique(votes[disputed]))
-    settled = count_alike(votes) == count_alike(votes, column)
-    return bool(settled and again >= 3 * _DISSENTS and np.ptp(column) and column.min() >= 0)
+    is_decisive = count_alike(votes) == count_alike(votes, column)
+    return bool(is_decisive and again >= 3 * _DISSENTS and np.ptp(column) and column.min() >= 0)
 
 
 def _dissents(grid: np.ndarray, place: int) -> int:
