@@ -117,7 +117,8 @@ def accelerate(
 ) -> Outcome:
     """Iterate `update`, mixing its last results wherever that does not lower the objective."""
     flat = coordinates.of(start)
-    rounding = 16 * xp.finfo(flat.dtype).eps
+    # With a wider allowance, float32 can go round in circles of steps that each lose a little.
+    rounding = 2 * xp.finfo(flat.dtype).eps
 
     def advance(memory: Memory) -> tuple[Memory, Any, Any, Array]:
         last = memory.accepted

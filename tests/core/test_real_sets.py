@@ -88,3 +88,13 @@ def test_influence_predicts_the_effect_of_halving_a_worker(name):
     halved = 1 - (data.worker == np.arange(len(data.workers))[:, None]) / 2
     predicted = -0.5 * jaxds.influence(share, result).workers
     assert np.corrcoef(predicted, jax.lax.map(refitted, halved))[0, 1] >= 0.95
+
+
+@pytest.mark.slow
+def test_em_in_float32_converges_on_every_resample_of_a_hard_set():
+    data = datasets.load("web")[0]
+    resamples = np.random.default_rng(0).poisson(1.0, (64, len(data.tasks)))
+    with jax.enable_x64(False):
+        start = jaxds.from_vote(data)
+        fit = jax.vmap(lambda times: jaxds.fit_em(data, start, None, times, max_steps=500))
+        assert fit(resamples.astype(np.float32)).converged.all()
