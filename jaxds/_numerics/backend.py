@@ -4,8 +4,8 @@ Compiling a fit takes seconds, and most fits are over in a fraction of one. So t
 eagerly in NumPy, and compiles only loops over large arrays. Called directly, the core is JAX.
 
 The backend is chosen where a user's call enters. Further in, NumPy reaches JAX only through a
-function that `jit` compiles, and through `vjp`. Only this folder and `kernels` may ask
-which backend is running.
+function that `jit` compiles, and through `vjp`. Only this folder and `kernels` may ask which
+backend is running.
 """
 
 import inspect

@@ -100,12 +100,11 @@ class Optimum:
         self.problem, size = Problem(labels, self.flat, known), len(self.flat.vector)
         states = shape_of(lambda: class_logs(crowd, data))[-1]
         self.batch = min(max(_BATCH_FLOATS // (states * max(len(data), size)), 1), max(size, 1))
-        filling = jit(when=always)(partial(_filling, self.problem, self.batch))
-        self.filling = filling if is_pairs(criterion) else None
+        self.is_sandwich = is_pairs(criterion)
         if size <= DENSE:
             curvature = _curvature(self.problem, self.batch, has_scores(data, crowd, states))
-            if self.filling:
-                sandwich = self.filling(curvature.covariance) @ curvature.covariance
+            if self.is_sandwich:
+                sandwich = self._filled(curvature.covariance) @ curvature.covariance
                 curvature = curvature._replace(covariance=sandwich)
             self.curvature = curvature
 
@@ -146,9 +145,13 @@ class Optimum:
     def _variances(self, rows: Array) -> Array:
         """Each row times its product with the covariance. Hyperparameters count as known."""
         solved = _solve(self.problem, rows, self.batch)
-        if self.filling:
-            solved = _solve(self.problem, self.filling(solved), self.batch)
+        if self.is_sandwich:
+            solved = _solve(self.problem, self._filled(solved), self.batch)
         return rows * solved
+
+    def _filled(self, rows: Array) -> Array:
+        """The labels are closed over, as only concrete ones show which pairs exist."""
+        return jit(when=always)(partial(_filling, self.problem, self.batch))(rows)
 
 
 def as_errors(flat: Flat, errors: Any) -> Crowd:

@@ -1,5 +1,6 @@
 """All that `jaxds.fit` derives from a user's model."""
 
+import pickle
 import subprocess
 import sys
 from dataclasses import replace
@@ -105,6 +106,15 @@ def test_known_answers_teach_the_fit_and_choose_a_threshold(method):
     accepted = result.accepted & ~result.is_gold
     assert accepted.sum() > 300
     assert np.mean(result.labels[accepted] == truth[accepted]) >= 0.95
+
+
+@SLOW
+def test_a_result_with_sandwich_errors_can_be_sent_to_another_process():
+    data = jaxds.simulate(jax.random.key(0), jaxds.random_params(jax.random.key(1), 5, 2), 200)[0]
+    result = jaxds.fit(data, Crowd(parts.OneCoin.of(data)), criterion="pairs")
+    errors = result.standard_errors.answers.odds
+    copy = pickle.loads(pickle.dumps(result))
+    np.testing.assert_array_equal(copy.standard_errors.answers.odds, errors)
 
 
 @SLOW
