@@ -288,8 +288,8 @@ def checkpoint(function: Function) -> Function:
     """`jax.checkpoint`: a derivative computes the function again, and stores only its inputs."""
 
     @wraps(function)
-    def run(*args: Any) -> Any:
-        return (function if is_numpy() else load_jax().checkpoint(function))(*args)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        return (function if is_numpy() else load_jax().checkpoint(function))(*args, **kwargs)
 
     return cast(Function, run)
 
