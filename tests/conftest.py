@@ -24,13 +24,13 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if not config.option.slow and not config.option.markexpr:
         config.option.markexpr = "not slow"
-        use_faster_compiler()
+    use_faster_compiler()
     if hasattr(config, "cache"):
         share_compilations(config.cache.mkdir("jax"))
 
 
 def use_faster_compiler():
-    """XLA's older code generator compiles in about half the time. Slow tests keep the default."""
+    """XLA's older code generator compiles in about half the time. Notebooks keep the default."""
     flag, flags = "--xla_cpu_use_fusion_emitters=false", os.environ.get("XLA_FLAGS", "")
     if flag in flags:
         return

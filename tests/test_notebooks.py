@@ -15,7 +15,8 @@ def test_a_notebook_runs_and_its_outputs_are_current(path, monkeypatch):
     text = path.read_text("utf-8")
     if ("datasets.load" in text or "needs_data" in text) and not os.environ.get("JAXDS_DATA"):
         pytest.skip(f"{path.name} needs the real sets: set JAXDS_DATA")
-    monkeypatch.delenv("JAX_DISABLE_MOST_OPTIMIZATIONS")  # as when the outputs were made
+    for name in ("JAX_DISABLE_MOST_OPTIMIZATIONS", "XLA_FLAGS"):  # as when the outputs were made
+        monkeypatch.delenv(name, raising=False)
     assert not stale(path), f"run: python -m experiments.notebooks {path.stem}"
 
 
