@@ -70,8 +70,7 @@ def tile(data: Annotations) -> Tiles:
     if is_numpy() and not is_large(data):
         return Tiles(None, None, None, None)  # NumPy will run the fit, and needs no layout
     if backend.is_traced(data.task):
-        is_filled = np.prod(data.shape, dtype=float) <= _DENSE * labels
-        return Tiles(None, None, None, None) if is_filled else _one_chunk(data.task, tasks)
+        return Tiles(None, None, None, None) if _is_filled(data) else _one_chunk(data.task, tasks)
     depth = np.bincount(np.asarray(data.task), minlength=tasks)
     mean = max(-(-labels // tasks), 1)
     whole = 0 < depth.max() <= min(_WIDEST, 2 * mean)
@@ -99,6 +98,10 @@ def tile(data: Annotations) -> Tiles:
         portion=np.append(1 / np.maximum(count, 1), [0])[task],
         local=None if whole else np.append(local, [0]).astype(np.int32)[task],
     )
+
+
+def _is_filled(data: Annotations) -> bool:
+    return np.prod(data.shape, dtype=float) <= _DENSE * len(data)
 
 
 def _one_chunk(task: Array, tasks: int) -> Tiles:
@@ -137,6 +140,8 @@ def expectation(
     if is_numpy():
         blocks = map_blocks(partial(_as_matrix, dtype), data, weights, task_weights)
         return partial(_expect_by_matrices, list(blocks))
+    if tiles.label is None and not _is_filled(data):  # NumPy's labels, in a compiled function
+        return partial(expected_counts, data, weights, task_weights)
     tasks, workers, classes = data.shape
     size, label_weight = workers * classes, label_weights(data, weights, dtype)
     if tiles.label is None:

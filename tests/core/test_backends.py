@@ -225,3 +225,11 @@ def test_the_compilation_cache_may_be_shared_damaged_or_unusable(tmp_path):
     for entry in entries:
         entry.write_bytes(entry.read_bytes()[:20])
     assert [second, *run(tmp_path, path)] == [first] * 3  # no folder can be made below a file
+
+
+def test_comparing_restarts_forms_no_dense_table_of_sparse_labels(monkeypatch):
+    monkeypatch.setattr(expectation, "response_table", lambda *_: pytest.fail("it was formed"))
+    params = jaxds.random_params(jax.random.key(0), 60, 2)
+    data = jaxds.simulate(jax.random.key(1), params, 301, 3)[0]
+    best, single = (jaxds.fit(data, "mace", restarts=n) for n in (2, 1))
+    np.testing.assert_allclose(best.probabilities, single.probabilities, atol=1e-4)
