@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.special import rel_entr
 
-from jaxds._numerics.backend import repeat, tree_map, xp
+from jaxds._numerics.backend import tree_map, xp
 from jaxds.checks.design import SORTED, assignment_effect
 from jaxds.checks.sampling import sample, with_merged_classes
 from jaxds.data import Annotations, first_answers, remembered, response_index, unnamed
@@ -22,6 +22,7 @@ from jaxds.errors import count, listing
 from jaxds.kernels.expectation import label_statistics, tile
 from jaxds.model.likelihood import posterior, tally
 from jaxds.model.params import Params, normalise
+from jaxds.solve.fixed_point import regularised, unrolled
 
 MIN_SHARED = 20  # on fewer tasks even identical answers prove little
 MIN_GAP = 0.1  # easy and hard batches of tasks make smaller gaps in honest crowds
@@ -255,11 +256,8 @@ def _fit(
     pseudo = Params(_PSEUDO * pooled / pooled.sum(axis=0), xp.full(classes, _PSEUDO))
     counts, pseudo = tree_map(lambda x: x.astype(np.float32), (counts, pseudo))  # precise enough
     statistics = label_statistics(labels, tile(labels), None, None, np.float32)
-
-    def maximise(counts: Params) -> Params:
-        return normalise(tree_map(xp.add, counts, pseudo))
-
-    params = repeat(lambda x: maximise(statistics(x)[1]), maximise(counts), _EM_STEPS)
+    start = normalise(tree_map(xp.add, counts, pseudo))
+    params = unrolled(regularised(statistics, pseudo), start, _EM_STEPS, None).params
     return np.asarray(params.confusion), np.asarray(posterior(params, labels))
 
 
